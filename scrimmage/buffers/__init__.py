@@ -1,0 +1,1 @@
+"""Trajectories, advantages and the experience buffer."""

@@ -1,0 +1,32 @@
+"""Returns and advantages over linked rows, as pure functions. Every array has shape [rows]."""
+
+import numpy as np
+
+from scrimmage.buffers.trajectories import OPEN
+from scrimmage.state import Array
+
+
+def discounted_sums(terms: Array, successor: Array, discount: float) -> Array:
+    """sum[t] = term[t] + discount * sum[successor[t]], and 0 for rows that are no step.
+
+    Each round doubles the stretch of trajectory that every row has summed, so a
+    trajectory of length T takes log2(T) array operations, however ragged the rest are.
+    """
+    end = len(terms)  # an extra row, worth 0, that every trajectory leads to
+    sums = np.append(np.where(successor == OPEN, 0.0, terms), 0.0)
+    ahead = np.append(np.where(successor < 0, end, successor), end).astype(np.intp)
+    while discount > 0 and ahead.min() < end:
+        sums += discount * sums[ahead]
+        ahead = ahead[ahead]
+        discount *= discount
+    return sums[:end]
+
+
+def generalized_advantages(rewards: Array, values: Array, successor: Array, gamma: float, lam: float) -> Array:
+    """A[t] = delta[t] + gamma * lam * A[t+1], where delta[t] = r[t] + gamma * V[t+1] - V[t].
+
+    V[t+1] is 0 after a termination. A truncation, an abort and a cut all link to a row
+    that is no step, so they take its value and no advantage.
+    """
+    next_values = np.where(successor >= 0, values[np.maximum(successor, 0)], 0.0)
+    return discounted_sums(rewards + gamma * next_values - values, successor, gamma * lam)

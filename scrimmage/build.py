@@ -1,0 +1,86 @@
+"""From a config to a session, new or resumed."""
+
+import logging
+from functools import partial
+
+from scrimmage.config import RunConfig
+from scrimmage.config_files import to_toml
+from scrimmage.controller.agent_controller import AgentController
+from scrimmage.controller.controls import Controls
+from scrimmage.controller.run_folder import RunFolder
+from scrimmage.controller.saver import Saver
+from scrimmage.controller.session import Session
+from scrimmage.errors import UserError, suggestion
+from scrimmage.learners.base import Learner
+from scrimmage.learners.ppo import PPO
+from scrimmage.lineups import draw_seed
+from scrimmage.policies.config import PolicyConfig
+from scrimmage.policies.devices import choose_device
+from scrimmage.policies.network import Network
+from scrimmage.spaces import GameSpec, RoleSpec
+from scrimmage.starting import Start
+from scrimmage.state import State, make_generator
+
+log = logging.getLogger(__name__)
+
+_FREE_POLICY_KEYS = {"initial_std", "module"}  # a module may move; loading its weights checks that it fits
+
+
+def build_session(start: Start, spec: GameSpec, games: int, controls: Controls, *, can_replay: bool) -> Session:
+    """Nothing on the disk changes until the session has collected its first step."""
+    config, checkpoint = start.config, start.checkpoint
+    controller = build_controller(config, spec, games)
+    if checkpoint is not None:
+        parts = {part: checkpoint.read(part) for part in checkpoint.parts}
+        _check_weights_can_follow(parts["policy"], config, spec)
+        controller.load_state_dict(parts)
+    start.announce()
+    controller.start(can_replay=can_replay)
+    folder = RunFolder(start.run_dir)
+    saver = Saver(controller, folder, config.checkpoint, config.model_dump(mode="json"), checkpoint)
+    begin = partial(folder.begin, checkpoint, to_toml(config))
+    latest = checkpoint.manifest.metrics if checkpoint else {}
+    return Session(controller, folder, saver, controls, config.total_steps, begin, latest)
+
+
+def build_controller(config: RunConfig, spec: GameSpec, games: int) -> AgentController:
+    for name in config.roles.keys() - spec.roles.keys():
+        raise UserError(
+            f"[roles.{name}] is not a role of this game. {suggestion(name, spec.roles)} "
+            f"Or list its agents in roles.{name}.agents."
+        )
+    return AgentController(
+        spec,
+        games,
+        {name: _build_learner(config, name, role) for name, role in spec.roles.items()},
+        config.game.shared_values,
+        seed=config.seed,
+        threads=config.learning_threads,
+        replay_ticks=config.checkpoint.replay_ticks if config.checkpoint.save_pending else 0,
+        max_failures=config.coordinator.max_failures,
+    )
+
+
+def _build_learner(config: RunConfig, name: str, role: RoleSpec) -> Learner:
+    device = choose_device(config.device, bf16=config.bf16)
+    seed = draw_seed(make_generator(config.seed, f"weights of {name}"))
+    network = Network(role, config.policy_of(name), seed, bf16=config.bf16).to(device)
+    return PPO(config.learner_of(name), network, make_generator(config.seed, f"learner of {name}"))
+
+
+def _check_weights_can_follow(saved: State, config: RunConfig, spec: GameSpec) -> None:
+    way_forward = "Change it back, or train into a new run folder."
+    if saved.keys() != spec.roles.keys():
+        raise UserError(
+            f"The checkpoint has the roles {list(saved)}, and the game has {list(spec.roles)}. {way_forward}"
+        )
+    for name, role in spec.roles.items():
+        if not role.fits(before := RoleSpec.from_json(saved[name]["role"])):
+            raise UserError(f"The saved policy takes {before}, but the game now has {role}. {way_forward}")
+        old, new = PolicyConfig.model_validate(saved[name]["config"]), config.policy_of(name)
+        for key in PolicyConfig.model_fields.keys() - _FREE_POLICY_KEYS:
+            if getattr(old, key) != getattr(new, key):
+                raise UserError(
+                    f"policy.{key} was {getattr(old, key)} and is now {getattr(new, key)}, "
+                    f"which the saved weights cannot follow. {way_forward}"
+                )

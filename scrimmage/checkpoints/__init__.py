@@ -1,0 +1,1 @@
+"""Stores trees of arrays and JSON values, safely."""

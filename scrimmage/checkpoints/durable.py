@@ -1,0 +1,51 @@
+"""File operations that survive a crash, and Windows' habit of holding files open."""
+
+import os
+import sys
+import time
+from pathlib import Path
+
+_RETRY_DELAYS = (0.02, 0.05, 0.1, 0.25, 0.5, 1.0)
+
+
+def sync_file(path: Path) -> None:
+    with path.open("ab") as file:  # Windows syncs only what is open for writing
+        os.fsync(file.fileno())
+
+
+def sync_folder(path: Path) -> None:
+    if sys.platform != "win32":  # which cannot open a folder
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def replace(source: Path, target: Path) -> None:
+    """Rename atomically, waiting out a virus scanner or an indexer."""
+    for delay in _RETRY_DELAYS:
+        try:
+            source.replace(target)
+            return
+        except PermissionError:
+            time.sleep(delay)
+    source.replace(target)
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_bytes(data)
+    sync_file(partial)
+    replace(partial, path)
+    sync_folder(path.parent)
+
+
+def unused_path(folder: Path, name: str) -> Path:
+    """`folder / name`, numbered if that is taken. The folder is made if need be."""
+    folder.mkdir(parents=True, exist_ok=True)
+    path, number = folder / name, 1
+    while path.exists():
+        number += 1
+        path = folder / f"{Path(name).stem}.{number}{Path(name).suffix}"
+    return path

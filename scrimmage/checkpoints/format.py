@@ -1,0 +1,147 @@
+"""One checkpoint: a manifest, and a JSON file and a safetensors file for each part. See docs/checkpoints.md."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load, save_file
+
+from scrimmage.checkpoints.durable import sync_file, sync_folder
+from scrimmage.errors import ScrimmageError, UserError
+from scrimmage.state import Array, State
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+_ARRAY_TAG = "$array"
+
+
+class DamagedCheckpointError(ScrimmageError):
+    def __init__(self, path: Path, problem: str) -> None:
+        super().__init__(f"The checkpoint {path} is damaged: {problem}.")
+        self.problem = problem
+
+
+@dataclass
+class Manifest:
+    run_id: str
+    sequence: int
+    parent: str | None
+    created: str
+    reason: str
+    steps: int
+    iteration: int
+    pending_steps: int
+    metrics: dict[str, float | None]  # the newest value of each
+    config: State
+    weights_sha256: str = ""
+    files: dict[str, State] = field(default_factory=dict)
+    format: int = FORMAT
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, path: Path) -> "Checkpoint":
+        """Read and check the manifest alone."""
+        try:
+            data = json.loads((path / MANIFEST).read_bytes())
+            version, checksum = int(data["format"]), data.pop("checksum", None)
+        except FileNotFoundError:
+            raise DamagedCheckpointError(path, f"{MANIFEST} is missing") from None
+        except (ValueError, LookupError, TypeError):
+            raise DamagedCheckpointError(path, f"{MANIFEST} is unreadable") from None
+        if version > FORMAT:
+            raise UserError(
+                f"The checkpoint {path} has format {version}, which is newer than this program's {FORMAT}. "
+                "Upgrade Scrimmage to open it."
+            )
+        if checksum != _json_checksum(data):
+            raise DamagedCheckpointError(path, f"{MANIFEST} does not match its checksum")
+        return cls(path, Manifest(**{entry.name: data[entry.name] for entry in fields(Manifest)}))
+
+    @property
+    def parts(self) -> list[str]:
+        return [name.removesuffix(".json") for name in self.manifest.files if name.endswith(".json")]
+
+    @property
+    def is_pinned(self) -> bool:
+        """Any file of the user's pins it, since deleting the checkpoint would delete that file."""
+        names = {entry.name for entry in self.path.iterdir()} - {MANIFEST, *self.manifest.files}
+        return any(not name.startswith(".") and name.lower() not in ("thumbs.db", "desktop.ini") for name in names)
+
+    def verify(self, part: str | None = None) -> None:
+        for name in self.manifest.files:
+            if part is None or Path(name).stem == part:
+                self._checked_bytes(name)
+
+    def read(self, part: str) -> State:
+        arrays = load(self._checked_bytes(f"{part}.safetensors"))  # from bytes: a mapping would lock the file
+        state: State = json.loads(
+            self._checked_bytes(f"{part}.json"),
+            object_hook=lambda node: arrays[node[_ARRAY_TAG]] if node.keys() == {_ARRAY_TAG} else node,
+        )
+        return state
+
+    def _checked_bytes(self, name: str) -> bytes:
+        try:
+            data = (self.path / name).read_bytes()
+        except FileNotFoundError:
+            raise DamagedCheckpointError(self.path, f"{name} is missing") from None
+        if hashlib.sha256(data).hexdigest() != self.manifest.files[name]["sha256"]:
+            raise DamagedCheckpointError(self.path, f"{name} does not match its checksum")
+        return data
+
+
+def write_checkpoint(folder: Path, manifest: Manifest, parts: dict[str, State]) -> None:
+    """Fill a new folder and flush it to the disk. The manifest gains its checksums."""
+    folder.mkdir(parents=True)
+    for part, state in parts.items():
+        arrays: dict[str, Array] = {}
+        (folder / f"{part}.json").write_bytes(json.dumps(_without_arrays(state, "", arrays)).encode())
+        try:
+            save_file(arrays, folder / f"{part}.safetensors")
+        except SafetensorError as error:
+            raise OSError(str(error)) from error
+    manifest.weights_sha256 = weights_sha256(parts["policy"])
+    for path in sorted(folder.iterdir()):
+        sync_file(path)
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        manifest.files[path.name] = {"bytes": path.stat().st_size, "sha256": digest}
+    data = asdict(manifest)
+    (folder / MANIFEST).write_bytes(json.dumps(data | {"checksum": _json_checksum(data)}, indent=1).encode())
+    sync_file(folder / MANIFEST)
+    sync_folder(folder)
+
+
+def weights_sha256(policy: State) -> str:
+    """Over the name, type, shape and bytes of every array of every role."""
+    arrays: dict[str, Array] = {}
+    _without_arrays(policy, "", arrays)
+    digest = hashlib.sha256()
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype} {array.shape}".encode())
+        digest.update(array.tobytes())
+    return digest.hexdigest()
+
+
+def _without_arrays(node: Any, path: str, arrays: dict[str, Array]) -> Any:
+    if isinstance(node, np.ndarray):
+        arrays[path] = np.require(node, requirements="C")
+        return {_ARRAY_TAG: path}
+    if isinstance(node, dict):
+        return {key: _without_arrays(child, f"{path}/{key}", arrays) for key, child in node.items()}
+    if isinstance(node, list | tuple):
+        return [_without_arrays(child, f"{path}/{index}", arrays) for index, child in enumerate(node)]
+    return node
+
+
+def _json_checksum(data: State) -> str:
+    return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,124 @@
+"""A run's checkpoints folder: finding, committing, setting aside and pruning."""
+
+import logging
+import re
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from scrimmage.checkpoints import durable
+from scrimmage.checkpoints.config import CheckpointConfig
+from scrimmage.checkpoints.format import MANIFEST, Checkpoint, DamagedCheckpointError, Manifest, write_checkpoint
+from scrimmage.checkpoints.retention import sequences_to_keep
+from scrimmage.errors import ScrimmageError, UserError
+from scrimmage.state import State
+
+log = logging.getLogger(__name__)
+
+_NAME = re.compile(r"(\d{12,})-(\d{6,})")  # steps, sequence
+_INCOMPLETE = ".incomplete-"
+_DELETING = ".deleting-"
+
+
+class CheckpointStore:
+    """Looks only at folders with names of its own making."""
+
+    def __init__(self, run_dir: Path) -> None:
+        self.run_dir = run_dir
+        self.folder = run_dir / "checkpoints"
+        self.aside = run_dir / "set_aside"
+        self._manifests: dict[Path, Manifest] = {}
+
+    def paths(self) -> list[Path]:
+        """From the oldest to the newest."""
+        return sorted(self._entries(self.folder), key=sequence_of)
+
+    def newest_good(self, part: str | None = None) -> Checkpoint | None:
+        """The newest checkpoint that is whole, or whose one `part` is. None if there are no checkpoints at all."""
+        problems = []
+        for path in reversed(self.paths()):
+            try:
+                checkpoint = Checkpoint.open(path)
+                checkpoint.verify(part)
+            except DamagedCheckpointError as error:
+                problems.append(str(error))
+                continue
+            for problem in problems:
+                log.warning("%s Passing over it for %s.", problem, path.name)
+            return checkpoint
+        if problems:
+            raise ScrimmageError(
+                "\n".join([f"No checkpoint in {self.folder} is good.", *problems])
+                + "\nRestore one from a backup, or start again in another run folder."
+            )
+        return None
+
+    def next_sequence(self) -> int:
+        return max(map(sequence_of, self._entries(self.folder) + self._entries(self.aside)), default=0) + 1
+
+    def set_aside_after(self, checkpoint: Checkpoint | None) -> None:
+        """Make `checkpoint` the newest, and clear what an interrupted save or pruning left."""
+        last = checkpoint.manifest.sequence if checkpoint else 0
+        later = [path for path in self.paths() if sequence_of(path) > last]
+        # The newest goes last: a kill on the way then leaves the run as it was, not at some point in between.
+        for path in later + self._entries(self.folder, _INCOMPLETE):
+            target = durable.unused_path(self.aside, path.name.lstrip("."))
+            durable.replace(path, target)
+            log.info("Set aside %s as %s.", "a later checkpoint" if path in later else "an incomplete save", target)
+        self._finish_deleting()
+
+    def commit(self, manifest: Manifest, parts: dict[str, State]) -> Path:
+        """The checkpoint appears whole, by one rename, or not at all."""
+        path = self.folder / checkpoint_name(manifest)
+        incomplete = path.with_name(_INCOMPLETE + path.name)
+        try:
+            write_checkpoint(incomplete, manifest, parts)
+            durable.replace(incomplete, path)
+        except Exception:
+            shutil.rmtree(incomplete, ignore_errors=True)
+            raise
+        durable.sync_folder(self.folder)
+        return path
+
+    def prune(self, run_id: str, config: CheckpointConfig) -> None:
+        paths = self.paths()
+        for path in set(paths) - self._manifests.keys():
+            with suppress(ScrimmageError):
+                self._manifests[path] = Checkpoint.open(path).manifest
+        own = {path: each for path in paths if (each := self._manifests.get(path)) and each.run_id == run_id}
+        kept = sequences_to_keep(list(own.values()), config)
+        for path, manifest in own.items():
+            if manifest.sequence not in kept and not Checkpoint(path, manifest).is_pinned:
+                durable.replace(path, path.with_name(_DELETING + path.name))  # so that no half of it is ever found
+                del self._manifests[path]
+        self._finish_deleting()
+
+    def _finish_deleting(self) -> None:
+        for path in self._entries(self.folder, _DELETING):
+            shutil.rmtree(path, ignore_errors=True)
+
+    @staticmethod
+    def _entries(folder: Path, prefix: str = "") -> list[Path]:
+        entries = folder.glob(f"{prefix}*")
+        return [path for path in entries if _NAME.fullmatch(path.name.removeprefix(prefix)) and path.is_dir()]
+
+
+def checkpoint_name(manifest: Manifest) -> str:
+    return f"{manifest.steps:012d}-{manifest.sequence:06d}"
+
+
+def sequence_of(path: Path) -> int:
+    return int(path.name.rpartition("-")[2])
+
+
+def is_checkpoint(path: Path) -> bool:
+    return (path / MANIFEST).is_file() or (path.is_dir() and _NAME.fullmatch(path.name) is not None)
+
+
+def find_checkpoint(path: Path, part: str | None = None) -> Checkpoint:
+    """`path` is a checkpoint, or a run whose newest good checkpoint is meant."""
+    checkpoint = Checkpoint.open(path) if is_checkpoint(path) else CheckpointStore(path).newest_good(part)
+    if checkpoint is None:
+        problem = "holds no checkpoint" if path.exists() else "does not exist"
+        raise UserError(f"{path} {problem}. Give a run folder, or one of the folders in its checkpoints/.")
+    return checkpoint

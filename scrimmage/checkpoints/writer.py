@@ -1,0 +1,64 @@
+"""Writes checkpoints on a thread of its own, one at a time."""
+
+import logging
+import uuid
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from scrimmage.checkpoints.config import CheckpointConfig
+from scrimmage.checkpoints.format import Checkpoint, Manifest
+from scrimmage.checkpoints.store import CheckpointStore
+from scrimmage.state import State
+
+log = logging.getLogger(__name__)
+
+
+class CheckpointWriter:
+    def __init__(self, store: CheckpointStore, config: CheckpointConfig, parent: Checkpoint | None) -> None:
+        self._store, self._config = store, config
+        self._run_id = parent.manifest.run_id if parent else uuid.uuid4().hex
+        self._sequence = store.next_sequence()
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="checkpoint")
+        self._writing: Future[None] | None = None
+        self.newest: Path | None = parent.path if parent else None
+
+    @property
+    def is_writing(self) -> bool:
+        return self._writing is not None
+
+    @property
+    def is_done(self) -> bool:
+        """Whether a save has ended whose outcome `wait` has not yet told."""
+        return self._writing is not None and self._writing.done()
+
+    def start(self, parts: dict[str, State], first: Callable[[], None], **summary: Any) -> None:
+        """Begin to save. `first` flushes what must be on the disk before this checkpoint is."""
+        assert self._writing is None, "wait for the save before"
+        created = datetime.now(UTC).isoformat(timespec="seconds")
+        manifest = Manifest(self._run_id, self._sequence, self.newest.name if self.newest else None, created, **summary)
+        self._sequence += 1
+        self._writing = self._thread.submit(self._write, manifest, parts, first)
+
+    def wait(self) -> OSError | None:
+        """Let the save under way end, and return the error if the disk failed it."""
+        writing, self._writing = self._writing, None
+        try:
+            if writing is not None:
+                writing.result()
+        except OSError as error:
+            return error
+        return None
+
+    def close(self) -> None:
+        self._thread.shutdown()
+
+    def _write(self, manifest: Manifest, parts: dict[str, State], first: Callable[[], None]) -> None:
+        first()
+        self.newest = self._store.commit(manifest, parts)
+        try:
+            self._store.prune(self._run_id, self._config)
+        except OSError as error:
+            log.warning("An old checkpoint could not be removed (%s). The next save tries again.", error)

@@ -1,0 +1,153 @@
+"""Reads configs from files, presets and `--set`, layers them, and writes them back."""
+
+import codecs
+import json
+import tomllib
+from collections.abc import Iterator, Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from pydantic import ValidationError
+
+from scrimmage.config import RunConfig
+from scrimmage.errors import UserError, suggestion
+from scrimmage.games.config import SOURCES
+from scrimmage.settings import explain
+from scrimmage.state import State
+
+MAX_CONFIG_BYTES = 1_000_000
+_REPLACED_WHOLE = ("kwargs", "shared", "rewards", "starts")  # so that an entry removed from the file is gone
+
+
+@dataclass(frozen=True)
+class Layer:
+    """The keys that one source gives."""
+
+    values: State
+    folder: Path  # what its paths are relative to
+    name: str
+
+
+def presets() -> dict[str, Path]:
+    in_wheel, in_checkout = Path(__file__).parent / "presets", Path(__file__).parents[1] / "configs"
+    return {path.stem: path for path in sorted((in_wheel if in_wheel.is_dir() else in_checkout).glob("*.toml"))}
+
+
+def read_layer(source: str | Path | RunConfig) -> Layer:
+    """`source` is a file, a preset's name or a config."""
+    if isinstance(source, RunConfig):
+        return Layer(source.model_dump(mode="json", exclude_unset=True), Path.cwd(), "default")
+    path = Path(source)
+    if not path.is_file():
+        if str(source) not in presets():
+            fix = "To go on with a run, use resume." if path.is_dir() else suggestion(path.stem, presets())
+            raise UserError(f"{source} is neither a config file nor a preset. {fix}")
+        path = presets()[str(source)]
+    return Layer(_parse(path), path.resolve().parent, path.stem)
+
+
+def parse_setting(text: str) -> tuple[str, Any]:
+    """KEY=VALUE, where the value is TOML, `none`, or else plain text."""
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise UserError(f"--set {text} has no value. Write it as KEY=VALUE, such as learner.lr=1e-4.")
+    value = value.strip()
+    if value.lower() in ("none", "true", "false"):
+        return key.strip(), {"none": None, "true": True, "false": False}[value.lower()]
+    try:
+        return key.strip(), tomllib.loads(f"value = {value}")["value"]
+    except (tomllib.TOMLDecodeError, RecursionError):
+        return key.strip(), value
+
+
+def combine(layers: list[Layer], overrides: Mapping[str, Any] | None = None) -> RunConfig:
+    """Later layers win, and dotted overrides win over all. An override of None restores the key's default."""
+    values: State = {}
+    for layer in layers:
+        _merge(values, deepcopy(layer.values))
+    for key, value in (overrides or {}).items():
+        _override(values, key, value)
+    try:
+        return RunConfig.model_validate(values, context=layers[-1].folder if layers else None)
+    except ValidationError as error:
+        raise UserError(explain(error, RunConfig)) from None
+
+
+def to_toml(config: RunConfig) -> str:
+    return tomli_w.dumps(_without_none(config.model_dump(mode="json")))
+
+
+def differences(before: RunConfig, after: RunConfig) -> list[str]:
+    old, new = (dict(_flattened(config.model_dump(mode="json"))) for config in (before, after))
+    changed = [key for key in old | new if old.get(key) != new.get(key)]
+    return [f"{key}: {_shown(old.get(key))} -> {_shown(new.get(key))}" for key in changed]
+
+
+def _parse(path: Path) -> State:
+    if path.stat().st_size > MAX_CONFIG_BYTES:
+        raise UserError(f"{path} is over {MAX_CONFIG_BYTES:,} bytes, so it is not a config. Give a TOML or JSON file.")
+    data = path.read_bytes()
+    try:
+        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        values = json.loads(text) if path.suffix.lower() == ".json" else tomllib.loads(text)
+    except UnicodeDecodeError as error:
+        line = data[: error.start].count(b"\n") + 1
+        raise UserError(f"Line {line} of {path} is neither UTF-8 nor UTF-16. Save the file as UTF-8.") from None
+    except ValueError as error:
+        hint = " Write paths with / or in 'single quotes'." if "\\" in text else ""
+        raise UserError(f"{path} cannot be read: {error}.{hint}") from None
+    except RecursionError:
+        raise UserError(f"{path} is nested too deeply to be a config.") from None
+    if not isinstance(values, dict):
+        raise UserError(f"{path} should hold one object of config keys.")
+    return values
+
+
+def _merge(base: State, layer: State) -> None:
+    for key, value in layer.items():
+        if isinstance(value, dict) and isinstance(base.get(key), dict) and key not in _REPLACED_WHOLE:
+            if key == "game":
+                _drop_other_sources(base[key], value)
+            _merge(base[key], value)
+        else:
+            base[key] = value
+
+
+def _override(values: State, dotted_key: str, value: Any) -> None:
+    *tables, key = dotted_key.split(".")
+    if len(tables) >= 1 and tables[0] == "game" and isinstance(values.get("game"), dict):
+        _drop_other_sources(values["game"], {[*tables, key][1]: value})
+    for table in tables:
+        if values.get(table) is None:
+            values[table] = {}
+        elif not isinstance(values[table], dict):
+            raise UserError(f"{dotted_key} is not a config key: {table} is a value, not a table.")
+        values = values[table]
+    if value is None and key in values:
+        del values[key]
+    else:
+        values[key] = value
+
+
+def _drop_other_sources(game: State, layer: State) -> None:
+    if any(layer.get(source) is not None for source in SOURCES):
+        for source in set(SOURCES) - layer.keys():
+            game.pop(source, None)
+
+
+def _without_none(node: Any) -> Any:
+    if isinstance(node, dict):
+        return {key: _without_none(value) for key, value in node.items() if value is not None}
+    return [_without_none(value) for value in node] if isinstance(node, list) else node
+
+
+def _flattened(table: State, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        yield from _flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+
+
+def _shown(value: Any) -> str:
+    return "none" if value is None else json.dumps(value, ensure_ascii=False)

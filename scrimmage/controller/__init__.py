@@ -1,0 +1,1 @@
+"""Acting, lineups, the iteration and when to save."""

@@ -1,0 +1,210 @@
+"""Joins collecting and learning into iterations. It knows no algorithm."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping
+
+from scrimmage.controller.collector import Collector
+from scrimmage.controller.replay import Replay
+from scrimmage.controller.updates import Harvest, Updater
+from scrimmage.learners.base import Learner
+from scrimmage.lineups import EpisodeResult, Lineup, Player, draw_seed
+from scrimmage.metrics.episodes import EpisodeTally
+from scrimmage.metrics.log import Metrics
+from scrimmage.spaces import GameSpec
+from scrimmage.state import Array, State, generator_state, make_generator, restore_generator
+from scrimmage.timesteps import Orders, Tick
+
+log = logging.getLogger(__name__)
+
+
+class AgentController:
+    def __init__(
+        self,
+        spec: GameSpec,
+        games: int,
+        learners: Mapping[str, Learner],
+        shared_at: Callable[[int], dict[str, float]],
+        *,
+        seed: int = 0,
+        threads: int = 1,
+        replay_ticks: int = 0,
+        max_failures: int = 10,
+    ) -> None:
+        self.spec, self._shared_at = spec, shared_at
+        self.role_steps = dict.fromkeys(learners, 0)
+        self.iteration = 0
+        self._steps_at_cut = 0
+        self._updaters = {role: Updater(learner, threads) for role, learner in learners.items()}
+        self._wanted = {role: learner.steps_wanted(0) for role, learner in learners.items()}
+        self._tally = EpisodeTally()
+        self._lineup_rng, self._lineups_issued = make_generator(seed, "lineups"), 0
+        self._self_play = {role: (Player(role, learns=True),) for role in learners}
+        self._replay: Replay | None = None
+        self._displaced = 0
+        self.collector = Collector(
+            spec,
+            games,
+            {role: updater.actor for role, updater in self._updaters.items()},
+            self._next_lineup,
+            shared_at(0),
+            make_generator(seed, "acting"),
+            replay_ticks=replay_ticks,
+            max_failures=max_failures,
+        )
+
+    @property
+    def steps(self) -> int:
+        return sum(self.role_steps.values())
+
+    @property
+    def pending_steps(self) -> int:
+        return sum(map(self._pending, self.role_steps))
+
+    @property
+    def progress(self) -> float:
+        """The collected fraction of the first role's iteration."""
+        role = next(iter(self._wanted))
+        return self.collector.recorders[role].steps / self._wanted[role]
+
+    @property
+    def is_replaying(self) -> bool:
+        return self._replay is not None
+
+    @property
+    def is_learning(self) -> bool:
+        return any(updater.is_running for updater in self._updaters.values())
+
+    def start(self, *, can_replay: bool) -> None:
+        """Give every game its first order. Open episodes from a checkpoint are played back first."""
+        seats = len(self.collector.lineups) * self.spec.max_seats
+        for role, recorder in self.collector.recorders.items():
+            recorder.reserve(self._wanted[role] * 17 // 16 + 2 * seats)  # with room for last observations
+        self._replay = Replay(self.collector, is_possible=can_replay)
+        self._end_replay_if_done()
+
+    def orders(self, games: Array) -> Orders:
+        """What these games must do next. Asking again gives the same orders until they have been answered."""
+        return self._replay.orders(games) if self._replay else self.collector.standing.take(games)
+
+    def receive(self, tick: Tick) -> None:
+        if self._replay:
+            self._replay.receive(tick)
+            self._end_replay_if_done()
+            return
+        steps, results = self.collector.receive(tick)
+        for role, count in steps.items():
+            self.role_steps[role] += count
+        for result in results:
+            self._take_result(result)
+        self.collector.faults.raise_if_hopeless()
+
+    def learn(self) -> Iterator[Metrics]:
+        """Cut and learn for each role that has enough, and yield a line of metrics for each finished update."""
+        for role, updater in self._updaters.items():
+            if self.collector.recorders[role].steps >= self._wanted[role]:
+                if updater.harvest is not None:
+                    yield self._finish_update(role)
+                self._cut(role)
+            if updater.has_result:
+                yield self._finish_update(role)
+
+    def finish_running_updates(self) -> Iterator[Metrics]:
+        for role, updater in self._updaters.items():
+            if updater.is_running:
+                yield self._finish_update(role)
+
+    def state_dict(self, *, with_buffer: bool = True, with_pending: bool = True) -> dict[str, State]:
+        """A checkpoint's parts. Without the pending data, its steps are not counted either."""
+        learners = {role: updater.learner.state_dict() for role, updater in self._updaters.items()}
+        buffers = {role: state.pop("buffer", {}) for role, state in learners.items()}
+        training = {
+            "role_steps": {
+                role: steps if with_pending else steps - self._pending(role) for role, steps in self.role_steps.items()
+            },
+            "iteration": self.iteration,
+            "steps_at_cut": self._steps_at_cut,
+            "lineups_issued": self._lineups_issued,
+            "lineup_generator": generator_state(self._lineup_rng),
+            "acting_generator": generator_state(self.collector.rng),
+            "learners": learners,
+        }
+        policy = {role: updater.learner.network.snapshot() for role, updater in self._updaters.items()}
+        parts: dict[str, State] = {"policy": policy, "training": training}
+        if with_buffer:
+            parts["buffer"] = buffers
+        if with_pending:
+            updaters = {role: updater.state_dict() for role, updater in self._updaters.items()}
+            collector = self.collector.state_dict()
+            parts["pending"] = {"collector": collector, "updaters": updaters, "tally": self._tally.state_dict()}
+        return parts
+
+    def load_state_dict(self, parts: Mapping[str, State]) -> None:
+        training, pending = parts["training"], parts.get("pending")
+        self.role_steps = {role: training["role_steps"][role] for role in self.role_steps}
+        self.iteration, self._steps_at_cut = training["iteration"], training["steps_at_cut"]
+        self._lineups_issued = training["lineups_issued"]
+        restore_generator(self._lineup_rng, training["lineup_generator"])
+        restore_generator(self.collector.rng, training["acting_generator"])
+        self._follow_schedules()
+        for role, updater in self._updaters.items():
+            updater.learner.network.restore(parts["policy"][role])
+            buffer = parts.get("buffer", {}).get(role, {})
+            updater.learner.load_state_dict(training["learners"][role] | {"buffer": buffer})
+            updater.load_state_dict(pending["updaters"][role] if pending else {})
+        if pending:
+            self._tally.load_state_dict(pending["tally"])
+            self._displaced = len(self.collector.load_state_dict(pending["collector"]))
+
+    def prefix(self, role: str) -> str:
+        """What begins the names of a role's metrics."""
+        return f"{role}/" if len(self._updaters) > 1 else ""
+
+    def _pending(self, role: str) -> int:
+        harvest = self._updaters[role].harvest
+        return self.collector.recorders[role].steps + (len(harvest.trajectories.step_rows) if harvest else 0)
+
+    def _next_lineup(self) -> Lineup:
+        self._lineups_issued += 1
+        return Lineup(self._lineups_issued, draw_seed(self._lineup_rng), self._self_play)
+
+    def _take_result(self, result: EpisodeResult) -> None:
+        self._tally.count(aborted=result.aborted)
+        if result.aborted:
+            return
+        for seat in result.seats:
+            if seat.player.learns:
+                for prefix in {"", self.prefix(seat.role)}:
+                    self._tally.add(f"{prefix}episode_return", seat.total_reward)
+                    self._tally.add(f"{prefix}episode_length", seat.decisions)
+        for name, value in result.stats.items():
+            self._tally.add(f"game/{name}", value)
+
+    def _cut(self, role: str) -> None:
+        metrics = self._tally.take()
+        if self.prefix(role):
+            metrics[f"{role}/steps"] = self.role_steps[role]
+        self._updaters[role].begin(Harvest(self.collector.recorders[role].cut(), self.steps, metrics))
+        self._steps_at_cut = self.steps
+        self._follow_schedules()
+
+    def _follow_schedules(self) -> None:
+        self._wanted = {role: each.learner.steps_wanted(self._steps_at_cut) for role, each in self._updaters.items()}
+        self.collector.share(self._shared_at(self._steps_at_cut))
+
+    def _finish_update(self, role: str) -> Metrics:
+        harvest, learned = self._updaters[role].finish()
+        self.iteration += 1
+        learned = {self.prefix(role) + name: value for name, value in learned.items()}
+        return {"iteration": self.iteration, "steps": harvest.steps, **harvest.metrics, **learned}
+
+    def _end_replay_if_done(self) -> None:
+        if self._replay is None or not self._replay.is_done:
+            return
+        restored, lost = self._replay.outcome()
+        self._replay = None
+        for game in lost:
+            self._take_result(self.collector.abort(game))
+        self.collector.fill_waiting_games()
+        if restored or lost or self._displaced:
+            note = " Their steps are still learned from." if lost or self._displaced else ""
+            log.info("Open episodes: %d continued, %d aborted.%s", len(restored), len(lost) + self._displaced, note)

@@ -1,0 +1,131 @@
+"""The orders that each open episode has answered, and a running hash of its answers."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from scrimmage.spaces import GameSpec
+from scrimmage.state import Array, State
+from scrimmage.timesteps import RESET, STEP, Orders, Timesteps
+
+_PRIME = np.uint64(0x100000001B3)
+_FIRST_CAPACITY = 64
+_RECENT_SHARED_ROWS = 8
+_SHARED_ROWS_BEFORE_PRUNING = 256
+
+
+class Digests:
+    """A hash for each seat, over every observation and reward that it has been shown."""
+
+    def __init__(self, spec: GameSpec, games: int) -> None:
+        self.by_game = np.zeros((games, spec.max_seats), np.uint64)
+        self._by_seat = self.by_game.reshape(-1)
+        widest = max(role.obs.size for role in spec.roles.values())
+        # Fixed for good, since checkpoints hold the hashes.
+        self._factors = np.cumprod(np.full(widest, 0x9E3779B97F4A7C15, np.uint64))
+
+    def fold(self, seats: Array, rows: Timesteps) -> None:
+        obs = np.einsum("ij,j->i", rows.obs.view(np.uint32), self._factors[: rows.obs.shape[1]])
+        self._by_seat[seats] = (self._by_seat[seats] + obs) * _PRIME + rows.reward.view(np.uint32)
+
+
+class EpisodeLog:
+    """Entry 0 of a game is its reset. Shared values are stored once, under their step count."""
+
+    def __init__(self, spec: GameSpec, games: int, shared_names: list[str], max_ticks: int) -> None:
+        self.length = np.zeros(games, np.int64)
+        self.digests = Digests(spec, games)
+        self._max_entries = max_ticks + 1 if max_ticks else 0
+        self._shared_names = shared_names
+        self._shared_rows: dict[float, Array] = {}
+        self._prune_at = _SHARED_ROWS_BEFORE_PRUNING
+        self._shared_keys = np.zeros((games, 0))
+        self._actions = {role: table[:, None][:, :0] for role, table in Orders.waiting(spec, games, 0).actions.items()}
+        self._is_whole = np.ones(games, np.bool_)
+
+    def note_shared(self, row: Array) -> None:
+        if len(self._shared_rows) >= self._prune_at:
+            self._shared_rows = self._needed_shared_rows()
+            self._prune_at = len(self._shared_rows) + _SHARED_ROWS_BEFORE_PRUNING
+        self._shared_rows[float(row[0])] = row
+
+    def append(self, games: Array, answered: Orders) -> None:
+        entries = self.length[games]
+        self.length[games] = entries + 1
+        if len(entries) and (last := int(entries.max())) >= self._shared_keys.shape[1]:
+            if last >= self._max_entries:
+                fits = entries < self._max_entries
+                self._is_whole[games[~fits]] = False
+                games, entries = games[fits], entries[fits]
+            self._grow(min(max(2 * last, _FIRST_CAPACITY), self._max_entries))
+        self._shared_keys[games, entries] = answered.shared[games, 0]
+        for role, table in self._actions.items():
+            table[games, entries] = answered.actions[role][games]
+
+    def fold(self, seats: Array, rows: Timesteps) -> None:
+        if self._max_entries:
+            self.digests.fold(seats, rows)
+
+    def clear(self, game: int) -> None:
+        self.length[game] = self.digests.by_game[game] = 0
+        self._is_whole[game] = True
+
+    def replayable(self) -> Array:
+        return self._is_whole & (self.length > 0)
+
+    def orders(self, games: Array, entries: Array, seeds: Array) -> Orders:
+        """The orders that these games were once given."""
+        newest = self._shared_rows[max(self._shared_rows)]
+        shared = np.array([self._shared_rows.get(key, newest) for key in self._shared_keys[games, entries].tolist()])
+        actions = {role: table[games, entries] for role, table in self._actions.items()}
+        return Orders(np.where(entries == 0, RESET, STEP).astype(np.uint8), seeds, actions, shared)
+
+    def in_todays_columns(self, rows: Array, state: State, today: Array) -> Array:
+        """Saved shared values. Those that the config has gained since take today's value."""
+        saved: Mapping[str, Array] = dict(zip(state["shared_names"], rows.T, strict=True))
+        columns = [
+            saved.get(name, np.full(len(rows), now)) for name, now in zip(self._shared_names, today, strict=True)
+        ]
+        return np.stack(columns, axis=1)
+
+    def state_dict(self) -> State:
+        logged = self._logged()
+        return {
+            "length": self.length.copy(),
+            "is_whole": self._is_whole.copy(),
+            "digests": self.digests.by_game.copy(),
+            "actions": {role: table[:, : logged.shape[1]][logged] for role, table in self._actions.items()},
+            "shared_keys": self._shared_keys[:, : logged.shape[1]][logged],
+            "shared_names": self._shared_names,
+            "shared_rows": np.array(list(self._needed_shared_rows().values())),
+        }
+
+    def load_state_dict(self, state: State, shared_today: Array) -> None:
+        self.length[:], self._is_whole[:] = state["length"], state["is_whole"]
+        self.digests.by_game[:] = state["digests"]
+        logged = self._logged()
+        self._grow(logged.shape[1])
+        self._shared_keys[:, : logged.shape[1]][logged] = state["shared_keys"]
+        for role, table in self._actions.items():
+            table[:, : logged.shape[1]][logged] = state["actions"][role]
+        for row in self.in_todays_columns(state["shared_rows"], state, shared_today):
+            self._shared_rows[float(row[0])] = row
+        self._is_whole &= self.length <= self._max_entries
+
+    def _needed_shared_rows(self) -> dict[float, Array]:
+        """Those since the oldest open episode began, and the last few, which unanswered orders may carry."""
+        first_keys = self._shared_keys[self.replayable(), :1].ravel().tolist()
+        oldest = min(first_keys + sorted(self._shared_rows)[-_RECENT_SHARED_ROWS:])
+        return {key: row for key, row in self._shared_rows.items() if key >= oldest}
+
+    def _logged(self) -> Array:
+        """[games, longest episode]: which entries hold an order."""
+        lengths = np.where(self._is_whole, self.length, 0)
+        logged: Array = np.arange(lengths.max()) < lengths[:, None]
+        return logged
+
+    def _grow(self, entries: int) -> None:
+        if (more := entries - self._shared_keys.shape[1]) > 0:
+            self._shared_keys = np.pad(self._shared_keys, [(0, 0), (0, more)])
+            padding = [(0, 0), (0, more), (0, 0), (0, 0)]
+            self._actions = {role: np.pad(table, padding) for role, table in self._actions.items()}

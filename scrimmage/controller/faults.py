@@ -1,0 +1,39 @@
+"""Reports failing games, and gives up on one that does nothing else."""
+
+import logging
+from collections import Counter
+
+from scrimmage.errors import GameError
+from scrimmage.timesteps import Ending
+
+log = logging.getLogger(__name__)
+
+_ALWAYS_REPORTED = 10
+_TICKS_THAT_PROVE_HEALTH = 1000  # for games whose episodes never end
+
+
+class FaultWatch:
+    def __init__(self, max_failures: int) -> None:
+        self._max_failures = max_failures
+        self._streaks: Counter[int] = Counter()
+        self._total = 0
+        self._hopeless: Ending | None = None
+
+    def note(self, ending: Ending, ticks: int) -> None:
+        if ending.fault is None or ticks >= _TICKS_THAT_PROVE_HEALTH:
+            self._streaks.pop(ending.game, None)
+        if not ending.fault:
+            return
+        self._streaks[ending.game] += 1
+        self._total += 1
+        if self._streaks[ending.game] >= self._max_failures:
+            self._hopeless = ending
+        elif self._total <= _ALWAYS_REPORTED or self._total.bit_count() == 1:
+            log.warning("Aborted an episode in game %d (%d so far), as %s", ending.game, self._total, ending.fault)
+
+    def raise_if_hopeless(self) -> None:
+        if (ending := self._hopeless) is not None:
+            raise GameError(
+                f"Game {ending.game} failed {self._max_failures} episodes in a row (coordinator.max_failures). "
+                f"The last time, {ending.fault}"
+            )

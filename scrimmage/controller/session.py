@@ -1,0 +1,151 @@
+"""One stretch of training, from a start or a resume to the last save. Coordinators drive this."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from types import TracebackType
+from typing import Self
+
+import torch
+
+from scrimmage.controller.agent_controller import AgentController
+from scrimmage.controller.controls import Controls
+from scrimmage.controller.run_folder import RunFolder
+from scrimmage.controller.saver import Saver
+from scrimmage.errors import ScrimmageError
+from scrimmage.metrics.health import HealthWatch
+from scrimmage.metrics.log import Metrics, as_json_numbers
+from scrimmage.metrics.stopwatch import Stopwatch
+from scrimmage.timesteps import Tick
+
+log = logging.getLogger(__name__)
+
+# Iterations overshoot a little, so the last one is usually just short when total_steps is reached.
+_PROGRESS_WORTH_FINISHING = 0.9
+
+
+class Session:
+    """A coordinator's loop is: `receive` a tick, send the controller's orders, `advance`; until `is_over`."""
+
+    def __init__(
+        self,
+        controller: AgentController,
+        folder: RunFolder,
+        saver: Saver,
+        controls: Controls,
+        total_steps: int | None,
+        begin: Callable[[], None],
+        latest: Metrics,
+    ) -> None:
+        self.controller, self.folder, self.saver, self.controls = controller, folder, saver, controls
+        self.total_steps = total_steps
+        self.latest = latest  # the newest value of each metric
+        self.listeners: list[Callable[[Metrics], None]] = []
+        self.stopwatch = Stopwatch(controller.steps)
+        self._begin: Callable[[], None] | None = begin
+        self._first_steps = controller.steps
+        self._is_timing = False
+        roles = controller.spec.roles
+        self._health = HealthWatch([controller.prefix(n) for n in roles if roles[n].action.kind != "continuous"])
+
+    @property
+    def is_finished(self) -> bool:
+        if self.total_steps is None or self.controller.steps < self.total_steps:
+            return False
+        return self.controller.progress < _PROGRESS_WORTH_FINISHING
+
+    @property
+    def is_over(self) -> bool:
+        return self.controls.stop or self.is_finished
+
+    def receive(self, tick: Tick) -> None:
+        if not self._is_timing and not self.controller.is_replaying:
+            self._is_timing = True
+            self.stopwatch.restart(self.controller.steps)
+        self.stopwatch.enter("acting")
+        self.controller.receive(tick)
+
+    def advance(self) -> None:
+        """Learn, log, save and pause, as each is due."""
+        if self.controller.steps > self._first_steps:
+            self._begin_writing()
+            self.stopwatch.enter("learning")
+            self._report(self.controller.learn())
+            self._save_if_due()
+            while self.controls.paused and not self.controls.stop:
+                self.stopwatch.enter("paused")
+                time.sleep(0.05)
+                self._report(self.controller.finish_running_updates())
+                self._save_if_due()
+        self.stopwatch.enter("games")
+
+    def save_now(self) -> None:
+        """Save, and return when the checkpoint is on the disk."""
+        self._begin_writing()
+        self._report(self.controller.finish_running_updates())
+        self.saver.save("request", self.latest)
+        self.saver.settle()
+
+    def __enter__(self) -> Self:
+        self._outer_threads = torch.get_num_threads()
+        torch.set_num_threads(1)  # while collecting, the other cores belong to the games
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
+        try:
+            if error is None:
+                self._close()
+            elif not isinstance(error, KeyboardInterrupt):
+                self._save_after_error()
+        finally:
+            torch.set_num_threads(self._outer_threads)
+
+    def _close(self) -> None:
+        self._begin_writing()
+        try:
+            self._report(self.controller.finish_running_updates())
+        except Exception:
+            self._save_after_error()
+            raise
+        self.stopwatch.enter("saving")
+        self.saver.save_last("end" if self.is_finished else "stop", self.latest)
+        ending = "Finished" if self.is_finished else "Stopped"
+        saved = f" Saved as {self.saver.newest}." if self.saver.newest else ""
+        log.info("%s at %s steps.%s", ending, f"{self.controller.steps:,}", saved)
+
+    def _save_after_error(self) -> None:
+        if self.controller.steps == self._first_steps:
+            return  # nothing is lost, and the folder is as it was
+        while self.controller.is_learning:
+            with suppress(Exception):  # a failed update is rolled back, and its data is saved as pending
+                self._report(self.controller.finish_running_updates())
+        try:
+            self._begin_writing()
+            self.saver.save_last("error", self.latest)
+            log.info("Saved %s steps as %s before stopping.", f"{self.controller.steps:,}", self.saver.newest)
+        except (ScrimmageError, OSError) as error:
+            log.error("%s", error)
+
+    def _begin_writing(self) -> None:
+        """The folder is left untouched until the games have proved to work."""
+        if self._begin is not None:
+            self._begin()
+            self._begin = None
+
+    def _report(self, lines: Iterable[Metrics]) -> None:
+        for learned in lines:
+            timing = self.stopwatch.lap(int(learned["steps"] or 0))
+            line = as_json_numbers({"iteration": learned["iteration"], "steps": learned["steps"], **timing, **learned})
+            self.folder.metrics.append(line)
+            self.latest = self.latest | {name: value for name, value in line.items() if value is not None}
+            self._health.check(line)
+            for listener in self.listeners:
+                listener(line)
+
+    def _save_if_due(self) -> None:
+        reason = "request" if self.controls.save else self.saver.reason()
+        if reason is not None and not self.controller.is_learning:
+            self.stopwatch.enter("saving")
+            self.controls.save = False
+            self.saver.save(reason, self.latest)

@@ -1,0 +1,89 @@
+"""Runs one role's updates, in the training thread or beside it."""
+
+import copy
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
+from typing import NamedTuple
+
+import torch
+
+from scrimmage.buffers.trajectories import Trajectories
+from scrimmage.learners.base import Learner
+from scrimmage.metrics.log import Metrics
+from scrimmage.policies.actors import NetworkActor
+from scrimmage.state import State
+
+_PARAMETERS_WORTH_THREADS = 50_000
+
+
+class Harvest(NamedTuple):
+    """One iteration's data, from its cut until it has been learned from."""
+
+    trajectories: Trajectories
+    steps: int  # the run's count at the cut
+    metrics: Metrics
+
+
+class Updater:
+    """With overlap, the actor is a copy that catches up at each cut.
+
+    It is then exactly one update behind, however long updates take, and the run stays repeatable.
+    """
+
+    def __init__(self, learner: Learner, threads: int) -> None:
+        self.learner = learner
+        self.actor = NetworkActor(copy.deepcopy(learner.network) if learner.overlaps else learner.network)
+        self.harvest: Harvest | None = None
+        is_small = sum(parameter.numel() for parameter in learner.network.parameters()) < _PARAMETERS_WORTH_THREADS
+        self._threads = 1 if is_small or learner.network.device.type != "cpu" else threads
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="learner") if learner.overlaps else None
+        self._running: Future[dict[str, float]] | None = None
+
+    @property
+    def is_running(self) -> bool:
+        return self._running is not None
+
+    @property
+    def has_result(self) -> bool:
+        """Whether `finish` would return without waiting for the other thread."""
+        return self.harvest is not None and (self._running is None or self._running.done())
+
+    def begin(self, harvest: Harvest) -> None:
+        self.harvest = harvest
+        if self._thread is not None:
+            self.actor.network.restore(self.learner.network.snapshot())
+            self._running = self._thread.submit(self._learn, harvest, beside_acting=True)
+
+    def finish(self) -> tuple[Harvest, dict[str, float]]:
+        """If the update fails, the harvest stays, to be saved."""
+        harvest, running, self._running = self.harvest, self._running, None
+        assert harvest is not None
+        metrics = running.result() if running else self._learn(harvest, beside_acting=False)
+        self.harvest = None
+        return harvest, metrics
+
+    def state_dict(self) -> State:
+        assert not self.is_running, "half an update is never saved"
+        state: State = {"actor": self.actor.network.snapshot()} if self.learner.overlaps else {}
+        if self.harvest is not None:
+            state["harvest"] = self.harvest._asdict() | {"trajectories": self.harvest.trajectories._asdict()}
+        return state
+
+    def load_state_dict(self, state: State) -> None:
+        if self.learner.overlaps:
+            self.actor.network.restore(state.get("actor") or self.learner.network.snapshot())
+        if harvest := state.get("harvest"):
+            self.harvest = Harvest(**harvest | {"trajectories": Trajectories(**harvest["trajectories"])})
+
+    def _learn(self, harvest: Harvest, *, beside_acting: bool) -> dict[str, float]:
+        device = self.learner.network.device
+        # On a stream of its own, the update's kernels do not queue in front of the actor's.
+        stream = torch.cuda.Stream(device) if beside_acting and device.type == "cuda" else None
+        torch.set_num_threads(self._threads)
+        try:
+            with torch.cuda.stream(stream) if stream else nullcontext():
+                return self.learner.learn(harvest.trajectories, harvest.steps)
+        finally:
+            if stream:
+                stream.synchronize()
+            torch.set_num_threads(1)

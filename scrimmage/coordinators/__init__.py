@@ -1,0 +1,1 @@
+"""What owns the game processes and calls the controller."""

@@ -1,0 +1,1 @@
+"""Scrimmage under rlgym-learn's LearningCoordinator."""

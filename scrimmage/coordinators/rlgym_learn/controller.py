@@ -1,0 +1,147 @@
+"""The plug-in for a user's own rlgym-learn script."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rlgym_learn import EnvAction
+from rlgym_learn.pyany_serde import PyAnySerdeType as Serde
+
+from scrimmage.build import build_session
+from scrimmage.checkpoints.lock import locked
+from scrimmage.config import RunConfig
+from scrimmage.config_files import read_layer
+from scrimmage.controller.controls import Controls, signals_stop
+from scrimmage.controller.session import Session
+from scrimmage.coordinators.rlgym_learn.driver import Infos, Observations, SessionDriver
+from scrimmage.errors import UserError
+from scrimmage.games.adapters.base import NOTHING, Frame
+from scrimmage.games.adapters.rlgym import reported_metrics
+from scrimmage.games.config import GameConfig
+from scrimmage.games.env_batch import USUAL_MAX_SEATS
+from scrimmage.games.native_spaces import MASK_KEY
+from scrimmage.games.referee import Referee
+from scrimmage.games.screening import screen
+from scrimmage.games.seating import Seating, Table, describe
+from scrimmage.metrics.summary import PlainLines, logging_to
+from scrimmage.starting import plan_start
+from scrimmage.state import Array
+from scrimmage.timesteps import STEP, Ending, Tick
+
+_SPARE_SLOTS = 32  # for processes added with rlgym-learn's `a` key
+
+
+class RLGymLearnController(SessionDriver):
+    """Scrimmage as the agent controller of rlgym-learn's `LearningCoordinator`.
+
+    Its config is a `RunConfig`, and its run folder is `agent_controller_save_folder`.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._spaces: dict[Any, tuple[Any, Any]] = {}
+        self._timesteps: dict[int, Any] = {}
+        self._tables: dict[int, Table] = {}  # by slot
+        self._agents: dict[int, list[Any]] = {}
+        self._last_actions: dict[int, dict[Any, Any]] = {}
+        self._shared_sent: dict[int, list[float]] = {}
+
+    def set_space_types(self, env_spaces_data_dict: dict[int, dict[Any, tuple[Any, Any]]]) -> None:
+        for spaces in env_spaces_data_dict.values():
+            self._spaces.update(spaces)
+
+    def process_timestep_data(self, timestep_data: dict[int, Any]) -> None:
+        self._timesteps = timestep_data
+
+    def load(self, config: Any) -> None:
+        base, given = config.base_config, config.agent_controller_config or RunConfig()
+        self._controls = Controls()
+        self._limit = base.timestep_limit if "timestep_limit" in base.model_fields_set else None
+        self._games = config.process_config.n_proc + _SPARE_SLOTS
+        self._action_serde = base.serde_types.action_serde_type
+        self._can_share = isinstance(base.serde_types.shared_info_setter_serde_type, Serde.PICKLE)
+        try:
+            self._take_charge(base, given.coordinator.timeout if isinstance(given, RunConfig) else 0)
+            if not isinstance(given, RunConfig):
+                raise UserError(f"agent_controller_config is a {type(given).__name__}. Give a scrimmage.RunConfig.")
+            for context in (logging_to(), signals_stop(self._controls), locked(Path(config.save_folder))):
+                self._stack.enter_context(context)
+            self._start = plan_start(Path(config.save_folder), read_layer(given))
+            if self._start.config.game.shared and not self._can_share:
+                raise UserError("game.shared needs shared_info_setter_serde_type = PICKLE, as serde_types gives.")
+        except BaseException:
+            if self._supervisor is not None:
+                self._supervisor.cleanup()
+            self._stack.close()
+            raise
+
+    def _open_session(self, observations: Observations, infos: Infos) -> Session:
+        config = self._start.config
+        env_id = max(observations, key=lambda env_id: len(observations[env_id][0]))
+        frame = self._frame(env_id, observations, infos)
+        spaces = {agent: self._spaces_of(agent) for agent in frame.obs}
+        referee = Referee(GameConfig(), list(spaces))  # the user's hooks need the env, which is in another process
+        max_seats = config.game.max_seats or max(USUAL_MAX_SEATS, len(spaces))
+        spec, roster = describe(frame, spaces, None, referee, config.recipe.role_patterns, max_seats)
+        self._seating = Seating(spec, roster, referee, self._games)
+        self._shared_names = list(config.game.shared_values(0))
+        session = build_session(self._start, spec, self._games, self._controls, can_replay=False)
+        session.total_steps = min(filter(None, [config.total_steps, self._limit]), default=None)
+        session.listeners.append(PlainLines())
+        return session
+
+    def _read(self, observations: Observations, infos: Infos) -> Tick:
+        games, endings = [], []
+        for env_id in observations.keys() & self._slots.keys():
+            game = self._slots[env_id]
+            if infos[env_id][2] is None:  # no done flags: this follows a reset
+                self._tables[game] = Table(self._seating, game, None, self._spaces_of)
+            table = self._tables[game]
+            table.write(self._frame(env_id, observations, infos))
+            self._agents[game] = observations[env_id][0]
+            games.append(game)
+            if table.is_over:
+                winner = self._seating.referee.winner(None, table.timed_out)
+                endings.append(Ending(game, winner, reported_metrics(infos[env_id][0] or {})))
+        tick = Tick(np.array(games, np.intp), self._seating.finish(), endings)
+        return screen(tick, lambda game, seat: self._tables[game].name_seat(seat))
+
+    def _write(self, session: Session, env_ids: list[int]) -> dict[int, Any]:
+        games = [self._slots[env_id] for env_id in env_ids]
+        orders = session.controller.orders(np.array(games, np.intp))
+        tables = {role: self._for_serde(table) for role, table in self._native(orders.actions).items()}
+        answers: dict[int, Any] = {}
+        for row, (command, shared) in enumerate(zip(orders.command.tolist(), orders.shared.tolist(), strict=True)):
+            env_id, game, setter = env_ids[row], games[row], None
+            if self._can_share and (command != STEP or shared != self._shared_sent[game]):
+                self._shared_sent[game] = shared
+                setter = dict(zip(self._shared_names, [int(shared[0]), *shared[1:]], strict=True))
+            if command == STEP:
+                # An agent that is done still needs an action, and repeats its last.
+                actions = self._last_actions.setdefault(game, {})
+                actions.update(self._tables[game].actions(tables, row))
+                answers[env_id] = EnvAction.STEP([actions[agent] for agent in self._agents[game]], setter)
+            else:
+                answers[env_id] = EnvAction.RESET(setter)
+        return answers
+
+    def _native(self, actions: dict[str, Array]) -> dict[str, Array]:
+        return self._seating.native_actions(actions, as_arrays=not isinstance(self._action_serde, Serde.INT))
+
+    def _for_serde(self, table: Array) -> Array:
+        return (
+            table.astype(self._action_serde.dtype, copy=False) if isinstance(self._action_serde, Serde.NUMPY) else table
+        )
+
+    def _frame(self, env_id: int, observations: Observations, infos: Infos) -> Frame:
+        shared_info, _, terminated, truncated = infos[env_id]
+        obs = dict(zip(*observations[env_id], strict=True))
+        masks = shared_info.get(MASK_KEY, NOTHING) if shared_info else NOTHING
+        if terminated is None:
+            return Frame(obs, masks=masks)
+        rewards = {timestep.agent_id: timestep.reward for timestep in self._timesteps[env_id][0]}
+        return Frame(obs, rewards, terminated, truncated, masks)
+
+    def _spaces_of(self, agent: Any) -> tuple[Any, Any]:
+        """rlgym-learn reports spaces for each game's first episode only; later agents are taken to be alike."""
+        return self._spaces.get(agent) or next(iter(self._spaces.values()))

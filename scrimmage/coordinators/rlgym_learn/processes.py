@@ -1,0 +1,69 @@
+"""Operating-system care for rlgym-learn's game processes."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from threading import current_thread, main_thread
+
+import psutil
+
+
+def stop_preempting(pid: int) -> None:
+    """rlgym-learn wakes a game and then empties its socket. A game that takes the core at once loses its reply."""
+    with suppress(OSError, psutil.Error):
+        if sys.platform == "linux":
+            os.sched_setscheduler(pid, os.SCHED_BATCH, os.sched_param(0))
+        elif sys.platform == "win32":
+            psutil.Process(pid).nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
+        else:
+            psutil.Process(pid).nice(5)
+
+
+def unlink_shared_memory(flink: Path) -> None:
+    """Once both sides have mapped it, its name serves only to leak it after a kill."""
+    with suppress(OSError):
+        if sys.platform == "linux":
+            (Path("/dev/shm") / Path(flink.read_text()).name).unlink()
+        flink.unlink()
+
+
+class Reaper:
+    def __init__(self) -> None:
+        command = [sys.executable, "-P", str(Path(__file__).with_name("reaper.py"))]
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
+
+    def watch(self, pid: int) -> None:
+        assert self._process.stdin is not None
+        with suppress(OSError):
+            self._process.stdin.write(b"%d\n" % pid)
+
+    def close(self) -> None:
+        self._process.communicate()
+
+
+class Alarm:
+    """Breaks rlgym-learn's endless wait, which holds the GIL, with an InterruptedError. Windows has no such thing."""
+
+    def __init__(self) -> None:
+        self.works = sys.platform != "win32" and current_thread() is main_thread()
+
+    @contextmanager
+    def installed(self) -> Iterator[None]:
+        if sys.platform == "win32" or not self.works or signal.getsignal(signal.SIGALRM) != signal.SIG_DFL:
+            self.works = False
+            yield
+            return
+        signal.signal(signal.SIGALRM, lambda *_: None)
+        try:
+            yield
+        finally:
+            self.set(0)
+            signal.signal(signal.SIGALRM, signal.SIG_DFL)
+
+    def set(self, seconds: float) -> None:
+        if sys.platform != "win32" and self.works:
+            signal.setitimer(signal.ITIMER_REAL, seconds, seconds)

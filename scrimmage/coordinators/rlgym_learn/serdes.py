@@ -1,0 +1,88 @@
+"""Builds rlgym-learn's settings from an env, so that a script need not spell them out."""
+
+import pickle
+import tempfile
+import uuid
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rlgym_learn import BaseConfigModel, LearningCoordinatorConfigModel, ProcessConfigModel, SerdeTypesModel
+from rlgym_learn.pyany_serde import PyAnySerdeType as Serde
+
+from scrimmage.config import RunConfig
+from scrimmage.config_files import Layer, combine, read_layer
+from scrimmage.games.adapters.rlgym import RLGymAdapter
+from scrimmage.games.factory import global_generators_restored
+from scrimmage.games.native_spaces import MASK_KEY, read_action_space
+
+_NUMPY_TYPES = {np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)} | {np.dtype("f4"), np.dtype("f8")}
+_ROOM_TO_GROW = 8  # later episodes may have more agents than the first
+
+
+def serde_types(build_env: Callable[[], Any]) -> Any:
+    """A `SerdeTypesModel` for this env: fast types where they are safe, and pickling for the rest."""
+    return _examine(build_env)[0]
+
+
+def rlgym_learn_config(
+    build_env: Callable[[], Any],
+    config: str | Path | Mapping[str, Any] | RunConfig | None = None,
+    run_dir: str | Path = "runs/default",
+    processes: int = 8,
+) -> Any:
+    """A whole `LearningCoordinatorConfigModel`: serde types, a buffer that fits, and a private flinks folder."""
+    if isinstance(config, str | Path):
+        config = combine([read_layer(config)])
+    elif not isinstance(config, RunConfig):
+        config = combine([Layer(dict(config or {}), Path.cwd(), "default")])
+    serdes, message_bytes = _examine(build_env)
+    return coordinator_config(serdes, message_bytes * _ROOM_TO_GROW, config, run_dir, processes)
+
+
+def coordinator_config(serdes: Any, message_bytes: int, config: RunConfig, run_dir: str | Path, processes: int) -> Any:
+    base: Any = BaseConfigModel(
+        serde_types=serdes,
+        random_seed=config.seed % 2**31,
+        shm_buffer_size=message_bytes + 2**16,
+        flinks_folder=str(Path(tempfile.gettempdir(), f"scrimmage-{uuid.uuid4().hex}")),
+    )
+    return LearningCoordinatorConfigModel(
+        base_config=base,
+        process_config=ProcessConfigModel(n_proc=processes),
+        agent_controller_config=config,
+        agent_controller_save_folder=str(run_dir),
+    )
+
+
+def _examine(build_env: Callable[[], Any]) -> tuple[Any, int]:
+    with global_generators_restored(), closing(RLGymAdapter(build_env())) as adapter:
+        frame = adapter.reset(0)
+        spaces = [read_action_space(adapter.spaces(agent)[1]) for agent in frame.obs]
+        shared_info = getattr(adapter.env, "shared_info", None)
+    actions = [space.to_game(np.zeros((1, space.width), space.dtype)) for space in spaces]
+    reports = {key: shared_info[key] for key in (MASK_KEY, "metrics") if key in (shared_info or {})}  # type: ignore[index]
+    serdes: Any = SerdeTypesModel(
+        agent_id_serde_type=Serde.STRING() if all(type(agent) is str for agent in frame.obs) else Serde.PICKLE(),
+        obs_serde_type=_array_serde(frame.obs.values()),
+        action_serde_type=_array_serde(actions),
+        reward_serde_type=Serde.FLOAT(),
+        obs_space_serde_type=Serde.PICKLE(),
+        action_space_serde_type=Serde.PICKLE(),
+        shared_info_serde_type=Serde.TYPEDDICT({key: Serde.PICKLE() for key in reports}) if reports else None,
+        shared_info_setter_serde_type=Serde.PICKLE() if isinstance(shared_info, dict) else None,
+    )
+    return serdes, sum(len(pickle.dumps(item)) for item in [*frame.obs.values(), reports])
+
+
+def _array_serde(examples: Iterable[Any]) -> Any:
+    """The NUMPY serde silently scrambles an array that is not in C order, which only a vector is sure to be."""
+    types = {each.dtype if isinstance(each, np.ndarray) and _is_safe(each) else None for each in examples}
+    dtype = types.pop()
+    return Serde.PICKLE() if types or dtype is None else Serde.NUMPY(dtype.type)
+
+
+def _is_safe(array: Any) -> bool:
+    return bool(array.dtype in _NUMPY_TYPES and array.squeeze().ndim <= 1 and array.flags.c_contiguous)

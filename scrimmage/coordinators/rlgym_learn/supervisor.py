@@ -1,0 +1,190 @@
+"""Stands between a LearningCoordinator and its process interface, and mends what that lacks.
+
+rlgym-learn 2.0 never notices a killed or hung game, can wait for ever, can give a replacement the seed of a live
+game, and deletes its whole `flinks_folder` at exit.
+"""
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+from rlgym_learn import EnvAction
+
+from scrimmage.coordinators.rlgym_learn.processes import Alarm, Reaper, stop_preempting, unlink_shared_memory
+
+_HEARTBEAT_SECONDS = 6.0  # a game whose reply was lost speaks up again within this
+_STARTUP_SECONDS = 120.0
+_PATIENCE_SECONDS = 0.05
+_CHECK_SECONDS = 0.5
+_CLOSING_SECONDS = 1.0
+
+
+class Replies(NamedTuple):
+    """What `collect_env_responses` returns. The dicts are by env id."""
+
+    timesteps_counted: int
+    closes: dict[int, Any]
+    observations: dict[int, Any]
+    timesteps: dict[int, Any]
+    infos: dict[int, Any]
+    spaces: dict[int, Any]
+
+    @classmethod
+    def empty(cls) -> "Replies":
+        return cls(0, {}, {}, {}, {}, {})
+
+
+class Supervisor:
+    """It asks for replies one at a time and does the batching itself, so that a wait can be broken with no loss."""
+
+    def __init__(
+        self,
+        coordinator: Any,
+        timeout: float,
+        gives_up: Callable[[], bool],
+    ) -> None:
+        self._inner: Any = coordinator.env_process_interface
+        self._config, self._gives_up = coordinator.config, gives_up
+        self._timeout = timeout + _HEARTBEAT_SECONDS
+        self._flinks = Path(self._inner.flinks_folder)
+        self._games: dict[int, psutil.Process] = {}
+        self._deadlines: dict[int, float] = {}  # of the games that owe a reply
+        self._unheard: set[int] = set()
+        self._next_check = 0.0
+        self._latest = Replies.empty()
+        self._stack = ExitStack()
+        self._reaper = self._stack.enter_context(closing(Reaper()))
+        self._alarm = Alarm()
+        self._stack.enter_context(self._alarm.installed())
+        self._adopt()
+        self.error: BaseException | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._inner, name)
+
+    def collect_env_responses(self, previous_obs: dict[int, Any], previous_infos: dict[int, Any]) -> Replies:
+        replies = self._latest = Replies.empty()
+        share = self._config.process_config.min_frac_process_responses_per_collection
+        while not self._gives_up():
+            try:
+                is_late = not self._collect_into(replies, previous_obs, previous_infos)
+            except BaseException as error:
+                if type(error).__name__ != "PanicException":
+                    self.error = error
+                    raise
+                return self._restart()  # it loses track of its games when one fails as another replies
+            if time.monotonic() >= self._next_check:
+                replies.closes.update(self._find_lost_games())
+            count = len(replies.observations)
+            if replies.closes or (count and (is_late or not self._deadlines or count >= share * len(self._games))):
+                break
+        return replies
+
+    def send_env_actions(self, actions: dict[int, Any]) -> None:
+        try:
+            self._inner.send_env_actions(actions)
+        except BaseException as error:
+            self.error = error
+            raise
+        if self._config.base_config.timestep_limit > 0:  # else the run is over, and these only defer
+            self._deadlines.update(dict.fromkeys(actions, time.monotonic() + self._timeout))
+
+    def add_processes(self, count: int, delay: float | None = None) -> None:
+        self._flinks.mkdir(parents=True, exist_ok=True)  # another run may have deleted it
+        self._inner.seed += len(self._inner.processes) + count + self._config.process_config.n_proc
+        self._inner.add_processes(count, delay)
+        self._adopt()
+
+    def cleanup(self) -> None:
+        """Let idle games close their envs, and kill the rest."""
+        deadline = time.monotonic() + _CLOSING_SECONDS
+        with suppress(BaseException):  # even a panic must not stand in the way of the last save
+            while self._alarm.works and self._deadlines and time.monotonic() < deadline:
+                self._collect_into(Replies.empty(), self._latest.observations, self._latest.infos)
+            idle = [env_id for _, env_id in self._inner.processes if env_id not in self._deadlines]
+            self._inner.send_env_actions({env_id: EnvAction.CLOSE() for env_id in idle})
+        for process, _ in self._inner.processes:
+            process.join(max(deadline + _CLOSING_SECONDS - time.monotonic(), 0))
+        for env_id in list(self._games):
+            self._drop(env_id)
+        self._stack.close()
+        with suppress(OSError):
+            self._flinks.rmdir()
+
+    def _collect_into(self, replies: Replies, previous_obs: dict[int, Any], previous_infos: dict[int, Any]) -> bool:
+        self._alarm.set(_PATIENCE_SECONDS)
+        try:
+            news = Replies(*self._inner.collect_env_responses(previous_obs, previous_infos))
+        except InterruptedError:
+            return False
+        finally:
+            self._alarm.set(0)
+        for gathered, new in zip(replies[1:], news[1:], strict=True):
+            gathered.update(new)
+        for env_id in news.observations:
+            self._deadlines.pop(env_id, None)
+        for env_id in self._unheard & news.observations.keys():
+            self._unheard.remove(env_id)
+            unlink_shared_memory(self._flinks / str(env_id))
+        for env_id in news.closes:
+            self._drop(env_id)
+        return True
+
+    def _find_lost_games(self) -> dict[int, str | None]:
+        """Why each is lost; None if the user has removed it."""
+        now = time.monotonic()
+        self._next_check = now + _CHECK_SECONDS
+        processes = {env_id: process for process, env_id in self._inner.processes}
+        lost: dict[int, str | None] = {}
+        for env_id, deadline in self._deadlines.items():
+            if env_id not in processes:
+                lost[env_id] = None
+            elif (code := processes[env_id].exitcode) is not None:
+                lost[env_id] = f"its process died with exit code {code} and was replaced."
+            elif now > deadline:
+                lost[env_id] = "its process hung (coordinator.timeout) and was replaced."
+        for env_id in lost:
+            self._drop(env_id)
+        return lost
+
+    def _adopt(self) -> None:
+        while self._inner.decrease_min_frac_process_responses_per_collection() > 0:
+            pass
+        for process, env_id in self._inner.processes:
+            if env_id not in self._games:
+                self._deadlines[env_id] = time.monotonic() + max(self._timeout, _STARTUP_SECONDS)
+                self._unheard.add(env_id)
+                with suppress(psutil.NoSuchProcess):
+                    self._games[env_id] = psutil.Process(process.pid)
+                stop_preempting(process.pid)
+                self._reaper.watch(process.pid)
+
+    def _drop(self, env_id: int) -> None:
+        if game := self._games.pop(env_id, None):
+            with suppress(psutil.Error):
+                game.kill()
+        self._deadlines.pop(env_id, None)
+        self._unheard.discard(env_id)
+        self._inner.processes[:] = [entry for entry in self._inner.processes if entry[1] != env_id]
+        unlink_shared_memory(self._flinks / str(env_id))
+
+    def _restart(self) -> Replies:
+        """Begin again with an interface that has no games. The controller asks for their replacements."""
+        closes = dict.fromkeys(self._games, "rlgym-learn failed while it reported an error, and was restarted.")
+        for env_id in closes:
+            self._drop(env_id)
+        old, base, processes = self._inner, self._config.base_config, self._config.process_config
+        self._inner = type(old)(
+            old.build_env_fn,
+            base.serde_types,
+            0.0,
+            old.flinks_folder,
+            base.shm_buffer_size,
+            old.seed,
+            processes.recalculate_agent_id_every_step,
+        )
+        self._inner.processes = []
+        return Replies.empty()._replace(closes=closes)

@@ -1,0 +1,88 @@
+"""A worker process as the local coordinator sees it. One that dies or hangs is replaced."""
+
+import multiprocessing
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+
+from scrimmage.errors import GameError, ScrimmageError
+from scrimmage.games.factory import GameRecipe
+from scrimmage.games.mailbox import Mailbox
+from scrimmage.games.worker import serve, single_threaded_children
+from scrimmage.timesteps import Tick
+
+_POLL_SECONDS = 0.25
+_LEAST_STARTUP_SECONDS = 120.0
+
+
+class Worker:
+    def __init__(self, recipe: GameRecipe, mailboxes: list[Mailbox], timeout: float) -> None:
+        self.mailboxes = mailboxes
+        self._recipe, self._timeout = recipe, timeout
+        self._faults: dict[int, str] = {}  # by mailbox: why its games are gone
+        self._has_ever_replied = False
+        self._is_warm = False
+        self._spawn()
+
+    def send(self, index: int) -> None:
+        """Have the orders in a mailbox played."""
+        if index not in self._faults:
+            with suppress(OSError):  # `receive` finds out what became of the process
+                self._connection.send_bytes(bytes([index]))
+
+    def receive(self, index: int, gives_up: Callable[[], bool]) -> Tick | None:
+        """The answer to the oldest `send`. None if the wait was long and `gives_up` said so."""
+        mailbox = self.mailboxes[index]
+        if index not in self._faults:
+            limit = self._timeout if self._is_warm else max(self._timeout, _LEAST_STARTUP_SECONDS)
+            try:
+                # Counting polls, not reading a clock, forgives the time that the machine spends asleep.
+                for _ in range(int(limit / _POLL_SECONDS) + 1):
+                    if self._connection.poll(_POLL_SECONDS):
+                        reply = self._connection.recv()
+                        if isinstance(reply, ScrimmageError):
+                            raise reply
+                        self._is_warm = self._has_ever_replied = True
+                        return mailbox.get_tick(reply)
+                    if gives_up():
+                        return None
+                self._replace(f"its worker hung for over {limit:g} s (coordinator.timeout) and was replaced.")
+            except (EOFError, OSError):
+                self._replace(self._cause_of_death())
+        fault = self._faults.pop(index)
+        return Tick.lost(np.flatnonzero(mailbox.orders.command) + mailbox.games.start, fault)
+
+    def hang_up(self) -> None:
+        self._connection.close()
+
+    def reap(self, deadline: float) -> None:
+        self._process.join(max(deadline - time.monotonic(), 0))
+        self._process.kill()
+        self._process.join()
+
+    def _spawn(self) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._connection, theirs = context.Pipe()
+        arguments = theirs, self._recipe.model_dump_json(), self.mailboxes
+        self._process = context.Process(target=serve, args=arguments, name="scrimmage-worker")
+        with single_threaded_children():
+            self._process.start()
+        theirs.close()
+
+    def _replace(self, fault: str) -> None:
+        self.hang_up()
+        self.reap(0)
+        self._faults = dict.fromkeys(range(len(self.mailboxes)), fault)
+        self._is_warm = False
+        self._spawn()
+
+    def _cause_of_death(self) -> str:
+        self._process.join(2)
+        if self._process.exitcode == 1 and not self._has_ever_replied:
+            raise GameError(
+                "A game process failed while starting; its error is above. "
+                'A script that trains must do so under `if __name__ == "__main__":`.'
+            )
+        return f"its worker died with exit code {self._process.exitcode} and was replaced."

@@ -1,0 +1,1 @@
+"""One adapter per env API, each giving the same small interface."""

@@ -1,0 +1,50 @@
+"""What an adapter makes of one env."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+Agent = Hashable
+NOTHING: Mapping[Any, Any] = {}
+
+
+class Frame(NamedTuple):
+    """One env's news, by agent. An agent that has an observation and is not done must act."""
+
+    obs: Mapping[Agent, Any]
+    rewards: Mapping[Agent, Any] = NOTHING
+    terminated: Mapping[Agent, Any] = NOTHING
+    truncated: Mapping[Agent, Any] = NOTHING
+    masks: Mapping[Agent, Any] = NOTHING
+
+
+class Adapter(ABC):
+    takes_action_arrays = False  # RLGym wants a discrete action as an array of shape (1,)
+
+    def __init__(self, env: Any) -> None:
+        self.env = env
+
+    @abstractmethod
+    def reset(self, seed: int) -> Frame: ...
+
+    @abstractmethod
+    def step(self, actions: dict[Agent, Any]) -> Frame: ...
+
+    def spaces(self, agent: Agent) -> tuple[Any, Any]:
+        """The env's own observation space and action space."""
+        return self.env.observation_space(agent), self.env.action_space(agent)
+
+    def possible_agents(self) -> list[Agent] | None:
+        """Every agent that can ever appear, if the env says."""
+        return None
+
+    def share(self, values: dict[str, float]) -> None:  # noqa: B027
+        """Pass on the shared values, if the env has a place for them."""
+
+    def stats(self) -> dict[str, float]:
+        """Numbers about the episode that has just ended."""
+        return {}
+
+    def close(self) -> None:
+        if hasattr(self.env, "close"):
+            self.env.close()

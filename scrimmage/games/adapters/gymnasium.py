@@ -1,0 +1,25 @@
+"""Gymnasium envs: one seat."""
+
+from typing import Any
+
+from scrimmage.games.adapters.base import NOTHING, Adapter, Agent, Frame
+from scrimmage.games.native_spaces import MASK_KEY
+
+AGENT = "agent"
+
+
+class GymnasiumAdapter(Adapter):
+    def reset(self, seed: int) -> Frame:
+        obs, info = self.env.reset(seed=seed)
+        return Frame({AGENT: obs}, masks={AGENT: info[MASK_KEY]} if MASK_KEY in info else NOTHING)
+
+    def step(self, actions: dict[Agent, Any]) -> Frame:
+        obs, reward, terminated, truncated, info = self.env.step(actions[AGENT])
+        masks = {AGENT: info[MASK_KEY]} if MASK_KEY in info else NOTHING
+        return Frame({AGENT: obs}, {AGENT: reward}, {AGENT: terminated}, {AGENT: truncated}, masks)
+
+    def spaces(self, agent: Agent) -> tuple[Any, Any]:
+        return self.env.observation_space, self.env.action_space
+
+    def possible_agents(self) -> list[Agent]:
+        return [AGENT]

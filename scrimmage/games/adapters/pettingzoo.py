@@ -1,0 +1,49 @@
+"""PettingZoo envs, parallel and turn-based."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from scrimmage.games.adapters.base import Adapter, Agent, Frame
+from scrimmage.games.native_spaces import MASK_KEY
+
+
+class ParallelAdapter(Adapter):
+    def reset(self, seed: int) -> Frame:
+        obs, infos = self.env.reset(seed=seed)
+        return Frame(obs, masks=_masks(infos))
+
+    def step(self, actions: dict[Agent, Any]) -> Frame:
+        obs, rewards, terminated, truncated, infos = self.env.step(actions)
+        return Frame(obs, rewards, terminated, truncated, _masks(infos))
+
+    def possible_agents(self) -> list[Agent]:
+        return list(self.env.possible_agents)
+
+
+class TurnBasedAdapter(Adapter):
+    """A tick is one move. Its frame holds the agents that the move finished, and the next to play."""
+
+    def reset(self, seed: int) -> Frame:
+        self.env.reset(seed=seed)
+        return self._until_next_move()
+
+    def step(self, actions: dict[Agent, Any]) -> Frame:
+        self.env.step(actions[self.env.agent_selection])
+        return self._until_next_move()
+
+    def possible_agents(self) -> list[Agent]:
+        return list(self.env.possible_agents)
+
+    def _until_next_move(self) -> Frame:
+        obs, rewards, terminated, truncated, infos = {}, {}, {}, {}, {}
+        while self.env.agents:
+            agent = self.env.agent_selection
+            obs[agent], rewards[agent], terminated[agent], truncated[agent], infos[agent] = self.env.last()
+            if not (terminated[agent] or truncated[agent]):
+                break
+            self.env.step(None)
+        return Frame(obs, rewards, terminated, truncated, _masks(infos))
+
+
+def _masks(infos: Mapping[Agent, Any]) -> dict[Agent, Any]:
+    return {agent: info[MASK_KEY] for agent, info in infos.items() if isinstance(info, Mapping) and MASK_KEY in info}

@@ -1,0 +1,83 @@
+"""RLGym v2 envs."""
+
+import random
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from scrimmage.games.adapters.base import NOTHING, Adapter, Agent, Frame
+from scrimmage.games.native_spaces import MASK_KEY
+
+
+class RLGymAdapter(Adapter):
+    """RLGym takes no seed, so each game gets the global generators to itself while it runs.
+
+    An episode then depends on its seed and actions alone, however many games share the process.
+    """
+
+    takes_action_arrays = True
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env)
+        self._numpy_bits = np.random.MT19937(0)
+        self._tick_seed = 0
+        self._actions: dict[Agent, Any] = {}
+        self._obs: dict[Agent, Any] = {}
+        self._touches = 0
+        self._is_rocket_league = False
+
+    def reset(self, seed: int) -> Frame:
+        self._tick_seed = seed << 32
+        self._actions, self._touches = {}, 0
+        self._lend_generators()
+        np.random.seed(seed)
+        self._obs = self.env.reset()
+        self._is_rocket_league = is_rocket_league(self.env)
+        return Frame(self._obs, masks=self._shared_info().get(MASK_KEY, NOTHING))
+
+    def step(self, actions: dict[Agent, Any]) -> Frame:
+        if len(actions) < len(self._obs):
+            # Engines want an action for every agent that they show, even one that is done.
+            actions = {agent: self._actions[agent] for agent in self._obs if agent in self._actions} | actions
+        self._actions = actions
+        self._lend_generators()
+        self._obs, rewards, terminated, truncated = self.env.step(actions)
+        if self._is_rocket_league:
+            self._touches += sum([car.ball_touches > 0 for car in self.env.state.cars.values()])
+        return Frame(self._obs, rewards, terminated, truncated, self._shared_info().get(MASK_KEY, NOTHING))
+
+    def spaces(self, agent: Agent) -> tuple[Any, Any]:
+        if hasattr(self.env, "observation_space"):
+            return super().spaces(agent)
+        return self.env.observation_spaces[agent], self.env.action_spaces[agent]
+
+    def share(self, values: dict[str, float]) -> None:
+        self._shared_info().update(values)
+
+    def stats(self) -> dict[str, float]:
+        stats = reported_metrics(self._shared_info())
+        if self._is_rocket_league:
+            goal = float(self.env.state.goal_scored)
+            return {"touch_rate": float(self._touches > 0), "touches": self._touches, "goal_rate": goal} | stats
+        return stats
+
+    def _shared_info(self) -> dict[str, Any]:
+        shared_info = getattr(self.env, "shared_info", None)
+        return {} if shared_info is None else shared_info
+
+    def _lend_generators(self) -> None:
+        np.random.set_bit_generator(self._numpy_bits)
+        self._tick_seed += 1
+        random.seed(self._tick_seed)  # cheaper than swapping its state in and out
+
+
+def reported_metrics(shared_info: dict[str, Any]) -> dict[str, float]:
+    reported = shared_info.get("metrics")
+    items = reported.items() if isinstance(reported, dict) else ()
+    return {str(name): float(value) for name, value in items if isinstance(value, Real | np.bool_)}
+
+
+def is_rocket_league(env: Any) -> bool:
+    state = getattr(env, "state", None)
+    return hasattr(state, "cars") and hasattr(state, "scoring_team")

@@ -1,0 +1,41 @@
+"""The one interface through which every game is played."""
+
+from typing import Protocol, runtime_checkable
+
+from scrimmage.games.screening import screen
+from scrimmage.spaces import GameSpec
+from scrimmage.timesteps import Orders, Tick
+
+
+@runtime_checkable
+class GameBatch(Protocol):
+    """Games numbered from 0 that advance together. They never reset themselves."""
+
+    @property
+    def spec(self) -> GameSpec: ...
+
+    def start(self, count: int) -> None:
+        """Make `count` games. Their first order is RESET or WAIT."""
+
+    def play(self, orders: Orders) -> Tick:
+        """Carry out one order in each game. The tick is valid until the next call."""
+
+    def close(self) -> None: ...
+
+
+class Games:
+    """A batch as one stretch of a run's games: numbered from `first`, and screened."""
+
+    def __init__(self, batch: GameBatch, first: int) -> None:
+        self._batch, self._first = batch, first
+
+    def play(self, orders: Orders) -> Tick:
+        tick = self._batch.play(orders)
+        return screen(tick.shifted(self._first) if self._first else tick, self._name_seat)
+
+    def close(self) -> None:
+        self._batch.close()
+
+    def _name_seat(self, game: int, seat: int) -> str:
+        name_seat = getattr(self._batch, "name_seat", None)
+        return str(name_seat(game - self._first, seat) if name_seat else seat)

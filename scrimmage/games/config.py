@@ -1,0 +1,51 @@
+"""The [game] table."""
+
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from scrimmage.references import Reference
+from scrimmage.schedules import AnySchedule, Schedule, value_at
+from scrimmage.settings import Settings
+
+SOURCES = ("factory", "gymnasium")
+
+
+class GameConfig(Settings):
+    """What to play."""
+
+    factory: Reference | None = Field(
+        None, description="A function that returns an RLGym v2, Gymnasium or PettingZoo env."
+    )
+    gymnasium: str | None = Field(None, description="The id of a Gymnasium env, in place of `factory`.")
+    kwargs: dict[str, Any] = Field({}, description="Keyword arguments for the factory or for `gymnasium.make`.")
+    team: Reference | None = Field(None, description="A function `(env, agent)` that gives the agent's team, from 0.")
+    winner: Reference | None = Field(
+        None, description="A function `(env)` that gives the winning team at an episode's end, or `None` for a draw."
+    )
+    max_seats: int | None = Field(
+        None, ge=1, le=4096, description="The most agents in one episode. By default 8, or as many as the game shows."
+    )
+    shared: dict[str, AnySchedule] = Field(
+        {}, description="Numbers or schedules that are written to an RLGym env's `shared_info`."
+    )
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if len(given := [key for key in SOURCES if getattr(self, key) is not None]) > 1:
+            raise ValueError(f"has both {given[0]} and {given[1]}; keep one")
+        if "steps" in self.shared:
+            raise ValueError("shares a value named steps, which is the step count's name; rename it")
+        return self
+
+    @property
+    def has_source(self) -> bool:
+        return any(getattr(self, key) is not None for key in SOURCES)
+
+    def schedules(self) -> dict[str, Schedule]:
+        """The shared values that follow the step count in `Orders.shared`."""
+        return dict(self.shared)
+
+    def shared_values(self, steps: int) -> dict[str, float]:
+        """The columns of `Orders.shared`."""
+        return {"steps": steps} | {name: value_at(schedule, steps) for name, schedule in self.schedules().items()}

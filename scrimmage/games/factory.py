@@ -1,0 +1,90 @@
+"""From a config to a batch of games."""
+
+import inspect
+import random
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from scrimmage.errors import GameError, ScrimmageError, UserError, import_extra, user_traceback
+from scrimmage.games.batch import GameBatch, Games
+from scrimmage.games.config import GameConfig
+from scrimmage.games.env_batch import EnvBatch
+from scrimmage.references import resolve
+from scrimmage.settings import Settings
+from scrimmage.spaces import GameSpec
+
+
+class GameRecipe(Settings):
+    """All that a process needs to make games. It travels as JSON."""
+
+    game: GameConfig
+    role_patterns: dict[str, list[str]]
+
+    def open(self, count: int, first: int = 0) -> Games:
+        with _blamed_on_the_game():
+            batch = self._make()
+            batch.start(count)
+        return Games(batch, first)
+
+    def probe(self) -> GameSpec:
+        """Build one game and throw it away, to learn its spaces and to fail early."""
+        with global_generators_restored(), _blamed_on_the_game(), closing(self._make()) as batch:
+            return batch.spec
+
+    def _make(self) -> GameBatch:
+        random.seed(0)  # what an env draws while it is built is then the same in every run
+        np.random.seed(0)
+        build = self._builder()
+        game = build()
+        return game if isinstance(game, GameBatch) else EnvBatch(game, build, self.game, self.role_patterns)
+
+    def _builder(self) -> Callable[[], Any]:
+        if self.game.gymnasium is not None:
+            return partial(_make_gymnasium, self.game.gymnasium, self.game.kwargs)
+        if self.game.factory is None:
+            raise UserError('The config names no game. Add a [game] table with factory = "my_env.py:build".')
+        factory = resolve(self.game.factory, "game.factory")
+        try:
+            inspect.signature(factory).bind(**self.game.kwargs)
+        except TypeError as error:
+            raise UserError(f"game.kwargs do not fit {self.game.factory}: {error}. Correct game.kwargs.") from None
+        except ValueError:
+            pass  # a compiled function has no signature to check
+        return partial(factory, **self.game.kwargs)
+
+
+def _make_gymnasium(name: str, kwargs: dict[str, Any]) -> Any:
+    gymnasium = import_extra("gymnasium", "gymnasium")
+    try:
+        return gymnasium.make(name, **{"disable_env_checker": True, **kwargs})
+    except (gymnasium.error.Error, ModuleNotFoundError) as error:
+        raise UserError(f"game.gymnasium = {name!r}: {error}") from None
+    except TypeError as error:
+        raise UserError(f"game.kwargs do not fit {name}: {error}. Correct game.kwargs.") from None
+
+
+@contextmanager
+def _blamed_on_the_game() -> Iterator[None]:
+    try:
+        yield
+    except ScrimmageError:
+        raise
+    except Exception as error:
+        raise GameError(f"The game could not be started:\n{user_traceback(error)}") from None
+
+
+@contextmanager
+def global_generators_restored() -> Iterator[None]:
+    """Games seed `random` and `numpy.random`. A caller whose process they run in should not notice."""
+    python_state = random.getstate()
+    numpy_bits = np.random.get_bit_generator()
+    np.random.set_bit_generator(np.random.MT19937(0))
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_bit_generator(numpy_bits)

@@ -1,0 +1,42 @@
+"""Who plays with whom, and who won. RLGym, Gymnasium and PettingZoo say neither."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from scrimmage.games.adapters.base import Agent
+from scrimmage.games.adapters.rlgym import is_rocket_league
+from scrimmage.games.config import GameConfig
+from scrimmage.games.roster import family
+from scrimmage.references import resolve
+from scrimmage.timesteps import BY_RETURNS, DRAW
+
+
+class Referee:
+    """Asks the user's hooks first, then Rocket League's state, then falls back on names and returns."""
+
+    def __init__(self, config: GameConfig, agents: Sequence[Agent]) -> None:
+        self._team_hook = resolve(config.team, "game.team") if config.team else None
+        self._winner_hook = resolve(config.winner, "game.winner") if config.winner else None
+        self._agents = list(agents)
+        self._families = list(dict.fromkeys(map(family, agents)))
+
+    def team(self, env: Any, agent: Agent, seat: int) -> int:
+        if self._team_hook:
+            return int(self._team_hook(env, agent))
+        if is_rocket_league(env) and agent in env.state.cars:
+            return int(env.state.cars[agent].team_num)
+        if len(self._families) > 1 and family(agent) in self._families:
+            return self._families.index(family(agent))
+        return self._agents.index(agent) if agent in self._agents else seat
+
+    def knows_winner(self, env: Any) -> bool:
+        return self._winner_hook is not None or is_rocket_league(env)
+
+    def winner(self, env: Any, timed_out: bool) -> int:
+        if self._winner_hook:
+            team = self._winner_hook(env)
+        elif is_rocket_league(env):
+            team = env.state.scoring_team
+        else:
+            return DRAW if timed_out else BY_RETURNS
+        return DRAW if team is None else int(team)

@@ -1,0 +1,25 @@
+"""Loads RocketSim with the collision meshes that RLGym ships."""
+
+import sys
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from scrimmage.errors import UserError
+
+
+@cache
+def load_rocketsim() -> Any:
+    try:
+        import RocketSim
+        from rlgym.rocket_league import sim
+    except ImportError as error:
+        if sys.version_info >= (3, 13):
+            fix = "It needs numpy 1, which does not run on this Python: use Python 3.11 or 3.12."
+        else:
+            fix = 'Install it: pip install "rlgym[rl-sim]".'
+        raise UserError(f"Rocket League needs rlgym[rl-sim], which cannot be imported ({error}). {fix}") from None
+    with suppress(RuntimeError):  # an RLGym env in this process has done it already
+        RocketSim.init(str(Path(sim.__file__).with_name("collision_meshes")))
+    return RocketSim

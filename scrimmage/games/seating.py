@@ -1,0 +1,175 @@
+"""The game's edge: dicts by agent become rows of arrays, and rows of actions become dicts."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from scrimmage.errors import UserError
+from scrimmage.games.adapters.base import Agent, Frame
+from scrimmage.games.native_spaces import MASK_KEY
+from scrimmage.games.referee import Referee
+from scrimmage.games.roster import Roster, read_seat
+from scrimmage.spaces import GameSpec, RoleSpec
+from scrimmage.state import Array
+from scrimmage.timesteps import Timesteps
+
+_SCALARS = 7  # game, seat, team, reward, terminated, truncated, acting
+
+
+class RowWriter:
+    """Gathers one role's rows for a tick."""
+
+    def __init__(self, role: RoleSpec, capacity: int) -> None:
+        self.role = role
+        self.scalars: list[Any] = []
+        columns = Timesteps.zeros(role, capacity)
+        self.obs, self.mask = columns.obs, columns.mask
+        self.row_shape = (role.obs.size,) if role.obs.is_array else None
+
+    def finish(self) -> Timesteps:
+        table = np.array(self.scalars, dtype=np.float32).reshape(-1, _SCALARS).T
+        self.scalars = []
+        rows = table.shape[1]
+        game, seat, team = table[:3].astype(np.int32)
+        terminated, truncated, acting = table[4:].astype(np.bool_)
+        return Timesteps(game, seat, team, self.obs[:rows], self.mask[:rows], table[3], terminated, truncated, acting)
+
+
+@dataclass(slots=True)
+class _Seat:
+    index: int
+    team: int
+    role: str
+    writer: RowWriter
+    obs: Any = None
+    ended: bool = False
+
+
+class Table:
+    """The seats of one episode. They are given out as agents appear."""
+
+    def __init__(self, seating: "Seating", game: int, env: Any, spaces: Callable[[Agent], tuple[Any, Any]]) -> None:
+        self._seating, self._game, self._env, self._spaces = seating, game, env, spaces
+        self._seats: dict[Agent, _Seat] = {}
+        self._acting: list[tuple[Agent, str, int]] = []
+        self._playing = 0
+        self.timed_out = True
+
+    @property
+    def is_over(self) -> bool:
+        return self._playing == 0
+
+    def actions(self, tables: Mapping[str, Array], row: int) -> dict[Agent, Any]:
+        """The action of each seat that must act, from `Seating.native_actions`."""
+        return {agent: tables[role][row, index] for agent, role, index in self._acting}
+
+    def name_seat(self, seat: int) -> str:
+        return repr(list(self._seats)[seat])
+
+    def write(self, frame: Frame) -> None:
+        observations, rewards, terminations, truncations, _ = frame
+        acting_seats = self._acting = []
+        agents = observations if rewards.keys() <= observations.keys() else {**observations, **rewards}
+        for agent in agents:
+            seat = self._seats.get(agent) or self._add_seat(agent, frame)
+            if seat.ended:
+                continue
+            terminated, truncated = terminations.get(agent, False), truncations.get(agent, False)
+            if acting := agent in observations:
+                seat.obs = observations[agent]
+            if terminated or truncated:
+                seat.ended, acting = True, False
+                self._playing -= 1
+                self.timed_out = self.timed_out and not terminated
+            elif acting:
+                acting_seats.append((agent, seat.role, seat.index))
+
+            writer, obs = seat.writer, seat.obs
+            row = len(writer.scalars) // _SCALARS
+            if type(obs) is np.ndarray and obs.shape == writer.row_shape:
+                writer.obs[row] = obs
+            else:
+                writer.obs[row] = self._flatten(agent, seat) if obs is not None or acting else 0
+            if writer.role.masked:
+                writer.mask[row] = self._mask(agent, seat, frame) if acting else True
+            reward = float(rewards.get(agent, 0.0))
+            writer.scalars += (self._game, seat.index, seat.team, reward, terminated, truncated, acting)
+        if not self._seats:
+            raise UserError("An episode began with no agents. The reset must return an observation for each.")
+
+    def _add_seat(self, agent: Agent, frame: Frame) -> _Seat:
+        seating, index = self._seating, len(self._seats)
+        if not seating.roster.knows(agent):
+            seating.roster.add(agent, read_seat(agent, self._spaces(agent), frame))
+        team = seating.referee.team(self._env, agent, index)
+        if max(index, team) >= seating.spec.max_seats or team < 0:
+            raise UserError(
+                f"The game gave {agent!r} seat {index} in team {team}, but both must be from 0 to "
+                f"{seating.spec.max_seats - 1}. Raise game.max_seats."
+            )
+        role = seating.roster.role_of(agent)
+        self._seats[agent] = _Seat(index, team, role, seating.writers[role])
+        self._playing += 1
+        return self._seats[agent]
+
+    def _flatten(self, agent: Agent, seat: _Seat) -> Array:
+        try:
+            return seat.writer.role.obs.flatten(seat.obs)
+        except ValueError as error:
+            raise UserError(
+                f"The observation of seat {agent!r} does not match its space: {error}. "
+                "Correct the observation or the space; if team sizes vary, pad to the largest."
+            ) from None
+
+    def _mask(self, agent: Agent, seat: _Seat, frame: Frame) -> Any:
+        mask = seat.obs.get(MASK_KEY) if isinstance(seat.obs, Mapping) else None
+        if mask is None and (mask := frame.masks.get(agent)) is None:
+            return True
+        if np.shape(mask) != seat.writer.mask.shape[1:]:
+            raise UserError(
+                f"The action mask of seat {agent!r} has shape {np.shape(mask)}, but the seat has "
+                f"{seat.writer.role.action}. Give one entry for each action."
+            )
+        return mask
+
+
+class Seating:
+    """Builds the ticks of up to `games` games."""
+
+    def __init__(self, spec: GameSpec, roster: Roster, referee: Referee, games: int) -> None:
+        self.spec, self.roster, self.referee = spec, roster, referee
+        self.writers = {name: RowWriter(role, games * spec.max_seats) for name, role in spec.roles.items()}
+
+    def native_actions(self, actions: Mapping[str, Array], *, as_arrays: bool) -> dict[str, Array]:
+        """Fresh arrays, since an env may keep the actions that it is given."""
+        tables = {name: role.action.to_game(actions[name]) for name, role in self.spec.roles.items()}
+        return {name: table[..., None] if as_arrays and table.ndim == 2 else table for name, table in tables.items()}
+
+    def discard(self, game: int) -> None:
+        """Take back the rows of the game that was written last."""
+        for writer in self.writers.values():
+            while writer.scalars and writer.scalars[-_SCALARS] == game:
+                del writer.scalars[-_SCALARS:]
+
+    def finish(self) -> dict[str, Timesteps]:
+        return {name: writer.finish() for name, writer in self.writers.items() if writer.scalars}
+
+
+def describe(
+    frame: Frame,
+    spaces: Mapping[Agent, tuple[Any, Any]],
+    env: Any,
+    referee: Referee,
+    patterns: Mapping[str, list[str]],
+    max_seats: int,
+) -> tuple[GameSpec, Roster]:
+    """Work out a game's spec from its first frame, and check that frame against it."""
+    if not spaces:
+        raise UserError("The game has no agents after its reset. The reset must return an observation for each.")
+    roster = Roster({agent: read_seat(agent, pair, frame) for agent, pair in spaces.items()}, patterns)
+    teams = {referee.team(env, agent, seat) for seat, agent in enumerate(spaces)}
+    spec = GameSpec(roster.roles, max_seats, max(teams) + 1, referee.knows_winner(env))
+    Table(Seating(spec, roster, referee, 1), 0, env, spaces.__getitem__).write(frame)
+    return spec, roster

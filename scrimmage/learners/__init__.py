@@ -1,0 +1,1 @@
+"""Algorithms that turn collected data into better actors."""

@@ -1,0 +1,30 @@
+"""Losses as pure functions. Every tensor has shape [rows], and so has each result."""
+
+import torch
+from torch import Tensor
+
+
+def clipped_surrogate_loss(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
+    """-min(ratio * A, clamp(ratio, 1 - clip, 1 + clip) * A)"""
+    return -torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
+
+
+def value_loss(value: Tensor, old_value: Tensor, target: Tensor, clip: float | None) -> Tensor:
+    """(V - target)^2, or the larger of that and the same for V held within `clip` of its old value."""
+    loss = (value - target).square()
+    if clip is None:
+        return loss
+    return torch.maximum(loss, (value.clamp(old_value - clip, old_value + clip) - target).square())
+
+
+def kl_estimate(log_ratio: Tensor) -> Tensor:
+    """ratio - 1 - log(ratio): never negative, and its mean estimates KL(old || new)."""
+    return log_ratio.expm1() - log_ratio
+
+
+def standardized(advantage: Tensor) -> Tensor:
+    """(A - mean) / std. A lone sample has no spread and is left as it is."""
+    if len(advantage) < 2:
+        return advantage
+    std, mean = torch.std_mean(advantage)
+    return (advantage - mean) / (std + 1e-8)

@@ -1,0 +1,62 @@
+"""What fills seats: anything that turns observations into actions."""
+
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from scrimmage.policies.network import Network
+from scrimmage.spaces import ActionSpace
+from scrimmage.state import Array
+
+
+class Actor(Protocol):
+    @property
+    def version(self) -> int: ...
+
+    def act(self, obs: Array, mask: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Actions [rows, width] and their log-probabilities [rows]."""
+
+
+class NetworkActor:
+    """One upload, one forward pass and one download for each batch."""
+
+    def __init__(self, network: Network, *, deterministic: bool = False) -> None:
+        self.network, self._deterministic = network, deterministic
+
+    @property
+    def version(self) -> int:
+        return self.network.version
+
+    def act(self, obs: Array, mask: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        with torch.inference_mode():
+            outputs, head = self.outputs(obs), self.network.head
+            if self._deterministic:
+                return head.most_likely(outputs, torch.from_numpy(mask)).numpy(), np.zeros(len(obs), np.float32)
+            actions, log_prob = head.sample(outputs, torch.from_numpy(mask), rng)
+            return actions.numpy(), log_prob.numpy()
+
+    def outputs(self, obs: Array) -> Tensor:
+        features = self.network.features(torch.from_numpy(obs).to(self.network.device, non_blocking=True))
+        return self.network.actor_outputs(features).cpu()
+
+
+class RandomActor:
+    """Uniform over the legal actions; standard normal where a continuous action has no bounds."""
+
+    version = 0
+
+    def __init__(self, space: ActionSpace) -> None:
+        self._space = space
+
+    def act(self, obs: Array, mask: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        space, shape = self._space, (len(obs), self._space.width)
+        actions: Array
+        if mask.shape[1]:
+            actions = (mask * (1 - rng.random(mask.shape))).argmax(axis=1)[:, None]
+        elif space.kind == "continuous":
+            actions = rng.uniform(space.low, space.high, shape) if space.is_bounded else rng.standard_normal(shape)
+        else:
+            actions = rng.integers(space.choices or 2, size=shape)
+        return actions, np.zeros(len(obs), np.float32)

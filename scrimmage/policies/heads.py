@@ -1,0 +1,190 @@
+"""Action distributions. A head has no weights: it reads the actor's outputs, [rows, head.outputs].
+
+Actions are [rows, width]. A mask is [rows, actions], or has no columns if every action is legal.
+Sampling happens on the CPU, from a numpy generator, so that its state is the same JSON on every device.
+"""
+
+import math
+from abc import ABC, abstractmethod
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from scrimmage.errors import UserError
+from scrimmage.policies.config import PolicyConfig
+from scrimmage.spaces import ActionSpace
+
+_ILLEGAL_LOGIT = -1e30  # finite, so that an illegal action adds 0 to the entropy, not NaN
+_BETA_MARGIN = 1e-6
+
+
+class Head(ABC):
+    outputs: int
+
+    @abstractmethod
+    def evaluate(self, outputs: Tensor, mask: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """The log-probability of the actions and the entropy, [rows] each."""
+
+    @abstractmethod
+    def sample(self, outputs: Tensor, mask: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        """Actions and their log-probability."""
+
+    @abstractmethod
+    def most_likely(self, outputs: Tensor, mask: Tensor) -> Tensor: ...
+
+    def probabilities(self, outputs: Tensor, mask: Tensor) -> Tensor:
+        raise UserError("Continuous actions have no table of probabilities. Use act(obs, deterministic=False).")
+
+
+class Categorical(Head):
+    def __init__(self, choices: int) -> None:
+        self.outputs = choices
+
+    def evaluate(self, outputs: Tensor, mask: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        log_probs = _legal(outputs, mask).log_softmax(1)
+        return log_probs.gather(1, actions.long()).squeeze(1), -(log_probs.exp() * log_probs).sum(1)
+
+    def sample(self, outputs: Tensor, mask: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        log_probs = _legal(outputs, mask).log_softmax(1)
+        cumulative = log_probs.exp().cumsum(1)
+        # A draw from (0, total] can never land on an action of probability 0.
+        draws = torch.from_numpy(1 - rng.random((len(outputs), 1), np.float32)) * cumulative[:, -1:]
+        actions = torch.searchsorted(cumulative, draws).clamp_(max=self.outputs - 1)
+        return actions, log_probs.gather(1, actions).squeeze(1)
+
+    def most_likely(self, outputs: Tensor, mask: Tensor) -> Tensor:
+        return _legal(outputs, mask).argmax(1, keepdim=True)
+
+    def probabilities(self, outputs: Tensor, mask: Tensor) -> Tensor:
+        return _legal(outputs, mask).softmax(1)
+
+
+class MultiCategorical(Head):
+    """Independent choices, padded to one width and treated as the rows of a single categorical."""
+
+    def __init__(self, choices: tuple[int, ...]) -> None:
+        self.outputs = sum(choices)
+        self._single = Categorical(max(choices))
+        self._is_real = torch.arange(max(choices)) < torch.tensor(choices).unsqueeze(1)
+        self._columns = self._is_real.flatten().cumsum(0) - 1
+
+    def evaluate(self, outputs: Tensor, mask: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        log_prob, entropy = self._single.evaluate(*self._padded(outputs), actions.reshape(-1, 1))
+        return log_prob.view(len(outputs), -1).sum(1), entropy.view(len(outputs), -1).sum(1)
+
+    def sample(self, outputs: Tensor, mask: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        actions, log_prob = self._single.sample(*self._padded(outputs), rng)
+        return actions.view(len(outputs), -1), log_prob.view(len(outputs), -1).sum(1)
+
+    def most_likely(self, outputs: Tensor, mask: Tensor) -> Tensor:
+        return self._single.most_likely(*self._padded(outputs)).view(len(outputs), -1)
+
+    def probabilities(self, outputs: Tensor, mask: Tensor) -> Tensor:
+        return self._single.probabilities(*self._padded(outputs)).view(len(outputs), -1)[:, self._is_real.flatten()]
+
+    def _padded(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        logits = outputs[:, _beside(self._columns, outputs)].view(-1, self._single.outputs)
+        return logits, _beside(self._is_real, outputs).repeat(len(outputs), 1)
+
+
+class Bernoulli(Head):
+    def __init__(self, width: int) -> None:
+        self.outputs = width
+
+    def evaluate(self, outputs: Tensor, mask: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        log_on, log_off = functional.logsigmoid(outputs), functional.logsigmoid(-outputs)
+        entropy = -(log_on.exp() * log_on + log_off.exp() * log_off)
+        return torch.where(actions.bool(), log_on, log_off).sum(1), entropy.sum(1)
+
+    def sample(self, outputs: Tensor, mask: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        actions = torch.from_numpy(rng.random(tuple(outputs.shape), np.float32)) < outputs.sigmoid()
+        return actions, self.evaluate(outputs, mask, actions)[0]
+
+    def most_likely(self, outputs: Tensor, mask: Tensor) -> Tensor:
+        return outputs > 0
+
+    def probabilities(self, outputs: Tensor, mask: Tensor) -> Tensor:
+        return outputs.sigmoid()
+
+
+class _Continuous(Head):
+    """Works on [-1, 1], stretched over the game's bounds. Densities are those on [-1, 1]."""
+
+    def __init__(self, space: ActionSpace) -> None:
+        self.outputs = 2 * space.width
+        low, high = np.array(space.low), np.array(space.high)
+        has_range = (low < high) & (high - low < 1e30)
+        self._centre = torch.tensor(np.where(has_range, (low + high) / 2, 0), dtype=torch.float32)
+        self._radius = torch.tensor(np.where(has_range, (high - low) / 2, 1), dtype=torch.float32)
+
+    def _stretched(self, unit: Tensor) -> Tensor:
+        return _beside(self._centre, unit) + _beside(self._radius, unit) * unit
+
+    def _unit(self, actions: Tensor) -> Tensor:
+        return (actions - _beside(self._centre, actions)) / _beside(self._radius, actions)
+
+
+class Gaussian(_Continuous):
+    """The outputs are the means, then the logarithms of the spreads."""
+
+    def evaluate(self, outputs: Tensor, mask: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        mean, log_std = outputs.chunk(2, dim=1)
+        squared_distance = ((self._unit(actions) - mean) / log_std.exp()).square()
+        log_peak = -log_std - 0.5 * math.log(2 * math.pi)
+        return (log_peak - 0.5 * squared_distance).sum(1), (0.5 - log_peak).sum(1)
+
+    def sample(self, outputs: Tensor, mask: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        mean, log_std = outputs.chunk(2, dim=1)
+        noise = torch.from_numpy(rng.standard_normal(tuple(mean.shape), np.float32))
+        actions = self._stretched(mean + log_std.exp() * noise)
+        return actions, self.evaluate(outputs, mask, actions)[0]
+
+    def most_likely(self, outputs: Tensor, mask: Tensor) -> Tensor:
+        return self._stretched(outputs.chunk(2, dim=1)[0])
+
+
+class Beta(_Continuous):
+    """Both concentrations exceed 1, so the density has one peak and is finite at the bounds."""
+
+    def evaluate(self, outputs: Tensor, mask: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        beta = torch.distributions.Beta(*_concentrations(outputs), validate_args=False)
+        fraction = ((self._unit(actions) + 1) / 2).clamp(_BETA_MARGIN, 1 - _BETA_MARGIN)
+        return (beta.log_prob(fraction) - math.log(2)).sum(1), (beta.entropy() + math.log(2)).sum(1)
+
+    def sample(self, outputs: Tensor, mask: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        alpha, beta = _concentrations(outputs)
+        actions = self._stretched(torch.from_numpy(rng.beta(alpha.numpy(), beta.numpy())).float() * 2 - 1)
+        return actions, self.evaluate(outputs, mask, actions)[0]
+
+    def most_likely(self, outputs: Tensor, mask: Tensor) -> Tensor:
+        rise, fall = (functional.softplus(outputs) + _BETA_MARGIN).chunk(2, dim=1)
+        return self._stretched((rise - fall) / (rise + fall))
+
+
+def make_head(space: ActionSpace, config: PolicyConfig) -> Head:
+    if space.kind == "discrete":
+        return Categorical(space.choices[0])
+    if space.kind == "multi_discrete":
+        return MultiCategorical(space.choices)
+    if space.kind == "multi_binary":
+        return Bernoulli(space.width)
+    if config.continuous == "gaussian":
+        return Gaussian(space)
+    if not space.is_bounded:
+        raise UserError('policy.continuous = "beta" needs bounded actions, and this game\'s are not. Use "gaussian".')
+    return Beta(space)
+
+
+def _legal(logits: Tensor, mask: Tensor) -> Tensor:
+    return logits.where(mask, _ILLEGAL_LOGIT) if mask.shape[1] else logits
+
+
+def _concentrations(outputs: Tensor) -> tuple[Tensor, Tensor]:
+    alpha, beta = (functional.softplus(outputs) + 1).chunk(2, dim=1)
+    return alpha, beta
+
+
+def _beside(constant: Tensor, other: Tensor) -> Tensor:
+    return constant.to(other.device, non_blocking=True)

@@ -1,0 +1,31 @@
+"""Running mean and variance."""
+
+import numpy as np
+
+from scrimmage.state import Array, State
+
+_CHUNK_ROWS = 4096  # keeps the float64 copy in cache
+
+
+class RunningMoments:
+    """Merges batches by Chan's formula, in float64."""
+
+    def __init__(self, size: int) -> None:
+        self.count = 0
+        self.mean = np.zeros(size)
+        self.variance = np.ones(size)
+
+    def add(self, rows: Array) -> None:
+        for start in range(0, len(rows), _CHUNK_ROWS):
+            chunk = rows[start : start + _CHUNK_ROWS].astype(np.float64)
+            self.count += len(chunk)
+            weight = len(chunk) / self.count
+            shift = chunk.mean(axis=0) - self.mean
+            self.variance = (1 - weight) * (self.variance + weight * shift**2) + weight * chunk.var(axis=0)
+            self.mean = self.mean + weight * shift
+
+    def state_dict(self) -> State:
+        return {"count": np.array([self.count], np.int64), "mean": self.mean, "variance": self.variance}
+
+    def load_state_dict(self, state: State) -> None:
+        self.count, self.mean, self.variance = int(state["count"][0]), state["mean"], state["variance"]

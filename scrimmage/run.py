@@ -1,0 +1,69 @@
+"""Training as a whole job."""
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from scrimmage.checkpoints.lock import locked
+from scrimmage.config import RunConfig
+from scrimmage.config_files import Layer, read_layer
+from scrimmage.controller.controls import Controls, signals_stop
+from scrimmage.errors import UserError
+from scrimmage.metrics.summary import PlainLines, logging_to
+from scrimmage.starting import plan_start
+
+if TYPE_CHECKING:
+    from scrimmage.controller.session import Session
+
+View = Callable[["Session"], AbstractContextManager[object]]
+
+
+def train(
+    config: str | Path | RunConfig, run_dir: str | Path | None = None, overrides: Mapping[str, Any] | None = None
+) -> Path:
+    """Train from a config file, a preset's name or a RunConfig, and return the run folder.
+
+    A folder that holds checkpoints is resumed. `overrides` maps dotted keys to values, as `--set` does.
+    """
+    return run(read_layer(config), run_dir, overrides)
+
+
+def resume(
+    run_dir: str | Path, checkpoint: str | Path | None = None, overrides: Mapping[str, Any] | None = None
+) -> Path:
+    """Go on from a run's newest good checkpoint, or from an older one, and return the run folder."""
+    return run(None, run_dir, overrides, checkpoint)
+
+
+def run(
+    given: Layer | None,
+    run_dir: str | Path | None,
+    overrides: Mapping[str, Any] | None,
+    origin: str | Path | None = None,
+    view: View | None = None,
+) -> Path:
+    folder = Path(run_dir) if run_dir is not None else Path("runs", given.name if given else "default")
+    if given is None and not folder.is_dir():
+        raise UserError(f"There is no run folder {folder}. Check the path, or start a run with train.")
+    controls = Controls()
+    with logging_to(), signals_stop(controls), locked(folder):
+        start = plan_start(folder, given, overrides, origin)
+        config = start.config
+        spec = config.recipe.probe()
+
+        # These load torch, which takes seconds; bad input has been refused by now.
+        from scrimmage.build import build_session
+        from scrimmage.coordinators import local
+        from scrimmage.coordinators.rlgym_learn import hosted
+
+        coordinate = local.coordinate if config.coordinator.kind == "local" else hosted.coordinate
+        session = build_session(start, spec, config.coordinator.games, controls, can_replay=True)
+        with (view or _plain_lines)(session):
+            coordinate(session, config)
+    return folder
+
+
+def _plain_lines(session: "Session") -> AbstractContextManager[None]:
+    session.listeners.append(PlainLines())
+    return nullcontext()

@@ -1,0 +1,74 @@
+"""The base class and the value types of every config table."""
+
+import re
+import reprlib
+from decimal import Decimal
+from typing import Annotated, Any, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from scrimmage.errors import suggestion
+
+_COUNT = re.compile(r"(-?\d[\d_]*(?:\.\d+)?(?:e\+?\d{1,2})?)\s*([kmb]?)", re.IGNORECASE)
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9}
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+def parse_count(value: Any) -> int:
+    """Read 50000, 5e4, "50k" or "1.5B"."""
+    if match := _COUNT.fullmatch(str(value).strip()):
+        number = Decimal(match[1].replace("_", "")) * _UNITS[match[2].lower()]
+        if number == int(number):
+            return int(number)
+    raise ValueError('should be a whole number, such as 50000, "50k" or "1.5B"')
+
+
+Count = Annotated[int, BeforeValidator(parse_count)]
+AnyCase = BeforeValidator(lambda choice: choice.lower() if isinstance(choice, str) else choice)
+
+
+def explain(error: ValidationError, model: type[BaseModel], prefix: str = "") -> str:
+    """A line for each wrong key, with the fix."""
+    lines = []
+    for problem in error.errors():
+        path = [str(key) for key in problem["loc"]]
+        key = ".".join(filter(None, [prefix, *path]))
+        message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        if problem["type"] == "extra_forbidden":
+            lines.append(f"{key} is not a config key. {_nearest_key(model, path)}")
+        elif problem["type"] == "missing":
+            lines.append(f"{key} is missing. Add it.")
+        elif problem["type"] in ("model_type", "dict_type"):
+            lines.append(f"{key} = {problem['input']!r}: should be a table, [{key}].")
+        elif problem["type"] == "value_error" and isinstance(problem["input"], dict) and "should" not in message[:6]:
+            lines.append(f"[{key}] {message}." if key else message)
+        else:
+            lines.append(f"{key} = {reprlib.repr(problem['input'])}: {message}.")
+    return "\n".join(lines)
+
+
+def subtable(annotation: Any) -> type[BaseModel] | None:
+    """The table that a field holds, alone or as the values of a dict or list."""
+    if isinstance(annotation, type) and not get_args(annotation) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(subtable, get_args(annotation))), None)
+
+
+def _nearest_key(root: type[BaseModel], path: list[str]) -> str:
+    table = root
+    for key in path[:-1]:
+        if key in table.model_fields:
+            table = subtable(table.model_fields[key].annotation) or table
+    homes = [name for name, field in root.model_fields.items() if path[-1] in _keys_of(subtable(field.annotation))]
+    if homes:
+        return f"It belongs in [{homes[0]}]."
+    if table is not root and path[-1] in root.model_fields:
+        return "It belongs at the top of the file, before any table."
+    return suggestion(path[-1], table.model_fields)
+
+
+def _keys_of(table: type[BaseModel] | None) -> list[str]:
+    return list(table.model_fields) if table else []

@@ -1,0 +1,32 @@
+"""State is a tree of dicts and lists whose leaves are arrays and JSON values.
+
+A `state_dict` is a snapshot: its owner never writes to those arrays again, so it can be saved in the background.
+"""
+
+import zlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+State = dict[str, Any]
+
+
+def make_generator(seed: int, purpose: str) -> np.random.Generator:
+    """An independent stream for each purpose, so that one part's draws never shift another's."""
+    return np.random.default_rng([seed, zlib.crc32(purpose.encode())])
+
+
+def generator_state(generator: np.random.Generator) -> State:
+    return {"seed": _seed_of(generator), "position": generator.bit_generator.state}
+
+
+def restore_generator(generator: np.random.Generator, state: State) -> None:
+    """Go on from the saved position, unless the user has chosen another seed since."""
+    if state["seed"] == _seed_of(generator):
+        generator.bit_generator.state = state["position"]
+
+
+def _seed_of(generator: np.random.Generator) -> list[int]:
+    return list(generator.bit_generator.seed_seq.entropy)  # type: ignore[attr-defined]
