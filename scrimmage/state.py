@@ -28,5 +28,5 @@ def restore_generator(generator: np.random.Generator, state: State) -> None:
         generator.bit_generator.state = state["position"]
 
 
-def _seed_of(generator: np.random.Generator) -> list[int]:
-    return list(generator.bit_generator.seed_seq.entropy)  # type: ignore[attr-defined]
+def _seed_of(generator: np.random.Generator) -> Any:
+    return generator.bit_generator.seed_seq.entropy  # type: ignore[attr-defined]

@@ -90,7 +90,7 @@ class _View:
         table = Table.grid(Column(style="dim"), Column(justify="right"), Column(), Column(style="cyan"), padding=(0, 1))
         names = [name for name in latest if name.endswith(("episode_return", "episode_length"))]
         names += [name for name in latest if name.startswith(("league/", "eval/"))]
-        names += [name for name in latest if name.startswith("game/")]
+        names += [name for name in latest if name.startswith("game/") and not name.startswith("game/reward/")]
         for name in names[:_MOST_ROWS]:
             spread = f"± {short_number(latest[f'{name}_std'])}" if f"{name}_std" in latest else ""
             trend = _sparkline([value for line in recent if (value := line.get(name)) is not None])

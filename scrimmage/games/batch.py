@@ -2,6 +2,9 @@
 
 from typing import Protocol, runtime_checkable
 
+import numpy as np
+
+from scrimmage.errors import ScrimmageError, user_traceback
 from scrimmage.games.screening import screen
 from scrimmage.spaces import GameSpec
 from scrimmage.timesteps import Orders, Tick
@@ -30,7 +33,12 @@ class Games:
         self._batch, self._first = batch, first
 
     def play(self, orders: Orders) -> Tick:
-        tick = self._batch.play(orders)
+        try:
+            tick = self._batch.play(orders)
+        except ScrimmageError:
+            raise
+        except Exception as error:
+            tick = Tick.lost(np.flatnonzero(orders.command), f"it raised an error:\n{user_traceback(error)}")
         return screen(tick.shifted(self._first) if self._first else tick, self._name_seat)
 
     def close(self) -> None:

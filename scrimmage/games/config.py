@@ -4,11 +4,12 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
+from scrimmage.games.rocket_league.config import RocketLeagueConfig
 from scrimmage.references import Reference
 from scrimmage.schedules import AnySchedule, Schedule, value_at
 from scrimmage.settings import Settings
 
-SOURCES = ("factory", "gymnasium")
+SOURCES = ("factory", "gymnasium", "rocket_league")
 
 
 class GameConfig(Settings):
@@ -18,6 +19,7 @@ class GameConfig(Settings):
         None, description="A function that returns an RLGym v2, Gymnasium or PettingZoo env."
     )
     gymnasium: str | None = Field(None, description="The id of a Gymnasium env, in place of `factory`.")
+    rocket_league: RocketLeagueConfig | None = None
     kwargs: dict[str, Any] = Field({}, description="Keyword arguments for the factory or for `gymnasium.make`.")
     team: Reference | None = Field(None, description="A function `(env, agent)` that gives the agent's team, from 0.")
     winner: Reference | None = Field(
@@ -34,6 +36,9 @@ class GameConfig(Settings):
     def _has_one_source(self) -> Self:
         if len(given := [key for key in SOURCES if getattr(self, key) is not None]) > 1:
             raise ValueError(f"has both {given[0]} and {given[1]}; keep one")
+        for key in ("kwargs", "team", "winner", "max_seats", "shared") if self.rocket_league else ():
+            if getattr(self, key):
+                raise ValueError(f"has {key}, which rocket_league has no use for; remove it")
         if "steps" in self.shared:
             raise ValueError("shares a value named steps, which is the step count's name; rename it")
         return self
@@ -44,7 +49,7 @@ class GameConfig(Settings):
 
     def schedules(self) -> dict[str, Schedule]:
         """The shared values that follow the step count in `Orders.shared`."""
-        return dict(self.shared)
+        return self.shared | (self.rocket_league.schedules() if self.rocket_league else {})
 
     def shared_values(self, steps: int) -> dict[str, float]:
         """The columns of `Orders.shared`."""

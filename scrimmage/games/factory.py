@@ -13,6 +13,7 @@ from scrimmage.errors import GameError, ScrimmageError, UserError, import_extra,
 from scrimmage.games.batch import GameBatch, Games
 from scrimmage.games.config import GameConfig
 from scrimmage.games.env_batch import EnvBatch
+from scrimmage.games.rocket_league.game import RocketLeague
 from scrimmage.references import resolve
 from scrimmage.settings import Settings
 from scrimmage.spaces import GameSpec
@@ -43,6 +44,8 @@ class GameRecipe(Settings):
         return game if isinstance(game, GameBatch) else EnvBatch(game, build, self.game, self.role_patterns)
 
     def _builder(self) -> Callable[[], Any]:
+        if self.game.rocket_league is not None:
+            return partial(RocketLeague, self.game.rocket_league)
         if self.game.gymnasium is not None:
             return partial(_make_gymnasium, self.game.gymnasium, self.game.kwargs)
         if self.game.factory is None:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from multiprocessing.connection import Connection
 
-from scrimmage.errors import GameError, ScrimmageError, user_traceback
+from scrimmage.errors import ScrimmageError
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.mailbox import Mailbox
 
@@ -32,11 +32,9 @@ def serve(connection: Connection, recipe_json: str, mailboxes: list[Mailbox]) ->
         while True:
             index = connection.recv_bytes()[0]
             try:
-                receipt = mailboxes[index].put_tick(batches[index].play(mailboxes[index].orders))
-            except Exception as error:
-                connection.send(error if isinstance(error, ScrimmageError) else GameError(user_traceback(error)))
-                return
-            connection.send(receipt)
+                connection.send(mailboxes[index].put_tick(batches[index].play(mailboxes[index].orders)))
+            except ScrimmageError as error:
+                connection.send(error)
 
 
 def leave_signals_to_the_trainer() -> None:

@@ -3,7 +3,7 @@
 import pickle
 from typing import Any
 
-from scrimmage.errors import GameError, ScrimmageError, user_traceback
+from scrimmage.errors import ScrimmageError
 from scrimmage.games.batch import Games
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.worker import leave_signals_to_the_trainer
@@ -30,8 +30,8 @@ class Carrier:
         try:
             self._games = self._games or self._recipe.open(self._count, first_game)
             reply = self._games.play(orders)
-        except Exception as error:
-            reply = error if isinstance(error, ScrimmageError) else GameError(user_traceback(error))
+        except ScrimmageError as error:
+            reply = error
         return {AGENT: pickle.dumps(reply)}, {AGENT: 0.0}, {AGENT: False}, {AGENT: False}
 
     def close(self) -> None:

@@ -3,11 +3,11 @@
 The wrapping supplies what rlgym-learn has no words for: seeds, teams, winners, masks and many games per process.
 """
 
-import io
 import pickle
-from contextlib import redirect_stdout
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 from rlgym_learn import EnvAction, LearningCoordinator, SerdeTypesModel
@@ -22,6 +22,7 @@ from scrimmage.errors import ScrimmageError
 from scrimmage.games.worker import single_threaded_children
 from scrimmage.timesteps import Tick
 
+_TALKATIVE_MODULES = ("learning_coordinator", "env_processing.env_process_interface", "util.kbhit")
 _ENDING_BYTES = 16_384  # room for a traceback
 _SEAT_BYTES = 64  # beside its observation, mask and action
 
@@ -74,7 +75,9 @@ def coordinate(session: Session, config: RunConfig) -> None:
     )
     settings = coordinator_config(serdes, message_bytes, config, session.folder.path, config.coordinator.worker_count)
     build: Any = partial(Carrier, config.recipe.model_dump_json(), games)
-    with redirect_stdout(io.StringIO()):  # it prints keys and advice that do not apply here
+    with ExitStack() as stack:
+        for module in _TALKATIVE_MODULES:  # their keys and advice do not apply here
+            stack.enter_context(patch(f"rlgym_learn.{module}.print", lambda *_: None, create=True))
         try:
             with single_threaded_children():
                 coordinator: Any = LearningCoordinator(build, HostedController(session, config), settings)

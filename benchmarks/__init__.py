@@ -1,0 +1,1 @@
+"""Timings and long learning runs. Run one with `python dev.py bench NAME`."""

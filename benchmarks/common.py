@@ -1,0 +1,29 @@
+"""What the benchmarks share."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+def scrimmage(*arguments, timeout=3600):
+    """Run a command and return its standard output."""
+    return python("scrimmage", *arguments, timeout=timeout)
+
+
+def python(module, *arguments, timeout):
+    command = [sys.executable, "-m", module, *map(str, arguments)]
+    done = subprocess.run(command, cwd=ROOT, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=timeout)
+    if done.returncode:
+        raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr}")
+    return done.stdout
+
+
+def evaluate(bot, *options):
+    return json.loads(scrimmage("eval", bot, "--json", *options))
+
+
+def metrics_of(run_dir):
+    return [json.loads(line) for line in (Path(run_dir) / "metrics.jsonl").read_text().splitlines()]

@@ -1,0 +1,42 @@
+"""RLGym's table of 90 actions, and the mask of those that can do nothing."""
+
+from functools import cache
+
+import numpy as np
+
+from scrimmage.games.rocket_league.simulator import load_rocketsim
+from scrimmage.games.rocket_league.state import ArenaState
+from scrimmage.state import Array
+
+ACTIONS = 90
+CONTROLS = ("throttle", "steer", "pitch", "yaw", "roll", "jump", "boost", "handbrake")
+_ON_ITS_ROOF_HEIGHT = 100  # below this, a jump can still turn a car over
+
+
+@cache
+def lookup_table() -> Array:
+    """[90, 8]"""
+    load_rocketsim()
+    from rlgym.rocket_league.action_parsers import LookupTableAction
+
+    return np.array(LookupTableAction.make_lookup_table(), np.float32)
+
+
+def useful_actions(state: ArenaState) -> Array:
+    """[arenas, cars, 90]. Pointless: boost with an empty tank, a jump with none left, air control on the ground."""
+    has_boost = (state.boost > 0) | (state.is_boosting > 0)
+    can_jump = (state.on_ground + state.has_flip + state.is_jumping > 0) | (
+        state.position[..., 2] < _ON_ITS_ROOF_HEIGHT
+    )
+    masks: Array = _masks()[state.on_ground.astype(np.intp), has_boost.astype(np.intp), can_jump.astype(np.intp)]
+    return masks
+
+
+@cache
+def _masks() -> Array:
+    pressed = dict(zip(CONTROLS, lookup_table().T != 0, strict=True))
+    masks = np.ones((2, 2, 2, ACTIONS), np.bool_)  # on the ground, has boost, can jump
+    masks[1] &= pressed["jump"] | ~(pressed["pitch"] | pressed["roll"])
+    masks[:, 0] &= ~pressed["boost"]
+    masks[:, :, 0] &= ~pressed["jump"]
+    return masks

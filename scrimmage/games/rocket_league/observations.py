@@ -1,0 +1,54 @@
+"""RLGym's `DefaultObs`, for every car of every arena at once."""
+
+import math
+
+import numpy as np
+
+from scrimmage.games.rocket_league.state import BALL_COLUMNS, PADS, PRIVATE_COLUMNS, VISIBLE_COLUMNS, ArenaState
+from scrimmage.state import Array
+
+DISTANCE_SCALE = 1 / 2300
+OWN_CAR = BALL_COLUMNS + PADS + PRIVATE_COLUMNS  # the column where the observer's own car begins
+
+_WORLD_SCALE = np.repeat([DISTANCE_SCALE, 1 / math.pi, 1 / 10], [6, 3, PADS]).astype(np.float32)
+_CAR_SCALE = np.repeat([DISTANCE_SCALE, 1, DISTANCE_SCALE, 1 / math.pi, 1 / 100, 1], [3, 6, 3, 3, 1, 4]).astype("f4")
+# Orange sees the field turned by half a circle: x and y change sign, and the pads come in reverse.
+_WORLD_TURN = np.array([-1, -1, 1] * 3 + [1] * PADS, np.float32)
+_WORLD_ORDER = np.r_[:BALL_COLUMNS, BALL_COLUMNS + PADS - 1 : BALL_COLUMNS - 1 : -1]
+_CAR_TURN = np.array([-1, -1, 1] * 5 + [1] * 5, np.float32)
+
+
+class DefaultObs:
+    def __init__(self, team_size: int, zero_padding: int) -> None:
+        self._team_size, self._size = team_size, OWN_CAR + 2 * zero_padding * VISIBLE_COLUMNS
+        slots = 2 * team_size
+        padding = [slots] * (zero_padding - team_size)  # the number of an extra, empty slot
+        blue, orange = list(range(team_size)), list(range(team_size, slots))
+        self._seen = np.array(
+            [
+                [own, *(mate for mate in team if mate != own), *padding, *others, *padding]
+                for team, others in ((blue, orange), (orange, blue))
+                for own in team
+            ]
+        )
+
+    def __call__(self, state: ArenaState) -> Array:
+        """[arenas, cars, 52 + 40 * zero_padding]"""
+        (arenas, slots, _), half, world_end = state.cars.shape, self._team_size, BALL_COLUMNS + PADS
+        obs = np.empty((arenas, slots, self._size), np.float32)
+        world = state.world * _WORLD_SCALE
+        obs[:, :half, :world_end] = world[:, None]
+        obs[:, half:, :world_end] = (world[:, _WORLD_ORDER] * _WORLD_TURN)[:, None]
+        obs[:, :, world_end:OWN_CAR] = state.cars[:, :, VISIBLE_COLUMNS : VISIBLE_COLUMNS + PRIVATE_COLUMNS]
+        cars = np.zeros((arenas, slots + 1, VISIBLE_COLUMNS), np.float32)
+        cars[:, :slots] = state.cars[:, :, :VISIBLE_COLUMNS] * _CAR_SCALE
+        seen = cars.take(self._seen, axis=1)
+        seen[:, half:] *= _CAR_TURN
+        obs[:, :, OWN_CAR:] = seen.reshape(arenas, slots, -1)
+        return obs
+
+
+def default_obs(state: ArenaState, zero_padding: int | None = None) -> Array:
+    """For an observation function of your own that adds to the default one."""
+    team_size = len(state.team) // 2
+    return DefaultObs(team_size, zero_padding or team_size)(state)

@@ -1,0 +1,109 @@
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from hypothesis import given
+from hypothesis import strategies as st
+from stable_baselines3.common.buffers import RolloutBuffer
+
+from scrimmage.buffers.advantages import generalized_advantages
+from scrimmage.buffers.trajectories import OPEN, TERMINAL, Decisions, TrajectoryRecorder
+from scrimmage.spaces import ActionSpace, ObsSpace, RoleSpec
+from scrimmage.timesteps import Timesteps
+
+ROLE = RoleSpec(ObsSpace.vector(2), ActionSpace.discrete(2))
+
+
+def feed(recorder, rows):
+    """Each row is (seat, (label, value), reward, kind). The observation carries its own label and value."""
+    seat, obs, reward, kind = (np.array(column) for column in zip(*rows, strict=True))
+    acting = kind == "act"
+    mask = np.zeros((len(rows), 0), bool)
+    timesteps = Timesteps(seat, seat, seat, obs, mask, reward, kind == "terminated", kind == "truncated", acting)
+    decisions = Decisions(np.zeros((acting.sum(), 1)), np.zeros(acting.sum()), 0) if acting.any() else None
+    return recorder.record(seat, timesteps, decisions)
+
+
+def advantages_by_label(trajectories, gamma, lam):
+    values = trajectories.obs[:, 1].astype(float)
+    advantages = generalized_advantages(trajectories.reward, values, trajectories.successor, gamma, lam)
+    return {int(trajectories.obs[row, 0]): advantages[row] for row in trajectories.step_rows}
+
+
+def test_one_terminal_step_has_its_reward_as_target():
+    advantage = generalized_advantages(np.array([1.0]), np.array([10.0]), np.array([TERMINAL]), 0.99, 0.95)
+    assert advantage + 10 == pytest.approx([1])
+
+
+def test_nothing_crosses_between_two_episodes():
+    recorder = TrajectoryRecorder(ROLE, 1)
+    script = [((0, 1), 0, "act"), ((1, 2), 1, "act"), ((9, 50), 2, "terminated")]
+    script += [((2, 3), 0, "act"), ((3, 4), 3, "act"), ((9, 8), 4, "truncated")]
+    for row in script:
+        feed(recorder, [(0, *row)])
+    # The errors are 1 + 1 - 1, 2 - 2, 3 + 2 - 3 and 4 + 4 - 4, and each passes a quarter of itself back.
+    assert advantages_by_label(recorder.cut(), 0.5, 0.5) == {0: 1, 1: 0, 2: 3, 3: 4}
+
+
+def test_a_cut_bootstraps_and_carries_the_action_in_flight():
+    recorder = TrajectoryRecorder(ROLE, 1)
+    feed(recorder, [(0, (0, 1), 0, "act")])
+    feed(recorder, [(0, (1, 6), 1, "act")])
+    feed(recorder, [(0, (9, 0), 5, "sit out")])
+    assert advantages_by_label(recorder.cut(), 0.5, 1) == {0: 1 + 3 - 1}
+    assert feed(recorder, [(0, (9, 0), 2, "terminated")]) == 1
+    assert advantages_by_label(recorder.cut(), 0.5, 1) == {1: 5 + 2 - 6}
+
+
+@given(st.integers(0, 2**32), st.floats(0, 1), st.floats(0, 1))
+def test_ragged_episodes_agree_with_a_plain_loop(seed, gamma, lam):
+    rng, seats = np.random.default_rng(seed), 5
+    recorder = TrajectoryRecorder(ROLE, seats)
+    paths = [[] for _ in range(seats)]  # each entry: label, value, reward
+    expected, got, label, counted = {}, {}, 0, 0
+
+    def settle(path, next_value):
+        running = 0.0
+        for name, value, reward in reversed(path):
+            running = expected[name] = reward + gamma * next_value - value + gamma * lam * running
+            next_value = value
+
+    for tick in range(60):
+        rows = []
+        for seat in np.flatnonzero(rng.random(seats) < 0.8):
+            kind = rng.choice(["act", "sit out", "terminated", "truncated", "abort"], p=[0.7, 0.15, 0.05, 0.05, 0.05])
+            path, label, value, reward = paths[seat], label + 1, *rng.integers(-8, 8, 2) / 4
+            if kind == "abort":
+                recorder.abandon(np.array([seat]))
+                settle(path[:-1], path[-1][1] if path else 0)
+            else:
+                rows.append((seat, (label, value), reward, kind))
+                if path:
+                    path[-1][2] += reward
+            if kind == "act":
+                path.append([label, value, 0])
+            elif kind != "sit out":
+                if kind != "abort":
+                    settle(path, value * (kind == "truncated"))
+                path.clear()
+        counted += feed(recorder, rows) if rows else 0
+        if tick == 59 or rng.random() < 0.05:
+            got |= advantages_by_label(recorder.cut(), gamma, lam)
+            for path in filter(None, paths):
+                settle(path[:-1], path[-1][1])
+                del path[:-1]
+    assert got == pytest.approx(expected)
+    assert counted == len(expected)
+
+
+def test_agrees_with_stable_baselines3():
+    rng, ticks, games = np.random.default_rng(0), 200, 4
+    rewards, values = rng.normal(size=(ticks, games)), rng.normal(size=(ticks + 1, games))
+    done = rng.random((ticks, games)) < 0.05
+    buffer = RolloutBuffer(ticks, spaces.Box(0, 1), spaces.Discrete(2), "cpu", 0.9, 0.97, games)
+    buffer.rewards[:], buffer.values[:], buffer.episode_starts[1:] = rewards, values[:-1], done[:-1]
+    buffer.compute_returns_and_advantage(torch.tensor(values[-1]), done[-1])
+
+    successor = np.append(np.where(done.ravel(), TERMINAL, np.arange(ticks * games) + games), [OPEN] * games)
+    ours = generalized_advantages(np.append(rewards, [0] * games), values.ravel(), successor, 0.97, 0.9)
+    np.testing.assert_allclose(ours[:-games], buffer.advantages.ravel(), atol=1e-5)

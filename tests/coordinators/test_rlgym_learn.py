@@ -1,0 +1,112 @@
+"""Under rlgym-learn's own LearningCoordinator, with its own processes. pytest has captured standard input."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+from rlgym_learn import BaseConfigModel, LearningCoordinator, LearningCoordinatorConfigModel, SerdeTypesModel
+from rlgym_learn.pyany_serde import PyAnySerdeType as Serde
+
+import scrimmage
+from scrimmage.games.rocket_league.stock import kickoffs
+from scrimmage.inspection import inspect
+from tests import toy_games
+from tests.support import finish, launch, metrics, resume, toy, train
+
+
+def settings(more=None):
+    values = toy(settings=more)
+    return values | {"game": {"shared": values["game"].get("shared", {})}}
+
+
+def start(run, build_env, more=None, processes=3):
+    config = scrimmage.rlgym_learn_config(build_env, settings(more), run, processes)
+    LearningCoordinator(build_env, scrimmage.RLGymLearnController(), config).start()
+    return inspect(run)
+
+
+def test_learns_saves_at_the_limit_and_resumes_its_count(run, tmp_path):
+    """Configured by hand, as a script for rlgym-learn-algos is."""
+    space = Serde.TUPLE((Serde.STRING(), Serde.INT()))
+    serdes = SerdeTypesModel(
+        agent_id_serde_type=Serde.STRING(),
+        action_serde_type=Serde.NUMPY(np.int32),
+        obs_serde_type=Serde.NUMPY(np.float64),
+        reward_serde_type=Serde.FLOAT(),
+        obs_space_serde_type=space,
+        action_space_serde_type=space,
+    )
+    (flinks := tmp_path / "flinks").mkdir()
+    (flinks / "of another run").touch()
+    for limit in (1100, 3000):
+        config = {
+            "base_config": BaseConfigModel(serde_types=serdes, timestep_limit=limit, flinks_folder=str(flinks)),
+            "process_config": {"n_proc": 3},
+            "agent_controller_config": settings({"total_steps": None}),
+            "agent_controller_save_folder": str(run),
+        }
+        LearningCoordinator(toy_games.Guess, scrimmage.RLGymLearnController(), config).start()
+        assert limit <= inspect(run)["steps"] < limit + 50
+    assert [line["iteration"] for line in metrics(run)] == list(range(1, len(metrics(run)) + 1))
+    assert scrimmage.load_policy(run).act(np.eye(3)).tolist() == [0, 1, 2]
+    assert [path.name for path in flinks.iterdir()] == ["of another run"]
+
+
+def test_its_config_is_validated():
+    config = {"base_config": {"serde_types": scrimmage.serde_types(toy_games.Guess)}}
+    with pytest.raises(ValueError, match=r"learner\.gamma"):
+        LearningCoordinatorConfigModel.model_validate(
+            config | {"agent_controller_config": {"learner": {"gamma": 2}}}, context=scrimmage.RLGymLearnController()
+        )
+
+
+def test_masks_and_shared_values_pass_through_the_helpers_serdes(run):
+    last = start(run, partial(toy_games.Masked, choices=6), {"game.shared": {"scale": 100}})["metrics"]
+    assert last["episode_return"] > 400 and last["entropy"] < np.log(2)
+    assert not any(line["episodes_aborted"] for line in metrics(run))
+
+
+def test_the_helper_pickles_what_the_numpy_serde_would_scramble():
+    class Grids(toy_games.Guess):
+        def deal(self):
+            return {agent: np.ones((3, 2)).T for agent in self.agents}
+
+    assert isinstance(scrimmage.serde_types(Grids).obs_serde_type, Serde.PICKLE)
+    assert isinstance(scrimmage.serde_types(toy_games.Guess).obs_serde_type, Serde.NUMPY)
+
+
+def test_a_stop_on_rocketsim_loses_no_step(run, caplog):
+    more = {"learner.batch_size": 1, "learner.epochs": 1}
+    stopped = start(run, kickoffs, more | {"total_steps": 100}, processes=2)
+    start(run, kickoffs, more | {"total_steps": 200}, processes=2)
+    assert stopped["pending_steps"] == stopped["steps"] and "0 continued, 2 aborted" in caplog.text
+    assert metrics(run)[0]["optimizer_steps"] == metrics(run)[0]["steps"]
+
+
+@pytest.mark.parametrize(("fault", "warning"), [("raise", "raised an error"), ("die", "exit code 7"), ("hang", "hung")])
+def test_a_failing_game_is_replaced(run, tmp_path, caplog, monkeypatch, fault, warning):
+    monkeypatch.setattr("scrimmage.coordinators.rlgym_learn.supervisor._HEARTBEAT_SECONDS", 0)
+    build_env = partial(toy_games.Faulty, fault, str(tmp_path / "once"))
+    assert start(run, build_env, {"coordinator.timeout": 1}, processes=1)["steps"] >= 2000
+    assert warning in caplog.text and sum(line["episodes_aborted"] for line in metrics(run)) >= 1
+
+
+def test_an_error_is_raised_not_swallowed(run):
+    with pytest.raises(scrimmage.ScrimmageError, match="failed 2 episodes in a row"):
+        start(run, partial(toy_games.Faulty, "nan_reward"), {"coordinator.max_failures": 2})
+    assert inspect(run)["reason"] == "error"
+
+
+def test_from_a_config_it_learns_and_continues_the_local_coordinators_episodes(run, caplog):
+    train(run, "Ragged", {"total_steps": 300})
+    hosted = {"coordinator.kind": "rlgym_learn", "coordinator.workers": 2, "coordinator.games_per_worker": 2}
+    resume(run, hosted | {"total_steps": 10_000})
+    assert "continued, 0 aborted" in caplog.text
+    assert scrimmage.load_policy(run, "coach").act(np.eye(5)[:3]).tolist() == [0, 1, 2]
+
+
+def test_the_example_runs(run):
+    example = launch("--run-dir", run, "--steps", 500, "--processes", 2, module="examples.rlgym_learn_script")
+    output = finish(example)
+    assert example.returncode == 0, output
+    assert inspect(run)["steps"] >= 500

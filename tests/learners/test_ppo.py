@@ -1,0 +1,157 @@
+import numpy as np
+import pytest
+import torch
+
+import scrimmage
+from scrimmage.buffers.trajectories import TERMINAL, Trajectories
+from scrimmage.checkpoints.format import weights_sha256
+from scrimmage.learners import losses
+from scrimmage.learners.config import PPOConfig
+from scrimmage.learners.ppo import PPO
+from scrimmage.policies.actors import NetworkActor
+from scrimmage.policies.config import PolicyConfig
+from scrimmage.policies.network import Network
+from scrimmage.spaces import ActionSpace, ObsSpace, RoleSpec
+from tests.support import metrics, resume, train
+
+DISCRETE = ActionSpace.discrete(4)
+BOX = ActionSpace("continuous", (2,), (), (-2.0, 0.0), (2.0, 5.0))
+
+
+def make(space=DISCRETE, policy=None, **config):
+    network = Network(RoleSpec(ObsSpace.vector(6), space), PolicyConfig(hidden=[16], **policy or {}), seed=1)
+    defaults = {"steps_per_iteration": 64, "batch_size": 64, "epochs": 1}
+    return PPO(PPOConfig(**defaults | config), network, np.random.default_rng(0))
+
+
+def play(learner, seed=0, steps=64):
+    """One-step episodes, acted by the learner's own network."""
+    rng, data = np.random.default_rng(seed), Trajectories.allocate(learner.network.role, steps)
+    data.obs[:], data.reward[:], data.successor[:] = rng.normal(3, 5, (steps, 6)), rng.normal(size=steps), TERMINAL
+    data.action[:], data.log_prob[:] = NetworkActor(learner.network).act(data.obs, data.mask, rng)
+    return data
+
+
+def movement(learner, data):
+    before = learner.network.snapshot()["weights"]
+    learner.learn(data, 0)
+    return {name: after - before[name] for name, after in learner.network.snapshot()["weights"].items()}
+
+
+def test_losses_by_hand():
+    ratio, advantage = torch.tensor([1.5, 0.5, 1.5, 0.5]), torch.tensor([2.0, 2.0, -2.0, -2.0])
+    assert losses.clipped_surrogate_loss(ratio, advantage, 0.2).tolist() == pytest.approx([-2.4, -1, 3, 1.6])
+    value, old, target = torch.tensor([3.0, -2.0]), torch.zeros(2), torch.tensor([4.0, 4.0])
+    assert losses.value_loss(value, old, target, None).tolist() == [1, 36]
+    assert losses.value_loss(value, old, target, 1.0).tolist() == [9, 36]
+
+
+@pytest.mark.parametrize(
+    ("space", "continuous"),
+    [
+        (DISCRETE, "gaussian"),
+        (ActionSpace("multi_discrete", (2,), (3, 2), (0, 0)), "gaussian"),
+        (ActionSpace("multi_binary", (3,)), "gaussian"),
+        (BOX, "gaussian"),
+        (BOX, "beta"),
+    ],
+)
+def test_the_first_ratio_on_fresh_data_is_one(space, continuous):
+    learner = make(space, {"normalize_observations": True, "continuous": continuous}, lr=0.05, clip=1e-4)
+    for seed in range(3):
+        result = learner.learn(play(learner, seed), 0)
+        assert result["clip_fraction"] == 0 and result["kl"] < 1e-9
+    stale = play(make(space, {"continuous": continuous}))
+    assert learner.learn(stale, 0)["clip_fraction"] > 0.9
+
+
+@pytest.mark.parametrize("shared_trunk", [False, True])
+def test_slices_do_not_change_the_gradient(shared_trunk):
+    config = {"optimizer": "sgd", "lr": 1, "max_grad_norm": 0, "policy": {"shared_trunk": shared_trunk}}
+    whole, sliced = make(slice_size=64, **config), make(slice_size=17, **config)
+    data = play(whole)
+    expected = movement(whole, data)
+    for name, step in movement(sliced, data).items():
+        assert np.abs(step).max() > 1e-5
+        np.testing.assert_allclose(step, expected[name], atol=1e-6)
+
+
+def test_the_gradient_is_clipped_for_each_part():
+    learner = make(optimizer="sgd", lr=1, max_grad_norm=0.01)
+    steps = movement(learner, play(learner))
+    for part in ("actor", "critic"):
+        norm = np.sqrt(sum(np.square(step).sum() for name, step in steps.items() if name.startswith(part)))
+        assert norm == pytest.approx(0.01, rel=1e-3)
+
+
+@pytest.mark.parametrize(("frozen", "moving"), [("actor", "critic"), ("critic", "actor")])
+def test_a_rate_of_zero_freezes_one_part(frozen, moving):
+    learner = make(optimizer="adamw", weight_decay=0.1, **{f"{frozen}_lr": 0})
+    moved = {name.partition(".")[0] for name, step in movement(learner, play(learner)).items() if step.any()}
+    assert moved == {moving}
+
+
+def test_the_entropy_bonus_raises_entropy():
+    entropies = []
+    for coefficient in (0, 5):
+        learner = make(BOX, entropy_coef=coefficient, epochs=10, lr=0.01)
+        entropies.append(learner.learn(play(learner), 0)["entropy"])
+    assert entropies[1] > entropies[0] + 0.03
+
+
+def test_the_kl_limit_ends_an_update():
+    free, limited = make(epochs=30, lr=0.01), make(epochs=30, lr=0.01, kl_limit=0.005)
+    assert free.learn(play(free), 0)["optimizer_steps"] == 30
+    result = limited.learn(play(limited), 0)
+    assert result["optimizer_steps"] < 10 and result["kl"] <= 0.005
+
+
+def test_the_buffer_keeps_earlier_iterations_up_to_its_size():
+    learner = make(batch_size=32, buffer_size=160)
+    played = [play(learner, seed) for seed in range(4)]
+    assert [learner.learn(data, 0)["optimizer_steps"] for data in played] == [2, 4, 5, 5]
+    np.testing.assert_array_equal(learner.state_dict()["buffer"]["obs"], np.vstack([played[2].obs[32:], played[3].obs]))
+
+
+def test_schedules_follow_the_step_count():
+    learner = make(lr=[[0, 1e-3], ["1k", 0]], batch_size=[[0, 16], [1000, 48]])
+    result = learner.learn(play(learner), 500)
+    assert (result["actor_lr"], result["optimizer_steps"]) == (pytest.approx(5e-4), 2)
+
+
+def test_a_non_finite_update_is_discarded_whole(caplog):
+    def state(learner):
+        return weights_sha256([learner.network.snapshot(), learner.state_dict()])
+
+    learner = make(policy={"normalize_observations": True}, buffer_size=200, batch_size=16)
+    learner.learn(play(learner), 0)
+    before, poisoned = state(learner), play(learner, 1)
+    poisoned.log_prob[5] = -1e30
+    assert learner.learn(poisoned, 0) == {"update_discarded": 1}
+    assert state(learner) == before and "discarded" in caplog.text
+    assert learner.learn(play(learner, 2), 0)["kl"] >= 0 and state(learner) != before
+
+
+@pytest.mark.parametrize("scale_returns", [True, False])
+def test_an_endless_time_limited_game_is_worth_one_over_one_minus_gamma(run, scale_returns):
+    settings = {"learner.gamma": 0.9, "learner.epochs": 4, "learner.scale_returns": scale_returns, "total_steps": 8000}
+    train(run, "Endless", settings, length=5)
+    assert scrimmage.load_policy(run).value(np.ones(3)) == pytest.approx(10, rel=0.05)
+
+
+def test_resumed_at_a_rate_of_zero_no_weight_moves(run):
+    before = train(run, settings={"policy.normalize_observations": True})
+    after = resume(run, {"learner.lr": 0, "total_steps": 3000})
+    assert after["iteration"] > before["iteration"] and after["weights_sha256"] == before["weights_sha256"]
+
+
+def test_overlap_learns_one_policy_behind(run):
+    train(run, settings={"learner.overlap": True, "total_steps": 4000})
+    lags = [line["policy_lag"] for line in metrics(run)]
+    assert lags[0] == 0 and all(1 <= lag < 1.1 for lag in lags[1:])
+    assert metrics(run)[-1]["episode_return"] > 6
+
+
+def test_runaway_kl_and_collapsed_entropy_warn(run, caplog):
+    train(run, settings={"learner.lr": 1, "learner.entropy_coef": 0, "learner.buffer_size": 2000, "total_steps": 3000})
+    assert "has run away" in caplog.text and "has collapsed" in caplog.text

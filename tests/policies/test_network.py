@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import scrimmage
+from scrimmage.policies.layers import Linear
+from scrimmage.policies.statistics import RunningMoments
+from tests.support import metrics, train
+
+
+def test_the_fast_linear_layer_equals_torchs():
+    layer, inputs = Linear(132, 256, 1.0), torch.randn(512, 132, requires_grad=True)
+    torch.nn.init.normal_(layer.bias)
+    upstream, wanted = torch.randn(512, 256), (inputs, layer.weight, layer.bias)
+    ours, theirs = layer(inputs), torch.nn.functional.linear(*wanted)
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
+    gradients = [torch.autograd.grad(outputs, wanted, upstream) for outputs in (ours, theirs)]
+    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-4)
+
+
+@given(st.lists(st.integers(1, 6000), min_size=1, max_size=4))
+def test_running_moments_equal_those_of_all_the_data(sizes):
+    rng, moments = np.random.default_rng(0), RunningMoments(2)
+    batches = [rng.normal(1e4 + index, 3, (size, 2)) for index, size in enumerate(sizes)]
+    for batch in batches:
+        moments.add(batch)
+    np.testing.assert_allclose(moments.mean, np.concatenate(batches).mean(0))
+    np.testing.assert_allclose(moments.variance, np.concatenate(batches).var(0), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"policy.activation": "tanh", "policy.layer_norm": True, "learner.optimizer": "adamw"},
+        {"policy.activation": "GELU", "policy.shared_trunk": True, "learner.optimizer": "rmsprop"},
+        {"policy.normalize_observations": True, "learner.optimizer": "sgd", "learner.momentum": 0.9, "learner.lr": 0.2},
+        {"policy.critic_hidden": [], "learner.value_clip": 0.2, "learner.buffer_size": 500},
+    ],
+)
+def test_each_kind_of_network_and_optimiser_learns_and_loads(run, settings):
+    train(run, settings=settings | {"total_steps": 4000})
+    assert metrics(run)[-1]["episode_return"] > 6
+    assert scrimmage.load_policy(run).act(np.eye(3)).tolist() == [0, 1, 2]
+
+
+MODULE = """
+import torch
+
+class Net(torch.nn.Module):
+    def __init__(self, space, outputs, extra=0):
+        super().__init__()
+        self.layer = torch.nn.Sequential(torch.nn.Dropout(0.5), torch.nn.Linear(space.size, outputs + extra))
+
+    def forward(self, obs):
+        return self.layer(obs)
+"""
+
+
+@pytest.mark.parametrize("shared_trunk", [False, True])
+def test_a_users_own_module(run, tmp_path, shared_trunk):
+    (tmp_path / "net.py").write_text(MODULE)
+    settings = {"policy.module": f"{tmp_path}/net.py:Net", "policy.shared_trunk": shared_trunk, "learner.lr": 0.05}
+    with pytest.raises(scrimmage.UserError, match=r"policy\.module gave shape"):
+        train(run, settings=settings | {"policy.kwargs": {"extra": 1}})
+    train(run, settings=settings)
+    assert scrimmage.load_policy(run).act(np.eye(3)).tolist() == [0, 1, 2]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+@pytest.mark.parametrize("bf16", [False, True])
+@pytest.mark.parametrize("overlap", [False, True])
+def test_trains_and_resumes_on_cuda(run, bf16, overlap):
+    settings = {"device": "cuda", "bf16": bf16, "learner.overlap": overlap, "learner.buffer_size": 400}
+    for total_steps in (1100, 4000):
+        train(run, "Masked", settings | {"total_steps": total_steps})
+    assert scrimmage.load_policy(run).act(np.eye(3)).tolist() == [0, 1, 2]

@@ -1,0 +1,169 @@
+"""Small RLGym-style games with known answers. They import no torch, so game processes start fast."""
+
+import os
+import random
+import time
+from pathlib import Path
+
+import numpy as np
+
+
+class Guess:
+    """Each agent is shown a number, one-hot, and earns 1 for naming it. It draws from both global generators."""
+
+    state = None
+
+    def __init__(self, agents=("blue-0", "orange-0"), choices=3, length=7):
+        self.agents, self.choices, self.length = list(agents), choices, length
+        self.shared_info = {}
+
+    def observation_space(self, agent):
+        return "real", self.choices
+
+    def action_space(self, agent):
+        return "discrete", self.choices
+
+    @property
+    def observation_spaces(self):
+        return {agent: self.observation_space(agent) for agent in self.agents}
+
+    @property
+    def action_spaces(self):
+        return {agent: self.action_space(agent) for agent in self.agents}
+
+    def reset(self):
+        self.ticks, self.limit = 0, self.length + random.randrange(3)
+        return self.deal()
+
+    def deal(self):
+        self.answers = {agent: (np.random.randint(99) + random.randrange(99)) % self.choices for agent in self.agents}
+        return {agent: np.eye(self.choices)[answer] for agent, answer in self.answers.items()}
+
+    def step(self, actions):
+        self.ticks += 1
+        scale = self.shared_info.get("scale", 1.0)
+        rewards = {agent: scale * float(actions[agent][0] == self.answers[agent]) for agent in self.agents}
+        self.shared_info["metrics"] = {"steps_seen": self.shared_info.get("steps", -1)}
+        over = self.ticks >= self.limit
+        flags = [dict.fromkeys(self.agents, over and self.limit % 2 == parity) for parity in (0, 1)]
+        return self.deal(), rewards, *flags
+
+    def close(self):
+        pass
+
+
+class Ragged(Guess):
+    """Teams change in size, agents end at their own times and sit out ticks, and the coach has other spaces."""
+
+    def observation_space(self, agent):
+        return "real", 5 if agent == "coach" else self.choices
+
+    def reset(self):
+        self.agents = ["coach", *(f"blue-{index}" for index in range(random.randint(1, 3))), "orange-0"]
+        self.left = {agent: random.randint(2, 9) for agent in self.agents}
+        return self.show(self.agents)
+
+    def show(self, agents):
+        self.shown = {agent: random.randrange(self.choices) for agent in agents}
+        return {agent: np.eye(self.observation_space(agent)[1])[answer] for agent, answer in self.shown.items()}
+
+    def step(self, actions):
+        playing = [agent for agent in self.agents if self.left[agent] > 0]
+        rewards = {agent: float(agent in self.shown and actions[agent][0] == self.shown[agent]) for agent in playing}
+        for agent in playing:
+            self.left[agent] -= 1
+        done = {agent: self.left[agent] == 0 for agent in playing}
+        return self.show([agent for agent in playing if done[agent] or random.random() < 0.7]), rewards, done, {}
+
+
+class Endless(Guess):
+    """A reward of 1 for ever, cut off by a time limit."""
+
+    def deal(self):
+        return {agent: np.ones(self.choices) for agent in self.agents}
+
+    def step(self, actions):
+        self.ticks += 1
+        truncated = dict.fromkeys(self.agents, self.ticks >= self.length)
+        return self.deal(), dict.fromkeys(self.agents, 1.0), dict.fromkeys(self.agents, False), truncated
+
+
+class Strict(Guess):
+    """Episodes of exactly `length` ticks. It refuses a step after the end."""
+
+    def reset(self):
+        obs, self.limit = super().reset(), self.length
+        return obs
+
+    def step(self, actions):
+        assert self.ticks < self.limit, "stepped after its end"
+        return super().step(actions)
+
+
+class Masked(Guess):
+    """Only the answer and one other action are legal."""
+
+    def deal(self):
+        obs = super().deal()
+        self.shared_info["action_mask"] = {agent: shown + np.roll(shown, 1) for agent, shown in obs.items()}
+        return obs
+
+    def step(self, actions):
+        assert all(self.shared_info["action_mask"][agent][action[0]] for agent, action in actions.items())
+        return super().step(actions)
+
+
+class Unseedable(Guess):
+    def deal(self):
+        return {agent: obs + int.from_bytes(os.urandom(2)) / 1e6 for agent, obs in super().deal().items()}
+
+
+class Faulty(Guess):
+    """Goes wrong on the third tick of an episode: in every one, or else once, in the game that first makes `marker`."""
+
+    def __init__(self, fault, marker=None, **kwargs):
+        super().__init__(**kwargs)
+        self.fault, self.marker = fault, marker
+
+    def step(self, actions):
+        obs, rewards, terminated, truncated = super().step(actions)
+        if self.ticks == 3 and self.is_due():
+            if self.fault == "raise":
+                raise RuntimeError("the wheels came off")
+            if self.fault == "die":
+                os._exit(7)
+            if self.fault == "hang":
+                time.sleep(600)
+            if self.fault == "nan_reward":
+                rewards["orange-0"] = float("nan")
+            if self.fault == "inf_obs":
+                obs["orange-0"] = np.array([0, 0, np.inf])
+        return obs, rewards, terminated, truncated
+
+    def is_due(self):
+        try:
+            if self.marker is not None:
+                Path(self.marker).touch(exist_ok=False)
+        except FileExistsError:
+            return False
+        return True
+
+
+class WrongShape(Guess):
+    def __init__(self, from_tick=0):
+        super().__init__()
+        self.from_tick = from_tick
+
+    def deal(self):
+        return super().deal() | ({"orange-0": np.zeros(5)} if self.ticks >= self.from_tick else {})
+
+
+class NoLegalAction(Masked):
+    def deal(self):
+        obs = super().deal()
+        self.shared_info["action_mask"]["orange-0"] *= 0
+        return obs
+
+
+def broken_factory():
+    return 1 / 0
