@@ -55,7 +55,6 @@ def build_controller(config: RunConfig, spec: GameSpec, games: int) -> AgentCont
         {name: _build_learner(config, name, role) for name, role in spec.roles.items()},
         config.game.shared_values,
         seed=config.seed,
-        threads=config.learning_threads,
         replay_ticks=config.checkpoint.replay_ticks if config.checkpoint.save_pending else 0,
         max_failures=config.coordinator.max_failures,
     )
@@ -65,7 +64,9 @@ def _build_learner(config: RunConfig, name: str, role: RoleSpec) -> Learner:
     device = choose_device(config.device, bf16=config.bf16)
     seed = draw_seed(make_generator(config.seed, f"weights of {name}"))
     network = Network(role, config.policy_of(name), seed, bf16=config.bf16).to(device)
-    return PPO(config.learner_of(name), network, make_generator(config.seed, f"learner of {name}"))
+    return PPO(
+        config.learner_of(name), network, make_generator(config.seed, f"learner of {name}"), config.learning_threads
+    )
 
 
 def _check_weights_can_follow(saved: State, config: RunConfig, spec: GameSpec) -> None:

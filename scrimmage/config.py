@@ -11,7 +11,10 @@ from scrimmage.games.config import GameConfig
 from scrimmage.games.factory import GameRecipe
 from scrimmage.learners.config import PPOConfig
 from scrimmage.policies.config import Device, PolicyConfig
+from scrimmage.schedules import peak
 from scrimmage.settings import AnyCase, Count, Settings, explain
+
+_STEPS_PER_GAME = 128  # in one iteration, at the least
 
 
 def usable_cores() -> int:
@@ -25,7 +28,9 @@ class CoordinatorConfig(Settings):
     workers: int | None = Field(
         None, ge=0, le=512, description="Game processes; 0 plays in this one. By default one per core, less one of 3+."
     )
-    games_per_worker: int = Field(16, ge=1, le=65536, description="Games in each process.")
+    games_per_worker: int | None = Field(
+        None, ge=1, le=65536, description="Games in each process. By default 32, or fewer for short iterations."
+    )
     timeout: float = Field(60.0, gt=0, description="Seconds of silence after which a worker counts as hung.")
     max_failures: int = Field(10, ge=1, description="Stop when one game fails this many episodes in a row.")
 
@@ -39,10 +44,6 @@ class CoordinatorConfig(Settings):
     def worker_count(self) -> int:
         cores = usable_cores()
         return self.workers if self.workers is not None else cores if cores <= 2 else cores - 1
-
-    @property
-    def games(self) -> int:
-        return max(self.worker_count, 1) * self.games_per_worker
 
 
 class RoleConfig(Settings):
@@ -92,6 +93,16 @@ class RunConfig(Settings):
     def recipe(self) -> GameRecipe:
         patterns = {name: role.agents for name, role in self.roles.items() if role.agents}
         return GameRecipe(game=self.game, role_patterns=patterns)
+
+    @property
+    def games_per_worker(self) -> int:
+        """More games make acting cheaper, but cut each trajectory into shorter pieces."""
+        games = int(peak(self.learner.steps_per_iteration)) // _STEPS_PER_GAME
+        return self.coordinator.games_per_worker or min(max(games // max(self.coordinator.worker_count, 1), 2), 32)
+
+    @property
+    def games(self) -> int:
+        return max(self.coordinator.worker_count, 1) * self.games_per_worker
 
     @property
     def learning_threads(self) -> int:

@@ -58,7 +58,7 @@ def run(
         from scrimmage.coordinators.rlgym_learn import hosted
 
         coordinate = local.coordinate if config.coordinator.kind == "local" else hosted.coordinate
-        session = build_session(start, spec, config.coordinator.games, controls, can_replay=True)
+        session = build_session(start, spec, config.games, controls, can_replay=True)
         with (view or _plain_lines)(session):
             coordinate(session, config)
     return folder

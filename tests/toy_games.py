@@ -113,6 +113,11 @@ class Masked(Guess):
         return super().step(actions)
 
 
+class MaskInObservation(Guess):
+    def deal(self):
+        return {agent: {"answer": obs, "action_mask": obs + np.roll(obs, 1)} for agent, obs in super().deal().items()}
+
+
 class Unseedable(Guess):
     def deal(self):
         return {agent: obs + int.from_bytes(os.urandom(2)) / 1e6 for agent, obs in super().deal().items()}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
+from rich.padding import Padding
 from rich.panel import Panel
 from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 _LEARNING = ("kl", "clip_fraction", "entropy", "explained_variance", "value_loss", "actor_lr")
 _ACTIVITY = {"learning": "learning", "saving": "saving", "paused": "paused"}
 _BARS = "▁▂▃▄▅▆▇█"
-_TREND_POINTS = 24
+_TREND_POINTS = 16
 _MOST_ROWS = 12
 
 
@@ -84,7 +85,7 @@ class _View:
                 facts.append(f"{timedelta(seconds=round((total - controller.steps) * busy / steps))} left")
         shares = "  ".join(f"{phase} {spent / busy:.0%}" for phase, spent in seconds.items()) if busy else "-"
         bar = ProgressBar(total, controller.steps) if total else ProgressBar(1, controller.progress)
-        return [bar, Text("   ".join(facts), style="bold"), Text.assemble(("time  ", "dim"), shares)]
+        return [Padding(bar, 0), Text("   ".join(facts), style="bold"), Text.assemble(("time  ", "dim"), shares)]
 
     def _episodes(self, latest: Metrics, recent: list[Metrics]) -> Table:
         table = Table.grid(Column(style="dim"), Column(justify="right"), Column(), Column(style="cyan"), padding=(0, 1))
@@ -109,7 +110,7 @@ def _seconds_of(line: Metrics) -> float:
 
 
 def _label(name: str) -> str:
-    return name.replace("_", " ").replace("episode ", "")
+    return name.replace("_", " ").replace("episode ", "").replace("reward share/", "share: ")
 
 
 def _sparkline(values: list[float]) -> str:

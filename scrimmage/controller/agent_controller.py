@@ -26,7 +26,6 @@ class AgentController:
         shared_at: Callable[[int], dict[str, float]],
         *,
         seed: int = 0,
-        threads: int = 1,
         replay_ticks: int = 0,
         max_failures: int = 10,
     ) -> None:
@@ -34,7 +33,7 @@ class AgentController:
         self.role_steps = dict.fromkeys(learners, 0)
         self.iteration = 0
         self._steps_at_cut = 0
-        self._updaters = {role: Updater(learner, threads) for role, learner in learners.items()}
+        self._updaters = {role: Updater(learner) for role, learner in learners.items()}
         self._wanted = {role: learner.steps_wanted(0) for role, learner in learners.items()}
         self._tally = EpisodeTally()
         self._lineup_rng, self._lineups_issued = make_generator(seed, "lineups"), 0

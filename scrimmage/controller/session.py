@@ -89,7 +89,7 @@ class Session:
 
     def __enter__(self) -> Self:
         self._outer_threads = torch.get_num_threads()
-        torch.set_num_threads(1)  # while collecting, the other cores belong to the games
+        torch.set_num_threads(1)  # the other cores belong to the games, and then to the learner's own threads
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:

@@ -2,7 +2,6 @@
 
 import copy
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import nullcontext
 from typing import NamedTuple
 
 import torch
@@ -12,8 +11,6 @@ from scrimmage.learners.base import Learner
 from scrimmage.metrics.log import Metrics
 from scrimmage.policies.actors import NetworkActor
 from scrimmage.state import State
-
-_PARAMETERS_WORTH_THREADS = 50_000
 
 
 class Harvest(NamedTuple):
@@ -30,12 +27,12 @@ class Updater:
     It is then exactly one update behind, however long updates take, and the run stays repeatable.
     """
 
-    def __init__(self, learner: Learner, threads: int) -> None:
+    def __init__(self, learner: Learner) -> None:
         self.learner = learner
         self.actor = NetworkActor(copy.deepcopy(learner.network) if learner.overlaps else learner.network)
         self.harvest: Harvest | None = None
-        is_small = sum(parameter.numel() for parameter in learner.network.parameters()) < _PARAMETERS_WORTH_THREADS
-        self._threads = 1 if is_small or learner.network.device.type != "cpu" else threads
+        # On a stream of its own, the update's kernels do not queue in front of the actor's.
+        self._stream = torch.cuda.Stream() if learner.overlaps and learner.network.device.type == "cuda" else None
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="learner") if learner.overlaps else None
         self._running: Future[dict[str, float]] | None = None
 
@@ -52,13 +49,13 @@ class Updater:
         self.harvest = harvest
         if self._thread is not None:
             self.actor.network.restore(self.learner.network.snapshot())
-            self._running = self._thread.submit(self._learn, harvest, beside_acting=True)
+            self._running = self._thread.submit(self._learn_beside_acting, harvest)
 
     def finish(self) -> tuple[Harvest, dict[str, float]]:
         """If the update fails, the harvest stays, to be saved."""
         harvest, running, self._running = self.harvest, self._running, None
         assert harvest is not None
-        metrics = running.result() if running else self._learn(harvest, beside_acting=False)
+        metrics = running.result() if running else self.learner.learn(harvest.trajectories, harvest.steps)
         self.harvest = None
         return harvest, metrics
 
@@ -75,15 +72,12 @@ class Updater:
         if harvest := state.get("harvest"):
             self.harvest = Harvest(**harvest | {"trajectories": Trajectories(**harvest["trajectories"])})
 
-    def _learn(self, harvest: Harvest, *, beside_acting: bool) -> dict[str, float]:
-        device = self.learner.network.device
-        # On a stream of its own, the update's kernels do not queue in front of the actor's.
-        stream = torch.cuda.Stream(device) if beside_acting and device.type == "cuda" else None
-        torch.set_num_threads(self._threads)
+    def _learn_beside_acting(self, harvest: Harvest) -> dict[str, float]:
+        torch.set_num_threads(1)
+        if self._stream is None:
+            return self.learner.learn(harvest.trajectories, harvest.steps)
         try:
-            with torch.cuda.stream(stream) if stream else nullcontext():
+            with torch.cuda.stream(self._stream):
                 return self.learner.learn(harvest.trajectories, harvest.steps)
         finally:
-            if stream:
-                stream.synchronize()
-            torch.set_num_threads(1)
+            self._stream.synchronize()

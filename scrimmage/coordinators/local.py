@@ -100,7 +100,7 @@ def _train(session: Session, groups: list[Group]) -> None:
 
 @contextmanager
 def _open_groups(config: RunConfig, spec: GameSpec) -> Iterator[list[Group]]:
-    workers_wanted, per_worker = config.coordinator.worker_count, config.coordinator.games_per_worker
+    workers_wanted, per_worker = config.coordinator.worker_count, config.games_per_worker
     if workers_wanted == 0:
         with global_generators_restored(), closing(config.recipe.open(per_worker)) as games:
             yield [InProcessGroup(games, per_worker)]

@@ -10,7 +10,8 @@ import numpy as np
 from scrimmage.errors import GameError, ScrimmageError
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.mailbox import Mailbox
-from scrimmage.games.worker import serve, single_threaded_children
+from scrimmage.games.processes import single_threaded_children
+from scrimmage.games.worker import serve
 from scrimmage.timesteps import Tick
 
 _POLL_SECONDS = 0.25

@@ -15,6 +15,7 @@ from scrimmage.buffers.trajectories import Trajectories
 from scrimmage.learners import losses
 from scrimmage.learners.config import PPOConfig
 from scrimmage.learners.optimizers import ActorCriticOptimizer
+from scrimmage.learners.slicing import Slicer
 from scrimmage.policies.network import Network
 from scrimmage.policies.statistics import RunningMoments
 from scrimmage.schedules import value_at
@@ -22,8 +23,6 @@ from scrimmage.state import Array, State, generator_state, restore_generator
 
 log = logging.getLogger(__name__)
 
-CPU_SLICE_SIZE = 2048  # its activations fit in cache
-GPU_SLICE_SIZE = 32768
 BATCH_METRICS = ("policy_loss", "value_loss", "entropy", "kl", "clip_fraction", "actor_grad_norm", "critic_grad_norm")
 
 
@@ -52,12 +51,12 @@ class Knobs(NamedTuple):
 
 
 class PPO:
-    def __init__(self, config: PPOConfig, network: Network, rng: np.random.Generator) -> None:
+    def __init__(self, config: PPOConfig, network: Network, rng: np.random.Generator, threads: int = 1) -> None:
         self.config, self.network, self.overlaps = config, network, config.overlap
         self._rng = rng
         self._optimizer = ActorCriticOptimizer(network, config.optimizer, config.momentum)
         self._buffer = ExperienceBuffer(network.role.mask_width, network.device)
-        self._slice_size = config.slice_size or (CPU_SLICE_SIZE if network.device.type == "cpu" else GPU_SLICE_SIZE)
+        self._slicer = Slicer(network, config.slice_size, threads)
 
     def steps_wanted(self, steps: int) -> int:
         return round(value_at(self.config.steps_per_iteration, steps))
@@ -94,7 +93,6 @@ class PPO:
         restore_generator(self._rng, state["generator"])
         self._buffer.load_state_dict(state.get("buffer", {}))
 
-    @torch.no_grad()
     def _assess(self, trajectories: Trajectories, knobs: Knobs) -> tuple[Experience, dict[str, float]]:
         """The iteration's one critic pass, and the advantages that follow from it."""
         network, rows, successor = self.network, trajectories.step_rows, trajectories.successor
@@ -104,7 +102,8 @@ class PPO:
             network.return_moments.add(discounted_sums(trajectories.reward, successor, knobs.gamma)[rows, None])
 
         obs = self._upload(trajectories.obs)
-        value = torch.cat([network.values(network.features(part)) for part in obs.split(self._slice_size)])
+        values_of = torch.no_grad()(lambda part: network.values(network.features(obs[part])))
+        value = torch.cat(list(self._slicer.map(values_of, len(obs))))
         values = value.cpu().numpy().astype(np.float64)
         rewards = trajectories.reward / network.value_scale
         advantages = generalized_advantages(rewards, values, successor, knobs.gamma, knobs.gae_lambda)
@@ -121,17 +120,13 @@ class PPO:
     def _optimize(self, experience: Experience, knobs: Knobs) -> dict[str, float]:
         self._optimizer.set_rates(knobs.actor_lr, knobs.critic_lr, knobs.weight_decay)
         records = []
-        optimizer_steps = 0
         for batch in self._batches(experience, knobs):
-            self._optimizer.zero_grad()
-            means = self._accumulate_gradient(batch, knobs)
-            if knobs.kl_limit is not None and optimizer_steps and means[BATCH_METRICS.index("kl")] > knobs.kl_limit:
+            gradient, means = self._gradient(batch, knobs)
+            if knobs.kl_limit is not None and records and means[BATCH_METRICS.index("kl")] > knobs.kl_limit:
                 break
-            records.append(torch.cat([means, self._optimizer.step(knobs.max_grad_norm)]))
-            optimizer_steps += 1
-        self._optimizer.zero_grad()
+            records.append(torch.cat([means, self._optimizer.step(gradient, knobs.max_grad_norm)]))
         metrics = dict(zip(BATCH_METRICS, torch.stack(records).mean(0).tolist(), strict=True))
-        return metrics | {"optimizer_steps": optimizer_steps}
+        return metrics | {"optimizer_steps": len(records)}
 
     def _batches(self, experience: Experience, knobs: Knobs) -> Iterator[Experience]:
         """Each epoch uses every step once."""
@@ -143,14 +138,13 @@ class PPO:
                 order = self._upload(self._rng.permutation(experience.steps))
                 yield from map(experience.take, order.tensor_split(count))
 
-    def _accumulate_gradient(self, batch: Experience, knobs: Knobs) -> Tensor:
-        """The gradient of the batch's mean loss, slice by slice. Returns the batch's metrics."""
+    def _gradient(self, batch: Experience, knobs: Knobs) -> tuple[Tensor, Tensor]:
+        """The gradient of the batch's mean loss, and the batch's metrics."""
         network = self.network
         advantage = losses.standardized(batch.advantage) if self.config.normalize_advantages else batch.advantage
-        sums = []
-        for start in range(0, batch.steps, self._slice_size):
-            rows = slice(start, start + self._slice_size)
-            part = batch if batch.steps <= self._slice_size else batch.take(rows)
+
+        def loss_of(rows: slice) -> tuple[Tensor, Tensor]:
+            part = batch if rows.stop - rows.start >= batch.steps else batch.take(rows)
             features = network.features(part.obs)
             log_prob, entropy = network.head.evaluate(network.actor_outputs(features), part.mask, part.action)
             log_ratio = log_prob - part.log_prob
@@ -158,15 +152,16 @@ class PPO:
             policy_loss = losses.clipped_surrogate_loss(ratio, advantage[rows], knobs.clip)
             target = part.value + part.advantage
             value_loss = losses.value_loss(network.values(features), part.value, target, knobs.value_clip)
-            loss = policy_loss.add(value_loss, alpha=knobs.value_coef).sub(entropy, alpha=knobs.entropy_coef)
-            if loss.requires_grad:
-                (loss.sum() / batch.steps).backward()
+            loss = policy_loss.add(value_loss, alpha=knobs.value_coef)
+            if knobs.entropy_coef:
+                loss = loss.sub(entropy, alpha=knobs.entropy_coef)
             with torch.no_grad():
                 is_clipped = (ratio - 1).abs() > knobs.clip
-                sums.append(
-                    torch.stack([policy_loss, value_loss, entropy, losses.kl_estimate(log_ratio), is_clipped]).sum(1)
-                )
-        return torch.stack(sums).sum(0) / batch.steps
+                metrics = torch.stack([policy_loss, value_loss, entropy, losses.kl_estimate(log_ratio), is_clipped])
+            return loss.sum() / batch.steps, metrics.sum(1)
+
+        gradient, sums = self._slicer.gradient(loss_of, batch.steps, self._optimizer.trained)
+        return gradient, sums / batch.steps
 
     def _upload(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self.network.device, non_blocking=True)

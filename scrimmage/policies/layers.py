@@ -21,7 +21,7 @@ _ACTIVATIONS: dict[Activation, type[nn.Module]] = {
 
 # torch sends float32 products to MKL, which runs AMD processors at half their speed; oneDNN does not.
 _HAS_ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-_ONEDNN_MIN_PRODUCTS = 2_000_000  # below this, its cost per call outweighs the gain
+_ONEDNN_MIN_PRODUCTS = 1_000_000  # below this, its cost per call outweighs the gain
 
 
 def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -39,6 +39,9 @@ class _OneDnnLinear(torch.autograd.Function):
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
         (inputs, weight), (grad,) = ctx.saved_tensors, grads
         input_grad = _onednn_linear(grad, weight.t()) if ctx.needs_input_grad[0] else None
+        # The kernel has to copy its first argument into C order, so that is the narrower one.
+        if inputs.shape[1] < grad.shape[1]:
+            return input_grad, _onednn_linear(inputs.t(), grad.t()).t(), grad.sum(0)
         return input_grad, _onednn_linear(grad.t(), inputs.t()), grad.sum(0)
 
 

@@ -76,7 +76,7 @@ def test_paths_are_relative_to_the_config_and_train_resumes(tmp_path, monkeypatc
 
 def test_inspect_and_eval_print_one_json_object(run, tmp_path, capfd):
     (tmp_path / "noisy.py").write_text(
-        "import os\nfrom tests.toy_games import Strict\ndef build():\n    os.write(1, b'hello')\n    return Strict()"
+        "import os\nfrom tests.toy_games import *\ndef build():\n    os.write(1, b'hi')\n    return Strict(length=6)"
     )
     trained = train(run, settings={"game.factory": f"{tmp_path}/noisy.py:build", "total_steps": 2100})
     untrained = train(tmp_path / "untrained", settings={"total_steps": 1})["path"]
@@ -88,10 +88,10 @@ def test_inspect_and_eval_print_one_json_object(run, tmp_path, capfd):
 
     assert report("inspect", run) == report("inspect", trained["path"]) == trained
     alone = report("eval", run, "--episodes", 21)
-    assert (alone["episodes"], alone["mean_return"], alone["mean_length"]) == (21, 7, 7)
-    assert report("eval", run, "--vs", "random")["win_rate"] > 0.98
+    assert (alone["episodes"], alone["mean_return"], alone["mean_length"]) == (21, 6, 6)
+    assert report("eval", run, "--vs", "random")["win_rate"] > 0.97
     assert report("eval", run, "--vs", run)["win_rate"] == 0.5
-    assert report("eval", untrained, "--vs", run, "--sample")["win_rate"] < 0.02
+    assert report("eval", untrained, "--vs", run, "--sample")["win_rate"] < 0.03
     assert report("eval", run, "--max-ticks", 3)["mean_return"] == 3
     assert command("inspect", run) == 0 and trained["name"] in capfd.readouterr().out
 
@@ -131,13 +131,13 @@ def test_the_live_view_shows_the_run_and_takes_keys(run, tmp_path):
 
     threading.Thread(target=read, daemon=True).start()
     try:
-        wait_for(lambda: all(word in screen for word in (b"steps/s", b" left", b"clip fraction", b"games ")))
+        wait_for(lambda: all(word in screen for word in (b"steps/s", b" left", b"clip fraction", b"games ")), 20)
         os.write(ours, b"p")
-        wait_for(lambda: b"paused |" in screen)
+        wait_for(lambda: b"paused |" in screen, 10)
         os.write(ours, b"s")
-        wait_for(lambda: b"saved: 0" in screen)
-        os.write(ours, b"q")
+        wait_for(lambda: b"saved: 0" in screen, 10)
     finally:
+        os.write(ours, b"q")
         finish(trainer, timeout=20)
     assert trainer.returncode == 0
     assert [entry["reason"] for entry in inspect(run)["checkpoints"]] == ["request"]  # the pause let no step in

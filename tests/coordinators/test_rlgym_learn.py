@@ -61,7 +61,9 @@ def test_its_config_is_validated():
 
 
 def test_masks_and_shared_values_pass_through_the_helpers_serdes(run):
-    last = start(run, partial(toy_games.Masked, choices=6), {"game.shared": {"scale": 100}})["metrics"]
+    with pytest.raises(scrimmage.UserError, match="cannot send the action masks"):
+        scrimmage.serde_types(toy_games.Masked)
+    last = start(run, partial(toy_games.MaskInObservation, choices=6), {"game.shared": {"scale": 100}})["metrics"]
     assert last["episode_return"] > 400 and last["entropy"] < np.log(2)
     assert not any(line["episodes_aborted"] for line in metrics(run))
 

@@ -69,6 +69,7 @@ def stage(scene, side):
         (starts.random if scene == "random" else starts.kickoff)(start, rng)
         car, victim = (0, -1) if side == 1 else (-1, 0)
         if scene in ("goal", "demolition"):
+            start.position[:, 0] = 1500 + 300 * np.arange(len(start.team))  # out of the way
             start.position[car], start.angles[car] = (0, 1500 * side, 17), (0, side * np.pi / 2, 0)
             start.velocity[car], start.boost[car] = (0, 2250 * side, 0), 100
         if scene == "goal":

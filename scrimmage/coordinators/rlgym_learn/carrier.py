@@ -6,7 +6,7 @@ from typing import Any
 from scrimmage.errors import ScrimmageError
 from scrimmage.games.batch import Games
 from scrimmage.games.factory import GameRecipe
-from scrimmage.games.worker import leave_signals_to_the_trainer
+from scrimmage.games.processes import leave_signals_to_the_trainer
 
 AGENT = "batch"
 

@@ -15,11 +15,9 @@ from scrimmage.controller.controls import Controls, signals_stop
 from scrimmage.controller.session import Session
 from scrimmage.coordinators.rlgym_learn.driver import Infos, Observations, SessionDriver
 from scrimmage.errors import UserError
-from scrimmage.games.adapters.base import NOTHING, Frame
-from scrimmage.games.adapters.rlgym import reported_metrics
+from scrimmage.games.adapters.base import Frame
 from scrimmage.games.config import GameConfig
 from scrimmage.games.env_batch import USUAL_MAX_SEATS
-from scrimmage.games.native_spaces import MASK_KEY
 from scrimmage.games.referee import Referee
 from scrimmage.games.screening import screen
 from scrimmage.games.seating import Seating, Table, describe
@@ -101,8 +99,7 @@ class RLGymLearnController(SessionDriver):
             self._agents[game] = observations[env_id][0]
             games.append(game)
             if table.is_over:
-                winner = self._seating.referee.winner(None, table.timed_out)
-                endings.append(Ending(game, winner, reported_metrics(infos[env_id][0] or {})))
+                endings.append(Ending(game, self._seating.referee.winner(None, table.timed_out)))
         tick = Tick(np.array(games, np.intp), self._seating.finish(), endings)
         return screen(tick, lambda game, seat: self._tables[game].name_seat(seat))
 
@@ -134,13 +131,12 @@ class RLGymLearnController(SessionDriver):
         )
 
     def _frame(self, env_id: int, observations: Observations, infos: Infos) -> Frame:
-        shared_info, _, terminated, truncated = infos[env_id]
+        _, _, terminated, truncated = infos[env_id]
         obs = dict(zip(*observations[env_id], strict=True))
-        masks = shared_info.get(MASK_KEY, NOTHING) if shared_info else NOTHING
         if terminated is None:
-            return Frame(obs, masks=masks)
+            return Frame(obs)
         rewards = {timestep.agent_id: timestep.reward for timestep in self._timesteps[env_id][0]}
-        return Frame(obs, rewards, terminated, truncated, masks)
+        return Frame(obs, rewards, terminated, truncated)
 
     def _spaces_of(self, agent: Any) -> tuple[Any, Any]:
         """rlgym-learn reports spaces for each game's first episode only; later agents are taken to be alike."""

@@ -19,7 +19,7 @@ from scrimmage.coordinators.rlgym_learn.carrier import Carrier
 from scrimmage.coordinators.rlgym_learn.driver import Infos, Observations, SessionDriver
 from scrimmage.coordinators.rlgym_learn.serdes import coordinator_config
 from scrimmage.errors import ScrimmageError
-from scrimmage.games.worker import single_threaded_children
+from scrimmage.games.processes import single_threaded_children
 from scrimmage.timesteps import Tick
 
 _TALKATIVE_MODULES = ("learning_coordinator", "env_processing.env_process_interface", "util.kbhit")
@@ -31,7 +31,7 @@ class HostedController(SessionDriver):
     def __init__(self, session: Session, config: RunConfig) -> None:
         super().__init__()
         self._prepared, self._controls = session, session.controls
-        self._games_per_slot, self._timeout = config.coordinator.games_per_worker, config.coordinator.timeout
+        self._games_per_slot, self._timeout = config.games_per_worker, config.coordinator.timeout
 
     def set_space_types(self, env_spaces_data_dict: dict[int, Any]) -> None:
         """The session knows the spaces already."""
@@ -62,7 +62,7 @@ class HostedController(SessionDriver):
 
 
 def coordinate(session: Session, config: RunConfig) -> None:
-    spec, games = session.controller.spec, config.coordinator.games_per_worker
+    spec, games = session.controller.spec, config.games_per_worker
     seat_bytes = sum(4 * (role.obs.size + role.action.width) + role.mask_width for role in spec.roles.values())
     message_bytes = games * (spec.max_seats * (seat_bytes + _SEAT_BYTES) + _ENDING_BYTES)
     serdes: Any = SerdeTypesModel(

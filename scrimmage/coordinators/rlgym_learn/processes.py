@@ -1,6 +1,5 @@
 """Operating-system care for rlgym-learn's game processes."""
 
-import os
 import signal
 import subprocess
 import sys
@@ -8,19 +7,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import current_thread, main_thread
-
-import psutil
-
-
-def stop_preempting(pid: int) -> None:
-    """rlgym-learn wakes a game and then empties its socket. A game that takes the core at once loses its reply."""
-    with suppress(OSError, psutil.Error):
-        if sys.platform == "linux":
-            os.sched_setscheduler(pid, os.SCHED_BATCH, os.sched_param(0))
-        elif sys.platform == "win32":
-            psutil.Process(pid).nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
-        else:
-            psutil.Process(pid).nice(5)
 
 
 def unlink_shared_memory(flink: Path) -> None:

@@ -14,6 +14,7 @@ from rlgym_learn.pyany_serde import PyAnySerdeType as Serde
 
 from scrimmage.config import RunConfig
 from scrimmage.config_files import Layer, combine, read_layer
+from scrimmage.errors import UserError
 from scrimmage.games.adapters.rlgym import RLGymAdapter
 from scrimmage.games.factory import global_generators_restored
 from scrimmage.games.native_spaces import MASK_KEY, read_action_space
@@ -63,7 +64,11 @@ def _examine(build_env: Callable[[], Any]) -> tuple[Any, int]:
         spaces = [read_action_space(adapter.spaces(agent)[1]) for agent in frame.obs]
         shared_info = getattr(adapter.env, "shared_info", None)
     actions = [space.to_game(np.zeros((1, space.width), space.dtype)) for space in spaces]
-    reports = {key: shared_info[key] for key in (MASK_KEY, "metrics") if key in (shared_info or {})}  # type: ignore[index]
+    if frame.masks:  # rlgym-learn 2.0 misreads its first message if it is asked to send any of `shared_info` back
+        raise UserError(
+            f"rlgym-learn cannot send the action masks in shared_info. Put each under {MASK_KEY!r} in a dict "
+            'observation, or use scrimmage.train with coordinator.kind = "rlgym_learn".'
+        )
     serdes: Any = SerdeTypesModel(
         agent_id_serde_type=Serde.STRING() if all(type(agent) is str for agent in frame.obs) else Serde.PICKLE(),
         obs_serde_type=_array_serde(frame.obs.values()),
@@ -71,10 +76,9 @@ def _examine(build_env: Callable[[], Any]) -> tuple[Any, int]:
         reward_serde_type=Serde.FLOAT(),
         obs_space_serde_type=Serde.PICKLE(),
         action_space_serde_type=Serde.PICKLE(),
-        shared_info_serde_type=Serde.TYPEDDICT({key: Serde.PICKLE() for key in reports}) if reports else None,
         shared_info_setter_serde_type=Serde.PICKLE() if isinstance(shared_info, dict) else None,
     )
-    return serdes, sum(len(pickle.dumps(item)) for item in [*frame.obs.values(), reports])
+    return serdes, sum(len(pickle.dumps(item)) for item in frame.obs.values())
 
 
 def _array_serde(examples: Iterable[Any]) -> Any:

@@ -13,7 +13,9 @@ from typing import Any, NamedTuple
 import psutil
 from rlgym_learn import EnvAction
 
-from scrimmage.coordinators.rlgym_learn.processes import Alarm, Reaper, stop_preempting, unlink_shared_memory
+from scrimmage.config import usable_cores
+from scrimmage.coordinators.rlgym_learn.processes import Alarm, Reaper, unlink_shared_memory
+from scrimmage.games.processes import give_way_to_the_trainer
 
 _HEARTBEAT_SECONDS = 6.0  # a game whose reply was lost speaks up again within this
 _STARTUP_SECONDS = 120.0
@@ -53,7 +55,7 @@ class Supervisor:
         self._games: dict[int, psutil.Process] = {}
         self._deadlines: dict[int, float] = {}  # of the games that owe a reply
         self._unheard: set[int] = set()
-        self._next_check = 0.0
+        self._next_check, self._cores = 0.0, usable_cores()
         self._latest = Replies.empty()
         self._stack = ExitStack()
         self._reaper = self._stack.enter_context(closing(Reaper()))
@@ -79,7 +81,9 @@ class Supervisor:
             if time.monotonic() >= self._next_check:
                 replies.closes.update(self._find_lost_games())
             count = len(replies.observations)
-            if replies.closes or (count and (is_late or not self._deadlines or count >= share * len(self._games))):
+            # While the games that are still at work fill every core, waiting for a larger batch is free.
+            is_enough = count >= share * len(self._games) and len(self._deadlines) < self._cores
+            if replies.closes or (count and (is_late or is_enough or not self._deadlines)):
                 break
         return replies
 
@@ -159,7 +163,7 @@ class Supervisor:
                 self._unheard.add(env_id)
                 with suppress(psutil.NoSuchProcess):
                     self._games[env_id] = psutil.Process(process.pid)
-                stop_preempting(process.pid)
+                give_way_to_the_trainer(process.pid)
                 self._reaper.watch(process.pid)
 
     def _drop(self, env_id: int) -> None:

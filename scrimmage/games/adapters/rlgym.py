@@ -56,7 +56,9 @@ class RLGymAdapter(Adapter):
         self._shared_info().update(values)
 
     def stats(self) -> dict[str, float]:
-        stats = reported_metrics(self._shared_info())
+        reported = self._shared_info().get("metrics")
+        items = reported.items() if isinstance(reported, dict) else ()
+        stats = {str(name): float(value) for name, value in items if isinstance(value, Real | np.bool_)}
         if self._is_rocket_league:
             goal = float(self.env.state.goal_scored)
             return {"touch_rate": float(self._touches > 0), "touches": self._touches, "goal_rate": goal} | stats
@@ -70,12 +72,6 @@ class RLGymAdapter(Adapter):
         np.random.set_bit_generator(self._numpy_bits)
         self._tick_seed += 1
         random.seed(self._tick_seed)  # cheaper than swapping its state in and out
-
-
-def reported_metrics(shared_info: dict[str, Any]) -> dict[str, float]:
-    reported = shared_info.get("metrics")
-    items = reported.items() if isinstance(reported, dict) else ()
-    return {str(name): float(value) for name, value in items if isinstance(value, Real | np.bool_)}
 
 
 def is_rocket_league(env: Any) -> bool:

@@ -1,0 +1,72 @@
+"""The most steps a second that this machine allows: the game and the networks' arithmetic alone, on every core."""
+
+import json
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+import torch
+
+from benchmarks.contenders import HIDDEN
+from benchmarks.workloads import ENVS
+from scrimmage.config import usable_cores
+from scrimmage.games.rocket_league.actions import CONTROLS, lookup_table
+from scrimmage.games.rocket_league.simulator import load_rocketsim
+from scrimmage.policies.config import PolicyConfig
+from scrimmage.policies.network import Network
+from scrimmage.spaces import ActionSpace, ObsSpace, RoleSpec
+
+
+def seconds_each(work, repeats):
+    work()
+    began = time.perf_counter()
+    for _ in range(repeats):
+        work()
+    return (time.perf_counter() - began) / repeats
+
+
+def network_seconds(rows=1024):
+    """Acting, the value pass, and one forward and backward pass, with the kernels that Scrimmage uses."""
+    network = Network(RoleSpec(ObsSpace.vector(132), ActionSpace.discrete(90)), PolicyConfig(hidden=HIDDEN))
+    obs = torch.randn(rows, 132)
+
+    def work():
+        with torch.no_grad():
+            network.actor(obs), network.critic(obs)
+        (network.actor(obs).square().sum() + network.critic(obs).square().sum()).backward()
+
+    return seconds_each(work, 40) / rows
+
+
+def env_seconds(game):
+    env, rng = ENVS[game](), np.random.default_rng(0)
+    agents = list(env.reset())
+    episode = [dict(zip(agents, rng.integers(90, size=(4, 1)), strict=True)) for _ in range(450)]
+    return seconds_each(lambda: (env.reset(), [env.step(actions) for actions in episode]), 4) / (450 * 4)
+
+
+def physics_seconds():
+    sim, rng = load_rocketsim(), np.random.default_rng(0)
+    arena = sim.Arena(sim.GameMode.SOCCAR)
+    cars = [arena.add_car(team) for team in (0, 0, 1, 1)]
+    table = [sim.CarControls(**dict(zip(CONTROLS, row, strict=True))) for row in lookup_table().astype(int).tolist()]
+
+    def episode():
+        arena.reset_kickoff()
+        for actions in rng.integers(90, size=(450, 4)).tolist():
+            for car, action in zip(cars, actions, strict=True):
+                car.set_controls(table[action])
+            arena.step(8)
+
+    return seconds_each(episode, 12) / (450 * 4)
+
+
+def core_steps_per_second(game):
+    torch.set_num_threads(1)
+    return 1 / (network_seconds() + (physics_seconds() if game == "arrays" else env_seconds(game)))
+
+
+if __name__ == "__main__":
+    with ProcessPoolExecutor(usable_cores()) as pool:
+        print(json.dumps({"steps_per_second": sum(pool.map(core_steps_per_second, sys.argv[1:2] * usable_cores()))}))

@@ -1,0 +1,68 @@
+"""How a game process behaves toward the operating system and the trainer."""
+
+import ctypes
+import gc
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import psutil
+
+_PR_SET_PDEATHSIG = 1
+_THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS")
+
+
+def leave_signals_to_the_trainer() -> None:
+    """Ctrl-C and service managers signal every process of a run; the trainer saves, and then ends the games."""
+    for name in ("SIGINT", "SIGTERM", "SIGBREAK", "SIGHUP"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), signal.SIG_IGN)
+
+
+def give_way_to_the_trainer(pid: int) -> None:
+    """A game that takes the core as soon as it is woken holds up the orders of all the others.
+
+    Under rlgym-learn, which wakes a game and then empties its socket, it also loses its reply.
+    """
+    with suppress(OSError, psutil.Error):
+        process = psutil.Process(pid)
+        if sys.platform == "linux":
+            os.sched_setscheduler(pid, os.SCHED_BATCH, os.sched_param(0))
+        if sys.platform == "win32":
+            process.nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
+        else:
+            process.nice(process.nice() + 5)
+
+
+def collect_garbage_less() -> None:
+    """Envs make many short-lived objects. Call this once they are built."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+def exit_with_parent() -> None:
+    if sys.platform == "linux":  # works even if a game hangs while it holds the GIL
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if (parent := multiprocessing.parent_process()) is not None:
+
+        def watch() -> None:
+            parent.join()
+            os._exit(1)
+
+        threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def single_threaded_children() -> Iterator[None]:
+    """Processes started in this block get one BLAS thread, since there is already one of them for each core."""
+    added = [name for name in _THREAD_LIMITS if name not in os.environ]
+    os.environ.update(dict.fromkeys(added, "1"))
+    try:
+        yield
+    finally:
+        for name in added:
+            del os.environ[name]
