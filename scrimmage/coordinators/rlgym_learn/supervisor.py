@@ -81,8 +81,8 @@ class Supervisor:
             if time.monotonic() >= self._next_check:
                 replies.closes.update(self._find_lost_games())
             count = len(replies.observations)
-            # While the games that are still at work fill every core, waiting for a larger batch is free.
-            is_enough = count >= share * len(self._games) and len(self._deadlines) < self._cores
+            # While the games that are still at work can keep every core busy, waiting for a larger batch is free.
+            is_enough = count >= share * len(self._games) and len(self._deadlines) <= self._cores + 1
             if replies.closes or (count and (is_late or is_enough or not self._deadlines)):
                 break
         return replies
