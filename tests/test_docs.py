@@ -1,0 +1,39 @@
+import re
+import tomllib
+
+import pytest
+
+import scrimmage
+from docs.make_config_reference import reference
+from scrimmage.config_files import Layer, combine
+from tests.support import ROOT, metrics
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def test_the_config_reference_is_current():
+    assert (ROOT / "docs" / "config.md").read_text(encoding="utf-8") == reference()
+
+
+@pytest.mark.parametrize("text", [text for page in PAGES for text in blocks(page, "toml")], ids=lambda text: text[:24])
+def test_each_config_in_the_docs_is_valid(text):
+    assert combine([Layer(tomllib.loads(text), ROOT, "")]) != scrimmage.RunConfig()
+
+
+def test_the_rocket_league_functions_in_the_docs_train(run, tmp_path):
+    page = ROOT / "docs" / "rocket-league.md"
+    for block in blocks(page, "python") + blocks(page, "toml"):
+        if name := re.match(r"# (parts\.\w+)", block):
+            (tmp_path / name[1]).write_text(block)
+    small = {"coordinator.workers": 0, "learner.steps_per_iteration": 200, "game.rocket_league.max_seconds": 1}
+    scrimmage.train(tmp_path / "parts.toml", run, small | {"total_steps": 200})
+    assert "game/reward/high_touch" in metrics(run)[0]
+
+
+def test_the_api_page_lists_every_public_name():
+    page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    assert set(re.findall(r"`scrimmage\.(\w+)", page)) == {*scrimmage.__all__, "rocket_league"}
