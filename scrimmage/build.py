@@ -7,10 +7,14 @@ from scrimmage.config import RunConfig
 from scrimmage.config_files import to_toml
 from scrimmage.controller.agent_controller import AgentController
 from scrimmage.controller.controls import Controls
+from scrimmage.controller.evaluator import Evaluator
+from scrimmage.controller.matches import check_opposing_teams
 from scrimmage.controller.run_folder import RunFolder
 from scrimmage.controller.saver import Saver
 from scrimmage.controller.session import Session
 from scrimmage.errors import UserError, suggestion
+from scrimmage.league.league import League
+from scrimmage.league.players import Players
 from scrimmage.learners.base import Learner
 from scrimmage.learners.ppo import PPO
 from scrimmage.lineups import draw_seed
@@ -29,18 +33,18 @@ _FREE_POLICY_KEYS = {"initial_std", "module"}  # a module may move; loading its 
 def build_session(start: Start, spec: GameSpec, games: int, controls: Controls, *, can_replay: bool) -> Session:
     """Nothing on the disk changes until the session has collected its first step."""
     config, checkpoint = start.config, start.checkpoint
-    controller = build_controller(config, spec, games)
+    controller, folder = build_controller(config, spec, games), RunFolder(start.run_dir)
+    evaluator = Evaluator(config.evaluation, config.recipe, spec) if config.evaluation else None
     if checkpoint is not None:
         parts = {part: checkpoint.read(part) for part in checkpoint.parts}
         _check_weights_can_follow(parts["policy"], config, spec)
-        controller.load_state_dict(parts)
+        controller.load_state_dict(parts, folder.store.read_snapshots(checkpoint))
     start.announce()
     controller.start(can_replay=can_replay)
-    folder = RunFolder(start.run_dir)
     saver = Saver(controller, folder, config.checkpoint, config.model_dump(mode="json"), checkpoint)
     begin = partial(folder.begin, checkpoint, to_toml(config))
     latest = checkpoint.manifest.metrics if checkpoint else {}
-    return Session(controller, folder, saver, controls, config.total_steps, begin, latest)
+    return Session(controller, folder, saver, controls, config.total_steps, begin, latest, evaluator)
 
 
 def build_controller(config: RunConfig, spec: GameSpec, games: int) -> AgentController:
@@ -49,11 +53,19 @@ def build_controller(config: RunConfig, spec: GameSpec, games: int) -> AgentCont
             f"[roles.{name}] is not a role of this game. {suggestion(name, spec.roles)} "
             f"Or list its agents in roles.{name}.agents."
         )
+    league = None
+    if config.league or (config.evaluation and config.evaluation.opponents):
+        check_opposing_teams(spec, "[league]" if config.league else "evaluation.opponents")
+    if config.league:
+        league = League(
+            config.league, Players(spec, choose_device(config.device)), make_generator(config.seed, "league")
+        )
     return AgentController(
         spec,
         games,
         {name: _build_learner(config, name, role) for name, role in spec.roles.items()},
         config.game.shared_values,
+        league=league,
         seed=config.seed,
         replay_ticks=config.checkpoint.replay_ticks if config.checkpoint.save_pending else 0,
         max_failures=config.coordinator.max_failures,

@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError, ValidationInfo, model_validator
 from scrimmage.checkpoints.config import CheckpointConfig
 from scrimmage.games.config import GameConfig
 from scrimmage.games.factory import GameRecipe
+from scrimmage.league.config import EvaluationConfig, LeagueConfig
 from scrimmage.learners.config import PPOConfig
 from scrimmage.policies.config import Device, PolicyConfig
 from scrimmage.schedules import peak
@@ -67,6 +68,8 @@ class RunConfig(Settings):
     policy: PolicyConfig = Field(default_factory=PolicyConfig)
     learner: PPOConfig = Field(default_factory=PPOConfig)
     checkpoint: CheckpointConfig = Field(default_factory=CheckpointConfig)
+    league: LeagueConfig | None = None
+    evaluation: EvaluationConfig | None = None
     roles: dict[str, RoleConfig] = Field({})
 
     @model_validator(mode="after")

@@ -19,7 +19,13 @@ from scrimmage.settings import explain
 from scrimmage.state import State
 
 MAX_CONFIG_BYTES = 1_000_000
-_REPLACED_WHOLE = ("kwargs", "shared", "rewards", "starts")  # so that an entry removed from the file is gone
+_REPLACED_WHOLE = (
+    "kwargs",
+    "shared",
+    "rewards",
+    "starts",
+    "opponents",
+)  # so that an entry removed from the file is gone
 
 
 @dataclass(frozen=True)

@@ -1,45 +1,83 @@
-"""Plays saved bots, alone or against each other."""
+"""Plays saved bots: alone, against one opponent, or in a round robin."""
 
-import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-from scrimmage.checkpoints.store import find_checkpoint
+import numpy as np
+
+from scrimmage.checkpoints.store import CheckpointStore, find_checkpoint
 from scrimmage.config_files import combine
-from scrimmage.controller.matches import play_match, summarize
+from scrimmage.controller.matches import MatchRules, check_opposing_teams, play_match, summarize
 from scrimmage.errors import UserError
-from scrimmage.loading import load_side
+from scrimmage.league import standings
+from scrimmage.league.config import READY_PLAYERS, is_script
+from scrimmage.league.players import Players, Side
 from scrimmage.starting import stored_layer
 from scrimmage.state import State
 
-log = logging.getLogger(__name__)
+
+@dataclass(frozen=True)
+class Options:
+    episodes: int = 100  # for each pair
+    seed: int = 0
+    sample: bool = False
+    max_ticks: int = 10_000
+    overrides: Mapping[str, Any] = field(default_factory=dict)
 
 
-def evaluate(
-    bot: str,
-    opponent: str | None = None,
-    *,
-    episodes: int = 100,
-    seed: int = 0,
-    deterministic: bool = True,
-    max_ticks: int = 10_000,
-    overrides: Mapping[str, Any] | None = None,
-) -> State:
-    """Play in the game that `bot` was trained on. Alone, it fills every seat."""
-    checkpoint = find_checkpoint(Path(bot), "policy")
-    config = combine([stored_layer(checkpoint)], overrides)
+def evaluate(bot: str, opponent: str | None, options: Options) -> State:
+    """Alone, the bot fills every seat."""
+    rules, (home, *away) = _prepare([bot] if opponent is None else [bot, opponent], options)
+    return summarize(play_match(rules, home, away[0] if away else None), has_opponent=bool(away))
+
+
+def round_robin(players: Sequence[str], options: Options) -> State:
+    """Every pair plays the same episodes."""
+    names = list(dict.fromkeys(players))
+    if len(names) < 2:
+        raise UserError("A round robin needs two different players. Add one, or use --vs for a mirror match.")
+    rules, sides = _prepare(names, options)
+    table: dict[str, dict[str, State]] = {name: {} for name in names}
+    for (first, home), (second, away) in combinations(zip(names, sides, strict=True), 2):
+        summary = summarize(play_match(rules, home, away), has_opponent=True)
+        table[first][second] = standings.record(summary["wins"], summary["draws"], summary["losses"])
+        table[second][first] = standings.record(summary["losses"], summary["draws"], summary["wins"])
+    win_rates = {name: fmean(each["win_rate"] for each in row.values()) for name, row in table.items()}
+    beats = {
+        name: [other for other, each in row.items() if each["intervals"]["win_rate"][0] > 0.5]
+        for name, row in table.items()
+    }
+    return {
+        "episodes": options.episodes,
+        "ranking": sorted(names, key=lambda name: -win_rates[name]),
+        "win_rates": win_rates,
+        "table": table,
+        "cycles": standings.cycles(beats),
+    }
+
+
+def history(run: str, count: int) -> list[str]:
+    """Up to `count` of a run's checkpoints, spread evenly over those that it has kept."""
+    paths = CheckpointStore(Path(run)).paths()
+    if not paths:
+        raise UserError(f"--history needs a run folder with checkpoints, and {run} is none.")
+    return [str(paths[index]) for index in np.unique(np.linspace(0, len(paths) - 1, count).round().astype(int))]
+
+
+def _prepare(names: Sequence[str], options: Options) -> tuple[MatchRules, list[Side]]:
+    """The game is that of the first saved bot, with its schedules at that bot's step count."""
+    saved = [name for name in names if name not in READY_PLAYERS and not is_script(name)]
+    checkpoint = find_checkpoint(Path(saved[0]), "policy") if saved else None
+    config = combine([stored_layer(checkpoint)] if checkpoint else [], options.overrides)
     if not config.game.has_source:
-        raise UserError(f"{bot} does not record its game. Name it with --set game.factory=my_env.py:build.")
+        raise UserError("No player records a game. Name one, as in --set game.factory=my_env.py:build.")
     spec = config.recipe.probe()
-    if opponent is not None and spec.teams < 2:
-        raise UserError("--vs needs a game with opposing teams. Leave it out, or name the teams with game.team.")
-    if opponent is not None and not spec.knows_winner:
-        log.warning("The game names no winner, so the team with the higher return wins. game.winner can say better.")
-    home = load_side(str(checkpoint.path), spec, deterministic=deterministic)
-    away = None if opponent is None else load_side(opponent, spec, deterministic=deterministic)
-    shared = config.game.shared_values(checkpoint.manifest.steps)
-    results = play_match(
-        config.recipe, spec, home, away, episodes=episodes, seed=seed, shared=shared, max_ticks=max_ticks
-    )
-    return summarize(results, has_opponent=away is not None)
+    if len(names) > 1:
+        check_opposing_teams(spec, "A match")
+    players, steps = Players(spec, deterministic=not options.sample), checkpoint.manifest.steps if checkpoint else 0
+    rules = MatchRules(config.recipe, spec, options.episodes, options.seed, steps, options.max_ticks)
+    return rules, [players.load(name) for name in names]

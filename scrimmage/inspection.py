@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from scrimmage.checkpoints.format import Checkpoint, DamagedCheckpointError
+from scrimmage.checkpoints.snapshots import SnapshotStore
 from scrimmage.checkpoints.store import CheckpointStore, find_checkpoint, is_checkpoint
 from scrimmage.state import State
 
@@ -13,7 +14,13 @@ def inspect(path: Path) -> State:
     checkpoint.verify()
     paths = [path] if is_checkpoint(path) else CheckpointStore(path).paths()
     listed = [entry for entry in map(_verified_summary, paths) if entry is not None]
-    return _summary(checkpoint) | {"metrics": checkpoint.manifest.metrics, "checkpoints": listed}
+    store = SnapshotStore(checkpoint.path.resolve().parents[1])
+    damaged = [name for name in checkpoint.manifest.snapshots if store.read(name) is None]
+    return _summary(checkpoint) | {
+        "metrics": checkpoint.manifest.metrics,
+        "damaged_snapshots": damaged,
+        "checkpoints": listed,
+    }
 
 
 def _verified_summary(path: Path) -> State | None:
@@ -45,6 +52,7 @@ def _summary(checkpoint: Checkpoint) -> State:
         "path": str(checkpoint.path),
         **{key: getattr(manifest, key) for key in keys},
         "episode_return": manifest.metrics.get("episode_return"),
+        "rating": manifest.metrics.get("league/rating"),
         "bytes": sum(entry["bytes"] for entry in manifest.files.values()),
         "pinned": checkpoint.is_pinned,
     }

@@ -4,19 +4,17 @@ import hashlib
 import json
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load, save_file
 
 from scrimmage.checkpoints.durable import sync_file, sync_folder
+from scrimmage.checkpoints.trees import arrays_sha256, join_tree, split_tree
 from scrimmage.errors import ScrimmageError, UserError
-from scrimmage.state import Array, State
+from scrimmage.state import State
 
 FORMAT = 1
 MANIFEST = "manifest.json"
-_ARRAY_TAG = "$array"
 
 
 class DamagedCheckpointError(ScrimmageError):
@@ -37,6 +35,7 @@ class Manifest:
     pending_steps: int
     metrics: dict[str, float | None]  # the newest value of each
     config: State
+    snapshots: list[str] = field(default_factory=list)  # those in the run's snapshots folder that it needs
     weights_sha256: str = ""
     files: dict[str, State] = field(default_factory=dict)
     format: int = FORMAT
@@ -83,11 +82,7 @@ class Checkpoint:
 
     def read(self, part: str) -> State:
         arrays = load(self._checked_bytes(f"{part}.safetensors"))  # from bytes: a mapping would lock the file
-        state: State = json.loads(
-            self._checked_bytes(f"{part}.json"),
-            object_hook=lambda node: arrays[node[_ARRAY_TAG]] if node.keys() == {_ARRAY_TAG} else node,
-        )
-        return state
+        return join_tree(self._checked_bytes(f"{part}.json"), arrays)
 
     def _checked_bytes(self, name: str) -> bytes:
         try:
@@ -103,13 +98,13 @@ def write_checkpoint(folder: Path, manifest: Manifest, parts: dict[str, State]) 
     """Fill a new folder and flush it to the disk. The manifest gains its checksums."""
     folder.mkdir(parents=True)
     for part, state in parts.items():
-        arrays: dict[str, Array] = {}
-        (folder / f"{part}.json").write_bytes(json.dumps(_without_arrays(state, "", arrays)).encode())
+        tree, arrays = split_tree(state)
+        (folder / f"{part}.json").write_bytes(tree)
         try:
             save_file(arrays, folder / f"{part}.safetensors")
         except SafetensorError as error:
             raise OSError(str(error)) from error
-    manifest.weights_sha256 = weights_sha256(parts["policy"])
+    manifest.weights_sha256 = arrays_sha256(parts["policy"])
     for path in sorted(folder.iterdir()):
         sync_file(path)
         with path.open("rb") as file:
@@ -119,28 +114,6 @@ def write_checkpoint(folder: Path, manifest: Manifest, parts: dict[str, State]) 
     (folder / MANIFEST).write_bytes(json.dumps(data | {"checksum": _json_checksum(data)}, indent=1).encode())
     sync_file(folder / MANIFEST)
     sync_folder(folder)
-
-
-def weights_sha256(policy: State) -> str:
-    """Over the name, type, shape and bytes of every array of every role."""
-    arrays: dict[str, Array] = {}
-    _without_arrays(policy, "", arrays)
-    digest = hashlib.sha256()
-    for name, array in sorted(arrays.items()):
-        digest.update(f"{name} {array.dtype} {array.shape}".encode())
-        digest.update(array.tobytes())
-    return digest.hexdigest()
-
-
-def _without_arrays(node: Any, path: str, arrays: dict[str, Array]) -> Any:
-    if isinstance(node, np.ndarray):
-        arrays[path] = np.require(node, requirements="C")
-        return {_ARRAY_TAG: path}
-    if isinstance(node, dict):
-        return {key: _without_arrays(child, f"{path}/{key}", arrays) for key, child in node.items()}
-    if isinstance(node, list | tuple):
-        return [_without_arrays(child, f"{path}/{index}", arrays) for index, child in enumerate(node)]
-    return node
 
 
 def _json_checksum(data: State) -> str:

@@ -15,8 +15,8 @@ def sequences_to_keep(manifests: Sequence[Manifest], config: CheckpointConfig) -
     if config.keep_history and manifests:
         kept += _sparse_history(manifests)
     key, sign = config.best_metric.removeprefix("-"), -1 if config.best_metric.startswith("-") else 1
-    scored = [(sign * value, each.sequence) for each in manifests if (value := each.metrics.get(key)) is not None]
-    best = sorted(scored, reverse=True)[: config.keep_best]
+    scored = [(-sign * value, each.sequence) for each in manifests if (value := each.metrics.get(key)) is not None]
+    best = sorted(scored)[: config.keep_best]  # of equals the earliest, since later ones may only have inherited it
     return {manifest.sequence for manifest in kept} | {sequence for _, sequence in best}
 
 

@@ -10,6 +10,7 @@ from scrimmage.checkpoints import durable
 from scrimmage.checkpoints.config import CheckpointConfig
 from scrimmage.checkpoints.format import MANIFEST, Checkpoint, DamagedCheckpointError, Manifest, write_checkpoint
 from scrimmage.checkpoints.retention import sequences_to_keep
+from scrimmage.checkpoints.snapshots import SnapshotStore
 from scrimmage.errors import ScrimmageError, UserError
 from scrimmage.state import State
 
@@ -27,6 +28,7 @@ class CheckpointStore:
         self.run_dir = run_dir
         self.folder = run_dir / "checkpoints"
         self.aside = run_dir / "set_aside"
+        self.snapshots = SnapshotStore(run_dir)
         self._manifests: dict[Path, Manifest] = {}
 
     def paths(self) -> list[Path]:
@@ -67,11 +69,12 @@ class CheckpointStore:
             log.info("Set aside %s as %s.", "a later checkpoint" if path in later else "an incomplete save", target)
         self._finish_deleting()
 
-    def commit(self, manifest: Manifest, parts: dict[str, State]) -> Path:
+    def commit(self, manifest: Manifest, parts: dict[str, State], snapshots: dict[str, State] | None = None) -> Path:
         """The checkpoint appears whole, by one rename, or not at all."""
         path = self.folder / checkpoint_name(manifest)
         incomplete = path.with_name(_INCOMPLETE + path.name)
         try:
+            self.snapshots.add_missing(snapshots or {})
             write_checkpoint(incomplete, manifest, parts)
             durable.replace(incomplete, path)
         except Exception:
@@ -92,6 +95,24 @@ class CheckpointStore:
                 durable.replace(path, path.with_name(_DELETING + path.name))  # so that no half of it is ever found
                 del self._manifests[path]
         self._finish_deleting()
+        self._prune_snapshots()
+
+    def read_snapshots(self, checkpoint: Checkpoint) -> dict[str, State]:
+        """A damaged snapshot costs the league one opponent, which is no reason to give up a checkpoint."""
+        snapshots = {name: self.snapshots.read(name) for name in checkpoint.manifest.snapshots}
+        for name in [name for name, state in snapshots.items() if state is None]:
+            log.warning(
+                "The snapshot %s is damaged or missing. The league goes on without it.", self.snapshots.path(name)
+            )
+        return {name: state for name, state in snapshots.items() if state is not None}
+
+    def _prune_snapshots(self) -> None:
+        """Checkpoints that were set aside, renamed or copied keep theirs too."""
+        unused = self.snapshots.names()
+        for file in [*self.folder.glob(f"*/{MANIFEST}"), *self.aside.glob(f"*/{MANIFEST}")] if unused else []:
+            with suppress(DamagedCheckpointError):
+                unused -= set((self._manifests.get(file.parent) or Checkpoint.open(file.parent).manifest).snapshots)
+        self.snapshots.remove(unused)
 
     def _finish_deleting(self) -> None:
         for path in self._entries(self.folder, _DELETING):

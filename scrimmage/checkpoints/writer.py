@@ -11,6 +11,7 @@ from typing import Any
 from scrimmage.checkpoints.config import CheckpointConfig
 from scrimmage.checkpoints.format import Checkpoint, Manifest
 from scrimmage.checkpoints.store import CheckpointStore
+from scrimmage.errors import ScrimmageError
 from scrimmage.state import State
 
 log = logging.getLogger(__name__)
@@ -34,13 +35,16 @@ class CheckpointWriter:
         """Whether a save has ended whose outcome `wait` has not yet told."""
         return self._writing is not None and self._writing.done()
 
-    def start(self, parts: dict[str, State], first: Callable[[], None], **summary: Any) -> None:
+    def start(
+        self, parts: dict[str, State], snapshots: dict[str, State], first: Callable[[], None], **summary: Any
+    ) -> None:
         """Begin to save. `first` flushes what must be on the disk before this checkpoint is."""
         assert self._writing is None, "wait for the save before"
         created = datetime.now(UTC).isoformat(timespec="seconds")
         manifest = Manifest(self._run_id, self._sequence, self.newest.name if self.newest else None, created, **summary)
+        manifest.snapshots = sorted(snapshots)
         self._sequence += 1
-        self._writing = self._thread.submit(self._write, manifest, parts, first)
+        self._writing = self._thread.submit(self._write, manifest, parts, snapshots, first)
 
     def wait(self) -> OSError | None:
         """Let the save under way end, and return the error if the disk failed it."""
@@ -55,10 +59,12 @@ class CheckpointWriter:
     def close(self) -> None:
         self._thread.shutdown()
 
-    def _write(self, manifest: Manifest, parts: dict[str, State], first: Callable[[], None]) -> None:
+    def _write(
+        self, manifest: Manifest, parts: dict[str, State], snapshots: dict[str, State], first: Callable[[], None]
+    ) -> None:
         first()
-        self.newest = self._store.commit(manifest, parts)
+        self.newest = self._store.commit(manifest, parts, snapshots)
         try:
             self._store.prune(self._run_id, self._config)
-        except OSError as error:
+        except (OSError, ScrimmageError) as error:
             log.warning("An old checkpoint could not be removed (%s). The next save tries again.", error)

@@ -51,15 +51,14 @@ def evaluate(options: Namespace) -> None:
     def play() -> State:
         from scrimmage import evaluation
 
-        return evaluation.evaluate(
-            options.bot,
-            options.vs,
-            episodes=options.episodes,
-            seed=options.seed,
-            deterministic=not options.sample,
-            max_ticks=options.max_ticks,
-            overrides=_overrides(options),
+        settings = evaluation.Options(
+            options.episodes, options.seed, options.sample, options.max_ticks, _overrides(options)
         )
+        first, *others = options.players
+        if not others and not options.history:
+            return evaluation.evaluate(first, options.vs, settings)
+        players = evaluation.history(first, options.history) if options.history else [first]
+        return evaluation.round_robin([*players, *others, *filter(None, [options.vs])], settings)
 
     _report(options, play, tables.evaluation)
 

@@ -24,10 +24,10 @@ if TYPE_CHECKING:
     from scrimmage.controller.session import Session
 
 _LEARNING = ("kl", "clip_fraction", "entropy", "explained_variance", "value_loss", "actor_lr")
-_ACTIVITY = {"learning": "learning", "saving": "saving", "paused": "paused"}
+_ACTIVITY = {"games": "collecting", "acting": "collecting"}
 _BARS = "▁▂▃▄▅▆▇█"
 _TREND_POINTS = 16
-_MOST_ROWS = 12
+_MOST_ROWS = 14
 
 
 @contextmanager
@@ -66,7 +66,7 @@ class _View:
             return "finished" if session.is_finished else "stopping"
         if session.controller.is_replaying:
             return "replaying open episodes"
-        return _ACTIVITY.get(session.stopwatch.phase, "collecting")
+        return _ACTIVITY.get(session.stopwatch.phase, session.stopwatch.phase)
 
     def _progress(self, recent: list[Metrics]) -> list[RenderableType]:
         controller, total = self._session.controller, self._session.total_steps
@@ -83,19 +83,22 @@ class _View:
             facts.append(f"{steps / busy:,.0f} steps/s")
             if total and total > controller.steps:
                 facts.append(f"{timedelta(seconds=round((total - controller.steps) * busy / steps))} left")
-        shares = "  ".join(f"{phase} {spent / busy:.0%}" for phase, spent in seconds.items()) if busy else "-"
+        shares = "  ".join(f"{phase} {spent / busy:.0%}" for phase, spent in seconds.items() if spent) if busy else "-"
         bar = ProgressBar(total, controller.steps) if total else ProgressBar(1, controller.progress)
         return [Padding(bar, 0), Text("   ".join(facts), style="bold"), Text.assemble(("time  ", "dim"), shares)]
 
     def _episodes(self, latest: Metrics, recent: list[Metrics]) -> Table:
         table = Table.grid(Column(style="dim"), Column(justify="right"), Column(), Column(style="cyan"), padding=(0, 1))
         names = [name for name in latest if name.endswith(("episode_return", "episode_length"))]
-        names += [name for name in latest if name.startswith(("league/", "eval/"))]
+        names += sorted(name for name in latest if name.startswith("league/") and not name.endswith("_std"))
+        names += [name for name in latest if name.startswith("eval/") and name.endswith(("/win_rate", "/return"))]
         names += [name for name in latest if name.startswith("game/") and not name.startswith("game/reward/")]
         for name in names[:_MOST_ROWS]:
             spread = f"± {short_number(latest[f'{name}_std'])}" if f"{name}_std" in latest else ""
             trend = _sparkline([value for line in recent if (value := line.get(name)) is not None])
-            table.add_row(_label(name.removeprefix("game/")), short_number(latest[name]), spread, trend)
+            table.add_row(
+                _label(name.removeprefix("game/").removeprefix("league/")), short_number(latest[name]), spread, trend
+            )
         return table
 
     def _learning(self, latest: Metrics) -> Table:

@@ -44,11 +44,26 @@ def _parser() -> argparse.ArgumentParser:
     inspect = command("inspect", "List and verify checkpoints.")
     inspect.add_argument("path", metavar="RUN|CHECKPOINT")
 
-    evaluate = command("eval", "Play a bot alone or against another.")
+    evaluate = command("eval", "Play a bot alone, against another, or in a round robin of several.")
     evaluate.set_defaults(command="evaluate")
-    evaluate.add_argument("bot", metavar="RUN|CHECKPOINT")
-    evaluate.add_argument("--vs", metavar="RUN|CHECKPOINT|random", help="the opponent; sides alternate")
-    evaluate.add_argument("--episodes", type=_at_least(1), default=100, metavar="N", help="default: 100")
+    evaluate.add_argument(
+        "players",
+        nargs="+",
+        metavar="PLAYER",
+        help="a run, a checkpoint, random, ball_chaser or a script, file.py:name",
+    )
+    evaluate.add_argument("--vs", metavar="PLAYER", help="the opponent; sides alternate")
+    evaluate.add_argument(
+        "--history",
+        type=_at_least(2),
+        nargs="?",
+        const=6,
+        metavar="N",
+        help="a round robin of N checkpoints of the first run (default: 6)",
+    )
+    evaluate.add_argument(
+        "--episodes", type=_at_least(1), default=100, metavar="N", help="for each pair (default: 100)"
+    )
     evaluate.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="default: 0")
     evaluate.add_argument("--sample", action="store_true", help="sample actions, in place of the most likely one")
     evaluate.add_argument(

@@ -5,27 +5,63 @@ from datetime import datetime
 from rich import box
 from rich.console import Group, RenderableType
 from rich.table import Column, Table
+from rich.text import Text
 
 from scrimmage.metrics.summary import short_number
 from scrimmage.state import State
 
 
 def checkpoints(report: State) -> RenderableType:
-    numbers = [Column(title, justify="right") for title in ("steps", "return", "MB")]
+    score = "episode_return" if report["rating"] is None else "rating"
+    numbers = [Column(title, justify="right") for title in ("steps", score.removeprefix("episode_"), "MB")]
     table = Table(Column("checkpoint", no_wrap=True), *numbers, "saved", "state", box=box.SIMPLE_HEAD, pad_edge=False)
     for entry in report["checkpoints"]:
         if entry["problem"]:
             table.add_row(entry["name"], "", "", "", "", f"damaged: {entry['problem']}", style="red")
             continue
         saved = f"{datetime.fromisoformat(entry['created']).astimezone():%b %d %H:%M}"
-        figures = short_number(entry["steps"]), short_number(entry["episode_return"]), f"{entry['bytes'] / 1e6:.1f}"
+        figures = short_number(entry["steps"]), short_number(entry[score]), f"{entry['bytes'] / 1e6:.1f}"
         table.add_row(entry["name"], *figures, saved, "good, pinned" if entry["pinned"] else "good")
     keys = ("path", "steps", "pending_steps", "iteration", "reason", "weights_sha256")
-    return Group(table, _pairs({key: report[key] for key in keys}))
+    damaged = [Text(f"The snapshot {name} is damaged or missing.", "red") for name in report["damaged_snapshots"]]
+    return Group(table, _pairs({key: report[key] for key in keys}), *damaged)
 
 
 def evaluation(report: State) -> RenderableType:
-    return _pairs(report)
+    if "table" in report:
+        return _cross_table(report)
+    values = {key: value for key, value in report.items() if key != "intervals"}
+    for key, (low, high) in report.get("intervals", {}).items():
+        values[key] = f"{short_number(report[key])}  ({low:.0%} to {high:.0%})"
+    note = [Text("In brackets: 95% intervals. A draw counts half toward the win rate.", "dim")] * ("wins" in report)
+    return Group(_pairs(values), *note)
+
+
+def _cross_table(report: State) -> RenderableType:
+    ranking = report["ranking"]
+    number = {name: str(place) for place, name in enumerate(ranking, 1)}
+    columns = [Column(title, justify="right", no_wrap=True) for title in ("mean", *number.values())]
+    table = Table("", *columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, leading=1)
+    for name in ranking:
+        cells = [_cell(report["table"][name].get(other)) for other in ranking]
+        table.add_row(number[name], f"{report['win_rates'][name]:.0%}", *cells)
+    rings = [" beats ".join(number[name] for name in [*ring, ring[0]]) for ring in report["cycles"]]
+    return Group(
+        _pairs({place: name for name, place in number.items()}),
+        table,
+        Text("The row's win rate against the column, its 95% interval, and wins-draws-losses.", "dim"),
+        *([Text(f"Cycle: {ring}.", "yellow") for ring in rings] or [Text("No cycles among the clear results.")]),
+    )
+
+
+def _cell(record: State | None) -> Text:
+    if record is None:
+        return Text()
+    low, high = record["intervals"]["win_rate"]
+    details = f"\n{100 * low:.0f}-{high:.0%}\n{record['wins']}-{record['draws']}-{record['losses']}"
+    return Text.assemble(
+        (f"{record['win_rate']:.0%}", "green" if low > 0.5 else "red" if high < 0.5 else ""), (details, "dim")
+    )
 
 
 def _pairs(values: State) -> Table:

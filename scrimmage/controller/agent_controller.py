@@ -1,15 +1,19 @@
 """Joins collecting and learning into iterations. It knows no algorithm."""
 
 import logging
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 
 from scrimmage.controller.collector import Collector
 from scrimmage.controller.replay import Replay
 from scrimmage.controller.updates import Harvest, Updater
+from scrimmage.league.league import League
 from scrimmage.learners.base import Learner
 from scrimmage.lineups import EpisodeResult, Lineup, Player, draw_seed
 from scrimmage.metrics.episodes import EpisodeTally
-from scrimmage.metrics.log import Metrics
+from scrimmage.metrics.log import Metrics, as_json_numbers
+from scrimmage.policies.actors import Actor
+from scrimmage.policies.network import Network
 from scrimmage.spaces import GameSpec
 from scrimmage.state import Array, State, generator_state, make_generator, restore_generator
 from scrimmage.timesteps import Orders, Tick
@@ -25,11 +29,12 @@ class AgentController:
         learners: Mapping[str, Learner],
         shared_at: Callable[[int], dict[str, float]],
         *,
+        league: League | None = None,
         seed: int = 0,
         replay_ticks: int = 0,
         max_failures: int = 10,
     ) -> None:
-        self.spec, self._shared_at = spec, shared_at
+        self.spec, self.league, self._shared_at = spec, league, shared_at
         self.role_steps = dict.fromkeys(learners, 0)
         self.iteration = 0
         self._steps_at_cut = 0
@@ -37,13 +42,16 @@ class AgentController:
         self._wanted = {role: learner.steps_wanted(0) for role, learner in learners.items()}
         self._tally = EpisodeTally()
         self._lineup_rng, self._lineups_issued = make_generator(seed, "lineups"), 0
-        self._self_play = {role: (Player(role, learns=True),) for role in learners}
+        self._live = {role: Player(role, learns=True) for role in learners}
+        self._self_play = {role: (player,) for role, player in self._live.items()}
+        live_actors: dict[str, Actor] = {role: updater.actor for role, updater in self._updaters.items()}
+        self._actors = ChainMap(live_actors, league.actors if league else {})
         self._replay: Replay | None = None
         self._displaced = 0
         self.collector = Collector(
             spec,
             games,
-            {role: updater.actor for role, updater in self._updaters.items()},
+            self._actors,
             self._next_lineup,
             shared_at(0),
             make_generator(seed, "acting"),
@@ -73,11 +81,23 @@ class AgentController:
     def is_learning(self) -> bool:
         return any(updater.is_running for updater in self._updaters.values())
 
+    @property
+    def networks(self) -> dict[str, Network]:
+        """The newest that no update is changing."""
+        return {
+            role: (each.actor if each.is_running else each.learner).network for role, each in self._updaters.items()
+        }
+
     def start(self, *, can_replay: bool) -> None:
         """Give every game its first order. Open episodes from a checkpoint are played back first."""
         seats = len(self.collector.lineups) * self.spec.max_seats
         for role, recorder in self.collector.recorders.items():
             recorder.reserve(self._wanted[role] * 17 // 16 + 2 * seats)  # with room for last observations
+        if self.league:
+            self.league.start({lineup.id for lineup in self.collector.lineups if lineup})
+        for game, lineup in enumerate(self.collector.lineups):
+            if lineup and any(player.actor not in self._actors for side in lineup.players.values() for player in side):
+                self.collector.seat(game, lineup._replace(players=self._self_play))  # its opponent is gone
         self._replay = Replay(self.collector, is_possible=can_replay)
         self._end_replay_if_done()
 
@@ -129,6 +149,8 @@ class AgentController:
         }
         policy = {role: updater.learner.network.snapshot() for role, updater in self._updaters.items()}
         parts: dict[str, State] = {"policy": policy, "training": training}
+        if self.league:
+            parts["league"] = self.league.state_dict()
         if with_buffer:
             parts["buffer"] = buffers
         if with_pending:
@@ -137,7 +159,7 @@ class AgentController:
             parts["pending"] = {"collector": collector, "updaters": updaters, "tally": self._tally.state_dict()}
         return parts
 
-    def load_state_dict(self, parts: Mapping[str, State]) -> None:
+    def load_state_dict(self, parts: Mapping[str, State], snapshots: Mapping[str, State]) -> None:
         training, pending = parts["training"], parts.get("pending")
         self.role_steps = {role: training["role_steps"][role] for role in self.role_steps}
         self.iteration, self._steps_at_cut = training["iteration"], training["steps_at_cut"]
@@ -150,6 +172,8 @@ class AgentController:
             buffer = parts.get("buffer", {}).get(role, {})
             updater.learner.load_state_dict(training["learners"][role] | {"buffer": buffer})
             updater.load_state_dict(pending["updaters"][role] if pending else {})
+        if self.league and "league" in parts:
+            self.league.load_state_dict(parts["league"], snapshots)
         if pending:
             self._tally.load_state_dict(pending["tally"])
             self._displaced = len(self.collector.load_state_dict(pending["collector"]))
@@ -164,10 +188,15 @@ class AgentController:
 
     def _next_lineup(self) -> Lineup:
         self._lineups_issued += 1
-        return Lineup(self._lineups_issued, draw_seed(self._lineup_rng), self._self_play)
+        lineup = Lineup(self._lineups_issued, draw_seed(self._lineup_rng), self._self_play)
+        if self.league:
+            return lineup._replace(players=self.league.players_for(lineup.id, self._live, self.spec.teams))
+        return lineup
 
     def _take_result(self, result: EpisodeResult) -> None:
         self._tally.count(aborted=result.aborted)
+        if self.league and (scored := self.league.take_result(result)):
+            self._tally.add(f"league/win_rate/{scored[0]}", scored[1])
         if result.aborted:
             return
         for seat in result.seats:
@@ -182,6 +211,9 @@ class AgentController:
         metrics = self._tally.take()
         if self.prefix(role):
             metrics[f"{role}/steps"] = self.role_steps[role]
+        if self.league:
+            acting = {name: updater.actor.network for name, updater in self._updaters.items()}
+            metrics |= as_json_numbers(self.league.end_iteration(self.steps, acting))
         self._updaters[role].begin(Harvest(self.collector.recorders[role].cut(), self.steps, metrics))
         self._steps_at_cut = self.steps
         self._follow_schedules()
@@ -189,6 +221,8 @@ class AgentController:
     def _follow_schedules(self) -> None:
         self._wanted = {role: each.learner.steps_wanted(self._steps_at_cut) for role, each in self._updaters.items()}
         self.collector.share(self._shared_at(self._steps_at_cut))
+        if self.league:
+            self.league.follow_schedules(self._steps_at_cut)
 
     def _finish_update(self, role: str) -> Metrics:
         harvest, learned = self._updaters[role].finish()

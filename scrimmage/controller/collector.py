@@ -40,7 +40,9 @@ class Collector:
         self.max_ticks: int | None = None  # longer episodes are cut off as draws
         self._scoreboard = Scoreboard(spec, games)
         self.faults = FaultWatch(max_failures)
-        self._players: dict[Player, int] = {}
+        self._players: list[Player] = []
+        self._player_numbers: dict[Player, int] = {}
+        self._learns: Array = np.zeros(0, np.bool_)  # by player number
         self._player_ids = {role: np.zeros((games, spec.max_seats), np.int32) for role in spec.roles}  # by team
         self.share(shared)
 
@@ -98,7 +100,7 @@ class Collector:
                 recorder.abandon(slice(None))
             return [lineup for lineup in lineups if lineup]
         for game, lineup in enumerate(lineups):
-            self._seat_lineup(game, lineup)
+            self.seat(game, lineup)
         self.standing.command[:] = games["command"]
         for role, table in self.standing.actions.items():
             table[:] = games["actions"][role]
@@ -111,10 +113,10 @@ class Collector:
 
     def _choose(self, role: str, rows: Timesteps) -> tuple[Array | bool, Decisions | None]:
         """One forward pass per actor. Returns which rows a learner owns, and the acting seats' decisions."""
-        players = list(self._players)
+        players = self._players
         ids = self._player_ids[role][rows.game, rows.team]
         is_uniform = len(players) == 1 or bool((ids == ids[0]).all())
-        owned = players[ids[0]].learns if is_uniform else np.array([player.learns for player in players])[ids]
+        owned = players[ids[0]].learns if is_uniform else self._learns[ids]
         obs, mask = rows.obs, rows.mask
         if not rows.acting.all():
             obs, mask, ids = obs[rows.acting], mask[rows.acting], ids[rows.acting]
@@ -127,8 +129,9 @@ class Collector:
         space = self.spec.roles[role].action
         actions, log_probs = np.zeros((len(ids), space.width), space.dtype), np.zeros(len(ids), np.float32)
         version = 0
-        for player in sorted({players[index] for index in ids.tolist()}):  # by name, as ids differ after a resume
-            actor, chosen = self._actors[player.actor], np.flatnonzero(ids == self._players[player])
+        for number in sorted(set(ids.tolist()), key=players.__getitem__):  # by name, as numbers differ after a resume
+            player, chosen = players[number], np.flatnonzero(ids == number)
+            actor = self._actors[player.actor]
             actions[chosen], log_probs[chosen] = actor.act(obs[chosen], mask[chosen], self.rng)
             version = actor.version if player.learns else version
         return owned, Decisions(actions, log_probs, version)
@@ -159,14 +162,21 @@ class Collector:
         return result
 
     def _begin_episode(self, game: int) -> None:
-        self._seat_lineup(game, self._next_lineup())
+        self.seat(game, self._next_lineup())
+        self.standing.command[game] = WAIT if self.lineups[game] is None else RESET
         self.standing.shared[game] = self._shared
 
-    def _seat_lineup(self, game: int, lineup: Lineup | None) -> None:
+    def seat(self, game: int, lineup: Lineup | None) -> None:
         self.lineups[game] = lineup
-        self.standing.command[game] = WAIT if lineup is None else RESET
         if lineup is not None:
             self.standing.seed[game] = lineup.seed
             for role, players in lineup.players.items():
-                ids = [self._players.setdefault(player, len(self._players)) for player in players]
+                ids = [self._number_of(player) for player in players]
                 self._player_ids[role][game] = (ids * self.spec.max_seats)[: self.spec.max_seats]
+
+    def _number_of(self, player: Player) -> int:
+        if player not in self._player_numbers:
+            self._player_numbers[player] = len(self._players)
+            self._players.append(player)
+            self._learns = np.append(self._learns, player.learns)
+        return self._player_numbers[player]

@@ -1,58 +1,76 @@
 """Plays a fixed list of episodes, for evaluation. Nothing here counts as a step."""
 
+import logging
 import statistics
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable
 from contextlib import closing
+from dataclasses import dataclass
 
 import numpy as np
 
 from scrimmage.controller.collector import Collector
+from scrimmage.errors import UserError
 from scrimmage.games.factory import GameRecipe, global_generators_restored
+from scrimmage.league import standings
+from scrimmage.league.players import Side
 from scrimmage.lineups import EpisodeResult, Lineup, Player, SeatResult, draw_seed
-from scrimmage.policies.actors import Actor
 from scrimmage.spaces import GameSpec
 from scrimmage.state import State, make_generator
 from scrimmage.timesteps import DRAW
 
-Side = Mapping[str, Actor]  # by role
+log = logging.getLogger(__name__)
 
-_GAMES_AT_ONCE = 16
+_GAMES_AT_ONCE = 32
+
+
+@dataclass(frozen=True)
+class MatchRules:
+    recipe: GameRecipe
+    spec: GameSpec
+    episodes: int
+    seed: int
+    steps: int  # where the game's schedules stand
+    max_ticks: int
+
+
+def check_opposing_teams(spec: GameSpec, what: str) -> None:
+    if spec.teams < 2:
+        raise UserError(
+            f"{what} needs a game with opposing teams, and this one has a single team. "
+            "Leave it out, or name the teams with game.team."
+        )
+    if not spec.knows_winner:
+        log.warning("The game names no winner, so the higher return wins. If rewards are shaped, set game.winner.")
 
 
 def play_match(
-    recipe: GameRecipe,
-    spec: GameSpec,
-    home: Side,
-    away: Side | None,
-    *,
-    episodes: int,
-    seed: int,
-    shared: Mapping[str, float],
-    max_ticks: int,
+    rules: MatchRules, home: Side, away: Side | None, gives_up: Callable[[], bool] = lambda: False
 ) -> list[EpisodeResult]:
     """With an opponent, each seed is played once from every team. Every episode that begins is finished."""
-    sides = {"home": home, "away": away or {}}
+    spec, sides = rules.spec, {"home": home, "away": away or {}}
     actors = {f"{side}/{role}": actor for side, by_role in sides.items() for role, actor in by_role.items()}
-    teams, rng = spec.teams if away else 1, make_generator(seed, "match")
-    seeds = [draw_seed(rng) for _ in range(episodes)]
+    teams, rng = spec.teams if away else 1, make_generator(rules.seed, "match")
+    seeds = [draw_seed(rng) for _ in range(rules.episodes)]
     queue = deque(
         Lineup(index, seeds[index // teams], {role: _players(role, index % teams, teams) for role in spec.roles})
-        for index in range(episodes)
+        for index in range(rules.episodes)
     )
-    count, results = min(episodes, _GAMES_AT_ONCE), []
+    count, results = min(rules.episodes, _GAMES_AT_ONCE), []
+    shared = rules.recipe.game.shared_values(rules.steps)
     collector = Collector(spec, count, actors, lambda: queue.popleft() if queue else None, shared, rng)
-    collector.max_ticks = max_ticks
-    with global_generators_restored(), closing(recipe.open(count)) as games:
+    collector.max_ticks = rules.max_ticks
+    with global_generators_restored(), closing(rules.recipe.open(count)) as games:
         collector.fill_waiting_games()
-        while collector.standing.command.any():
+        while collector.standing.command.any() and not gives_up():
             for result in collector.receive(games.play(collector.standing.take(np.arange(count))))[1]:
                 if result.aborted:
                     queue.append(result.lineup._replace(seed=draw_seed(rng)))
                 else:
                     results.append(result)
             collector.faults.raise_if_hopeless()
-            collector.fill_waiting_games()
+            if queue:
+                collector.fill_waiting_games()
     return sorted(results, key=lambda result: result.lineup.id)
 
 
@@ -77,8 +95,7 @@ def summarize(results: list[EpisodeResult], *, has_opponent: bool) -> State:
     if has_opponent:
         draws = sum(result.winner == DRAW for result in results)
         wins = sum(result.winner != DRAW and _is_home(result, result.winner) for result in results)
-        record = {"wins": wins, "draws": draws, "losses": len(results) - wins - draws}
-        summary |= {"win_rate": (wins + draws / 2) / len(results), **record}
+        summary |= standings.record(wins, draws, len(results) - wins - draws)
     if names := sorted({name for result in results for name in result.stats}):
         summary["game"] = {
             name: statistics.fmean(result.stats[name] for result in results if name in result.stats) for name in names

@@ -35,6 +35,10 @@ class Saver:
     def newest(self) -> Path | None:
         return self._writer.newest
 
+    @property
+    def keeps_best(self) -> bool:
+        return self._config.keep_best > 0
+
     def reason(self) -> str | None:
         if self._writer.is_done:
             self.settle()
@@ -50,6 +54,7 @@ class Saver:
         parts = controller.state_dict(with_buffer=config.save_buffer, with_pending=config.save_pending)
         self._writer.start(
             parts,
+            dict(controller.league.snapshots) if controller.league else {},
             self._folder.sync_metrics,
             reason=reason,
             steps=sum(parts["training"]["role_steps"].values()),

@@ -11,6 +11,7 @@ import torch
 
 from scrimmage.controller.agent_controller import AgentController
 from scrimmage.controller.controls import Controls
+from scrimmage.controller.evaluator import Evaluator
 from scrimmage.controller.run_folder import RunFolder
 from scrimmage.controller.saver import Saver
 from scrimmage.errors import ScrimmageError
@@ -37,6 +38,7 @@ class Session:
         total_steps: int | None,
         begin: Callable[[], None],
         latest: Metrics,
+        evaluator: Evaluator | None = None,
     ) -> None:
         self.controller, self.folder, self.saver, self.controls = controller, folder, saver, controls
         self.total_steps = total_steps
@@ -44,6 +46,7 @@ class Session:
         self.listeners: list[Callable[[Metrics], None]] = []
         self.stopwatch = Stopwatch(controller.steps)
         self._begin: Callable[[], None] | None = begin
+        self._evaluator = evaluator
         self._first_steps = controller.steps
         self._is_timing = False
         roles = controller.spec.roles
@@ -135,7 +138,12 @@ class Session:
 
     def _report(self, lines: Iterable[Metrics]) -> None:
         for learned in lines:
-            timing = self.stopwatch.lap(int(learned["steps"] or 0))
+            steps = int(learned["steps"] or 0)
+            if self._evaluator and self._evaluator.is_due(int(self.latest.get("steps") or 0), steps):
+                self.stopwatch.enter("evaluating")
+                learned |= self._evaluator.evaluate(self.controller.networks, steps, lambda: self.controls.stop)
+                self.controls.save |= self.saver.keeps_best  # so that the policy that earned the score is kept
+            timing = self.stopwatch.lap(steps)
             line = as_json_numbers({"iteration": learned["iteration"], "steps": learned["steps"], **timing, **learned})
             self.folder.metrics.append(line)
             self.latest = self.latest | {name: value for name, value in line.items() if value is not None}

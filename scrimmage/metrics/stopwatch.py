@@ -2,7 +2,7 @@
 
 import time
 
-PHASES = ("games", "acting", "learning", "saving", "paused")
+PHASES = ("games", "acting", "learning", "evaluating", "saving", "paused")
 
 
 class Stopwatch:

@@ -10,7 +10,17 @@ from scrimmage.metrics.log import Metrics
 
 log = logging.getLogger(__name__)
 
-_HEADLINES = ("episode_return", "episode_length", "touch_rate", "kl", "clip_fraction", "entropy", "explained_variance")
+_HEADLINES = (
+    "episode_return",
+    "episode_length",
+    "touch_rate",
+    "win_rate",
+    "return",
+    "kl",
+    "clip_fraction",
+    "entropy",
+    "explained_variance",
+)
 _SECONDS_BETWEEN_LINES = 1.0
 
 
@@ -30,7 +40,7 @@ class PlainLines:
         if time.monotonic() >= self._next_at:
             self._next_at = time.monotonic() + _SECONDS_BETWEEN_LINES
             names = ["iteration", "steps", "steps_per_second"]
-            names += [name for name in metrics if name.rpartition("/")[2] in _HEADLINES]
+            names += [name for name in metrics if name.rpartition("/")[2] in _HEADLINES or name == "league/rating"]
             log.info("%s", "  ".join(f"{name} {short_number(metrics[name])}" for name in names))
 
 

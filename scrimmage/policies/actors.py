@@ -1,13 +1,15 @@
 """What fills seats: anything that turns observations into actions."""
 
-from typing import Protocol
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from scrimmage.errors import GameError, UserError, user_traceback
 from scrimmage.policies.network import Network
-from scrimmage.spaces import ActionSpace
+from scrimmage.spaces import ActionSpace, RoleSpec
 from scrimmage.state import Array
 
 
@@ -60,3 +62,28 @@ class RandomActor:
         else:
             actions = rng.integers(space.choices or 2, size=shape)
         return actions, np.zeros(len(obs), np.float32)
+
+
+class ScriptActor:
+    """Calls `function(obs, mask, rng)` on a batch, for actions as the game takes them."""
+
+    version = 0
+
+    def __init__(self, function: Callable[..., Any], role: RoleSpec, name: str) -> None:
+        self._function, self._space, self._name = function, role.action, name
+
+    def act(self, obs: Array, mask: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        space, rows = self._space, len(obs)
+        try:
+            actions = np.asarray(self._function(obs.copy(), mask if mask.shape[1] else None, rng), np.float64)
+        except Exception as error:
+            raise GameError(f"The script {self._name} failed:\n{user_traceback(error)}") from None
+        if actions.size != rows * space.width or not np.isfinite(actions).all():
+            raise UserError(f"The script {self._name} gave {actions!r} for {rows} rows. Give one of {space} for each.")
+        actions = actions.reshape(rows, space.width)
+        if space.kind != "continuous":
+            actions = (actions - (space.low or 0)).astype(np.intp)
+            is_legal = ((actions >= 0) & (actions < (space.choices or 2))).all()
+            if not is_legal or (mask.shape[1] and not np.take_along_axis(mask, actions, 1).all()):
+                raise UserError(f"The script {self._name} chose an illegal action. Keep to the mask, and to {space}.")
+        return actions, np.zeros(rows, np.float32)

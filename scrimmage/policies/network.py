@@ -107,8 +107,17 @@ class Network(nn.Module):
     @classmethod
     def from_snapshot(cls, state: State) -> "Network":
         network = cls(RoleSpec.from_json(state["role"]), PolicyConfig.model_validate(state["config"]))
+        if not any(name.startswith("critic.") for name in state["weights"]):
+            network.critic = nn.Identity()
         network.restore(state)
         return network
+
+    @staticmethod
+    def without_critic(state: State) -> State:
+        """A snapshot that can only act."""
+        return state | {
+            "weights": {key: each for key, each in state["weights"].items() if not key.startswith("critic.")}
+        }
 
     def _apply_obs_moments(self) -> None:
         self.obs_mean.copy_(torch.from_numpy(self.obs_moments.mean))

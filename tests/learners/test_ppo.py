@@ -4,7 +4,7 @@ import torch
 
 import scrimmage
 from scrimmage.buffers.trajectories import TERMINAL, Trajectories
-from scrimmage.checkpoints.format import weights_sha256
+from scrimmage.checkpoints.trees import arrays_sha256
 from scrimmage.learners import losses
 from scrimmage.learners.config import PPOConfig
 from scrimmage.learners.ppo import PPO
@@ -121,7 +121,7 @@ def test_schedules_follow_the_step_count():
 
 def test_a_non_finite_update_is_discarded_whole(caplog):
     def state(learner):
-        return weights_sha256([learner.network.snapshot(), learner.state_dict()])
+        return arrays_sha256([learner.network.snapshot(), learner.state_dict()])
 
     learner = make(policy={"normalize_observations": True}, buffer_size=200, batch_size=16)
     learner.learn(play(learner), 0)

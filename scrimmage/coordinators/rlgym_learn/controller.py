@@ -65,13 +65,21 @@ class RLGymLearnController(SessionDriver):
             for context in (logging_to(), signals_stop(self._controls), locked(Path(config.save_folder))):
                 self._stack.enter_context(context)
             self._start = plan_start(Path(config.save_folder), read_layer(given))
-            if self._start.config.game.shared and not self._can_share:
-                raise UserError("game.shared needs shared_info_setter_serde_type = PICKLE, as serde_types gives.")
+            self._check_is_within_reach(self._start.config)
         except BaseException:
             if self._supervisor is not None:
                 self._supervisor.cleanup()
             self._stack.close()
             raise
+
+    def _check_is_within_reach(self, config: RunConfig) -> None:
+        if config.game.shared and not self._can_share:
+            raise UserError("game.shared needs shared_info_setter_serde_type = PICKLE, as serde_types gives.")
+        if config.league or config.evaluation:
+            raise UserError(
+                "[league] and [evaluation] need to know who won, which rlgym-learn does not tell a controller. "
+                'Use scrimmage.train with game.factory and coordinator.kind = "rlgym_learn".'
+            )
 
     def _open_session(self, observations: Observations, infos: Infos) -> Session:
         config = self._start.config

@@ -1,0 +1,1 @@
+"""Past and fixed opponents, who plays whom, and ratings."""

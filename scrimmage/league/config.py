@@ -1,0 +1,94 @@
+"""The [league] and [evaluation] tables."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
+
+from scrimmage.references import anchor, locate
+from scrimmage.schedules import RateSchedule, peak
+from scrimmage.settings import AnyCase, Count, Settings
+
+READY_PLAYERS = ("random", "ball_chaser")
+PAST = "past"  # what all snapshots are called together in the metrics
+
+
+def is_script(player: str) -> bool:
+    return re.fullmatch(r"(.+\.py|[\w.]{2,}):[A-Za-z_]\w*", player) is not None
+
+
+def _anchor_player(player: str, info: ValidationInfo) -> str:
+    if player.lower() in READY_PLAYERS:
+        return player.lower()
+    return anchor(player, info) if is_script(player) else locate(player, info).as_posix()
+
+
+PlayerName = Annotated[str, AfterValidator(_anchor_player)]
+
+
+class OpponentConfig(Settings):
+    """A fixed opponent. For `random` and `ball_chaser`, a bare number or schedule is the weight."""
+
+    player: PlayerName = Field(description='`random`, `ball_chaser`, a run, a checkpoint, or a script, "file.py:name".')
+    weight: RateSchedule = Field(0.05, description="How often it is played, relative to the other weights.")
+
+
+class LeagueConfig(Settings):
+    """Play past versions and fixed opponents, and rate them. The table's presence turns this on."""
+
+    self_play: RateSchedule = Field(0.8, description="The weight of games in which the live policy plays both sides.")
+    past: RateSchedule = Field(0.2, description="The weight of games against snapshots.")
+    sampling: Annotated[Literal["uniform", "quality", "prioritized"], AnyCase] = Field(
+        "uniform", description="How a snapshot is picked."
+    )
+    priority: Annotated[Literal["hard", "even", "capped"], AnyCase] = Field(
+        "hard", description="Whom `prioritized` favours."
+    )
+    snapshot_every_steps: Count = Field(1_000_000, ge=1, description="Take a snapshot at each multiple of this.")
+    max_snapshots: int = Field(32, ge=2, le=10_000, description="Thin the pool to this size.")
+    live_snapshots: int = Field(2, ge=2, description="The most snapshots that play at one time.")
+    episodes_per_pick: int = Field(32, ge=1, description="The fewest episodes that a picked snapshot plays.")
+    anchor: str | None = Field(None, description="The opponent whose rating is 0. By default the first.")
+    opponents: dict[str, OpponentConfig] = Field({"random": OpponentConfig(player="random", weight=0.02)}, min_length=1)
+
+    @field_validator("opponents", mode="before")
+    @classmethod
+    def _names_stand_for_players(cls, opponents: Any) -> Any:
+        if not isinstance(opponents, dict):
+            return opponents
+        entries = {
+            name: each if isinstance(each, dict | Settings) else {"weight": each} for name, each in opponents.items()
+        }
+        return {
+            name: {"player": name} | each if name in READY_PLAYERS and isinstance(each, dict) else each
+            for name, each in entries.items()
+        }
+
+    @model_validator(mode="after")
+    def _has_an_anchor(self) -> Self:
+        if PAST in self.opponents:
+            raise ValueError(f"has an opponent named {PAST}, which is what snapshots are called; rename it")
+        if self.anchor_name not in self.opponents:
+            raise ValueError(
+                f"has the anchor {self.anchor!r}; choose one of its opponents: {', '.join(self.opponents)}"
+            )
+        if not peak(self.opponents[self.anchor_name].weight):
+            raise ValueError(f"never plays its anchor, {self.anchor_name}; give that a weight above 0")
+        return self
+
+    @property
+    def anchor_name(self) -> str:
+        return self.anchor or next(iter(self.opponents))
+
+
+class EvaluationConfig(Settings):
+    """Measure the policy during training, in games of their own. The table's presence turns this on."""
+
+    every_steps: Count = Field(1_000_000, ge=1, description="Evaluate after the update at each multiple of this.")
+    episodes: int = Field(32, ge=1, description="Against each opponent.")
+    opponents: dict[str, PlayerName] = Field(
+        {}, description='By name, such as `{ chaser = "ball_chaser" }`. With none, the policy fills every seat.'
+    )
+    sample: bool = Field(False, description="Sample actions, in place of the most likely one.")
+    max_ticks: Count = Field(10_000, ge=1, description="Cut longer episodes off as draws.")
+    seed: int = Field(0, ge=0, lt=2**63, description="Every evaluation plays the same episodes, drawn from this.")

@@ -1,0 +1,177 @@
+"""Picks each episode's opponent, and keeps the records. It knows no learner."""
+
+import logging
+from collections.abc import Collection, Mapping
+from itertools import accumulate
+
+import numpy as np
+
+from scrimmage.checkpoints.snapshots import snapshot_name
+from scrimmage.league.config import PAST, LeagueConfig
+from scrimmage.league.players import Players
+from scrimmage.league.pool import Pool
+from scrimmage.league.ratings import LIVE, Ratings
+from scrimmage.lineups import EpisodeResult, Player
+from scrimmage.metrics.log import Metrics
+from scrimmage.policies.actors import Actor
+from scrimmage.policies.network import Network
+from scrimmage.schedules import value_at
+from scrimmage.state import State, generator_state, restore_generator
+from scrimmage.timesteps import DRAW
+
+log = logging.getLogger(__name__)
+
+
+class League:
+    """An opponent is a snapshot's name, or a fixed opponent's name from the config."""
+
+    def __init__(self, config: LeagueConfig, players: Players, rng: np.random.Generator) -> None:
+        self._config, self._players, self._rng = config, players, rng
+        self.pool, self.ratings = Pool(config), Ratings(config.anchor_name)
+        self.actors: dict[str, Actor] = {}
+        self.snapshots: dict[str, State] = {}  # by name: every stored bot that is in the pool, playing or fixed
+        self._copies: dict[str, str] = {}  # the snapshot of each fixed opponent that is another run, by its path
+        self._playing: dict[int, str] = {}  # the opponent, by lineup id
+        self._picked: str | None = None
+        self._picked_episodes = self._snapshot_steps = 0
+        self.follow_schedules(0)
+
+    def start(self, open_lineups: Collection[int]) -> None:
+        """Load the fixed opponents. Another run is copied once, so it stays the same whatever becomes of it."""
+        for name, opponent in self._config.opponents.items():
+            if self._copies.get(opponent.player) not in self.snapshots:
+                self._copies.pop(opponent.player, None)
+                if (saved := self._players.read(opponent.player)) is not None:
+                    self._copies[opponent.player] = self._store(saved, 0)
+            self._seat(name)
+        known = self.snapshots.keys() | self._config.opponents.keys()
+        self._playing = {id_: name for id_, name in self._playing.items() if id_ in open_lineups and name in known}
+        for name in self._playing.values():
+            self._seat(name)
+        self._forget_the_unused()
+
+    def follow_schedules(self, steps: int) -> None:
+        config = self._config
+        schedules = [config.self_play, config.past, *(opponent.weight for opponent in config.opponents.values())]
+        self._cumulative_weights = list(accumulate(value_at(schedule, steps) for schedule in schedules))
+
+    def players_for(self, lineup_id: int, live: Mapping[str, Player], teams: int) -> dict[str, tuple[Player, ...]]:
+        """One team, drawn at random, faces the rest; which of the two the live policy plays is drawn too."""
+        if (opponent := self._draw_opponent()) is None:
+            return {role: (player,) for role, player in live.items()}
+        self._playing[lineup_id] = opponent
+        self._seat(opponent)
+        lone_team, is_live_alone = divmod(int(self._rng.integers(2 * teams)), 2)
+        is_live = [(team == lone_team) == is_live_alone for team in range(teams)]
+        return {
+            role: tuple(player if own else Player(_actor_name(opponent, role)) for own in is_live)
+            for role, player in live.items()
+        }
+
+    def take_result(self, result: EpisodeResult) -> tuple[str, float] | None:
+        """Returns what the opponent is called in the metrics and the live policy's score, if the episode counts."""
+        opponent = self._playing.pop(result.lineup.id, None)
+        live_teams = {seat.team for seat in result.seats if seat.player.learns}
+        live_seats = sum(seat.player.learns for seat in result.seats)
+        if opponent is None or result.aborted or live_seats in (0, len(result.seats)):
+            return None
+        score = 0.5 if result.winner == DRAW else float(result.winner in live_teams)
+        size = "v".join(map(str, sorted([live_seats, len(result.seats) - live_seats])))
+        is_snapshot = opponent not in self._config.opponents
+        self.ratings.record(size, opponent, score, is_snapshot=is_snapshot)
+        self.pool.record(opponent, score)
+        return PAST if is_snapshot else opponent, score
+
+    def end_iteration(self, steps: int, networks: Mapping[str, Network]) -> Metrics:
+        """`networks` played the iteration, so a snapshot of them has earned the live rating."""
+        every = self._config.snapshot_every_steps
+        if steps // every > self._snapshot_steps // every:
+            self._snapshot_steps = steps
+            name = self._store({role: network.snapshot() for role, network in networks.items()}, steps)
+            self.pool.add(name, steps)
+            self.ratings.copy_live_to(name)
+        self._forget_the_unused()
+        return self._metrics()
+
+    def state_dict(self) -> State:
+        return {
+            "generator": generator_state(self._rng),
+            "pool": self.pool.state_dict(),
+            "ratings": self.ratings.state_dict(),
+            "copies": dict(self._copies),
+            "playing": list(self._playing.items()),
+            "picked": [self._picked, self._picked_episodes],
+            "snapshot_steps": self._snapshot_steps,
+        }
+
+    def load_state_dict(self, state: State, snapshots: Mapping[str, State]) -> None:
+        restore_generator(self._rng, state["generator"])
+        self.snapshots = dict(snapshots)
+        self.pool.load_state_dict({"members": [each for each in state["pool"]["members"] if each["name"] in snapshots]})
+        self.ratings.load_state_dict(state["ratings"])
+        self._copies, self._playing = state["copies"], dict(state["playing"])
+        (self._picked, self._picked_episodes), self._snapshot_steps = state["picked"], state["snapshot_steps"]
+
+    def _draw_opponent(self) -> str | None:
+        draw = self._rng.random() * self._cumulative_weights[-1]
+        choice = next((index for index, bound in enumerate(self._cumulative_weights) if draw < bound), 0)
+        if choice == 1 and self.pool.members:
+            return self._pick_snapshot()
+        return list(self._config.opponents)[choice - 2] if choice >= 2 else None
+
+    def _pick_snapshot(self) -> str | None:
+        """New episodes go to one snapshot at a time, since each one that plays costs a forward pass per tick."""
+        if self._picked_episodes >= self._config.episodes_per_pick or self._picked not in self.pool:
+            playing = set(self._playing.values()) - self._config.opponents.keys()
+            if len(playing) < self._config.live_snapshots:
+                member = self.pool.members[self._rng.choice(len(self.pool.members), p=self.pool.probabilities())]
+                self._picked, self._picked_episodes = member.name, 0
+        self._picked_episodes += 1
+        return self._picked if self._picked in self.pool else None
+
+    def _store(self, networks: State, steps: int) -> str:
+        actors_only = {role: Network.without_critic(state) for role, state in networks.items()}
+        name = snapshot_name(actors_only, steps)
+        self.snapshots[name] = actors_only
+        return name
+
+    def _seat(self, opponent: str) -> None:
+        if _actor_name(opponent, next(iter(self._players.spec.roles))) in self.actors:
+            return
+        fixed = self._config.opponents.get(opponent)
+        stored = self._copies.get(fixed.player) if fixed else opponent
+        label = fixed.player if fixed else opponent
+        side = self._players.networks(self.snapshots[stored], label) if stored else self._players.script(label)
+        self.actors.update({_actor_name(opponent, role): actor for role, actor in side.items()})
+
+    def _forget_the_unused(self) -> None:
+        """A snapshot that has left the pool stays until its last episode has ended."""
+        paths = {opponent.player for opponent in self._config.opponents.values()}
+        self._copies = {path: name for path, name in self._copies.items() if path in paths}
+        used = {*(member.name for member in self.pool.members), *self._playing.values(), *self._config.opponents}
+        for name in self.snapshots.keys() - used - set(self._copies.values()):
+            del self.snapshots[name]
+            for role in self._players.spec.roles:
+                self.actors.pop(_actor_name(name, role), None)
+        self.ratings.keep_only(used)
+
+    def _metrics(self) -> Metrics:
+        metrics: Metrics = {}
+        sizes = sorted(self.ratings.tables)
+        if sizes:
+            mean = np.mean([self.ratings.get(size, LIVE) for size in sizes], axis=0)
+            metrics |= {"league/rating": mean[0], "league/rating_std": mean[1]}
+        for size in sizes:
+            suffix = f"/{size}" if len(sizes) > 1 else ""
+            names = {f"league/rating{suffix}": LIVE} | {
+                f"league/rating_of/{name}{suffix}": name
+                for name in self._config.opponents
+                if name in self.ratings.tables[size]
+            }
+            for key, player in names.items():
+                metrics[key], metrics[f"{key}_std"] = self.ratings.get(size, player)
+        return metrics | {"league/snapshots": len(self.pool.members)}
+
+
+def _actor_name(opponent: str, role: str) -> str:
+    return f"{role} of {opponent}"

@@ -1,0 +1,64 @@
+"""Makes actors for one game from a player's name: a ready player, a script, a run or a checkpoint."""
+
+from pathlib import Path
+
+import torch
+
+from scrimmage.checkpoints.store import find_checkpoint
+from scrimmage.errors import UserError
+from scrimmage.games.rocket_league import chaser
+from scrimmage.league.config import READY_PLAYERS, is_script
+from scrimmage.policies.actors import Actor, NetworkActor, RandomActor, ScriptActor
+from scrimmage.policies.network import Network
+from scrimmage.references import resolve
+from scrimmage.spaces import GameSpec
+from scrimmage.state import State
+
+Side = dict[str, Actor]  # by role
+
+
+class Players:
+    def __init__(self, spec: GameSpec, device: torch.device | None = None, *, deterministic: bool = False) -> None:
+        self.spec, self._device, self._deterministic = spec, device, deterministic
+
+    def load(self, player: str) -> Side:
+        saved = self.read(player)
+        return self.script(player) if saved is None else self.networks(saved, player)
+
+    def read(self, player: str) -> State | None:
+        """The saved networks by role, or None if the player is not a saved bot."""
+        if player in READY_PLAYERS or is_script(player):
+            return None
+        if not Path(player).exists():
+            raise UserError(
+                f"There is no player {player}. Give a run folder, a checkpoint, a script as file.py:name, "
+                f"or one of: {', '.join(READY_PLAYERS)}."
+            )
+        return find_checkpoint(Path(player), "policy").read("policy")
+
+    def networks(self, saved: State, label: str) -> Side:
+        """A role is played by the network of that name, or else by the first that fits."""
+        networks = {role: Network.from_snapshot(state).to(self._device) for role, state in saved.items()}
+        side: Side = {}
+        for role, seats in self.spec.roles.items():
+            fitting = [name for name, network in networks.items() if network.role.fits(seats)]
+            if not fitting:
+                takes = " or ".join(str(network.role) for network in networks.values())
+                raise UserError(f"{label} takes {takes}, but this game has {seats}. Choose a bot with these spaces.")
+            side[role] = NetworkActor(
+                networks[role if role in fitting else fitting[0]], deterministic=self._deterministic
+            )
+        return side
+
+    def script(self, player: str) -> Side:
+        roles = self.spec.roles
+        if player == "random":
+            return {name: RandomActor(role.action) for name, role in roles.items()}
+        for role in roles.values():
+            if player == "ball_chaser" and not chaser.can_play(role):
+                raise UserError(
+                    f"ball_chaser needs Rocket League's DefaultObs and 90 lookup actions, but this game has {role}. "
+                    "Choose another opponent, or write a script for these spaces."
+                )
+        function = chaser.chase if player == "ball_chaser" else resolve(player, "The script")
+        return {name: ScriptActor(function, role, player) for name, role in roles.items()}
