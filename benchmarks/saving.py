@@ -24,6 +24,7 @@ def save_costs(pending, scratch):
     from scrimmage.starting import Start
 
     config = combine([], FREE | {"learner.steps_per_iteration": [[0, 1000], [1000, 4 * pending]], "total_steps": None})
+    scratch.mkdir()
     games, batch, rows = np.arange(64), config.recipe.open(64), []
     with build_session(Start(scratch, config, None), config.recipe.probe(), 64, Controls(), can_replay=True) as session:
 
@@ -69,13 +70,14 @@ def memory_by_iteration(steps, scratch):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", default="10M", help="the long run's length")
+    parser.add_argument("--steps", default="10M", help="the long run's length; 0 skips it")
     steps = parser.parse_args().steps
     logging.basicConfig(level=logging.WARNING)
     with tempfile.TemporaryDirectory() as scratch:
-        samples = memory_by_iteration(steps, Path(scratch, "long"))
-        fifths = ", ".join(f"{statistics.median(part):.0f}" for part in np.array_split(samples, 5))
-        print(f"{steps} steps: all processes' median MB in each fifth: {fifths}", flush=True)
+        if steps != "0":
+            samples = memory_by_iteration(steps, Path(scratch, "long"))
+            fifths = ", ".join(f"{statistics.median(part):.0f}" for part in np.array_split(samples, 5))
+            print(f"{steps} steps: all processes' median MB in each fifth: {fifths}", flush=True)
         for pending in (50_000, 500_000):
             held, tick, written, memory = save_costs(pending, Path(scratch, str(pending)))
             print(

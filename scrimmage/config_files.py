@@ -7,15 +7,17 @@ from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, get_origin
 
 import tomli_w
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from scrimmage.config import RunConfig
 from scrimmage.errors import UserError, suggestion
 from scrimmage.games.config import SOURCES
-from scrimmage.settings import explain
+from scrimmage.games.rocket_league.config import RocketLeagueConfig
+from scrimmage.league.config import LeagueConfig
+from scrimmage.settings import explain, subtable
 from scrimmage.state import State
 
 MAX_CONFIG_BYTES = 1_000_000
@@ -26,6 +28,12 @@ _REPLACED_WHOLE = (
     "starts",
     "opponents",
 )  # so that an entry removed from the file is gone
+# Tables whose entries may be bare weights, with the model that holds their defaults.
+_WEIGHTED: dict[tuple[str, ...], type[BaseModel]] = {
+    ("game", "rocket_league", "rewards"): RocketLeagueConfig,
+    ("game", "rocket_league", "starts"): RocketLeagueConfig,
+    ("league", "opponents"): LeagueConfig,
+}
 
 
 @dataclass(frozen=True)
@@ -42,10 +50,12 @@ def presets() -> dict[str, Path]:
     return {path.stem: path for path in sorted((in_wheel if in_wheel.is_dir() else in_checkout).glob("*.toml"))}
 
 
-def read_layer(source: str | Path | RunConfig) -> Layer:
+def read_layer(source: str | Path | Mapping[str, Any] | RunConfig) -> Layer:
     """`source` is a file, a preset's name or a config."""
     if isinstance(source, RunConfig):
         return Layer(source.model_dump(mode="json", exclude_unset=True), Path.cwd(), "default")
+    if isinstance(source, Mapping):
+        return Layer(dict(source), Path.cwd(), "default")
     path = Path(source)
     if not path.is_file():
         if str(source) not in presets():
@@ -123,25 +133,41 @@ def _merge(base: State, layer: State) -> None:
 
 
 def _override(values: State, dotted_key: str, value: Any) -> None:
-    *tables, key = dotted_key.split(".")
-    if len(tables) >= 1 and tables[0] == "game" and isinstance(values.get("game"), dict):
-        _drop_other_sources(values["game"], {[*tables, key][1]: value})
-    for table in tables:
+    path = dotted_key.split(".")
+    if path[0] == "game" and len(path) > 1 and isinstance(values.get("game"), dict):
+        _drop_other_sources(values["game"], {path[1]: value})
+    if tuple(path[:-1]) in _WEIGHTED and not isinstance(value, dict | None):
+        path.append("weight")
+    for depth, table in enumerate(path[:-1]):
         if values.get(table) is None:
-            values[table] = {}
+            owner = _WEIGHTED.get(tuple(path[: depth + 1]))
+            values[table] = owner().model_dump(mode="json")[table] if owner else {}
+        elif tuple(path[:depth]) in _WEIGHTED and not isinstance(values[table], dict):
+            values[table] = {"weight": values[table]}
         elif not isinstance(values[table], dict):
             raise UserError(f"{dotted_key} is not a config key: {table} is a value, not a table.")
         values = values[table]
-    if value is None and key in values:
-        del values[key]
+    if value is None and _is_key(path):
+        values.pop(path[-1], None)
     else:
-        values[key] = value
+        values[path[-1]] = value
+
+
+def _is_key(path: list[str]) -> bool:
+    table: type[BaseModel] | None = RunConfig
+    for key in path:
+        if table is None or key not in table.model_fields:
+            return table is None
+        annotation = table.model_fields[key].annotation
+        table = None if get_origin(annotation) is dict else subtable(annotation)
+    return True
 
 
 def _drop_other_sources(game: State, layer: State) -> None:
-    if any(layer.get(source) is not None for source in SOURCES):
-        for source in set(SOURCES) - layer.keys():
-            game.pop(source, None)
+    """A new kind of game takes none of the old one's settings."""
+    old, new = ({source for source in SOURCES if table.get(source) is not None} for table in (game, layer))
+    if old and new - old:
+        game.clear()
 
 
 def _without_none(node: Any) -> Any:

@@ -20,9 +20,11 @@ View = Callable[["Session"], AbstractContextManager[object]]
 
 
 def train(
-    config: str | Path | RunConfig, run_dir: str | Path | None = None, overrides: Mapping[str, Any] | None = None
+    config: str | Path | Mapping[str, Any] | RunConfig,
+    run_dir: str | Path | None = None,
+    overrides: Mapping[str, Any] | None = None,
 ) -> Path:
-    """Train from a config file, a preset's name or a RunConfig, and return the run folder.
+    """Train from a config file, a preset's name, a dict or a RunConfig, and return the run folder.
 
     A folder that holds checkpoints is resumed. `overrides` maps dotted keys to values, as `--set` does.
     """

@@ -1,11 +1,12 @@
 """The base class and the value types of every config table."""
 
+import json
 import re
 import reprlib
 from decimal import Decimal
 from typing import Annotated, Any, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from scrimmage.errors import suggestion
 
@@ -14,7 +15,9 @@ _UNITS = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9}
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, ser_json_inf_nan="constants", defer_build=True
+    )
 
 
 def parse_count(value: Any) -> int:
@@ -26,6 +29,17 @@ def parse_count(value: Any) -> int:
     raise ValueError('should be a whole number, such as 50000, "50k" or "1.5B"')
 
 
+def _check_plain(values: dict[str, Any]) -> dict[str, Any]:
+    try:
+        json.dumps(values)
+    except TypeError as error:
+        raise ValueError(
+            f"should hold only numbers, text, lists and tables, so that it can be saved ({error})"
+        ) from None
+    return values
+
+
+Kwargs = Annotated[dict[str, Any], AfterValidator(_check_plain)]
 Count = Annotated[int, BeforeValidator(parse_count)]
 AnyCase = BeforeValidator(lambda choice: choice.lower() if isinstance(choice, str) else choice)
 

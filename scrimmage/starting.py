@@ -39,6 +39,11 @@ def plan_start(
     """The saved config holds, except for what is `given` now. Call this while holding the folder's lock."""
     store = CheckpointStore(run_dir)
     checkpoint = store.newest_good() if origin is None else _chosen_checkpoint(store, origin)
+    if checkpoint is None and store.recorded_run_id():
+        raise UserError(
+            f"The run in {run_dir} has saved before, but none of its checkpoints is in {store.folder}. "
+            "Put them back, or start again in another run folder."
+        )
     layers = [given] if given else []
     if checkpoint is not None or given is None:
         if (run_dir / "config.toml").is_file():

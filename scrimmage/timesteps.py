@@ -64,9 +64,9 @@ class Tick:
     endings: list[Ending] = field(default_factory=list)
 
     @classmethod
-    def lost(cls, games: Array, fault: str) -> "Tick":
+    def lost(cls, games: Array, commands: Array, fault: str) -> "Tick":
         """The answer on behalf of games that can no longer give one."""
-        return cls(games, {}, [Ending(game, fault=fault) for game in games.tolist()])
+        return cls(games[commands != WAIT], {}, [Ending(game, fault=fault) for game in games.tolist()])
 
     @classmethod
     def join(cls, ticks: Sequence["Tick"]) -> "Tick":

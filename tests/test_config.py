@@ -64,3 +64,29 @@ def test_a_later_layer_replaces_the_game_and_whole_reward_tables(tmp_path):
     edited = layered(first, {"game": {"rocket_league": {"rewards": {"goal": 2}}}}).rocket_league
     assert (edited.tick_skip, list(edited.rewards)) == (4, ["goal"])
     assert layered(first, {"game": {"gymnasium": "CartPole-v1"}}).rocket_league is None
+
+
+def test_setting_one_reward_leaves_the_rest_as_it_was(tmp_path):
+    def rewards(given, overrides):
+        overrides = {f"game.rocket_league.rewards.{key}": value for key, value in overrides.items()}
+        config = combine([Layer({"game": {"rocket_league": given}}, tmp_path, "")], overrides)
+        return {name: (each.weight, each.zero_sum) for name, each in config.game.rocket_league.rewards.items()}
+
+    assert rewards({}, {"air_time": 2, "touch": None}) == {"goal": (10, False), "air_time": (2, False)}
+    given = {"rewards": {"goal": 5, "touch": {"zero_sum": True}}}
+    assert rewards(given, {"goal.zero_sum": True, "touch": 3}) == {"goal": (5, True), "touch": (3, True)}
+
+
+def test_none_restores_a_default_and_still_needs_a_real_key():
+    config = combine([read_layer("cartpole")], {"learner.gamma": None, "learner.value_coef": None})
+    assert (config.learner.gamma, config.learner.value_coef) == (0.99, 0.5)
+    with pytest.raises(scrimmage.UserError, match="not a config key"):
+        combine([], {"learner.gama": None})
+
+
+def test_kwargs_reach_the_workers_whole_or_are_refused():
+    recipe = combine([], {"game.kwargs.limit": float("inf")}).recipe
+    assert type(recipe).model_validate_json(recipe.model_dump_json()) == recipe
+    with pytest.raises(scrimmage.UserError, match="so that it can be saved"):
+        combine([], {"game.kwargs.limit": object()})
+    assert combine([read_layer("rocket_stock")], {"game.rocket_league.tick_skip": 4}).game.kwargs == {}

@@ -76,6 +76,24 @@ class Ragged(Guess):
         return self.show([agent for agent in playing if done[agent] or random.random() < 0.7]), rewards, done, {}
 
 
+class Leavers(Guess):
+    """The second agent leaves after a tick, with no done flag. With `stays_listed`, not even `agents` tells."""
+
+    def __init__(self, stays_listed):
+        super().__init__()
+        self.stays_listed = stays_listed
+
+    def reset(self):
+        self.agents = ["blue-0", "orange-0"]
+        return super().reset()
+
+    def step(self, actions):
+        self.agents = ["blue-0"]
+        news = super().step({"blue-0": [0]} | actions)
+        self.agents += ["orange-0"] * self.stays_listed
+        return news
+
+
 class Endless(Guess):
     """A reward of 1 for ever, cut off by a time limit."""
 
@@ -168,6 +186,43 @@ class NoLegalAction(Masked):
         obs = super().deal()
         self.shared_info["action_mask"]["orange-0"] *= 0
         return obs
+
+
+class Duel(Guess):
+    """Whoever guesses right more often wins. `sizes` lists the team sizes to draw from, and rewards may mislead."""
+
+    def __init__(self, sizes=((1, 1),), reward_sign=1, **kwargs):
+        super().__init__(**kwargs)
+        self.sizes, self.reward_sign = sizes, reward_sign
+
+    def reset(self):
+        sizes = random.choice(self.sizes)
+        self.agents = [f"{team}-{n}" for team, size in zip(("blue", "orange"), sizes, strict=True) for n in range(size)]
+        self.lead = 0
+        return super().reset()
+
+    def step(self, actions):
+        obs, rewards, *flags = super().step(actions)
+        self.lead += rewards["blue-0"] - rewards["orange-0"]
+        return obs, {agent: self.reward_sign * reward for agent, reward in rewards.items()}, *flags
+
+
+def duel_winner(env):
+    return None if env.lead == 0 else int(env.lead < 0)
+
+
+def nobody_wins(env):
+    return None
+
+
+def guesser(skill):
+    def script(obs, mask, rng):
+        return np.where(rng.random(len(obs)) < skill, obs.argmax(axis=1), rng.integers(obs.shape[1], size=len(obs)))
+
+    return script
+
+
+weak, middling, strong, perfect = map(guesser, (0.1, 0.35, 0.6, 1))
 
 
 def broken_factory():

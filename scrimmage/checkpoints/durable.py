@@ -1,5 +1,6 @@
 """File operations that survive a crash, and Windows' habit of holding files open."""
 
+import errno
 import os
 import sys
 import time
@@ -18,6 +19,9 @@ def sync_folder(path: Path) -> None:
         descriptor = os.open(path, os.O_RDONLY)
         try:
             os.fsync(descriptor)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # as some network shares answer
+                raise
         finally:
             os.close(descriptor)
 

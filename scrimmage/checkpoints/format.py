@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+import shutil
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 
@@ -35,6 +37,7 @@ class Manifest:
     pending_steps: int
     metrics: dict[str, float | None]  # the newest value of each
     config: State
+    metrics_position: list[str] = field(default_factory=list)  # the last lines of metrics.jsonl
     snapshots: list[str] = field(default_factory=list)  # those in the run's snapshots folder that it needs
     weights_sha256: str = ""
     files: dict[str, State] = field(default_factory=dict)
@@ -50,10 +53,8 @@ class Checkpoint:
     def open(cls, path: Path) -> "Checkpoint":
         """Read and check the manifest alone."""
         try:
-            data = json.loads((path / MANIFEST).read_bytes())
+            data = json.loads(_read(path, MANIFEST))
             version, checksum = int(data["format"]), data.pop("checksum", None)
-        except FileNotFoundError:
-            raise DamagedCheckpointError(path, f"{MANIFEST} is missing") from None
         except (ValueError, LookupError, TypeError):
             raise DamagedCheckpointError(path, f"{MANIFEST} is unreadable") from None
         if version > FORMAT:
@@ -85,10 +86,7 @@ class Checkpoint:
         return join_tree(self._checked_bytes(f"{part}.json"), arrays)
 
     def _checked_bytes(self, name: str) -> bytes:
-        try:
-            data = (self.path / name).read_bytes()
-        except FileNotFoundError:
-            raise DamagedCheckpointError(self.path, f"{name} is missing") from None
+        data = _read(self.path, name)
         if hashlib.sha256(data).hexdigest() != self.manifest.files[name]["sha256"]:
             raise DamagedCheckpointError(self.path, f"{name} does not match its checksum")
         return data
@@ -104,6 +102,8 @@ def write_checkpoint(folder: Path, manifest: Manifest, parts: dict[str, State]) 
             save_file(arrays, folder / f"{part}.safetensors")
         except SafetensorError as error:
             raise OSError(str(error)) from error
+        with suppress(OSError):  # safetensors makes its files private
+            shutil.copymode(folder / f"{part}.json", folder / f"{part}.safetensors")
     manifest.weights_sha256 = arrays_sha256(parts["policy"])
     for path in sorted(folder.iterdir()):
         sync_file(path)
@@ -114,6 +114,16 @@ def write_checkpoint(folder: Path, manifest: Manifest, parts: dict[str, State]) 
     (folder / MANIFEST).write_bytes(json.dumps(data | {"checksum": _json_checksum(data)}, indent=1).encode())
     sync_file(folder / MANIFEST)
     sync_folder(folder)
+
+
+def _read(folder: Path, name: str) -> bytes:
+    try:
+        return (folder / name).read_bytes()
+    except PermissionError:
+        raise  # a locked file is not damaged, and must not send a run back to an older checkpoint
+    except OSError as error:
+        problem = "is missing" if isinstance(error, FileNotFoundError) else f"cannot be read ({error.strerror})"
+        raise DamagedCheckpointError(folder, f"{name} {problem}") from None
 
 
 def _json_checksum(data: State) -> str:

@@ -11,7 +11,7 @@ from scrimmage.checkpoints.config import CheckpointConfig
 from scrimmage.checkpoints.format import MANIFEST, Checkpoint, DamagedCheckpointError, Manifest, write_checkpoint
 from scrimmage.checkpoints.retention import sequences_to_keep
 from scrimmage.checkpoints.snapshots import SnapshotStore
-from scrimmage.errors import ScrimmageError, UserError
+from scrimmage.errors import ScrimmageError, UserError, suggestion
 from scrimmage.state import State
 
 log = logging.getLogger(__name__)
@@ -29,11 +29,18 @@ class CheckpointStore:
         self.folder = run_dir / "checkpoints"
         self.aside = run_dir / "set_aside"
         self.snapshots = SnapshotStore(run_dir)
+        self._id_file = run_dir / "run_id"
         self._manifests: dict[Path, Manifest] = {}
 
     def paths(self) -> list[Path]:
-        """From the oldest to the newest."""
-        return sorted(self._entries(self.folder), key=sequence_of)
+        """This run's checkpoints, from the oldest to the newest. Those too damaged to say whose they are count."""
+        run_id = self.recorded_run_id()
+        paths = sorted(self._entries(self.folder), key=sequence_of)
+        return [path for path in paths if not run_id or not (own := self._manifest(path)) or own.run_id == run_id]
+
+    def recorded_run_id(self) -> str | None:
+        """There from the first commit on."""
+        return self._id_file.read_text().strip() if self._id_file.is_file() else None
 
     def newest_good(self, part: str | None = None) -> Checkpoint | None:
         """The newest checkpoint that is whole, or whose one `part` is. None if there are no checkpoints at all."""
@@ -81,19 +88,29 @@ class CheckpointStore:
             shutil.rmtree(incomplete, ignore_errors=True)
             raise
         durable.sync_folder(self.folder)
+        if self.recorded_run_id() != manifest.run_id:
+            durable.write_atomically(self._id_file, manifest.run_id.encode())
         return path
 
-    def prune(self, run_id: str, config: CheckpointConfig) -> None:
-        paths = self.paths()
-        for path in set(paths) - self._manifests.keys():
-            with suppress(ScrimmageError):
-                self._manifests[path] = Checkpoint.open(path).manifest
-        own = {path: each for path in paths if (each := self._manifests.get(path)) and each.run_id == run_id}
+    def prune(self, config: CheckpointConfig) -> None:
+        own = {path: manifest for path in self.paths() if (manifest := self._manifest(path))}
         kept = sequences_to_keep(list(own.values()), config)
-        for path, manifest in own.items():
-            if manifest.sequence not in kept and not Checkpoint(path, manifest).is_pinned:
+        doomed = [
+            path for path, each in own.items() if each.sequence not in kept and not Checkpoint(path, each).is_pinned
+        ]
+        known = {name for manifest in own.values() for name in manifest.metrics}
+        if doomed and config.keep_best and (metric := config.best_metric.removeprefix("-")) not in known:
+            if known:
+                log.warning(
+                    "Nothing is pruned until there is a metric %r. %s", metric, suggestion(metric, sorted(known))
+                )
+            return
+        for path in doomed:
+            try:
                 durable.replace(path, path.with_name(_DELETING + path.name))  # so that no half of it is ever found
                 del self._manifests[path]
+            except OSError as error:
+                log.warning("An old checkpoint could not be removed (%s). The next save tries again.", error)
         self._finish_deleting()
         self._prune_snapshots()
 
@@ -110,9 +127,15 @@ class CheckpointStore:
         """Checkpoints that were set aside, renamed or copied keep theirs too."""
         unused = self.snapshots.names()
         for file in [*self.folder.glob(f"*/{MANIFEST}"), *self.aside.glob(f"*/{MANIFEST}")] if unused else []:
-            with suppress(DamagedCheckpointError):
-                unused -= set((self._manifests.get(file.parent) or Checkpoint.open(file.parent).manifest).snapshots)
+            if manifest := self._manifest(file.parent):
+                unused -= set(manifest.snapshots)
         self.snapshots.remove(unused)
+
+    def _manifest(self, path: Path) -> Manifest | None:
+        if path not in self._manifests:
+            with suppress(ScrimmageError):
+                self._manifests[path] = Checkpoint.open(path).manifest
+        return self._manifests.get(path)
 
     def _finish_deleting(self) -> None:
         for path in self._entries(self.folder, _DELETING):

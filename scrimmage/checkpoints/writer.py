@@ -11,7 +11,6 @@ from typing import Any
 from scrimmage.checkpoints.config import CheckpointConfig
 from scrimmage.checkpoints.format import Checkpoint, Manifest
 from scrimmage.checkpoints.store import CheckpointStore
-from scrimmage.errors import ScrimmageError
 from scrimmage.state import State
 
 log = logging.getLogger(__name__)
@@ -65,6 +64,6 @@ class CheckpointWriter:
         first()
         self.newest = self._store.commit(manifest, parts, snapshots)
         try:
-            self._store.prune(self._run_id, self._config)
-        except (OSError, ScrimmageError) as error:
-            log.warning("An old checkpoint could not be removed (%s). The next save tries again.", error)
+            self._store.prune(self._config)
+        except OSError as error:
+            log.warning("Pruning failed (%s). The next save tries again.", error)

@@ -65,7 +65,7 @@ class Collector:
         self.standing.command[tick.games] = STEP
         self.standing.shared[tick.games] = self._shared
         steps = {role: self._record(role, tick.roles[role], *choice) for role, choice in choices.items()}
-        results = [self._end_episode(ending) for ending in tick.endings]
+        results = [self._end_episode(ending) for ending in tick.endings if self.lineups[ending.game]]
         if self.max_ticks is not None:
             overdue = tick.games[self.log.length[tick.games] > self.max_ticks]
             results += [self._end_episode(Ending(game, DRAW)) for game in overdue.tolist()]

@@ -29,7 +29,8 @@ class Evaluator:
         return steps // self._config.every_steps > steps_before // self._config.every_steps
 
     def evaluate(self, networks: Mapping[str, Network], steps: int, gives_up: Callable[[], bool]) -> Metrics:
-        config, metrics = self._config, {}
+        config = self._config
+        metrics: Metrics = {}
         home: Side = {role: NetworkActor(each, deterministic=not config.sample) for role, each in networks.items()}
         rules = MatchRules(self._recipe, self._spec, config.episodes, config.seed, steps, config.max_ticks)
         for prefix, away in self._opponents.items():

@@ -1,6 +1,7 @@
 """The files of one run."""
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 
 from scrimmage.checkpoints import durable
@@ -28,8 +29,9 @@ class RunFolder:
                 file.truncate(len(kept))
             log.info("Set aside %d later line(s) of metrics as %s.", len(later.splitlines()), target)
         durable.write_atomically(self.path / "config.toml", config_toml.encode())
-        self.metrics.flush()
+        self.metrics.go_on_from(checkpoint.manifest.metrics_position if checkpoint else [], kept)
 
     def sync_metrics(self) -> None:
-        """A checkpoint must never be ahead of the metrics, even after a power cut."""
-        durable.sync_file(self.metrics.path)
+        """So that a checkpoint is not ahead of the metrics after a power cut. It is no reason to fail a save."""
+        with suppress(OSError):
+            durable.sync_file(self.metrics.path)

@@ -61,6 +61,7 @@ class Saver:
             iteration=controller.iteration,
             pending_steps=controller.pending_steps if config.save_pending else 0,
             metrics=dict(metrics),
+            metrics_position=self._folder.metrics.position,
             config=self._run_config,
         )
         self._saved_at = self._position()

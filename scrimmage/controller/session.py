@@ -49,6 +49,7 @@ class Session:
         self._evaluator = evaluator
         self._first_steps = controller.steps
         self._is_timing = False
+        self._save_due_at: int | None = None  # the iteration, while a save waits for an update
         roles = controller.spec.roles
         self._health = HealthWatch([controller.prefix(n) for n in roles if roles[n].action.kind != "continuous"])
 
@@ -105,6 +106,9 @@ class Session:
             torch.set_num_threads(self._outer_threads)
 
     def _close(self) -> None:
+        if self.controller.steps == self._first_steps and not self.is_finished:
+            log.info("Stopped before the first step. Nothing has changed.")
+            return
         self._begin_writing()
         try:
             self._report(self.controller.finish_running_updates())
@@ -114,7 +118,7 @@ class Session:
         self.stopwatch.enter("saving")
         self.saver.save_last("end" if self.is_finished else "stop", self.latest)
         ending = "Finished" if self.is_finished else "Stopped"
-        saved = f" Saved as {self.saver.newest}." if self.saver.newest else ""
+        saved = f" The newest checkpoint is {self.saver.newest}." if self.saver.newest else ""
         log.info("%s at %s steps.%s", ending, f"{self.controller.steps:,}", saved)
 
     def _save_after_error(self) -> None:
@@ -147,13 +151,20 @@ class Session:
             line = as_json_numbers({"iteration": learned["iteration"], "steps": learned["steps"], **timing, **learned})
             self.folder.metrics.append(line)
             self.latest = self.latest | {name: value for name, value in line.items() if value is not None}
-            self._health.check(line)
             for listener in self.listeners:
                 listener(line)
+            self._health.check(line)
 
     def _save_if_due(self) -> None:
-        reason = "request" if self.controls.save else self.saver.reason()
-        if reason is not None and not self.controller.is_learning:
-            self.stopwatch.enter("saving")
-            self.controls.save = False
-            self.saver.save(reason, self.latest)
+        if (reason := "request" if self.controls.save else self.saver.reason()) is None:
+            return
+        if self.controller.is_learning:
+            # Collect on until the update has ended. If the next began at once, there will be no gap, so wait for it.
+            if self._save_due_at is None:
+                self._save_due_at = self.controller.iteration
+            if self._save_due_at == self.controller.iteration:
+                return
+            self._report(self.controller.finish_running_updates())
+        self.stopwatch.enter("saving")
+        self.controls.save, self._save_due_at = False, None
+        self.saver.save(reason, self.latest)

@@ -53,7 +53,7 @@ class Worker:
             except (EOFError, OSError):
                 self._replace(self._cause_of_death())
         fault = self._faults.pop(index)
-        return Tick.lost(np.flatnonzero(mailbox.orders.command) + mailbox.games.start, fault)
+        return Tick.lost(np.array(mailbox.games), mailbox.orders.command, fault)
 
     def hang_up(self) -> None:
         self._connection.close()

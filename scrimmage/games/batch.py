@@ -38,7 +38,9 @@ class Games:
         except ScrimmageError:
             raise
         except Exception as error:
-            tick = Tick.lost(np.flatnonzero(orders.command), f"it raised an error:\n{user_traceback(error)}")
+            tick = Tick.lost(
+                np.arange(len(orders.command)), orders.command, f"it raised an error:\n{user_traceback(error)}"
+            )
         return screen(tick.shifted(self._first) if self._first else tick, self._name_seat)
 
     def close(self) -> None:

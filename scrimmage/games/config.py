@@ -1,13 +1,13 @@
 """The [game] table."""
 
-from typing import Any, Self
+from typing import Self
 
 from pydantic import Field, model_validator
 
 from scrimmage.games.rocket_league.config import RocketLeagueConfig
 from scrimmage.references import Reference
 from scrimmage.schedules import AnySchedule, Schedule, value_at
-from scrimmage.settings import Settings
+from scrimmage.settings import Kwargs, Settings
 
 SOURCES = ("factory", "gymnasium", "rocket_league")
 
@@ -20,7 +20,7 @@ class GameConfig(Settings):
     )
     gymnasium: str | None = Field(None, description="The id of a Gymnasium env, in place of `factory`.")
     rocket_league: RocketLeagueConfig | None = None
-    kwargs: dict[str, Any] = Field({}, description="Keyword arguments for the factory or for `gymnasium.make`.")
+    kwargs: Kwargs = Field({}, description="Keyword arguments for the factory or for `gymnasium.make`.")
     team: Reference | None = Field(None, description="A function `(env, agent)` that gives the agent's team, from 0.")
     winner: Reference | None = Field(
         None, description="A function `(env)` that gives the winning team at an episode's end, or `None` for a draw."

@@ -81,7 +81,7 @@ class EnvBatch:
                     endings.append(Ending(game, self._referee.winner(adapter.env, table.timed_out), adapter.stats()))
             except UserError:
                 raise
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 self._seating.discard(game)
                 self._close(game)
                 endings.append(Ending(game, fault=f"it raised an error:\n{user_traceback(error)}"))

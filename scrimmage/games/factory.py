@@ -41,7 +41,11 @@ class GameRecipe(Settings):
         np.random.seed(0)
         build = self._builder()
         game = build()
-        return game if isinstance(game, GameBatch) else EnvBatch(game, build, self.game, self.role_patterns)
+        if not isinstance(game, GameBatch):
+            return EnvBatch(game, build, self.game, self.role_patterns)
+        if self.role_patterns:
+            raise UserError("This game has one role for all its seats. Remove the agents keys from [roles].")
+        return game
 
     def _builder(self) -> Callable[[], Any]:
         if self.game.rocket_league is not None:

@@ -10,6 +10,7 @@ from scrimmage.errors import UserError
 from scrimmage.spaces import ActionSpace, ObsSpace, Part
 
 MASK_KEY = "action_mask"
+_MOST_CHOICES = 4096
 _LARGEST = float(np.finfo(np.float32).max)  # stands for infinity, which JSON cannot hold
 
 
@@ -60,6 +61,10 @@ def read_action_space(space: Any) -> ActionSpace:
         return ActionSpace("multi_discrete", _ints(space.shape), _ints(space.nvec), _ints(space.start))
     if kind == "MultiBinary":
         return ActionSpace("multi_binary", _ints(space.shape))
+    if kind == "Box" and np.issubdtype(space.dtype, np.integer):
+        if max(choices := _ints(space.high.astype(float) - space.low + 1)) > _MOST_CHOICES:
+            raise UserError(f"The action space {space!r} has too many whole numbers to choose from. Make it float32.")
+        return ActionSpace("multi_discrete", _ints(space.shape), choices, _ints(space.low))
     if kind == "Box":
         low, high = (tuple(np.clip(side, -_LARGEST, _LARGEST).ravel().tolist()) for side in (space.low, space.high))
         return ActionSpace("continuous", _ints(space.shape), (), low, high)

@@ -20,7 +20,7 @@ def leave_signals_to_the_trainer() -> None:
     """Ctrl-C and service managers signal every process of a run; the trainer saves, and then ends the games."""
     for name in ("SIGINT", "SIGTERM", "SIGBREAK", "SIGHUP"):
         if hasattr(signal, name):
-            signal.signal(getattr(signal, name), signal.SIG_IGN)
+            signal.signal(getattr(signal, name), lambda *_: None)  # an env's own children would inherit SIG_IGN
 
 
 def give_way_to_the_trainer(pid: int) -> None:

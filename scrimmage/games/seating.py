@@ -16,6 +16,7 @@ from scrimmage.state import Array
 from scrimmage.timesteps import Timesteps
 
 _SCALARS = 7  # game, seat, team, reward, terminated, truncated, acting
+_MOST_IDLE_TICKS = 1000
 
 
 class RowWriter:
@@ -54,7 +55,7 @@ class Table:
         self._seating, self._game, self._env, self._spaces = seating, game, env, spaces
         self._seats: dict[Agent, _Seat] = {}
         self._acting: list[tuple[Agent, str, int]] = []
-        self._playing = 0
+        self._playing = self._idle_ticks = 0
         self.timed_out = True
 
     @property
@@ -71,7 +72,9 @@ class Table:
     def write(self, frame: Frame) -> None:
         observations, rewards, terminations, truncations, _ = frame
         acting_seats = self._acting = []
-        agents = observations if rewards.keys() <= observations.keys() else {**observations, **rewards}
+        agents, shown = observations, observations.keys()
+        if not (rewards.keys() <= shown and terminations.keys() <= shown and truncations.keys() <= shown):
+            agents = {**observations, **rewards, **{a: None for a in (*terminations, *truncations) if a in self._seats}}
         for agent in agents:
             seat = self._seats.get(agent) or self._add_seat(agent, frame)
             if seat.ended:
@@ -98,6 +101,21 @@ class Table:
             writer.scalars += (self._game, seat.index, seat.team, reward, terminated, truncated, acting)
         if not self._seats:
             raise UserError("An episode began with no agents. The reset must return an observation for each.")
+        self._idle_ticks = 0 if acting_seats else self._idle_ticks + 1
+        if self._idle_ticks and self._playing:
+            self._dismiss_the_departed()
+
+    def _dismiss_the_departed(self) -> None:
+        """Agents may leave with no done flag, and the episode must end all the same."""
+        waiting = [agent for agent, seat in self._seats.items() if not seat.ended]
+        for agent in set(waiting) - set(getattr(self._env, "agents", waiting)):
+            self._seats[agent].ended = True
+            self._playing -= 1
+        if self._idle_ticks > _MOST_IDLE_TICKS:
+            raise UserError(
+                f"No agent has had an observation for {_MOST_IDLE_TICKS} ticks, but {waiting} were never done. "
+                "Mark an agent as terminated or truncated when it leaves."
+            )
 
     def _add_seat(self, agent: Agent, frame: Frame) -> _Seat:
         seating, index = self._seating, len(self._seats)

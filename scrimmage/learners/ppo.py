@@ -16,6 +16,7 @@ from scrimmage.learners import losses
 from scrimmage.learners.config import PPOConfig
 from scrimmage.learners.optimizers import ActorCriticOptimizer
 from scrimmage.learners.slicing import Slicer
+from scrimmage.policies.devices import upload
 from scrimmage.policies.network import Network
 from scrimmage.policies.statistics import RunningMoments
 from scrimmage.schedules import value_at
@@ -119,7 +120,7 @@ class PPO:
 
     def _optimize(self, experience: Experience, knobs: Knobs) -> dict[str, float]:
         self._optimizer.set_rates(knobs.actor_lr, knobs.critic_lr, knobs.weight_decay)
-        records = []
+        records: list[Tensor] = []
         for batch in self._batches(experience, knobs):
             gradient, means = self._gradient(batch, knobs)
             if knobs.kl_limit is not None and records and means[BATCH_METRICS.index("kl")] > knobs.kl_limit:
@@ -164,7 +165,7 @@ class PPO:
         return gradient, sums / batch.steps
 
     def _upload(self, array: Array) -> Tensor:
-        return torch.from_numpy(array).to(self.network.device, non_blocking=True)
+        return upload(array, self.network.device)
 
     def _roll_back(self, network: State, optimizer: State, generator: State) -> None:
         self.network.restore(network)

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 
+from scrimmage.errors import ScrimmageError
 from scrimmage.metrics.log import Metrics
 
 log = logging.getLogger(__name__)
@@ -10,6 +11,7 @@ log = logging.getLogger(__name__)
 RUNAWAY_KL = 0.5
 COLLAPSED_ENTROPY = 0.01  # below 0 only for a narrow continuous density, which is no fault
 _ITERATIONS_IN_A_ROW = 2
+_MOST_DISCARDS = 10
 _ITERATIONS_BETWEEN_WARNINGS = 100
 
 
@@ -18,11 +20,16 @@ class HealthWatch:
         """`discrete_prefixes` begin the metric names of the roles whose actions are not continuous."""
         self._entropy_names = {f"{prefix}entropy" for prefix in discrete_prefixes}
         self._streaks: Counter[str] = Counter()
-        self._calls = 0
+        self._calls = self._discards = 0
         self._quiet_until: dict[str, int] = {}
 
     def check(self, metrics: Metrics) -> None:
         self._calls += 1
+        self._discards = self._discards + 1 if any(name.endswith("update_discarded") for name in metrics) else 0
+        if self._discards >= _MOST_DISCARDS:
+            raise ScrimmageError(
+                f"{self._discards} updates in a row were not finite. Lower lr, or scale the rewards down."
+            )
         for name, value in metrics.items():
             if value is not None and name.rpartition("/")[2] == "kl":
                 self._note(name, value, value > RUNAWAY_KL, "has run away. Lower lr or epochs, or set kl_limit")

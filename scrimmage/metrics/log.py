@@ -26,10 +26,13 @@ class MetricsLog:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._unwritten = b""
+        self.position: list[str] = []  # the last line, after any before it that the file still lacks
 
     def append(self, metrics: Metrics) -> None:
         is_first_failure = not self._unwritten
-        self._unwritten += json.dumps(metrics).encode() + b"\n"
+        line = json.dumps(metrics) + "\n"
+        self.position = [line] if is_first_failure else [*self.position, line]
+        self._unwritten += line.encode()
         try:
             self.flush()
         except OSError as error:
@@ -40,6 +43,23 @@ class MetricsLog:
         with self.path.open("ab", buffering=0) as file:
             while self._unwritten:
                 self._unwritten = self._unwritten[file.write(self._unwritten) :]
+
+    def go_on_from(self, position: list[str], kept: bytes) -> None:
+        """Make up the lines that a checkpoint has and the file's `kept` part lacks."""
+        last = kept[kept.rfind(b"\n", 0, -1) + 1 :]
+        logged = json.loads(last)["iteration"] if last else 0
+        missing = [line for line in position if json.loads(line)["iteration"] > logged]
+        follows = (
+            json.loads(missing[0])["iteration"] == logged + 1
+            if missing
+            else last.strip() == "".join(position[-1:]).strip().encode()
+        )
+        if not follows:
+            log.warning(
+                "%s does not lead up to this checkpoint. Lines that were set aside may belong back in it.", self.path
+            )
+        self.position, self._unwritten = position, "".join(missing).encode()
+        self.flush()
 
     def split_after(self, iteration: int) -> tuple[bytes, bytes]:
         """The whole lines up to `iteration`, and the rest of the file."""

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from scrimmage.errors import GameError, UserError, user_traceback
+from scrimmage.policies.devices import upload
 from scrimmage.policies.network import Network
 from scrimmage.spaces import ActionSpace, RoleSpec
 from scrimmage.state import Array
@@ -40,7 +41,7 @@ class NetworkActor:
             return actions.numpy(), log_prob.numpy()
 
     def outputs(self, obs: Array) -> Tensor:
-        features = self.network.features(torch.from_numpy(obs).to(self.network.device, non_blocking=True))
+        features = self.network.features(upload(obs, self.network.device))
         return self.network.actor_outputs(features).cpu()
 
 
@@ -75,7 +76,7 @@ class ScriptActor:
     def act(self, obs: Array, mask: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         space, rows = self._space, len(obs)
         try:
-            actions = np.asarray(self._function(obs.copy(), mask if mask.shape[1] else None, rng), np.float64)
+            actions: Array = np.asarray(self._function(obs.copy(), mask if mask.shape[1] else None, rng), np.float64)
         except Exception as error:
             raise GameError(f"The script {self._name} failed:\n{user_traceback(error)}") from None
         if actions.size != rows * space.width or not np.isfinite(actions).all():

@@ -1,11 +1,11 @@
 """The [policy] table."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from scrimmage.references import Reference
-from scrimmage.settings import AnyCase, Settings
+from scrimmage.settings import AnyCase, Kwargs, Settings
 
 Activation = Literal["relu", "leaky_relu", "tanh", "elu", "gelu", "silu"]
 Layers = list[Annotated[int, Field(ge=1, le=65536)]]
@@ -23,7 +23,7 @@ class PolicyConfig(Settings):
     module: Reference | None = Field(
         None, description="Your torch module in place of the MLP, built as `module(obs_space, outputs, **kwargs)`."
     )
-    kwargs: dict[str, Any] = Field({}, description="Keyword arguments for `module`.")
+    kwargs: Kwargs = Field({}, description="Keyword arguments for `module`.")
     continuous: Annotated[Literal["gaussian", "beta"], AnyCase] = Field(
         "gaussian", description="The distribution of continuous actions. Beta needs bounds."
     )

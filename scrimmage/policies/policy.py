@@ -43,6 +43,8 @@ class Policy:
 
     def _read(self, obs: Any, mask: Any) -> tuple[Array, Array, int | slice]:
         rows, pick = self._rows(obs)
+        if not np.isfinite(rows).all():
+            raise UserError(f"The observation has a non-finite value at {np.argwhere(~np.isfinite(rows[pick]))[0]}.")
         space = self._network.role.action
         if mask is None and space.kind == "discrete":
             mask = _mask_inside(obs)

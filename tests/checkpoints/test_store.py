@@ -19,7 +19,8 @@ from scrimmage.checkpoints.format import Manifest
 from scrimmage.checkpoints.retention import sequences_to_keep
 from scrimmage.checkpoints.store import CheckpointStore
 from scrimmage.inspection import inspect
-from tests.support import command, files_in, metrics, resume, toy, train, write_config
+from scrimmage.metrics.log import MetricsLog
+from tests.support import command, files_in, logged_iterations, metrics, resume, toy, train, write_config
 
 OFTEN = {"checkpoint.every_steps": 500}
 
@@ -54,7 +55,7 @@ def test_a_failure_at_each_stage_of_a_save_leaves_a_whole_checkpoint(tmp_path, m
                 patch.setattr(owner, name, failing)
             with suppress(type(failure)):
                 store.commit(manifest(2), parts(2))
-                store.prune("run", CheckpointConfig(keep_last=1, keep_history=False))
+                store.prune(CheckpointConfig(keep_last=1, keep_history=False))
         newest = store.newest_good()
         state = newest.read("policy")
         assert state["weights"].tolist() == [[newest.manifest.sequence] * 2] * 3 and state["nested"][1] == 2**100
@@ -183,3 +184,47 @@ def test_a_failed_last_save_exits_with_1(run, monkeypatch, capfd):
 def test_saves_come_by_seconds(run):
     report = train(run, settings={"checkpoint.every_seconds": 0.01})
     assert report["checkpoints"][0]["reason"] == "seconds"
+
+
+def test_another_runs_newer_checkpoint_does_not_take_over(run, tmp_path):
+    own, foreign = train(run), train(tmp_path / "other", settings={"checkpoint.every_steps": 50, "total_steps": 300})
+    stray = shutil.copytree(foreign["path"], run / "checkpoints" / foreign["name"])
+    assert resume(run, {"total_steps": 2100})["parent"] == own["name"] and stray.exists()
+
+
+def test_a_run_whose_checkpoints_are_gone_does_not_start_afresh(run):
+    train(run, settings={"total_steps": 300})
+    (run / "checkpoints").rename(run / "elsewhere")
+    with pytest.raises(scrimmage.UserError, match="has saved before"):
+        resume(run)
+
+
+def test_a_mistyped_best_metric_deletes_nothing(run, caplog):
+    keep = {"keep_last": 1, "keep_history": False, "keep_best": 1, "best_metric": "episode_reward", "every_steps": 600}
+    assert len(train(run, settings={"checkpoint": keep})["checkpoints"]) == 4
+    assert "Did you mean 'episode_return'?" in caplog.text
+
+
+def test_lines_that_a_locked_metrics_file_refused_are_written_after_the_resume(run, monkeypatch, caplog):
+    real = MetricsLog.flush
+
+    def locked_after_two_lines(log):
+        if logged_iterations(run) >= 2:
+            raise PermissionError("in use")
+        real(log)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(MetricsLog, "flush", locked_after_two_lines)
+        train(run, settings={"total_steps": 1100})
+    assert logged_iterations(run) == 2 and "cannot be written" in caplog.text
+    last = resume(run, {"total_steps": 1500})["iteration"]
+    assert [line["iteration"] for line in metrics(run)] == list(range(1, last + 1))
+    assert "does not lead up" not in caplog.text
+    (run / "metrics.jsonl").write_text("")
+    resume(run, {"total_steps": 1600})
+    assert "does not lead up" in caplog.text
+
+
+def test_saves_happen_even_when_overlapping_updates_leave_no_gap(run):
+    slow_updates = {"learner.overlap": True, "learner.epochs": 30, "total_steps": 1600}
+    assert train(run, settings=slow_updates | {"checkpoint.every_steps": 300})["sequence"] >= 4

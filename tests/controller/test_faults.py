@@ -36,3 +36,9 @@ def test_repeated_failure_saves_and_stops_with_the_cause(run, tmp_path, capfd, f
     assert command("train", write_config(tmp_path / "config.toml", config), "--run-dir", run) == 1
     assert cause in capfd.readouterr().err.partition("error: Game")[2]
     assert inspect(run)["reason"] == "error" and inspect(run)["pending_steps"] > 0
+
+
+def test_updates_that_are_never_finite_stop_the_run(run):
+    with pytest.raises(scrimmage.ScrimmageError, match="10 updates in a row"):
+        train(run, settings={"learner.lr": 1e30, "total_steps": 4000})
+    assert np.isfinite(scrimmage.load_policy(run).probabilities(np.eye(3))).all()

@@ -2,6 +2,7 @@
 
 import random
 import shutil
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import torch
 import scrimmage
 from scrimmage.checkpoints.store import CheckpointStore
 from scrimmage.learners.ppo import PPO
+from scrimmage.run import run as run_job
 from tests.support import ROOT, TOYS, files_in, metrics, resume, train
 
 EVERYTHING = {
@@ -21,10 +23,18 @@ EVERYTHING = {
     "game.shared": {"scale": [[0, 1], [2000, 3]]},
 }
 ROCKET = {"teams": ["1v1", "2v1"], "max_seconds": 4, "rewards": {"speed_toward_ball": [[0, 1], [2000, 2]]}}
+LEAGUE = {
+    "league.past": 2,
+    "league.snapshot_every_steps": 150,
+    "league.max_snapshots": 3,
+    "league.episodes_per_pick": 2,
+}
 CASES = {
     "ppo": ("Masked", EVERYTHING),
     "roles": ("Ragged", EVERYTHING),
-    "overlap": ("Guess", EVERYTHING | {"learner.overlap": True}),
+    "overlap": ("Guess", EVERYTHING | LEAGUE | {"learner.overlap": True}),
+    "league": ("Guess", EVERYTHING | LEAGUE | {"league.sampling": "quality", "evaluation": {"every_steps": 700}}),
+    "league_with_roles": ("Ragged", EVERYTHING | LEAGUE | {"league.sampling": "prioritized"}),
     "gymnasium": ("", {"game": {"gymnasium": "Pendulum-v1"}}),
     "rocket_league": ("", {"game": {"rocket_league": ROCKET}}),
     "workers": ("Guess", EVERYTHING | {"coordinator.workers": 2, "coordinator.games_per_worker": 3}),
@@ -146,3 +156,15 @@ def test_a_stored_run_of_each_format_resumes_whole(run, stored, caplog):
     assert "4 continued, 0 aborted" in caplog.text
     assert [line["iteration"] for line in metrics(run)] == list(range(1, report["iteration"] + 1))
     assert {line["optimizer_steps"] for line in metrics(run)[2:]} == {8}  # the buffer came along
+
+
+def test_a_stop_during_start_up_changes_no_file(run):
+    @contextmanager
+    def stop_at_once(session):
+        session.controls.stop = True
+        yield
+
+    first = train(run, settings={"checkpoint.every_steps": 500})["checkpoints"][0]["name"]
+    before = files_in(run)
+    run_job(None, run, {"learner.lr": 0.5}, first, stop_at_once)
+    assert files_in(run) == before

@@ -9,6 +9,7 @@ ACTIONS = {
     "offset": (spaces.Discrete(3, start=-1), lambda side: side * 2 - 1),
     "multi_discrete": (spaces.MultiDiscrete([3, 2]), lambda side: [2 * side, 1 - side]),
     "multi_binary": (spaces.MultiBinary(2), lambda side: [side, 1 - side]),
+    "whole_numbers": (spaces.Box(3, 5, (1,), np.int64), lambda side: [3 + 2 * side]),
     "box": (spaces.Box(10, 14, (1, 2)), lambda side: [[11 + 2 * side, 13 - 2 * side]]),
 }
 

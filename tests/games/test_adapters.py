@@ -82,3 +82,9 @@ def test_an_episode_that_ends_with_the_iteration_is_reset(run):
     train(run, "Strict", {"learner.steps_per_iteration": 40, "total_steps": 200}, length=5)
     lines = [(line["steps"], line["episodes"], line["episodes_aborted"]) for line in metrics(run)]
     assert lines == [(steps, 4, 0) for steps in range(40, 201, 40)]
+
+
+def test_an_agent_that_leaves_without_a_flag_never_stalls_the_run(run, tmp_path):
+    assert train(run, "Leavers", {"total_steps": 300}, stays_listed=False)["metrics"]["episodes"] > 10
+    with pytest.raises(scrimmage.UserError, match=r"\['orange-0'\] were never done"):
+        train(tmp_path / "other", "Leavers", stays_listed=True)

@@ -202,6 +202,9 @@ def with_controls(state):
 def high_ball(start, rng):
     start.ball_position[2] = 1500
 
+def careless(state):
+    state.boost -= 1
+
 def one_number(state):
     return 1.0
 """
@@ -212,15 +215,19 @@ def test_a_users_own_functions_train_and_their_shares_are_logged(run, tmp_path):
     game = {
         "max_seconds": 1,
         "mask_actions": True,
+        "zero_padding": 2,
         "observation": f"{parts}:with_controls",
         "starts": {"high": {"function": f"{parts}:high_ball"}},
         "rewards": {"height": {"function": f"{parts}:one_number"}, "boost_kept": [[0, 1], [500, 0]]},
     }
     with pytest.raises(scrimmage.UserError, match=r"reward 'height' has shape \(\)"):
         train(run, settings={"game": {"rocket_league": game}})
+    game["rewards"]["height"]["function"] = f"{parts}:careless"
+    with pytest.raises(scrimmage.ScrimmageError, match="read-only"):
+        train(run, settings={"game": {"rocket_league": game}})
     game["rewards"]["height"]["function"] = f"{parts}:height"
     train(run, settings={"game": {"rocket_league": game}, "total_steps": 1200})
     first, last = metrics(run)[0], metrics(run)[-1]
     assert 15 * 1.3 < last["game/reward/height"] == pytest.approx(last["episode_return"])
     assert first["game/reward_share/boost_kept"] > 0.1 and last["game/reward_share/height"] == 1
-    assert scrimmage.load_policy(run).probabilities(np.zeros(100)).shape == (90,)
+    assert scrimmage.load_policy(run).probabilities(np.zeros(140)).shape == (90,)

@@ -29,7 +29,12 @@ def test_a_mask_overrules_the_best_action(folder):
 
 @pytest.mark.parametrize(
     ("obs", "mask", "message"),
-    [(np.zeros(6), None, r"shape \(3,\)"), (np.zeros(3), [1, 1], "mask of shape"), (np.zeros(3), [0] * 3, "no action")],
+    [
+        (np.zeros(6), None, r"shape \(3,\)"),
+        (np.zeros(3), [1, 1], "mask of shape"),
+        (np.zeros(3), [0] * 3, "no action"),
+        ([0, np.nan, 0], None, r"non-finite value at \[1\]"),
+    ],
 )
 def test_bad_arguments(folder, obs, mask, message):
     with pytest.raises(scrimmage.UserError, match=message):

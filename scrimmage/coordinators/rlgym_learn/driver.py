@@ -129,7 +129,7 @@ class SessionDriver(AgentController[RunConfig, Any, Any, Any, Any, Any, Any, Any
             replacements += reason is not None
             if env_id in self._slots:
                 games = self._games_of(self._slots.pop(env_id))
-                session.receive(Tick.lost(games[session.controller.orders(games).command > 0], reason or ""))
+                session.receive(Tick.lost(games, session.controller.orders(games).command, reason or ""))
         return replacements
 
     def _games_of(self, slot: int) -> Any:

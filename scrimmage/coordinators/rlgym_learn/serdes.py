@@ -13,9 +13,10 @@ from rlgym_learn import BaseConfigModel, LearningCoordinatorConfigModel, Process
 from rlgym_learn.pyany_serde import PyAnySerdeType as Serde
 
 from scrimmage.config import RunConfig
-from scrimmage.config_files import Layer, combine, read_layer
+from scrimmage.config_files import combine, read_layer
 from scrimmage.errors import UserError
 from scrimmage.games.adapters.rlgym import RLGymAdapter
+from scrimmage.games.env_batch import adapt
 from scrimmage.games.factory import global_generators_restored
 from scrimmage.games.native_spaces import MASK_KEY, read_action_space
 
@@ -35,10 +36,7 @@ def rlgym_learn_config(
     processes: int = 8,
 ) -> Any:
     """A whole `LearningCoordinatorConfigModel`: serde types, a buffer that fits, and a private flinks folder."""
-    if isinstance(config, str | Path):
-        config = combine([read_layer(config)])
-    elif not isinstance(config, RunConfig):
-        config = combine([Layer(dict(config or {}), Path.cwd(), "default")])
+    config = config if isinstance(config, RunConfig) else combine([read_layer(config or {})])
     serdes, message_bytes = _examine(build_env)
     return coordinator_config(serdes, message_bytes * _ROOM_TO_GROW, config, run_dir, processes)
 
@@ -59,7 +57,11 @@ def coordinator_config(serdes: Any, message_bytes: int, config: RunConfig, run_d
 
 
 def _examine(build_env: Callable[[], Any]) -> tuple[Any, int]:
-    with global_generators_restored(), closing(RLGymAdapter(build_env())) as adapter:
+    with global_generators_restored(), closing(adapt(build_env())) as adapter:
+        if not isinstance(adapter, RLGymAdapter):
+            raise UserError(
+                'rlgym-learn runs RLGym envs only. For others, train with coordinator.kind = "rlgym_learn".'
+            )
         frame = adapter.reset(0)
         spaces = [read_action_space(adapter.spaces(agent)[1]) for agent in frame.obs]
         shared_info = getattr(adapter.env, "shared_info", None)

@@ -8,7 +8,7 @@ from scrimmage.errors import UserError
 from scrimmage.games.rocket_league.actions import ACTIONS, lookup_table, useful_actions
 from scrimmage.games.rocket_league.arena import Arena
 from scrimmage.games.rocket_league.config import RocketLeagueConfig
-from scrimmage.games.rocket_league.observations import DefaultObs
+from scrimmage.games.rocket_league.observations import default_obs
 from scrimmage.games.rocket_league.scoring import RewardMix
 from scrimmage.games.rocket_league.starts import STARTS, Start
 from scrimmage.games.rocket_league.state import TICKS_PER_SECOND, ArenaState
@@ -28,7 +28,6 @@ class RocketLeague:
             name: resolve(start.function, f"starts.{name}.function") if start.function else STARTS[name]
             for name, start in config.starts.items()
         }
-        default_obs = DefaultObs(self._team_size, config.zero_padding or self._team_size)
         self._observe = resolve(config.observation, "observation") if config.observation else default_obs
         self._max_ticks = config.max_seconds * TICKS_PER_SECOND or math.inf
         self._max_idle_ticks = config.no_touch_seconds * TICKS_PER_SECOND or math.inf
@@ -38,6 +37,8 @@ class RocketLeague:
     def start(self, count: int) -> None:
         slots = 2 * self._team_size
         self.state = ArenaState(count, self._team_size)
+        self.state.zero_padding = self._config.zero_padding or self._team_size
+        self.state.protect()
         self._arenas = [Arena(self.state, row) for row in range(count)]
         self._rewards = RewardMix(self._config.rewards, count, slots)
         self._last_touch, self._touches = np.zeros((2, count), np.int64)

@@ -1,6 +1,7 @@
 """RLGym's `DefaultObs`, for every car of every arena at once."""
 
 import math
+from functools import cache
 
 import numpy as np
 
@@ -49,6 +50,8 @@ class DefaultObs:
 
 
 def default_obs(state: ArenaState, zero_padding: int | None = None) -> Array:
-    """For an observation function of your own that adds to the default one."""
-    team_size = len(state.team) // 2
-    return DefaultObs(team_size, zero_padding or team_size)(state)
+    """With the config's `zero_padding`, unless another is given."""
+    return _builder(len(state.team) // 2, zero_padding or state.zero_padding)(state)
+
+
+_builder = cache(DefaultObs)

@@ -38,7 +38,7 @@ def ball_speed_toward_goal(state: ArenaState) -> Array:
 
 def air_time(state: ArenaState) -> Array:
     """1 while the car's wheels are off the ground."""
-    return np.multiply(1 - state.on_ground, _is_alive(state))
+    return (1 - state.on_ground) * _is_alive(state)
 
 
 def boost_kept(state: ArenaState) -> Array:
@@ -48,7 +48,7 @@ def boost_kept(state: ArenaState) -> Array:
 
 def boost_picked_up(state: ArenaState) -> Array:
     """The rise in boost during this action, where a full tank is 1. A respawn's boost does not count."""
-    return np.multiply(np.maximum(state.boost - state.previous.boost, 0) / 100, _is_alive(state.previous))
+    return np.maximum(state.boost - state.previous.boost, 0) / 100 * _is_alive(state.previous)
 
 
 def demolition(state: ArenaState) -> Array:
@@ -82,8 +82,8 @@ def shared_out(reward: Array, present: Array, team_spirit: Array, *, zero_sum: b
 
 def _along(vector: Array, direction: Array) -> Array:
     length = np.sqrt((direction * direction).sum(axis=-1))
-    return np.divide((vector * direction).sum(axis=-1), length + 1e-6)
+    return (vector * direction).sum(axis=-1) / (length + 1e-6)
 
 
 def _is_alive(state: ArenaState) -> Array:
-    return np.equal(state.respawn_timer, 0)
+    return state.respawn_timer == 0

@@ -24,6 +24,7 @@ class ArenaState:
 
     def __init__(self, arenas: int, team_size: int, *, has_previous: bool = True) -> None:
         slots = 2 * team_size
+        self.zero_padding = team_size  # the team size that the default observation has room for
         self.team = np.repeat([0, 1], team_size)  # [cars]
         self.side = np.repeat(np.array([1, -1], np.float32), team_size)  # [cars]: the sign of y at the goal it attacks
         self.ticks = np.zeros(arenas, np.int64)  # physics ticks since the episode began
@@ -54,6 +55,13 @@ class ArenaState:
         y = self.ball_position[:, 1]
         scored: Array = np.sign(y) * (np.abs(y) > GOAL_LINE)
         return scored
+
+    def protect(self) -> None:
+        """Make the named views read-only, so that a slip such as `-=` in a reward cannot change the observations."""
+        for state in (self, self.previous):
+            for view in vars(state).values():
+                if isinstance(view, np.ndarray) and view.base is not None:
+                    view.flags.writeable = False
 
     def remember(self, arenas: Array | slice) -> None:
         for name in ("world", "cars", "ticks", "controls"):
