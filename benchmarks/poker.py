@@ -12,7 +12,7 @@ from concurrent.futures import ProcessPoolExecutor
 import scrimmage
 from scrimmage.config_files import parse_setting
 
-STEPS = 300_000
+STEPS = 600_000
 RULES = ("self-play", "uniform", "quality", "prioritized")
 
 
@@ -32,10 +32,12 @@ def config(game, rule, seed):
         policy={"hidden": [64, 64]},
         learner={
             "steps_per_iteration": 2048,
-            "batch_size": 512,
+            "batch_size": 2048,
             "epochs": 2,
-            "lr": [[0, 2e-3], [STEPS, 0]],
-            "entropy_coef": [[0, 0.3], [STEPS, 0.05]],
+            "optimizer": "sgd",
+            "actor_lr": [[0, 2.0], [STEPS // 3, 0.7], [STEPS, 0]],
+            "critic_lr": 0.1,
+            "entropy_coef": [[0, 0.25], [STEPS // 3, 0.115]],
             "gamma": 1,
         },
         league=None if rule == "self-play" else league,
