@@ -9,7 +9,7 @@ from scrimmage.controller.episode_log import EpisodeLog
 from scrimmage.controller.faults import FaultWatch
 from scrimmage.controller.scoreboard import Scoreboard
 from scrimmage.lineups import EpisodeResult, Lineup, Player
-from scrimmage.policies.actors import Actor
+from scrimmage.policies.actors import Actor, act_together
 from scrimmage.spaces import GameSpec
 from scrimmage.state import Array, State
 from scrimmage.timesteps import DRAW, RESET, STEP, WAIT, Ending, Orders, Tick, Timesteps
@@ -126,15 +126,11 @@ class Collector:
             actor = self._actors[players[ids[0]].actor]
             return owned, Decisions(*actor.act(obs, mask, self.rng), actor.version)
 
-        space = self.spec.roles[role].action
-        actions, log_probs = np.zeros((len(ids), space.width), space.dtype), np.zeros(len(ids), np.float32)
-        version = 0
-        for number in sorted(set(ids.tolist()), key=players.__getitem__):  # by name, as numbers differ after a resume
-            player, chosen = players[number], np.flatnonzero(ids == number)
-            actor = self._actors[player.actor]
-            actions[chosen], log_probs[chosen] = actor.act(obs[chosen], mask[chosen], self.rng)
-            version = actor.version if player.learns else version
-        return owned, Decisions(actions, log_probs, version)
+        numbers = sorted(set(ids.tolist()), key=players.__getitem__)  # by name, as numbers differ after a resume
+        shares = [(self._actors[players[number].actor], np.flatnonzero(ids == number)) for number in numbers]
+        versions = [actor.version for (actor, _), number in zip(shares, numbers, strict=True) if players[number].learns]
+        actions, log_probs = act_together(shares, self.spec.roles[role].action, obs, mask, self.rng)
+        return owned, Decisions(actions, log_probs, max(versions, default=0))
 
     def _record(self, role: str, rows: Timesteps, owned: Array | bool, decisions: Decisions | None) -> int:
         seats = rows.game.astype(np.intp) * self.spec.max_seats + rows.seat

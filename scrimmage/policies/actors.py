@@ -1,6 +1,6 @@
 """What fills seats: anything that turns observations into actions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -26,7 +26,7 @@ class NetworkActor:
     """One upload, one forward pass and one download for each batch."""
 
     def __init__(self, network: Network, *, deterministic: bool = False) -> None:
-        self.network, self._deterministic = network, deterministic
+        self.network, self.deterministic = network, deterministic
 
     @property
     def version(self) -> int:
@@ -35,7 +35,7 @@ class NetworkActor:
     def act(self, obs: Array, mask: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         with torch.inference_mode():
             outputs, head = self.outputs(obs), self.network.head
-            if self._deterministic:
+            if self.deterministic:
                 return head.most_likely(outputs, torch.from_numpy(mask)).numpy(), np.zeros(len(obs), np.float32)
             actions, log_prob = head.sample(outputs, torch.from_numpy(mask), rng)
             return actions.numpy(), log_prob.numpy()
@@ -88,3 +88,23 @@ class ScriptActor:
             if not is_legal or (mask.shape[1] and not np.take_along_axis(mask, actions, 1).all()):
                 raise UserError(f"The script {self._name} chose an illegal action. Keep to the mask, and to {space}.")
         return actions, np.zeros(rows, np.float32)
+
+
+def act_together(
+    shares: Sequence[tuple[Actor, Array]], space: ActionSpace, obs: Array, mask: Array, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Each actor acts on its own rows. Networks share one sampling pass, which for a few rows is half of the cost."""
+    actions, log_probs = np.zeros((len(obs), space.width), space.dtype), np.zeros(len(obs), np.float32)
+    by_head: dict[type, list[tuple[NetworkActor, Array]]] = {}
+    for actor, rows in shares:
+        if isinstance(actor, NetworkActor) and not actor.deterministic:
+            by_head.setdefault(type(actor.network.head), []).append((actor, rows))
+        else:
+            actions[rows], log_probs[rows] = actor.act(obs[rows], mask[rows], rng)
+    with torch.inference_mode():
+        for group in by_head.values():
+            outputs = torch.cat([actor.outputs(obs[rows]) for actor, rows in group])
+            rows = np.concatenate([rows for _, rows in group])
+            sampled, log_prob = group[0][0].network.head.sample(outputs, torch.from_numpy(mask[rows]), rng)
+            actions[rows], log_probs[rows] = sampled.numpy(), log_prob.numpy()
+    return actions, log_probs
