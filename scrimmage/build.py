@@ -38,6 +38,8 @@ def build_session(start: Start, spec: GameSpec, games: int, controls: Controls, 
     if checkpoint is not None:
         parts = {part: checkpoint.read(part) for part in checkpoint.parts}
         _check_weights_can_follow(parts["policy"], config, spec)
+        if "league" in parts and not config.league:
+            log.warning("The league is off, so new checkpoints will hold neither its pool nor its ratings.")
         controller.load_state_dict(parts, folder.store.read_snapshots(checkpoint))
     start.announce()
     controller.start(can_replay=can_replay)

@@ -137,13 +137,13 @@ def _override(values: State, dotted_key: str, value: Any) -> None:
     if path[0] == "game" and len(path) > 1 and isinstance(values.get("game"), dict):
         _drop_other_sources(values["game"], {path[1]: value})
     if tuple(path[:-1]) in _WEIGHTED and not isinstance(value, dict | None):
-        path.append("weight")
+        path.append(_bare_key(path, value))
     for depth, table in enumerate(path[:-1]):
         if values.get(table) is None:
             owner = _WEIGHTED.get(tuple(path[: depth + 1]))
             values[table] = owner().model_dump(mode="json")[table] if owner else {}
         elif tuple(path[:depth]) in _WEIGHTED and not isinstance(values[table], dict):
-            values[table] = {"weight": values[table]}
+            values[table] = {_bare_key(path, values[table]): values[table]}
         elif not isinstance(values[table], dict):
             raise UserError(f"{dotted_key} is not a config key: {table} is a value, not a table.")
         values = values[table]
@@ -151,6 +151,10 @@ def _override(values: State, dotted_key: str, value: Any) -> None:
         values.pop(path[-1], None)
     else:
         values[path[-1]] = value
+
+
+def _bare_key(path: list[str], value: Any) -> str:
+    return "player" if path[0] == "league" and isinstance(value, str) else "weight"
 
 
 def _is_key(path: list[str]) -> bool:

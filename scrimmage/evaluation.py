@@ -1,5 +1,6 @@
 """Plays saved bots: alone, against one opponent, or in a round robin."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from scrimmage.checkpoints.format import Checkpoint, DamagedCheckpointError
 from scrimmage.checkpoints.store import CheckpointStore, find_checkpoint
 from scrimmage.config_files import combine
 from scrimmage.controller.matches import MatchRules, check_opposing_teams, play_match, summarize
@@ -18,6 +20,8 @@ from scrimmage.league.config import READY_PLAYERS, is_script
 from scrimmage.league.players import Players, Side
 from scrimmage.starting import stored_layer
 from scrimmage.state import State
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -61,15 +65,22 @@ def round_robin(players: Sequence[str], options: Options) -> State:
 
 
 def history(run: str, count: int) -> list[str]:
-    """Up to `count` of a run's checkpoints, spread evenly over those that it has kept."""
-    paths = CheckpointStore(Path(run)).paths()
+    """Up to `count` of a run's kept checkpoints, spread evenly. The newest comes first, so its game is played."""
+    paths = []
+    for path in reversed(CheckpointStore(Path(run)).paths()):
+        try:
+            Checkpoint.open(path).verify("policy")
+            paths.append(path)
+        except DamagedCheckpointError as error:
+            log.warning("%s It is left out.", error)
     if not paths:
-        raise UserError(f"--history needs a run folder with checkpoints, and {run} is none.")
+        raise UserError(f"--history needs a run folder with checkpoints, and {run} has none.")
     return [str(paths[index]) for index in np.unique(np.linspace(0, len(paths) - 1, count).round().astype(int))]
 
 
 def _prepare(names: Sequence[str], options: Options) -> tuple[MatchRules, list[Side]]:
     """The game is that of the first saved bot, with its schedules at that bot's step count."""
+    names = [name.lower() if name.lower() in READY_PLAYERS else name for name in names]
     saved = [name for name in names if name not in READY_PLAYERS and not is_script(name)]
     checkpoint = find_checkpoint(Path(saved[0]), "policy") if saved else None
     config = combine([stored_layer(checkpoint)] if checkpoint else [], options.overrides)

@@ -14,10 +14,19 @@ def sequences_to_keep(manifests: Sequence[Manifest], config: CheckpointConfig) -
         kept += _first_of_each(manifests, lambda steps: steps // every)
     if config.keep_history and manifests:
         kept += _sparse_history(manifests)
-    key, sign = config.best_metric.removeprefix("-"), -1 if config.best_metric.startswith("-") else 1
-    scored = [(-sign * value, each.sequence) for each in manifests if (value := each.metrics.get(key)) is not None]
-    best = sorted(scored)[: config.keep_best]  # of equals the earliest, since later ones may only have inherited it
-    return {manifest.sequence for manifest in kept} | {sequence for _, sequence in best}
+    return {manifest.sequence for manifest in kept + _best(manifests, config)}
+
+
+def _best(manifests: Sequence[Manifest], config: CheckpointConfig) -> list[Manifest]:
+    """Of equals, the earliest. Ratings under different anchors cannot be compared, so each has its own best."""
+    key, sign = config.best_metric.removeprefix("-"), 1 if config.best_metric.startswith("-") else -1
+    by_scale: dict[str | None, list[Manifest]] = {}
+    for manifest in manifests:
+        if manifest.metrics.get(key) is not None:
+            anchor = (manifest.config.get("league") or {}).get("anchor") if key.startswith("league/rating") else None
+            by_scale.setdefault(anchor, []).append(manifest)
+    ranked = (sorted(group, key=lambda each: sign * (each.metrics[key] or 0)) for group in by_scale.values())
+    return [manifest for group in ranked for manifest in group[: config.keep_best]]
 
 
 def _sparse_history(manifests: Sequence[Manifest]) -> list[Manifest]:

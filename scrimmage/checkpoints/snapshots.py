@@ -25,13 +25,15 @@ def snapshot_name(state: State, steps: int) -> str:
 class SnapshotStore:
     def __init__(self, run_dir: Path) -> None:
         self.folder = run_dir / "snapshots"
+        self._damaged: set[str] = set()
 
     def add_missing(self, snapshots: Mapping[str, State]) -> None:
         for name, state in snapshots.items():
-            if not self.path(name).exists():
+            if name in self._damaged or not self.path(name).exists():
                 tree, arrays = split_tree(state)
                 self.folder.mkdir(exist_ok=True)
                 durable.write_atomically(self.path(name), save(arrays, {_TREE: tree.decode()}))
+                self._damaged.discard(name)
 
     def read(self, name: str) -> State | None:
         """None if the file is missing or damaged."""
@@ -40,8 +42,11 @@ class SnapshotStore:
             header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
             state = join_tree(header["__metadata__"][_TREE], load(data))
         except (FileNotFoundError, ValueError, LookupError, TypeError, SafetensorError):
-            return None
-        return state if snapshot_name(state, int(name.partition("-")[0])) == name else None
+            state = {}
+        if snapshot_name(state, int(name.partition("-")[0])) == name:
+            return state
+        self._damaged.add(name)
+        return None
 
     def names(self) -> set[str]:
         return {match[1] for path in self.folder.glob("*") if (match := _FILE_NAME.fullmatch(path.name))}

@@ -56,10 +56,8 @@ def _parser() -> argparse.ArgumentParser:
     evaluate.add_argument(
         "--history",
         type=_at_least(2),
-        nargs="?",
-        const=6,
         metavar="N",
-        help="a round robin of N checkpoints of the first run (default: 6)",
+        help="a round robin of N checkpoints of the first run",
     )
     evaluate.add_argument(
         "--episodes", type=_at_least(1), default=100, metavar="N", help="for each pair (default: 100)"

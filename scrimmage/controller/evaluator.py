@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Mapping
 
 from scrimmage.controller.matches import MatchRules, play_match, summarize
-from scrimmage.errors import ScrimmageError
+from scrimmage.errors import ScrimmageError, UserError
 from scrimmage.games.factory import GameRecipe
 from scrimmage.league.config import EvaluationConfig
 from scrimmage.league.players import Players, Side
@@ -22,8 +22,12 @@ class Evaluator:
     def __init__(self, config: EvaluationConfig, recipe: GameRecipe, spec: GameSpec) -> None:
         self._config, self._recipe, self._spec = config, recipe, spec
         players = Players(spec, deterministic=not config.sample)
-        opponents = {f"eval/{name}/": players.load(player) for name, player in config.opponents.items()}
-        self._opponents: dict[str, Side | None] = {**opponents} or {"eval/": None}
+        self._opponents: dict[str, Side | None] = {} if config.opponents else {"eval/": None}
+        for name, player in config.opponents.items():
+            try:
+                self._opponents[f"eval/{name}/"] = players.load(player)
+            except UserError as error:
+                raise UserError(f"{error} Or drop it: --set evaluation.opponents.{name}=none.") from None
 
     def is_due(self, steps_before: int, steps: int) -> bool:
         return steps // self._config.every_steps > steps_before // self._config.every_steps

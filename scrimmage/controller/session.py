@@ -43,6 +43,7 @@ class Session:
         self.controller, self.folder, self.saver, self.controls = controller, folder, saver, controls
         self.total_steps = total_steps
         self.latest = latest  # the newest value of each metric
+        self._saved_metrics = latest  # the same, less evaluations of earlier weights
         self.listeners: list[Callable[[Metrics], None]] = []
         self.stopwatch = Stopwatch(controller.steps)
         self._begin: Callable[[], None] | None = begin
@@ -88,7 +89,7 @@ class Session:
         """Save, and return when the checkpoint is on the disk."""
         self._begin_writing()
         self._report(self.controller.finish_running_updates())
-        self.saver.save("request", self.latest)
+        self.saver.save("request", self._saved_metrics)
         self.saver.settle()
 
     def __enter__(self) -> Self:
@@ -116,7 +117,7 @@ class Session:
             self._save_after_error()
             raise
         self.stopwatch.enter("saving")
-        self.saver.save_last("end" if self.is_finished else "stop", self.latest)
+        self.saver.save_last("end" if self.is_finished else "stop", self._saved_metrics)
         ending = "Finished" if self.is_finished else "Stopped"
         saved = f" The newest checkpoint is {self.saver.newest}." if self.saver.newest else ""
         log.info("%s at %s steps.%s", ending, f"{self.controller.steps:,}", saved)
@@ -129,7 +130,7 @@ class Session:
                 self._report(self.controller.finish_running_updates())
         try:
             self._begin_writing()
-            self.saver.save_last("error", self.latest)
+            self.saver.save_last("error", self._saved_metrics)
             log.info("Saved %s steps as %s before stopping.", f"{self.controller.steps:,}", self.saver.newest)
         except (ScrimmageError, OSError) as error:
             log.error("%s", error)
@@ -151,6 +152,9 @@ class Session:
             line = as_json_numbers({"iteration": learned["iteration"], "steps": learned["steps"], **timing, **learned})
             self.folder.metrics.append(line)
             self.latest = self.latest | {name: value for name, value in line.items() if value is not None}
+            self._saved_metrics = {
+                name: value for name, value in self.latest.items() if name in line or not name.startswith("eval/")
+            }
             for listener in self.listeners:
                 listener(line)
             self._health.check(line)
@@ -167,4 +171,4 @@ class Session:
             self._report(self.controller.finish_running_updates())
         self.stopwatch.enter("saving")
         self.controls.save, self._save_due_at = False, None
-        self.saver.save(reason, self.latest)
+        self.saver.save(reason, self._saved_metrics)

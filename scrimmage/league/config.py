@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, ValidationInfo, field_validator, model_validator
+from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
 from scrimmage.references import anchor, locate
 from scrimmage.schedules import RateSchedule, peak
@@ -27,7 +27,7 @@ PlayerName = Annotated[str, AfterValidator(_anchor_player)]
 
 
 class OpponentConfig(Settings):
-    """A fixed opponent. For `random` and `ball_chaser`, a bare number or schedule is the weight."""
+    """A fixed opponent. Bare text is its player. For `random` and `ball_chaser`, a bare number is the weight."""
 
     player: PlayerName = Field(description='`random`, `ball_chaser`, a run, a checkpoint, or a script, "file.py:name".')
     weight: RateSchedule = Field(0.05, description="How often it is played, relative to the other weights.")
@@ -48,37 +48,38 @@ class LeagueConfig(Settings):
     max_snapshots: int = Field(32, ge=2, le=10_000, description="Thin the pool to this size.")
     live_snapshots: int = Field(2, ge=2, description="The most snapshots that play at one time.")
     episodes_per_pick: int = Field(32, ge=1, description="The fewest episodes that a picked snapshot plays.")
-    anchor: str | None = Field(None, description="The opponent whose rating is 0. By default the first.")
+    anchor: str = Field("random", description="The opponent whose rating is 0. By default, the first in a new run.")
     opponents: dict[str, OpponentConfig] = Field({"random": OpponentConfig(player="random", weight=0.02)}, min_length=1)
 
-    @field_validator("opponents", mode="before")
+    @model_validator(mode="before")
     @classmethod
-    def _names_stand_for_players(cls, opponents: Any) -> Any:
-        if not isinstance(opponents, dict):
-            return opponents
-        entries = {
-            name: each if isinstance(each, dict | Settings) else {"weight": each} for name, each in opponents.items()
-        }
-        return {
-            name: {"player": name} | each if name in READY_PLAYERS and isinstance(each, dict) else each
-            for name, each in entries.items()
-        }
+    def _spell_out(cls, values: Any) -> Any:
+        """The anchor is written down, so that reordering the opponents later cannot move the scale."""
+        if not isinstance(values, dict) or not isinstance(opponents := values.get("opponents"), dict):
+            return values
+        if not opponents:
+            raise ValueError("has no opponents; it needs one as its anchor, such as random = 0.02")
+        entries = {name: _opponent_table(name, entry) for name, entry in opponents.items()}
+        return {"anchor": next(iter(entries)), **values, "opponents": entries}
 
     @model_validator(mode="after")
     def _has_an_anchor(self) -> Self:
-        if PAST in self.opponents:
-            raise ValueError(f"has an opponent named {PAST}, which is what snapshots are called; rename it")
-        if self.anchor_name not in self.opponents:
+        for name in {PAST, ""} & self.opponents.keys():
+            raise ValueError(f"has an opponent named {name!r}, which is reserved; rename it")
+        if self.anchor not in self.opponents:
             raise ValueError(
-                f"has the anchor {self.anchor!r}; choose one of its opponents: {', '.join(self.opponents)}"
+                f"has the anchor {self.anchor!r}, which is not among its opponents; add it back, "
+                f"or set league.anchor to one of: {', '.join(self.opponents)}"
             )
-        if not peak(self.opponents[self.anchor_name].weight):
-            raise ValueError(f"never plays its anchor, {self.anchor_name}; give that a weight above 0")
+        if not peak(self.opponents[self.anchor].weight):
+            raise ValueError(f"never plays its anchor, {self.anchor}; give that a weight above 0")
         return self
 
-    @property
-    def anchor_name(self) -> str:
-        return self.anchor or next(iter(self.opponents))
+
+def _opponent_table(name: str, entry: Any) -> Any:
+    if not isinstance(entry, dict | Settings):
+        entry = {"player": entry} if isinstance(entry, str) else {"weight": entry}
+    return {"player": name} | entry if name in READY_PLAYERS and isinstance(entry, dict) else entry
 
 
 class EvaluationConfig(Settings):

@@ -27,7 +27,8 @@ class League:
 
     def __init__(self, config: LeagueConfig, players: Players, rng: np.random.Generator) -> None:
         self._config, self._players, self._rng = config, players, rng
-        self.pool, self.ratings = Pool(config), Ratings(config.anchor_name)
+        self.pool = Pool(config)
+        self.ratings = Ratings(config.anchor, {name: opponent.player for name, opponent in config.opponents.items()})
         self.actors: dict[str, Actor] = {}
         self.snapshots: dict[str, State] = {}  # by name: every stored bot that is in the pool, playing or fixed
         self._copies: dict[str, str] = {}  # the snapshot of each fixed opponent that is another run, by its path
@@ -40,7 +41,8 @@ class League:
         """Load the fixed opponents. Another run is copied once, so it stays the same whatever becomes of it."""
         for name, opponent in self._config.opponents.items():
             if self._copies.get(opponent.player) not in self.snapshots:
-                self._copies.pop(opponent.player, None)
+                if self._copies.pop(opponent.player, None):
+                    log.warning("The opponent %s is copied again, as %s is now.", name, opponent.player)
                 if (saved := self._players.read(opponent.player)) is not None:
                     self._copies[opponent.player] = self._store(saved, 0)
             self._seat(name)
@@ -77,10 +79,9 @@ class League:
             return None
         score = 0.5 if result.winner == DRAW else float(result.winner in live_teams)
         size = "v".join(map(str, sorted([live_seats, len(result.seats) - live_seats])))
-        is_snapshot = opponent not in self._config.opponents
-        self.ratings.record(size, opponent, score, is_snapshot=is_snapshot)
+        self.ratings.record(size, opponent, score)
         self.pool.record(opponent, score)
-        return PAST if is_snapshot else opponent, score
+        return opponent if opponent in self._config.opponents else PAST, score
 
     def end_iteration(self, steps: int, networks: Mapping[str, Network]) -> Metrics:
         """`networks` played the iteration, so a snapshot of them has earned the live rating."""
@@ -157,7 +158,7 @@ class League:
 
     def _metrics(self) -> Metrics:
         metrics: Metrics = {}
-        sizes = sorted(self.ratings.tables)
+        sizes = self.ratings.recent_sizes
         if sizes:
             mean = np.mean([self.ratings.get(size, LIVE) for size in sizes], axis=0)
             metrics |= {"league/rating": mean[0], "league/rating_std": mean[1]}
@@ -166,7 +167,7 @@ class League:
             names = {f"league/rating{suffix}": LIVE} | {
                 f"league/rating_of/{name}{suffix}": name
                 for name in self._config.opponents
-                if name in self.ratings.tables[size]
+                if self.ratings.has(size, name)
             }
             for key, player in names.items():
                 metrics[key], metrics[f"{key}_std"] = self.ratings.get(size, player)

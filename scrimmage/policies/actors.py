@@ -1,5 +1,6 @@
 """What fills seats: anything that turns observations into actions."""
 
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
@@ -71,6 +72,12 @@ class ScriptActor:
     version = 0
 
     def __init__(self, function: Callable[..., Any], role: RoleSpec, name: str) -> None:
+        try:
+            inspect.signature(function).bind("obs", "mask", "rng")
+        except TypeError as error:
+            raise UserError(f"The script {name} must take (obs, mask, rng): {error}.") from None
+        except ValueError:
+            pass  # a compiled function has no signature to check
         self._function, self._space, self._name = function, role.action, name
 
     def act(self, obs: Array, mask: Array, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -83,8 +90,9 @@ class ScriptActor:
             raise UserError(f"The script {self._name} gave {actions!r} for {rows} rows. Give one of {space} for each.")
         actions = actions.reshape(rows, space.width)
         if space.kind != "continuous":
+            is_whole = (actions % 1 == 0).all()
             actions = (actions - (space.low or 0)).astype(np.intp)
-            is_legal = ((actions >= 0) & (actions < (space.choices or 2))).all()
+            is_legal = is_whole and ((actions >= 0) & (actions < (space.choices or 2))).all()
             if not is_legal or (mask.shape[1] and not np.take_along_axis(mask, actions, 1).all()):
                 raise UserError(f"The script {self._name} chose an illegal action. Keep to the mask, and to {space}.")
         return actions, np.zeros(rows, np.float32)

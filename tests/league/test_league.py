@@ -121,14 +121,14 @@ def test_uneven_teams_all_draws_and_an_empty_pool_are_ordinary(run):
         ({"league.opponents": {"ball_chaser": 1}}, "needs Rocket League's DefaultObs"),
         ({"league.opponents": {"old": {"player": "no/such/run"}}}, "There is no player"),
         ({"league.opponents": {"old": {"player": "WIDE"}}}, "takes 5 observations"),
-        ({"league.opponents": {"odd": {"player": "numpy:add", "weight": 99}}}, "script numpy:add failed"),
+        ({"league.opponents": {"odd": f"{TOYS}:duel_winner"}}, r"must take \(obs, mask, rng\)"),
         ({"evaluation.opponents": {"old": "WIDE"}}, "takes 5 observations"),
     ],
 )
 def test_an_impossible_league_is_refused_at_the_start(run, tmp_path, monkeypatch, settings, message):
     monkeypatch.chdir(tmp_path)
     train(tmp_path / "WIDE", settings={"total_steps": 1}, choices=5)
-    with pytest.raises(scrimmage.ScrimmageError, match=message):
+    with pytest.raises(scrimmage.UserError, match=message):
         train(run, settings={"league": {}} | settings)
     assert not run.exists()
 

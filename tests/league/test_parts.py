@@ -53,20 +53,43 @@ def test_a_pool_that_is_always_beaten_is_sampled_uniformly():
 
 
 def test_a_rating_is_anchored_and_climbs_past_its_own_snapshots():
-    ratings, rng, curve = Ratings("anchor"), np.random.default_rng(0), []
+    ratings, rng, curve = Ratings("anchor", {"anchor": "random"}), np.random.default_rng(0), []
     opponent = "anchor"
     for era in range(4):  # each version wins 80% against the one before: ln(4) logits, about 8.5 points
         for _ in range(2000):
-            ratings.record("1v1", opponent, float(rng.random() < 0.8), is_snapshot=era > 0)
+            ratings.record("1v1", opponent, float(rng.random() < 0.8))
         curve.append(ratings.get("1v1", LIVE)[0])
         ratings.copy_live_to(opponent := f"snapshot {era}")
     assert np.diff([0, *curve]) == pytest.approx([9] * 4, abs=3)
     assert ratings.get("1v1", "anchor")[0] == 0 and ratings.get("1v1", "snapshot 0")[0] == curve[0]
     assert ratings.get("1v1", LIVE)[1] < 3 < ratings.get("2v2", LIVE)[1]
 
-    moved = Ratings("snapshot 1")
-    moved.load_state_dict(ratings.state_dict())
-    assert [moved.get("1v1", name)[0] for name in ("anchor", LIVE)] == [-curve[1], curve[3] - curve[1]]
+
+def test_a_snapshot_from_before_the_rating_settled_cannot_hold_it_down():
+    ratings = Ratings("anchor", {"anchor": "random"})
+    ratings.record("1v1", "anchor", 1)
+    ratings.copy_live_to("early")
+    for game in range(2000):  # it wins 98% against the anchor, and draws with its own past
+        ratings.record("1v1", *(("early", 0.5) if game % 10 else ("anchor", float(game % 500 > 0))))
+    assert ratings.get("1v1", LIVE)[0] > 20
+
+
+def test_ratings_follow_a_change_of_anchor_or_of_player(caplog):
+    fixed = {"random": "random", "rival": "runs/a"}
+    before = Ratings("random", fixed)
+    for _ in range(20):
+        before.record("1v1", "random", 1)
+        before.record("1v1", "rival", 0)
+    live, rival = (before.get("1v1", name)[0] for name in (LIVE, "rival"))
+
+    def resumed(anchor, more):
+        ratings = Ratings(anchor, fixed | more)
+        ratings.load_state_dict(before.state_dict())
+        return [ratings.get("1v1", name)[0] for name in ("random", LIVE, "rival")]
+
+    assert resumed("rival", {}) == [-rival, live - rival, 0] and rival > live > 0
+    assert resumed("random", {"rival": "runs/b"}) == [0, live, 0]
+    assert resumed("new", {"new": "runs/b"}) == [0, 0, 0] and "start anew" in caplog.text
 
 
 @pytest.mark.parametrize(("wins", "games"), [(0, 10), (7, 20), (99, 100), (1, 1)])
