@@ -41,7 +41,7 @@ class Worker:
             try:
                 # Counting polls, not reading a clock, forgives the time that the machine spends asleep.
                 for _ in range(int(limit / _POLL_SECONDS) + 1):
-                    if self._connection.poll(_POLL_SECONDS):
+                    if self._has_reply():
                         reply = self._connection.recv()
                         if isinstance(reply, ScrimmageError):
                             raise reply
@@ -62,6 +62,12 @@ class Worker:
         self._process.join(max(deadline - time.monotonic(), 0))
         self._process.kill()
         self._process.join()
+
+    def _has_reply(self) -> bool:
+        try:
+            return self._connection.poll(_POLL_SECONDS)
+        except InterruptedError:  # Ctrl-C on Windows, which says nothing about the worker
+            return False
 
     def _spawn(self) -> None:
         context = multiprocessing.get_context("spawn")

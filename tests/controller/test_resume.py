@@ -156,6 +156,8 @@ def test_a_stored_run_of_each_format_resumes_whole(run, stored, caplog):
     assert "4 continued, 0 aborted" in caplog.text
     assert [line["iteration"] for line in metrics(run)] == list(range(1, report["iteration"] + 1))
     assert {line["optimizer_steps"] for line in metrics(run)[2:]} == {8}  # the buffer came along
+    assert "league/rating" in metrics(run)[5] and "damaged" not in caplog.text and "lead up" not in caplog.text
+    assert report["metrics"]["league/snapshots"] == 4  # two of them stored
 
 
 def test_a_stop_during_start_up_changes_no_file(run):
