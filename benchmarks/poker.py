@@ -1,6 +1,6 @@
 """Exploitability, computed by OpenSpiel, after plain self-play and after each way of picking past opponents.
 
-Every run has the same PPO settings and the same number of steps. Lower is better, and 0 is an equilibrium.
+Within a game, every run has the same PPO settings and the same number of steps. Lower is better, and 0 is an equilibrium.
 """
 
 import argparse
@@ -12,15 +12,16 @@ from concurrent.futures import ProcessPoolExecutor
 import scrimmage
 from scrimmage.config_files import parse_setting
 
-STEPS = 600_000
+STEPS = {"kuhn_poker": 600_000, "leduc_poker": 300_000}
 RULES = ("self-play", "uniform", "quality", "prioritized")
 
 
 def config(game, rule, seed):
-    league = {"sampling": rule, "snapshot_every_steps": STEPS // 50}
+    steps = STEPS[game]
+    league = {"sampling": rule, "snapshot_every_steps": steps // 50}
     return scrimmage.RunConfig(
         seed=seed,
-        total_steps=STEPS,
+        total_steps=steps,
         device="cpu",
         threads=1,
         game={
@@ -35,9 +36,9 @@ def config(game, rule, seed):
             "batch_size": 2048,
             "epochs": 2,
             "optimizer": "sgd",
-            "actor_lr": [[0, 2.0], [STEPS // 3, 0.7], [STEPS, 0]],
+            "actor_lr": [[0, 2.0], [steps // 3, 0.7], [steps, 0]],
             "critic_lr": 0.1,
-            "entropy_coef": [[0, 0.25], [STEPS // 3, 0.115]],
+            "entropy_coef": [[0, 0.25], [steps // 3, 0.115]],
             "gamma": 1,
         },
         league=None if rule == "self-play" else league,
@@ -61,7 +62,7 @@ def exploitability(game_name, rule, seed, settings):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--games", nargs="+", default=["kuhn_poker", "leduc_poker"])
+    parser.add_argument("--games", nargs="+", default=list(STEPS), choices=STEPS)
     parser.add_argument("--rules", nargs="+", default=RULES)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--jobs", type=int, default=2, help="runs at a time")

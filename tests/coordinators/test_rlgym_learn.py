@@ -1,6 +1,7 @@
 """Under rlgym-learn's own LearningCoordinator, with its own processes. pytest has captured standard input."""
 
 from functools import partial
+from itertools import count
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from rlgym_learn import BaseConfigModel, LearningCoordinator, LearningCoordinato
 from rlgym_learn.pyany_serde import PyAnySerdeType as Serde
 
 import scrimmage
+from scrimmage.coordinators.rlgym_learn.supervisor import Supervisor
 from scrimmage.games.rocket_league.stock import kickoffs
 from scrimmage.inspection import inspect
 from tests import toy_games
@@ -91,6 +93,19 @@ def test_a_failing_game_is_replaced(run, tmp_path, caplog, monkeypatch, fault, w
     build_env = partial(toy_games.Faulty, fault, str(tmp_path / "once"))
     assert start(run, build_env, {"coordinator.timeout": 1}, processes=1)["steps"] >= 2000
     assert warning in caplog.text and sum(line["episodes_aborted"] for line in metrics(run)) >= 1
+
+
+def test_the_games_are_started_anew_after_a_panic(run, monkeypatch, caplog):
+    real, calls = Supervisor._collect_into, count()
+
+    def panics_once(*arguments):
+        if next(calls) == 40:
+            raise type("PanicException", (BaseException,), {})
+        return real(*arguments)
+
+    monkeypatch.setattr(Supervisor, "_collect_into", panics_once)
+    assert start(run, toy_games.Guess, processes=2)["steps"] >= 2000
+    assert "was restarted" in caplog.text and sum(line["episodes_aborted"] for line in metrics(run)) == 2
 
 
 def test_an_error_is_raised_not_swallowed(run):
