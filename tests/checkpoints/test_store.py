@@ -18,6 +18,7 @@ from scrimmage.checkpoints.config import CheckpointConfig
 from scrimmage.checkpoints.format import Manifest
 from scrimmage.checkpoints.retention import sequences_to_keep
 from scrimmage.checkpoints.store import CheckpointStore
+from scrimmage.checkpoints.writer import CheckpointWriter
 from scrimmage.inspection import inspect
 from scrimmage.metrics.log import MetricsLog
 from tests.support import command, files_in, logged_iterations, metrics, resume, toy, train, write_config
@@ -165,6 +166,9 @@ def test_a_failed_save_warns_and_is_tried_again(run, monkeypatch, caplog):
 
     monkeypatch.setattr(checkpoint_format, "save_file", full_once)
     monkeypatch.setattr("scrimmage.checkpoints.timing._FIRST_RETRY_SECONDS", 0)
+    monkeypatch.setattr(
+        CheckpointWriter, "is_done", CheckpointWriter.is_writing
+    )  # so that the disk's pace is no factor
     report = train(run, settings={"checkpoint.every_steps": 2000, "total_steps": 3900})
     assert [entry["reason"] for entry in report["checkpoints"]] == ["retry", "end"]
     assert "No space left" in caplog.text

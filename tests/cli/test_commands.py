@@ -79,7 +79,7 @@ def test_inspect_and_eval_print_one_json_object(run, tmp_path, capfd):
         "import os\nfrom tests.toy_games import *\ndef build():\n    os.write(1, b'hi')\n    return Strict(length=6)"
     )
     trained = train(run, settings={"game.factory": f"{tmp_path}/noisy.py:build", "total_steps": 2100})
-    untrained = train(tmp_path / "untrained", settings={"total_steps": 1})["path"]
+    untrained = train(tmp_path / "untrained", "Strict", {"total_steps": 1}, length=6)["path"]
 
     def report(*arguments):
         capfd.readouterr()
