@@ -1,6 +1,6 @@
 """Exploitability, computed by OpenSpiel, after plain self-play and after each way of picking past opponents.
 
-Within a game, every run has the same PPO settings and the same number of steps. Lower is better, and 0 is an equilibrium.
+Within a game, every run has the same PPO settings and length. Lower is better, and 0 is an equilibrium.
 """
 
 import argparse

@@ -208,7 +208,7 @@ class AgentController:
             self._tally.add(f"game/{name}", value)
 
     def _cut(self, role: str) -> None:
-        metrics = self._tally.take()
+        metrics = self._tally.take(len(self.collector.lineups))
         if self.prefix(role):
             metrics[f"{role}/steps"] = self.role_steps[role]
         if self.league:

@@ -24,16 +24,25 @@ class EpisodeTally:
             count, total, squares, low, high = self._sums.get(name) or (0, 0.0, 0.0, value, value)
             self._sums[name] = [count + 1, total + value, squares + value * value, min(low, value), max(high, value)]
 
-    def take(self) -> Metrics:
-        """The means since the last call, with the spread of returns and lengths."""
+    def take(self, games: int) -> Metrics:
+        """The means since they were last taken, with the spread of returns and lengths.
+
+        The game's own numbers wait for half as many episodes as there are games. Games that began together time out
+        together, and the few episodes that end in between are the unusual ones.
+        """
         metrics: Metrics = dict.fromkeys(SPREADS)
+        held = {name: sums for name, sums in self._sums.items() if name.startswith("game/")}
+        if 2 * max((sums[0] for sums in held.values()), default=0) >= games:
+            held = {}
         for name, (count, total, squares, low, high) in self._sums.items():
+            if name in held:
+                continue
             mean = metrics[name] = total / count
             if name.endswith(SPREADS):
                 std = math.sqrt(max(squares / count - mean * mean, 0.0))
                 metrics |= {f"{name}_std": std, f"{name}_min": low, f"{name}_max": high}
         metrics |= self._counts
-        self._sums, self._counts = {}, dict.fromkeys(self._counts, 0)
+        self._sums, self._counts = held, dict.fromkeys(self._counts, 0)
         return metrics
 
     def state_dict(self) -> State:
