@@ -1,7 +1,8 @@
 """One timed run of one trainer, in a process of its own: `python -m benchmarks.contenders TRAINER GAME [KEY=VALUE]`.
 
 The work is the same for all: an actor and a critic of 3 x 256 ReLU units in float32, 50,000 steps an iteration, one
-epoch and one optimiser step. The clock runs from the first step to the end of the last update.
+epoch and one optimiser step. The clock runs from the moment that every game has made a step to the end
+of the last update.
 """
 
 import json
@@ -19,7 +20,7 @@ from benchmarks.workloads import ENVS
 
 ITERATION = 50_000
 ITERATIONS = 3
-PROCESSES = 8  # under rlgym-learn; the fastest of those tried for the peer
+PEER_PROCESSES, PLUGIN_PROCESSES = 8, 16  # under rlgym-learn
 HIDDEN = (256, 256, 256)
 WORK = {
     "total_steps": ITERATIONS * ITERATION,
@@ -33,8 +34,8 @@ WORK = {
 
 def pace(run_dir):
     lines = metrics_of(run_dir)
-    seconds = sum(value for line in lines for key, value in line.items() if key.startswith("seconds/"))
-    return lines[-1]["steps"] / seconds
+    seconds = [sum(value for key, value in line.items() if key.startswith("seconds/")) for line in lines]
+    return sum(line["steps_per_second"] * spent for line, spent in zip(lines, seconds, strict=True)) / sum(seconds)
 
 
 def local(game, scratch, settings):
@@ -52,7 +53,7 @@ def plugin(game, scratch, settings):
     import scrimmage
     from scrimmage.config_files import combine
 
-    config = scrimmage.rlgym_learn_config(ENVS[game], combine([], WORK | settings), scratch, PROCESSES)
+    config = scrimmage.rlgym_learn_config(ENVS[game], combine([], WORK | settings), scratch, PLUGIN_PROCESSES)
     LearningCoordinator(ENVS[game], scrimmage.RLGymLearnController(), config).start()
     return pace(scratch)
 
@@ -76,9 +77,16 @@ def peer(game, scratch, settings):
     torch.set_num_threads(2 if game == "free" else 1)
     # Its second repair: pinning memory raises where there is no GPU.
     TensorCircularBuffer.pin_memory = property(lambda self: False, lambda self, value: None)
-    marks = []
+    marks, stepped = [], set()
 
     class Timed(ppo.PPOAgentController):
+        def process_timestep_data(self, timestep_data):
+            super().process_timestep_data(timestep_data)
+            if not marks:
+                stepped.update(timestep_data)
+                if len(stepped) == PEER_PROCESSES:
+                    marks.append((self.cumulative_timesteps, time.perf_counter()))
+
         def _learn(self):
             super()._learn()
             marks.append((self.cumulative_timesteps, time.perf_counter()))
@@ -100,7 +108,7 @@ def peer(game, scratch, settings):
     )
     config = rlgym_learn.LearningCoordinatorConfigModel(
         base_config=rlgym_learn.BaseConfigModel(serde_types=rlgym_learn.SerdeTypesModel(**serdes), **base),
-        process_config=rlgym_learn.ProcessConfigModel(n_proc=PROCESSES),
+        process_config=rlgym_learn.ProcessConfigModel(n_proc=PEER_PROCESSES),
         agent_controller_save_folder=str(scratch),
         agent_controller_config=ppo.PPOAgentControllerConfigModel(
             timesteps_per_iteration=ITERATION,
@@ -111,10 +119,9 @@ def peer(game, scratch, settings):
     )
     controller = Timed(build_model, build_optimizers, ppo.NumpyExperienceBuffer(ppo.GAETrajectoryProcessor()))
     coordinator = rlgym_learn.LearningCoordinator(partial(env_that_never_preempts, game), controller, config)
-    began = time.perf_counter()
     coordinator.start()
-    steps, ended = marks[ITERATIONS - 1]
-    return steps / (ended - began)
+    (first_steps, began), (steps, ended) = marks[0], marks[ITERATIONS]
+    return (steps - first_steps) / (ended - began)
 
 
 # Stable-Baselines3's defaults, on eight envs in the trainer's own process.

@@ -33,7 +33,7 @@ _FREE_POLICY_KEYS = {"initial_std", "module"}  # a module may move; loading its 
 def build_session(start: Start, spec: GameSpec, games: int, controls: Controls, *, can_replay: bool) -> Session:
     """Nothing on the disk changes until the session has collected its first step."""
     config, checkpoint = start.config, start.checkpoint
-    controller, folder = build_controller(config, spec, games), RunFolder(start.run_dir)
+    controller, folder = build_controller(config, spec, games, can_replay=can_replay), RunFolder(start.run_dir)
     evaluator = Evaluator(config.evaluation, config.recipe, spec) if config.evaluation else None
     if checkpoint is not None:
         parts = {part: checkpoint.read(part) for part in checkpoint.parts}
@@ -49,7 +49,7 @@ def build_session(start: Start, spec: GameSpec, games: int, controls: Controls, 
     return Session(controller, folder, saver, controls, config.total_steps, begin, latest, evaluator)
 
 
-def build_controller(config: RunConfig, spec: GameSpec, games: int) -> AgentController:
+def build_controller(config: RunConfig, spec: GameSpec, games: int, *, can_replay: bool) -> AgentController:
     for name in config.roles.keys() - spec.roles.keys():
         raise UserError(
             f"[roles.{name}] is not a role of this game. {suggestion(name, spec.roles)} "
@@ -69,7 +69,7 @@ def build_controller(config: RunConfig, spec: GameSpec, games: int) -> AgentCont
         config.game.shared_values,
         league=league,
         seed=config.seed,
-        replay_ticks=config.checkpoint.replay_ticks if config.checkpoint.save_pending else 0,
+        replay_ticks=config.checkpoint.replay_ticks if can_replay and config.checkpoint.save_pending else 0,
         max_failures=config.coordinator.max_failures,
     )
 

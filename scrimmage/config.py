@@ -30,7 +30,7 @@ class CoordinatorConfig(Settings):
         None, ge=0, le=512, description="Game processes; 0 plays in this one. By default one per core, less one of 3+."
     )
     games_per_worker: int | None = Field(
-        None, ge=1, le=65536, description="Games in each process. By default 32, or fewer for short iterations."
+        None, ge=1, le=65536, description="Games in each process. By default 64, or fewer for short iterations."
     )
     timeout: float = Field(60.0, gt=0, description="Seconds of silence after which a worker counts as hung.")
     max_failures: int = Field(10, ge=1, description="Stop when one game fails this many episodes in a row.")
@@ -101,7 +101,7 @@ class RunConfig(Settings):
     def games_per_worker(self) -> int:
         """More games make acting cheaper, but cut each trajectory into shorter pieces."""
         games = int(peak(self.learner.steps_per_iteration)) // _STEPS_PER_GAME
-        return self.coordinator.games_per_worker or min(max(games // max(self.coordinator.worker_count, 1), 2), 32)
+        return self.coordinator.games_per_worker or min(max(games // max(self.coordinator.worker_count, 1), 2), 64)
 
     @property
     def games(self) -> int:

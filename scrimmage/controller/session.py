@@ -49,7 +49,7 @@ class Session:
         self._begin: Callable[[], None] | None = begin
         self._evaluator = evaluator
         self._first_steps = controller.steps
-        self._is_timing = False
+        self._start_up_ticks = 2  # the clock leaves out each group's first step, in which a simulator sets itself up
         self._save_due_at: int | None = None  # the iteration, while a save waits for an update
         roles = controller.spec.roles
         self._health = HealthWatch([controller.prefix(n) for n in roles if roles[n].action.kind != "continuous"])
@@ -65,11 +65,12 @@ class Session:
         return self.controls.stop or self.is_finished
 
     def receive(self, tick: Tick) -> None:
-        if not self._is_timing and not self.controller.is_replaying:
-            self._is_timing = True
-            self.stopwatch.restart(self.controller.steps)
         self.stopwatch.enter("acting")
         self.controller.receive(tick)
+        if self._start_up_ticks:
+            self._start_up_ticks -= self.controller.steps > self._first_steps
+            if self.controller.progress < 0.5 or self.controller.steps == self._first_steps:
+                self.stopwatch.restart(self.controller.steps)
 
     def advance(self) -> None:
         """Learn, log, save and pause, as each is due."""
@@ -148,7 +149,7 @@ class Session:
                 self.stopwatch.enter("evaluating")
                 learned |= self._evaluator.evaluate(self.controller.networks, steps, lambda: self.controls.stop)
                 self.controls.save |= self.saver.keeps_best  # so that the policy that earned the score is kept
-            timing = self.stopwatch.lap(steps)
+            timing, self._start_up_ticks = self.stopwatch.lap(steps), 0
             line = as_json_numbers({"iteration": learned["iteration"], "steps": learned["steps"], **timing, **learned})
             self.folder.metrics.append(line)
             self.latest = self.latest | {name: value for name, value in line.items() if value is not None}
