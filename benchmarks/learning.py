@@ -12,7 +12,17 @@ from pathlib import Path
 
 from benchmarks.common import evaluate, scrimmage
 
-PUBLISHED = {"cartpole": 500.0, "acrobot": -73.5, "pendulum": -172.2, "lunar_lander": 242.1, "simple_spread": None}
+PUBLISHED = {
+    "cartpole": 500.0,
+    "acrobot": -73.5,
+    "pendulum": -172.2,
+    "lunar_lander": 242.1,
+    "simple_spread": None,
+    "cartpole_a2c": 500.0,
+    "acrobot_a2c": -83.4,
+    "cartpole_es": 500.0,
+    "acrobot_es": -82.9,
+}
 
 
 def score(preset, seed, *settings):

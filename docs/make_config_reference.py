@@ -6,7 +6,7 @@ from typing import Literal, get_args, get_origin
 
 from scrimmage.config import RunConfig
 from scrimmage.schedules import Schedule
-from scrimmage.settings import subtable
+from scrimmage.settings import subtables
 
 INTRODUCTION = """# Config reference
 
@@ -28,17 +28,24 @@ def row(name, field):
     return f"| `{name}`{' ~' if Schedule in parts else ''} | {default} | {meaning} |"
 
 
-def sections(model, path):
+def sections(model, path, told=None):
+    """`told` is the first kind of the same table. Its keys are repeated only where they differ."""
     fields = model.model_fields
-    tables = {name: table for name, field in fields.items() if (table := subtable(field.annotation))}
-    rows = [row(name, field) for name, field in fields.items() if name not in tables]
-    title = f"`[{path}]`" if path else "Top level"
+    tables = {name: kinds for name, field in fields.items() if (kinds := subtables(field.annotation))}
+    rows = {name: row(name, field) for name, field in fields.items() if name not in tables}
+    title, summary = f"`[{path}]`" if path else "Top level", model.__doc__
+    if "kind" in fields and path == "learner":
+        title += f" with {rows.pop('kind').split('`')[3].join(['`kind = ', '`'])}"
+    if told and (same := [name for name in rows if name in told and rows[name] == row(name, told[name])]):
+        rows = {name: text for name, text in rows.items() if name not in same}
+        summary += f" As for PPO: {', '.join(f'`{name}`' for name in same)}."
     yield "\n".join(
-        [f"## {title}", "", model.__doc__, "", "| key | default | meaning |", "| --- | --- | --- |", *rows, ""]
+        [f"## {title}", "", summary, "", "| key | default | meaning |", "| --- | --- | --- |", *rows.values(), ""]
     )
-    for name, table in tables.items():
-        is_named = get_origin(fields[name].annotation) is dict
-        yield from sections(table, f"{path}.{name}".lstrip(".") + (".NAME" if is_named else ""))
+    for name, kinds in tables.items():
+        inner = f"{path}.{name}".lstrip(".") + (".NAME" if get_origin(fields[name].annotation) is dict else "")
+        for kind in kinds:
+            yield from sections(kind, inner, None if kind is kinds[0] else kinds[0].model_fields)
 
 
 def reference():

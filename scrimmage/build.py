@@ -4,8 +4,9 @@ import logging
 from functools import partial
 
 from scrimmage.config import RunConfig
-from scrimmage.config_files import to_toml
+from scrimmage.config_files import combine, to_toml
 from scrimmage.controller.agent_controller import AgentController
+from scrimmage.controller.callbacks import load_callbacks
 from scrimmage.controller.controls import Controls
 from scrimmage.controller.evaluator import Evaluator
 from scrimmage.controller.matches import check_opposing_teams
@@ -16,13 +17,16 @@ from scrimmage.errors import UserError, suggestion
 from scrimmage.league.league import League
 from scrimmage.league.players import Players
 from scrimmage.learners.base import Learner
-from scrimmage.learners.ppo import PPO
+from scrimmage.learners.config import GradientConfig
+from scrimmage.learners.gradient import PolicyGradient
+from scrimmage.learners.kinds import genome_of, make_learner
 from scrimmage.lineups import draw_seed
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.devices import choose_device
 from scrimmage.policies.network import Network
+from scrimmage.porting.growing import Donor
 from scrimmage.spaces import GameSpec, RoleSpec
-from scrimmage.starting import Start
+from scrimmage.starting import Start, stored_layer
 from scrimmage.state import State, make_generator
 
 log = logging.getLogger(__name__)
@@ -33,11 +37,13 @@ _FREE_POLICY_KEYS = {"initial_std", "module"}  # a module may move; loading its 
 def build_session(start: Start, spec: GameSpec, games: int, controls: Controls, *, can_replay: bool) -> Session:
     """Nothing on the disk changes until the session has collected its first step."""
     config, checkpoint = start.config, start.checkpoint
-    controller, folder = build_controller(config, spec, games, can_replay=can_replay), RunFolder(start.run_dir)
+    donor = Donor(config.warm_start) if config.warm_start and checkpoint is None else None
+    controller = build_controller(config, spec, games, can_replay=can_replay, donor=donor)
+    folder = RunFolder(start.run_dir)
     evaluator = Evaluator(config.evaluation, config.recipe, spec) if config.evaluation else None
     if checkpoint is not None:
         parts = {part: checkpoint.read(part) for part in checkpoint.parts}
-        _check_weights_can_follow(parts["policy"], config, spec)
+        _check_weights_can_follow(parts["policy"], combine([stored_layer(checkpoint)]), config, spec)
         if "league" in parts and not config.league:
             log.warning("The league is off, so new checkpoints will hold neither its pool nor its ratings.")
         controller.load_state_dict(parts, folder.store.read_snapshots(checkpoint))
@@ -46,10 +52,14 @@ def build_session(start: Start, spec: GameSpec, games: int, controls: Controls, 
     saver = Saver(controller, folder, config.checkpoint, config.model_dump(mode="json"), checkpoint)
     begin = partial(folder.begin, checkpoint, to_toml(config))
     latest = checkpoint.manifest.metrics if checkpoint else {}
-    return Session(controller, folder, saver, controls, config.total_steps, begin, latest, evaluator)
+    session = Session(controller, folder, saver, controls, config.total_steps, begin, latest, evaluator)
+    session.callbacks += load_callbacks(config.callbacks)
+    return session
 
 
-def build_controller(config: RunConfig, spec: GameSpec, games: int, *, can_replay: bool) -> AgentController:
+def build_controller(
+    config: RunConfig, spec: GameSpec, games: int, *, can_replay: bool, donor: Donor | None = None
+) -> AgentController:
     for name in config.roles.keys() - spec.roles.keys():
         raise UserError(
             f"[roles.{name}] is not a role of this game. {suggestion(name, spec.roles)} "
@@ -65,7 +75,7 @@ def build_controller(config: RunConfig, spec: GameSpec, games: int, *, can_repla
     return AgentController(
         spec,
         games,
-        {name: _build_learner(config, name, role) for name, role in spec.roles.items()},
+        {role: _build_learner(config, spec, role, donor) for role in spec.roles},
         config.game.shared_values,
         league=league,
         seed=config.seed,
@@ -74,17 +84,20 @@ def build_controller(config: RunConfig, spec: GameSpec, games: int, *, can_repla
     )
 
 
-def _build_learner(config: RunConfig, name: str, role: RoleSpec) -> Learner:
-    device = choose_device(config.device, bf16=config.bf16)
-    seed = draw_seed(make_generator(config.seed, f"weights of {name}"))
-    network = Network(role, config.policy_of(name), seed, bf16=config.bf16).to(device)
-    return PPO(
-        config.learner_of(name), network, make_generator(config.seed, f"learner of {name}"), config.learning_threads
-    )
+def _build_learner(config: RunConfig, spec: GameSpec, role: str, donor: Donor | None) -> Learner:
+    device, settings = choose_device(config.device, bf16=config.bf16), config.learner_of(role)
+    seed = draw_seed(make_generator(config.seed, f"weights of {role}"))
+    network = Network(spec.roles[role], config.policy_of(role), seed, bf16=config.bf16, genome=genome_of(settings))
+    teacher = donor.give_to(network, role, can_distill=isinstance(settings, GradientConfig)) if donor else None
+    rng = make_generator(config.seed, f"learner of {role}")
+    learner = make_learner(settings, network.to(device), spec, rng, config.learning_threads)
+    if config.warm_start and isinstance(learner, PolicyGradient):
+        learner.learn_from(teacher, config.warm_start.kl_weight)
+    return learner
 
 
-def _check_weights_can_follow(saved: State, config: RunConfig, spec: GameSpec) -> None:
-    way_forward = "Change it back, or train into a new run folder."
+def _check_weights_can_follow(saved: State, saved_config: RunConfig, config: RunConfig, spec: GameSpec) -> None:
+    way_forward = "Change it back, or train into a new run folder, with warm_start.bot set to this one."
     if saved.keys() != spec.roles.keys():
         raise UserError(
             f"The checkpoint has the roles {list(saved)}, and the game has {list(spec.roles)}. {way_forward}"
@@ -92,6 +105,15 @@ def _check_weights_can_follow(saved: State, config: RunConfig, spec: GameSpec) -
     for name, role in spec.roles.items():
         if not role.fits(before := RoleSpec.from_json(saved[name]["role"])):
             raise UserError(f"The saved policy takes {before}, but the game now has {role}. {way_forward}")
+        was, now = saved_config.learner_of(name), config.learner_of(name)
+        if was.kind != now.kind and {was.kind, now.kind} != {"ppo", "a2c"}:
+            raise UserError(
+                f"learner.kind was {was.kind} and is now {now.kind}, which a resume cannot follow. {way_forward}"
+            )
+        if genome_of(was) != genome_of(now):
+            raise UserError(
+                f"The saved genes cannot follow a new learner.population, gene_size or conditioning. {way_forward}"
+            )
         old, new = PolicyConfig.model_validate(saved[name]["config"]), config.policy_of(name)
         for key in PolicyConfig.model_fields.keys() - _FREE_POLICY_KEYS:
             if getattr(old, key) != getattr(new, key):

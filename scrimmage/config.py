@@ -4,18 +4,17 @@ import os
 from typing import Annotated, Any, Literal, Self
 
 import psutil
-from pydantic import Field, ValidationError, ValidationInfo, model_validator
+from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
 
 from scrimmage.checkpoints.config import CheckpointConfig
 from scrimmage.games.config import GameConfig
 from scrimmage.games.factory import GameRecipe
 from scrimmage.league.config import EvaluationConfig, LeagueConfig
-from scrimmage.learners.config import PPOConfig
+from scrimmage.learners.config import AnyLearner, PPOConfig, kind_of, read_learner
 from scrimmage.policies.config import Device, PolicyConfig
-from scrimmage.schedules import peak
-from scrimmage.settings import AnyCase, Count, Settings, explain
-
-_STEPS_PER_GAME = 128  # in one iteration, at the least
+from scrimmage.references import Location, Reference, anchor
+from scrimmage.schedules import RateSchedule
+from scrimmage.settings import AnyCase, Count, ExplainedError, Settings, explain
 
 
 def usable_cores() -> int:
@@ -30,7 +29,7 @@ class CoordinatorConfig(Settings):
         None, ge=0, le=512, description="Game processes; 0 plays in this one. By default one per core, less one of 3+."
     )
     games_per_worker: int | None = Field(
-        None, ge=1, le=65536, description="Games in each process. By default 64, or fewer for short iterations."
+        None, ge=1, le=65536, description="Games in each process. By default up to 64, or for ES up to 320."
     )
     timeout: float = Field(60.0, gt=0, description="Seconds of silence after which a worker counts as hung.")
     max_failures: int = Field(10, ge=1, description="Stop when one game fails this many episodes in a row.")
@@ -52,7 +51,30 @@ class RoleConfig(Settings):
 
     agents: list[str] = Field([], description='Names or patterns, such as "blue-*", of the agents that form this role.')
     policy: dict[str, Any] = Field({}, description="Keys of `[policy]` that differ for this role.")
-    learner: dict[str, Any] = Field({}, description="Keys of `[learner]` that differ for this role.")
+    learner: dict[str, Any] = Field({}, description="Keys of `[learner]` that differ; or, with another `kind`, all.")
+
+
+class WarmStartConfig(Settings):
+    """Begin a new run [from another bot](bringing.md#growing). A resume reads only `kl_weight`."""
+
+    bot: Location = Field(description="A run or a checkpoint. Its `[policy]` is this run's, but for the keys you give.")
+    method: Annotated[Literal["auto", "widen", "distill"], AnyCase] = Field(
+        "auto", description="Take over its weights, or learn from its choices. `auto` widens where it can."
+    )
+    inputs: list[Annotated[int, Field(ge=0)]] | str | None = Field(
+        None,
+        description='Where its observations are in this game\'s: `"first"`, `"default_obs"`, columns, or a function.',
+    )
+    kl_weight: RateSchedule = Field(
+        ((0, 10.0), (1_000_000, 1.0), (5_000_000, 0.0)), description="The weight of the divergence from its choices."
+    )
+
+    @field_validator("inputs")
+    @classmethod
+    def _find_the_function(cls, inputs: list[int] | str | None, info: ValidationInfo) -> list[int] | str | None:
+        if not isinstance(inputs, str):
+            return inputs
+        return inputs.lower() if inputs.lower() in ("first", "default_obs") else anchor(inputs, info)
 
 
 class RunConfig(Settings):
@@ -63,34 +85,45 @@ class RunConfig(Settings):
     device: Annotated[Device, AnyCase] = Field("auto", description="Where the networks run.")
     bf16: bool = Field(False, description="Run the networks in bfloat16, on CUDA. Weights stay float32.")
     threads: int | None = Field(None, ge=1, le=512, description="CPU threads for learning. By default one per core.")
+    callbacks: list[Reference] = Field([], description='Your [callbacks](extending.md#callbacks), as "file.py:name".')
     game: GameConfig = Field(default_factory=GameConfig)
     coordinator: CoordinatorConfig = Field(default_factory=CoordinatorConfig)
     policy: PolicyConfig = Field(default_factory=PolicyConfig)
-    learner: PPOConfig = Field(default_factory=PPOConfig)
+    learner: AnyLearner = Field(default_factory=PPOConfig)
     checkpoint: CheckpointConfig = Field(default_factory=CheckpointConfig)
+    warm_start: WarmStartConfig | None = None
     league: LeagueConfig | None = None
     evaluation: EvaluationConfig | None = None
     roles: dict[str, RoleConfig] = Field({})
 
+    @field_validator("learner", mode="before")
+    @classmethod
+    def _pick_the_kind(cls, table: Any, info: ValidationInfo) -> AnyLearner:
+        return read_learner(table, info.context, root=cls)
+
     @model_validator(mode="after")
     def _check_roles(self, info: ValidationInfo) -> Self:
+        _check_together(self.policy, self.learner)
         for name, role in self.roles.items():
-            for table, base, overrides in (
-                ("policy", self.policy, role.policy),
-                ("learner", self.learner, role.learner),
-            ):
-                try:
-                    merged = type(base).model_validate(base.model_dump() | overrides, context=info.context)
-                except ValidationError as error:
-                    raise ValueError(explain(error, type(base), f"roles.{name}.{table}")) from None
-                overrides.update(merged.model_dump(mode="json", include=set(overrides)))
+            try:
+                policy = PolicyConfig.model_validate(self.policy.model_dump() | role.policy, context=info.context)
+            except ValidationError as error:
+                raise ExplainedError(explain(error, PolicyConfig, f"roles.{name}.policy")) from None
+            learner = read_learner(self._learner_table(name), info.context, f"roles.{name}.learner")
+            _check_together(policy, learner)
+            role.policy.update(policy.model_dump(mode="json", include=set(role.policy)))
+            role.learner.update(learner.model_dump(mode="json", include=set(role.learner)))
         return self
 
     def policy_of(self, role: str) -> PolicyConfig:
         return PolicyConfig.model_validate(self.policy.model_dump() | self.roles.get(role, RoleConfig()).policy)
 
-    def learner_of(self, role: str) -> PPOConfig:
-        return PPOConfig.model_validate(self.learner.model_dump() | self.roles.get(role, RoleConfig()).learner)
+    def learner_of(self, role: str) -> AnyLearner:
+        return read_learner(self._learner_table(role))
+
+    def _learner_table(self, role: str) -> dict[str, Any]:
+        own = self.roles.get(role, RoleConfig()).learner
+        return self.learner.model_dump() | own if kind_of(own, self.learner.kind) == self.learner.kind else own
 
     @property
     def recipe(self) -> GameRecipe:
@@ -99,9 +132,8 @@ class RunConfig(Settings):
 
     @property
     def games_per_worker(self) -> int:
-        """More games make acting cheaper, but cut each trajectory into shorter pieces."""
-        games = int(peak(self.learner.steps_per_iteration)) // _STEPS_PER_GAME
-        return self.coordinator.games_per_worker or min(max(games // max(self.coordinator.worker_count, 1), 2), 64)
+        learners, workers = [self.learner, *map(self.learner_of, self.roles)], max(self.coordinator.worker_count, 1)
+        return self.coordinator.games_per_worker or max(learner.games_per_worker(workers) for learner in learners)
 
     @property
     def games(self) -> int:
@@ -110,3 +142,12 @@ class RunConfig(Settings):
     @property
     def learning_threads(self) -> int:
         return self.threads or min(usable_cores(), psutil.cpu_count(logical=False) or usable_cores())
+
+
+def _check_together(policy: PolicyConfig, learner: AnyLearner) -> None:
+    if policy.critic_bins and getattr(learner, "value_clip", None) is not None:
+        raise ExplainedError("learner.value_clip does not apply to a critic with policy.critic_bins. Remove one.")
+    if getattr(learner, "conditioning", None) == "film" and (
+        policy.module or [] in (policy.hidden, policy.critic_hidden)
+    ):
+        raise ExplainedError('learner.conditioning = "film" needs the MLP, with a hidden layer. Use "concat".')

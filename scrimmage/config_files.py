@@ -17,7 +17,8 @@ from scrimmage.errors import UserError, suggestion
 from scrimmage.games.config import SOURCES
 from scrimmage.games.rocket_league.config import RocketLeagueConfig
 from scrimmage.league.config import LeagueConfig
-from scrimmage.settings import explain, subtable
+from scrimmage.learners.config import KINDS, GradientConfig, kind_of
+from scrimmage.settings import explain, subtables
 from scrimmage.state import State
 
 MAX_CONFIG_BYTES = 1_000_000
@@ -84,7 +85,7 @@ def combine(layers: list[Layer], overrides: Mapping[str, Any] | None = None) -> 
     values: State = {}
     for layer in layers:
         _merge(values, deepcopy(layer.values))
-    for key, value in (overrides or {}).items():
+    for key, value in sorted((overrides or {}).items(), key=lambda item: not item[0].endswith("learner.kind")):
         _override(values, key, value)
     try:
         return RunConfig.model_validate(values, context=layers[-1].folder if layers else None)
@@ -127,6 +128,8 @@ def _merge(base: State, layer: State) -> None:
         if isinstance(value, dict) and isinstance(base.get(key), dict) and key not in _REPLACED_WHOLE:
             if key == "game":
                 _drop_other_sources(base[key], value)
+            elif key == "learner" and "kind" in value:
+                _drop_other_kinds(base[key], kind_of(value))
             _merge(base[key], value)
         else:
             base[key] = value
@@ -147,6 +150,8 @@ def _override(values: State, dotted_key: str, value: Any) -> None:
         elif not isinstance(values[table], dict):
             raise UserError(f"{dotted_key} is not a config key: {table} is a value, not a table.")
         values = values[table]
+    if path[-2:] == ["learner", "kind"]:
+        _drop_other_kinds(values, kind_of({"kind": value}))
     if value is None and _is_key(path):
         values.pop(path[-1], None)
     else:
@@ -158,12 +163,11 @@ def _bare_key(path: list[str], value: Any) -> str:
 
 
 def _is_key(path: list[str]) -> bool:
-    table: type[BaseModel] | None = RunConfig
+    tables: list[type[BaseModel]] = [RunConfig]
     for key in path:
-        if table is None or key not in table.model_fields:
-            return table is None
-        annotation = table.model_fields[key].annotation
-        table = None if get_origin(annotation) is dict else subtable(annotation)
+        if not (fields := [table.model_fields[key] for table in tables if key in table.model_fields]):
+            return not tables
+        tables = [] if get_origin(fields[0].annotation) is dict else subtables(fields[0].annotation)
     return True
 
 
@@ -172,6 +176,15 @@ def _drop_other_sources(game: State, layer: State) -> None:
     old, new = ({source for source in SOURCES if table.get(source) is not None} for table in (game, layer))
     if old and new - old:
         game.clear()
+
+
+def _drop_other_kinds(learner: State, kind: str) -> None:
+    """PPO, A2C and EPO keep the settings that they share. Any other change of kind keeps none."""
+    old, new = KINDS.get(kind_of(learner)), KINDS.get(kind)
+    if old and new and old is not new:
+        are_alike = issubclass(old, GradientConfig) and issubclass(new, GradientConfig)
+        for key in learner.keys() & old.model_fields.keys() - (new.model_fields.keys() if are_alike else set()):
+            del learner[key]
 
 
 def _without_none(node: Any) -> Any:

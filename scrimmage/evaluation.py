@@ -17,7 +17,7 @@ from scrimmage.controller.matches import MatchRules, check_opposing_teams, play_
 from scrimmage.errors import UserError
 from scrimmage.league import standings
 from scrimmage.league.config import READY_PLAYERS, is_script
-from scrimmage.league.players import Players, Side
+from scrimmage.league.players import Players, Side, read_bot
 from scrimmage.starting import stored_layer
 from scrimmage.state import State
 
@@ -30,12 +30,14 @@ class Options:
     seed: int = 0
     sample: bool = False
     max_ticks: int = 10_000
+    gene: int | None = None  # of the first player
+    best: bool = False
     overrides: Mapping[str, Any] = field(default_factory=dict)
 
 
 def evaluate(bot: str, opponent: str | None, options: Options) -> State:
     """Alone, the bot fills every seat."""
-    rules, (home, *away) = _prepare([bot] if opponent is None else [bot, opponent], options)
+    rules, (home, *away) = prepare([bot] if opponent is None else [bot, opponent], options)
     return summarize(play_match(rules, home, away[0] if away else None), has_opponent=bool(away))
 
 
@@ -44,7 +46,7 @@ def round_robin(players: Sequence[str], options: Options) -> State:
     names = list(dict.fromkeys(players))
     if len(names) < 2:
         raise UserError("A round robin needs two different players. Add one, or use --vs for a mirror match.")
-    rules, sides = _prepare(names, options)
+    rules, sides = prepare(names, options)
     table: dict[str, dict[str, State]] = {name: {} for name in names}
     for (first, home), (second, away) in combinations(zip(names, sides, strict=True), 2):
         summary = summarize(play_match(rules, home, away), has_opponent=True)
@@ -78,7 +80,7 @@ def history(run: str, count: int) -> list[str]:
     return [str(paths[index]) for index in np.unique(np.linspace(0, len(paths) - 1, count).round().astype(int))]
 
 
-def _prepare(names: Sequence[str], options: Options) -> tuple[MatchRules, list[Side]]:
+def prepare(names: Sequence[str], options: Options) -> tuple[MatchRules, list[Side]]:
     """The game is that of the first saved bot, with its schedules at that bot's step count."""
     names = [name.lower() if name.lower() in READY_PLAYERS else name for name in names]
     saved = [name for name in names if name not in READY_PLAYERS and not is_script(name)]
@@ -91,4 +93,7 @@ def _prepare(names: Sequence[str], options: Options) -> tuple[MatchRules, list[S
         check_opposing_teams(spec, "A match")
     players, steps = Players(spec, deterministic=not options.sample), checkpoint.manifest.steps if checkpoint else 0
     rules = MatchRules(config.recipe, spec, options.episodes, options.seed, steps, options.max_ticks)
-    return rules, [players.load(name) for name in names]
+    sides = [players.load(name) for name in names]
+    if options.best or options.gene is not None:
+        sides[0] = players.networks(read_bot(Path(names[0]), gene=options.gene, best=options.best), names[0])
+    return rules, sides

@@ -35,7 +35,12 @@ def locate(text: str, info: ValidationInfo) -> Path:
     return next((path for path in candidates if path.exists()), candidates[0]).resolve()
 
 
+def _anchor_path(text: str, info: ValidationInfo) -> str:
+    return locate(text, info).as_posix()
+
+
 Reference = Annotated[str, AfterValidator(anchor)]
+Location = Annotated[str, AfterValidator(_anchor_path)]
 
 
 def resolve(reference: str, key: str) -> Callable[..., Any]:

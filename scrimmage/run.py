@@ -1,6 +1,6 @@
 """Training as a whole job."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from scrimmage.checkpoints.lock import locked
 from scrimmage.config import RunConfig
 from scrimmage.config_files import Layer, read_layer
+from scrimmage.controller.callbacks import load_callbacks
 from scrimmage.controller.controls import Controls, signals_stop
 from scrimmage.errors import UserError
 from scrimmage.metrics.summary import PlainLines, logging_to
@@ -23,19 +24,23 @@ def train(
     config: str | Path | Mapping[str, Any] | RunConfig,
     run_dir: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
+    callbacks: Sequence[Any] = (),
 ) -> Path:
     """Train from a config file, a preset's name, a dict or a RunConfig, and return the run folder.
 
     A folder that holds checkpoints is resumed. `overrides` maps dotted keys to values, as `--set` does.
     """
-    return run(read_layer(config), run_dir, overrides)
+    return run(read_layer(config), run_dir, overrides, callbacks=callbacks)
 
 
 def resume(
-    run_dir: str | Path, checkpoint: str | Path | None = None, overrides: Mapping[str, Any] | None = None
+    run_dir: str | Path,
+    checkpoint: str | Path | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    callbacks: Sequence[Any] = (),
 ) -> Path:
     """Go on from a run's newest good checkpoint, or from an older one, and return the run folder."""
-    return run(None, run_dir, overrides, checkpoint)
+    return run(None, run_dir, overrides, checkpoint, callbacks=callbacks)
 
 
 def run(
@@ -44,6 +49,7 @@ def run(
     overrides: Mapping[str, Any] | None,
     origin: str | Path | None = None,
     view: View | None = None,
+    callbacks: Sequence[Any] = (),
 ) -> Path:
     folder = Path(run_dir) if run_dir is not None else Path("runs", given.name if given else "default")
     if given is None and not folder.is_dir():
@@ -61,6 +67,7 @@ def run(
 
         coordinate = local.coordinate if config.coordinator.kind == "local" else hosted.coordinate
         session = build_session(start, spec, config.games, controls, can_replay=True)
+        session.callbacks += load_callbacks(callbacks)
         with (view or _plain_lines)(session):
             coordinate(session, config)
     return folder

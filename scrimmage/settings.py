@@ -20,6 +20,10 @@ class Settings(BaseModel):
     )
 
 
+class ExplainedError(ValueError):
+    """Its message already names the key and the fix."""
+
+
 def parse_count(value: Any) -> int:
     """Read 50000, 5e4, "50k" or "1.5B"."""
     if match := _COUNT.fullmatch(str(value).strip()):
@@ -44,15 +48,19 @@ Count = Annotated[int, BeforeValidator(parse_count)]
 AnyCase = BeforeValidator(lambda choice: choice.lower() if isinstance(choice, str) else choice)
 
 
-def explain(error: ValidationError, model: type[BaseModel], prefix: str = "") -> str:
-    """A line for each wrong key, with the fix."""
+def explain(
+    error: ValidationError, model: type[BaseModel], prefix: str = "", root: type[BaseModel] | None = None
+) -> str:
+    """A line for each wrong key, with the fix. `model` stands under the key `prefix` in `root`."""
     lines = []
     for problem in error.errors():
         path = [str(key) for key in problem["loc"]]
         key = ".".join(filter(None, [prefix, *path]))
         message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
-        if problem["type"] == "extra_forbidden":
-            lines.append(f"{key} is not a config key. {_nearest_key(model, path)}")
+        if isinstance(problem.get("ctx", {}).get("error"), ExplainedError):
+            lines.append(message)
+        elif problem["type"] == "extra_forbidden":
+            lines.append(f"{key} is not a config key. {_nearest_key(model, path, root or model)}")
         elif problem["type"] == "missing":
             lines.append(f"{key} is missing. Add it.")
         elif problem["type"] in ("model_type", "dict_type"):
@@ -64,25 +72,21 @@ def explain(error: ValidationError, model: type[BaseModel], prefix: str = "") ->
     return "\n".join(lines)
 
 
-def subtable(annotation: Any) -> type[BaseModel] | None:
-    """The table that a field holds, alone or as the values of a dict or list."""
+def subtables(annotation: Any) -> list[type[BaseModel]]:
+    """The kinds of table that a field holds, alone or as the values of a dict or list."""
     if isinstance(annotation, type) and not get_args(annotation) and issubclass(annotation, BaseModel):
-        return annotation
-    return next(filter(None, map(subtable, get_args(annotation))), None)
+        return [annotation]
+    return [table for argument in get_args(annotation) for table in subtables(argument)]
 
 
-def _nearest_key(root: type[BaseModel], path: list[str]) -> str:
-    table = root
+def _nearest_key(model: type[BaseModel], path: list[str], root: type[BaseModel]) -> str:
+    table = model
     for key in path[:-1]:
         if key in table.model_fields:
-            table = subtable(table.model_fields[key].annotation) or table
-    homes = [name for name, field in root.model_fields.items() if path[-1] in _keys_of(subtable(field.annotation))]
-    if homes:
-        return f"It belongs in [{homes[0]}]."
+            table = next(iter(subtables(table.model_fields[key].annotation)), table)
+    for name, field in root.model_fields.items():
+        if any(path[-1] in other.model_fields for other in subtables(field.annotation)):
+            return f"It belongs in [{name}]."
     if table is not root and path[-1] in root.model_fields:
         return "It belongs at the top of the file, before any table."
     return suggestion(path[-1], table.model_fields)
-
-
-def _keys_of(table: type[BaseModel] | None) -> list[str]:
-    return list(table.model_fields) if table else []

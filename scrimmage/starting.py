@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from scrimmage.checkpoints.format import Checkpoint
-from scrimmage.checkpoints.store import CheckpointStore
+from scrimmage.checkpoints.store import CheckpointStore, find_checkpoint
 from scrimmage.config import RunConfig
 from scrimmage.config_files import Layer, combine, differences, read_layer
 from scrimmage.errors import UserError
@@ -52,7 +52,20 @@ def plan_start(
             layers.insert(0, stored_layer(checkpoint))
         else:
             raise UserError(f"{run_dir} holds no run to resume. Give the folder that has config.toml and checkpoints/.")
-    return Start(run_dir, combine(layers, overrides), checkpoint)
+    config = combine(layers, overrides)
+    if config.warm_start and checkpoint is None:
+        config = combine([_policy_layer(Path(config.warm_start.bot), config), *layers], overrides)
+    return Start(run_dir, config, checkpoint)
+
+
+def _policy_layer(bot: Path, config: RunConfig) -> Layer:
+    """The other bot's network, so that a warm start need not spell it out again."""
+    try:
+        saved = find_checkpoint(bot, "policy").manifest.config
+    except UserError as error:
+        raise UserError(f"warm_start.bot: {error}") from None
+    roles = {name: {"policy": role["policy"]} for name, role in saved["roles"].items() if name in config.roles}
+    return Layer({"policy": saved["policy"], "roles": roles}, Path.cwd(), bot.name)
 
 
 def stored_layer(checkpoint: Checkpoint) -> Layer:

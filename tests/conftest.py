@@ -4,6 +4,8 @@ import pytest
 import torch
 from hypothesis import settings
 
+from scrimmage.controller.collector import Collector
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
@@ -17,3 +19,19 @@ def _capture_notices(caplog):
 @pytest.fixture
 def run(tmp_path):
     return tmp_path / "run"
+
+
+@pytest.fixture
+def episodes(monkeypatch):
+    """Every episode's result, with the actors that were at work when it ended."""
+    real, seen = Collector._end_episode, []
+
+    def watched(collector, ending):
+        at_work = {
+            player.actor for lineup in collector.lineups if lineup for player in lineup.players.get("default", ())
+        }
+        seen.append((result := real(collector, ending), at_work))
+        return result
+
+    monkeypatch.setattr(Collector, "_end_episode", watched)
+    return seen

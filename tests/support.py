@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import time
+from copy import deepcopy
 from pathlib import Path
 
 import psutil
@@ -16,6 +17,17 @@ from scrimmage.inspection import inspect
 
 ROOT = Path(__file__).parents[1]
 TOYS = ROOT / "tests" / "toy_games.py"
+ES = {
+    "learner": {
+        "kind": "es",
+        "population": 16,
+        "unperturbed_episodes": 2,
+        "sigma": 0.3,
+        "lr": 0.3,
+        "noise_table": 20_000,
+    }
+}
+DUEL = {"game.winner": f"{TOYS.as_posix()}:duel_winner"}
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
 
@@ -35,7 +47,7 @@ def toy(game="Guess", settings=None, **kwargs):
         table = values
         for name in tables:
             table = table.setdefault(name, {})
-        table[key] = value
+        table[key] = deepcopy(value)
     return values
 
 

@@ -227,3 +227,26 @@ weak, middling, strong, perfect = map(guesser, (0.1, 0.35, 0.6, 1))
 
 def broken_factory():
     return 1 / 0
+
+
+def as_it_is(obs):
+    return obs
+
+
+class Contrary(Guess):
+    """Orange is paid for guessing wrong."""
+
+    def step(self, actions):
+        obs, rewards, *flags = super().step(actions)
+        return obs, rewards | {"orange-0": -rewards["orange-0"]}, *flags
+
+
+class Faint(Guess):
+    """Hard to read without normalising."""
+
+    def deal(self):
+        return {agent: 5 + obs / 100 for agent, obs in super().deal().items()}
+
+
+class StrictButFaulty(Faulty, Strict):
+    pass

@@ -18,6 +18,8 @@ class Experience(NamedTuple):
     log_prob: Tensor
     value: Tensor
     advantage: Tensor
+    gene: Tensor | None = None
+    weight: Tensor | None = None  # of the policy's loss
 
     @property
     def steps(self) -> int:
@@ -25,8 +27,14 @@ class Experience(NamedTuple):
 
     def take(self, rows: Tensor | slice) -> "Experience":
         if isinstance(rows, slice):
-            return Experience(*[column[rows] for column in self])
-        return Experience(*[column.index_select(0, rows) for column in self])
+            return Experience._make([None if column is None else column[rows] for column in self])
+        return Experience._make([None if column is None else column.index_select(0, rows) for column in self])
+
+    @classmethod
+    def join(cls, first: "Experience", second: "Experience") -> "Experience":
+        return cls._make(
+            [None if a is None or b is None else torch.cat([a, b]) for a, b in zip(first, second, strict=True)]
+        )
 
 
 class ExperienceBuffer:
@@ -41,14 +49,14 @@ class ExperienceBuffer:
         room = max_size - fresh.steps
         if self._kept is None or room <= 0:
             return fresh
-        return Experience(*map(torch.cat, zip(self._kept.take(slice(-room, None)), fresh, strict=True)))
+        return Experience.join(self._kept.take(slice(-room, None)), fresh)
 
     def keep(self, experience: Experience, steps: int) -> None:
         self._kept = experience.take(slice(-steps, None)) if steps > 0 else None
 
     def state_dict(self) -> State:
         columns = {} if self._kept is None else self._kept._asdict()
-        return {name: column.cpu().numpy() for name, column in columns.items()}
+        return {name: column.cpu().numpy() for name, column in columns.items() if column is not None}
 
     def load_state_dict(self, state: State) -> None:
         if state:

@@ -4,6 +4,7 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
+from scrimmage.lineups import MAIN
 from scrimmage.spaces import RoleSpec
 from scrimmage.state import Array, State
 from scrimmage.timesteps import Timesteps
@@ -18,6 +19,7 @@ class Decisions(NamedTuple):
     action: Array
     log_prob: Array
     version: int
+    variant: Array | None = None
 
 
 class Trajectories(NamedTuple):
@@ -28,6 +30,7 @@ class Trajectories(NamedTuple):
     action: Array
     log_prob: Array
     version: Array  # of the policy that acted
+    variant: Array
     reward: Array  # earned between this decision and the next
     successor: Array  # a row, OPEN or TERMINAL
 
@@ -39,6 +42,7 @@ class Trajectories(NamedTuple):
             action=np.zeros((rows, role.action.width), role.action.dtype),
             log_prob=np.zeros(rows, np.float32),
             version=np.zeros(rows, np.int32),
+            variant=np.full(rows, MAIN, np.int32),
             reward=np.zeros(rows, np.float32),
             successor=np.full(rows, OPEN, np.int32),
         )
@@ -46,6 +50,10 @@ class Trajectories(NamedTuple):
     @property
     def step_rows(self) -> Array:
         return np.flatnonzero(self.successor != OPEN)
+
+    @property
+    def steps(self) -> int:
+        return int(np.count_nonzero(self.successor != OPEN))
 
     def take(self, rows: Array | slice) -> "Trajectories":
         return Trajectories(*[column[rows] for column in self])
@@ -79,6 +87,8 @@ class TrajectoryRecorder:
             self._columns.action[rows] = decisions.action
             self._columns.log_prob[rows] = decisions.log_prob
             self._columns.version[rows] = decisions.version
+            if decisions.variant is not None:
+                self._columns.variant[rows] = decisions.variant
             successor[acting] = self._open_row[seats[acting]] = np.arange(rows.start, rows.stop)
         if decisions is None or len(decisions.action) < len(seats):
             timed_out = timesteps.truncated & ~timesteps.terminated
@@ -116,7 +126,7 @@ class TrajectoryRecorder:
     def load_state_dict(self, state: State) -> None:
         rows = Trajectories(**state["rows"])
         self._move(rows._replace(mask=fit_masks(rows.mask, self._role.mask_width)), len(self._columns.obs))
-        self.steps = len(rows.step_rows)
+        self.steps = rows.steps
         same_seats = len(state["open_row"]) == len(self._open_row)
         self._open_row[:] = state["open_row"] if same_seats else OPEN
 

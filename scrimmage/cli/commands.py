@@ -52,7 +52,13 @@ def evaluate(options: Namespace) -> None:
         from scrimmage import evaluation
 
         settings = evaluation.Options(
-            options.episodes, options.seed, options.sample, options.max_ticks, _overrides(options)
+            options.episodes,
+            options.seed,
+            options.sample,
+            options.max_ticks,
+            options.gene,
+            options.best,
+            _overrides(options),
         )
         first, *others = options.players
         if not others and not options.history:

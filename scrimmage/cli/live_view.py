@@ -23,7 +23,25 @@ from scrimmage.metrics.summary import short_number
 if TYPE_CHECKING:
     from scrimmage.controller.session import Session
 
-_LEARNING = ("kl", "clip_fraction", "entropy", "explained_variance", "value_loss", "actor_lr")
+_LEARNING = (
+    "kl",
+    "clip_fraction",
+    "entropy",
+    "explained_variance",
+    "value_loss",
+    "actor_lr",
+    "teacher_kl",
+    "gene_fitness_spread",
+    "gene_diversity",
+    "off_policy_sample_size",
+    "fitness",
+    "fitness_std",
+    "unperturbed_fitness",
+    "best_fitness",
+    "sigma",
+    "novelty",
+    "novelty_weight",
+)
 _ACTIVITY = {"games": "collecting", "acting": "collecting"}
 _BARS = "▁▂▃▄▅▆▇█"
 _TREND_POINTS = 16

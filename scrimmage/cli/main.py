@@ -68,6 +68,9 @@ def _parser() -> argparse.ArgumentParser:
         "--max-ticks", type=_at_least(1), default=10_000, metavar="N", help="cut longer episodes (default: 10000)"
     )
 
+    for each in (evaluate,):
+        each.add_argument("--gene", type=_at_least(0), metavar="N", help="play this gene of an EPO bot")
+        each.add_argument("--best", action="store_true", help="play the fittest policy that an ES run has had")
     for each in (train, resume, evaluate):
         each.add_argument(
             "--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="such as learner.lr=1e-4"

@@ -5,11 +5,12 @@ from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
 
 from scrimmage.controller.collector import Collector
+from scrimmage.controller.dealer import Dealer
 from scrimmage.controller.replay import Replay
 from scrimmage.controller.updates import Harvest, Updater
 from scrimmage.league.league import League
 from scrimmage.learners.base import Learner
-from scrimmage.lineups import EpisodeResult, Lineup, Player, draw_seed
+from scrimmage.lineups import EpisodeResult
 from scrimmage.metrics.episodes import EpisodeTally
 from scrimmage.metrics.log import Metrics, as_json_numbers
 from scrimmage.policies.actors import Actor
@@ -41,9 +42,7 @@ class AgentController:
         self._updaters = {role: Updater(learner) for role, learner in learners.items()}
         self._wanted = {role: learner.steps_wanted(0) for role, learner in learners.items()}
         self._tally = EpisodeTally()
-        self._lineup_rng, self._lineups_issued = make_generator(seed, "lineups"), 0
-        self._live = {role: Player(role, learns=True) for role in learners}
-        self._self_play = {role: (player,) for role, player in self._live.items()}
+        self.dealer = Dealer(learners, league, spec.teams, make_generator(seed, "lineups"))
         live_actors: dict[str, Actor] = {role: updater.actor for role, updater in self._updaters.items()}
         self._actors = ChainMap(live_actors, league.actors if league else {})
         self._replay: Replay | None = None
@@ -52,9 +51,10 @@ class AgentController:
             spec,
             games,
             self._actors,
-            self._next_lineup,
+            self.dealer.next_lineup,
             shared_at(0),
             make_generator(seed, "acting"),
+            {role: learner.recording for role, learner in learners.items()},
             replay_ticks=replay_ticks,
             max_failures=max_failures,
         )
@@ -70,6 +70,8 @@ class AgentController:
     @property
     def progress(self) -> float:
         """The collected fraction of the first role's iteration."""
+        for role in self.dealer.in_rounds:
+            return self._updaters[role].learner.round_progress
         role = next(iter(self._wanted))
         return self.collector.recorders[role].steps / self._wanted[role]
 
@@ -93,13 +95,20 @@ class AgentController:
         seats = len(self.collector.lineups) * self.spec.max_seats
         for role, recorder in self.collector.recorders.items():
             recorder.reserve(self._wanted[role] * 17 // 16 + 2 * seats)  # with room for last observations
-        if self.league:
-            self.league.start({lineup.id for lineup in self.collector.lineups if lineup})
+        self.dealer.start(list(filter(None, self.collector.lineups)), self._actors)
         for game, lineup in enumerate(self.collector.lineups):
-            if lineup and any(player.actor not in self._actors for side in lineup.players.values() for player in side):
-                self.collector.seat(game, lineup._replace(players=self._self_play))  # its opponent is gone
+            self.collector.seat(game, lineup and lineup.with_known(self._actors))
         self._replay = Replay(self.collector, is_possible=can_replay)
         self._end_replay_if_done()
+
+    def set_present(self, games: Array, is_present: bool) -> None:
+        """A game that no process plays must hold no lineup, or a round would never end."""
+        for game in games.tolist():
+            if is_present:
+                self.collector.absent.discard(game)
+            elif lineup := self.collector.withdraw(game):
+                self.dealer.take_back(lineup)
+        self.collector.fill_waiting_games()
 
     def orders(self, games: Array) -> Orders:
         """What these games must do next. Asking again gives the same orders until they have been answered."""
@@ -115,17 +124,28 @@ class AgentController:
             self.role_steps[role] += count
         for result in results:
             self._take_result(result)
+        if any(result.aborted for result in results) and self.dealer.has_queue:
+            self.collector.fill_waiting_games()
         self.collector.faults.raise_if_hopeless()
 
     def learn(self) -> Iterator[Metrics]:
         """Cut and learn for each role that has enough, and yield a line of metrics for each finished update."""
+        may_cut = not self.dealer.in_rounds
+        if ends_round := not self.is_replaying and self.dealer.is_round_over():
+            for updater in self._updaters.values():
+                updater.learner.end_round()
+            may_cut = self.dealer.is_round_over()
         for role, updater in self._updaters.items():
-            if self.collector.recorders[role].steps >= self._wanted[role]:
+            if may_cut and updater.has_result and updater.learner.in_rounds:  # its update failed before a resume
+                yield self._finish_update(role)
+            elif may_cut and self.collector.recorders[role].steps >= self._wanted[role]:
                 if updater.harvest is not None:
                     yield self._finish_update(role)
                 self._cut(role)
-            if updater.has_result:
+            if updater.has_result and (may_cut or updater.is_running):
                 yield self._finish_update(role)
+        if ends_round:
+            self.collector.fill_waiting_games()
 
     def finish_running_updates(self) -> Iterator[Metrics]:
         for role, updater in self._updaters.items():
@@ -136,14 +156,16 @@ class AgentController:
         """A checkpoint's parts. Without the pending data, its steps are not counted either."""
         learners = {role: updater.learner.state_dict() for role, updater in self._updaters.items()}
         buffers = {role: state.pop("buffer", {}) for role, state in learners.items()}
+        unfinished = {role: state.pop("pending", {}) for role, state in learners.items()}
+        dealer = self.dealer.state_dict()
+        dealt = dealer.pop("pending")
         training = {
             "role_steps": {
                 role: steps if with_pending else steps - self._pending(role) for role, steps in self.role_steps.items()
             },
             "iteration": self.iteration,
             "steps_at_cut": self._steps_at_cut,
-            "lineups_issued": self._lineups_issued,
-            "lineup_generator": generator_state(self._lineup_rng),
+            "dealer": dealer,
             "acting_generator": generator_state(self.collector.rng),
             "learners": learners,
         }
@@ -154,23 +176,27 @@ class AgentController:
         if with_buffer:
             parts["buffer"] = buffers
         if with_pending:
-            updaters = {role: updater.state_dict() for role, updater in self._updaters.items()}
-            collector = self.collector.state_dict()
-            parts["pending"] = {"collector": collector, "updaters": updaters, "tally": self._tally.state_dict()}
+            parts["pending"] = {
+                "collector": self.collector.state_dict(),
+                "updaters": {role: updater.state_dict() for role, updater in self._updaters.items()},
+                "learners": unfinished,
+                "dealer": dealt,
+                "tally": self._tally.state_dict(),
+            }
         return parts
 
     def load_state_dict(self, parts: Mapping[str, State], snapshots: Mapping[str, State]) -> None:
         training, pending = parts["training"], parts.get("pending")
         self.role_steps = {role: training["role_steps"][role] for role in self.role_steps}
         self.iteration, self._steps_at_cut = training["iteration"], training["steps_at_cut"]
-        self._lineups_issued = training["lineups_issued"]
-        restore_generator(self._lineup_rng, training["lineup_generator"])
+        self.dealer.load_state_dict(training["dealer"] | {"pending": pending and pending["dealer"]})
         restore_generator(self.collector.rng, training["acting_generator"])
         self._follow_schedules()
         for role, updater in self._updaters.items():
             updater.learner.network.restore(parts["policy"][role])
             buffer = parts.get("buffer", {}).get(role, {})
-            updater.learner.load_state_dict(training["learners"][role] | {"buffer": buffer})
+            unfinished = pending["learners"][role] if pending else {}
+            updater.learner.load_state_dict(training["learners"][role] | {"buffer": buffer, "pending": unfinished})
             updater.load_state_dict(pending["updaters"][role] if pending else {})
         if self.league and "league" in parts:
             self.league.load_state_dict(parts["league"], snapshots)
@@ -184,18 +210,11 @@ class AgentController:
 
     def _pending(self, role: str) -> int:
         harvest = self._updaters[role].harvest
-        return self.collector.recorders[role].steps + (len(harvest.trajectories.step_rows) if harvest else 0)
-
-    def _next_lineup(self) -> Lineup:
-        self._lineups_issued += 1
-        lineup = Lineup(self._lineups_issued, draw_seed(self._lineup_rng), self._self_play)
-        if self.league:
-            return lineup._replace(players=self.league.players_for(lineup.id, self._live, self.spec.teams))
-        return lineup
+        return self.collector.recorders[role].steps + (harvest.collected.steps if harvest else 0)
 
     def _take_result(self, result: EpisodeResult) -> None:
         self._tally.count(aborted=result.aborted)
-        if self.league and (scored := self.league.take_result(result)):
+        if scored := self.dealer.take_result(result):
             self._tally.add(f"league/win_rate/{scored[0]}", scored[1])
         if result.aborted:
             return
@@ -214,6 +233,8 @@ class AgentController:
         if self.league:
             acting = {name: updater.actor.network for name, updater in self._updaters.items()}
             metrics |= as_json_numbers(self.league.end_iteration(self.steps, acting))
+        own = self._updaters[role].learner.end_iteration()
+        metrics |= as_json_numbers({self.prefix(role) + name: value for name, value in own.items()})
         self._updaters[role].begin(Harvest(self.collector.recorders[role].cut(), self.steps, metrics))
         self._steps_at_cut = self.steps
         self._follow_schedules()

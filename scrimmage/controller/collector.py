@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from scrimmage.buffers.trajectories import Decisions, TrajectoryRecorder
+from scrimmage.buffers.recording import Recording
+from scrimmage.buffers.trajectories import Decisions
 from scrimmage.controller.episode_log import EpisodeLog
 from scrimmage.controller.faults import FaultWatch
 from scrimmage.controller.scoreboard import Scoreboard
-from scrimmage.lineups import EpisodeResult, Lineup, Player
+from scrimmage.lineups import MAIN, EpisodeResult, Lineup
 from scrimmage.policies.actors import Actor, act_together
 from scrimmage.spaces import GameSpec
 from scrimmage.state import Array, State
@@ -26,24 +27,28 @@ class Collector:
         next_lineup: Callable[[], Lineup | None],
         shared: Mapping[str, float],
         rng: np.random.Generator,
+        recordings: Mapping[str, Recording],
         *,
         replay_ticks: int = 0,
         max_failures: int = 10,
     ) -> None:
         self.spec, self._actors, self._next_lineup, self.rng = spec, actors, next_lineup, rng
-        self.recorders = {name: TrajectoryRecorder(role, games * spec.max_seats) for name, role in spec.roles.items()}
+        seats = games * spec.max_seats
+        self.recorders = {name: recordings[name].recorder(role, seats) for name, role in spec.roles.items()}
         self.standing = Orders.waiting(spec, games, len(shared))
         self.lineups: list[Lineup | None] = [None] * games
         self.log = EpisodeLog(spec, games, list(shared), replay_ticks)
         self.ordered_at = np.zeros(games, np.int64)  # tells a resumed coordinator whose turn it is
         self.ticks = 0
-        self.max_ticks: int | None = None  # longer episodes are cut off as draws
-        self._scoreboard = Scoreboard(spec, games)
+        self.absent: set[int] = set()  # games that no process plays at present, and that get no lineup
+        self._max_ticks = min(filter(None, [each.max_ticks for each in recordings.values()]), default=None)
+        self._scoreboard = Scoreboard(spec, games, [role for role, each in recordings.items() if each.last_obs])
         self.faults = FaultWatch(max_failures)
-        self._players: list[Player] = []
-        self._player_numbers: dict[Player, int] = {}
-        self._learns: Array = np.zeros(0, np.bool_)  # by player number
-        self._player_ids = {role: np.zeros((games, spec.max_seats), np.int32) for role in spec.roles}  # by team
+        self._actor_numbers: dict[str, int] = {}
+        self._actor_names: list[str] = []
+        self._has_variants = False
+        # By game and team: the actor's number, whether it learns, and its variant.
+        self._casts = {role: np.zeros((games, spec.max_seats, 3), np.int32) for role in spec.roles}
         self.share(shared)
 
     def share(self, values: Mapping[str, float]) -> None:
@@ -66,14 +71,20 @@ class Collector:
         self.standing.shared[tick.games] = self._shared
         steps = {role: self._record(role, tick.roles[role], *choice) for role, choice in choices.items()}
         results = [self._end_episode(ending) for ending in tick.endings if self.lineups[ending.game]]
-        if self.max_ticks is not None:
-            overdue = tick.games[self.log.length[tick.games] > self.max_ticks]
-            results += [self._end_episode(Ending(game, DRAW)) for game in overdue.tolist()]
+        if self._max_ticks is not None:
+            results += self._cut_off(tick, tick.games[self.log.length[tick.games] > self._max_ticks])
         return steps, results
 
     def abort(self, game: int) -> EpisodeResult:
         """Give up an open episode through no fault of its game."""
         return self._end_episode(Ending(game, fault=""))
+
+    def withdraw(self, game: int) -> Lineup | None:
+        """Mark a game that is between episodes as absent, and return the lineup that it was about to play."""
+        lineup = self.lineups[game]
+        self.absent.add(game)
+        self._begin_episode(game)
+        return lineup
 
     def state_dict(self) -> State:
         return {
@@ -113,24 +124,23 @@ class Collector:
 
     def _choose(self, role: str, rows: Timesteps) -> tuple[Array | bool, Decisions | None]:
         """One forward pass per actor. Returns which rows a learner owns, and the acting seats' decisions."""
-        players = self._players
-        ids = self._player_ids[role][rows.game, rows.team]
-        is_uniform = len(players) == 1 or bool((ids == ids[0]).all())
-        owned = players[ids[0]].learns if is_uniform else self._learns[ids]
+        cast = self._casts[role][rows.game, rows.team]
+        is_uniform = bool((cast[:, :2] == cast[0, :2]).all())
+        owned = bool(cast[0, 1]) if is_uniform else cast[:, 1] > 0
         obs, mask = rows.obs, rows.mask
         if not rows.acting.all():
-            obs, mask, ids = obs[rows.acting], mask[rows.acting], ids[rows.acting]
-        if not len(ids):
+            obs, mask, cast = obs[rows.acting], mask[rows.acting], cast[rows.acting]
+        if not len(cast):
             return owned, None
+        variants = cast[:, 2] if self._has_variants else None
         if is_uniform:
-            actor = self._actors[players[ids[0]].actor]
-            return owned, Decisions(*actor.act(obs, mask, self.rng), actor.version)
+            actor = self._actors[self._actor_names[cast[0, 0]]]
+            return owned, Decisions(*actor.act(obs, mask, self.rng, variants), actor.version, variants)
 
-        numbers = sorted(set(ids.tolist()), key=players.__getitem__)  # by name, as numbers differ after a resume
-        shares = [(self._actors[players[number].actor], np.flatnonzero(ids == number)) for number in numbers]
-        versions = [actor.version for (actor, _), number in zip(shares, numbers, strict=True) if players[number].learns]
-        actions, log_probs = act_together(shares, self.spec.roles[role].action, obs, mask, self.rng)
-        return owned, Decisions(actions, log_probs, max(versions, default=0))
+        names = sorted(self._actor_names[number] for number in set(cast[:, 0].tolist()))  # numbers change in a resume
+        shares = [(self._actors[name], np.flatnonzero(cast[:, 0] == self._actor_numbers[name])) for name in names]
+        actions, log_probs = act_together(shares, self.spec.roles[role].action, obs, mask, self.rng, variants)
+        return owned, Decisions(actions, log_probs, self._actors[role].version if role in names else 0, variants)
 
     def _record(self, role: str, rows: Timesteps, owned: Array | bool, decisions: Decisions | None) -> int:
         seats = rows.game.astype(np.intp) * self.spec.max_seats + rows.seat
@@ -143,8 +153,16 @@ class Collector:
             return self.recorders[role].record(seats, rows, decisions) if owned else 0
         if decisions is not None:
             chosen = owned[rows.acting]
-            decisions = Decisions(decisions.action[chosen], decisions.log_prob[chosen], decisions.version)
+            action, log_prob, version, variant = decisions
+            variant = None if variant is None else variant[chosen]
+            decisions = Decisions(action[chosen], log_prob[chosen], version, variant)
         return self.recorders[role].record(seats[owned], rows.take(owned), decisions)
+
+    def _cut_off(self, tick: Tick, games: Array) -> list[EpisodeResult]:
+        for rows in tick.roles.values() if len(games) else ():
+            unplayed = rows.take(rows.acting & np.isin(rows.game, games))
+            self._scoreboard.uncount(unplayed.game * self.spec.max_seats + unplayed.seat)
+        return [self._end_episode(Ending(game, DRAW)) for game in games.tolist()]
 
     def _end_episode(self, ending: Ending) -> EpisodeResult:
         game, lineup = ending.game, self.lineups[ending.game]
@@ -158,7 +176,7 @@ class Collector:
         return result
 
     def _begin_episode(self, game: int) -> None:
-        self.seat(game, self._next_lineup())
+        self.seat(game, None if game in self.absent else self._next_lineup())
         self.standing.command[game] = WAIT if self.lineups[game] is None else RESET
         self.standing.shared[game] = self._shared
 
@@ -167,12 +185,12 @@ class Collector:
         if lineup is not None:
             self.standing.seed[game] = lineup.seed
             for role, players in lineup.players.items():
-                ids = [self._number_of(player) for player in players]
-                self._player_ids[role][game] = (ids * self.spec.max_seats)[: self.spec.max_seats]
+                cast = [(self._number_of(player.actor), player.learns, player.variant) for player in players]
+                self._casts[role][game] = (cast * self.spec.max_seats)[: self.spec.max_seats]
+                self._has_variants |= any(player.variant != MAIN for player in players)
 
-    def _number_of(self, player: Player) -> int:
-        if player not in self._player_numbers:
-            self._player_numbers[player] = len(self._players)
-            self._players.append(player)
-            self._learns = np.append(self._learns, player.learns)
-        return self._player_numbers[player]
+    def _number_of(self, actor: str) -> int:
+        if actor not in self._actor_numbers:
+            self._actor_numbers[actor] = len(self._actor_names)
+            self._actor_names.append(actor)
+        return self._actor_numbers[actor]

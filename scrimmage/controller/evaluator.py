@@ -35,7 +35,10 @@ class Evaluator:
     def evaluate(self, networks: Mapping[str, Network], steps: int, gives_up: Callable[[], bool]) -> Metrics:
         config = self._config
         metrics: Metrics = {}
-        home: Side = {role: NetworkActor(each, deterministic=not config.sample) for role, each in networks.items()}
+        home: Side = {
+            role: NetworkActor(each, deterministic=each.is_greedy or not config.sample)
+            for role, each in networks.items()
+        }
         rules = MatchRules(self._recipe, self._spec, config.episodes, config.seed, steps, config.max_ticks)
         for prefix, away in self._opponents.items():
             try:

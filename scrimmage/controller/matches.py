@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from scrimmage.buffers.recording import Recording
 from scrimmage.controller.collector import Collector
 from scrimmage.errors import UserError
 from scrimmage.games.factory import GameRecipe, global_generators_restored
@@ -58,8 +59,8 @@ def play_match(
     )
     count, results = min(rules.episodes, _GAMES_AT_ONCE), []
     shared = rules.recipe.game.shared_values(rules.steps)
-    collector = Collector(spec, count, actors, lambda: queue.popleft() if queue else None, shared, rng)
-    collector.max_ticks = rules.max_ticks
+    recordings = dict.fromkeys(spec.roles, Recording(max_ticks=rules.max_ticks))
+    collector = Collector(spec, count, actors, lambda: queue.popleft() if queue else None, shared, rng, recordings)
     with global_generators_restored(), closing(rules.recipe.open(count)) as games:
         collector.fill_waiting_games()
         while collector.standing.command.any() and not gives_up():

@@ -1,5 +1,7 @@
 """Each seat's running totals, and the result when its episode ends."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from scrimmage.lineups import EpisodeResult, Lineup, SeatResult
@@ -11,7 +13,7 @@ _EMPTY = -1
 
 
 class Scoreboard:
-    def __init__(self, spec: GameSpec, games: int) -> None:
+    def __init__(self, spec: GameSpec, games: int, roles_with_last_obs: Collection[str] = ()) -> None:
         self._roles, self._max_seats = sorted(spec.roles), spec.max_seats
         seats = games * spec.max_seats
         self._columns: dict[str, Array] = {
@@ -20,33 +22,45 @@ class Scoreboard:
             "total_reward": np.zeros(seats, np.float64),
             "decisions": np.zeros(seats, np.int64),
         }
+        self._last_obs = {
+            role: np.zeros((seats, spec.roles[role].obs.size), np.float32) for role in roles_with_last_obs
+        }
 
     def add(self, role: str, seats: Array, rows: Timesteps) -> None:
         self._columns["role"][seats] = self._roles.index(role)
         self._columns["team"][seats] = rows.team
         self._columns["total_reward"][seats] += rows.reward
         self._columns["decisions"][seats] += rows.acting
+        if role in self._last_obs:
+            self._last_obs[role][seats] = rows.obs
+
+    def uncount(self, seats: Array) -> None:
+        """Their last decision will not be played."""
+        self._columns["decisions"][seats] -= 1
 
     def close(self, ending: Ending, lineup: Lineup) -> EpisodeResult:
         own = slice(ending.game * self._max_seats, (ending.game + 1) * self._max_seats)
-        seats = [
-            SeatResult(self._roles[role], team, lineup.player(self._roles[role], team), total_reward, decisions)
-            for role, team, total_reward, decisions in zip(
-                *(column[own].tolist() for column in self._columns.values()), strict=True
-            )
-            if role != _EMPTY
-        ]
+        seats = []
+        columns = zip(*(column[own].tolist() for column in self._columns.values()), strict=True)
+        for seat, (number, team, total_reward, decisions) in enumerate(columns, own.start):
+            if number != _EMPTY:
+                role = self._roles[number]
+                last_obs = self._last_obs[role][seat].copy() if role in self._last_obs else None
+                seats.append(SeatResult(role, team, lineup.player(role, team), total_reward, decisions, last_obs))
         for name, column in self._columns.items():
             column[own] = _EMPTY if name == "role" else 0
         winner = _best_team(seats) if ending.winner == BY_RETURNS else ending.winner
         return EpisodeResult(lineup, seats, winner, ending.stats or {}, aborted=ending.fault is not None)
 
     def state_dict(self) -> State:
-        return {name: column.copy() for name, column in self._columns.items()}
+        last_obs = {role: column.copy() for role, column in self._last_obs.items()}
+        return {name: column.copy() for name, column in self._columns.items()} | {"last_obs": last_obs}
 
     def load_state_dict(self, state: State) -> None:
         for name, column in self._columns.items():
             column[:] = state[name]
+        for role, column in self._last_obs.items():
+            column[:] = state["last_obs"].get(role, 0)
 
 
 def _best_team(seats: list[SeatResult]) -> int:

@@ -10,6 +10,7 @@ from typing import Self
 import torch
 
 from scrimmage.controller.agent_controller import AgentController
+from scrimmage.controller.callbacks import Callback, Iteration, call_all
 from scrimmage.controller.controls import Controls
 from scrimmage.controller.evaluator import Evaluator
 from scrimmage.controller.run_folder import RunFolder
@@ -44,6 +45,7 @@ class Session:
         self.total_steps = total_steps
         self.latest = latest  # the newest value of each metric
         self._saved_metrics = latest  # the same, less evaluations of earlier weights
+        self.callbacks: list[Callback] = []
         self.listeners: list[Callable[[Metrics], None]] = []
         self.stopwatch = Stopwatch(controller.steps)
         self._begin: Callable[[], None] | None = begin
@@ -74,7 +76,7 @@ class Session:
 
     def advance(self) -> None:
         """Learn, log, save and pause, as each is due."""
-        if self.controller.steps > self._first_steps:
+        if self.controller.steps > self._first_steps or self.controller.dealer.is_round_over():
             self._begin_writing()
             self.stopwatch.enter("learning")
             self._report(self.controller.learn())
@@ -151,14 +153,21 @@ class Session:
                 self.controls.save |= self.saver.keeps_best  # so that the policy that earned the score is kept
             timing, self._start_up_ticks = self.stopwatch.lap(steps), 0
             line = as_json_numbers({"iteration": learned["iteration"], "steps": learned["steps"], **timing, **learned})
-            self.folder.metrics.append(line)
-            self.latest = self.latest | {name: value for name, value in line.items() if value is not None}
-            self._saved_metrics = {
-                name: value for name, value in self.latest.items() if name in line or not name.startswith("eval/")
-            }
-            for listener in self.listeners:
-                listener(line)
+            try:
+                if self.callbacks:
+                    call_all(self.callbacks, Iteration(line, self.folder.path, self.controls))
+            finally:
+                self._log(line)
             self._health.check(line)
+
+    def _log(self, line: Metrics) -> None:
+        self.folder.metrics.append(line)
+        self.latest = self.latest | {name: value for name, value in line.items() if value is not None}
+        self._saved_metrics = {
+            name: value for name, value in self.latest.items() if name in line or not name.startswith("eval/")
+        }
+        for listener in self.listeners:
+            listener(line)
 
     def _save_if_due(self) -> None:
         if (reason := "request" if self.controls.save else self.saver.reason()) is None:

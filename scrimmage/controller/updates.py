@@ -6,17 +6,16 @@ from typing import NamedTuple
 
 import torch
 
-from scrimmage.buffers.trajectories import Trajectories
+from scrimmage.buffers.recording import Collected
 from scrimmage.learners.base import Learner
 from scrimmage.metrics.log import Metrics
-from scrimmage.policies.actors import NetworkActor
 from scrimmage.state import State
 
 
 class Harvest(NamedTuple):
     """One iteration's data, from its cut until it has been learned from."""
 
-    trajectories: Trajectories
+    collected: Collected
     steps: int  # the run's count at the cut
     metrics: Metrics
 
@@ -29,7 +28,7 @@ class Updater:
 
     def __init__(self, learner: Learner) -> None:
         self.learner = learner
-        self.actor = NetworkActor(copy.deepcopy(learner.network) if learner.overlaps else learner.network)
+        self.actor = learner.actor(copy.deepcopy(learner.network) if learner.overlaps else learner.network)
         self.harvest: Harvest | None = None
         # On a stream of its own, the update's kernels do not queue in front of the actor's.
         self._stream = torch.cuda.Stream() if learner.overlaps and learner.network.device.type == "cuda" else None
@@ -55,7 +54,7 @@ class Updater:
         """If the update fails, the harvest stays, to be saved."""
         harvest, running, self._running = self.harvest, self._running, None
         assert harvest is not None
-        metrics = running.result() if running else self.learner.learn(harvest.trajectories, harvest.steps)
+        metrics = running.result() if running else self.learner.learn(harvest.collected, harvest.steps)
         self.harvest = None
         return harvest, metrics
 
@@ -63,21 +62,21 @@ class Updater:
         assert not self.is_running, "half an update is never saved"
         state: State = {"actor": self.actor.network.snapshot()} if self.learner.overlaps else {}
         if self.harvest is not None:
-            state["harvest"] = self.harvest._asdict() | {"trajectories": self.harvest.trajectories._asdict()}
+            state["harvest"] = self.harvest._asdict() | {"collected": self.harvest.collected._asdict()}
         return state
 
     def load_state_dict(self, state: State) -> None:
         if self.learner.overlaps:
             self.actor.network.restore(state.get("actor") or self.learner.network.snapshot())
         if harvest := state.get("harvest"):
-            self.harvest = Harvest(**harvest | {"trajectories": Trajectories(**harvest["trajectories"])})
+            self.harvest = Harvest(**harvest | {"collected": self.learner.recording.revive(harvest["collected"])})
 
     def _learn_beside_acting(self, harvest: Harvest) -> dict[str, float]:
         torch.set_num_threads(1)
         if self._stream is None:
-            return self.learner.learn(harvest.trajectories, harvest.steps)
+            return self.learner.learn(harvest.collected, harvest.steps)
         try:
             with torch.cuda.stream(self._stream):
-                return self.learner.learn(harvest.trajectories, harvest.steps)
+                return self.learner.learn(harvest.collected, harvest.steps)
         finally:
             self._stream.synchronize()

@@ -57,11 +57,13 @@ class League:
         schedules = [config.self_play, config.past, *(opponent.weight for opponent in config.opponents.values())]
         self._cumulative_weights = list(accumulate(value_at(schedule, steps) for schedule in schedules))
 
-    def players_for(self, lineup_id: int, live: Mapping[str, Player], teams: int) -> dict[str, tuple[Player, ...]]:
-        """One team, drawn at random, faces the rest; which of the two the live policy plays is drawn too."""
+    def players_for(
+        self, lineup_ids: Collection[int], live: Mapping[str, Player], teams: int
+    ) -> dict[str, tuple[Player, ...]]:
+        """One team, drawn at random, faces the rest; which the live policy plays is drawn too. Empty for self-play."""
         if (opponent := self._draw_opponent()) is None:
-            return {role: (player,) for role, player in live.items()}
-        self._playing[lineup_id] = opponent
+            return {}
+        self._playing.update(dict.fromkeys(lineup_ids, opponent))
         self._seat(opponent)
         lone_team, is_live_alone = divmod(int(self._rng.integers(2 * teams)), 2)
         is_live = [(team == lone_team) == is_live_alone for team in range(teams)]

@@ -17,6 +17,24 @@ from scrimmage.state import State
 Side = dict[str, Actor]  # by role
 
 
+def read_bot(path: Path, *, gene: int | None = None, best: bool = False) -> State:
+    """The saved networks by role: as they are deployed, with another gene, or as they were at their fittest."""
+    checkpoint = find_checkpoint(path, "policy")
+    roles = checkpoint.read("policy")
+    if best:
+        learners = checkpoint.read("training")["learners"]
+        if not (kept := {role: state["best"]["policy"] for role, state in learners.items() if state.get("best")}):
+            raise UserError(f"{path} has no best policy. ES keeps one; for other learners, set checkpoint.keep_best.")
+        roles |= kept
+    if gene is not None:
+        if not (counts := {role: state["genome"][0] for role, state in roles.items() if state["genome"]}):
+            raise UserError(f"{path} has no genes, as it was not trained with EPO. Leave the gene out.")
+        if gene not in range(min(counts.values())):
+            raise UserError(f"{path} has no gene {gene!r}. Choose from 0 to {min(counts.values()) - 1}.")
+        roles |= {role: roles[role] | {"gene": int(gene)} for role in counts}
+    return roles
+
+
 class Players:
     def __init__(self, spec: GameSpec, device: torch.device | None = None, *, deterministic: bool = False) -> None:
         self.spec, self._device, self._deterministic = spec, device, deterministic
@@ -34,7 +52,7 @@ class Players:
                 f"There is no player {player}. Give a run folder, a checkpoint, a script as file.py:name, "
                 f"or one of: {', '.join(READY_PLAYERS)}."
             )
-        return find_checkpoint(Path(player), "policy").read("policy")
+        return read_bot(Path(player))
 
     def networks(self, saved: State, label: str) -> Side:
         """A role is played by the network of that name, or else by the first that fits."""
@@ -45,9 +63,8 @@ class Players:
             if not fitting:
                 takes = " or ".join(str(network.role) for network in networks.values())
                 raise UserError(f"{label} takes {takes}, but this game has {seats}. Choose a bot with these spaces.")
-            side[role] = NetworkActor(
-                networks[role if role in fitting else fitting[0]], deterministic=self._deterministic
-            )
+            chosen = networks[role if role in fitting else fitting[0]]
+            side[role] = NetworkActor(chosen, deterministic=self._deterministic or chosen.is_greedy)
         return side
 
     def script(self, player: str) -> Side:

@@ -1,30 +1,52 @@
 """The boundary between the controller and an algorithm."""
 
-from typing import Protocol
+from abc import ABC, abstractmethod
+from typing import Any
 
-from scrimmage.buffers.trajectories import Trajectories
+from scrimmage.buffers.recording import Recording
+from scrimmage.lineups import Heat, Performance
+from scrimmage.policies.actors import LiveActor, NetworkActor
 from scrimmage.policies.network import Network
 from scrimmage.state import State
 
 
-class Learner(Protocol):
-    """`steps` is always the run's step count, which schedules follow."""
+class Learner(ABC):
+    """`steps` is always the run's step count, which schedules follow. The defaults suit one that learns from steps."""
 
-    @property
-    def network(self) -> Network:
-        """The policy as trained so far."""
+    network: Network  # the policy as trained so far
+    overlaps = False  # whether `learn` may run beside the collecting of the next iteration
+    recording = Recording()
+    # A learner in rounds runs out of heats. Until it has, and all are played, no role learns: opponents stay frozen.
+    in_rounds = False
+    round_progress = 0.0
 
-    @property
-    def overlaps(self) -> bool:
-        """Whether `learn` may run beside the collecting of the next iteration."""
+    def actor(self, network: Network) -> LiveActor:
+        return NetworkActor(network)
 
+    def next_heat(self) -> Heat | None:
+        return Heat()
+
+    def take(self, performance: Performance) -> None:  # noqa: B027
+        """Hear how a variant on trial did. An aborted episode is played again, and never comes here."""
+
+    def end_round(self) -> None:  # noqa: B027
+        """Every heat has been played. Unless a learner now has more, they all learn."""
+
+    def end_iteration(self) -> dict[str, float]:
+        """Called at the cut, in the collecting thread, while no update runs. Returns metrics."""
+        return {}
+
+    @abstractmethod
     def steps_wanted(self, steps: int) -> int:
         """How many steps the next update needs."""
 
-    def learn(self, trajectories: Trajectories, steps: int) -> dict[str, float]:
-        """Update the network and return metrics. If it raises, the learner is as it was before."""
+    @abstractmethod
+    def learn(self, collected: Any, steps: int) -> dict[str, float]:
+        """Update the network from what was recorded, and return metrics. If it raises, nothing has changed."""
 
+    @abstractmethod
     def state_dict(self) -> State:
-        """All but the network. What is under "buffer" may be left out of a checkpoint."""
+        """All but the network. What is under "buffer" and "pending" may be left out of a checkpoint."""
 
+    @abstractmethod
     def load_state_dict(self, state: State) -> None: ...

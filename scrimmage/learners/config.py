@@ -1,29 +1,33 @@
-"""The [learner] table."""
+"""The [learner] table, whose keys depend on its kind."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, model_validator
 
+from scrimmage.errors import suggestion
+from scrimmage.learners.es.config import ESConfig, Fitness, Sides
+from scrimmage.references import Reference
 from scrimmage.schedules import CountSchedule, FractionSchedule, RateSchedule, peak
-from scrimmage.settings import AnyCase, Count, Settings
+from scrimmage.settings import AnyCase, Count, ExplainedError, Kwargs, Settings, explain
 
 OptimizerName = Literal["adam", "adamw", "rmsprop", "sgd"]
 
 
-class PPOConfig(Settings):
-    """How to learn."""
+class _LearnsFromSteps(Settings):
+    steps_per_game: ClassVar[int] = 128  # in one iteration, at the least, if the number of games is left open
 
-    kind: Annotated[Literal["ppo"], AnyCase] = Field("ppo", description="The algorithm.")
+    kind: str
     steps_per_iteration: CountSchedule = Field(50_000, description="The fewest steps collected for each update.")
-    batch_size: CountSchedule = Field(
-        5_000, description="Samples per optimiser step. The buffer is split evenly, into batches close to this size."
-    )
-    epochs: CountSchedule = Field(2, description="Passes over the buffer in each update.")
-    buffer_size: Count | None = Field(
-        None, ge=1, description="Learn from this many of the newest steps. By default, the iteration's own."
-    )
-    overlap: bool = Field(False, description="Collect the next iteration during each update, one policy behind.")
 
+    def games_per_worker(self, workers: int) -> int:
+        """More games make acting cheaper, but cut each trajectory into shorter pieces."""
+        return min(max(int(peak(self.steps_per_iteration)) // self.steps_per_game // workers, 2), 64)
+
+
+class GradientConfig(_LearnsFromSteps):
+    """What PPO, A2C and EPO have in common."""
+
+    overlap: bool = Field(False, description="Collect the next iteration during each update, one policy behind.")
     lr: RateSchedule = Field(3e-4, description="The learning rate of the actor and the critic.")
     actor_lr: RateSchedule | None = Field(None, description="The actor's own rate. 0 freezes the policy.")
     critic_lr: RateSchedule | None = Field(None, description="The critic's own rate. 0 freezes the critic.")
@@ -34,16 +38,32 @@ class PPOConfig(Settings):
 
     gamma: FractionSchedule = Field(0.99, description="The discount per step.")
     gae_lambda: FractionSchedule = Field(0.95, description="GAE's trade between bias (0) and variance (1).")
-    clip: RateSchedule = Field(0.2, description="How far the probability ratio may move from 1.")
-    value_clip: RateSchedule | None = Field(None, description="How far a value may move, in the critic's units.")
-    value_coef: RateSchedule = Field(0.5, description="The weight of the critic's squared error.")
+    value_coef: RateSchedule = Field(0.5, description="The weight of the critic's loss.")
     entropy_coef: RateSchedule = Field(0.01, description="The weight of the entropy bonus.")
-    kl_limit: RateSchedule | None = Field(None, description="End an update at the first batch whose KL is above this.")
     normalize_advantages: bool = Field(True, description="Standardise the advantages of each batch.")
     scale_returns: bool = Field(True, description="Divide rewards by the running root mean square of the returns.")
+    critic_ema: float = Field(
+        0.0, ge=0, lt=1, description="Take values from an average of the critic, with this decay per step. 0 is off."
+    )
     slice_size: Count | None = Field(
         None, ge=1, description="Samples per forward pass; it changes speed and memory only. By default, per device."
     )
+
+
+class PPOConfig(GradientConfig):
+    """Proximal Policy Optimization, the default."""
+
+    kind: Annotated[Literal["ppo"], AnyCase] = Field("ppo", description="The algorithm.")
+    batch_size: CountSchedule = Field(
+        5_000, description="Samples per optimiser step. The buffer is split evenly, into batches close to this size."
+    )
+    epochs: CountSchedule = Field(2, description="Passes over the buffer in each update.")
+    buffer_size: Count | None = Field(
+        None, ge=1, description="Learn from this many of the newest steps. By default, the iteration's own."
+    )
+    clip: RateSchedule = Field(0.2, description="How far the probability ratio may move from 1.")
+    value_clip: RateSchedule | None = Field(None, description="How far a value may move, in the critic's units.")
+    kl_limit: RateSchedule | None = Field(None, description="End an update at the first batch whose KL is above this.")
 
     @model_validator(mode="after")
     def _buffer_holds_an_iteration(self) -> Self:
@@ -53,3 +73,85 @@ class PPOConfig(Settings):
                 f"raise buffer_size to at least {needed}"
             )
         return self
+
+
+class A2CConfig(GradientConfig):
+    """Advantage actor-critic: one optimiser step for each short iteration."""
+
+    steps_per_game: ClassVar[int] = 5
+
+    kind: Annotated[Literal["a2c"], AnyCase] = Field("a2c", description="The algorithm.")
+    steps_per_iteration: CountSchedule = Field(80, description="For each update. By default there is a game per 5.")
+    lr: RateSchedule = Field(7e-4, description="The learning rate of the actor and the critic.")
+    optimizer: Annotated[OptimizerName, AnyCase] = Field("rmsprop", description="The optimiser.")
+    gae_lambda: FractionSchedule = Field(1.0, description="GAE's trade between bias (0) and variance (1).")
+    entropy_coef: RateSchedule = Field(0.0, description="The weight of the entropy bonus.")
+    normalize_advantages: bool = Field(False, description="Standardise the advantages.")
+
+
+class EPOConfig(PPOConfig):
+    """Evolutionary Policy Optimization: PPO for a population of genes that share the networks."""
+
+    kind: Annotated[Literal["epo"], AnyCase] = Field("epo", description="The algorithm.")  # type: ignore[assignment]
+    population: int = Field(8, ge=2, le=4096, description="The number of genes.")
+    gene_size: int = Field(32, ge=1, le=4096, description="The numbers in a gene.")
+    conditioning: Annotated[Literal["concat", "film"], AnyCase] = Field(
+        "concat", description="A gene joins the observation, or scales and shifts the first hidden layer."
+    )
+    train_genes: bool = Field(True, description="Genes follow the gradient too.")
+    master: bool = Field(True, description="Gene 0 also learns from the others, is never replaced, and is deployed.")
+    off_policy_coef: RateSchedule = Field(1.0, description="The weight of what the master learns from the others.")
+    fitness: Fitness = Field("return", description="What genes are selected by. A draw is half a `win`.")
+    sides: Sides = Field("auto", description="In self-play, a gene on trial plays `one` side or `all`.")
+    fitness_episodes: int = Field(5, ge=2, description="The fewest common episodes before genes are compared.")
+    min_spread: float = Field(0.25, ge=0, description="Evolve only if best less worst exceeds this times the median.")
+    min_standard_errors: float = Field(2.0, ge=0, description="And exceeds what noise would give by this margin.")
+    replaced_fraction: float = Field(
+        0.25, gt=0, lt=1, description="The share that a genetic step replaces, at least 1."
+    )
+    crossover: Annotated[Literal["mean", "blend"], AnyCase] = Field(
+        "mean", description="A child is its parents' mean, or a random blend of each of their numbers."
+    )
+    mutation: RateSchedule = Field(0.1, description="The spread of the noise on a child.")
+
+
+class CustomConfig(_LearnsFromSteps):
+    """[A learner of your own](extending.md#a-learner-of-your-own)."""
+
+    kind: Annotated[Literal["custom"], AnyCase] = Field("custom", description="The algorithm.")
+    factory: Reference = Field(description="Your class, built as `factory(network, **kwargs)`.")
+    kwargs: Kwargs = Field({}, description="Keyword arguments for it.")
+
+
+AnyLearner = PPOConfig | A2CConfig | EPOConfig | ESConfig | CustomConfig
+KINDS: dict[str, type[AnyLearner]] = {
+    "ppo": PPOConfig,
+    "a2c": A2CConfig,
+    "epo": EPOConfig,
+    "es": ESConfig,
+    "custom": CustomConfig,
+}
+
+
+def kind_of(table: dict[str, Any], default: str = "ppo") -> str:
+    return str(table.get("kind") or default).lower()
+
+
+def read_learner(
+    table: Any, context: Any = None, key: str = "learner", root: type[Settings] | None = None
+) -> AnyLearner:
+    if isinstance(table, AnyLearner):
+        return table
+    if not isinstance(table, dict):
+        raise ExplainedError(f"{key} = {table!r}: should be a table, [{key}].")
+    if (kind := kind_of(table)) not in KINDS:
+        raise ExplainedError(f"{key}.kind = {table['kind']!r} is not a learner. {suggestion(kind, KINDS)}")
+    for name in table.keys() - KINDS[kind].model_fields.keys():
+        if others := [f'"{other}"' for other, model in KINDS.items() if name in model.model_fields]:
+            raise ExplainedError(
+                f'{key}.{name} is for kind = {" or ".join(others)}, not "{kind}". Remove it, or change the kind.'
+            )
+    try:
+        return KINDS[kind].model_validate(table, context=context)
+    except ValidationError as error:
+        raise ExplainedError(explain(error, KINDS[kind], key, root)) from None

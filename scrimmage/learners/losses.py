@@ -1,4 +1,4 @@
-"""Losses as pure functions. Every tensor has shape [rows], and so has each result."""
+"""Losses as pure functions. Tensors and results have shape [rows], unless it says otherwise."""
 
 import torch
 from torch import Tensor
@@ -15,6 +15,13 @@ def value_loss(value: Tensor, old_value: Tensor, target: Tensor, clip: float | N
     if clip is None:
         return loss
     return torch.maximum(loss, (value.clamp(old_value - clip, old_value + clip) - target).square())
+
+
+def histogram_loss(logits: Tensor, target: Tensor, edges: Tensor) -> Tensor:
+    """HL-Gauss: cross-entropy of logits [rows, bins] to a Gaussian at the target, 0.75 bins wide, cut into the bins."""
+    centre = target.clamp(edges[0], edges[-1]).unsqueeze(1)
+    masses = torch.special.ndtr((edges - centre) / (0.75 * (edges[1] - edges[0]))).diff(dim=1)
+    return torch.nn.functional.cross_entropy(logits, masses / masses.sum(1, keepdim=True), reduction="none")
 
 
 def kl_estimate(log_ratio: Tensor) -> Tensor:

@@ -51,6 +51,16 @@ class ActorCriticOptimizer:
         self._optimizer.step()
         return norms
 
+    def forget(self, parameter: Tensor, row: int) -> None:
+        """Clear the moments of one row of an actor's parameter, as what they describe is gone."""
+        start = 0
+        for each in self._parts[0]:
+            if each is parameter:
+                for moment in self._optimizer.state[self._vectors[0]].values():
+                    if moment is not None and moment.ndim:
+                        moment[start : start + each.numel()].view_as(each)[row] = 0
+            start += each.numel()
+
     def state_dict(self) -> State:
         moments = {
             str(index): {key: value.to("cpu", copy=True).numpy() for key, value in entry.items() if value is not None}

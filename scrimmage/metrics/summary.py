@@ -20,6 +20,10 @@ _HEADLINES = (
     "clip_fraction",
     "entropy",
     "explained_variance",
+    "teacher_kl",
+    "unperturbed_fitness",
+    "sigma",
+    "novelty",
 )
 _SECONDS_BETWEEN_LINES = 1.0
 

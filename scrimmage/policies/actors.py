@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 import torch
+from numpy.random import Generator
 from torch import Tensor
 
 from scrimmage.errors import GameError, UserError, user_traceback
@@ -19,8 +20,15 @@ class Actor(Protocol):
     @property
     def version(self) -> int: ...
 
-    def act(self, obs: Array, mask: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        """Actions [rows, width] and their log-probabilities [rows]."""
+    def act(self, obs: Array, mask: Array, rng: Generator, variants: Array | None = None) -> tuple[Array, Array]:
+        """Actions [rows, width] and their log-probabilities [rows]. `variants` has each row's candidate or gene."""
+
+
+class LiveActor(Actor, Protocol):
+    """A learner's own."""
+
+    @property
+    def network(self) -> Network: ...
 
 
 class NetworkActor:
@@ -33,17 +41,18 @@ class NetworkActor:
     def version(self) -> int:
         return self.network.version
 
-    def act(self, obs: Array, mask: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    def act(self, obs: Array, mask: Array, rng: Generator, variants: Array | None = None) -> tuple[Array, Array]:
         with torch.inference_mode():
-            outputs, head = self.outputs(obs), self.network.head
+            outputs, head = self.outputs(obs, variants), self.network.head
             if self.deterministic:
                 return head.most_likely(outputs, torch.from_numpy(mask)).numpy(), np.zeros(len(obs), np.float32)
             actions, log_prob = head.sample(outputs, torch.from_numpy(mask), rng)
             return actions.numpy(), log_prob.numpy()
 
-    def outputs(self, obs: Array) -> Tensor:
-        features = self.network.features(upload(obs, self.network.device))
-        return self.network.actor_outputs(features).cpu()
+    def outputs(self, obs: Array, variants: Array | None = None) -> Tensor:
+        network = self.network
+        genes = None if variants is None or network.genes is None else upload(variants, network.device)
+        return network.actor_outputs(network.features(upload(obs, network.device), genes)).cpu()
 
 
 class RandomActor:
@@ -54,7 +63,7 @@ class RandomActor:
     def __init__(self, space: ActionSpace) -> None:
         self._space = space
 
-    def act(self, obs: Array, mask: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    def act(self, obs: Array, mask: Array, rng: Generator, variants: Array | None = None) -> tuple[Array, Array]:
         space, shape = self._space, (len(obs), self._space.width)
         actions: Array
         if mask.shape[1]:
@@ -80,7 +89,7 @@ class ScriptActor:
             pass  # a compiled function has no signature to check
         self._function, self._space, self._name = function, role.action, name
 
-    def act(self, obs: Array, mask: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    def act(self, obs: Array, mask: Array, rng: Generator, variants: Array | None = None) -> tuple[Array, Array]:
         space, rows = self._space, len(obs)
         try:
             actions: Array = np.asarray(self._function(obs.copy(), mask if mask.shape[1] else None, rng), np.float64)
@@ -99,19 +108,28 @@ class ScriptActor:
 
 
 def act_together(
-    shares: Sequence[tuple[Actor, Array]], space: ActionSpace, obs: Array, mask: Array, rng: np.random.Generator
+    shares: Sequence[tuple[Actor, Array]],
+    space: ActionSpace,
+    obs: Array,
+    mask: Array,
+    rng: Generator,
+    variants: Array | None = None,
 ) -> tuple[Array, Array]:
     """Each actor acts on its own rows. Networks share one sampling pass, which for a few rows is half of the cost."""
     actions, log_probs = np.zeros((len(obs), space.width), space.dtype), np.zeros(len(obs), np.float32)
     by_head: dict[type, list[tuple[NetworkActor, Array]]] = {}
+
+    def variants_of(rows: Array) -> Array | None:
+        return None if variants is None else variants[rows]
+
     for actor, rows in shares:
         if isinstance(actor, NetworkActor) and not actor.deterministic:
             by_head.setdefault(type(actor.network.head), []).append((actor, rows))
         else:
-            actions[rows], log_probs[rows] = actor.act(obs[rows], mask[rows], rng)
+            actions[rows], log_probs[rows] = actor.act(obs[rows], mask[rows], rng, variants_of(rows))
     with torch.inference_mode():
         for group in by_head.values():
-            outputs = torch.cat([actor.outputs(obs[rows]) for actor, rows in group])
+            outputs = torch.cat([actor.outputs(obs[rows], variants_of(rows)) for actor, rows in group])
             rows = np.concatenate([rows for _, rows in group])
             sampled, log_prob = group[0][0].network.head.sample(outputs, torch.from_numpy(mask[rows]), rng)
             actions[rows], log_probs[rows] = sampled.numpy(), log_prob.numpy()

@@ -1,6 +1,6 @@
 """The [policy] table."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -24,14 +24,35 @@ class PolicyConfig(Settings):
         None, description="Your torch module in place of the MLP, built as `module(obs_space, outputs, **kwargs)`."
     )
     kwargs: Kwargs = Field({}, description="Keyword arguments for `module`.")
-    continuous: Annotated[Literal["gaussian", "beta"], AnyCase] = Field(
+    continuous: Annotated[Literal["gaussian", "beta", "tanh_gaussian"], AnyCase] = Field(
         "gaussian", description="The distribution of continuous actions. Beta needs bounds."
+    )
+    std_range: tuple[Annotated[float, Field(gt=0)], Annotated[float, Field(gt=0)]] = Field(
+        (0.1, 1.0), description="For `tanh_gaussian`, rlgym-ppo's head: the least and the greatest spread."
     )
     initial_std: float = Field(1.0, gt=0, description="A new Gaussian's spread, in halves of the action's range.")
     normalize_observations: bool = Field(False, description="Standardise observations by their running statistics.")
+    obs_clip: float = Field(10.0, gt=0, description="Standardised observations are clipped to plus or minus this.")
+    obs_min_std: float = Field(0.0, ge=0, description="The least spread that an observation is divided by.")
+    critic_bins: int | None = Field(
+        None, ge=2, le=4096, description="Makes the critic a classifier over this many bins (HL-Gauss). Try 101."
+    )
+    critic_range: tuple[float, float] = Field(
+        (-10.0, 10.0), description="What the bins cover, in the critic's units: scaled ones with `scale_returns`."
+    )
 
     @model_validator(mode="after")
     def _trunk_is_possible(self) -> Self:
         if self.shared_trunk and (not self.hidden or self.critic_hidden is not None):
             raise ValueError("has shared_trunk, which needs at least one layer in hidden, and no critic_hidden")
+        if self.critic_range[0] >= self.critic_range[1]:
+            raise ValueError("has a critic_range that does not rise; write it as [lowest, highest]")
         return self
+
+
+class Genome(NamedTuple):
+    """The genes that a network is conditioned on."""
+
+    population: int
+    size: int
+    conditioning: str

@@ -9,7 +9,8 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, distributions
+from torch.distributions import kl_divergence
 from torch.nn import functional
 
 from scrimmage.errors import UserError
@@ -33,6 +34,10 @@ class Head(ABC):
 
     @abstractmethod
     def most_likely(self, outputs: Tensor, mask: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def divergence(self, target: Tensor, outputs: Tensor, mask: Tensor) -> Tensor:
+        """KL(target || outputs), [rows]"""
 
     def probabilities(self, outputs: Tensor, mask: Tensor) -> Tensor:
         raise UserError("Continuous actions have no table of probabilities. Use act(obs, deterministic=False).")
@@ -60,6 +65,10 @@ class Categorical(Head):
     def probabilities(self, outputs: Tensor, mask: Tensor) -> Tensor:
         return _legal(outputs, mask).softmax(1)
 
+    def divergence(self, target: Tensor, outputs: Tensor, mask: Tensor) -> Tensor:
+        wanted, own = (_legal(each, mask).log_softmax(1) for each in (target, outputs))
+        return (wanted.exp() * (wanted - own)).sum(1)
+
 
 class MultiCategorical(Head):
     """Independent choices, padded to one width and treated as the rows of a single categorical."""
@@ -84,6 +93,9 @@ class MultiCategorical(Head):
     def probabilities(self, outputs: Tensor, mask: Tensor) -> Tensor:
         return self._single.probabilities(*self._padded(outputs)).view(len(outputs), -1)[:, self._is_real.flatten()]
 
+    def divergence(self, target: Tensor, outputs: Tensor, mask: Tensor) -> Tensor:
+        return self._single.divergence(self._padded(target)[0], *self._padded(outputs)).view(len(outputs), -1).sum(1)
+
     def _padded(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
         logits = outputs[:, _beside(self._columns, outputs)].view(-1, self._single.outputs)
         return logits, _beside(self._is_real, outputs).repeat(len(outputs), 1)
@@ -107,6 +119,11 @@ class Bernoulli(Head):
 
     def probabilities(self, outputs: Tensor, mask: Tensor) -> Tensor:
         return outputs.sigmoid()
+
+    def divergence(self, target: Tensor, outputs: Tensor, mask: Tensor) -> Tensor:
+        return kl_divergence(
+            *(distributions.Bernoulli(logits=each, validate_args=False) for each in (target, outputs))
+        ).sum(1)
 
 
 class _Continuous(Head):
@@ -144,12 +161,16 @@ class Gaussian(_Continuous):
     def most_likely(self, outputs: Tensor, mask: Tensor) -> Tensor:
         return self._stretched(outputs.chunk(2, dim=1)[0])
 
+    def divergence(self, target: Tensor, outputs: Tensor, mask: Tensor) -> Tensor:
+        halves = (each.chunk(2, dim=1) for each in (target, outputs))
+        return kl_divergence(*(distributions.Normal(mean, log_std.exp(), False) for mean, log_std in halves)).sum(1)
+
 
 class Beta(_Continuous):
     """Both concentrations exceed 1, so the density has one peak and is finite at the bounds."""
 
     def evaluate(self, outputs: Tensor, mask: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        beta = torch.distributions.Beta(*_concentrations(outputs), validate_args=False)
+        beta = distributions.Beta(*_concentrations(outputs), validate_args=False)
         fraction = ((self._unit(actions) + 1) / 2).clamp(_BETA_MARGIN, 1 - _BETA_MARGIN)
         return (beta.log_prob(fraction) - math.log(2)).sum(1), (beta.entropy() + math.log(2)).sum(1)
 
@@ -162,6 +183,9 @@ class Beta(_Continuous):
         rise, fall = (functional.softplus(outputs) + _BETA_MARGIN).chunk(2, dim=1)
         return self._stretched((rise - fall) / (rise + fall))
 
+    def divergence(self, target: Tensor, outputs: Tensor, mask: Tensor) -> Tensor:
+        return kl_divergence(*(distributions.Beta(*_concentrations(each), False) for each in (target, outputs))).sum(1)
+
 
 def make_head(space: ActionSpace, config: PolicyConfig) -> Head:
     if space.kind == "discrete":
@@ -170,7 +194,7 @@ def make_head(space: ActionSpace, config: PolicyConfig) -> Head:
         return MultiCategorical(space.choices)
     if space.kind == "multi_binary":
         return Bernoulli(space.width)
-    if config.continuous == "gaussian":
+    if config.continuous != "beta":
         return Gaussian(space)
     if not space.is_bounded:
         raise UserError('policy.continuous = "beta" needs bounded actions, and this game\'s are not. Use "gaussian".')

@@ -61,6 +61,20 @@ class Linear(nn.Linear):
         return kernel(input, self.weight, self.bias)
 
 
+class Film(nn.Module):
+    """Takes rows that end in a gene e. Runs `first` on the rest, and returns h * (1 + G e) + B e."""
+
+    def __init__(self, first: nn.Module, width: int, gene_size: int) -> None:
+        super().__init__()
+        self.first, self._gene_size = first, gene_size
+        self.modulation = nn.Parameter(torch.zeros(gene_size, 2 * width))
+
+    def forward(self, rows: Tensor) -> Tensor:
+        obs, gene = rows.tensor_split([rows.shape[1] - self._gene_size], dim=1)
+        gain, shift = (gene @ self.modulation).chunk(2, dim=1)
+        return torch.addcmul(shift, self.first(obs.contiguous()), 1 + gain)
+
+
 def hidden_layers(inputs: int, widths: Sequence[int], activation: Activation, layer_norm: bool) -> list[nn.Module]:
     layers: list[nn.Module] = []
     for width in widths:

@@ -36,6 +36,8 @@ class Policy:
 
     def value(self, obs: Any) -> Any:
         """The critic's estimate of the discounted return, in the reward's own units."""
+        if not self._network.has_critic:
+            raise UserError("This policy has no critic, so it has no values: ES trains none. Use act or probabilities.")
         rows, pick = self._rows(obs)
         with torch.inference_mode():
             values = self._network.values(self._network.features(torch.from_numpy(rows)))

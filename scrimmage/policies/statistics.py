@@ -18,11 +18,13 @@ class RunningMoments:
     def add(self, rows: Array) -> None:
         for start in range(0, len(rows), _CHUNK_ROWS):
             chunk = rows[start : start + _CHUNK_ROWS].astype(np.float64)
-            self.count += len(chunk)
-            weight = len(chunk) / self.count
-            shift = chunk.mean(axis=0) - self.mean
-            self.variance = (1 - weight) * (self.variance + weight * shift**2) + weight * chunk.var(axis=0)
-            self.mean = self.mean + weight * shift
+            self.merge(len(chunk), chunk.mean(axis=0), chunk.var(axis=0))
+
+    def merge(self, count: int, mean: Array, variance: Array) -> None:
+        self.count += count
+        weight, shift = count / self.count, mean - self.mean
+        self.variance = (1 - weight) * (self.variance + weight * shift**2) + weight * variance
+        self.mean = self.mean + weight * shift
 
     def state_dict(self) -> State:
         return {"count": np.array([self.count], np.int64), "mean": self.mean, "variance": self.variance}

@@ -13,7 +13,7 @@ import scrimmage
 from scrimmage.checkpoints.store import CheckpointStore
 from scrimmage.learners.ppo import PPO
 from scrimmage.run import run as run_job
-from tests.support import ROOT, TOYS, files_in, metrics, resume, train
+from tests.support import DUEL, ES, ROOT, TOYS, files_in, metrics, resume, train
 
 EVERYTHING = {
     "policy.normalize_observations": True,
@@ -29,6 +29,17 @@ LEAGUE = {
     "league.max_snapshots": 3,
     "league.episodes_per_pick": 2,
 }
+NOISY = {"policy.normalize_observations": True, "learner.action_noise": 0.1, "learner.sigma_decay": 0.9}
+NOVELTY = {"behavior": f"{TOYS}:as_it_is", "members": 2, "patience": 0}
+PPO_ROLE = {"kind": "ppo", "steps_per_iteration": 100}
+EPO = {
+    "learner.kind": "epo",
+    "learner.population": 3,
+    "learner.fitness_episodes": 2,
+    "learner.min_spread": 0,
+    "learner.min_standard_errors": 0,
+}
+OWN = {"kind": "custom", "factory": f"{ROOT}/examples/own_learner.py:VanillaPolicyGradient", "steps_per_iteration": 200}
 CASES = {
     "ppo": ("Masked", EVERYTHING),
     "roles": ("Ragged", EVERYTHING),
@@ -37,6 +48,15 @@ CASES = {
     "league_with_roles": ("Ragged", EVERYTHING | LEAGUE | {"league.sampling": "prioritized"}),
     "gymnasium": ("", {"game": {"gymnasium": "Pendulum-v1"}}),
     "rocket_league": ("", {"game": {"rocket_league": ROCKET}}),
+    "es": ("Masked", ES | NOISY | {"coordinator.workers": 2, "coordinator.games_per_worker": 3}),
+    "es_league": ("Duel", ES | DUEL | LEAGUE | {"learner.strategy": "low_rank", "learner.population": 6}),
+    "es_novelty": ("Guess", ES | NOISY | {"learner.strategy": "pgpe", "learner.novelty": NOVELTY}),
+    "es_cma": ("Guess", ES | {"learner.strategy": "cma", "learner.population": 7}),
+    "es_against_ppo": ("Ragged", ES | {"learner.strategy": "cem", "roles.coach.learner": PPO_ROLE}),
+    "a2c": ("Masked", LEAGUE | {"learner": {"kind": "a2c", "critic_ema": 0.9}, "policy.critic_bins": 11}),
+    "epo": ("Duel", EVERYTHING | DUEL | LEAGUE | EPO),
+    "epo_overlap": ("Guess", EPO | {"learner.overlap": True, "learner.master": False, "learner.conditioning": "film"}),
+    "custom": ("Guess", {"learner": OWN}),
     "workers": ("Guess", EVERYTHING | {"coordinator.workers": 2, "coordinator.games_per_worker": 3}),
 }
 
@@ -57,6 +77,7 @@ def test_resuming_from_any_save_gives_the_same_run(tmp_path, case):
     assert broken["weights_sha256"] == unbroken["weights_sha256"]
     assert (broken["steps"], broken["pending_steps"]) == (unbroken["steps"], unbroken["pending_steps"])
     assert untimed(run) == untimed(tmp_path / "unbroken")
+    assert ("epo" in case) == any(line.get("genes_replaced") for line in metrics(run))
 
 
 def test_saving_at_every_step_changes_nothing_but_the_seed_does(tmp_path):
@@ -146,6 +167,15 @@ def test_an_error_in_an_update_saves_its_data_and_none_of_its_half(run, tmp_path
     assert saved.pending_steps == saved.steps - metrics(run)[1]["steps"] >= 200
     resume(run)
     assert [line["steps"] for line in metrics(run)][2] < 650
+
+
+@pytest.mark.parametrize("stored", sorted((ROOT / "tests" / "stored").glob("*_format_*")), ids=lambda path: path.name)
+def test_a_stored_population_of_each_format_resumes_whole(run, stored, caplog):
+    shutil.copytree(stored, run)
+    before = len(metrics(run))
+    resume(run, {"game.factory": f"{TOYS}:Masked", "total_steps": 4000})
+    assert " 0 aborted" in caplog.text and "anew" not in caplog.text and len(metrics(run)) > before + 2
+    assert scrimmage.load_policy(run).act(np.eye(3), np.eye(3) + np.roll(np.eye(3), 1, 1)).tolist() == [0, 1, 2]
 
 
 @pytest.mark.parametrize("stored", sorted((ROOT / "tests" / "stored").glob("format_*")), ids=lambda path: path.name)

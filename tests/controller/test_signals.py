@@ -11,6 +11,7 @@ import pytest
 
 from scrimmage.inspection import inspect
 from tests.support import (
+    ES,
     command,
     finish,
     is_alive,
@@ -82,8 +83,9 @@ def kill_and_expect_no_leftovers(trainer):
     assert len(children) >= 2 and not any(path.exists() for path in memory)
 
 
-def test_killed_many_times_it_ends_as_an_unbroken_run_does(run, tmp_path):
-    settings = WORKERS | {"total_steps": 6000, "learner.buffer_size": 400, "policy.normalize_observations": True}
+@pytest.mark.parametrize("learner", [{"learner.buffer_size": 400}, ES], ids=["ppo", "es"])
+def test_killed_many_times_it_ends_as_an_unbroken_run_does(run, tmp_path, learner):
+    settings = WORKERS | learner | {"total_steps": 6000, "policy.normalize_observations": True}
     config = write_config(tmp_path / "config.toml", toy(settings=settings | {"checkpoint.every_steps": 70}))
     rng = random.Random(0)
     for kill in range(4):

@@ -13,7 +13,7 @@ from scrimmage.coordinators.rlgym_learn.supervisor import Supervisor
 from scrimmage.games.rocket_league.stock import kickoffs
 from scrimmage.inspection import inspect
 from tests import toy_games
-from tests.support import finish, launch, metrics, resume, toy, train
+from tests.support import ES, finish, launch, metrics, resume, toy, train
 
 
 def settings(more=None):
@@ -127,3 +127,19 @@ def test_the_example_runs(run):
     output = finish(example)
     assert example.returncode == 0, output
     assert inspect(run)["steps"] >= 500
+
+
+@pytest.mark.parametrize("kind", ["plug-in", "hosted"])
+@pytest.mark.parametrize("learner", ["es", "a2c", "epo"])
+def test_the_other_learners_learn_too(run, learner, kind):
+    more = {
+        "es": ES | {"policy.hidden": [], "total_steps": 6000},
+        "a2c": {"learner": {"kind": "a2c", "lr": 0.01, "gamma": 0, "steps_per_iteration": 40}},
+        "epo": {"learner.kind": "epo", "learner.population": 2, "learner.gene_size": 2},
+    }[learner]
+    if kind == "plug-in":
+        start(run, toy_games.Guess, more, processes=2)
+    else:
+        hosted = {"coordinator": {"kind": "rlgym_learn", "workers": 2, "games_per_worker": 3}}
+        train(run, settings=more | hosted | {"league.opponents.random": 0.2})
+    assert scrimmage.load_policy(run).act(np.eye(3)).tolist() == [0, 1, 2]

@@ -9,27 +9,12 @@ import pytest
 import scrimmage
 from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.checkpoints.store import CheckpointStore, find_checkpoint
-from scrimmage.controller.collector import Collector
 from scrimmage.inspection import inspect
 from scrimmage.league.league import League
 from tests.support import TOYS, metrics, resume, train
 
 DUEL = {"game.winner": f"{TOYS}:duel_winner", "league.snapshot_every_steps": 200}
 GRADES = ("weak", "middling", "strong", "perfect")
-
-
-@pytest.fixture
-def episodes(monkeypatch):
-    """Every episode's result, with the actors that were at work when it ended."""
-    real, seen = Collector._end_episode, []
-
-    def watched(collector, ending):
-        at_work = {player.actor for lineup in collector.lineups for player in lineup.players["default"]}
-        seen.append((result := real(collector, ending), at_work))
-        return result
-
-    monkeypatch.setattr(Collector, "_end_episode", watched)
-    return seen
 
 
 @pytest.mark.parametrize("side", [0, 1])

@@ -24,7 +24,7 @@ from scrimmage.games.seating import Seating, Table, describe
 from scrimmage.metrics.summary import PlainLines, logging_to
 from scrimmage.starting import plan_start
 from scrimmage.state import Array
-from scrimmage.timesteps import STEP, Ending, Tick
+from scrimmage.timesteps import STEP, WAIT, Ending, Tick
 
 _SPARE_SLOTS = 32  # for processes added with rlgym-learn's `a` key
 
@@ -43,6 +43,7 @@ class RLGymLearnController(SessionDriver):
         self._agents: dict[int, list[Any]] = {}
         self._last_actions: dict[int, dict[Any, Any]] = {}
         self._shared_sent: dict[int, list[float]] = {}
+        self._deferred: set[int] = set()  # env ids, whose last news will come again
 
     def set_space_types(self, env_spaces_data_dict: dict[int, dict[Any, tuple[Any, Any]]]) -> None:
         for spaces in env_spaces_data_dict.values():
@@ -94,11 +95,15 @@ class RLGymLearnController(SessionDriver):
         session = build_session(self._start, spec, self._games, self._controls, can_replay=False)
         session.total_steps = min(filter(None, [config.total_steps, self._limit]), default=None)
         session.listeners.append(PlainLines())
+        session.controller.set_present(np.arange(self._games), False)
         return session
+
+    def _note_slot(self, session: Session, slot: int, *, is_filled: bool) -> None:
+        session.controller.set_present(np.array([slot]), is_filled)
 
     def _read(self, observations: Observations, infos: Infos) -> Tick:
         games, endings = [], []
-        for env_id in observations.keys() & self._slots.keys():
+        for env_id in observations.keys() & self._slots.keys() - self._deferred:
             game = self._slots[env_id]
             if infos[env_id][2] is None:  # no done flags: this follows a reset
                 self._tables[game] = Table(self._seating, game, None, self._spaces_of)
@@ -126,7 +131,11 @@ class RLGymLearnController(SessionDriver):
                 actions = self._last_actions.setdefault(game, {})
                 actions.update(self._tables[game].actions(tables, row))
                 answers[env_id] = EnvAction.STEP([actions[agent] for agent in self._agents[game]], setter)
+            elif command == WAIT:
+                self._deferred.add(env_id)
+                answers[env_id] = EnvAction.DEFER()  # type: ignore[attr-defined]
             else:
+                self._deferred.discard(env_id)
                 answers[env_id] = EnvAction.RESET(setter)
         return answers
 

@@ -115,6 +115,7 @@ class SessionDriver(AgentController[RunConfig, Any, Any, Any, Any, Any, Any, Any
         for env_id in live.keys() - self._slots.keys():
             if free := set(range(slot_count)) - set(self._slots.values()):
                 self._slots[env_id] = min(free)
+                self._note_slot(session, min(free), is_filled=True)
         actions = self._write(session, [env_id for env_id in live if env_id in self._slots])
         session.advance()
         return replacements, actions | {env_id: EnvAction.CLOSE() for env_id in observations.keys() - actions.keys()}
@@ -130,7 +131,11 @@ class SessionDriver(AgentController[RunConfig, Any, Any, Any, Any, Any, Any, Any
             if env_id in self._slots:
                 games = self._games_of(self._slots.pop(env_id))
                 session.receive(Tick.lost(games, session.controller.orders(games).command, reason or ""))
+                self._note_slot(session, int(games[0]) // self._games_per_slot, is_filled=False)
         return replacements
+
+    def _note_slot(self, session: Session, slot: int, *, is_filled: bool) -> None:
+        """For a subclass whose slots may stay empty."""
 
     def _games_of(self, slot: int) -> Any:
         return np.arange(slot * self._games_per_slot, (slot + 1) * self._games_per_slot)

@@ -1,8 +1,11 @@
 """What an adapter makes of one env."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
+from numbers import Real
 from typing import Any, NamedTuple
+
+import numpy as np
 
 Agent = Hashable
 NOTHING: Mapping[Any, Any] = {}
@@ -23,6 +26,7 @@ class Adapter(ABC):
 
     def __init__(self, env: Any) -> None:
         self.env = env
+        self._infos: Iterable[Any] = ()  # of the last step
 
     @abstractmethod
     def reset(self, seed: int) -> Frame: ...
@@ -43,7 +47,9 @@ class Adapter(ABC):
 
     def stats(self) -> dict[str, float]:
         """Numbers about the episode that has just ended."""
-        return {}
+        tables = [info.get("metrics") for info in self._infos if isinstance(info, Mapping)]
+        items = [item for table in tables if isinstance(table, dict) for item in table.items()]
+        return {str(name): float(value) for name, value in items if isinstance(value, Real | np.bool_)}
 
     def close(self) -> None:
         if hasattr(self.env, "close"):

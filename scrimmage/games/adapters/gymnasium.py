@@ -15,6 +15,7 @@ class GymnasiumAdapter(Adapter):
 
     def step(self, actions: dict[Agent, Any]) -> Frame:
         obs, reward, terminated, truncated, info = self.env.step(actions[AGENT])
+        self._infos = (info,)
         masks = {AGENT: info[MASK_KEY]} if MASK_KEY in info else NOTHING
         return Frame({AGENT: obs}, {AGENT: reward}, {AGENT: terminated}, {AGENT: truncated}, masks)
 

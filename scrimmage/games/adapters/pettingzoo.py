@@ -14,6 +14,7 @@ class ParallelAdapter(Adapter):
 
     def step(self, actions: dict[Agent, Any]) -> Frame:
         obs, rewards, terminated, truncated, infos = self.env.step(actions)
+        self._infos = infos.values()
         return Frame(obs, rewards, terminated, truncated, _masks(infos))
 
     def possible_agents(self) -> list[Agent]:
@@ -42,6 +43,7 @@ class TurnBasedAdapter(Adapter):
             if not (terminated[agent] or truncated[agent]):
                 break
             self.env.step(None)
+        self._infos = infos.values()
         return Frame(obs, rewards, terminated, truncated, _masks(infos))
 
 

@@ -1,7 +1,6 @@
 """RLGym v2 envs."""
 
 import random
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -56,9 +55,8 @@ class RLGymAdapter(Adapter):
         self._shared_info().update(values)
 
     def stats(self) -> dict[str, float]:
-        reported = self._shared_info().get("metrics")
-        items = reported.items() if isinstance(reported, dict) else ()
-        stats = {str(name): float(value) for name, value in items if isinstance(value, Real | np.bool_)}
+        self._infos = (self._shared_info(),)
+        stats = super().stats()
         if self._is_rocket_league:
             goal = float(self.env.state.goal_scored)
             return {"touch_rate": float(self._touches > 0), "touches": self._touches, "goal_rate": goal} | stats

@@ -55,3 +55,19 @@ def default_obs(state: ArenaState, zero_padding: int | None = None) -> Array:
 
 
 _builder = cache(DefaultObs)
+
+
+def padding_of(obs_size: int) -> int | None:
+    """The `zero_padding` with which `DefaultObs` has this size, if there is one."""
+    padding, rest = divmod(obs_size - OWN_CAR, 2 * VISIBLE_COLUMNS)
+    return padding if padding > 0 and not rest else None
+
+
+def columns_with_more_padding(old_size: int, new_size: int) -> Array | None:
+    """Where each entry of a `DefaultObs` stands in one with room for larger teams."""
+    old, new = padding_of(old_size), padding_of(new_size)
+    if not (old and new and old <= new):
+        return None
+    columns = np.arange(old_size)
+    columns[OWN_CAR + old * VISIBLE_COLUMNS :] += (new - old) * VISIBLE_COLUMNS
+    return columns

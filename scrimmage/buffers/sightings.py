@@ -1,0 +1,56 @@
+"""For a learner that needs no trajectories: the number of steps, and the sums that give observation statistics."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from scrimmage.buffers.trajectories import Decisions
+from scrimmage.spaces import RoleSpec
+from scrimmage.state import Array, State
+from scrimmage.timesteps import Timesteps
+
+
+class Sightings(NamedTuple):
+    steps: int
+    seen: int  # observations that were acted on
+    total: Array
+    squares: Array
+
+
+class SightingRecorder:
+    def __init__(self, role: RoleSpec, seats: int) -> None:
+        self._nothing = self._sums = Sightings(0, 0, np.zeros(role.obs.size), np.zeros(role.obs.size))
+        self._has_acted = np.zeros(seats, np.bool_)
+
+    @property
+    def steps(self) -> int:
+        return self._sums.steps
+
+    def reserve(self, rows: int) -> None:
+        pass
+
+    def record(self, seats: Array, timesteps: Timesteps, decisions: Decisions | None) -> int:
+        has_acted, has_ended = self._has_acted[seats], timesteps.terminated | timesteps.truncated
+        completed = int(np.count_nonzero(has_acted & (timesteps.acting | has_ended)))
+        self._has_acted[seats] = timesteps.acting | (has_acted & ~has_ended)
+        obs = timesteps.obs[timesteps.acting].astype(np.float64)
+        self.absorb(Sightings(completed, len(obs), obs.sum(axis=0), np.einsum("ij,ij->j", obs, obs)))
+        return completed
+
+    def absorb(self, more: Sightings) -> None:
+        steps, seen, total, squares = self._sums
+        self._sums = Sightings(steps + more.steps, seen + more.seen, total + more.total, squares + more.squares)
+
+    def abandon(self, seats: Array | slice) -> None:
+        self._has_acted[seats] = False
+
+    def cut(self) -> Sightings:
+        taken, self._sums = self._sums, self._nothing
+        return taken
+
+    def state_dict(self) -> State:
+        return {"sums": self._sums._asdict(), "has_acted": self._has_acted.copy()}
+
+    def load_state_dict(self, state: State) -> None:
+        self._sums = Sightings(**state["sums"])
+        self._has_acted[:] = state["has_acted"] if len(state["has_acted"]) == len(self._has_acted) else False

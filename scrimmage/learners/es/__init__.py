@@ -1,0 +1,1 @@
+"""Evolution strategies. Fitness is maximised."""

@@ -1,0 +1,235 @@
+"""Evolution strategies behind the learner's boundary."""
+
+import logging
+import math
+
+import numpy as np
+
+from scrimmage.buffers.recording import Recording
+from scrimmage.buffers.sightings import Sightings
+from scrimmage.errors import UserError
+from scrimmage.learners.base import Learner
+from scrimmage.learners.es.actor import Genotype, PopulationActor
+from scrimmage.learners.es.cma import CMA
+from scrimmage.learners.es.config import ESConfig
+from scrimmage.learners.es.novelty import NoveltySearch
+from scrimmage.learners.es.pacing import Pacing
+from scrimmage.learners.es.rankers import multi_objective
+from scrimmage.learners.es.rounds import Round
+from scrimmage.learners.es.strategies import ARS, CEM, PGPE, OpenAI, Strategy
+from scrimmage.lineups import MAIN, Heat, Performance, draw_seed
+from scrimmage.policies.network import Network
+from scrimmage.state import Array, State, generator_state, restore_generator
+
+log = logging.getLogger(__name__)
+
+STRATEGIES: dict[str, type[Strategy]] = {
+    "openai": OpenAI,
+    "low_rank": OpenAI,
+    "pgpe": PGPE,
+    "ars": ARS,
+    "cem": CEM,
+    "cma": CMA,
+}
+_SHAPES_THE_SEARCH = {"strategy", "antithetic", "optimizer", "noise_table", "rank", "diagonal", "fitness"}
+
+
+class ES(Learner):
+    """A generation is one round, in which the unperturbed policy plays beside its candidates.
+
+    With novelty, whose turn it is depends on how the last member now behaves, so that gets a round of its own first.
+    """
+
+    in_rounds = True
+    _members: list[State]  # each one's state in the strategy
+    _fitness: list[float | None]  # each one's latest, unperturbed
+    _unmeasured: list[int]  # those that have changed since
+
+    def __init__(self, config: ESConfig, network: Network, rng: np.random.Generator, *, one_side: bool) -> None:
+        network.drop_critic()
+        network.is_greedy = not config.sample_actions
+        self.config, self.network, self._rng, self._rival = config, network, rng, MAIN if one_side else None
+        reads_obs = config.novelty is not None and isinstance(config.novelty.behavior, str)
+        self.recording = Recording(trajectories=False, last_obs=reads_obs, max_ticks=config.max_ticks)
+        self._genotype, self._actor = Genotype(network), PopulationActor(network)
+        if not self._genotype.layers:
+            raise UserError("ES evolves torch.nn.Linear layers, and policy.module has none to train. Add one.")
+        self._strategy = STRATEGIES[config.strategy](config, self._genotype.layers)
+        self._pacing = Pacing(config)
+        self._generation = self._steps = self._rounds = 0
+        self._best: State | None = None
+        self._begin_search()
+        self._strategy.ask(self._members[0], 1.0, config.population, 0)  # refuses what it cannot do, at the start
+        self._begin_round()
+
+    @property
+    def round_progress(self) -> float:  # type: ignore[override]
+        return self._round.progress if self._round.population else 0.0
+
+    def actor(self, network: Network) -> PopulationActor:
+        return self._actor
+
+    def steps_wanted(self, steps: int) -> int:
+        return 0
+
+    def next_heat(self) -> Heat | None:
+        variants = self._round.next_variants()
+        return Heat(variants, self._round.number, self._rival) if variants else None
+
+    def take(self, performance: Performance) -> None:
+        if performance.trial == self._round.number:
+            fitness = performance.fitness(self.config.fitness) if performance.seats else None
+            behavior = self._novelty.behavior(performance) if self._novelty and performance.seats else None
+            self._round.results.append((performance.variant, fitness, behavior))
+
+    def end_round(self) -> None:
+        if not self._round.population:
+            self._note_unperturbed()
+            self._begin_round()
+
+    def learn(self, sightings: Sightings, steps: int) -> dict[str, float]:
+        before, network = self.state_dict(), self.network.snapshot()
+        try:
+            if self._round.unperturbed:
+                self._note_unperturbed()
+            metrics = self._step(self._pacing.value("lr", steps), sightings)
+            self._generation, self._steps = self._generation + 1, steps
+            self._unmeasured = self._unmeasured or [self._round.member]
+            self.network.version += 1
+            self._deploy()
+            self._begin_round()
+        except BaseException:
+            self.network.restore(network)
+            self.load_state_dict(before)
+            raise
+        return metrics
+
+    def state_dict(self) -> State:
+        return {
+            "search": self._shape_of_the_search(),
+            "members": list(self._members),
+            "fitness": list(self._fitness),
+            "unmeasured": list(self._unmeasured),
+            "counters": [self._generation, self._steps, self._rounds],
+            "pacing": self._pacing.state_dict(),
+            "novelty": self._novelty and self._novelty.state_dict(),
+            "best": self._best,
+            "generator": generator_state(self._rng),
+            "pending": self._round.state_dict(),
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        self.network.is_greedy = not self.config.sample_actions
+        self._generation, self._steps, self._rounds = state["counters"]
+        self._pacing.load_state_dict(state["pacing"])
+        restore_generator(self._rng, state["generator"])
+        self._best = state["best"] if state["search"]["fitness"] == self.config.fitness else None
+        if state["search"] != self._shape_of_the_search():
+            log.info("The search has changed, so it begins anew from the saved policy.")
+            self._begin_search()
+        else:
+            self._members, self._fitness = list(state["members"]), list(state["fitness"])
+            self._unmeasured = list(state["unmeasured"])
+            if self._novelty:
+                self._novelty.load_state_dict(state["novelty"])
+            if state["pending"]:
+                self._enter(Round(**state["pending"] | {"results": list(state["pending"]["results"])}))
+                return
+        self._begin_round()
+
+    def _shape_of_the_search(self) -> State:
+        shape = self.config.model_dump(mode="json", include=_SHAPES_THE_SEARCH)
+        if (novelty := self.config.novelty) is None:
+            return shape
+        source = novelty.behavior  # a function's file may move
+        return shape | {
+            "members": novelty.members,
+            "behavior": source.split(":")[-1] if isinstance(source, str) else source,
+        }
+
+    def _begin_search(self) -> None:
+        self._novelty = NoveltySearch(self.config.novelty) if self.config.novelty else None
+        self._pacing.forget_the_record()
+        mean, sigma = self._genotype.read(), self._pacing.value("sigma", self._steps)
+        others = self.config.novelty.members - 1 if self.config.novelty else 0
+        self._members = [{"mean": mean}]
+        self._members += [{"mean": mean + sigma * self._rng.standard_normal(len(mean))} for _ in range(others)]
+        self._fitness = [None] * len(self._members)
+        self._unmeasured = list(range(len(self._members)))
+
+    def _begin_round(self) -> None:
+        config, novelty = self.config, self._novelty
+        self._rounds += 1
+        chosen = novelty.choose(self._generation, self._rng) if novelty and not self._unmeasured else 0
+        self._enter(
+            Round(
+                number=self._rounds,
+                member=self._unmeasured[0] if self._unmeasured else chosen,
+                unperturbed=config.unperturbed_episodes if self._unmeasured else 0,
+                population=0 if novelty and self._unmeasured else config.population,
+                episodes=config.episodes,
+                heat_size=2 if config.is_mirrored else config.population,
+                seed=draw_seed(self._rng),
+                sigma=self._pacing.value("sigma", self._steps),
+                action_noise=self._pacing.value("action_noise", self._steps),
+            )
+        )
+
+    def _enter(self, round_: Round) -> None:
+        self._round, actor, member = round_, self._actor, self._members[round_.member]
+        actor.body.restore(self.network.snapshot())
+        actor.genotype.write(member["mean"])
+        actor.action_noise, actor.noise = round_.action_noise, None
+        if round_.population:
+            actor.noise = self._strategy.ask(member, round_.sigma, round_.population, round_.seed)
+
+    def _note_unperturbed(self) -> None:
+        member, fitness = self._round.member, float(self._round.fitness()[MAIN])
+        if not math.isnan(fitness):
+            if self._novelty:
+                self._novelty.note(member, fitness, self._round.behaviors()[MAIN])
+            if self._best is None or fitness >= self._best["fitness"]:
+                self._best = {"fitness": fitness, "policy": self._actor.body.snapshot()}
+            self._fitness[member] = fitness
+        self._unmeasured = self._unmeasured[1:]
+        self._deploy()
+
+    def _deploy(self) -> None:
+        scores = [-math.inf if fitness is None else fitness for fitness in self._fitness]
+        self._genotype.write(self._members[int(np.argmax(scores))]["mean"])
+
+    def _step(self, lr: float, sightings: Sightings) -> dict[str, float]:
+        round_, noise, fitness = self._round, self._actor.noise, self._round.fitness()[:MAIN]
+        assert noise is not None
+        if not len(scored := fitness[~np.isnan(fitness)]):
+            return {}
+        utilities, metrics = self._utilities(np.nan_to_num(fitness, nan=scored.mean()))
+        old = self._members[round_.member]
+        new = self._strategy.tell(old, noise, utilities, lr) if lr > 0 else old
+        if not (np.abs(new["mean"]) < np.finfo(np.float32).max).all():
+            log.warning("An update was not finite and was discarded. If it recurs, lower lr or sigma.")
+            return {"update_discarded": 1}
+        self._members[round_.member] = new
+        if lr > 0:
+            self.network.observe_sums(sightings.seen, sightings.total, sightings.squares)
+        self._pacing.advance(float(scored.max()))
+        metrics |= {"fitness": scored.mean(), "fitness_std": scored.std()}
+        metrics |= {"fitness_min": scored.min(), "fitness_max": scored.max()}
+        if self._best and (unperturbed := self._fitness[round_.member]) is not None:
+            metrics |= {"unperturbed_fitness": unperturbed, "best_fitness": self._best["fitness"]}
+        return metrics | {
+            "sigma": float(np.mean(noise.scale)),
+            "lr": lr,
+            "action_noise": round_.action_noise,
+            "step_norm": float(np.linalg.norm(new["mean"] - old["mean"])),
+            "generations_since_record": self._pacing.generations_since_record,
+        }
+
+    def _utilities(self, fitness: Array) -> tuple[Array, dict[str, float]]:
+        ranker, search, member = self._pacing.ranker(), self._novelty, self._round.member
+        if search is None:
+            return ranker(fitness), {}
+        novelty = np.array([search.novelty(behavior) for behavior in self._round.behaviors()[:MAIN]])
+        weight = search.weight(member, self._generation)
+        metrics = {"novelty": novelty.mean(), "novelty_std": novelty.std(), "novelty_weight": 1 - weight}
+        return multi_objective(fitness, novelty, weight, ranker), metrics | {"member": member}

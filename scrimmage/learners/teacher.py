@@ -1,0 +1,42 @@
+"""Another bot, whose choices a policy is drawn toward."""
+
+import torch
+from torch import Tensor
+
+from scrimmage.errors import UserError, user_traceback
+from scrimmage.policies.network import Network
+from scrimmage.references import resolve
+from scrimmage.state import State
+
+
+class Teacher:
+    """`inputs` makes its observations from the pupil's: their columns, or a function of a batch."""
+
+    def __init__(self, network: Network, inputs: list[int] | str, pupil_obs_size: int) -> None:
+        network.drop_critic()
+        self.network = network
+        self._state = {"network": network.snapshot(), "inputs": inputs, "pupil_obs_size": pupil_obs_size}
+        self._function = resolve(inputs, "warm_start.inputs") if isinstance(inputs, str) else None
+        self._columns = torch.tensor([] if isinstance(inputs, str) else inputs, dtype=torch.int64)
+        try:
+            shape = tuple(self._own_obs(torch.zeros(2, pupil_obs_size)).shape)
+        except Exception as error:
+            raise UserError(f"warm_start.inputs failed:\n{user_traceback(error)}") from None
+        if shape != (2, network.role.obs.size):
+            raise UserError(f"warm_start.inputs gave shape {shape} for 2 rows. Return [rows, {network.role.obs.size}].")
+
+    @torch.no_grad()
+    def outputs(self, obs: Tensor) -> Tensor:
+        return self.network.actor_outputs(self.network.features(self._own_obs(obs)))
+
+    def state_dict(self) -> State:
+        return self._state
+
+    @classmethod
+    def from_state(cls, state: State) -> "Teacher":
+        return cls(Network.from_snapshot(state["network"]), state["inputs"], state["pupil_obs_size"])
+
+    def _own_obs(self, obs: Tensor) -> Tensor:
+        if self._function is None:
+            return obs.index_select(1, self._columns.to(obs.device))
+        return torch.tensor(self._function(obs.to("cpu", copy=True).numpy()), dtype=torch.float32, device=obs.device)

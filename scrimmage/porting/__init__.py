@@ -1,0 +1,1 @@
+"""Bots on their way in and out: importing, growing and exporting."""
