@@ -3,6 +3,8 @@
 import json
 import subprocess
 import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -27,3 +29,11 @@ def evaluate(bot, *options):
 
 def metrics_of(run_dir):
     return [json.loads(line) for line in (Path(run_dir) / "metrics.jsonl").read_text().splitlines()]
+
+
+def run_parts(*parts):
+    """Call those that the command line names, or else all, with a pool of two threads and a scratch folder."""
+    by_name = {part.__name__: part for part in parts}
+    with ThreadPoolExecutor(2) as pool, tempfile.TemporaryDirectory() as scratch:
+        for name in sys.argv[1:] or by_name:
+            by_name[name](pool, Path(scratch))

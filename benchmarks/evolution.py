@@ -1,13 +1,9 @@
 """What evolution strategies learn: `python -m benchmarks.evolution [strategies maze tag rocket]`."""
 
 import statistics
-import sys
-import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
-from benchmarks.common import evaluate, metrics_of, scrimmage
+from benchmarks.common import evaluate, metrics_of, run_parts, scrimmage
 from benchmarks.learning import score
 from scrimmage.learners.es.config import USUAL
 
@@ -70,7 +66,4 @@ def rocket(pool, scratch):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (strategies, maze, tag, rocket)}
-    with ThreadPoolExecutor(2) as pool, tempfile.TemporaryDirectory() as scratch:
-        for name in sys.argv[1:] or parts:
-            parts[name](pool, Path(scratch))
+    run_parts(strategies, maze, tag, rocket)

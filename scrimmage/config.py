@@ -11,10 +11,12 @@ from scrimmage.games.config import GameConfig
 from scrimmage.games.factory import GameRecipe
 from scrimmage.league.config import EvaluationConfig, LeagueConfig
 from scrimmage.learners.config import AnyLearner, PPOConfig, kind_of, read_learner
+from scrimmage.metrics.config import TensorBoardConfig, WandbConfig
 from scrimmage.policies.config import Device, PolicyConfig
 from scrimmage.references import Location, Reference, anchor
 from scrimmage.schedules import RateSchedule
 from scrimmage.settings import AnyCase, Count, ExplainedError, Settings, explain
+from scrimmage.tune_config import TuneConfig
 
 
 def usable_cores() -> int:
@@ -94,6 +96,9 @@ class RunConfig(Settings):
     warm_start: WarmStartConfig | None = None
     league: LeagueConfig | None = None
     evaluation: EvaluationConfig | None = None
+    wandb: WandbConfig | None = None
+    tensorboard: TensorBoardConfig | None = None
+    tune: TuneConfig | None = None
     roles: dict[str, RoleConfig] = Field({})
 
     @field_validator("learner", mode="before")

@@ -28,6 +28,7 @@ _REPLACED_WHOLE = (
     "rewards",
     "starts",
     "opponents",
+    "space",
 )  # so that an entry removed from the file is gone
 # Tables whose entries may be bare weights, with the model that holds their defaults.
 _WEIGHTED: dict[tuple[str, ...], type[BaseModel]] = {

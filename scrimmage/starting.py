@@ -52,10 +52,14 @@ def plan_start(
             layers.insert(0, stored_layer(checkpoint))
         else:
             raise UserError(f"{run_dir} holds no run to resume. Give the folder that has config.toml and checkpoints/.")
+    return Start(run_dir, (combine if checkpoint else new_config)(layers, overrides), checkpoint)
+
+
+def new_config(layers: list[Layer], overrides: Mapping[str, Any] | None) -> RunConfig:
     config = combine(layers, overrides)
-    if config.warm_start and checkpoint is None:
-        config = combine([_policy_layer(Path(config.warm_start.bot), config), *layers], overrides)
-    return Start(run_dir, config, checkpoint)
+    if config.warm_start is None:
+        return config
+    return combine([_policy_layer(Path(config.warm_start.bot), config), *layers], overrides)
 
 
 def _policy_layer(bot: Path, config: RunConfig) -> Layer:

@@ -250,3 +250,9 @@ class Faint(Guess):
 
 class StrictButFaulty(Faulty, Strict):
     pass
+
+
+class Bleak(Endless):
+    def step(self, actions):
+        obs, rewards, *flags = super().step(actions)
+        return obs, dict.fromkeys(rewards, -1.0), *flags

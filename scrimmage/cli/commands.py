@@ -6,7 +6,7 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from scrimmage import inspection
 from scrimmage.cli import tables
 from scrimmage.cli.live_view import live_view
 from scrimmage.config_files import Layer, parse_setting, read_layer
+from scrimmage.errors import ScrimmageError
 from scrimmage.metrics.summary import logging_to
 from scrimmage.run import run
 from scrimmage.state import State
@@ -69,6 +70,19 @@ def evaluate(options: Namespace) -> None:
     _report(options, play, tables.evaluation)
 
 
+def tune(options: Namespace) -> None:
+    given = read_layer(options.config)
+
+    def search() -> State:
+        from scrimmage.tuning import study
+
+        return study.tune(given, Path(options.study_dir or Path("studies", given.name)), _overrides(options))
+
+    summary = _report(options, search, tables.study)
+    if summary["trials"].keys() == {"failed"}:
+        raise ScrimmageError(f"Every trial failed. {summary['csv']} says why.")
+
+
 def _train(given: Layer | None, run_dir: str | None, options: Namespace, origin: str | None) -> None:
     is_watched = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
     with logging_to(_Messages()):
@@ -79,13 +93,14 @@ def _overrides(options: Namespace) -> dict[str, Any]:
     return dict(map(parse_setting, options.set))
 
 
-def _report(options: Namespace, work: Callable[[], State], render: Callable[[State], RenderableType]) -> None:
+def _report(options: Namespace, work: Callable[[], State], render: Callable[[State], RenderableType]) -> State:
     with logging_to(_Messages()), _stdout_to_stderr():
         result = work()
     if options.json:
         print(json.dumps(result))
     else:
-        Console(markup=False, highlight=False, emoji=False).print(render(result))
+        Console(markup=False, highlight=False, emoji=False).print(render(result), crop=False)
+    return result
 
 
 @contextmanager
@@ -95,7 +110,8 @@ def _stdout_to_stderr() -> Iterator[None]:
     original = os.dup(1)
     os.dup2(2, 1)
     try:
-        yield
+        with redirect_stdout(sys.stderr):
+            yield
     finally:
         sys.stdout.flush()
         os.dup2(original, 1)

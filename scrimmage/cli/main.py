@@ -68,14 +68,18 @@ def _parser() -> argparse.ArgumentParser:
         "--max-ticks", type=_at_least(1), default=10_000, metavar="N", help="cut longer episodes (default: 10000)"
     )
 
+    tune = command("tune", "Search for better settings. A folder that holds a study goes on with it.")
+    tune.add_argument("config", metavar="CONFIG", help="a file or a preset's name; its [tune] table shapes the search")
+    tune.add_argument("--study-dir", metavar="DIR", help="default: studies/ and the config's name")
+
     for each in (evaluate,):
         each.add_argument("--gene", type=_at_least(0), metavar="N", help="play this gene of an EPO bot")
         each.add_argument("--best", action="store_true", help="play the fittest policy that an ES run has had")
-    for each in (train, resume, evaluate):
+    for each in (train, resume, evaluate, tune):
         each.add_argument(
             "--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="such as learner.lr=1e-4"
         )
-    for each in (inspect, evaluate):
+    for each in (inspect, evaluate, tune):
         each.add_argument("--json", action="store_true", help="print one JSON object")
     return parser
 

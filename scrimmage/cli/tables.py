@@ -1,5 +1,6 @@
 """Results as people read them."""
 
+import json
 from datetime import datetime
 
 from rich import box
@@ -35,6 +36,19 @@ def evaluation(report: State) -> RenderableType:
         values[key] = f"{short_number(report[key])}  ({low:.0%} to {high:.0%})"
     note = [Text("In brackets: 95% intervals. A draw counts half toward the win rate.", "dim")] * ("wins" in report)
     return Group(_pairs(values), *note)
+
+
+def study(report: State) -> RenderableType:
+    counts = ", ".join(f"{count} {state}" for state, count in report["trials"].items()) or "none"
+    if not report["best"]:
+        return Text(f"Trials: {counts}. None is complete yet; see {report['csv']}.")
+    table = Table(Column(style="dim"), *(Column(justify="right") for _ in report["best"]), box=None, show_header=False)
+    for key in report["best"][0]:
+        values = [each.get(key) for each in report["best"]]
+        cells = [short_number(value) if isinstance(value, float) else json.dumps(value) for value in values]
+        table.add_row(report["objective"].replace("_", " ") if key == "score" else key, *cells)
+    ending = f"All are in {report['csv']}. To train the best: scrimmage train {report['config']}"
+    return Group(Text(f"Trials: {counts}. The best:"), table, Text(ending, overflow="ignore", no_wrap=True))
 
 
 def _cross_table(report: State) -> RenderableType:

@@ -16,6 +16,7 @@ class Controls:
     stop: bool = False
     save: bool = False
     paused: bool = False
+    was_signalled: bool = False
 
 
 @contextmanager
@@ -24,7 +25,7 @@ def signals_stop(controls: Controls) -> Iterator[None]:
     interrupted_at: list[float] = []
 
     def handle(number: int, _: FrameType | None) -> None:
-        controls.stop = True
+        controls.stop = controls.was_signalled = True
         if signal.Signals(number).name in ("SIGINT", "SIGBREAK"):
             interrupted_at.append(time.monotonic())
             if interrupted_at[-1] - interrupted_at[0] > _ONE_KEY_PRESS_SECONDS:

@@ -34,6 +34,21 @@ def test_every_action_space_learns_from_a_nested_observation(run, action, contin
     assert policy.act(Nested.show(1)) in ACTIONS[action][0]
 
 
+@pytest.mark.parametrize("action", ACTIONS)
+@pytest.mark.parametrize("kind", ["a2c", "es"])
+def test_the_other_learners_learn_every_action_space(run, kind, action):
+    learner = {
+        "a2c": {"kind": "a2c", "lr": [[0, 0.01], [5000, 0]], "steps_per_iteration": 50},
+        "es": {"kind": "es", "strategy": "pgpe", "sigma": 0.2, "lr": 0.03, "population": 50, "episodes": 2},
+    }[kind]
+    settings = {"game.factory": f"{GYM_GAMES}:Nested", "total_steps": 5000, "coordinator.games_per_worker": 50}
+    train(
+        run, settings=settings | {"learner": learner | ({"noise_table": 9999} if kind == "es" else {})}, action=action
+    )
+    answers = [ACTIONS[action][1](side) for side in (0, 1)]
+    np.testing.assert_allclose(scrimmage.load_policy(run).act([Nested.show(0), Nested.show(1)]), answers, atol=0.5)
+
+
 def test_a_turn_based_game_with_masks_learns_to_beat_random_play(run, capfd):
     settings = {"game.factory": f"{GYM_GAMES}:noughts_and_crosses", "total_steps": 8000, "policy.hidden": [64]}
     train(run, settings=settings | {"learner.gamma": 0.95})

@@ -9,6 +9,8 @@ from scrimmage.references import anchor
 from scrimmage.schedules import RateSchedule
 from scrimmage.settings import AnyCase, Count, Settings
 
+_MOST_GAMES = 320
+
 Fitness = Annotated[Literal["return", "return_per_step", "win"], AnyCase]
 Sides = Annotated[Literal["auto", "one", "all"], AnyCase]
 StrategyName = Literal["openai", "low_rank", "pgpe", "ars", "cem", "cma"]

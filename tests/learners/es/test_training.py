@@ -116,7 +116,7 @@ def test_a_stop_in_mid_generation_keeps_every_finished_episode(run, episodes, ch
 
 
 def test_es_tunes_a_ppo_bot_on_wins_and_keeps_its_best(run, tmp_path, capsys):
-    train(tmp_path / "ppo", settings={"policy.normalize_observations": True})
+    train(tmp_path / "ppo", settings={"policy.normalize_observations": True, "policy.hidden": []})
     values = toy(
         "Duel", ES | DUEL | {"warm_start.bot": str(tmp_path / "ppo"), "learner.fitness": "win"}, reward_sign=-1
     )

@@ -1,0 +1,197 @@
+"""A study in a folder, which any number of processes work on, and any of them may be killed."""
+
+import csv
+import io
+import json
+import logging
+import time
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from scrimmage.build import build_controller
+from scrimmage.checkpoints.durable import write_atomically
+from scrimmage.config import RunConfig
+from scrimmage.config_files import Layer, combine, to_toml
+from scrimmage.controller.controls import Controls, signals_stop
+from scrimmage.controller.matches import check_opposing_teams
+from scrimmage.errors import UserError, import_extra
+from scrimmage.league.players import Players
+from scrimmage.metrics.summary import short_number
+from scrimmage.starting import new_config
+from scrimmage.state import State, make_generator
+from scrimmage.tune_config import TuneConfig
+from scrimmage.tuning.space import Space
+from scrimmage.tuning.trial import DivergedError, TrialRuns
+
+log = logging.getLogger(__name__)
+
+_NAME = "scrimmage"
+
+
+def tune(given: Layer, folder: Path, overrides: State) -> State:
+    """Run trials until the study has enough, and return its summary."""
+    config = new_config([given], overrides)
+    settings = config.tune or TuneConfig()
+    if config.total_steps is None:
+        raise UserError("A search needs total_steps, the length of each trial. Add it at the top of the config.")
+    base = Layer(config.model_dump(mode="json", exclude={"tune"}), given.folder, given.name)
+    space = Space(base, combine([base]), settings)
+    _try_out(space.config_with({}), settings)
+    study, controls = Study(folder, config, settings, space), Controls()
+    deadline = time.monotonic() + 60 * (settings.minutes or float("inf"))
+    with signals_stop(controls):
+        while not controls.stop and time.monotonic() < deadline and (claimed := study.claim()):
+            study.play(*claimed, controls)
+    return study.report()
+
+
+def _try_out(config: RunConfig, settings: TuneConfig) -> None:
+    """What would fail every trial is refused before the first."""
+    spec = config.recipe.probe()
+    build_controller(config, spec, 1, can_replay=False)
+    if settings.opponent:
+        check_opposing_teams(spec, "tune.opponent")
+        Players(spec).load(settings.opponent)
+
+
+class Study:
+    """A process holds its trial's lock, so a running trial whose lock is free was cut off, and is taken over."""
+
+    def __init__(self, folder: Path, config: RunConfig, settings: TuneConfig, space: Space) -> None:
+        self._optuna = optuna = import_extra("optuna", "optuna")
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self._folder, self._config, self._settings, self._space = folder, config, settings, space
+        (folder / "trials").mkdir(parents=True, exist_ok=True)
+        self._lock = FileLock(folder / ".lock")
+        pruner = {
+            "median": optuna.pruners.MedianPruner(n_startup_trials=3),
+            "hyperband": optuna.pruners.HyperbandPruner(max_resource=settings.checks, reduction_factor=2),
+            "off": optuna.pruners.NopPruner(),
+        }[settings.pruner]
+        url = import_extra("sqlalchemy", "optuna").URL.create("sqlite", database=str(folder.resolve() / "study.db"))
+        with self._lock:
+            self._storage = optuna.storages.RDBStorage(str(url), {"connect_args": {"timeout": 60}})
+            self._study = optuna.create_study(
+                storage=self._storage, study_name=_NAME, direction="maximize", pruner=pruner, load_if_exists=True
+            )
+            self._check_is_the_same_study()
+
+    def claim(self) -> tuple[Any, State, FileLock] | None:
+        with self._lock:
+            trials, target = self._study.trials, self._settings.target
+            if target is not None and any(each.value >= target for each in self._complete(trials)):
+                return None
+            samplers, seed = self._optuna.samplers, make_generator(self._config.seed, f"trial {len(trials)}")
+            kind = {"tpe": samplers.TPESampler, "random": samplers.RandomSampler, "nsga2": samplers.NSGAIISampler}
+            self._study.sampler = kind[self._settings.sampler](seed=int(seed.integers(2**31)))
+            for each in trials:
+                if not each.state.is_finished() and (lock := self._try_lock(each.number)):
+                    log.info("Going on with trial %d.", each.number)
+                    study_id = self._storage.get_study_id_from_name(_NAME)
+                    trial_id = self._storage.get_trial_id_from_study_id_trial_number(study_id, each.number)
+                    trial = self._optuna.trial.Trial(self._study, trial_id)
+                    return trial, self._values_of(trial), lock
+            if len(trials) >= self._settings.trials:
+                return None
+            trial = self._study.ask()
+            lock = self._try_lock(trial.number)
+            assert lock is not None
+            return trial, self._values_of(trial), lock
+
+    def play(self, trial: Any, values: State, lock: FileLock, controls: Controls) -> None:
+        states = self._optuna.trial.TrialState
+        try:
+            state, score, note = self._run_checks(trial, values, controls)
+        except DivergedError as error:
+            state, score, note = states.PRUNED, None, str(error)
+        except Exception as error:
+            state, score, note = states.FAIL, None, f"it failed: {error}"
+        with self._lock:
+            if state is not None:
+                trial.set_user_attr("note", note)
+                self._study.tell(trial, score if state == states.COMPLETE else None, state)
+                level = logging.WARNING if state == states.FAIL else logging.INFO
+                log.log(level, "Trial %d: %s", trial.number, note or f"score {short_number(score)}")
+                self.report()
+            lock.release()
+
+    def report(self) -> State:
+        """Write trials.csv and best.toml, and return the summary."""
+        with self._lock:
+            trials = self._study.trials
+            rows = [self._row(each) for each in trials]
+            text = io.StringIO()
+            writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)))
+            writer.writeheader()
+            writer.writerows(rows)
+            write_atomically(self._folder / "trials.csv", text.getvalue().encode())
+            ranked = sorted(self._complete(trials), key=lambda each: -each.value)
+            if ranked:
+                best = self._space.config_with(ranked[0].user_attrs["values"])
+                write_atomically(self._folder / "best.toml", to_toml(best).encode())
+        states = [row["state"] for row in rows]
+        return {
+            "trials": {state: states.count(state) for state in dict.fromkeys(states)},
+            "objective": "win_rate" if self._settings.opponent else "mean_return",
+            "best": [{"trial": each.number, "score": each.value, **each.user_attrs["values"]} for each in ranked[:3]],
+            "config": str(self._folder / "best.toml") if ranked else None,
+            "csv": str(self._folder / "trials.csv"),
+        }
+
+    def _run_checks(self, trial: Any, values: State, controls: Controls) -> tuple[Any, float | None, str]:
+        states, checks = self._optuna.trial.TrialState, self._settings.checks
+        runs = TrialRuns(self._space.config_with(values), self._settings, self._trial_folder(trial.number), controls)
+        scores = dict(self._study.trials[trial.number].intermediate_values)
+        for check in range(len(scores) + 1, checks + 1):
+            if (score := runs.score_at(check)) is None:
+                return None, None, ""
+            scores[check] = score
+            trial.report(score, check)
+            if check < checks and trial.should_prune():
+                return states.PRUNED, score, f"pruned at {runs.steps_at(check):,} steps, with {short_number(score)}"
+        return states.COMPLETE, scores[checks], ""
+
+    def _values_of(self, trial: Any) -> State:
+        values: State = trial.user_attrs.get("values") or self._space.draw(trial)
+        trial.set_user_attr("values", values)
+        return values
+
+    def _check_is_the_same_study(self) -> None:
+        """Scores can be compared only if they were earned alike. Ranges and limits may change."""
+        terms = self._settings.model_dump(mode="json", include={"seeds", "checks", "episodes", "opponent", "sample"})
+        terms = {f"tune.{key}": value for key, value in terms.items()}
+        terms |= self._space.config_with({}).model_dump(mode="json", exclude_defaults=True)
+        terms["tune.space"] = {key: [each.choices, each.log] for key, each in self._space.dimensions.items()}
+        before = self._study.user_attrs.get("terms", terms) if self._study.trials else terms
+        if changed := [key for key in before | terms if before.get(key) != terms.get(key)]:
+            raise UserError(
+                f"The study in {self._folder} began with another {', '.join(changed)}, so its scores would not "
+                "compare. Change that back, or give another --study-dir."
+            )
+        self._study.set_user_attr("terms", terms)
+
+    def _complete(self, trials: list[Any]) -> list[Any]:
+        return [each for each in trials if each.state == self._optuna.trial.TrialState.COMPLETE]
+
+    def _trial_folder(self, number: int) -> Path:
+        return self._folder / "trials" / f"{number:04d}"
+
+    def _try_lock(self, number: int) -> FileLock | None:
+        self._trial_folder(number).mkdir(exist_ok=True)
+        lock = FileLock(self._trial_folder(number) / ".lock", timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            return None
+        return lock
+
+    def _row(self, trial: Any) -> State:
+        state = {"FAIL": "failed"}.get(trial.state.name, trial.state.name.lower())
+        values = {key: json.dumps(value) for key, value in trial.user_attrs.get("values", {}).items()}
+        checks = {
+            f"check {check}": trial.intermediate_values.get(check) for check in range(1, self._settings.checks + 1)
+        }
+        note = trial.user_attrs.get("note", "")
+        return {"trial": trial.number, "state": state, "score": trial.value, **values, **checks, "note": note}

@@ -1,0 +1,168 @@
+import json
+from collections import defaultdict
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import scrimmage
+from scrimmage.buffers.trajectories import TERMINAL, Trajectories
+from scrimmage.learners import genetics
+from scrimmage.learners.config import EPOConfig
+from scrimmage.learners.epo import EPO
+from scrimmage.learners.gradient import Knobs
+from scrimmage.learners.kinds import genome_of
+from scrimmage.lineups import Performance, Player, SeatResult
+from scrimmage.policies.actors import NetworkActor
+from scrimmage.policies.config import PolicyConfig
+from scrimmage.policies.network import Network
+from scrimmage.spaces import ActionSpace, ObsSpace, RoleSpec
+from tests.support import DUEL, command, metrics, train
+
+
+def make(**keys):
+    config = EPOConfig(**{"population": 4, "gene_size": 3, "lr": 0.05, "mutation": 0, "scale_returns": False} | keys)
+    role = RoleSpec(ObsSpace.vector(2), ActionSpace.discrete(3))
+    network = Network(role, PolicyConfig(hidden=[8]), genome=genome_of(config))
+    network.actor[-1].weight.data *= 100  # so that the genes' policies differ
+    return EPO(config, network, np.random.default_rng(0))
+
+
+def play(learner, steps=64):
+    rng, data = np.random.default_rng(0), Trajectories.allocate(learner.network.role, steps)
+    data.obs[:], data.reward[:], data.successor[:] = rng.normal(size=(steps, 2)), rng.normal(size=steps), TERMINAL
+    data.variant[:] = np.arange(steps) % learner.config.population
+    data.action[:], data.log_prob[:] = NetworkActor(learner.network).act(data.obs, data.mask, rng, data.variant)
+    return data
+
+
+def report(learner, heat, returns):
+    for gene in reversed(range(len(returns))):
+        learner.take(Performance(heat.trial, gene, [SeatResult("", 0, Player(""), returns[gene], 1)], 0, {}))
+
+
+def evolve(learner, returns):
+    for _ in range(5):
+        report(learner, learner.next_heat(), returns)
+    return learner.end_iteration() | learner.learn(play(learner), 0)
+
+
+def test_a_child_is_written_in_place_with_fresh_moments_and_goes_on_learning():
+    learner = make()
+    genes = learner.network.genes
+    assert evolve(learner, [5, 9, -20, 1])["genes_replaced"] == 1
+    assert learner.network.genes is genes and torch.allclose(genes[2], (genes[0] + genes[1]) / 2)
+    moments = learner.state_dict()["optimizer"]["moments"]["0"]["exp_avg_sq"][:12].reshape(4, 3)
+    assert moments.any(axis=1).tolist() == [True, True, False, True]
+    born = genes[2].clone()
+    learner.learn(play(learner), 0)
+    assert not torch.equal(genes[2], born)
+
+
+@pytest.mark.parametrize(("master", "replaced", "deployed"), [(True, 3, 0), (False, 0, 1)])
+def test_the_master_is_never_replaced_and_else_the_fittest_is_deployed(master, replaced, deployed):
+    learner = make(master=master, train_genes=False)
+    before = learner.network.genes.clone()
+    evolve(learner, [-50, 9, 5, 1])
+    assert (learner.network.genes != before).any(dim=1).nonzero().tolist() == [[replaced]]  # and no other has moved
+    assert learner.network.gene == deployed
+
+
+def test_a_mutation_survives_a_resume():
+    learner, resumed = make(mutation=1), make(mutation=1)
+    evolve(learner, [5, 9, -20, 1])
+    resumed.network.restore(learner.network.snapshot())
+    resumed.load_state_dict(learner.state_dict())
+    for each in (learner, resumed):
+        evolve(each, [5, 9, 1, -20])
+    assert torch.equal(learner.network.genes, resumed.network.genes)
+
+
+def test_fitness_comes_from_whole_heats_of_the_genes_as_they_are():
+    learner = make()
+    begun_before = learner.next_heat()
+    evolve(learner, [5, 9, -20, 1])
+    report(learner, begun_before, [0, 0, -20, 0])
+    report(learner, learner.next_heat(), [99, 99])
+    report(learner, learner.next_heat(), [1, 2, 3, 4])
+    logged = learner.end_iteration()
+    assert [logged[f"gene_fitness/{gene}"] for gene in range(4)] == [1, 2, 3, 4]
+
+
+@given(st.integers(2, 40), st.booleans(), st.floats(0.01, 0.99), st.integers(0, 99))
+def test_selection_works_at_any_size(population, master, fraction, seed):
+    config, rng = (
+        EPOConfig(population=population, master=master, replaced_fraction=fraction),
+        np.random.default_rng(seed),
+    )
+    fitness = rng.permutation(population).astype(float)
+    chosen = genetics.select(fitness, config, rng)
+    doomed = {gene for gene, *_ in chosen}
+    assert chosen or (population == 2 and master and fitness[1] > fitness[0])
+    assert fitness.argmax() not in doomed and not (master and 0 in doomed)
+    assert all(parent not in doomed for _, *parents in chosen for parent in parents)
+
+
+@pytest.mark.parametrize("genes", [2, 8, 64])
+def test_noise_seldom_passes_for_a_spread_and_a_real_one_does(genes):
+    rng, config = np.random.default_rng(0), EPOConfig()
+    tables = rng.normal(size=(200, 10, genes)) + 50 * np.tile([1, -1], 5)[:, None]  # zero-sum, on uneven seeds
+    assert np.mean([genetics.is_spread_real(table, config) for table in tables]) < 0.08
+    assert all(genetics.is_spread_real(table + 4 * np.eye(genes)[0], config) for table in tables)
+    assert not genetics.is_spread_real(np.tile(100.0 + np.eye(genes)[0], (10, 1)), config)  # sure, but small
+
+
+def test_the_masters_loss_on_a_followers_steps_is_the_papers():
+    learner = make(population=2, gamma=0.9, off_policy_coef=0.5)
+    data, network, knobs = play(learner), learner.network, Knobs.at(learner.config, 0)
+    data.successor[1] = 3
+    experience, logged = learner.assess(data, knobs)
+    borrowed, follower = experience.take(slice(64, None)), data.take(slice(1, None, 2))
+    obs, mask, action, behaviour = map(
+        torch.from_numpy, (follower.obs, follower.mask, follower.action, follower.log_prob)
+    )
+    with torch.no_grad():
+        old, _, value = network.evaluate(obs, mask, action)
+        network.actor[-1].weight *= 1.5
+        new = network.evaluate(obs, mask, action)[0]
+    advantage = torch.from_numpy(follower.reward) - value
+    advantage[0] += 0.9 * value[1]
+    rho, mu = (new - behaviour).exp(), (old - behaviour).exp()
+    expected = -0.5 * torch.minimum(rho * advantage, rho.clamp(0.8 * mu, 1.2 * mu) * advantage)
+    loss = borrowed.weight * learner.policy_loss(new, (new - borrowed.log_prob).exp(), borrowed.advantage, knobs)
+    assert torch.allclose(loss, expected, atol=1e-5) and not borrowed.gene.any() and mu.std() > 0.1
+    assert logged["off_policy_sample_size"] == pytest.approx(float(mu.sum() ** 2 / (32 * mu.square().sum())))
+
+
+@pytest.mark.parametrize("conditioning", ["concat", "film"])
+def test_the_first_ratio_is_one_for_every_gene(conditioning):
+    learner = make(master=False, conditioning=conditioning, epochs=1)
+    assert all(learner.learn(play(learner), 0)["kl"] < 1e-9 for _ in range(3))
+    outputs = NetworkActor(learner.network).outputs(np.ones((2, 2), "f4"), np.array([0, 1], "i4"))
+    assert not torch.allclose(outputs[0], outputs[1])
+
+
+def test_genes_meet_the_same_seeds_and_opponents_and_any_can_be_played(run, episodes, capsys):
+    settings = DUEL | {"learner.kind": "epo", "learner.population": 3, "league.opponents.random": 0.5}
+    train(run, "Duel", settings | {"total_steps": 3000})
+    heats = defaultdict(list)
+    for result, _ in episodes:
+        own = result.lineup.on_trial()["default"]
+        heats[own.trial].append(
+            (own.variant, result.lineup.seed, *(each != own and each for each in result.lineup.players["default"]))
+        )
+    whole = [sorted(heat) for heat in heats.values() if len(heat) == 3]
+    assert len(whole) > 40 and all(
+        [gene for gene, *_ in heat] == [0, 1, 2] and len({each[1:] for each in heat}) == 1 for heat in whole
+    )
+    assert {"gene_fitness/2", "gene_diversity", "off_policy_sample_size", "league/rating"} <= metrics(run)[-1].keys()
+
+    policies = [scrimmage.load_policy(run, gene=gene) for gene in (None, 0, 2)]
+    deployed, master, other = (policy.probabilities(np.eye(3)) for policy in policies)
+    assert (deployed == master).all() and (master != other).any() and other.argmax(1).tolist() == [0, 1, 2]
+    capsys.readouterr()
+    assert command("eval", run, "--gene", 2, "--vs", "random", "--json") == 0
+    assert json.loads(capsys.readouterr().out)["win_rate"] > 0.9
+    assert command("eval", run, "--gene", 3) == 2 and "0 to 2" in capsys.readouterr().err
