@@ -21,6 +21,7 @@ from scrimmage.learners.config import GradientConfig
 from scrimmage.learners.gradient import PolicyGradient
 from scrimmage.learners.kinds import genome_of, make_learner
 from scrimmage.lineups import draw_seed
+from scrimmage.metrics.sinks import RunFacts, TensorBoard, Wandb
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.devices import choose_device
 from scrimmage.policies.network import Network
@@ -31,7 +32,11 @@ from scrimmage.state import State, make_generator
 
 log = logging.getLogger(__name__)
 
-_FREE_POLICY_KEYS = {"initial_std", "module"}  # a module may move; loading its weights checks that it fits
+_FREE_POLICY_KEYS = {
+    "initial_std",
+    "module",
+    "scaled_values",
+}  # a module may move; loading its weights checks that it fits
 
 
 def build_session(start: Start, spec: GameSpec, games: int, controls: Controls, *, can_replay: bool) -> Session:
@@ -50,10 +55,15 @@ def build_session(start: Start, spec: GameSpec, games: int, controls: Controls, 
     start.announce()
     controller.start(can_replay=can_replay)
     saver = Saver(controller, folder, config.checkpoint, config.model_dump(mode="json"), checkpoint)
-    begin = partial(folder.begin, checkpoint, to_toml(config))
+    begin = partial(folder.begin, checkpoint, to_toml(config), start.changes())
     latest = checkpoint.manifest.metrics if checkpoint else {}
     session = Session(controller, folder, saver, controls, config.total_steps, begin, latest, evaluator)
     session.callbacks += load_callbacks(config.callbacks)
+    facts = RunFacts(
+        folder.path, saver.run_id, config.model_dump(mode="json"), to_toml(config), int(latest.get("steps") or 0)
+    )
+    session.sinks += [Wandb(config.wandb, facts)] if config.wandb else []
+    session.sinks += [TensorBoard(config.tensorboard, facts)] if config.tensorboard else []
     return session
 
 

@@ -26,20 +26,29 @@ def usable_cores() -> int:
 class CoordinatorConfig(Settings):
     """The processes that play the games."""
 
-    kind: Annotated[Literal["local", "rlgym_learn"], AnyCase] = Field("local", description="What runs the games.")
+    kind: Annotated[Literal["local", "rlgym_learn", "ray"], AnyCase] = Field(
+        "local", description="What runs the games."
+    )
     workers: int | None = Field(
         None, ge=0, le=512, description="Game processes; 0 plays in this one. By default one per core, less one of 3+."
     )
     games_per_worker: int | None = Field(
         None, ge=1, le=65536, description="Games in each process. By default up to 64, or for ES up to 320."
     )
+    address: str | None = Field(
+        None,
+        description='For `ray`: the cluster\'s head, as "host:6379", or "auto". By default, Ray starts here.',
+    )
+    max_lag: int = Field(0, ge=0, description="For `ray`: drop data that is more updates old than this. 0 is in step.")
     timeout: float = Field(60.0, gt=0, description="Seconds of silence after which a worker counts as hung.")
     max_failures: int = Field(10, ge=1, description="Stop when one game fails this many episodes in a row.")
 
     @model_validator(mode="after")
     def _has_processes(self) -> Self:
-        if self.kind == "rlgym_learn" and self.workers == 0:
+        if self.kind != "local" and self.workers == 0:
             raise ValueError('has workers = 0, which only kind = "local" can do; use at least 1')
+        if self.address is not None and "://" in self.address:
+            raise ValueError('has a URL as its address; give the head node as "host:6379", or "auto"')
         return self
 
     @property
@@ -63,7 +72,7 @@ class WarmStartConfig(Settings):
     method: Annotated[Literal["auto", "widen", "distill"], AnyCase] = Field(
         "auto", description="Take over its weights, or learn from its choices. `auto` widens where it can."
     )
-    inputs: list[Annotated[int, Field(ge=0)]] | str | None = Field(
+    inputs: list[int] | str | None = Field(
         None,
         description='Where its observations are in this game\'s: `"first"`, `"default_obs"`, columns, or a function.',
     )
@@ -137,12 +146,16 @@ class RunConfig(Settings):
 
     @property
     def games_per_worker(self) -> int:
-        learners, workers = [self.learner, *map(self.learner_of, self.roles)], max(self.coordinator.worker_count, 1)
+        return self.games_for_each_of(max(self.coordinator.worker_count, 1))
+
+    def games_for_each_of(self, workers: int) -> int:
+        learners = [self.learner, *map(self.learner_of, self.roles)]
         return self.coordinator.games_per_worker or max(learner.games_per_worker(workers) for learner in learners)
 
     @property
     def games(self) -> int:
-        return max(self.coordinator.worker_count, 1) * self.games_per_worker
+        """Those that the trainer itself acts for. Under Ray it has one, which is never played."""
+        return 1 if self.coordinator.kind == "ray" else max(self.coordinator.worker_count, 1) * self.games_per_worker
 
     @property
     def learning_threads(self) -> int:

@@ -1,6 +1,5 @@
 """Reads configs from files, presets and `--set`, layers them, and writes them back."""
 
-import codecs
 import json
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -12,6 +11,7 @@ from typing import Any, get_origin
 import tomli_w
 from pydantic import BaseModel, ValidationError
 
+from scrimmage import config_text
 from scrimmage.config import RunConfig
 from scrimmage.errors import UserError, suggestion
 from scrimmage.games.config import SOURCES
@@ -21,7 +21,7 @@ from scrimmage.learners.config import KINDS, GradientConfig, kind_of
 from scrimmage.settings import explain, subtables
 from scrimmage.state import State
 
-MAX_CONFIG_BYTES = 1_000_000
+_MOST_PROBLEMS = 20
 _REPLACED_WHOLE = (
     "kwargs",
     "shared",
@@ -45,6 +45,8 @@ class Layer:
     values: State
     folder: Path  # what its paths are relative to
     name: str
+    file: str = ""
+    text: str = ""
 
 
 def presets() -> dict[str, Path]:
@@ -64,7 +66,8 @@ def read_layer(source: str | Path | Mapping[str, Any] | RunConfig) -> Layer:
             fix = "To go on with a run, use resume." if path.is_dir() else suggestion(path.stem, presets())
             raise UserError(f"{source} is neither a config file nor a preset. {fix}")
         path = presets()[str(source)]
-    return Layer(_parse(path), path.resolve().parent, path.stem)
+    text = config_text.read_text(path)
+    return Layer(config_text.parse(text, path), path.resolve().parent, path.stem, path.name, text)
 
 
 def parse_setting(text: str) -> tuple[str, Any]:
@@ -87,11 +90,12 @@ def combine(layers: list[Layer], overrides: Mapping[str, Any] | None = None) -> 
     for layer in layers:
         _merge(values, deepcopy(layer.values))
     for key, value in sorted((overrides or {}).items(), key=lambda item: not item[0].endswith("learner.kind")):
-        _override(values, key, value)
+        _override(values, key, deepcopy(value))
     try:
         return RunConfig.model_validate(values, context=layers[-1].folder if layers else None)
     except ValidationError as error:
-        raise UserError(explain(error, RunConfig)) from None
+        problems = explain(error, RunConfig).split("\n")[:_MOST_PROBLEMS]
+        raise UserError("\n".join(_with_line(each, layers, overrides or {}) for each in problems)) from None
 
 
 def to_toml(config: RunConfig) -> str:
@@ -104,24 +108,13 @@ def differences(before: RunConfig, after: RunConfig) -> list[str]:
     return [f"{key}: {_shown(old.get(key))} -> {_shown(new.get(key))}" for key in changed]
 
 
-def _parse(path: Path) -> State:
-    if path.stat().st_size > MAX_CONFIG_BYTES:
-        raise UserError(f"{path} is over {MAX_CONFIG_BYTES:,} bytes, so it is not a config. Give a TOML or JSON file.")
-    data = path.read_bytes()
-    try:
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-        values = json.loads(text) if path.suffix.lower() == ".json" else tomllib.loads(text)
-    except UnicodeDecodeError as error:
-        line = data[: error.start].count(b"\n") + 1
-        raise UserError(f"Line {line} of {path} is neither UTF-8 nor UTF-16. Save the file as UTF-8.") from None
-    except ValueError as error:
-        hint = " Write paths with / or in 'single quotes'." if "\\" in text else ""
-        raise UserError(f"{path} cannot be read: {error}.{hint}") from None
-    except RecursionError:
-        raise UserError(f"{path} is nested too deeply to be a config.") from None
-    if not isinstance(values, dict):
-        raise UserError(f"{path} should hold one object of config keys.")
-    return values
+def _with_line(problem: str, layers: list[Layer], overrides: Mapping[str, Any]) -> str:
+    key = problem.partition(" ")[0].strip("[]")
+    if not any(f"{key}.".startswith(f"{each}.") or each.startswith(f"{key}.") for each in overrides):
+        for layer in reversed(layers):
+            if line := config_text.line_of(key, layer.text):
+                return f"{problem} (line {line} of {layer.file})"
+    return problem
 
 
 def _merge(base: State, layer: State) -> None:

@@ -76,7 +76,7 @@ class EpisodeResult(NamedTuple):
 
 
 class Performance(NamedTuple):
-    """How a variant on trial did in one episode. It has no seats if its role did not appear."""
+    """How a variant on trial did in one episode. It has no seats if its role did not appear, or it kept failing."""
 
     trial: int
     variant: int

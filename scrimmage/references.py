@@ -13,9 +13,13 @@ from pydantic import AfterValidator, ValidationInfo
 
 from scrimmage.errors import UserError, user_traceback
 
+STAND_INS: dict[str, str] = {}  # on another machine: what references to the user's files are called there
+
 
 def anchor(reference: str, info: ValidationInfo) -> str:
     """Make a reference to a file valid from any working directory."""
+    if reference in STAND_INS:
+        return reference
     location, _, name = reference.rpartition(":")
     if not location or not name.isidentifier():
         raise ValueError('should name a function or class, as "file.py:name" or "package.module:name"')
@@ -30,6 +34,10 @@ def anchor(reference: str, info: ValidationInfo) -> str:
 
 def locate(text: str, info: ValidationInfo) -> Path:
     """A config's path is relative to its file (the validation context), or failing that to the working directory."""
+    if any(character < " " for character in text):
+        raise ValueError(
+            "should have / or \\\\ between folders: in double quotes, a \\ and the letter after it are an escape"
+        )
     folders = [info.context, Path.cwd()] if isinstance(info.context, Path) else [Path.cwd()]
     candidates = [folder / Path(text.replace("\\", "/")).expanduser() for folder in folders]
     return next((path for path in candidates if path.exists()), candidates[0]).resolve()
@@ -45,7 +53,7 @@ Location = Annotated[str, AfterValidator(_anchor_path)]
 
 def resolve(reference: str, key: str) -> Callable[..., Any]:
     """Import what `reference` names. `key` is the config key that errors point to."""
-    location, _, name = reference.rpartition(":")
+    location, _, name = STAND_INS.get(reference, reference).rpartition(":")
     if location.endswith(".py") and not Path(location).is_file():
         raise UserError(f"{key}: there is no file {location}. Correct the path, which is relative to the config file.")
     try:
@@ -63,10 +71,16 @@ def resolve(reference: str, key: str) -> Callable[..., Any]:
     return target
 
 
-def _import_file(path: Path) -> ModuleType:
+def import_root(path: Path) -> Path:
+    """The folder that a file's imports are relative to."""
     root = path.parent
     while (root / "__init__.py").is_file() and root != root.parent:
         root = root.parent
+    return root
+
+
+def _import_file(path: Path) -> ModuleType:
+    root = import_root(path)
     if str(root) not in sys.path:
         sys.path.append(str(root))  # the file may import its neighbours
     if root != path.parent:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +12,14 @@ from scrimmage.config_files import Layer, read_layer
 from scrimmage.controller.callbacks import load_callbacks
 from scrimmage.controller.controls import Controls, signals_stop
 from scrimmage.errors import UserError
+from scrimmage.memory import check_memory
 from scrimmage.metrics.summary import PlainLines, logging_to
 from scrimmage.starting import plan_start
 
 if TYPE_CHECKING:
     from scrimmage.controller.session import Session
+
+_COORDINATORS = {"local": "local", "rlgym_learn": "rlgym_learn.hosted", "ray": "ray.coordinator"}
 
 View = Callable[["Session"], AbstractContextManager[object]]
 
@@ -59,14 +63,13 @@ def run(
         start = plan_start(folder, given, overrides, origin)
         config = start.config
         spec = config.recipe.probe()
+        check_memory(config, spec)
 
-        # These load torch, which takes seconds; bad input has been refused by now.
+        # This loads torch, which takes seconds; bad input has been refused by now.
         from scrimmage.build import build_session
-        from scrimmage.coordinators import local
-        from scrimmage.coordinators.rlgym_learn import hosted
 
-        coordinate = local.coordinate if config.coordinator.kind == "local" else hosted.coordinate
-        session = build_session(start, spec, config.games, controls, can_replay=True)
+        coordinate = import_module(f"scrimmage.coordinators.{_COORDINATORS[config.coordinator.kind]}").coordinate
+        session = build_session(start, spec, config.games, controls, can_replay=config.coordinator.kind != "ray")
         session.callbacks += load_callbacks(callbacks)
         with (view or _plain_lines)(session):
             coordinate(session, config)

@@ -9,6 +9,7 @@ from typing import Annotated, Any, get_args
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from scrimmage.errors import suggestion
+from scrimmage.peer_keys import HINTS
 
 _COUNT = re.compile(r"(-?\d[\d_]*(?:\.\d+)?(?:e\+?\d{1,2})?)\s*([kmb]?)", re.IGNORECASE)
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9}
@@ -87,6 +88,8 @@ def _nearest_key(model: type[BaseModel], path: list[str], root: type[BaseModel])
     for name, field in root.model_fields.items():
         if any(path[-1] in other.model_fields for other in subtables(field.annotation)):
             return f"It belongs in [{name}]."
+    if path[-1].lower() in HINTS:
+        return HINTS[path[-1].lower()]
     if table is not root and path[-1] in root.model_fields:
         return "It belongs at the top of the file, before any table."
     return suggestion(path[-1], table.model_fields)

@@ -29,8 +29,11 @@ class Start:
         manifest = self.checkpoint.manifest
         steps, pending = f"{manifest.steps:,}", f"{manifest.pending_steps:,}"
         log.info("Resuming from %s at %s steps, %s of them pending.", self.checkpoint.path, steps, pending)
-        for change in differences(combine([stored_layer(self.checkpoint)]), self.config):
+        for change in self.changes():
             log.info("Changed %s", change)
+
+    def changes(self) -> list[str]:
+        return differences(combine([stored_layer(self.checkpoint)]), self.config) if self.checkpoint else []
 
 
 def plan_start(

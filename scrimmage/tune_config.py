@@ -1,5 +1,6 @@
 """The [tune] table."""
 
+import math
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
@@ -8,7 +9,12 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from scrimmage.league.config import PlayerName
 from scrimmage.settings import AnyCase, Settings, parse_count
 
-Bound = Annotated[float, BeforeValidator(lambda value: parse_count(value) if isinstance(value, str) else value)]
+
+def _as_a_bound(value: Any) -> int | float:
+    return value if isinstance(value, float) and math.isfinite(value) else parse_count(value)
+
+
+Bound = Annotated[int | float, BeforeValidator(_as_a_bound)]
 
 
 class Dimension(Settings):
@@ -36,7 +42,7 @@ class Dimension(Settings):
 class TuneConfig(Settings):
     """What [`scrimmage tune`](tuning.md) searches. `train` ignores this table."""
 
-    trials: int = Field(50, ge=1, description="Stop when the study has this many, from all its processes.")
+    trials: int = Field(50, ge=1, description="Stop when the study has this many that did not fail.")
     minutes: float | None = Field(None, gt=0, description="Begin no new trial once this command has run so long.")
     target: float | None = Field(None, description="Begin no new trial once one has scored this much.")
     seeds: int = Field(2, ge=1, le=100, description="Runs in each trial. Its score is their mean.")
@@ -61,7 +67,7 @@ class TuneConfig(Settings):
 def _dimensions(table: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
     """TOML reads `learner.lr` without quotes as a table in a table."""
     for key, value in table.items():
-        if isinstance(value, dict) and value and not value.keys() & Dimension.model_fields.keys():
+        if isinstance(value, dict) and value and not value.keys() & {*Dimension.model_fields, "lo", "hi", "min", "max"}:
             yield from _dimensions(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value if isinstance(value, dict | Dimension) else {"choices": [value]}

@@ -1,4 +1,5 @@
 import logging
+import os
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ from scrimmage.controller.collector import Collector
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 torch.set_num_threads(1)
+os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", ORT_DISABLE_TELEMETRY="1")
 
 
 @pytest.fixture(autouse=True)

@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 
 import scrimmage
 from scrimmage.config_files import Layer, combine, presets, read_layer, to_toml
+from scrimmage.peer_keys import SPELLINGS
 from scrimmage.schedules import value_at
 from scrimmage.settings import parse_count
+from tests.support import ROOT, train
 
 TEXT = 'total_steps = "1.5M"\n# naïve\n[learner]\nlr = [[0, 1e-3], ["1M", 0]]\n'
 
@@ -90,3 +92,50 @@ def test_kwargs_reach_the_workers_whole_or_are_refused():
     with pytest.raises(scrimmage.UserError, match="so that it can be saved"):
         combine([], {"game.kwargs.limit": object()})
     assert combine([read_layer("rocket_stock")], {"game.rocket_league.tick_skip": 4}).game.kwargs == {}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("seed = 1\n[learner]\nlr = 1\ngama = 1", r"Did you mean 'gamma'\? \(line 4 of a.toml\)"),
+        ('{"learner": {\n"lr": 1,\n"ppo_ent_coef": 1}}', r"it is learner.entropy_coef. \(line 3"),
+        ("n_proc = 8", r"it is coordinator.workers"),
+        ('\ntotal_steps = "1,5M"', r"whole number.*line 2"),
+        ("\ntotal_steps = 50k", r"line 2.*in quotes"),
+        ("[learner]\nlr = 0,001", r"line 2.*point for decimals"),
+        ('[game]\nfactory = "bots\\new.py:build"', r"between folders.*line 2"),
+        ('{"seed": 1, "seed": 2}', "given twice"),
+        ("a = " + "[" * 40 + "]" * 40, "more than 32 deep"),
+        ("a." * 400_000 + "a = 1", "more than 32 deep"),
+        ("#" * 1_000_001, "over 1,000,000 bytes"),
+    ],
+    ids=lambda text: text[:20],
+)
+def test_a_mistake_is_named_with_its_line(tmp_path, text, message):
+    (tmp_path / "a.toml").write_text(text)
+    with pytest.raises(scrimmage.UserError, match=message):
+        combine([read_layer(tmp_path / "a.toml")])
+
+
+def test_choices_in_any_case_and_paths_as_windows_writes_them(tmp_path):
+    (tmp_path / "mes bots é").mkdir()
+    (tmp_path / "mes bots é" / "jeu.py").touch()
+    text = "device = 'CPU'\n[game]\nfactory = 'mes bots é\\jeu.py:build'\n[learner]\nkind = 'ES'\nstrategy = 'Low_Rank'"
+    (tmp_path / "a.toml").write_text(text, "utf-16-le")
+    config = combine([read_layer(tmp_path / "a.toml")])
+    assert (config.device, config.learner.strategy) == ("cpu", "low_rank")
+    assert config.game.factory == f"{tmp_path.resolve().as_posix()}/mes bots é/jeu.py:build"
+
+
+@pytest.mark.parametrize(("key", "value"), [("learner.steps_per_iteration", "900B"), ("policy.hidden", [65536] * 64)])
+def test_a_config_that_cannot_fit_in_memory_is_refused(run, key, value):
+    with pytest.raises(scrimmage.UserError, match=f"Lower {key}"):
+        train(run, settings={key: value})
+    assert not run.exists()
+
+
+def test_each_peer_spelling_points_to_a_real_key_and_is_in_the_docs():
+    page = (ROOT / "docs" / "bringing.md").read_text(encoding="utf-8")
+    for spellings in SPELLINGS:
+        combine([], {spellings[0]: None})
+        assert "| " + " | ".join(f"`{name}`" if name else "" for name in spellings) + " |" in page

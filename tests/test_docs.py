@@ -6,7 +6,7 @@ import pytest
 import scrimmage
 from docs.make_config_reference import reference
 from scrimmage.config_files import Layer, combine
-from tests.support import ROOT, metrics
+from tests.support import ROOT, command, metrics
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -37,3 +37,27 @@ def test_the_rocket_league_functions_in_the_docs_train(run, tmp_path):
 def test_the_api_page_lists_every_public_name():
     page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     assert set(re.findall(r"`scrimmage\.(\w+)", page)) == {*scrimmage.__all__, "rocket_league"}
+
+
+def test_the_tutorials_commands_run_in_order(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    lines = re.findall(
+        r"^scrimmage (.*?)(?: +#.*)?$", (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8"), re.MULTILINE
+    )
+    small = ["--set", "total_steps=600", "learner.steps_per_iteration=300", "coordinator.workers=0"]
+    short = ["--episodes", 1, "--max-ticks", 20]
+    more = {"train": small, "resume": ["--set", "total_steps=900"], "eval": short, "watch": short}
+    for name, *arguments in map(str.split, lines):
+        assert command(name, *arguments, *more.get(name, [])) == 0
+    assert {line.split()[0] for line in lines} >= {"init", "train", "resume", "report", "watch", "export"}
+    assert len(metrics(tmp_path / "runs" / "bot")) == 3 and (tmp_path / "my_bot" / "bot.toml").is_file()
+    assert command("init") == 2
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], (path, anchor)

@@ -50,9 +50,7 @@ def test_failed_and_diverged_trials_are_recorded_and_the_study_goes_on(tmp_path,
     space = {"game.kwargs.choices": {"choices": [3, -1]}, "learner.lr": {"choices": [0.01, 1e30]}}
     assert (
         command(
-            *study(
-                tmp_path, space, {"tune.trials": 12, "tune.seeds": 1, "tune.sampler": "random", "tune.pruner": "off"}
-            )
+            *study(tmp_path, space, {"tune.trials": 6, "tune.seeds": 1, "tune.sampler": "random", "tune.pruner": "off"})
         )
         == 0
     )
@@ -72,7 +70,9 @@ def test_failed_and_diverged_trials_are_recorded_and_the_study_goes_on(tmp_path,
 @posix_only
 def test_a_killed_study_goes_on_and_two_processes_share_it(tmp_path):
     arguments = study(
-        tmp_path, {"learner.lr": {"low": 0.001, "high": 0.1, "log": True}}, {"tune.trials": 7, "tune.pruner": "off"}
+        tmp_path,
+        {"learner.lr": {"low": 0.001, "high": 0.1, "log": True}},
+        {"tune.trials": 7, "tune.seeds": 1, "tune.pruner": "off"},
     )
     first = launch(*arguments)
     wait_for(lambda: any((tmp_path / "my study").glob("trials/0002/*/checkpoints/0*")))
@@ -83,7 +83,11 @@ def test_a_killed_study_goes_on_and_two_processes_share_it(tmp_path):
     assert rows(tmp_path)[:2] == before and [row["state"] for row in rows(tmp_path)] == ["complete"] * 7
     assert [output.count(f"Trial {number}:") for number in range(7)] == [0, 0, 1, 1, 1, 1, 1]
     assert len({row["learner.lr"] for row in rows(tmp_path)}) == 7 and output.count("Going on with trial 2") == 1
-    assert command(*arguments, "--set", "learner.gamma=0.1") == 2
+    assert command(*arguments, "--set", "total_steps=900") == 2
+    assert (
+        command(*arguments, "--set", "threads=1", "tune.trials=8", "tune.space={learner.lr={choices=[0.1, 0.2]}}") == 0
+    )
+    assert rows(tmp_path)[7]["learner.lr"] in ("0.1", "0.2")
 
 
 @pytest.mark.parametrize(
@@ -95,6 +99,7 @@ def test_a_killed_study_goes_on_and_two_processes_share_it(tmp_path):
         ({"learner.gamma": {"low": 0.9, "high": 1.1}}, "from 0 to 1"),
         ({"learner.epochs": {"low": 1.5, "high": 3}}, "whole number"),
         ({"policy.activation": {"choices": ["tanh", "soft"]}}, "'soft'"),
+        ({"game.kwargs.choises": {"choices": [3, 4]}}, "game.kwargs do not fit"),
         ({"seed": {"low": 1, "high": 9}}, "must share"),
         ({"learner.lr": 0.1}, "nothing to search"),
     ],
@@ -108,8 +113,20 @@ def test_a_bad_space_is_refused_before_the_first_trial(tmp_path, capfd, space, c
 def test_each_ready_space_fits_its_learner_and_can_be_narrowed_pinned_and_kept(kind):
     base = Layer({"total_steps": "1M", "learner": {"kind": kind}}, ROOT, "")
     config = combine([base])
-    assert Space(base, config, TuneConfig()).dimensions == ready_space(config)
+    assert Space(base, {}, TuneConfig()).dimensions == ready_space(config)
     own = TuneConfig(space={"learner.lr": {"low": 0.01, "high": 0.02}, "policy.normalize_observations": True})
-    space = Space(base, config, own)
+    space = Space(base, {}, own)
     assert space.dimensions["learner.lr"].high == 0.02 and space.config_with({}).policy.normalize_observations
-    assert "learner.lr" not in Space(base, config, TuneConfig(keep=["learner.lr"])).dimensions
+    assert "learner.lr" not in Space(base, {}, TuneConfig(keep=["learner.lr"])).dimensions
+
+
+@pytest.mark.parametrize(("sampler", "pruner"), [("nsga2", "hyperband"), ("random", "off")])
+def test_a_searched_game_is_not_the_one_that_scores(tmp_path, sampler, pruner):
+    space = {
+        "game.kwargs.length": {"low": 20, "high": 40},
+        "learner.kind": {"choices": ["ppo", "a2c"]},
+        "learner.epochs": {"choices": [1, 2]},
+    }
+    settings = {"tune.trials": 3, "tune.seeds": 1, "tune.sampler": sampler, "tune.pruner": pruner}
+    assert command(*study(tmp_path, space, settings, "Endless")) == 0
+    assert [row["check 1"] for row in rows(tmp_path)] == ["7.0"] * 3

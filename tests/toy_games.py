@@ -155,8 +155,7 @@ class Faulty(Guess):
                 raise RuntimeError("the wheels came off")
             if self.fault == "die":
                 os._exit(7)
-            if self.fault == "hang":
-                time.sleep(600)
+            time.sleep({"hang": 600, "dawdle": 2}.get(self.fault, 0))
             if self.fault == "nan_reward":
                 rewards["orange-0"] = float("nan")
             if self.fault == "inf_obs":
@@ -256,3 +255,17 @@ class Bleak(Endless):
     def step(self, actions):
         obs, rewards, *flags = super().step(actions)
         return obs, dict.fromkeys(rewards, -1.0), *flags
+
+
+class Brittle(Guess):
+    """Breaks if action 2 is all that is played."""
+
+    def step(self, actions):
+        self.played = (self.played if self.ticks else set()) | {int(action[0]) for action in actions.values()}
+        assert self.ticks < 6 or self.played != {2}
+        return super().step(actions)
+
+
+class Shown(Strict):
+    def render(self):
+        print(self.ticks)

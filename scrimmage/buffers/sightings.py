@@ -9,6 +9,8 @@ from scrimmage.spaces import RoleSpec
 from scrimmage.state import Array, State
 from scrimmage.timesteps import Timesteps
 
+_NO_ROWS = np.zeros(0, np.intp)
+
 
 class Sightings(NamedTuple):
     steps: int
@@ -21,6 +23,7 @@ class SightingRecorder:
     def __init__(self, role: RoleSpec, seats: int) -> None:
         self._nothing = self._sums = Sightings(0, 0, np.zeros(role.obs.size), np.zeros(role.obs.size))
         self._has_acted = np.zeros(seats, np.bool_)
+        self.cuts = 0
 
     @property
     def steps(self) -> int:
@@ -37,15 +40,20 @@ class SightingRecorder:
         self.absorb(Sightings(completed, len(obs), obs.sum(axis=0), np.einsum("ij,ij->j", obs, obs)))
         return completed
 
-    def absorb(self, more: Sightings) -> None:
+    def absorb(self, more: Sightings, carried: Array | None = None) -> Array:
         steps, seen, total, squares = self._sums
         self._sums = Sightings(steps + more.steps, seen + more.seen, total + more.total, squares + more.squares)
+        return _NO_ROWS
+
+    def rows_in_flight(self) -> Array:
+        return _NO_ROWS
 
     def abandon(self, seats: Array | slice) -> None:
         self._has_acted[seats] = False
 
     def cut(self) -> Sightings:
         taken, self._sums = self._sums, self._nothing
+        self.cuts += 1
         return taken
 
     def state_dict(self) -> State:

@@ -67,7 +67,7 @@ class TrajectoryRecorder:
         self._columns = Trajectories.allocate(role, 0)
         self._size = 0
         self._open_row = np.full(seats, OPEN, np.int32)
-        self.steps = 0
+        self.steps = self.cuts = 0
 
     def reserve(self, rows: int) -> None:
         """Make room for `rows` more rows."""
@@ -105,6 +105,28 @@ class TrajectoryRecorder:
         self.steps += completed
         return completed
 
+    def absorb(self, more: Trajectories, carried: Array | None) -> Array:
+        """Take another recorder's cut, and return where its rows now stand.
+
+        `carried` are our rows that it begins with. They were in flight at its last cut, so the trajectories join up.
+        """
+        known = np.zeros(0, np.intp) if carried is None else carried
+        fresh = more.take(slice(len(known), None))
+        if self._size + len(fresh.obs) > len(self._columns.obs):
+            self.reserve(len(fresh.obs) + self._size // 2)
+        rows = self._append(fresh.obs)
+        for target, column in zip(self._columns[1:], fresh[1:], strict=True):
+            target[rows] = column
+        places = np.concatenate([known, np.arange(rows.start, rows.stop)])
+        self._columns.reward[places] = more.reward
+        self._columns.successor[places] = np.where(more.successor < 0, more.successor, places[more.successor.clip(0)])
+        self.steps += more.steps
+        return places
+
+    def rows_in_flight(self) -> Array:
+        rows: Array = self._open_row[self._open_row != OPEN]
+        return rows
+
     def abandon(self, seats: Array | slice) -> None:
         """The actions in flight for these seats will never be answered."""
         self._open_row[seats] = OPEN
@@ -113,9 +135,9 @@ class TrajectoryRecorder:
         """Hand over every completed step. Actions in flight carry over into fresh columns."""
         taken = self._columns.take(slice(self._size))
         in_flight = self._open_row != OPEN
-        self._move(taken.take(self._open_row[in_flight]), len(self._columns.obs))
+        self._move(taken.take(self.rows_in_flight()), len(self._columns.obs))
         self._open_row[in_flight] = np.arange(self._size)
-        self.steps = 0
+        self.steps, self.cuts = 0, self.cuts + 1
         return taken
 
     def state_dict(self) -> State:

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 class CheckpointWriter:
     def __init__(self, store: CheckpointStore, config: CheckpointConfig, parent: Checkpoint | None) -> None:
         self._store, self._config = store, config
-        self._run_id = parent.manifest.run_id if parent else uuid.uuid4().hex
+        self.run_id = parent.manifest.run_id if parent else uuid.uuid4().hex
         self._sequence = store.next_sequence()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="checkpoint")
         self._writing: Future[None] | None = None
@@ -40,7 +40,7 @@ class CheckpointWriter:
         """Begin to save. `first` flushes what must be on the disk before this checkpoint is."""
         assert self._writing is None, "wait for the save before"
         created = datetime.now(UTC).isoformat(timespec="seconds")
-        manifest = Manifest(self._run_id, self._sequence, self.newest.name if self.newest else None, created, **summary)
+        manifest = Manifest(self.run_id, self._sequence, self.newest.name if self.newest else None, created, **summary)
         manifest.snapshots = sorted(snapshots)
         self._sequence += 1
         self._writing = self._thread.submit(self._write, manifest, parts, snapshots, first)

@@ -8,18 +8,21 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console, RenderableType
 
-from scrimmage import inspection
+from scrimmage import inspection, scaffolding
 from scrimmage.cli import tables
 from scrimmage.cli.live_view import live_view
 from scrimmage.config_files import Layer, parse_setting, read_layer
-from scrimmage.errors import ScrimmageError
+from scrimmage.errors import UserError
 from scrimmage.metrics.summary import logging_to
 from scrimmage.run import run
 from scrimmage.state import State
+
+if TYPE_CHECKING:
+    from scrimmage.evaluation import Options
 
 
 class _Messages(logging.Handler):
@@ -34,6 +37,11 @@ class _Messages(logging.Handler):
             print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
         except OSError:
             pass  # a closed terminal or pipe must not cost the run its last save
+
+
+def init(options: Namespace) -> None:
+    config = scaffolding.init(Path(options.folder), options.game)
+    _say(f"Wrote {config} and game.py. Next: scrimmage train {config}")
 
 
 def train(options: Namespace) -> None:
@@ -52,15 +60,7 @@ def evaluate(options: Namespace) -> None:
     def play() -> State:
         from scrimmage import evaluation
 
-        settings = evaluation.Options(
-            options.episodes,
-            options.seed,
-            options.sample,
-            options.max_ticks,
-            options.gene,
-            options.best,
-            _overrides(options),
-        )
+        settings = _match_options(options)
         first, *others = options.players
         if not others and not options.history:
             return evaluation.evaluate(first, options.vs, settings)
@@ -78,9 +78,62 @@ def tune(options: Namespace) -> None:
 
         return study.tune(given, Path(options.study_dir or Path("studies", given.name)), _overrides(options))
 
-    summary = _report(options, search, tables.study)
-    if summary["trials"].keys() == {"failed"}:
-        raise ScrimmageError(f"Every trial failed. {summary['csv']} says why.")
+    _report(options, search, tables.study)
+
+
+def import_bot(options: Namespace) -> None:
+    from scrimmage import importing
+
+    arguments = Path(options.path), Path(options.out), options.head, options.bins, _overrides(options)
+    _report(options, lambda: importing.import_bot(*arguments), tables.pairs)
+
+
+def report(options: Namespace) -> None:
+    from scrimmage.reports.report import write_report
+
+    runs = list(map(Path, options.runs))
+    out = Path(options.out or (runs[0] / "report.html" if len(runs) == 1 else "report.html"))
+    with logging_to(_Messages()):
+        write_report(runs, out)
+    _say(f"Wrote {out}. Open it in a browser.")
+
+
+def watch(options: Namespace) -> None:
+    from scrimmage import watching
+
+    players = [options.player, *filter(None, [options.vs])]
+    with logging_to(_Messages()):
+        if options.render:
+            watching.render(players, _match_options(options), options.speed)
+        else:
+            watching.write_replay(players, _match_options(options), Path(options.out))
+            _say(f"Wrote {options.out}. Open it in a browser.")
+
+
+def export(options: Namespace) -> None:
+    if not options.rlbot and (options.sample or options.set):
+        raise UserError("--sample and --set are for --rlbot. An ONNX file holds only the policy and its probabilities.")
+    from scrimmage import exporting
+    from scrimmage.loading import load_network
+
+    with logging_to(_Messages()):
+        network, out = load_network(options.path, options.role, gene=options.gene, best=options.best), Path(options.out)
+        if options.rlbot:
+            exporting.export_rlbot(network, Path(options.path), out, _overrides(options), sample=options.sample)
+        else:
+            exporting.export_onnx(network, out, with_mask=options.mask)
+    _say(f"Wrote {out}." + " Install its requirements.txt, and add its bot.toml in RLBot." * options.rlbot)
+
+
+def _say(text: str) -> None:
+    _Messages().emit(logging.makeLogRecord({"msg": text, "levelno": logging.INFO}))
+
+
+def _match_options(options: Namespace) -> "Options":
+    from scrimmage.evaluation import Options
+
+    chosen = {name: getattr(options, name) for name in ("episodes", "seed", "sample", "max_ticks", "gene", "best")}
+    return Options(**chosen, overrides=_overrides(options))
 
 
 def _train(given: Layer | None, run_dir: str | None, options: Namespace, origin: str | None) -> None:
@@ -93,14 +146,13 @@ def _overrides(options: Namespace) -> dict[str, Any]:
     return dict(map(parse_setting, options.set))
 
 
-def _report(options: Namespace, work: Callable[[], State], render: Callable[[State], RenderableType]) -> State:
+def _report(options: Namespace, work: Callable[[], State], render: Callable[[State], RenderableType]) -> None:
     with logging_to(_Messages()), _stdout_to_stderr():
         result = work()
     if options.json:
         print(json.dumps(result))
     else:
         Console(markup=False, highlight=False, emoji=False).print(render(result), crop=False)
-    return result
 
 
 @contextmanager

@@ -25,7 +25,7 @@ def checkpoints(report: State) -> RenderableType:
         table.add_row(entry["name"], *figures, saved, "good, pinned" if entry["pinned"] else "good")
     keys = ("path", "steps", "pending_steps", "iteration", "reason", "weights_sha256")
     damaged = [Text(f"The snapshot {name} is damaged or missing.", "red") for name in report["damaged_snapshots"]]
-    return Group(table, _pairs({key: report[key] for key in keys}), *damaged)
+    return Group(table, pairs({key: report[key] for key in keys}), *damaged)
 
 
 def evaluation(report: State) -> RenderableType:
@@ -35,11 +35,12 @@ def evaluation(report: State) -> RenderableType:
     for key, (low, high) in report.get("intervals", {}).items():
         values[key] = f"{short_number(report[key])}  ({low:.0%} to {high:.0%})"
     note = [Text("In brackets: 95% intervals. A draw counts half toward the win rate.", "dim")] * ("wins" in report)
-    return Group(_pairs(values), *note)
+    return Group(pairs(values), *note)
 
 
 def study(report: State) -> RenderableType:
     counts = ", ".join(f"{count} {state}" for state, count in report["trials"].items()) or "none"
+    counts += ". The same command goes on with those" * ("running" in report["trials"])
     if not report["best"]:
         return Text(f"Trials: {counts}. None is complete yet; see {report['csv']}.")
     table = Table(Column(style="dim"), *(Column(justify="right") for _ in report["best"]), box=None, show_header=False)
@@ -61,7 +62,7 @@ def _cross_table(report: State) -> RenderableType:
         table.add_row(number[name], f"{report['win_rates'][name]:.0%}", *cells)
     rings = [" beats ".join(number[name] for name in [*ring, ring[0]]) for ring in report["cycles"]]
     return Group(
-        _pairs({place: name for name, place in number.items()}),
+        pairs({place: name for name, place in number.items()}),
         table,
         Text("The row's win rate against the column, its 95% interval, and wins-draws-losses.", "dim"),
         *([Text(f"Cycle: {ring}.", "yellow") for ring in rings] or [Text("No cycles among the clear results.")]),
@@ -78,7 +79,7 @@ def _cell(record: State | None) -> Text:
     )
 
 
-def _pairs(values: State) -> Table:
+def pairs(values: State) -> Table:
     table = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     for key, value in values.items():
         for name, entry in value.items() if isinstance(value, dict) else [("", value)]:

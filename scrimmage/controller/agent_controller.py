@@ -3,6 +3,7 @@
 import logging
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 from scrimmage.controller.collector import Collector
 from scrimmage.controller.dealer import Dealer
@@ -37,20 +38,20 @@ class AgentController:
     ) -> None:
         self.spec, self.league, self._shared_at = spec, league, shared_at
         self.role_steps = dict.fromkeys(learners, 0)
-        self.iteration = 0
+        self.iteration, self.games = 0, games
         self._steps_at_cut = 0
         self._updaters = {role: Updater(learner) for role, learner in learners.items()}
-        self._wanted = {role: learner.steps_wanted(0) for role, learner in learners.items()}
-        self._tally = EpisodeTally()
+        self.wanted = {role: learner.steps_wanted(0) for role, learner in learners.items()}
+        self.tally = EpisodeTally()
         self.dealer = Dealer(learners, league, spec.teams, make_generator(seed, "lineups"))
         live_actors: dict[str, Actor] = {role: updater.actor for role, updater in self._updaters.items()}
-        self._actors = ChainMap(live_actors, league.actors if league else {})
+        self.actors = ChainMap(live_actors, league.actors if league else {})
         self._replay: Replay | None = None
         self._displaced = 0
         self.collector = Collector(
             spec,
             games,
-            self._actors,
+            self.actors,
             self.dealer.next_lineup,
             shared_at(0),
             make_generator(seed, "acting"),
@@ -72,8 +73,17 @@ class AgentController:
         """The collected fraction of the first role's iteration."""
         for role in self.dealer.in_rounds:
             return self._updaters[role].learner.round_progress
-        role = next(iter(self._wanted))
-        return self.collector.recorders[role].steps / self._wanted[role]
+        role = next(iter(self.wanted))
+        return self.collector.recorders[role].steps / self.wanted[role]
+
+    @property
+    def has_enough(self) -> bool:
+        """Whether a role's next update could begin."""
+        return any(self.collector.recorders[role].steps >= steps > 0 for role, steps in self.wanted.items())
+
+    @property
+    def shared_values(self) -> dict[str, float]:
+        return self._shared_at(self._steps_at_cut)
 
     @property
     def is_replaying(self) -> bool:
@@ -94,10 +104,10 @@ class AgentController:
         """Give every game its first order. Open episodes from a checkpoint are played back first."""
         seats = len(self.collector.lineups) * self.spec.max_seats
         for role, recorder in self.collector.recorders.items():
-            recorder.reserve(self._wanted[role] * 17 // 16 + 2 * seats)  # with room for last observations
-        self.dealer.start(list(filter(None, self.collector.lineups)), self._actors)
+            recorder.reserve(self.wanted[role] * 17 // 16 + 2 * seats)  # with room for last observations
+        self.dealer.start(list(filter(None, self.collector.lineups)), self.actors)
         for game, lineup in enumerate(self.collector.lineups):
-            self.collector.seat(game, lineup and lineup.with_known(self._actors))
+            self.collector.seat(game, lineup and lineup.with_known(self.actors))
         self._replay = Replay(self.collector, is_possible=can_replay)
         self._end_replay_if_done()
 
@@ -123,10 +133,16 @@ class AgentController:
         for role, count in steps.items():
             self.role_steps[role] += count
         for result in results:
-            self._take_result(result)
+            self.take_result(result)
         if any(result.aborted for result in results) and self.dealer.has_queue:
             self.collector.fill_waiting_games()
         self.collector.faults.raise_if_hopeless()
+
+    def absorb(self, role: str, collected: Any, carried: Array | None) -> Array:
+        """Take what a collector on another machine has recorded. See `TrajectoryRecorder.absorb`."""
+        self.role_steps[role] += collected.steps
+        self.collector.ticks += 1
+        return self.collector.recorders[role].absorb(collected, carried)
 
     def learn(self) -> Iterator[Metrics]:
         """Cut and learn for each role that has enough, and yield a line of metrics for each finished update."""
@@ -138,7 +154,7 @@ class AgentController:
         for role, updater in self._updaters.items():
             if may_cut and updater.has_result and updater.learner.in_rounds:  # its update failed before a resume
                 yield self._finish_update(role)
-            elif may_cut and self.collector.recorders[role].steps >= self._wanted[role]:
+            elif may_cut and self.collector.recorders[role].steps >= self.wanted[role]:
                 if updater.harvest is not None:
                     yield self._finish_update(role)
                 self._cut(role)
@@ -181,7 +197,7 @@ class AgentController:
                 "updaters": {role: updater.state_dict() for role, updater in self._updaters.items()},
                 "learners": unfinished,
                 "dealer": dealt,
-                "tally": self._tally.state_dict(),
+                "tally": self.tally.state_dict(),
             }
         return parts
 
@@ -201,7 +217,7 @@ class AgentController:
         if self.league and "league" in parts:
             self.league.load_state_dict(parts["league"], snapshots)
         if pending:
-            self._tally.load_state_dict(pending["tally"])
+            self.tally.load_state_dict(pending["tally"])
             self._displaced = len(self.collector.load_state_dict(pending["collector"]))
 
     def prefix(self, role: str) -> str:
@@ -212,22 +228,22 @@ class AgentController:
         harvest = self._updaters[role].harvest
         return self.collector.recorders[role].steps + (harvest.collected.steps if harvest else 0)
 
-    def _take_result(self, result: EpisodeResult) -> None:
-        self._tally.count(aborted=result.aborted)
+    def take_result(self, result: EpisodeResult) -> None:
+        self.tally.count(aborted=result.aborted)
         if scored := self.dealer.take_result(result):
-            self._tally.add(f"league/win_rate/{scored[0]}", scored[1])
+            self.tally.add(f"league/win_rate/{scored[0]}", scored[1])
         if result.aborted:
             return
         for seat in result.seats:
             if seat.player.learns:
                 for prefix in {"", self.prefix(seat.role)}:
-                    self._tally.add(f"{prefix}episode_return", seat.total_reward)
-                    self._tally.add(f"{prefix}episode_length", seat.decisions)
+                    self.tally.add(f"{prefix}episode_return", seat.total_reward)
+                    self.tally.add(f"{prefix}episode_length", seat.decisions)
         for name, value in result.stats.items():
-            self._tally.add(f"game/{name}", value)
+            self.tally.add(f"game/{name}", value)
 
     def _cut(self, role: str) -> None:
-        metrics = self._tally.take(len(self.collector.lineups))
+        metrics = self.tally.take(self.games)
         if self.prefix(role):
             metrics[f"{role}/steps"] = self.role_steps[role]
         if self.league:
@@ -240,8 +256,8 @@ class AgentController:
         self._follow_schedules()
 
     def _follow_schedules(self) -> None:
-        self._wanted = {role: each.learner.steps_wanted(self._steps_at_cut) for role, each in self._updaters.items()}
-        self.collector.share(self._shared_at(self._steps_at_cut))
+        self.wanted = {role: each.learner.steps_wanted(self._steps_at_cut) for role, each in self._updaters.items()}
+        self.collector.share(self.shared_values)
         if self.league:
             self.league.follow_schedules(self._steps_at_cut)
 
@@ -257,7 +273,7 @@ class AgentController:
         restored, lost = self._replay.outcome()
         self._replay = None
         for game in lost:
-            self._take_result(self.collector.abort(game))
+            self.take_result(self.collector.abort(game))
         self.collector.fill_waiting_games()
         if restored or lost or self._displaced:
             note = " Their steps are still learned from." if lost or self._displaced else ""

@@ -38,10 +38,10 @@ class Iteration:
 Callback = Callable[[Iteration], object]
 
 
-def load_callbacks(given: Iterable[Any]) -> list[Callback]:
+def load_callbacks(given: Any) -> list[Callback]:
     """Each is an object with `on_iteration`, a function, a class that takes no arguments, or a reference to one."""
     callbacks = []
-    for each in given:
+    for each in given if isinstance(given, list | tuple) else [given]:
         target = resolve(each, "callbacks") if isinstance(each, str) else each
         try:
             target = target() if isinstance(target, type) else target

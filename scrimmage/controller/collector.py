@@ -33,7 +33,7 @@ class Collector:
         max_failures: int = 10,
     ) -> None:
         self.spec, self._actors, self._next_lineup, self.rng = spec, actors, next_lineup, rng
-        seats = games * spec.max_seats
+        self.recordings, seats = recordings, games * spec.max_seats
         self.recorders = {name: recordings[name].recorder(role, seats) for name, role in spec.roles.items()}
         self.standing = Orders.waiting(spec, games, len(shared))
         self.lineups: list[Lineup | None] = [None] * games

@@ -1,5 +1,6 @@
 """Joins the learners' heats and the league's opponents into lineups, and sees that every trial gets played."""
 
+import logging
 from collections import deque
 from collections.abc import Collection, Container, Mapping
 from itertools import product
@@ -11,6 +12,10 @@ from scrimmage.learners.base import Learner
 from scrimmage.lineups import EpisodeResult, Heat, Lineup, Performance, Player, draw_seed
 from scrimmage.state import State, generator_state, restore_generator
 from scrimmage.timesteps import DRAW
+
+log = logging.getLogger(__name__)
+
+_MOST_RETRIES = 2
 
 
 class Dealer:
@@ -42,22 +47,27 @@ class Dealer:
     def take_result(self, result: EpisodeResult) -> tuple[str, float] | None:
         """Pass it on to the learners and the league. Returns what the league makes of it."""
         lineup = result.lineup
-        self._out.pop(lineup.id, None)
         trials = lineup.on_trial()
-        if trials and result.aborted:
+        if trials and result.aborted and lineup.retries < _MOST_RETRIES:
             # One retry keeps the heat's seed. After that, the seed itself may be what breaks the game.
             seed = draw_seed(self._rng) if lineup.retries else lineup.seed
-            self._queue.appendleft(lineup._replace(seed=seed, retries=lineup.retries + 1))
+            self._out[lineup.id] = lineup._replace(seed=seed, retries=lineup.retries + 1)
+            self.take_back(lineup)
             return None
+        if trials and result.aborted:
+            log.warning(
+                "One candidate's or gene's episode was aborted %d times, and goes unscored.", lineup.retries + 1
+            )
         for role, player in trials.items():
             assert player.trial is not None
-            seats = [seat for seat in result.seats if seat.player == player]
+            seats = [seat for seat in result.seats if seat.player == player and not result.aborted]
             outcome = 0.5 if result.winner == DRAW else float(any(seat.team == result.winner for seat in seats))
             self._learners[role].take(Performance(player.trial, player.variant, seats, outcome, result.stats))
+        self._out.pop(lineup.id, None)  # only now, so that an error above leaves it to be played again
         return self._league.take_result(result) if self._league else None
 
     def take_back(self, lineup: Lineup) -> None:
-        """It was never begun."""
+        """Deal it again, before any other."""
         self._queue.appendleft(self._out.pop(lineup.id))
 
     def start(self, seated: Collection[Lineup], actors: Container[str]) -> None:

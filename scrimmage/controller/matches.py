@@ -12,6 +12,7 @@ import numpy as np
 from scrimmage.buffers.recording import Recording
 from scrimmage.controller.collector import Collector
 from scrimmage.errors import UserError
+from scrimmage.games.batch import Games
 from scrimmage.games.factory import GameRecipe, global_generators_restored
 from scrimmage.league import standings
 from scrimmage.league.players import Side
@@ -22,8 +23,6 @@ from scrimmage.timesteps import DRAW
 
 log = logging.getLogger(__name__)
 
-_GAMES_AT_ONCE = 32
-
 
 @dataclass(frozen=True)
 class MatchRules:
@@ -33,6 +32,7 @@ class MatchRules:
     seed: int
     steps: int  # where the game's schedules stand
     max_ticks: int
+    games_at_once: int = 32
 
 
 def check_opposing_teams(spec: GameSpec, what: str) -> None:
@@ -46,7 +46,11 @@ def check_opposing_teams(spec: GameSpec, what: str) -> None:
 
 
 def play_match(
-    rules: MatchRules, home: Side, away: Side | None, gives_up: Callable[[], bool] = lambda: False
+    rules: MatchRules,
+    home: Side,
+    away: Side | None,
+    gives_up: Callable[[], bool] = lambda: False,
+    watch: Callable[[Games, int, Lineup], None] | None = None,
 ) -> list[EpisodeResult]:
     """With an opponent, each seed is played once from every team. Every episode that begins is finished."""
     spec, sides = rules.spec, {"home": home, "away": away or {}}
@@ -57,14 +61,18 @@ def play_match(
         Lineup(index, seeds[index // teams], {role: _players(role, index % teams, teams) for role in spec.roles})
         for index in range(rules.episodes)
     )
-    count, results = min(rules.episodes, _GAMES_AT_ONCE), []
+    count, results = min(rules.episodes, rules.games_at_once), []
     shared = rules.recipe.game.shared_values(rules.steps)
     recordings = dict.fromkeys(spec.roles, Recording(max_ticks=rules.max_ticks))
     collector = Collector(spec, count, actors, lambda: queue.popleft() if queue else None, shared, rng, recordings)
     with global_generators_restored(), closing(rules.recipe.open(count)) as games:
         collector.fill_waiting_games()
         while collector.standing.command.any() and not gives_up():
-            for result in collector.receive(games.play(collector.standing.take(np.arange(count))))[1]:
+            tick = games.play(collector.standing.take(np.arange(count)))
+            for game in set(tick.games.tolist()) - {each.game for each in tick.endings if each.fault} if watch else ():
+                if watch and (lineup := collector.lineups[game]):
+                    watch(games, game, lineup)
+            for result in collector.receive(tick)[1]:
                 if result.aborted:
                     queue.append(result.lineup._replace(seed=draw_seed(rng)))
                 else:

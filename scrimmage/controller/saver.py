@@ -25,11 +25,14 @@ class Saver:
         config: CheckpointConfig,
         run_config: State,
         parent: Checkpoint | None,
+        *,
+        is_saved: bool = True,
     ) -> None:
         self._controller, self._folder, self._config, self._run_config = controller, folder, config, run_config
         self._timer = SaveTimer(config, controller.steps)
         self._writer = CheckpointWriter(folder.store, config, parent)
-        self._saved_at: tuple[int, int] | None = self._position()
+        self._saved_at: tuple[int, int] | None = self._position() if is_saved else None
+        self.run_id = self._writer.run_id
 
     @property
     def newest(self) -> Path | None:

@@ -18,6 +18,7 @@ from scrimmage.controller.saver import Saver
 from scrimmage.errors import ScrimmageError
 from scrimmage.metrics.health import HealthWatch
 from scrimmage.metrics.log import Metrics, as_json_numbers
+from scrimmage.metrics.sinks import Sink
 from scrimmage.metrics.stopwatch import Stopwatch
 from scrimmage.timesteps import Tick
 
@@ -46,6 +47,7 @@ class Session:
         self.latest = latest  # the newest value of each metric
         self._saved_metrics = latest  # the same, less evaluations of earlier weights
         self.callbacks: list[Callback] = []
+        self.sinks: list[Sink] = []
         self.listeners: list[Callable[[Metrics], None]] = []
         self.stopwatch = Stopwatch(controller.steps)
         self._begin: Callable[[], None] | None = begin
@@ -108,6 +110,8 @@ class Session:
                 self._save_after_error()
         finally:
             torch.set_num_threads(self._outer_threads)
+            for sink in () if isinstance(error, KeyboardInterrupt) else self.sinks:
+                sink.close()
 
     def _close(self) -> None:
         if self.controller.steps == self._first_steps and not self.is_finished:
@@ -121,6 +125,8 @@ class Session:
             raise
         self.stopwatch.enter("saving")
         self.saver.save_last("end" if self.is_finished else "stop", self._saved_metrics)
+        if self.is_finished and not self.controller.iteration:
+            log.warning("total_steps came before the first update, so nothing has been learned yet. Raise it.")
         ending = "Finished" if self.is_finished else "Stopped"
         saved = f" The newest checkpoint is {self.saver.newest}." if self.saver.newest else ""
         log.info("%s at %s steps.%s", ending, f"{self.controller.steps:,}", saved)
@@ -168,6 +174,8 @@ class Session:
         }
         for listener in self.listeners:
             listener(line)
+        for sink in self.sinks:
+            sink(line)
 
     def _save_if_due(self) -> None:
         if (reason := "request" if self.controls.save else self.saver.reason()) is None:

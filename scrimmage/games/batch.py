@@ -4,7 +4,8 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from scrimmage.errors import ScrimmageError, user_traceback
+from scrimmage.errors import ScrimmageError, UserError, user_traceback
+from scrimmage.games.rocket_league.scenes import Scene
 from scrimmage.games.screening import screen
 from scrimmage.spaces import GameSpec
 from scrimmage.timesteps import Orders, Tick
@@ -42,6 +43,15 @@ class Games:
                 np.arange(len(orders.command)), orders.command, f"it raised an error:\n{user_traceback(error)}"
             )
         return screen(tick.shifted(self._first) if self._first else tick, self._name_seat)
+
+    def scene(self, game: int) -> Scene | None:
+        """None unless the game is Rocket League."""
+        return self._batch.scene(game - self._first) if hasattr(self._batch, "scene") else None
+
+    def render(self, game: int) -> None:
+        if not hasattr(self._batch, "render"):
+            raise UserError("This game has no renderer. Leave --render out, or play the bot in an RLGym env with one.")
+        self._batch.render(game - self._first)
 
     def close(self) -> None:
         self._batch.close()

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from scrimmage.errors import UserError, user_traceback
+from scrimmage.errors import GameError, UserError, user_traceback
 from scrimmage.games.adapters.base import Adapter
 from scrimmage.games.adapters.gymnasium import GymnasiumAdapter
 from scrimmage.games.adapters.pettingzoo import ParallelAdapter, TurnBasedAdapter
-from scrimmage.games.adapters.rlgym import RLGymAdapter
+from scrimmage.games.adapters.rlgym import RLGymAdapter, is_rocket_league
 from scrimmage.games.config import GameConfig
 from scrimmage.games.referee import Referee
+from scrimmage.games.rocket_league.scenes import Scene
 from scrimmage.games.seating import Seating, Table, describe
 from scrimmage.timesteps import RESET, WAIT, Ending, Orders, Tick
 
@@ -89,6 +90,22 @@ class EnvBatch:
 
     def name_seat(self, game: int, seat: int) -> str:
         return self._tables[game].name_seat(seat)
+
+    def scene(self, game: int) -> Scene | None:
+        env = getattr(self._adapters[game], "env", None)
+        return Scene.of_rlgym(env.state) if env is not None and is_rocket_league(env) else None
+
+    def render(self, game: int) -> None:
+        env: Any = getattr(self._adapters[game], "env", None)
+        if not hasattr(env, "render") or any(getattr(env, name, True) is None for name in ("renderer", "render_mode")):
+            raise UserError(
+                "This env has no renderer. Give an RLGym env one, such as RLViserRenderer; "
+                "for Gymnasium and PettingZoo, add --set game.kwargs.render_mode=human."
+            )
+        try:
+            env.render()
+        except Exception as error:
+            raise GameError(f"The renderer failed:\n{user_traceback(error)}") from None
 
     def close(self) -> None:
         for game in range(len(self._adapters)):

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Mapping
+from copy import deepcopy
 from itertools import accumulate
 
 import numpy as np
@@ -33,6 +34,7 @@ class League:
         self.snapshots: dict[str, State] = {}  # by name: every stored bot that is in the pool, playing or fixed
         self._copies: dict[str, str] = {}  # the snapshot of each fixed opponent that is another run, by its path
         self._playing: dict[int, str] = {}  # the opponent, by lineup id
+        self._records: dict[str, dict[str, list[int]]] = {}  # wins, draws and losses, by version and then by opponent
         self._picked: str | None = None
         self._picked_episodes = self._snapshot_steps = 0
         self.follow_schedules(0)
@@ -83,6 +85,7 @@ class League:
         size = "v".join(map(str, sorted([live_seats, len(result.seats) - live_seats])))
         self.ratings.record(size, opponent, score)
         self.pool.record(opponent, score)
+        self._records.setdefault(LIVE, {}).setdefault(opponent, [0, 0, 0])[int(2 - 2 * score)] += 1
         return opponent if opponent in self._config.opponents else PAST, score
 
     def end_iteration(self, steps: int, networks: Mapping[str, Network]) -> Metrics:
@@ -93,6 +96,7 @@ class League:
             name = self._store({role: network.snapshot() for role, network in networks.items()}, steps)
             self.pool.add(name, steps)
             self.ratings.copy_live_to(name)
+            self._records[name] = self._records.pop(LIVE, {})
         self._forget_the_unused()
         return self._metrics()
 
@@ -101,6 +105,7 @@ class League:
             "generator": generator_state(self._rng),
             "pool": self.pool.state_dict(),
             "ratings": self.ratings.state_dict(),
+            "records": deepcopy(self._records),
             "copies": dict(self._copies),
             "playing": list(self._playing.items()),
             "picked": [self._picked, self._picked_episodes],
@@ -113,6 +118,7 @@ class League:
         self.pool.load_state_dict({"members": [each for each in state["pool"]["members"] if each["name"] in snapshots]})
         self.ratings.load_state_dict(state["ratings"])
         self._copies, self._playing = state["copies"], dict(state["playing"])
+        self._records = state["records"]
         (self._picked, self._picked_episodes), self._snapshot_steps = state["picked"], state["snapshot_steps"]
 
     def _draw_opponent(self) -> str | None:
@@ -157,6 +163,11 @@ class League:
             for role in self._players.spec.roles:
                 self.actors.pop(_actor_name(name, role), None)
         self.ratings.keep_only(used)
+        self._records = {
+            version: {opponent: record for opponent, record in row.items() if opponent in used}
+            for version, row in self._records.items()
+            if version == LIVE or version in self.pool
+        }
 
     def _metrics(self) -> Metrics:
         metrics: Metrics = {}

@@ -24,7 +24,9 @@ def read_bot(path: Path, *, gene: int | None = None, best: bool = False) -> Stat
     if best:
         learners = checkpoint.read("training")["learners"]
         if not (kept := {role: state["best"]["policy"] for role, state in learners.items() if state.get("best")}):
-            raise UserError(f"{path} has no best policy. ES keeps one; for other learners, set checkpoint.keep_best.")
+            raise UserError(
+                f"{path} has no best policy. ES keeps one after a generation; else set checkpoint.keep_best."
+            )
         roles |= kept
     if gene is not None:
         if not (counts := {role: state["genome"][0] for role, state in roles.items() if state["genome"]}):

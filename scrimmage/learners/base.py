@@ -27,7 +27,7 @@ class Learner(ABC):
         return Heat()
 
     def take(self, performance: Performance) -> None:  # noqa: B027
-        """Hear how a variant on trial did. An aborted episode is played again, and never comes here."""
+        """Hear how a variant on trial did. An aborted episode is played again first."""
 
     def end_round(self) -> None:  # noqa: B027
         """Every heat has been played. Unless a learner now has more, they all learn."""

@@ -100,7 +100,7 @@ class EPOConfig(PPOConfig):
     )
     train_genes: bool = Field(True, description="Genes follow the gradient too.")
     master: bool = Field(True, description="Gene 0 also learns from the others, is never replaced, and is deployed.")
-    off_policy_coef: RateSchedule = Field(1.0, description="The weight of what the master learns from the others.")
+    off_policy_coef: RateSchedule = Field(1.0, description="The weight of the master's policy loss on others' steps.")
     fitness: Fitness = Field("return", description="What genes are selected by. A draw is half a `win`.")
     sides: Sides = Field("auto", description="In self-play, a gene on trial plays `one` side or `all`.")
     fitness_episodes: int = Field(5, ge=2, description="The fewest common episodes before genes are compared.")

@@ -1,7 +1,8 @@
 """Runs a learner of the user's own, and does for it what every learner must: counting, undoing and saving."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -47,12 +48,13 @@ class Custom(Learner):
         factory = resolve(config.factory, "learner.factory")
         try:
             inspect.signature(factory).bind(network, **config.kwargs)
-            self._own = factory(network, **config.kwargs)
+            with self._seeded():
+                self._own = factory(network, **config.kwargs)
         except Exception as error:
             raise UserError(f"learner.factory(network, **kwargs) failed:\n{user_traceback(error)}") from None
         if missing := [name for name in ("learn", "state_dict", "load_state_dict") if not hasattr(self._own, name)]:
             raise UserError(f"The learner {config.factory} has no method {missing[0]}. Add it.")
-        self.state_dict()  # refuses what cannot be saved, before there is anything to lose
+        self._last_good = self._pack()
 
     def steps_wanted(self, steps: int) -> int:
         return round(value_at(self.config.steps_per_iteration, steps))
@@ -60,10 +62,12 @@ class Custom(Learner):
     def learn(self, trajectories: Trajectories, steps: int) -> dict[str, float]:
         network, before = self.network.snapshot(), self.state_dict()
         try:
-            with torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(draw_seed(self._rng))
+            with self._seeded():
                 metrics = self._own.learn(Batch(trajectories, self.network, steps)) or {}
             metrics = {str(name): float(_detached(value)) for name, value in metrics.items()}
+            for name in metrics.keys() & {"iteration", "steps", "steps_per_second"}:
+                raise ValueError(f"learn returned a metric named {name}, which is the run's own; rename it")
+            self._last_good = self._pack()
             if not self.network.is_finite():
                 self._undo(network, before)
                 return {"update_discarded": 1}
@@ -77,11 +81,25 @@ class Custom(Learner):
         return metrics
 
     def state_dict(self) -> State:
-        return {"own": _packed(self._own.state_dict()), "generator": generator_state(self._rng)}
+        return self._last_good
 
     def load_state_dict(self, state: State) -> None:
-        self._own.load_state_dict(_unpacked(state["own"]))
+        try:
+            self._own.load_state_dict(_unpacked(state["own"]))
+        except Exception as error:
+            raise UserError(f"The learner cannot load the state that it saved:\n{user_traceback(error)}") from None
+        self._last_good = state
         restore_generator(self._rng, state["generator"])
+
+    def _pack(self) -> State:
+        """After each update, so that a state that cannot be saved shows while there is a good one to go back to."""
+        return {"own": _packed(self._own.state_dict()), "generator": generator_state(self._rng)}
+
+    @contextmanager
+    def _seeded(self) -> Iterator[None]:
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(draw_seed(self._rng))
+            yield
 
     def _undo(self, network: State, state: State) -> None:
         self.network.restore(network)

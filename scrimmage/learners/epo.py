@@ -12,7 +12,7 @@ from scrimmage.learners.gradient import Knobs, PolicyGradient
 from scrimmage.lineups import Heat, Performance
 from scrimmage.policies.network import Network
 from scrimmage.schedules import value_at
-from scrimmage.state import State, generator_state, restore_generator
+from scrimmage.state import Array, State, generator_state, restore_generator
 
 MASTER = 0
 
@@ -38,8 +38,10 @@ class EPO(PolicyGradient):
 
     def next_heat(self) -> Heat:
         self._heats += 1
-        rival = self._heats % self.config.population if self._one_side else None
-        return Heat(tuple(range(self.config.population)), self._heats, rival, rival_learns=True)
+        genes = tuple(
+            self._selection_rng.permutation(self.config.population).tolist()
+        )  # the last may get newer weights
+        return Heat(genes, self._heats, self._heats % len(genes) if self._one_side else None, rival_learns=True)
 
     def take(self, performance: Performance) -> None:
         if performance.seats and self._first_valid_heat is not None and performance.trial >= self._first_valid_heat:
@@ -59,6 +61,7 @@ class EPO(PolicyGradient):
                 self._fittest = int(fitness.argmax())
             if genetics.is_spread_real(rows, self.config):
                 self._replacements = genetics.select(fitness, self.config, self._selection_rng)
+            if self._replacements:
                 self._table.clear()
                 self._first_valid_heat = None if self.overlaps else self._heats + 1
         return metrics
@@ -114,7 +117,7 @@ class EPO(PolicyGradient):
         restore_generator(self._selection_rng, selection["generator"])
 
     @torch.no_grad()
-    def _as_the_masters(self, trajectories: Trajectories, rows: np.typing.NDArray[np.intp], gamma: float) -> Experience:
+    def _as_the_masters(self, trajectories: Trajectories, rows: Array, gamma: float) -> Experience:
         """A follower's steps with one-step advantages, and as weight mu = p_master(action) / p_follower(action).
 
         mu times PPO's loss on the master's own ratio is the loss that clips p / p_follower around mu.

@@ -1,9 +1,11 @@
 """Another bot, whose choices a policy is drawn toward."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from scrimmage.errors import UserError, user_traceback
+from scrimmage.policies.devices import upload
 from scrimmage.policies.network import Network
 from scrimmage.references import resolve
 from scrimmage.state import State
@@ -39,4 +41,4 @@ class Teacher:
     def _own_obs(self, obs: Tensor) -> Tensor:
         if self._function is None:
             return obs.index_select(1, self._columns.to(obs.device))
-        return torch.tensor(self._function(obs.to("cpu", copy=True).numpy()), dtype=torch.float32, device=obs.device)
+        return upload(np.array(self._function(obs.to("cpu", copy=True).numpy()), np.float32, order="C"), obs.device)

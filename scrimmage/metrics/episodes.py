@@ -7,6 +7,7 @@ from scrimmage.metrics.log import Metrics
 from scrimmage.state import State
 
 SPREADS = ("episode_return", "episode_length")
+_NO_EPISODES = {"episodes": 0, "episodes_aborted": 0}
 
 
 class EpisodeTally:
@@ -14,10 +15,13 @@ class EpisodeTally:
 
     def __init__(self) -> None:
         self._sums: dict[str, list[float]] = {}
-        self._counts = {"episodes": 0, "episodes_aborted": 0}
+        self._counts = dict(_NO_EPISODES)
 
     def count(self, *, aborted: bool) -> None:
         self._counts["episodes_aborted" if aborted else "episodes"] += 1
+
+    def add_up(self, name: str, count: int) -> None:
+        self._counts[name] = self._counts.get(name, 0) + count
 
     def add(self, name: str, value: float) -> None:
         if math.isfinite(value):
@@ -42,7 +46,7 @@ class EpisodeTally:
                 std = math.sqrt(max(squares / count - mean * mean, 0.0))
                 metrics |= {f"{name}_std": std, f"{name}_min": low, f"{name}_max": high}
         metrics |= self._counts
-        self._sums, self._counts = held, dict.fromkeys(self._counts, 0)
+        self._sums, self._counts = held, dict(_NO_EPISODES)
         return metrics
 
     def state_dict(self) -> State:

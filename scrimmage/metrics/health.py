@@ -33,6 +33,14 @@ class HealthWatch:
         for name, value in metrics.items():
             if value is not None and name.rpartition("/")[2] == "kl":
                 self._note(name, value, value > RUNAWAY_KL, "has run away. Lower lr or epochs, or set kl_limit")
+            elif (
+                value is not None
+                and name.endswith("fitness_std")
+                and name.replace("fitness_std", "novelty") not in metrics
+            ):
+                self._note(
+                    name, value, value == 0, "leaves nothing to learn from. If the policy is not yet good, raise sigma"
+                )
             elif value is not None and name in self._entropy_names:
                 advice = "has collapsed, so the policy no longer explores. If it is not yet good, raise entropy_coef"
                 self._note(name, value, value < COLLAPSED_ENTROPY, advice)

@@ -87,23 +87,23 @@ class ScriptActor:
             raise UserError(f"The script {name} must take (obs, mask, rng): {error}.") from None
         except ValueError:
             pass  # a compiled function has no signature to check
-        self._function, self._space, self._name = function, role.action, name
+        self._function, self._space, self.name = function, role.action, name
 
     def act(self, obs: Array, mask: Array, rng: Generator, variants: Array | None = None) -> tuple[Array, Array]:
         space, rows = self._space, len(obs)
         try:
             actions: Array = np.asarray(self._function(obs.copy(), mask if mask.shape[1] else None, rng), np.float64)
         except Exception as error:
-            raise GameError(f"The script {self._name} failed:\n{user_traceback(error)}") from None
+            raise GameError(f"The script {self.name} failed:\n{user_traceback(error)}") from None
         if actions.size != rows * space.width or not np.isfinite(actions).all():
-            raise UserError(f"The script {self._name} gave {actions!r} for {rows} rows. Give one of {space} for each.")
+            raise UserError(f"The script {self.name} gave {actions!r} for {rows} rows. Give one of {space} for each.")
         actions = actions.reshape(rows, space.width)
         if space.kind != "continuous":
             is_whole = (actions % 1 == 0).all()
             actions = (actions - (space.low or 0)).astype(np.intp)
             is_legal = is_whole and ((actions >= 0) & (actions < (space.choices or 2))).all()
             if not is_legal or (mask.shape[1] and not np.take_along_axis(mask, actions, 1).all()):
-                raise UserError(f"The script {self._name} chose an illegal action. Keep to the mask, and to {space}.")
+                raise UserError(f"The script {self.name} chose an illegal action. Keep to the mask, and to {space}.")
         return actions, np.zeros(rows, np.float32)
 
 

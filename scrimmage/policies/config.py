@@ -24,8 +24,9 @@ class PolicyConfig(Settings):
         None, description="Your torch module in place of the MLP, built as `module(obs_space, outputs, **kwargs)`."
     )
     kwargs: Kwargs = Field({}, description="Keyword arguments for `module`.")
-    continuous: Annotated[Literal["gaussian", "beta", "tanh_gaussian"], AnyCase] = Field(
-        "gaussian", description="The distribution of continuous actions. Beta needs bounds."
+    continuous: Annotated[Literal["gaussian", "beta", "tanh_gaussian", "squashed_gaussian"], AnyCase] = Field(
+        "gaussian",
+        description="The distribution of continuous actions. Beta needs bounds. The last two are the peers'.",
     )
     std_range: tuple[Annotated[float, Field(gt=0)], Annotated[float, Field(gt=0)]] = Field(
         (0.1, 1.0), description="For `tanh_gaussian`, rlgym-ppo's head: the least and the greatest spread."
@@ -34,6 +35,9 @@ class PolicyConfig(Settings):
     normalize_observations: bool = Field(False, description="Standardise observations by their running statistics.")
     obs_clip: float = Field(10.0, gt=0, description="Standardised observations are clipped to plus or minus this.")
     obs_min_std: float = Field(0.0, ge=0, description="The least spread that an observation is divided by.")
+    scaled_values: bool = Field(
+        False, description="A loaded policy's `value` is the critic's own output, not in the reward's units."
+    )
     critic_bins: int | None = Field(
         None, ge=2, le=4096, description="Makes the critic a classifier over this many bins (HL-Gauss). Try 101."
     )

@@ -18,7 +18,7 @@ from scrimmage.policies.config import PolicyConfig
 from scrimmage.spaces import ActionSpace
 
 _ILLEGAL_LOGIT = -1e30  # finite, so that an illegal action adds 0 to the entropy, not NaN
-_BETA_MARGIN = 1e-6
+_EDGE_MARGIN = 1e-6
 
 
 class Head(ABC):
@@ -81,24 +81,26 @@ class MultiCategorical(Head):
 
     def evaluate(self, outputs: Tensor, mask: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         log_prob, entropy = self._single.evaluate(*self._padded(outputs), actions.reshape(-1, 1))
-        return log_prob.view(len(outputs), -1).sum(1), entropy.view(len(outputs), -1).sum(1)
+        return log_prob.view(outputs.shape[0], -1).sum(1), entropy.view(outputs.shape[0], -1).sum(1)
 
     def sample(self, outputs: Tensor, mask: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         actions, log_prob = self._single.sample(*self._padded(outputs), rng)
-        return actions.view(len(outputs), -1), log_prob.view(len(outputs), -1).sum(1)
+        return actions.view(outputs.shape[0], -1), log_prob.view(outputs.shape[0], -1).sum(1)
 
     def most_likely(self, outputs: Tensor, mask: Tensor) -> Tensor:
-        return self._single.most_likely(*self._padded(outputs)).view(len(outputs), -1)
+        return self._single.most_likely(*self._padded(outputs)).view(outputs.shape[0], -1)
 
     def probabilities(self, outputs: Tensor, mask: Tensor) -> Tensor:
-        return self._single.probabilities(*self._padded(outputs)).view(len(outputs), -1)[:, self._is_real.flatten()]
+        return self._single.probabilities(*self._padded(outputs)).view(outputs.shape[0], -1)[:, self._is_real.flatten()]
 
     def divergence(self, target: Tensor, outputs: Tensor, mask: Tensor) -> Tensor:
-        return self._single.divergence(self._padded(target)[0], *self._padded(outputs)).view(len(outputs), -1).sum(1)
+        return (
+            self._single.divergence(self._padded(target)[0], *self._padded(outputs)).view(outputs.shape[0], -1).sum(1)
+        )
 
     def _padded(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
         logits = outputs[:, _beside(self._columns, outputs)].view(-1, self._single.outputs)
-        return logits, _beside(self._is_real, outputs).repeat(len(outputs), 1)
+        return logits, _beside(self._is_real, outputs).repeat(outputs.shape[0], 1)
 
 
 class Bernoulli(Head):
@@ -155,7 +157,7 @@ class Gaussian(_Continuous):
     def sample(self, outputs: Tensor, mask: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         mean, log_std = outputs.chunk(2, dim=1)
         noise = torch.from_numpy(rng.standard_normal(tuple(mean.shape), np.float32))
-        actions = self._stretched(mean + log_std.exp() * noise)
+        actions = self._stretched(self._squashed(mean + log_std.exp() * noise))
         return actions, self.evaluate(outputs, mask, actions)[0]
 
     def most_likely(self, outputs: Tensor, mask: Tensor) -> Tensor:
@@ -165,13 +167,31 @@ class Gaussian(_Continuous):
         halves = (each.chunk(2, dim=1) for each in (target, outputs))
         return kl_divergence(*(distributions.Normal(mean, log_std.exp(), False) for mean, log_std in halves)).sum(1)
 
+    def _squashed(self, unit: Tensor) -> Tensor:
+        return unit
+
+
+class SquashedGaussian(Gaussian):
+    """The tanh of a Gaussian, as in rlgym-learn-algos. The entropy takes the tanh's slope at the mean."""
+
+    def evaluate(self, outputs: Tensor, mask: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        unsquashed = self._unit(actions).clamp(_EDGE_MARGIN - 1, 1 - _EDGE_MARGIN).atanh()
+        log_prob, entropy = super().evaluate(outputs, mask, self._stretched(unsquashed))
+        return log_prob - _log_tanh_slope(unsquashed), entropy + _log_tanh_slope(outputs.chunk(2, dim=1)[0])
+
+    def most_likely(self, outputs: Tensor, mask: Tensor) -> Tensor:
+        return self._stretched(self._squashed(outputs.chunk(2, dim=1)[0]))
+
+    def _squashed(self, unit: Tensor) -> Tensor:
+        return unit.tanh()
+
 
 class Beta(_Continuous):
     """Both concentrations exceed 1, so the density has one peak and is finite at the bounds."""
 
     def evaluate(self, outputs: Tensor, mask: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         beta = distributions.Beta(*_concentrations(outputs), validate_args=False)
-        fraction = ((self._unit(actions) + 1) / 2).clamp(_BETA_MARGIN, 1 - _BETA_MARGIN)
+        fraction = ((self._unit(actions) + 1) / 2).clamp(_EDGE_MARGIN, 1 - _EDGE_MARGIN)
         return (beta.log_prob(fraction) - math.log(2)).sum(1), (beta.entropy() + math.log(2)).sum(1)
 
     def sample(self, outputs: Tensor, mask: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
@@ -180,7 +200,7 @@ class Beta(_Continuous):
         return actions, self.evaluate(outputs, mask, actions)[0]
 
     def most_likely(self, outputs: Tensor, mask: Tensor) -> Tensor:
-        rise, fall = (functional.softplus(outputs) + _BETA_MARGIN).chunk(2, dim=1)
+        rise, fall = (functional.softplus(outputs) + _EDGE_MARGIN).chunk(2, dim=1)
         return self._stretched((rise - fall) / (rise + fall))
 
     def divergence(self, target: Tensor, outputs: Tensor, mask: Tensor) -> Tensor:
@@ -195,7 +215,7 @@ def make_head(space: ActionSpace, config: PolicyConfig) -> Head:
     if space.kind == "multi_binary":
         return Bernoulli(space.width)
     if config.continuous != "beta":
-        return Gaussian(space)
+        return SquashedGaussian(space) if config.continuous == "squashed_gaussian" else Gaussian(space)
     if not space.is_bounded:
         raise UserError('policy.continuous = "beta" needs bounded actions, and this game\'s are not. Use "gaussian".')
     return Beta(space)
@@ -203,6 +223,10 @@ def make_head(space: ActionSpace, config: PolicyConfig) -> Head:
 
 def _legal(logits: Tensor, mask: Tensor) -> Tensor:
     return logits.where(mask, _ILLEGAL_LOGIT) if mask.shape[1] else logits
+
+
+def _log_tanh_slope(values: Tensor) -> Tensor:
+    return 2 * (math.log(2) - values - functional.softplus(-2 * values)).sum(1)
 
 
 def _concentrations(outputs: Tensor) -> tuple[Tensor, Tensor]:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from scrimmage.errors import UserError, user_traceback
 from scrimmage.policies.config import Genome, PolicyConfig
-from scrimmage.policies.heads import Gaussian, make_head
+from scrimmage.policies.heads import make_head
 from scrimmage.policies.layers import Film, Linear, hidden_layers
 from scrimmage.policies.statistics import RunningMoments
 from scrimmage.references import resolve
@@ -45,8 +45,8 @@ class Network(nn.Module):
         self.genes: nn.Parameter | None = None
         self.log_std: nn.Parameter | None = None
         outputs = self.head.outputs
-        self._is_squashed = isinstance(self.head, Gaussian) and config.continuous == "tanh_gaussian"
-        if isinstance(self.head, Gaussian) and not self._is_squashed:
+        self._continuous = config.continuous if role.action.kind == "continuous" else None
+        if self._continuous == "gaussian":
             outputs = role.action.width
             self.log_std = nn.Parameter(torch.full((outputs,), math.log(config.initial_std)))
         with torch.random.fork_rng(devices=[]):
@@ -86,7 +86,10 @@ class Network(nn.Module):
 
     def actor_outputs(self, features: Tensor) -> Tensor:
         outputs = self._run(self.actor, features)
-        if self._is_squashed:
+        if self._continuous == "squashed_gaussian":
+            mean, spread = outputs.chunk(2, dim=1)
+            return torch.cat([mean, nn.functional.softplus(spread).clamp(min=1e-6).log()], dim=1)
+        if self._continuous == "tanh_gaussian":
             (mean, spread), (low, high) = outputs.tanh().chunk(2, dim=1), self.config.std_range
             return torch.cat([mean, (low + (high - low) * (spread + 1) / 2).log()], dim=1)
         return outputs if self.log_std is None else torch.cat([outputs, self.log_std.expand_as(outputs)], dim=1)
@@ -140,8 +143,12 @@ class Network(nn.Module):
         }
 
     def restore(self, state: State) -> None:
+        """A state with no critic leaves this network's as it is."""
+        weights = {name: torch.from_numpy(array) for name, array in state["weights"].items()}
+        if not any(name.startswith("critic.") for name in weights):
+            weights |= self.critic.state_dict(prefix="critic.")
         try:
-            self.load_state_dict({name: torch.from_numpy(array) for name, array in state["weights"].items()})
+            self.load_state_dict(weights)
         except RuntimeError as error:
             raise UserError(
                 f"The saved weights do not fit the network that policy.module builds now. Change it back, "

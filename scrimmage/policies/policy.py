@@ -35,13 +35,15 @@ class Policy:
             return self._network.head.probabilities(outputs, torch.from_numpy(masks)).numpy()[pick]
 
     def value(self, obs: Any) -> Any:
-        """The critic's estimate of the discounted return, in the reward's own units."""
+        """The critic's estimate of the discounted return, in the reward's own units unless `scaled_values` is set."""
         if not self._network.has_critic:
-            raise UserError("This policy has no critic, so it has no values: ES trains none. Use act or probabilities.")
+            raise UserError(
+                "This policy has no critic, as ES and lone policy files have none. Use act or probabilities."
+            )
         rows, pick = self._rows(obs)
         with torch.inference_mode():
             values = self._network.values(self._network.features(torch.from_numpy(rows)))
-        return (values.numpy() * self._network.value_scale)[pick]
+        return (values.numpy() * (1 if self._network.config.scaled_values else self._network.value_scale))[pick]
 
     def _read(self, obs: Any, mask: Any) -> tuple[Array, Array, int | slice]:
         rows, pick = self._rows(obs)

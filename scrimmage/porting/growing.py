@@ -70,7 +70,7 @@ class Donor:
         if isinstance(given, str) and given != "first":
             return given
         columns = np.array(given, np.int64) if isinstance(given, list) else np.arange(was)
-        if len(columns) != was or len(set(columns.tolist())) != was or columns.max() >= now:
+        if len(columns) != was or len(set(columns.tolist())) != was or not 0 <= columns.min() <= columns.max() < now:
             raise UserError(
                 f"warm_start.inputs must give a different column, from 0 to {now - 1}, for each of the bot's {was} "
                 "observations. If some are gone, give a function that makes them."

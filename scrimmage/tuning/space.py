@@ -4,10 +4,11 @@ import json
 from typing import Any
 
 from scrimmage.config import RunConfig
-from scrimmage.config_files import Layer, combine
+from scrimmage.config_files import Layer
 from scrimmage.errors import UserError, suggestion
-from scrimmage.learners.config import EPOConfig
+from scrimmage.learners.config import KINDS, EPOConfig
 from scrimmage.learners.es.config import ESConfig
+from scrimmage.starting import new_config
 from scrimmage.state import State
 from scrimmage.tune_config import Dimension, TuneConfig
 
@@ -61,59 +62,72 @@ def ready_space(config: RunConfig) -> dict[str, Dimension]:
 
 
 class Space:
-    def __init__(self, base: Layer, config: RunConfig, settings: TuneConfig) -> None:
-        self._base = base
-        ready = ready_space(config) if settings.ready_space else {}
-        for key in set(settings.keep) - ready_space(config).keys():
-            raise UserError(f"tune.keep has {key}, which the ready space lacks. {suggestion(key, ready_space(config))}")
-        self.pins = {
-            key: each.choices[0]
-            for key, each in settings.space.items()
-            if len(each.choices or ()) == 1 and each.choices
-        }
+    def __init__(self, given: Layer, overrides: State, settings: TuneConfig) -> None:
+        self._given = given
+        own = {key: each for key, each in settings.space.items() if len(_extremes(each)) > 1}
+        pins = {key: _extremes(each)[0] for key, each in settings.space.items() if key not in own}
+        self._fixed = overrides | {"tune": None}
+        self.first_values = {key: _extremes(each)[0] for key, each in settings.space.items()}
         for key, dimension in settings.space.items():
             if key.partition(".")[0] in _NOT_SEARCHABLE:
                 raise UserError(f"tune.space has {key}, which all trials must share. Set it outside [tune].")
             if problem := self._problem(key, _extremes(dimension)):
                 raise UserError(f"tune.space has {key} at a value that cannot be used. {problem}")
-        fitting = {
-            key: each
-            for key, each in ready.items()
-            if key not in settings.keep and not self._problem(key, _extremes(each))
-        }
-        self.dimensions = {key: each for key, each in (fitting | settings.space).items() if key not in self.pins}
+        self._fixed |= pins
+        ready = ready_space(self.config_with({}))
+        for key in set(settings.keep) - ready.keys():
+            raise UserError(f"tune.keep has {key}, which the ready space lacks. {suggestion(key, ready)}")
+        wanted = [key for key in ready if settings.ready_space and key not in {*settings.keep, *pins}]
+        self.dimensions = {key: ready[key] for key in wanted if not self._problem(key, _extremes(ready[key]))} | own
         if not self.dimensions:
             raise UserError("There is nothing to search. Add a range or choices to [tune.space].")
         self._whole = {key for key, each in self.dimensions.items() if self._takes_only_whole_numbers(key, each)}
 
     def config_with(self, values: State) -> RunConfig:
-        return combine([self._base], self.pins | values)
+        """If the learner's kind is among the values, those that belong to other kinds are left out."""
+        own_keys = KINDS[kind].model_fields if (kind := str(values.get("learner.kind")).lower()) in KINDS else None
+        others = {
+            f"learner.{name}"
+            for model in KINDS.values()
+            for name in model.model_fields
+            if own_keys and name not in own_keys
+        }
+        return new_config(
+            [self._given], self._fixed | {key: value for key, value in values.items() if key not in others}
+        )
 
     def draw(self, trial: Any) -> State:
+        """Optuna forbids a name to change its kind or its choices, so those are part of the name."""
         values = {}
         for key, each in self.dimensions.items():
             if each.choices is not None:
-                values[key] = json.loads(trial.suggest_categorical(key, list(map(json.dumps, each.choices))))
+                choices = list(map(json.dumps, each.choices))
+                values[key] = json.loads(trial.suggest_categorical(f"{key} in {' '.join(choices)}", choices))
             else:
                 suggest = trial.suggest_int if key in self._whole else trial.suggest_float
-                values[key] = suggest(key, *_extremes(each), log=each.log)
+                values[key] = suggest(
+                    key + " whole" * (key in self._whole) + " log" * each.log, each.low, each.high, log=each.log
+                )
         return values
 
     def _takes_only_whole_numbers(self, key: str, dimension: Dimension) -> bool:
-        """A key of the user's own, such as one in kwargs, takes anything: whole bounds then mean whole numbers."""
-        if dimension.low is None or not all(isinstance(each, int) for each in _extremes(dimension)):
-            return False
-        return ".kwargs." in key or self._problem(key, [dimension.low + 0.5]) is not None
+        """A key in kwargs takes anything, so there the way that the bounds are written decides."""
+        if dimension.low is None or ".kwargs." in key:
+            return isinstance(dimension.low, int) and isinstance(dimension.high, int)
+        return all(bound % 1 == 0 for bound in _extremes(dimension)) and bool(self._problem(key, [dimension.low + 0.5]))
 
     def _problem(self, key: str, values: list[Any]) -> str | None:
-        try:
-            for value in values:
+        """A value will do if it fits the config as it is, or with the other searched keys at their first values."""
+        for value in values:
+            try:
                 self.config_with({key: value})
-        except UserError as error:
-            return str(error)
+            except UserError as error:
+                try:
+                    self.config_with(self.first_values | {key: value})
+                except UserError:
+                    return str(error)
         return None
 
 
 def _extremes(dimension: Dimension) -> list[Any]:
-    bounds = [bound for bound in (dimension.low, dimension.high) if bound is not None]
-    return dimension.choices or [int(bound) if bound.is_integer() else bound for bound in bounds]
+    return dimension.choices or [dimension.low, dimension.high]

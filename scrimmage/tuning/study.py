@@ -13,10 +13,11 @@ from filelock import FileLock, Timeout
 from scrimmage.build import build_controller
 from scrimmage.checkpoints.durable import write_atomically
 from scrimmage.config import RunConfig
-from scrimmage.config_files import Layer, combine, to_toml
+from scrimmage.config_files import Layer, to_toml
+from scrimmage.controller.callbacks import load_callbacks
 from scrimmage.controller.controls import Controls, signals_stop
 from scrimmage.controller.matches import check_opposing_teams
-from scrimmage.errors import UserError, import_extra
+from scrimmage.errors import ScrimmageError, UserError, import_extra
 from scrimmage.league.players import Players
 from scrimmage.metrics.summary import short_number
 from scrimmage.starting import new_config
@@ -28,6 +29,7 @@ from scrimmage.tuning.trial import DivergedError, TrialRuns
 log = logging.getLogger(__name__)
 
 _NAME = "scrimmage"
+_MOST_FAILURES = 10
 
 
 def tune(given: Layer, folder: Path, overrides: State) -> State:
@@ -36,14 +38,15 @@ def tune(given: Layer, folder: Path, overrides: State) -> State:
     settings = config.tune or TuneConfig()
     if config.total_steps is None:
         raise UserError("A search needs total_steps, the length of each trial. Add it at the top of the config.")
-    base = Layer(config.model_dump(mode="json", exclude={"tune"}), given.folder, given.name)
-    space = Space(base, combine([base]), settings)
-    _try_out(space.config_with({}), settings)
-    study, controls = Study(folder, config, settings, space), Controls()
+    space = Space(given, overrides, settings)
+    _try_out(space.config_with(space.first_values), settings)
+    study, controls, failures = Study(folder, space.config_with({}), settings, space), Controls(), 0
     deadline = time.monotonic() + 60 * (settings.minutes or float("inf"))
     with signals_stop(controls):
         while not controls.stop and time.monotonic() < deadline and (claimed := study.claim()):
-            study.play(*claimed, controls)
+            failures = 0 if study.play(*claimed, controls) else failures + 1
+            if failures == _MOST_FAILURES:
+                raise ScrimmageError(f"{failures} trials in a row failed. Mend the cause, and run this again.")
     return study.report()
 
 
@@ -51,6 +54,7 @@ def _try_out(config: RunConfig, settings: TuneConfig) -> None:
     """What would fail every trial is refused before the first."""
     spec = config.recipe.probe()
     build_controller(config, spec, 1, can_replay=False)
+    load_callbacks(config.callbacks)
     if settings.opponent:
         check_opposing_teams(spec, "tune.opponent")
         Players(spec).load(settings.opponent)
@@ -70,15 +74,19 @@ class Study:
             "hyperband": optuna.pruners.HyperbandPruner(max_resource=settings.checks, reduction_factor=2),
             "off": optuna.pruners.NopPruner(),
         }[settings.pruner]
-        url = import_extra("sqlalchemy", "optuna").URL.create("sqlite", database=str(folder.resolve() / "study.db"))
+        sqlalchemy = import_extra("sqlalchemy", "optuna")
+        url = sqlalchemy.URL.create("sqlite", database=str(folder.resolve() / "study.db"))
         with self._lock:
-            self._storage = optuna.storages.RDBStorage(str(url), {"connect_args": {"timeout": 60}})
+            try:
+                self._storage = optuna.storages.RDBStorage(str(url), {"connect_args": {"timeout": 60}})
+            except sqlalchemy.exc.DatabaseError as error:
+                raise UserError(f"{url.database} cannot be opened ({error.orig}). Give another --study-dir.") from None
             self._study = optuna.create_study(
                 storage=self._storage, study_name=_NAME, direction="maximize", pruner=pruner, load_if_exists=True
             )
             self._check_is_the_same_study()
 
-    def claim(self) -> tuple[Any, State, FileLock] | None:
+    def claim(self) -> tuple[Any, FileLock] | None:
         with self._lock:
             trials, target = self._study.trials, self._settings.target
             if target is not None and any(each.value >= target for each in self._complete(trials)):
@@ -91,19 +99,19 @@ class Study:
                     log.info("Going on with trial %d.", each.number)
                     study_id = self._storage.get_study_id_from_name(_NAME)
                     trial_id = self._storage.get_trial_id_from_study_id_trial_number(study_id, each.number)
-                    trial = self._optuna.trial.Trial(self._study, trial_id)
-                    return trial, self._values_of(trial), lock
-            if len(trials) >= self._settings.trials:
+                    return self._with_values(self._optuna.trial.Trial(self._study, trial_id)), lock
+            if sum(each.state != self._optuna.trial.TrialState.FAIL for each in trials) >= self._settings.trials:
                 return None
             trial = self._study.ask()
             lock = self._try_lock(trial.number)
             assert lock is not None
-            return trial, self._values_of(trial), lock
+            return self._with_values(trial), lock
 
-    def play(self, trial: Any, values: State, lock: FileLock, controls: Controls) -> None:
+    def play(self, trial: Any, lock: FileLock, controls: Controls) -> bool:
+        """False if it failed."""
         states = self._optuna.trial.TrialState
         try:
-            state, score, note = self._run_checks(trial, values, controls)
+            state, score, note = self._run_checks(trial, controls)
         except DivergedError as error:
             state, score, note = states.PRUNED, None, str(error)
         except Exception as error:
@@ -116,6 +124,7 @@ class Study:
                 log.log(level, "Trial %d: %s", trial.number, note or f"score {short_number(score)}")
                 self.report()
             lock.release()
+        return bool(state != states.FAIL)
 
     def report(self) -> State:
         """Write trials.csv and best.toml, and return the summary."""
@@ -129,7 +138,7 @@ class Study:
             write_atomically(self._folder / "trials.csv", text.getvalue().encode())
             ranked = sorted(self._complete(trials), key=lambda each: -each.value)
             if ranked:
-                best = self._space.config_with(ranked[0].user_attrs["values"])
+                best = RunConfig.model_validate(ranked[0].user_attrs["config"])
                 write_atomically(self._folder / "best.toml", to_toml(best).encode())
         states = [row["state"] for row in rows]
         return {
@@ -140,9 +149,15 @@ class Study:
             "csv": str(self._folder / "trials.csv"),
         }
 
-    def _run_checks(self, trial: Any, values: State, controls: Controls) -> tuple[Any, float | None, str]:
+    def _run_checks(self, trial: Any, controls: Controls) -> tuple[Any, float | None, str]:
         states, checks = self._optuna.trial.TrialState, self._settings.checks
-        runs = TrialRuns(self._space.config_with(values), self._settings, self._trial_folder(trial.number), controls)
+        config = trial.user_attrs.get("config") or self._space.config_with(trial.user_attrs["values"]).model_dump(
+            mode="json"
+        )
+        trial.set_user_attr("config", config)
+        runs = TrialRuns(
+            RunConfig.model_validate(config), self._config, self._settings, self._trial_folder(trial.number), controls
+        )
         scores = dict(self._study.trials[trial.number].intermediate_values)
         for check in range(len(scores) + 1, checks + 1):
             if (score := runs.score_at(check)) is None:
@@ -153,18 +168,17 @@ class Study:
                 return states.PRUNED, score, f"pruned at {runs.steps_at(check):,} steps, with {short_number(score)}"
         return states.COMPLETE, scores[checks], ""
 
-    def _values_of(self, trial: Any) -> State:
-        values: State = trial.user_attrs.get("values") or self._space.draw(trial)
-        trial.set_user_attr("values", values)
-        return values
+    def _with_values(self, trial: Any) -> Any:
+        trial.set_user_attr("values", trial.user_attrs.get("values") or self._space.draw(trial))
+        return trial
 
     def _check_is_the_same_study(self) -> None:
-        """Scores can be compared only if they were earned alike. Ranges and limits may change."""
+        """Scores can be compared only if they were earned alike."""
         terms = self._settings.model_dump(mode="json", include={"seeds", "checks", "episodes", "opponent", "sample"})
         terms = {f"tune.{key}": value for key, value in terms.items()}
-        terms |= self._space.config_with({}).model_dump(mode="json", exclude_defaults=True)
-        terms["tune.space"] = {key: [each.choices, each.log] for key, each in self._space.dimensions.items()}
-        before = self._study.user_attrs.get("terms", terms) if self._study.trials else terms
+        terms |= self._config.model_dump(mode="json", include={"game", "total_steps"}, exclude_defaults=True)
+        has_scores = any(each.intermediate_values for each in self._study.trials)
+        before = self._study.user_attrs.get("terms", terms) if has_scores else terms
         if changed := [key for key in before | terms if before.get(key) != terms.get(key)]:
             raise UserError(
                 f"The study in {self._folder} began with another {', '.join(changed)}, so its scores would not "

@@ -7,13 +7,16 @@ from pathlib import Path
 from statistics import fmean
 
 from scrimmage import evaluation
+from scrimmage.checkpoints.store import find_checkpoint
 from scrimmage.config import RunConfig
 from scrimmage.config_files import Layer
 from scrimmage.controller.callbacks import Iteration
 from scrimmage.controller.controls import Controls
 from scrimmage.controller.session import Session
+from scrimmage.errors import UserError
 from scrimmage.metrics.health import RUNAWAY_KL
 from scrimmage.run import run
+from scrimmage.state import State
 from scrimmage.tune_config import TuneConfig
 
 _EVALUATION_SEED = 1000
@@ -32,8 +35,11 @@ class DivergedError(Exception):
 class TrialRuns:
     """They are ordinary runs, so a trial that was cut off goes on from its checkpoints."""
 
-    def __init__(self, config: RunConfig, settings: TuneConfig, folder: Path, controls: Controls) -> None:
+    def __init__(
+        self, config: RunConfig, base: RunConfig, settings: TuneConfig, folder: Path, controls: Controls
+    ) -> None:
         self._config, self._settings, self._folder, self._controls = config, settings, folder, controls
+        self._scored_game = {} if config.game == base.game else _game_if_it_fits(base, config)
         self._runaways: dict[str, int] = {}
         self._divergence: str | None = None
 
@@ -53,7 +59,11 @@ class TrialRuns:
                     return None
                 if self._divergence:
                     raise DivergedError(self._divergence)
-                options = evaluation.Options(settings.episodes, _EVALUATION_SEED, settings.sample)
+                if check == settings.checks and not find_checkpoint(run_dir).manifest.iteration:
+                    raise UserError("total_steps came before its first update. Raise it, or shorten the iterations.")
+                options = evaluation.Options(
+                    settings.episodes, _EVALUATION_SEED, settings.sample, overrides=self._scored_game
+                )
                 summary = evaluation.evaluate(str(run_dir), settings.opponent, options)
             scores.append(summary["win_rate" if settings.opponent else "mean_return"])
         return fmean(scores)
@@ -71,6 +81,13 @@ class TrialRuns:
             if name.endswith("update_discarded") or self._runaways.get(name, 0) >= 2:
                 self._divergence = f"it diverged ({name} = {value:.3g})"
                 iteration.stop()
+
+
+def _game_if_it_fits(base: RunConfig, own: RunConfig) -> State:
+    """A trial that was scored on its own game could win by raising a reward's weight."""
+    wanted, roles = (each.recipe.probe().roles for each in (base, own))
+    fits = wanted.keys() == roles.keys() and all(role.fits(wanted[name]) for name, role in roles.items())
+    return {"game": base.game.model_dump(mode="json")} if fits else {}
 
 
 @contextmanager

@@ -70,6 +70,25 @@ def test_the_master_is_never_replaced_and_else_the_fittest_is_deployed(master, r
     assert learner.network.gene == deployed
 
 
+def test_a_child_is_a_blend_of_its_parents_with_noise_on_top():
+    rng, parents = np.random.default_rng(0), (np.zeros(4000), np.ones(4000))
+    mutated, blended = genetics.child(*parents, "mean", 0.3, rng), genetics.child(*parents, "blend", 0, rng)
+    assert (mutated.mean(), mutated.std()) == pytest.approx((0.5, 0.3), abs=0.02)
+    assert 0 < blended.min() < 0.1 and 0.9 < blended.max() < 1
+
+
+def test_with_overlap_the_old_genes_last_heats_are_not_the_childs():
+    learner = make(overlap=True)
+    evolve(learner, [5, 9, -20, 1])
+    report(learner, learner.next_heat(), [0, 0, -20, 0])
+    assert "gene_fitness/2" not in learner.end_iteration()
+
+
+def test_genes_take_turns_at_playing_last():
+    learner = make()
+    assert {learner.next_heat().variants[-1] for _ in range(40)} == {0, 1, 2, 3}
+
+
 def test_a_mutation_survives_a_resume():
     learner, resumed = make(mutation=1), make(mutation=1)
     evolve(learner, [5, 9, -20, 1])
@@ -115,7 +134,7 @@ def test_noise_seldom_passes_for_a_spread_and_a_real_one_does(genes):
 
 
 def test_the_masters_loss_on_a_followers_steps_is_the_papers():
-    learner = make(population=2, gamma=0.9, off_policy_coef=0.5)
+    learner = make(population=2, gamma=0.9, off_policy_coef=0.5, normalize_advantages=False)
     data, network, knobs = play(learner), learner.network, Knobs.at(learner.config, 0)
     data.successor[1] = 3
     experience, logged = learner.assess(data, knobs)
@@ -131,8 +150,8 @@ def test_the_masters_loss_on_a_followers_steps_is_the_papers():
     advantage[0] += 0.9 * value[1]
     rho, mu = (new - behaviour).exp(), (old - behaviour).exp()
     expected = -0.5 * torch.minimum(rho * advantage, rho.clamp(0.8 * mu, 1.2 * mu) * advantage)
-    loss = borrowed.weight * learner.policy_loss(new, (new - borrowed.log_prob).exp(), borrowed.advantage, knobs)
-    assert torch.allclose(loss, expected, atol=1e-5) and not borrowed.gene.any() and mu.std() > 0.1
+    loss = learner._gradient(borrowed, knobs)[1][0]
+    assert torch.allclose(loss, expected.mean(), atol=1e-5) and not borrowed.gene.any() and mu.std() > 0.1
     assert logged["off_policy_sample_size"] == pytest.approx(float(mu.sum() ** 2 / (32 * mu.square().sum())))
 
 

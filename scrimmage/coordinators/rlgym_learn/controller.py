@@ -21,6 +21,7 @@ from scrimmage.games.env_batch import USUAL_MAX_SEATS
 from scrimmage.games.referee import Referee
 from scrimmage.games.screening import screen
 from scrimmage.games.seating import Seating, Table, describe
+from scrimmage.memory import check_memory
 from scrimmage.metrics.summary import PlainLines, logging_to
 from scrimmage.starting import plan_start
 from scrimmage.state import Array
@@ -90,6 +91,7 @@ class RLGymLearnController(SessionDriver):
         referee = Referee(GameConfig(), list(spaces))  # the user's hooks need the env, which is in another process
         max_seats = config.game.max_seats or max(USUAL_MAX_SEATS, len(spaces))
         spec, roster = describe(frame, spaces, None, referee, config.recipe.role_patterns, max_seats)
+        check_memory(config, spec)
         self._seating = Seating(spec, roster, referee, self._games)
         self._shared_names = list(config.game.shared_values(0))
         session = build_session(self._start, spec, self._games, self._controls, can_replay=False)

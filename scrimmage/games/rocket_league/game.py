@@ -9,6 +9,7 @@ from scrimmage.games.rocket_league.actions import ACTIONS, lookup_table, useful_
 from scrimmage.games.rocket_league.arena import Arena
 from scrimmage.games.rocket_league.config import RocketLeagueConfig
 from scrimmage.games.rocket_league.observations import default_obs
+from scrimmage.games.rocket_league.scenes import Scene
 from scrimmage.games.rocket_league.scoring import RewardMix
 from scrimmage.games.rocket_league.starts import STARTS, Start
 from scrimmage.games.rocket_league.state import TICKS_PER_SECOND, ArenaState
@@ -75,6 +76,9 @@ class RocketLeague:
 
     def name_seat(self, game: int, seat: int) -> str:
         return f"'{('blue', 'orange')[seat // self._team_size]}-{seat % self._team_size}'"
+
+    def scene(self, game: int) -> Scene:
+        return Scene.of_arena(self.state, game)
 
     def close(self) -> None:
         self._arenas = []

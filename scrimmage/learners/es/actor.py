@@ -1,6 +1,7 @@
 """Acts for a whole population in one forward pass."""
 
 import copy
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
+from scrimmage.errors import UserError
 from scrimmage.learners.es.noise import Layer, Noise, Perturbation
 from scrimmage.policies.actors import NetworkActor
 from scrimmage.policies.network import Network
@@ -39,6 +41,7 @@ class PopulationActor:
         self.genotype = Genotype(self.body)
         self.noise: Noise | None = None
         self.action_noise = 0.0
+        self.edition = 0
         self._plain = NetworkActor(self.body)
         self._perturbation: Perturbation | None = None
         for number, module in enumerate(self.genotype.modules):
@@ -47,6 +50,9 @@ class PopulationActor:
     @property
     def version(self) -> int:
         return self.body.version
+
+    def perturb_with(self, noise: Noise | None, action_noise: float) -> None:
+        self.noise, self.action_noise, self.edition = noise, action_noise, self.edition + 1
 
     def act(self, obs: Array, mask: Array, rng: Generator, variants: Array | None = None) -> tuple[Array, Array]:
         with torch.inference_mode():
@@ -62,6 +68,27 @@ class PopulationActor:
         if self.noise is not None and variants is not None and variants.max() >= 0:
             self._perturbation = self.noise.perturbation(variants, self.body.device)
         return self._plain.outputs(obs)
+
+    @torch.no_grad()
+    def check_is_exact(self, noise: Noise) -> None:
+        """A module may use a layer's weight without calling the layer, or put the rows on another axis."""
+        obs, mean = (
+            np.random.default_rng(0).standard_normal((3, self.body.role.obs.size), np.float32),
+            self.genotype.read(),
+        )
+        self.genotype.write(mean + noise.deviation(0))
+        expected = self.outputs(obs, None)[0]
+        self.genotype.write(mean)
+        self.noise = noise
+        with suppress(RuntimeError):
+            if torch.allclose(
+                self.outputs(obs, np.array([0, 1, -1]))[0], expected, atol=0.02 * float(expected.abs().max())
+            ):
+                return
+        raise UserError(
+            "ES cannot perturb policy.module row by row. It must call each of its Linear layers itself, with the rows "
+            "first; MultiheadAttention does neither. Change it, or freeze those layers with requires_grad_(False)."
+        )
 
     def _perturb(self, number: int, _: nn.Module, inputs: tuple[Tensor], outputs: Tensor) -> None:
         if self._perturbation is not None:

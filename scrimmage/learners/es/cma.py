@@ -51,8 +51,6 @@ class CMA(Strategy):
 
     def tell(self, state: State, noise: Noise, utilities: Array, lr: float) -> State:
         assert isinstance(noise, _Samples)
-        if not np.ptp(utilities):
-            return state  # the package would rank the ties by their position
         optimizer = self._rebuild(state, noise.sigma, noise.population, noise.seed)
         optimizer.tell(optimizer.ask(), (-utilities).tolist())
         carried = {path: np.array(attrgetter(path)(optimizer)) for path in self._carried}

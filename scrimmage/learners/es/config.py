@@ -65,6 +65,8 @@ class NoveltyConfig(Settings):
     @field_validator("behavior")
     @classmethod
     def _find_the_function(cls, behavior: str | list[str], info: ValidationInfo) -> str | list[str]:
+        if isinstance(behavior, str) and ":" not in behavior:
+            raise ValueError(f'should be a list of names, such as ["{behavior}"], or a function, as "file.py:name"')
         return anchor(behavior, info) if isinstance(behavior, str) else behavior
 
 
@@ -84,7 +86,7 @@ class ESConfig(Settings):
     elite_fraction: float | None = Field(None, gt=0, le=1, description="The share that `elite`, `cem` and `ars` keep.")
 
     sigma: RateSchedule | None = Field(None, description="The spread of the perturbations.")
-    lr: RateSchedule | None = Field(None, description="The step size. 0 freezes the policy.")
+    lr: RateSchedule | None = Field(None, description="The step size. At 0, no weight moves.")
     optimizer: Annotated[Literal["adam", "sgd"], AnyCase] = Field("adam", description="For `openai` and `low_rank`.")
     momentum: float = Field(0.9, ge=0, lt=1, description="For SGD and ClipUp.")
     weight_decay: float = Field(0.005, ge=0, description="The L2 term of `openai` and `low_rank`.")
@@ -116,6 +118,10 @@ class ESConfig(Settings):
             )
         if self.strategy == "cma" and self.population < 4:
             raise ValueError("has a population below 4, which is the least that cma can work with; raise it")
+        if self.strategy in ("ars", "cem", "cma") and (self.ranker == "elite" or self.stall_elite_fraction):
+            raise ValueError(
+                f"ranks by the elite, but {self.strategy} picks its own; remove ranker and stall_elite_fraction"
+            )
         sigma = self.sigma if isinstance(self.sigma, tuple) else ((0, self.sigma),)
         if any(value == 0 for _, value in sigma):
             raise ValueError("has a sigma of 0, which explores nothing; raise it, or freeze the policy with lr = 0")

@@ -59,7 +59,9 @@ class ES(Learner):
         self._generation = self._steps = self._rounds = 0
         self._best: State | None = None
         self._begin_search()
-        self._strategy.ask(self._members[0], 1.0, config.population, 0)  # refuses what it cannot do, at the start
+        trial_noise = self._strategy.ask(self._members[0], 0.1, config.population, 0)  # refuses what it cannot do
+        if network.config.module:
+            self._actor.check_is_exact(trial_noise)
         self._begin_round()
 
     @property
@@ -84,8 +86,10 @@ class ES(Learner):
 
     def end_round(self) -> None:
         if not self._round.population:
-            self._note_unperturbed()
-            self._begin_round()
+            try:
+                self._note_unperturbed()
+            finally:  # if the results were of no use, a resume plays new ones
+                self._begin_round()
 
     def learn(self, sightings: Sightings, steps: int) -> dict[str, float]:
         before, network = self.state_dict(), self.network.snapshot()
@@ -179,9 +183,8 @@ class ES(Learner):
         self._round, actor, member = round_, self._actor, self._members[round_.member]
         actor.body.restore(self.network.snapshot())
         actor.genotype.write(member["mean"])
-        actor.action_noise, actor.noise = round_.action_noise, None
-        if round_.population:
-            actor.noise = self._strategy.ask(member, round_.sigma, round_.population, round_.seed)
+        noise = self._strategy.ask(member, round_.sigma, round_.population, round_.seed) if round_.population else None
+        actor.perturb_with(noise, round_.action_noise)
 
     def _note_unperturbed(self) -> None:
         member, fitness = self._round.member, float(self._round.fitness()[MAIN])
@@ -202,10 +205,12 @@ class ES(Learner):
         round_, noise, fitness = self._round, self._actor.noise, self._round.fitness()[:MAIN]
         assert noise is not None
         if not len(scored := fitness[~np.isnan(fitness)]):
-            return {}
+            return {"unscored": len(fitness)}
         utilities, metrics = self._utilities(np.nan_to_num(fitness, nan=scored.mean()))
         old = self._members[round_.member]
-        new = self._strategy.tell(old, noise, utilities, lr) if lr > 0 else old
+        new = (
+            self._strategy.tell(old, noise, utilities, lr) if lr > 0 and np.ptp(utilities) else old
+        )  # or L2 alone would act
         if not (np.abs(new["mean"]) < np.finfo(np.float32).max).all():
             log.warning("An update was not finite and was discarded. If it recurs, lower lr or sigma.")
             return {"update_discarded": 1}
@@ -220,6 +225,7 @@ class ES(Learner):
         return metrics | {
             "sigma": float(np.mean(noise.scale)),
             "lr": lr,
+            "unscored": len(fitness) - len(scored),
             "action_noise": round_.action_noise,
             "step_norm": float(np.linalg.norm(new["mean"] - old["mean"])),
             "generations_since_record": self._pacing.generations_since_record,

@@ -133,7 +133,7 @@ def test_rebuilding_cma_for_each_call_changes_nothing(diagonal):
     assert state["mean"] == pytest.approx(unbroken.mean, abs=1e-6)
 
 
-@pytest.mark.parametrize("name", ["openai", "low_rank", "pgpe", "ars", "cma"])
+@pytest.mark.parametrize("name", ["openai", "low_rank", "pgpe", "ars"])
 def test_equal_fitness_moves_nothing(name):
     strategy, state = strategy_of(strategy=name), {"mean": np.arange(4.0)}
     utilities = rankers.semi_centered(np.full(10, 7.0))

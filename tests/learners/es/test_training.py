@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 import scrimmage
 from scrimmage.checkpoints.store import find_checkpoint
@@ -11,6 +12,15 @@ from scrimmage.learners.es.config import USUAL
 from tests.support import DUEL, ES, ROOT, TOYS, command, files_in, metrics, resume, toy, train, write_config
 
 SEEN = {"behavior": f"{TOYS}:as_it_is", "members": 2}
+
+
+class Indirect(torch.nn.Linear):
+    def __init__(self, obs_space, outputs):
+        super().__init__(obs_space.size, outputs)
+        self.second = torch.nn.Linear(outputs, outputs)
+
+    def forward(self, obs):
+        return super().forward(obs) @ self.second.weight
 
 
 def trials(episodes, role="default"):
@@ -101,6 +111,28 @@ def test_an_aborted_episode_is_played_again(run, tmp_path, episodes):
     assert broken["weights_sha256"] == whole["weights_sha256"]
 
 
+def test_a_candidate_that_always_breaks_the_game_goes_unscored(run):
+    train(
+        run, "Brittle", ES | {"policy.hidden": [], "learner.lr": 0, "coordinator.max_failures": 99, "total_steps": 600}
+    )
+    assert all(0 < line["unscored"] < 16 and line["episodes_aborted"] >= 3 * line["unscored"] for line in metrics(run))
+    assert metrics(run)
+
+
+@pytest.mark.parametrize(
+    "keys", [{"learner.antithetic": False}, {"learner.strategy": "cem"}, {"learner.strategy": "cma"}]
+)
+def test_a_generation_of_equals_moves_nothing(run, caplog, keys):
+    train(run, "Endless", ES | keys | {"learner.ranker": "semi_centered", "total_steps": 600})
+    assert [line["step_norm"] for line in metrics(run)] == [0, 0] and "nothing to learn from" in caplog.text
+
+
+def test_a_run_recovers_from_a_behaviour_that_was_cut_off(run):
+    with pytest.raises(scrimmage.UserError, match="max_ticks"):
+        train(run, settings=ES | {"learner.novelty.behavior": ["steps_seen"], "learner.max_ticks": 3})
+    assert resume(run, {"learner.max_ticks": 99})["iteration"] > 1
+
+
 def test_endless_episodes_meet_the_cap(run):
     train(run, "Endless", ES | {"learner.max_ticks": 6, "learner.novelty": SEEN, "total_steps": 500}, length=10**9)
     assert {(line["episode_length_max"], line["fitness"]) for line in metrics(run)} == {(6, 6)}
@@ -173,6 +205,8 @@ def test_a_resume_may_change_the_search(run, caplog):
         ({"learner.strategy": "cma", "learner.diagonal": False, "policy.hidden": [99, 99]}, "diagonal = true"),
         ({"learner.novelty": {"kind": "ns"}}, "Add behavior"),
         ({"learner.novelty.behavior": "nowhere.py:place"}, "no file"),
+        ({"learner.fitness": "win", "learner.sides": "all"}, "opposing team"),
+        ({"policy.module": f"{__file__}:Indirect"}, "row by row"),
         ({"learner.gamma": 0.9}, 'is for kind = "ppo"'),
         ({"learner.sigmaa": 0.9}, "Did you mean 'sigma'"),
     ],

@@ -1,0 +1,161 @@
+"""The collectors: starting them, noticing when they come and go, and what each of them holds."""
+
+import logging
+import time
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+from scrimmage.config import CoordinatorConfig
+from scrimmage.coordinators.ray.messages import Job, program_version
+from scrimmage.errors import GameError, UserError
+from scrimmage.lineups import Lineup
+from scrimmage.state import Array
+
+log = logging.getLogger(__name__)
+
+STARTING_SECONDS = 120.0
+_WAITING_FOR_CPUS_SECONDS = 5.0
+_SECONDS_BETWEEN_COUNTS = 2.0
+
+
+@dataclass(eq=False)
+class Member:
+    handle: Any
+    call: Any  # the one that it has yet to answer, if any
+    called_at: float = field(default_factory=time.monotonic)
+    games: int = 0  # none until it has opened them
+    deliveries: int = 0
+    ended_last_time: int = 0
+    quota: dict[str, int] = field(default_factory=dict)
+    versions: dict[str, int] = field(default_factory=dict)  # of the live policies in its call
+    editions: dict[str, Hashable] = field(default_factory=dict)  # of the actors that it has
+    lineups: dict[int, Lineup] = field(default_factory=dict)
+    links: dict[str, tuple[int, Array]] = field(default_factory=dict)  # the trainer's cut, and its rows in flight
+
+
+def _actor_class() -> type:
+    """Made here so that Ray sends it whole, and it can speak up on a node that lacks Scrimmage."""
+
+    class ScrimmageCollector:
+        def open(self, wanted_version: str, stored_job: list[Any]) -> int | str:
+            import ray
+
+            try:
+                from scrimmage.coordinators.ray import messages, remote
+
+                if (own := messages.program_version()) != wanted_version:
+                    raise RuntimeError(f"It has Scrimmage {own}, and the trainer has {wanted_version}.")
+                job = ray.get(stored_job[0])
+                self._collector = remote.RemoteCollector(job)
+                return int(job.games)
+            except Exception as error:
+                return f"The collector on {ray.util.get_node_ip_address()} cannot start. {error}"
+
+        def collect(self, parcel: Any) -> Any:
+            return self._collector.collect(parcel)
+
+    return ScrimmageCollector
+
+
+class Fleet:
+    """With no number of workers given, it has a collector for each of the cluster's CPUs, as they come and go."""
+
+    def __init__(self, ray: Any, config: CoordinatorConfig, job_for: Callable[[int], Job]) -> None:
+        self._ray, self._config, self._job_for, self._version = ray, config, job_for, program_version()
+        self._class = ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(_actor_class())
+        self.members: list[Member] = []
+        self._counted_at = 0.0
+        self._deaths_in_a_row = 0
+
+    @property
+    def working(self) -> list[Member]:
+        return [member for member in self.members if member.games]
+
+    def start(self, gives_up: Callable[[], bool]) -> None:
+        """Any trouble with the first collectors is an error. With later ones, it is a warning."""
+        needed, deadline = self._config.workers or 1, time.monotonic() + _WAITING_FOR_CPUS_SECONDS
+        while (free := int(self._ray.available_resources().get("CPU", 0))) < needed:
+            if time.monotonic() > deadline:
+                raise UserError(
+                    f"The Ray cluster has {free} free CPU(s), and the run needs {needed}. "
+                    "Add a node, or lower coordinator.workers."
+                )
+            time.sleep(0.2)
+        self._grow_to(self._config.workers or free)
+        deadline = time.monotonic() + STARTING_SECONDS
+        while len(self.working) < len(self.members) and not gives_up():
+            for member, answer in self._answers(0.1):
+                if not isinstance(answer, int):
+                    raise UserError(
+                        f"{answer}\nEach node needs the same Scrimmage, and the packages that your game imports."
+                    )
+                member.games = answer
+            if time.monotonic() > deadline:
+                if self.working:
+                    return
+                raise UserError(
+                    f"No collector started within {STARTING_SECONDS:.0f} s. See `ray status` for the reason."
+                )
+
+    def answers(self, timeout: float) -> list[tuple[Member, Any]]:
+        """Each delivery that is in; and None for each collector that is lost, and has left the fleet."""
+        news: list[tuple[Member, Any]] = []
+        for member, answer in self._answers(timeout):
+            if isinstance(answer, Exception):
+                self._lose(member, str(answer).strip().splitlines()[-1])
+                news.append((member, None))
+            elif isinstance(answer, str):
+                log.warning("%s Training goes on without it.", answer)  # it keeps its CPU, so no other is tried there
+            elif isinstance(answer, int):
+                member.games = answer
+                log.info("A collector has joined. There are now %d.", len(self.working))
+            else:
+                member.deliveries, self._deaths_in_a_row = member.deliveries + 1, 0
+                news.append((member, answer))
+        for member in self.working:
+            limit = self._config.timeout if member.deliveries else max(self._config.timeout, STARTING_SECONDS)
+            if member.call is not None and time.monotonic() - member.called_at > limit:
+                self._lose(member, f"It was silent for {limit:g} s (coordinator.timeout).")
+                news.append((member, None))
+        return news
+
+    def keep_up_strength(self) -> None:
+        if self._deaths_in_a_row >= self._config.max_failures * max(len(self.members), 1):
+            raise GameError(
+                f"{self._deaths_in_a_row} collectors in a row were lost before any delivered. See the warnings."
+            )
+        if time.monotonic() - self._counted_at > _SECONDS_BETWEEN_COUNTS:
+            self._counted_at = time.monotonic()
+            self._grow_to(self._config.workers or int(self._ray.cluster_resources().get("CPU", 0)))
+
+    def close(self) -> None:
+        for member in self.members:
+            self._ray.kill(member.handle)
+
+    def _grow_to(self, size: int) -> None:
+        """Ray holds a collector back until a CPU is free for it."""
+        while len(self.members) < size:
+            handle = self._class.remote()
+            self.members.append(Member(handle, handle.open.remote(self._version, [self._ray.put(self._job_for(size))])))
+
+    def _answers(self, timeout: float) -> list[tuple[Member, Any]]:
+        calls = {member.call: member for member in self.members if member.call is not None}
+        if not calls:
+            time.sleep(timeout / 10)
+            return []
+        self._ray.wait(list(calls), timeout=timeout)
+        answers = []
+        for call in self._ray.wait(list(calls), num_returns=len(calls), timeout=0)[0]:
+            calls[call].call = None
+            try:
+                answers.append((calls[call], self._ray.get(call)))
+            except self._ray.exceptions.RayError as error:
+                answers.append((calls[call], error))
+        return answers
+
+    def _lose(self, member: Member, cause: str) -> None:
+        self._ray.kill(member.handle)
+        self.members.remove(member)
+        self._deaths_in_a_row += 1
+        log.warning("A collector was lost, and %d are left. %s", len(self.working), cause)

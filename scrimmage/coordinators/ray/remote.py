@@ -1,0 +1,96 @@
+"""What runs in each Ray actor: the controller's collecting half, with its own games."""
+
+import copy
+import logging
+import sys
+import tempfile
+import time
+from collections import deque
+from logging.handlers import BufferingHandler
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from scrimmage import references
+from scrimmage.controller.collector import Collector
+from scrimmage.coordinators.ray.actors import revive
+from scrimmage.coordinators.ray.messages import Delivery, Job, Parcel
+from scrimmage.errors import ScrimmageError, UserError, import_extra
+from scrimmage.games.factory import GameRecipe
+from scrimmage.games.processes import collect_garbage_less
+from scrimmage.lineups import EpisodeResult, Lineup
+from scrimmage.policies.actors import Actor
+from scrimmage.timesteps import RESET
+
+
+class RemoteCollector:
+    def __init__(self, job: Job) -> None:
+        torch.set_num_threads(1)
+        self._job, self._code = job, tempfile.TemporaryDirectory(prefix="scrimmage-")
+        self._warnings = BufferingHandler(1000)
+        logging.getLogger("scrimmage").addHandler(self._warnings)
+        self._unpack_files()
+        recipe = GameRecipe.model_validate_json(job.recipe_json)
+        if (spec := recipe.probe()) != job.spec:
+            raise UserError(f"The game there has {spec}, and here {job.spec}. Install the same packages on each node.")
+        self._games = recipe.open(job.games)
+        self._actors: dict[str, Actor] = {}
+        self._queue: deque[Lineup] = deque()
+        self._collector = Collector(
+            job.spec,
+            job.games,
+            self._actors,
+            lambda: self._queue.popleft() if self._queue else None,
+            recipe.game.shared_values(0),
+            np.random.default_rng(job.seed),
+            job.recordings,
+            max_failures=job.max_failures,
+        )
+        collect_garbage_less()
+
+    def collect(self, parcel: Parcel) -> Delivery:
+        collector, error = self._collector, None
+        results: list[EpisodeResult] = []
+        try:
+            self._take(parcel)
+            self._play(parcel, results)
+        except ScrimmageError as failure:
+            error = failure
+        warnings = [record.getMessage() for record in self._warnings.buffer]
+        self._warnings.flush()
+        in_flight = {role: recorder.rows_in_flight() for role, recorder in collector.recorders.items()}
+        collected = {role: recorder.cut() for role, recorder in collector.recorders.items()}
+        return Delivery(collected, in_flight, results, warnings, error)
+
+    def _take(self, parcel: Parcel) -> None:
+        for name, stored in parcel.actors.items():
+            if stored is None:
+                del self._actors[name]
+            else:
+                description = copy.deepcopy(import_extra("ray", "ray").get(stored))  # Ray's arrays are read-only
+                self._actors[name] = revive(description, self._job.spec, self._actors.get(name))
+        self._queue += parcel.lineups
+        self._collector.share(parcel.shared)
+        standing = self._collector.standing
+        standing.shared[standing.command == RESET] = list(parcel.shared.values())
+        self._collector.fill_waiting_games()
+
+    def _play(self, parcel: Parcel, results: list[EpisodeResult]) -> None:
+        collector, everyone, deadline = self._collector, np.arange(self._job.games), time.monotonic() + parcel.seconds
+        while collector.standing.command.any():
+            results += collector.receive(self._games.play(collector.standing.take(everyone)))[1]
+            collector.faults.raise_if_hopeless()
+            is_full = any(collector.recorders[role].steps >= steps for role, steps in parcel.quota.items())
+            if is_full or time.monotonic() >= deadline:
+                return
+
+    def _unpack_files(self) -> None:
+        for name, data in self._job.files.items():
+            path = Path(self._code.name, name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+        sys.path.insert(0, self._code.name)
+        references.STAND_INS.update(self._job.stand_ins)
+        for reference in self._job.stand_ins:
+            references.resolve(reference, "Your file")

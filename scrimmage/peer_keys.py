@@ -1,0 +1,43 @@
+"""What rlgym-ppo and rlgym-learn-algos call our config keys."""
+
+# Ours, then rlgym-ppo's, then rlgym-learn's and rlgym-learn-algos'.
+SPELLINGS = (
+    ("total_steps", "timestep_limit", "timestep_limit"),
+    ("seed", "random_seed", "random_seed"),
+    ("coordinator.workers", "n_proc", "n_proc"),
+    ("coordinator.games_per_worker", "min_inference_size", "min_process_steps_per_inference"),
+    ("policy.hidden", "policy_layer_sizes", "layer_sizes"),
+    ("policy.critic_hidden", "critic_layer_sizes", ""),
+    ("policy.normalize_observations", "standardize_obs", ""),
+    ("policy.std_range", "continuous_var_range", ""),
+    ("learner.steps_per_iteration", "ts_per_iteration", "timesteps_per_iteration"),
+    ("learner.buffer_size", "exp_buffer_size", "max_size"),
+    ("learner.batch_size", "ppo_batch_size", "batch_size"),
+    ("learner.slice_size", "ppo_minibatch_size", "n_minibatches"),
+    ("learner.epochs", "ppo_epochs", "n_epochs"),
+    ("learner.actor_lr", "policy_lr", "actor_lr"),
+    ("learner.critic_lr", "critic_lr", "critic_lr"),
+    ("learner.entropy_coef", "ppo_ent_coef", "ent_coef"),
+    ("learner.clip", "ppo_clip_range", "clip_range"),
+    ("learner.gamma", "gae_gamma", "gamma"),
+    ("learner.gae_lambda", "gae_lambda", "lmbda"),
+    ("learner.scale_returns", "standardize_returns", "standardize_rewards"),
+    ("learner.normalize_advantages", "", "advantage_standardization"),
+    ("checkpoint.every_steps", "save_every_ts", "save_every_ts"),
+    ("checkpoint.keep_last", "n_checkpoints_to_keep", "n_checkpoints_to_keep"),
+    ("checkpoint.save_buffer", "", "save_experience_buffer_in_checkpoint"),
+    ("checkpoint.save_pending", "", "save_mid_iteration_data_in_checkpoint"),
+    ("wandb.project", "wandb_project_name", ""),
+    ("wandb.group", "wandb_group_name", ""),
+    ("wandb.name", "wandb_run_name", ""),
+)
+
+HINTS = {theirs: f"In Scrimmage it is {ours}." for ours, *spellings in SPELLINGS for theirs in spellings if theirs} | {
+    "log_to_wandb": "Add a [wandb] table instead.",
+    "checkpoints_save_folder": "Pass --run-dir instead.",
+    "checkpoint_load_folder": "A run folder resumes by itself. To bring a bot over, use scrimmage import.",
+    "render": "Use scrimmage watch instead.",
+    "learner_config": "In Scrimmage it is [learner].",
+    "experience_buffer_config": "In Scrimmage its keys are in [learner].",
+    "process_config": "In Scrimmage it is [coordinator].",
+}

@@ -1,0 +1,70 @@
+"""A policy as one ONNX file, with its normaliser and its masking inside."""
+
+import copy
+import json
+import logging
+import warnings
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from scrimmage.errors import UserError, import_extra
+from scrimmage.policies.layers import Linear
+from scrimmage.policies.network import Network
+
+
+class _Deployed(nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.network, self._space = copy.deepcopy(network), network.role.action
+        self.network.drop_critic()
+        for module in self.network.modules():
+            if isinstance(module, Linear):
+                module.__class__ = nn.Linear  # type: ignore[assignment]  # ONNX knows nothing of the faster kernel
+
+    def forward(self, obs: Tensor, mask: Tensor | None = None) -> tuple[Tensor, ...]:
+        network, space = self.network, self._space
+        outputs = network.actor_outputs(network.features(obs))
+        legal = torch.ones(1, 0, dtype=torch.bool) if mask is None else mask
+        action = network.head.most_likely(outputs, legal)
+        if space.kind == "continuous":
+            return (
+                action.maximum(torch.tensor(space.low)).minimum(torch.tensor(space.high)).reshape(-1, *space.shape),
+            )
+        action = action.long() + torch.tensor(space.low or 0, dtype=torch.int64)
+        return action.reshape(-1, *space.shape), network.head.probabilities(outputs, legal)
+
+
+def to_onnx(network: Network, *, with_mask: bool) -> bytes:
+    import_extra("onnxscript", "onnx")
+    role = network.role
+    if with_mask and role.action.kind != "discrete":
+        raise UserError(f"Masks are for discrete actions, and this policy has {role.action}. Leave --mask out.")
+    inputs = {"obs": torch.zeros(2, role.obs.size)}
+    if with_mask:
+        inputs["mask"] = torch.ones(2, role.action.choices[0], dtype=torch.bool)
+    rows = torch.export.Dim("rows")
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the optional packages that are missing
+    try:
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            program: Any = torch.onnx.export(
+                _Deployed(network).eval(),
+                tuple(inputs.values()),
+                input_names=list(inputs),
+                output_names=["action"] if role.action.kind == "continuous" else ["action", "probabilities"],
+                dynamic_shapes={name: {0: rows} for name in inputs},
+                dynamo=True,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = str(error.__cause__ or error).strip().splitlines()[0]
+        raise UserError(
+            f"torch cannot export this network: {cause} Keep policy.module to what torch.export can trace."
+        ) from None
+    model = program.model_proto
+    for part in (model.graph, *model.graph.node, *model.graph.input, *model.graph.output, *model.graph.value_info):
+        del part.metadata_props[:]  # tracebacks, with this machine's paths
+    model.metadata_props.add(key="spaces", value=json.dumps(role.to_json()))
+    data: bytes = model.SerializeToString()
+    return data

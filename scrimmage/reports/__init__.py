@@ -1,0 +1,1 @@
+"""Self-contained pages: the report on runs, and the replay."""

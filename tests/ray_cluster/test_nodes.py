@@ -1,0 +1,121 @@
+"""On a cluster of several nodes."""
+
+import shutil
+from collections import Counter
+
+import numpy as np
+import pytest
+import ray
+
+import scrimmage
+from benchmarks.ray_nodes import cluster_of
+from scrimmage.coordinators.ray import coordinator, fleet
+from scrimmage.learners.es.learner import ES as Evolution
+from tests.support import DUEL, ES, TOYS, files_in, metrics, resume, toy, train
+
+RAY = {"coordinator": {"kind": "ray", "games_per_worker": 4}}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with cluster_of(1, 1) as cluster:
+        ray.init(cluster.address, log_to_driver=False)
+        yield cluster
+        ray.shutdown()
+
+
+def knows_the_answers(run, role=None):
+    return scrimmage.load_policy(run, role).act(np.eye(3)).tolist() == [0, 1, 2]
+
+
+def test_epo_and_the_league_train_on_files_that_the_nodes_do_not_have(cluster, run, tmp_path, monkeypatch):
+    (mine := tmp_path / "mine").mkdir()
+    shutil.copy(TOYS, mine / "my_toys.py")
+    (mine / "my_game.py").write_text("from my_toys import Duel, duel_winner, strong\n")
+    start, described, describe = fleet.Fleet.start, Counter(), coordinator.describe
+    monkeypatch.setattr(fleet.Fleet, "start", lambda *arguments: shutil.rmtree(mine) or start(*arguments))
+    monkeypatch.setattr(
+        coordinator,
+        "describe",
+        lambda actor, role: described.update([(id(actor), actor.version)]) or describe(actor, role),
+    )
+    settings = {
+        "game": {"factory": f"{mine}/my_game.py:Duel", "winner": f"{mine}/my_game.py:duel_winner"},
+        "league": {
+            "past": 1,
+            "snapshot_every_steps": 600,
+            "opponents": {"random": 0.3, "s": f"{mine}/my_game.py:strong"},
+        },
+    }
+    last = train(run, settings=RAY | settings | {"learner.kind": "epo", "learner.population": 2, "total_steps": 5000})[
+        "metrics"
+    ]
+    assert (
+        knows_the_answers(run)
+        and last["league/rating"] > 0
+        and "league/win_rate/past" in last
+        and "gene_fitness/1" in last
+    )
+    assert max(line["policy_lag"] for line in metrics(run)) < 0.2 and set(described.values()) == {1}
+
+
+def test_a2c_runs_with_a_bounded_lag_and_a_slow_collectors_data_is_dropped(cluster, run, tmp_path):
+    learner = {"kind": "a2c", "lr": 0.005, "gamma": 0, "steps_per_iteration": 100}
+
+    def stop_after_a_drop(iteration):
+        if iteration.metrics.get("steps_dropped") and iteration.metrics["steps"] > 3000:
+            iteration.stop()
+
+    values = toy(
+        "Faulty",
+        RAY | {"coordinator.max_lag": 2, "learner": learner, "total_steps": "1M"},
+        fault="dawdle",
+        marker=str(tmp_path / "once"),
+    )
+    scrimmage.train(values, run, callbacks=[stop_after_a_drop])
+    lags = [line["policy_lag"] for line in metrics(run)]
+    assert knows_the_answers(run) and 0.5 < np.mean(lags) < max(lags) < 3 and metrics(run)[-1]["steps"] < 1_000_000
+
+
+def test_es_is_the_same_as_on_one_machine_while_a_node_leaves_and_another_joins(cluster, run, tmp_path, monkeypatch):
+    settings = ES | DUEL | {"learner.strategy": "low_rank", "total_steps": "1M"}
+    taken, take = Counter(), Evolution.take
+    monkeypatch.setattr(Evolution, "take", lambda self, each: taken.update([each[:2]]) or take(self, each))
+    sizes = []
+
+    def swap_a_node(iteration):
+        sizes.append(iteration.metrics["collectors"])
+        if len(sizes) == 2:
+            cluster.remove_node(next(iter(cluster.worker_nodes)))
+            cluster.add_node(num_cpus=1)
+        if 1 in sizes and sizes[-1] == 2:
+            iteration.stop()
+
+    scrimmage.train(toy("Duel", settings | RAY), run, callbacks=[swap_a_node])
+    assert sum(line["episodes_aborted"] for line in metrics(run)) > 0 and sizes[-1] == 2
+    assert {count for (_, variant), count in taken.items() if variant >= 0} == {1}
+    train(tmp_path / "local", "Duel", settings | {"total_steps": 1200})
+    there, here = ([line["step_norm"] for line in metrics(each)[:6]] for each in (run, tmp_path / "local"))
+    assert there == pytest.approx(here)
+
+
+def test_what_a_cluster_lacks_is_named_and_the_run_is_unharmed(cluster, run, tmp_path, monkeypatch):
+    train(run, settings={"total_steps": 300})
+    before, more = files_in(run), {"coordinator": RAY["coordinator"], "total_steps": 900}
+    monkeypatch.setattr(fleet, "_WAITING_FOR_CPUS_SECONDS", 1)
+    with pytest.raises(scrimmage.UserError, match=r"free CPU.*needs 9"):
+        resume(run, more | {"coordinator.workers": 9})
+    monkeypatch.undo()
+
+    (tmp_path / "only_here").mkdir()
+    (tmp_path / "only_here" / "rare_package.py").touch()
+    monkeypatch.syspath_prepend(tmp_path / "only_here")
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine" / "needy.py").write_text(f"import rare_package\n{TOYS.read_text()}")
+    with pytest.raises(scrimmage.UserError, match="No module named 'rare_package'"):
+        resume(run, more | {"game.factory": f"{tmp_path}/mine/needy.py:Guess"})
+
+    monkeypatch.setattr(fleet, "program_version", lambda: "0.0.1")
+    with pytest.raises(scrimmage.UserError, match=r"the trainer has 0\.0\.1"):
+        resume(run, more)
+    assert files_in(run) == before
