@@ -107,7 +107,7 @@ def _build_learner(config: RunConfig, spec: GameSpec, role: str, donor: Donor | 
 
 
 def _check_weights_can_follow(saved: State, saved_config: RunConfig, config: RunConfig, spec: GameSpec) -> None:
-    way_forward = "Change it back, or train into a new run folder, with warm_start.bot set to this one."
+    way_forward = "Keep it as it was saved, or train into a new run folder, with warm_start.bot set to this one."
     if saved.keys() != spec.roles.keys():
         raise UserError(
             f"The checkpoint has the roles {list(saved)}, and the game has {list(spec.roles)}. {way_forward}"

@@ -83,6 +83,12 @@ def _hint(text: str, problem: str) -> str:
     line = text.split("\n")[int(number[1]) - 1] if number else text.rstrip().rpartition("\n")[2]
     if "\\" in line:
         return " Write paths with / or \\\\." if _is_json(text) else " Write paths with / or in 'single quotes'."
+    if line.lstrip().startswith(("//", "```")):
+        return " Remove that line: JSON has no comments, and TOML's begin with #."
+    if "\u00a0" in line:
+        return " It has a no-break space; use a plain one."
+    if _is_json(text) and re.search(r",\s*[]}]", text):
+        return " JSON allows no comma before a closing bracket."
     if re.search("[\u201c\u201d\u2018\u2019]", line):
         return " Use straight quotes."
     if re.search(r"[=:\[,]\s*[\d.]+[kmb]\b", line, re.IGNORECASE):

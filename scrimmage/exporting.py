@@ -23,7 +23,7 @@ def export_onnx(network: Network, out: Path, *, with_mask: bool) -> None:
 
 
 def export_rlbot(network: Network, bot: Path, out: Path, overrides: Mapping[str, Any], *, sample: bool) -> None:
-    """An earlier export is brought up to date, but for the two files that users edit."""
+    """An earlier export is brought up to date, but for the files that users edit."""
     is_an_export = (out / "settings.json").is_file() and (out / "policy.onnx").is_file()
     if out.exists() and not is_an_export and (out.is_file() or any(out.iterdir())):
         raise UserError(f"{out} holds other files. Give --out a new folder.")
@@ -32,6 +32,6 @@ def export_rlbot(network: Network, bot: Path, out: Path, overrides: Mapping[str,
     for name, data in rlbot_files(
         network, config, checkpoint.manifest.steps, out.resolve().name, sample=sample
     ).items():
-        if name not in ("bot.py", "bot.toml") or not (out / name).exists():
+        if name not in ("bot.py", "bot.toml", "requirements.txt") or not (out / name).exists():
             (out / name).parent.mkdir(parents=True, exist_ok=True)
             write_atomically(out / name, data)

@@ -56,6 +56,8 @@ def import_bot(path: Path, out: Path, head: str | None, bins: Sequence[int], ove
         "hidden": str(config.policy.hidden),
         "critic": "imported" if bot.critic else "none; training starts a new one",
         "optimizer": "imported" if bot.actor.adam else "new",
+        "rates": ", ".join(f"learner.{key} = {value:g}" for key, value in own.values["learner"].items())
+        or "the defaults",
         "observations": "standardised, as rlgym-ppo did" if bot.obs_mean_and_std else "raw",
         "next": f"scrimmage resume {out}" if config.game.has_source else f"scrimmage train YOUR_CONFIG --run-dir {out}",
     }
@@ -103,7 +105,7 @@ def _config_of(bot: PeerBot, role: RoleSpec) -> State:
 
 
 def _check_overrides(config: RunConfig, plain: RunConfig, role: RoleSpec) -> None:
-    free = {"activation", "std_range", "scaled_values", "normalize_observations"}
+    free = {"activation", "std_range", "scaled_values"}
     if (
         config.learner.kind not in ("ppo", "a2c")
         or config.roles
@@ -111,7 +113,7 @@ def _check_overrides(config: RunConfig, plain: RunConfig, role: RoleSpec) -> Non
         or config.policy.model_dump(exclude=free) != plain.policy.model_dump(exclude=free)
     ):
         raise UserError(
-            "An import keeps the bot's network and trains it with PPO or A2C. "
+            "An import keeps the bot's network and statistics, and trains it with PPO or A2C. "
             "Import it as it is, and then set warm_start.bot to it."
         )
     if config.game.has_source:

@@ -33,6 +33,8 @@ SPELLINGS = (
 )
 
 HINTS = {theirs: f"In Scrimmage it is {ours}." for ours, *spellings in SPELLINGS for theirs in spellings if theirs} | {
+    "n_minibatches": "Leave it out: slicing is automatic. learner.slice_size would be batch_size over it.",
+    "standardize_obs": "In Scrimmage it is policy.normalize_observations; but leave that off for an imported bot.",
     "log_to_wandb": "Add a [wandb] table instead.",
     "checkpoints_save_folder": "Pass --run-dir instead.",
     "checkpoint_load_folder": "A run folder resumes by itself. To bring a bot over, use scrimmage import.",

@@ -55,7 +55,12 @@ def plan_start(
             layers.insert(0, stored_layer(checkpoint))
         else:
             raise UserError(f"{run_dir} holds no run to resume. Give the folder that has config.toml and checkpoints/.")
-    return Start(run_dir, (combine if checkpoint else new_config)(layers, overrides), checkpoint)
+    if checkpoint is None:
+        return Start(run_dir, new_config(layers, overrides), None)
+    config, before = combine(layers, overrides), checkpoint.manifest.config.get("warm_start") or {"bot": ""}
+    if config.warm_start and Path(config.warm_start.bot).name != Path(before["bot"]).name:
+        raise UserError(f"warm_start begins a new run, and {run_dir} holds one already. Give a new --run-dir.")
+    return Start(run_dir, config, checkpoint)
 
 
 def new_config(layers: list[Layer], overrides: Mapping[str, Any] | None) -> RunConfig:

@@ -269,3 +269,17 @@ class Brittle(Guess):
 class Shown(Strict):
     def render(self):
         print(self.ticks)
+
+
+class Counted(Guess):
+    """Adds a byte to a file for each of its steps, and takes its time over them."""
+
+    def __init__(self, tally):
+        super().__init__()
+        self.tally = tally
+
+    def step(self, actions):
+        time.sleep(0.002 * (os.getpid() % 3))
+        with Path(self.tally).open("ab") as file:
+            file.write(b"." * len(actions))
+        return super().step(actions)

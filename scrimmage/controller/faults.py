@@ -16,7 +16,7 @@ class FaultWatch:
     def __init__(self, max_failures: int) -> None:
         self._max_failures = max_failures
         self._streaks: Counter[int] = Counter()
-        self._total = 0
+        self._total, self._last_shown = 0, ""
         self._hopeless: Ending | None = None
 
     def note(self, ending: Ending, ticks: int) -> None:
@@ -29,7 +29,9 @@ class FaultWatch:
         if self._streaks[ending.game] >= self._max_failures:
             self._hopeless = ending
         elif self._total <= _ALWAYS_REPORTED or self._total.bit_count() == 1:
-            log.warning("Aborted an episode in game %d (%d so far), as %s", ending.game, self._total, ending.fault)
+            cause = "before." if ending.fault == self._last_shown else ending.fault
+            log.warning("Aborted an episode in game %d (%d so far), as %s", ending.game, self._total, cause)
+            self._last_shown = ending.fault
 
     def raise_if_hopeless(self) -> None:
         if (ending := self._hopeless) is not None:

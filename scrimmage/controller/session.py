@@ -126,7 +126,7 @@ class Session:
         self.stopwatch.enter("saving")
         self.saver.save_last("end" if self.is_finished else "stop", self._saved_metrics)
         if self.is_finished and not self.controller.iteration:
-            log.warning("total_steps came before the first update, so nothing has been learned yet. Raise it.")
+            log.warning("The run is at total_steps with no update made, so nothing has been learned. Raise it.")
         ending = "Finished" if self.is_finished else "Stopped"
         saved = f" The newest checkpoint is {self.saver.newest}." if self.saver.newest else ""
         log.info("%s at %s steps.%s", ending, f"{self.controller.steps:,}", saved)

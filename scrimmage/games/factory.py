@@ -26,14 +26,14 @@ class GameRecipe(Settings):
     role_patterns: dict[str, list[str]]
 
     def open(self, count: int, first: int = 0) -> Games:
-        with _blamed_on_the_game():
+        with blamed_on_the_game():
             batch = self._make()
             batch.start(count)
         return Games(batch, first)
 
     def probe(self) -> GameSpec:
         """Build one game and throw it away, to learn its spaces and to fail early."""
-        with global_generators_restored(), _blamed_on_the_game(), closing(self._make()) as batch:
+        with global_generators_restored(), blamed_on_the_game(), closing(self._make()) as batch:
             return batch.spec
 
     def _make(self) -> GameBatch:
@@ -75,7 +75,7 @@ def _make_gymnasium(name: str, kwargs: dict[str, Any]) -> Any:
 
 
 @contextmanager
-def _blamed_on_the_game() -> Iterator[None]:
+def blamed_on_the_game() -> Iterator[None]:
     try:
         yield
     except ScrimmageError:

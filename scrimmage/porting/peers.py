@@ -17,6 +17,7 @@ from scrimmage.state import Array, State
 log = logging.getLogger(__name__)
 
 _POLICY_FILES = ("PPO_POLICY.pt", "ppo_learner/actor.pt", "ppo_learner/actor_critic.pt")
+_COUNTER_FILES = ("BOOK_KEEPING_VARS.json", "ppo_agent.json", "trajectory_processor.json")
 _FOLDERS_DOWN = 3
 
 
@@ -62,6 +63,11 @@ def read_peer(path: Path) -> PeerBot:
         )
     if len(runs := sorted({str(folder.parent) for folder in folders})) > 1:
         raise UserError(f"{path} holds several runs. Give one of: {', '.join(runs)}.")
+    # A kill during a save leaves a folder that lacks files, and perhaps the statistics that its bot needs.
+    fullest = max(map(_files_read, folders))
+    for folder in [each for each in folders if _files_read(each) < fullest]:
+        log.warning("%s is incomplete, and is passed over.", folder)
+        folders.remove(folder)
     *older, oldest = sorted(folders, key=_age, reverse=True)
     for folder in older:
         try:
@@ -69,6 +75,10 @@ def read_peer(path: Path) -> PeerBot:
         except UserError as error:
             log.warning("%s Passing over it for the one before.", error)
     return _checkpoint(oldest)
+
+
+def _files_read(folder: Path) -> int:
+    return sum(file.suffix == ".pt" or file.name in _COUNTER_FILES for file in folder.rglob("*"))
 
 
 def _age(folder: Path) -> tuple[int, float]:
@@ -176,7 +186,9 @@ def _load(file: Path) -> Any:
 
 def _json(file: Path) -> State:
     if not file.is_file():
-        log.warning("%s is missing, so its counters and statistics do not come along.", file)
+        log.warning(
+            "%s is missing, and so are its counters and statistics. A bot that needs them will play badly.", file
+        )
         return {}
     try:
         return dict(json.loads(file.read_bytes()))

@@ -10,11 +10,11 @@ import tomli_w
 from scrimmage.config import RunConfig
 from scrimmage.errors import UserError
 from scrimmage.games.adapters.rlgym import is_rocket_league
-from scrimmage.games.factory import global_generators_restored
+from scrimmage.games.factory import blamed_on_the_game, global_generators_restored
 from scrimmage.policies.network import Network
 from scrimmage.porting.onnx_file import to_onnx
 from scrimmage.references import resolve
-from scrimmage.shipping import Shipment
+from scrimmage.shipping import pack
 from scrimmage.state import State
 
 _PACKAGE = Path(__file__).parents[1]
@@ -32,8 +32,9 @@ def rlbot_files(network: Network, config: RunConfig, steps: int, name: str, *, s
         raise UserError(
             f"The bot takes {network.role}, but this game has {next(iter(roles))}. Name the game it learned."
         )
-    shipment, agent_id = Shipment(), f"scrimmage/{re.sub(r'[^a-z0-9]+', '-', name.lower()).strip('-') or 'bot'}"
-    settings = _built_in(config, shipment) if config.game.rocket_league else _stock(config, shipment)
+    code: dict[str, bytes] = {}
+    agent_id = f"scrimmage/{re.sub(r'[^a-z0-9]+', '-', name.lower()).strip('-') or 'bot'}"
+    settings = _built_in(config, code) if config.game.rocket_league else _stock(config, code)
     settings |= {
         "agent_id": agent_id,
         "spaces": role.to_json(),
@@ -43,7 +44,7 @@ def rlbot_files(network: Network, config: RunConfig, steps: int, name: str, *, s
     commands = {"run_command": "python bot.py", "run_command_linux": "python3 bot.py"}
     description = {"description": f"Trained with Scrimmage for {steps:,} steps.", "language": "Python"}
     manifest = {"settings": {"name": name, "agent_id": agent_id, **commands}, "details": description}
-    code = {f"scrimmage/{module}.py": (_PACKAGE / f"{module}.py").read_bytes() for module in _MODULES}
+    code |= {f"scrimmage/{module}.py": (_PACKAGE / f"{module}.py").read_bytes() for module in _MODULES}
     code |= {f"scrimmage/{package}__init__.py": b"" for package in ("", "games/", "games/rocket_league/")}
     return {
         "bot.py": (_PACKAGE / "templates" / "rlbot_bot.py.txt").read_bytes(),
@@ -51,16 +52,16 @@ def rlbot_files(network: Network, config: RunConfig, steps: int, name: str, *, s
         "settings.json": json.dumps(settings, indent=1).encode(),
         "requirements.txt": f"onnxruntime\nrlgym[rl-sim]=={version('rlgym')}\nrlgym-rlbot~=0.3.0\n".encode(),
         "policy.onnx": to_onnx(network, with_mask=role.masked),
-        **{f"code/{path}": data for path, data in (code | shipment.files()).items()},
+        **{f"code/{path}": data for path, data in code.items()},
     }
 
 
-def _built_in(config: RunConfig, shipment: Shipment) -> State:
+def _built_in(config: RunConfig, code: dict[str, bytes]) -> State:
     game = config.game.rocket_league
     assert game is not None
     padding = game.zero_padding or game.largest_team
     return {
-        "observation": shipment.add(game.observation) if game.observation else "scrimmage.rocket_league:default_obs",
+        "observation": _shipped(game.observation, code) if game.observation else "scrimmage.rocket_league:default_obs",
         "team_size": game.largest_team if game.observation else padding,
         "zero_padding": padding,
         "tick_skip": game.tick_skip,
@@ -68,16 +69,26 @@ def _built_in(config: RunConfig, shipment: Shipment) -> State:
     }
 
 
-def _stock(config: RunConfig, shipment: Shipment) -> State:
+def _stock(config: RunConfig, code: dict[str, bytes]) -> State:
     game = config.game
-    with global_generators_restored():
+    with global_generators_restored(), blamed_on_the_game():
         env = resolve(game.factory, "game.factory")(**game.kwargs) if game.factory else None
         if env is not None and all(
-            hasattr(env, part) for part in ("obs_builder", "action_parser", "transition_engine")
+            hasattr(env, part) for part in ("obs_builder", "action_parser", "transition_engine", "shared_info")
         ):
+            env.shared_info.update(game.shared_values(0))
             env.reset()
             env.close()
             if game.factory and is_rocket_league(env):
                 delay = getattr(env.transition_engine, "_rlbot_delay", True)
-                return {"factory": shipment.add(game.factory), "kwargs": game.kwargs, "action_delay": int(delay)}
+                return {"factory": _shipped(game.factory, code), "kwargs": game.kwargs, "action_delay": int(delay)}
     raise UserError("RLBot needs the built-in Rocket League, or a plain RLGym env of it. Export this bot as ONNX.")
+
+
+def _shipped(reference: str, code: dict[str, bytes]) -> str:
+    """Adds the user's files to `code`, and returns "module:name"."""
+    if ".py:" not in reference:
+        return reference
+    relative, files = pack(reference)
+    code |= files
+    return relative.replace(".py:", ":").replace("/", ".")

@@ -77,11 +77,15 @@ def test_the_rlbot_bot_sends_the_policys_actions_at_the_trained_ticks(run, tmp_p
         settings["game.rocket_league"] = {"tick_skip": skip, "action_delay": bool(delay), "mask_actions": True}
     if game == "own observation":
         (tmp_path / "mine" / "helper.py").write_text("SCALE = 2\n")
-        source = "from helper import SCALE\nfrom scrimmage.rocket_league import default_obs\n"
+        (tmp_path / "faraway.py").touch()
+        source = f"import sys\nsys.path.append({str(tmp_path / 'mine' / '..')!r})\n"
+        source += "if 'rlbot' not in sys.modules: import faraway\n"
+        source += "from helper import SCALE\nfrom scrimmage.rocket_league import default_obs\n"
         (tmp_path / "mine" / "eyes.py").write_text(source + "def see(state):\n    return SCALE * default_obs(state)\n")
         settings["game.rocket_league"]["observation"] = "eyes.py:see"
     scrimmage.train(tmp_path / "mine" / "bot.toml", run, settings)
-    assert command("export", run, "--rlbot", "--out", tmp_path / 'my "bot"'.replace('"', "'")) == 0
+    assert command("export", run, "--rlbot", "--out", tmp_path / "my 'bot'") == 0
+    assert not list((tmp_path / "my 'bot'").rglob("faraway.py"))
     (tmp_path / "mine").rename(tmp_path / "gone")
 
     record, policy = drive(tmp_path / "my 'bot'", team=int(game == "arrays")), scrimmage.load_policy(run)

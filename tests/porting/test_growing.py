@@ -76,6 +76,8 @@ def test_a_widened_bot_starts_as_its_teacher_and_its_new_units_learn(run, teache
         np.testing.assert_allclose(
             *(getattr(scrimmage.load_policy(each), method)(np.eye(3)) for each in (run, teacher)), atol=1e-5
         )
+    with pytest.raises(scrimmage.UserError, match="new --run-dir"):
+        resume(run, {"warm_start.bot": str(run)})
     resume(run, {"total_steps": 600})
     assert scrimmage.load_policy(run)._network.actor[-1].weight[:, 16:].abs().min() > 0
 

@@ -71,6 +71,9 @@ def test_everything_comes_along_and_trains_on(run, tmp_path, layout):
     logits, values, adam = write_peer(tmp_path / "peer" / "5000", layout)
     write_peer(tmp_path / "peer" / "6000", layout)
     next((tmp_path / "peer" / "6000").rglob("*.pt")).write_bytes(b"cut off by a kill")
+    write_peer(tmp_path / "peer" / "7000", layout, 7)
+    next((tmp_path / "peer" / "7000").glob("*.json")).unlink()
+    assert command("import", tmp_path / "peer", "--out", run, "--set", "policy.normalize_observations=true") == 2
     assert command("import", tmp_path / "peer", "--out", run) == 0
     policy, checkpoint = scrimmage.load_policy(run), find_checkpoint(run)
     np.testing.assert_allclose(policy.probabilities(OBS), logits.softmax(1), atol=1e-5)

@@ -31,7 +31,11 @@ def knows_the_answers(run, role=None):
 def test_epo_and_the_league_train_on_files_that_the_nodes_do_not_have(cluster, run, tmp_path, monkeypatch):
     (mine := tmp_path / "mine").mkdir()
     shutil.copy(TOYS, mine / "my_toys.py")
-    (mine / "my_game.py").write_text("from my_toys import Duel, duel_winner, strong\n")
+    (mine / "my_game.py").write_text(
+        "from my_toys import Duel, duel_winner\n"
+        "def strong(obs, mask, rng):\n    from later import first\n    return first(obs)\n"
+    )
+    (mine / "later.py").write_text("def first(obs):\n    return 0 * obs[:, 0]\n")
     start, described, describe = fleet.Fleet.start, Counter(), coordinator.describe
     monkeypatch.setattr(fleet.Fleet, "start", lambda *arguments: shutil.rmtree(mine) or start(*arguments))
     monkeypatch.setattr(
@@ -59,6 +63,12 @@ def test_epo_and_the_league_train_on_files_that_the_nodes_do_not_have(cluster, r
     assert max(line["policy_lag"] for line in metrics(run)) < 0.2 and set(described.values()) == {1}
 
 
+def test_a_resume_that_begins_with_a_full_iteration_learns_and_finishes(cluster, run):
+    train(run, settings={"total_steps": 150})
+    report = resume(run, RAY | {"learner.steps_per_iteration": 100, "total_steps": 420})
+    assert report["reason"] == "end" and report["pending_steps"] < 90 and report["iteration"] >= 3
+
+
 def test_a2c_runs_with_a_bounded_lag_and_a_slow_collectors_data_is_dropped(cluster, run, tmp_path):
     learner = {"kind": "a2c", "lr": 0.005, "gamma": 0, "steps_per_iteration": 100}
 
@@ -80,18 +90,24 @@ def test_a2c_runs_with_a_bounded_lag_and_a_slow_collectors_data_is_dropped(clust
 def test_es_is_the_same_as_on_one_machine_while_a_node_leaves_and_another_joins(cluster, run, tmp_path, monkeypatch):
     settings = ES | DUEL | {"learner.strategy": "low_rank", "total_steps": "1M"}
     taken, take = Counter(), Evolution.take
-    monkeypatch.setattr(Evolution, "take", lambda self, each: taken.update([each[:2]]) or take(self, each))
+
+    def take_and_swap_a_node_in_mid_generation(self, performance):
+        taken.update([performance[:2]])
+        if taken.total() == 2 * 18 + 3:
+            cluster.remove_node(old_node)
+            cluster.add_node(num_cpus=1)
+        take(self, performance)
+
+    old_node = next(iter(cluster.worker_nodes))
+    monkeypatch.setattr(Evolution, "take", take_and_swap_a_node_in_mid_generation)
     sizes = []
 
-    def swap_a_node(iteration):
+    def stop_when_whole_again(iteration):
         sizes.append(iteration.metrics["collectors"])
-        if len(sizes) == 2:
-            cluster.remove_node(next(iter(cluster.worker_nodes)))
-            cluster.add_node(num_cpus=1)
         if 1 in sizes and sizes[-1] == 2:
             iteration.stop()
 
-    scrimmage.train(toy("Duel", settings | RAY), run, callbacks=[swap_a_node])
+    scrimmage.train(toy("Duel", settings | RAY), run, callbacks=[stop_when_whole_again])
     assert sum(line["episodes_aborted"] for line in metrics(run)) > 0 and sizes[-1] == 2
     assert {count for (_, variant), count in taken.items() if variant >= 0} == {1}
     train(tmp_path / "local", "Duel", settings | {"total_steps": 1200})

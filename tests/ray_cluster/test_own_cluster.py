@@ -22,9 +22,9 @@ from tests.support import (
 )
 
 
-def test_a_run_moves_to_ray_and_back_and_a_clean_stop_loses_no_step(run):
+def test_a_run_moves_to_ray_and_back_and_a_clean_stop_loses_no_step(run, tmp_path):
     counting = {"learner.batch_size": 1, "learner.epochs": 1, "learner.lr": 0, "learner.steps_per_iteration": 150}
-    assert train(run, settings=counting | {"total_steps": 400})["pending_steps"]
+    assert train(run, "Counted", counting | {"total_steps": 400}, tally=str(tmp_path / "tally"))["pending_steps"]
     trainer = launch(
         "resume", run, "--set", "coordinator.kind=ray", "coordinator.workers=2", "total_steps=1B", process_group=0
     )
@@ -35,6 +35,7 @@ def test_a_run_moves_to_ray_and_back_and_a_clean_stop_loses_no_step(run):
     output = finish(trainer)
     saved = inspect(run)
     assert trainer.returncode == 0 and f"Stopped at {saved['steps']:,} steps" in output, output
+    assert saved["steps"] == (tmp_path / "tally").stat().st_size
     assert listening and listening <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
     wait_for(lambda: not any(map(is_alive, family)), 20)
 

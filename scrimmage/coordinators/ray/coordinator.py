@@ -4,6 +4,7 @@ import logging
 import math
 import re
 import time
+import zlib
 from collections.abc import Hashable, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from scrimmage.buffers.trajectories import OPEN, Trajectories
 from scrimmage.config import RunConfig
 from scrimmage.controller.session import Session
 from scrimmage.coordinators.ray.actors import describe, edition_of
@@ -18,7 +20,7 @@ from scrimmage.coordinators.ray.cluster import connected
 from scrimmage.coordinators.ray.fleet import Fleet, Member
 from scrimmage.coordinators.ray.messages import Delivery, Job, Parcel
 from scrimmage.lineups import EpisodeResult, Lineup, draw_seed
-from scrimmage.shipping import Shipment
+from scrimmage.shipping import pack
 from scrimmage.state import make_generator
 from scrimmage.timesteps import DRAW
 
@@ -27,6 +29,7 @@ log = logging.getLogger(__name__)
 _CALL_SECONDS = 0.5  # a collector holds no more than this much play
 _LATE_SECONDS = 3.0  # after this, training goes on without waiting for it
 _GATHERING_SECONDS = 10.0
+_DROPPED = -1  # in place of a cut's number
 
 
 def coordinate(session: Session, config: RunConfig) -> None:
@@ -43,22 +46,25 @@ class Dispatcher:
         self._ray, self._session, self._controller, self._config = ray, session, session.controller, config
         self._rng = make_generator(config.seed, f"collectors from step {self._controller.steps}")
         self._job, self._stored = self._describe_the_job(), dict[str, tuple[Hashable, Any]]()
+        self._first_steps = self._controller.steps
         self._fleet = Fleet(ray, config.coordinator, self._job_for)
 
     def run(self) -> None:
         session = self._session
         self._fleet.start(lambda: session.controls.stop)
         session.stopwatch.restart(self._controller.steps)
-        while not session.is_over:
+        while not session.is_over or self._awaited():
             self._fleet.keep_up_strength()
-            self._dispatch()
+            if not session.is_over:
+                self._dispatch()
             self._receive()
             if self._config.coordinator.max_lag and not session.is_over:
                 self._dispatch()  # so that they play during the update
-            if self._config.coordinator.max_lag or not (self._controller.has_enough and self._awaited()):
+            is_in_step = not self._config.coordinator.max_lag
+            if not (is_in_step and self._controller.has_enough and self._awaited()):
                 session.advance()
-        deadline = time.monotonic() + _GATHERING_SECONDS
-        while any(member.call for member in self._fleet.working) and time.monotonic() < deadline:
+        deadline = time.monotonic() + _GATHERING_SECONDS  # for the late ones too
+        while any(member.call is not None for member in self._fleet.working) and time.monotonic() < deadline:
             self._receive()
 
     def close(self) -> None:
@@ -92,11 +98,12 @@ class Dispatcher:
             return {}
         if self._config.coordinator.max_lag:
             return {role: math.ceil(steps / len(self._fleet.working)) for role, steps in controller.wanted.items()}
+        least = int(controller.steps == self._first_steps)  # a resume may begin with a full iteration
         lacking = {
             role: steps - controller.collector.recorders[role].steps - sum(member.quota[role] for member in awaited)
             for role, steps in controller.wanted.items()
         }
-        return {role: max(math.ceil(steps / idle), 0) for role, steps in lacking.items()}
+        return {role: max(math.ceil(steps / idle), least) for role, steps in lacking.items()}
 
     def _deal_to(self, member: Member) -> list[Lineup]:
         """A lineup for each game, and spares for those that end before the next call."""
@@ -136,7 +143,11 @@ class Dispatcher:
         for member, delivery in answers:
             if delivery is None:
                 for lineup in member.lineups.values():
-                    self._controller.take_result(EpisodeResult(lineup, [], DRAW, {}, aborted=True))
+                    if lineup.on_trial():  # through no fault of its own, so it keeps its seed and its retries
+                        self._controller.tally.count(aborted=True)
+                        self._controller.dealer.take_back(lineup)
+                    else:
+                        self._controller.take_result(EpisodeResult(lineup, [], DRAW, {}, aborted=True))
                 self._session.controls.save |= not self._fleet.working  # if the head is gone, Ray will end this process
             else:
                 self._take(member, delivery)
@@ -147,10 +158,16 @@ class Dispatcher:
     def _take(self, member: Member, delivery: Delivery) -> None:
         controller = self._controller
         for role, collected in delivery.collected.items():
-            cut, rows = member.links.pop(role, (None, None))
+            cut, rows = member.links.get(role, (None, None))
             if controller.actors[role].version - member.versions[role] > self._config.coordinator.max_lag:
                 controller.tally.add_up("steps_dropped", collected.steps)
+                member.links[role] = _DROPPED, delivery.in_flight[role]
                 continue
+            if cut == _DROPPED and rows is not None and isinstance(collected, Trajectories):
+                successor = collected.successor.copy()
+                successor[: len(rows)] = OPEN  # the actions that were in flight are just as old
+                controller.tally.add_up("steps_dropped", collected.steps - int((successor != OPEN).sum()))
+                collected = collected._replace(successor=successor)
             recorder = controller.collector.recorders[role]
             places = controller.absorb(role, collected, rows if cut == recorder.cuts else None)
             member.links[role] = recorder.cuts, places[delivery.in_flight[role]]
@@ -164,15 +181,18 @@ class Dispatcher:
             log.warning("A collector says: %s", warning)
 
     def _describe_the_job(self) -> Job:
-        config, league, shipment = self._config, self._controller.league, Shipment()
+        config, league = self._config, self._controller.league
         tables = [config.model_dump(mode="json", include={"game", "policy", "league"})]
         tables += [config.policy_of(role).model_dump() for role in config.roles]
         tables += [state["config"] for bot in (league.snapshots.values() if league else ()) for state in bot.values()]
-        stand_ins = {reference: shipment.add(reference) for reference in _references_in(tables)}
+        stand_ins, files = dict[str, str](), dict[str, bytes]()
+        for reference in set(_references_in(tables)):
+            relative, own = pack(reference)
+            folder = f"{zlib.crc32(reference.removesuffix(relative).encode()):08x}"  # two folders may use one name
+            stand_ins[reference] = f"{folder}/{relative}"
+            files |= {f"{folder}/{name}": data for name, data in own.items()}
         recipe, recordings = config.recipe.model_dump_json(), dict(self._controller.collector.recordings)
-        return Job(
-            recipe, self._controller.spec, recordings, shipment.files(), stand_ins, config.coordinator.max_failures
-        )
+        return Job(recipe, self._controller.spec, recordings, files, stand_ins, config.coordinator.max_failures)
 
     def _job_for(self, collectors: int) -> Job:
         return self._job._replace(games=self._config.games_for_each_of(collectors), seed=draw_seed(self._rng))

@@ -17,6 +17,8 @@ log = logging.getLogger(__name__)
 STARTING_SECONDS = 120.0
 _WAITING_FOR_CPUS_SECONDS = 5.0
 _SECONDS_BETWEEN_COUNTS = 2.0
+_CLOSING_SECONDS = 2.0
+_DELIVERIES_THAT_PROVE_HEALTH = 100  # for games whose episodes never end
 
 
 @dataclass(eq=False)
@@ -25,6 +27,7 @@ class Member:
     call: Any  # the one that it has yet to answer, if any
     called_at: float = field(default_factory=time.monotonic)
     games: int = 0  # none until it has opened them
+    is_idle_for_good: bool = False
     deliveries: int = 0
     ended_last_time: int = 0
     quota: dict[str, int] = field(default_factory=dict)
@@ -55,6 +58,12 @@ def _actor_class() -> type:
         def collect(self, parcel: Any) -> Any:
             return self._collector.collect(parcel)
 
+        def close(self) -> None:
+            self._collector.close()
+
+        def stand_idle(self) -> None:
+            time.sleep(1e9)
+
     return ScrimmageCollector
 
 
@@ -66,7 +75,7 @@ class Fleet:
         self._class = ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(_actor_class())
         self.members: list[Member] = []
         self._counted_at = 0.0
-        self._deaths_in_a_row = 0
+        self._deaths_in_a_row = self._largest = 0
 
     @property
     def working(self) -> list[Member]:
@@ -103,15 +112,20 @@ class Fleet:
         news: list[tuple[Member, Any]] = []
         for member, answer in self._answers(timeout):
             if isinstance(answer, Exception):
-                self._lose(member, str(answer).strip().splitlines()[-1])
+                raised = isinstance(answer, self._ray.exceptions.RayTaskError)
+                self._lose(member, str(answer) if raised else str(answer).strip().splitlines()[-1])
                 news.append((member, None))
             elif isinstance(answer, str):
-                log.warning("%s Training goes on without it.", answer)  # it keeps its CPU, so no other is tried there
+                log.warning("%s Training goes on without it.", answer)
+                # It keeps its CPU, so that no other is tried there, until the call fails with its node.
+                member.is_idle_for_good, member.call = True, member.handle.stand_idle.remote()
             elif isinstance(answer, int):
                 member.games = answer
                 log.info("A collector has joined. There are now %d.", len(self.working))
             else:
-                member.deliveries, self._deaths_in_a_row = member.deliveries + 1, 0
+                member.deliveries += 1
+                if answer.results or member.deliveries > _DELIVERIES_THAT_PROVE_HEALTH:
+                    self._deaths_in_a_row = 0
                 news.append((member, answer))
         for member in self.working:
             limit = self._config.timeout if member.deliveries else max(self._config.timeout, STARTING_SECONDS)
@@ -121,15 +135,19 @@ class Fleet:
         return news
 
     def keep_up_strength(self) -> None:
-        if self._deaths_in_a_row >= self._config.max_failures * max(len(self.members), 1):
+        self._largest = max(self._largest, len(self.members))
+        if self._deaths_in_a_row > self._config.max_failures * self._largest:
             raise GameError(
-                f"{self._deaths_in_a_row} collectors in a row were lost before any delivered. See the warnings."
+                f"{self._deaths_in_a_row} collectors in a row were lost, and no episode ended. See the warnings."
             )
         if time.monotonic() - self._counted_at > _SECONDS_BETWEEN_COUNTS:
             self._counted_at = time.monotonic()
-            self._grow_to(self._config.workers or int(self._ray.cluster_resources().get("CPU", 0)))
+            workers, idle = self._config.workers, sum(member.is_idle_for_good for member in self.members)
+            self._grow_to(workers + idle if workers else int(self._ray.cluster_resources().get("CPU", 0)))
 
     def close(self) -> None:
+        if calls := [member.handle.close.remote() for member in self.working]:
+            self._ray.wait(calls, num_returns=len(calls), timeout=_CLOSING_SECONDS)
         for member in self.members:
             self._ray.kill(member.handle)
 

@@ -2,7 +2,6 @@
 
 import copy
 import logging
-import sys
 import tempfile
 import time
 from collections import deque
@@ -63,6 +62,10 @@ class RemoteCollector:
         collected = {role: recorder.cut() for role, recorder in collector.recorders.items()}
         return Delivery(collected, in_flight, results, warnings, error)
 
+    def close(self) -> None:
+        self._code.cleanup()
+        self._games.close()
+
     def _take(self, parcel: Parcel) -> None:
         for name, stored in parcel.actors.items():
             if stored is None:
@@ -90,7 +93,7 @@ class RemoteCollector:
             path = Path(self._code.name, name)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(data)
-        sys.path.insert(0, self._code.name)
-        references.STAND_INS.update(self._job.stand_ins)
+        for reference, relative in self._job.stand_ins.items():
+            references.STAND_INS[reference] = f"{Path(self._code.name).resolve().as_posix()}/{relative}"
         for reference in self._job.stand_ins:
             references.resolve(reference, "Your file")
