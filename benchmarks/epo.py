@@ -33,18 +33,13 @@ def rocket(pool, scratch):
     settings = ["total_steps=1.5M", "coordinator.workers=0", "threads=1", "policy.hidden=[128,128]", "learner.lr=1e-3"]
     settings += [f"{game}.rewards.ball_speed_toward_goal=0.6", f"{game}.rewards.goal=10", f"{game}.rewards.touch=0.3"]
 
-    def train(kind, seed):
-        run = scratch / f"{kind}-{seed}"
-        scrimmage("train", "rocket_1v1", "--run-dir", run, "--set", f"seed={seed}", f"learner.kind={kind}", *settings)
-        return run
+    def train(kind):
+        scrimmage("train", "rocket_1v1", "--run-dir", scratch / kind, "--set", f"learner.kind={kind}", *settings)
+        return scratch / kind
 
-    for seed in SEEDS:
-        ppo, epo = pool.map(train, KINDS, [seed] * 2)
-        record = evaluate(epo, "--vs", ppo, "--sample", "--episodes", 300)
-        print(
-            f"Rocket League, seed {seed}: EPO wins {record['wins']}, draws {record['draws']}, loses {record['losses']}",
-            flush=True,
-        )
+    ppo, epo = pool.map(train, KINDS)
+    record = evaluate(epo, "--vs", ppo, "--sample", "--episodes", 600)
+    print(f"Rocket League: EPO wins {record['wins']}, draws {record['draws']}, loses {record['losses']}", flush=True)
 
 
 def speed(pool, scratch):

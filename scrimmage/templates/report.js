@@ -33,7 +33,7 @@ function ticks(low, high) {
 function chart(title, series) {
   const extreme = (pick, column) => pick(...series.map((each) => pick(...column(each))));
   let [x0, x1] = [Math.min, Math.max].map((pick) => extreme(pick, (each) => each.x));
-  let [y0, y1] = [Math.min, Math.max].map((pick) => extreme(pick, (each) => each.y));
+  let [y0, y1] = [Math.min, Math.max].map((pick) => extreme(pick, (each) => (each.isUncertain ? [...each.low, ...each.high] : each.y)));
   const margin = y1 - y0 > Math.abs(y1) * 1e-9 ? (y1 - y0) * 0.08 : Math.abs(y1) * 0.1 || 1;
   [y0, y1, x0, x1] = [y0 - margin, y1 + margin, x0 < x1 / 4 || x0 === x1 ? 0 : x0, x1 || 1];
   const x = (steps) => (LEFT + ((steps - x0) / (x1 - x0)) * (RIGHT - LEFT)).toFixed(1);
@@ -92,7 +92,7 @@ for (const name of ["steps", "iteration"]) names.delete(name);
 function seriesOf(run, name, label, index) {
   if (!Object.hasOwn(run.curves, name)) return [];
   const curve = run.curves[name], spread = name.startsWith("league/rating") && run.curves[`${name}_std`];
-  const band = spread && { low: curve.y.map((y, i) => y - spread.y[i]), high: curve.y.map((y, i) => y + spread.y[i]) };
+  const band = spread && { isUncertain: true, low: curve.y.map((y, i) => y - spread.y[i]), high: curve.y.map((y, i) => y + spread.y[i]) };
   return [{ ...curve, ...band, run, label, colour: colour(index) }];
 }
 
