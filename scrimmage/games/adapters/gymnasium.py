@@ -14,7 +14,8 @@ class GymnasiumAdapter(Adapter):
         return Frame({AGENT: obs}, masks={AGENT: info[MASK_KEY]} if MASK_KEY in info else NOTHING)
 
     def step(self, actions: dict[Agent, Any]) -> Frame:
-        obs, reward, terminated, truncated, info = self.env.step(actions[AGENT])
+        action = actions[AGENT]  # a plain number is much quicker for Gymnasium's checks than numpy's
+        obs, reward, terminated, truncated, info = self.env.step(action if action.ndim else action.item())
         self._infos = (info,)
         masks = {AGENT: info[MASK_KEY]} if MASK_KEY in info else NOTHING
         return Frame({AGENT: obs}, {AGENT: reward}, {AGENT: terminated}, {AGENT: truncated}, masks)

@@ -6,7 +6,7 @@ Candidate c has the parameters `mean + scale * sign[c] * direction[c]`. With pai
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from scrimmage.state import Array, State
 Perturbation = Callable[[int, Tensor, Tensor], object]  # adds to a layer's outputs, given its number and inputs
 
 _CHUNK = 1 << 18  # numbers gathered at a time, to stay in the cache
+_MOST_KEPT = 1 << 22  # numbers of one batch's dense noise
 _BATCHES_KEPT = 2  # the local coordinator's groups take turns
 
 
@@ -53,6 +54,7 @@ class Noise(ABC):
         self.layers, self.population, self.is_mirrored = layers, population, is_mirrored
         self.directions = population // 2 if is_mirrored else population
         self.size = sum(layer.size for layer in layers)
+        self._batches: dict[bytes, tuple[Tensor, Sequence[Tensor]]] = {}  # gathered rows, and their parts
 
     @abstractmethod
     def _combine(self, weights: Array) -> Array:
@@ -73,6 +75,18 @@ class Noise(ABC):
     def deviation(self, candidate: int) -> Array:
         return self.scale * self.weighted_sum(np.eye(1, self.population, candidate)[0])
 
+    def _recall(
+        self, candidates: Array, device: torch.device, gather: Callable[[Tensor], Sequence[Tensor]]
+    ) -> Sequence[Tensor]:
+        """Gathering a batch's noise costs more than using it, and its rows change only when an episode ends."""
+        key = candidates.tobytes()
+        if (batch := self._batches.pop(key, None)) is None:
+            is_full = len(self._batches) >= _BATCHES_KEPT
+            memory = self._batches.pop(next(iter(self._batches)))[0] if is_full else torch.empty(0, device=device)
+            batch = memory, gather(memory.resize_(0))  # fresh memory would cost page faults
+        self._batches[key] = batch
+        return batch[1]
+
     def _directions_and_signs(self, candidates: Array) -> tuple[Array, Array]:
         is_real = (candidates >= 0) & (candidates < self.population)
         directions, is_minus = np.divmod(candidates * is_real, 1 + self.is_mirrored)
@@ -87,6 +101,7 @@ class TableNoise(Noise):
     ) -> None:
         super().__init__(layers, len(offsets) * (1 + is_mirrored), is_mirrored)
         self.scale, self._offsets, self._table = scale, offsets, table
+        self._numbers = noise_table(table) if isinstance(table, int) else table
         self._uploaded: tuple[Tensor, Tensor] | None = None
         self._starts = np.cumsum([0, *(layer.size for layer in layers)]).tolist()
 
@@ -102,39 +117,49 @@ class TableNoise(Noise):
         return sum((weights[rows] @ block for rows, block in self._blocks(weights)), np.zeros(self.size))
 
     def _blocks(self, weights: Array) -> Iterator[tuple[Array, Array]]:
-        table = noise_table(self._table) if isinstance(self._table, int) else self._table
-        windows, needed, step = sliding_window_view(table, self.size), np.flatnonzero(weights), _CHUNK // self.size + 1
+        windows, needed, step = (
+            sliding_window_view(self._numbers, self.size),
+            np.flatnonzero(weights),
+            _CHUNK // self.size + 1,
+        )
         for start in range(0, len(needed), step):
             rows = needed[start : start + step]
             yield rows, windows[self._offsets[rows]]
 
     def perturbation(self, candidates: Array, device: torch.device) -> Perturbation:
+        count, sizes = len(candidates), [layer.size for layer in self.layers]
+        kept, scratch = None, torch.empty(0, device=device)
+        if count * self.size <= _MOST_KEPT:
+            kept = self._recall(
+                candidates, device, lambda memory: self._gather(candidates, 0, self.size, memory).split(sizes, 1)
+            )
+
+        def add(number: int, inputs: Tensor, outputs: Tensor) -> None:
+            layer, start = self.layers[number], self._starts[number]
+            inputs, outputs = inputs.reshape(count, -1, layer.inputs), outputs.view(count, -1, layer.outputs)
+            split = layer.outputs * layer.inputs
+            step = count if kept else (_CHUNK if device.type == "cpu" else 64 * _CHUNK) // layer.size + 1
+            for first in range(0, count, step):
+                rows = slice(first, first + step)
+                noise = kept[number] if kept else self._gather(candidates[rows], start, layer.size, scratch.resize_(0))
+                change = inputs[rows] @ noise[:, :split].view(-1, layer.outputs, layer.inputs).mT
+                outputs[rows] += change.add_(noise[:, None, split:]) if layer.has_bias else change
+
+        return add
+
+    def _gather(self, candidates: Array, start: int, size: int, memory: Tensor) -> Tensor:
+        """One stretch of each candidate's deviation, [candidates, size]."""
+        device = memory.device
         if self._uploaded is None:
             table = (
                 _noise_table_on(self._table, device) if isinstance(self._table, int) else upload(self._table, device)
             )
             self._uploaded = table, torch.tensor(self.scale, dtype=torch.float32, device=device)
-        table, scale = self._uploaded
-        directions, signs = self._directions_and_signs(candidates)
-        offsets = upload(self._offsets[directions], device)
-        factors = upload(signs, device).view(-1, 1, 1) * (1 if scale.ndim else scale)
-
-        def add(number: int, inputs: Tensor, outputs: Tensor) -> None:
-            layer, start = self.layers[number], self._starts[number]
-            windows, split = table[start:].unfold(0, layer.size, 1), layer.outputs * layer.inputs
-            inputs, outputs = inputs.reshape(len(signs), -1, layer.inputs), outputs.view(len(signs), -1, layer.outputs)
-            step = (_CHUNK if device.type == "cpu" else 64 * _CHUNK) // layer.size + 1
-            for first in range(0, len(signs), step):
-                rows = slice(first, first + step)
-                noise = windows.index_select(0, offsets[rows])
-                if scale.ndim:
-                    noise *= scale[start : start + layer.size]
-                change = inputs[rows] @ noise[:, :split].view(-1, layer.outputs, layer.inputs).mT
-                if layer.has_bias:
-                    change += noise[:, None, split:]
-                outputs[rows].addcmul_(change, factors[rows])
-
-        return add
+        (table, scale), (directions, signs) = self._uploaded, self._directions_and_signs(candidates)
+        torch.index_select(table[start:].unfold(0, size, 1), 0, upload(self._offsets[directions], device), out=memory)
+        if scale.ndim:
+            memory *= scale[start : start + size]
+        return memory.mul_(upload(signs, device)[:, None] * (1 if scale.ndim else scale))
 
 
 class LowRankNoise(Noise):
@@ -155,7 +180,6 @@ class LowRankNoise(Noise):
             for each in layers
         ]
         self._signed: Tensor | None = None
-        self._batches: dict[bytes, tuple[Tensor, Sequence[Tensor]]] = {}  # gathered rows, and their parts
 
     def describe(self) -> State:
         shape = {"population": self.population, "is_mirrored": self.is_mirrored, "rank": self._rank}
@@ -169,7 +193,8 @@ class LowRankNoise(Noise):
         return np.concatenate(pieces)
 
     def perturbation(self, candidates: Array, device: torch.device) -> Perturbation:
-        factors, rows, rank = self._factors_by_row(candidates, device), len(candidates), self._rank
+        factors = self._recall(candidates, device, partial(self._gather, candidates))
+        rows, rank = len(candidates), self._rank
 
         def add(number: int, inputs: Tensor, outputs: Tensor) -> None:
             left, right, bias = factors[3 * number : 3 * number + 3]
@@ -181,8 +206,7 @@ class LowRankNoise(Noise):
 
         return add
 
-    def _factors_by_row(self, candidates: Array, device: torch.device) -> Sequence[Tensor]:
-        """Gathering them costs as much as using them, and a batch's rows change only when an episode ends."""
+    def _gather(self, candidates: Array, memory: Tensor) -> Sequence[Tensor]:
         if self._signed is None:
             directions, signs = self._directions_and_signs(np.arange(self.population + 1))
             scale = (signs * self.scale)[:, None, None]
@@ -191,16 +215,10 @@ class LowRankNoise(Noise):
                 for left, right, bias in self._factors
                 for part in (left[directions] * scale, right[directions], bias[directions] * scale)
             ]
-            self._signed = upload(np.concatenate(parts, axis=1), device)
-        key = candidates.tobytes()
-        if (batch := self._batches.pop(key, None)) is None:
-            is_full = len(self._batches) >= _BATCHES_KEPT
-            memory = self._batches.pop(next(iter(self._batches)))[0] if is_full else self._signed.new_empty(0)
-            rows = upload(np.where(candidates < 0, self.population, candidates.clip(max=self.population)), device)
-            torch.index_select(self._signed, 0, rows, out=memory.resize_(0))  # fresh memory would cost page faults
-            batch = memory, memory.split([part[0].size for parts in self._factors for part in parts], dim=1)
-        self._batches[key] = batch
-        return batch[1]
+            self._signed = upload(np.concatenate(parts, axis=1), memory.device)
+        rows = np.where(candidates < 0, self.population, candidates.clip(max=self.population))
+        torch.index_select(self._signed, 0, upload(rows, memory.device), out=memory)
+        return torch.split(memory, [part[0].size for parts in self._factors for part in parts], dim=1)
 
 
 def rebuild_noise(layers: Sequence[Layer], description: State) -> Noise:

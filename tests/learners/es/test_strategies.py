@@ -148,7 +148,10 @@ def test_an_elite_of_one_keeps_its_sign():
 
 
 @pytest.mark.parametrize("keys", [*({"strategy": name} for name in USUAL), {"strategy": "low_rank", "rank": 2}])
-def test_one_pass_equals_a_network_for_each_candidate(keys):
+@pytest.mark.parametrize("is_large", [False, True])
+def test_one_pass_equals_a_network_for_each_candidate(keys, is_large, monkeypatch):
+    for limit in ("_MOST_KEPT", "_CHUNK") if is_large else ():
+        monkeypatch.setattr(f"scrimmage.learners.es.noise.{limit}", 100)
     role = RoleSpec(ObsSpace.vector(5), ActionSpace.discrete(3))
     network = Network(role, PolicyConfig(hidden=[7, 6], layer_norm=True))
     actor, genotype = PopulationActor(network), Genotype(network)
@@ -156,7 +159,8 @@ def test_one_pass_equals_a_network_for_each_candidate(keys):
     actor.noise = strategy_of(genotype.layers, **keys).ask({"mean": mean}, 0.3, 6, 0)
     obs, variants = np.random.default_rng(0).normal(size=(8, 5)).astype("f4"), np.array([0, 1, 5, -1, 2, 2, 4, 3])
     with torch.inference_mode():
-        together = actor.outputs(obs, variants).numpy()
+        for batch in (variants[::-1], variants, variants[:5], np.roll(variants, 1), variants):
+            together = actor.outputs(obs[: len(batch)], batch).numpy()
     for row, variant in enumerate(variants):
         genotype.write(mean + (actor.noise.deviation(variant) if variant >= 0 else 0))
         assert together[row] == pytest.approx(NetworkActor(network).outputs(obs[[row]])[0].detach().numpy(), abs=1e-4)
