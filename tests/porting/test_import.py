@@ -105,7 +105,6 @@ def test_the_trainers_own_checkpoints_give_their_own_answers_and_train_on_calmly
     np.testing.assert_allclose(policy.value(answers["obs"]), answers["values"], atol=1e-5)
     scrimmage.resume(run, overrides={"total_steps": inspect(run)["steps"] + 6000})
     first, *later = (line["kl"] for line in metrics(run))
-    print(first, later)
     assert first < 0.03 and first < 3 * max(later)
 
 
