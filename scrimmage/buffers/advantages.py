@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scrimmage.buffers.trajectories import OPEN
+from scrimmage.buffers.trajectories import OPEN, TERMINAL
 from scrimmage.state import Array
 
 
@@ -30,3 +30,15 @@ def generalized_advantages(rewards: Array, values: Array, successor: Array, gamm
     """
     next_values = np.where(successor >= 0, values[np.maximum(successor, 0)], 0.0)
     return discounted_sums(rewards + gamma * next_values - values, successor, gamma * lam)
+
+
+def advantages_within(
+    rows: slice, rewards: Array, values: Array, advantages: Array, successor: Array, gamma: float, lam: float
+) -> Array:
+    """`generalized_advantages(...)[rows]`, from the values of these and later rows, and later rows' advantages."""
+    ahead = successor[rows]
+    is_later = ahead >= rows.stop
+    errors = rewards[rows] + gamma * np.where(ahead >= 0, values[np.maximum(ahead, 0)], 0.0) - values[rows]
+    errors[is_later] += gamma * lam * advantages[ahead[is_later]]
+    within = np.where(is_later, TERMINAL, np.where(ahead < 0, ahead, ahead - rows.start))
+    return discounted_sums(errors, within, gamma * lam)

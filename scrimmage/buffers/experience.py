@@ -23,7 +23,7 @@ class Experience(NamedTuple):
 
     @property
     def steps(self) -> int:
-        return len(self.obs)
+        return self.obs.shape[0]
 
     def take(self, rows: Tensor | slice) -> "Experience":
         if isinstance(rows, slice):

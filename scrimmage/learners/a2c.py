@@ -2,7 +2,8 @@
 
 from torch import Tensor
 
-from scrimmage.learners.gradient import Knobs, PolicyGradient
+from scrimmage.learners.gradient import PolicyGradient
+from scrimmage.learners.knobs import Knobs
 
 
 class A2C(PolicyGradient):

@@ -8,7 +8,8 @@ from scrimmage.buffers.experience import Experience
 from scrimmage.buffers.trajectories import TERMINAL, Trajectories
 from scrimmage.learners import genetics, losses
 from scrimmage.learners.config import EPOConfig
-from scrimmage.learners.gradient import Knobs, PolicyGradient
+from scrimmage.learners.gradient import Assessment, PolicyGradient
+from scrimmage.learners.knobs import Knobs
 from scrimmage.lineups import Heat, Performance
 from scrimmage.policies.network import Network
 from scrimmage.schedules import value_at
@@ -69,20 +70,21 @@ class EPO(PolicyGradient):
     def policy_loss(self, log_prob: Tensor, ratio: Tensor, advantage: Tensor, knobs: Knobs) -> Tensor:
         return losses.clipped_surrogate_loss(ratio, advantage, knobs.clip)
 
-    def assess(self, trajectories: Trajectories, knobs: Knobs) -> tuple[Experience, dict[str, float]]:
-        experience, metrics = super().assess(trajectories, knobs)
+    def assess(self, trajectories: Trajectories, knobs: Knobs) -> Assessment:
+        experience, metrics, head_start = super().assess(trajectories, knobs)
         experience = experience._replace(weight=torch.ones_like(experience.advantage))
         rows, weight = trajectories.step_rows, value_at(self.config.off_policy_coef, knobs.steps)
         followers = np.setdiff1d(trajectories.variant[rows], [MASTER])
         self._borrowed = None
         if not (self.config.master and weight and len(followers)):
-            return experience, metrics
+            return Assessment(experience, metrics, head_start)
         rows = rows[trajectories.variant[rows] == self._rng.choice(followers)]
         self._borrowed = self._as_the_masters(trajectories, rows, knobs.gamma)
         assert self._borrowed.weight is not None
         mu = self._borrowed.weight.cpu().double()
         metrics["off_policy_sample_size"] = float(mu.sum() ** 2 / (len(mu) * mu.square().sum()))
-        return Experience.join(experience, self._borrowed._replace(weight=weight * self._borrowed.weight)), metrics
+        borrowed = self._borrowed._replace(weight=weight * self._borrowed.weight)
+        return Assessment(Experience.join(experience, borrowed), metrics, head_start)
 
     @torch.no_grad()
     def after_update(self, knobs: Knobs) -> dict[str, float]:
@@ -125,8 +127,8 @@ class EPO(PolicyGradient):
         own, network = trajectories.take(rows), self.network
         obs, next_obs = self._upload(own.obs), self._upload(trajectories.obs[np.maximum(own.successor, 0)])
         master = torch.full((len(rows),), MASTER, dtype=torch.int32, device=network.device)
-        value = self._values(obs, master)
-        next_value = self._values(next_obs, master) * self._upload(own.successor != TERMINAL)
+        value = self._critic.values(obs, master)
+        next_value = self._critic.values(next_obs, master) * self._upload(own.successor != TERMINAL)
         advantage = self._upload(own.reward) / network.value_scale + gamma * next_value - value
         mask, action, followers = map(self._upload, (own.mask, own.action, own.log_prob))
         borrowed = Experience(obs, mask, action, followers, value, advantage, master)
@@ -140,4 +142,4 @@ class EPO(PolicyGradient):
             outputs = network.actor_outputs(network.features(part.obs, part.gene))
             return network.head.evaluate(outputs, part.mask, part.action)[0]
 
-        return torch.cat(list(self._slicer.map(of, experience.steps)))
+        return torch.cat(list(self._slicer.map(of, range(experience.steps))))

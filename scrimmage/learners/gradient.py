@@ -1,24 +1,26 @@
 """The update that PPO, A2C and EPO share: a critic pass, advantages, then epochs of batches."""
 
-import copy
 import logging
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from scrimmage.buffers.advantages import discounted_sums, generalized_advantages
+from scrimmage.buffers.advantages import discounted_sums
 from scrimmage.buffers.experience import Experience, ExperienceBuffer
 from scrimmage.buffers.trajectories import Trajectories
 from scrimmage.learners import losses
 from scrimmage.learners.base import Learner
 from scrimmage.learners.config import GradientConfig
+from scrimmage.learners.critic import Critic, HeadStart, Rollout
+from scrimmage.learners.knobs import Knobs
+from scrimmage.learners.ledger import Ledger, Terms, joined
 from scrimmage.learners.optimizers import ActorCriticOptimizer
-from scrimmage.learners.slicing import Slicer
+from scrimmage.learners.slicing import GradientSum, Slicer
 from scrimmage.learners.teacher import Teacher
 from scrimmage.policies.devices import upload
 from scrimmage.policies.network import Network
@@ -28,44 +30,21 @@ from scrimmage.state import Array, State, generator_state, restore_generator
 
 log = logging.getLogger(__name__)
 
-BATCH_METRICS = ("policy_loss", "value_loss", "entropy", "kl", "clip_fraction")
 
-
-class Knobs(NamedTuple):
-    """The config's schedules at one step count. The defaults are for a config that lacks the key."""
-
-    steps: int
-    actor_lr: float
-    critic_lr: float
-    weight_decay: float
-    max_grad_norm: float
-    gamma: float
-    gae_lambda: float
-    value_coef: float
-    entropy_coef: float
-    batch_size: float = math.inf
-    buffer_size: float = 0
-    epochs: float = 1
-    clip: float = math.inf
-    value_clip: float | None = None
-    kl_limit: float | None = None
-    teacher_weight: float = 0
-
-    @classmethod
-    def at(cls, config: GradientConfig, steps: int) -> "Knobs":
-        given = {name: schedule for name in cls._fields if (schedule := vars(config).get(name)) is not None}
-        schedules = {"actor_lr": config.lr, "critic_lr": config.lr} | given
-        return cls(steps, **{name: value_at(schedule, steps) for name, schedule in schedules.items()})
+class Assessment(NamedTuple):
+    experience: Experience
+    metrics: dict[str, float]
+    head_start: HeadStart | None  # for the experience's first rows
 
 
 class PolicyGradient(Learner):
     def __init__(self, config: GradientConfig, network: Network, rng: np.random.Generator, threads: int = 1) -> None:
         self.config, self.network, self.overlaps = config, network, config.overlap
         self._rng = rng
-        self._averaged_critic = copy.deepcopy(network.critic).requires_grad_(False) if config.critic_ema else None
         self._optimizer = ActorCriticOptimizer(network, config.optimizer, config.momentum)
         self._buffer = ExperienceBuffer(network.role.mask_width, network.device)
         self._slicer = Slicer(network, config.slice_size, threads)
+        self._critic = Critic(network, self._slicer, config.critic_ema)
         self._teacher: Teacher | None = None
         self._teacher_weight: Schedule = 0.0
 
@@ -89,9 +68,10 @@ class PolicyGradient(Learner):
         knobs = Knobs.at(self.config, steps)._replace(teacher_weight=value_at(self._teacher_weight, steps))
         before = self.network.snapshot(), self._training_state()
         try:
-            fresh, metrics = self.assess(trajectories, knobs)
+            self._optimizer.set_rates(knobs.actor_lr, knobs.critic_lr, knobs.weight_decay)
+            fresh, metrics, head_start = self.assess(trajectories, knobs)
             experience = self._buffer.joined_with(fresh, int(knobs.buffer_size))
-            batch_metrics = self._optimize(experience, knobs)
+            batch_metrics = self._optimize(experience, knobs, head_start)
             if not all(map(math.isfinite, batch_metrics.values())) or not self.network.is_finite():
                 log.warning("An update had a non-finite loss or gradient and was discarded. If it recurs, lower lr.")
                 self._roll_back(*before)
@@ -117,7 +97,7 @@ class PolicyGradient(Learner):
         self._buffer.load_state_dict(state.get("buffer", {}))
         self.learn_from(state["teacher"] and Teacher.from_state(state["teacher"]), self._teacher_weight)
 
-    def assess(self, trajectories: Trajectories, knobs: Knobs) -> tuple[Experience, dict[str, float]]:
+    def assess(self, trajectories: Trajectories, knobs: Knobs) -> Assessment:
         """The iteration's one critic pass, and the advantages that follow from it."""
         network, rows, successor = self.network, trajectories.step_rows, trajectories.successor
         if not self.config.scale_returns:
@@ -127,13 +107,15 @@ class PolicyGradient(Learner):
 
         obs = self._upload(trajectories.obs)
         gene = self._upload(trajectories.variant) if network.genome else None
-        value = self._values(obs, gene)
-        values = value.cpu().numpy().astype(np.float64)
-        rewards = trajectories.reward / network.value_scale
-        advantages = generalized_advantages(rewards, values, successor, knobs.gamma, knobs.gae_lambda)
+        rollout, head_start = Rollout(obs, gene, trajectories.reward / network.value_scale, successor), None
+        if self._critic.can_sweep and knobs.batches(len(rows)) == 1 and knobs.buffer_size <= len(rows):
+            values, advantages, head_start = self._critic.sweep(rollout, knobs, self._no_gradient())
+        else:
+            values, advantages = self._critic.assess(rollout, knobs)
 
-        mask, action, log_prob = map(self._upload, (trajectories.mask, trajectories.action, trajectories.log_prob))
-        every_row = Experience(obs, mask, action, log_prob, value, self._upload(advantages.astype(np.float32)), gene)
+        columns = trajectories.mask, trajectories.action, trajectories.log_prob, *np.array([values, advantages], "f4")
+        mask, action, log_prob, value, advantage = map(self._upload, columns)
+        every_row = Experience(obs, mask, action, log_prob, value, advantage, gene)
         targets = (advantages + values)[rows]
         metrics = {
             "explained_variance": 1 - advantages[rows].var() / variance if (variance := targets.var()) else math.nan,
@@ -142,35 +124,28 @@ class PolicyGradient(Learner):
         }
         if network.config.critic_bins:
             metrics["value_out_of_range"] = (targets != targets.clip(*network.config.critic_range)).mean()
-        return every_row.take(self._upload(rows)), metrics
+        return Assessment(every_row.take(self._upload(rows)), metrics, head_start)
 
-    def _values(self, obs: Tensor, gene: Tensor | None) -> Tensor:
-        @torch.no_grad()
-        def of(rows: slice) -> Tensor:
-            features = self.network.features(obs[rows], None if gene is None else gene[rows])
-            return self.network.values(features, self._averaged_critic)
-
-        return torch.cat(list(self._slicer.map(of, len(obs))))
-
-    def _optimize(self, experience: Experience, knobs: Knobs) -> dict[str, float]:
-        self._optimizer.set_rates(knobs.actor_lr, knobs.critic_lr, knobs.weight_decay)
-        records: list[Tensor] = []
+    def _optimize(self, experience: Experience, knobs: Knobs, head_start: HeadStart | None) -> dict[str, float]:
+        if knobs.batches(experience.steps) > 1:
+            head_start = None
+        gradient = head_start.gradient if head_start else self._no_gradient()
+        ledger, optimizer_steps = Ledger(knobs.clip), 0
         for batch in self._batches(experience, knobs):
-            gradient, means = self._gradient(batch, knobs)
-            if knobs.kl_limit is not None and records and means[BATCH_METRICS.index("kl")] > knobs.kl_limit:
+            terms = self._differentiate(batch, knobs, gradient, head_start)
+            limit = knobs.kl_limit if optimizer_steps else None
+            if limit is not None and losses.kl_estimate(joined(terms)["log_ratio"]).mean() > limit:
                 break
-            records.append(torch.cat([means, self._optimizer.step(gradient, knobs.max_grad_norm)]))
-            if self._averaged_critic is not None:
-                for mean, now in zip(self._averaged_critic.parameters(), self.network.critic.parameters(), strict=True):
-                    mean.lerp_(now.detach(), 1 - self.config.critic_ema)
-        taught = ["teacher_kl"] if self._teacher and knobs.teacher_weight else []
-        names = [*BATCH_METRICS, *taught, "actor_grad_norm", "critic_grad_norm"]
-        metrics = dict(zip(names, torch.stack(records).mean(0).tolist(), strict=True))
-        return metrics | {"optimizer_steps": len(records)}
+            actor_norm, critic_norm = self._optimizer.step(gradient.vector.div_(batch.steps), knobs.max_grad_norm)
+            self._critic.follow_step()
+            ledger.add([*terms, {"actor_grad_norm": actor_norm, "critic_grad_norm": critic_norm}])
+            gradient.vector.zero_()
+            head_start, optimizer_steps = None, optimizer_steps + 1
+        return ledger.means() | {"optimizer_steps": optimizer_steps}
 
     def _batches(self, experience: Experience, knobs: Knobs) -> Iterator[Experience]:
         """Each epoch uses every step once."""
-        count = max(1, round(experience.steps / knobs.batch_size))
+        count = knobs.batches(experience.steps)
         for _ in range(round(knobs.epochs)):
             if count == 1:
                 yield experience
@@ -178,61 +153,56 @@ class PolicyGradient(Learner):
                 order = self._upload(self._rng.permutation(experience.steps))
                 yield from map(experience.take, order.tensor_split(count))
 
-    def _gradient(self, batch: Experience, knobs: Knobs) -> tuple[Tensor, Tensor]:
-        """The gradient of the batch's mean loss, and the batch's metrics."""
-        network = self.network
+    def _differentiate(
+        self, batch: Experience, knobs: Knobs, gradient: GradientSum, head_start: HeadStart | None
+    ) -> list[Terms]:
+        """Complete the gradient of the batch's summed loss."""
         advantage = losses.standardized(batch.advantage) if self.config.normalize_advantages else batch.advantage
+        loss_of = partial(self._loss, batch, advantage, knobs)
+        if head_start is None:
+            return self._slicer.differentiate(loss_of, range(batch.steps), gradient)
+        terms = self._slicer.differentiate(partial(loss_of, with_value=False), range(head_start.steps), gradient)
+        terms += self._slicer.differentiate(loss_of, range(head_start.steps, batch.steps), gradient)
+        return terms + head_start.terms
 
-        def loss_of(rows: slice) -> tuple[Tensor, Tensor]:
-            part = batch if rows.stop - rows.start >= batch.steps else batch.take(rows)
-            features = network.features(part.obs, part.gene)
-            outputs = network.actor_outputs(features)
-            log_prob, entropy = network.head.evaluate(outputs, part.mask, part.action)
-            log_ratio = log_prob - part.log_prob
-            ratio = log_ratio.exp()
-            policy_loss = self.policy_loss(log_prob, ratio, advantage[rows], knobs)
-            if part.weight is not None:
-                policy_loss = policy_loss * part.weight
-            value_loss = self._value_loss(features, part, knobs)
-            loss = policy_loss.add(value_loss, alpha=knobs.value_coef)
-            if knobs.entropy_coef:
-                loss = loss.sub(entropy, alpha=knobs.entropy_coef)
-            taught = []
-            if self._teacher and knobs.teacher_weight:
-                taught.append(network.head.divergence(self._teacher.outputs(part.obs), outputs, part.mask))
-                loss = loss.add(taught[0], alpha=knobs.teacher_weight)
-            with torch.no_grad():
-                is_clipped = (ratio - 1).abs() > knobs.clip
-                metrics = torch.stack(
-                    [policy_loss, value_loss, entropy, losses.kl_estimate(log_ratio), is_clipped, *taught]
-                )
-            return loss.sum() / batch.steps, metrics.sum(1)
+    def _loss(
+        self, batch: Experience, advantage: Tensor, knobs: Knobs, rows: slice, *, with_value: bool = True
+    ) -> tuple[Tensor, Terms]:
+        network, part = self.network, batch
+        if rows.stop - rows.start < batch.steps:
+            part, advantage = batch.take(rows), advantage[rows]
+        features = network.features(part.obs, part.gene)
+        outputs = network.actor_outputs(features)
+        log_prob, entropy = network.head.evaluate(outputs, part.mask, part.action)
+        log_ratio = log_prob - part.log_prob
+        loss = self.policy_loss(log_prob, log_ratio.exp(), advantage, knobs)
+        if part.weight is not None:
+            loss = loss * part.weight
+        terms = {"policy_loss": loss, "entropy": entropy, "log_ratio": log_ratio}
+        if with_value:
+            terms["value_loss"] = self._critic.loss(network.critic_outputs(features), part.value, part.advantage, knobs)
+            loss = loss.add(terms["value_loss"], alpha=knobs.value_coef)
+        if knobs.entropy_coef:
+            loss = loss.sub(entropy, alpha=knobs.entropy_coef)
+        if self._teacher and knobs.teacher_weight:
+            terms["teacher_kl"] = network.head.divergence(self._teacher.outputs(part.obs), outputs, part.mask)
+            loss = loss.add(terms["teacher_kl"], alpha=knobs.teacher_weight)
+        return loss.sum(), terms
 
-        gradient, sums = self._slicer.gradient(loss_of, batch.steps, self._optimizer.trained)
-        return gradient, sums / batch.steps
-
-    def _value_loss(self, features: Tensor, part: Experience, knobs: Knobs) -> Tensor:
-        network, target = self.network, part.value + part.advantage
-        if network.config.critic_bins:
-            return losses.histogram_loss(network.critic_outputs(features), target, network.bin_edges)
-        return losses.value_loss(network.values(features), part.value, target, knobs.value_clip)
+    def _no_gradient(self) -> GradientSum:
+        return GradientSum(self._optimizer.trained, self.network.device)
 
     def _upload(self, array: Array) -> Tensor:
         return upload(array, self.network.device)
 
     def _training_state(self) -> State:
         state = {"optimizer": self._optimizer.state_dict(), "generator": generator_state(self._rng)}
-        if self._averaged_critic is not None:
-            weights = self._averaged_critic.state_dict()
-            state["averaged_critic"] = {name: each.to("cpu", copy=True).numpy() for name, each in weights.items()}
-        return state
+        return state | self._critic.state_dict()
 
     def _load_training_state(self, state: State) -> None:
         self._optimizer.load_state_dict(state["optimizer"])
         restore_generator(self._rng, state["generator"])
-        if self._averaged_critic is not None:
-            saved = {name: torch.from_numpy(each) for name, each in state.get("averaged_critic", {}).items()}
-            self._averaged_critic.load_state_dict(saved or self.network.critic.state_dict())
+        self._critic.load_state_dict(state)
 
     def _roll_back(self, network: State, training: State) -> None:
         self.network.restore(network)

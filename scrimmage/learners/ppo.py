@@ -3,7 +3,8 @@
 from torch import Tensor
 
 from scrimmage.learners import losses
-from scrimmage.learners.gradient import Knobs, PolicyGradient
+from scrimmage.learners.gradient import PolicyGradient
+from scrimmage.learners.knobs import Knobs
 
 
 class PPO(PolicyGradient):

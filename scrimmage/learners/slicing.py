@@ -10,6 +10,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor
 
+from scrimmage.learners.ledger import Terms
 from scrimmage.policies.network import Network
 
 Result = TypeVar("Result")
@@ -17,6 +18,26 @@ Result = TypeVar("Result")
 CPU_SLICE_SIZE = 1024
 GPU_SLICE_SIZE = 32768
 _PRODUCTS_WORTH_A_THREAD = 30_000_000
+
+
+class GradientSum:
+    """The gradients of many losses, added up in one vector."""
+
+    def __init__(self, parameters: Sequence[Tensor], device: torch.device) -> None:
+        self.parameters = parameters
+        sizes = [parameter.numel() for parameter in parameters]
+        self.vector = torch.zeros(sum(sizes), device=device)
+        self._views = [part.view_as(each) for part, each in zip(self.vector.split(sizes), parameters, strict=True)]
+
+    def pieces_of(self, loss: Tensor) -> Sequence[Tensor | None]:
+        """Any thread may call this. A parameter that the loss does not depend on has None."""
+        if not (self.parameters and loss.requires_grad):
+            return ()
+        return torch.autograd.grad(loss, self.parameters, allow_unused=True)
+
+    def add(self, pieces: Sequence[Tensor | None]) -> None:
+        if pairs := [(view, piece) for view, piece in zip(self._views, pieces, strict=False) if piece is not None]:
+            torch._foreach_add_(*zip(*pairs, strict=True))
 
 
 class Slicer:
@@ -27,28 +48,29 @@ class Slicer:
         self._rows_worth_a_thread = _PRODUCTS_WORTH_A_THREAD // sum(each.numel() for each in network.parameters()) + 1
         self._pool = ThreadPoolExecutor(self._threads, "slices", torch.set_num_threads, (1,))
 
-    def map(self, work: Callable[[slice], Result], rows: int) -> Iterator[Result]:
-        """The results come in the slices' order, whichever thread is faster."""
-        threads = max(min(self._threads, rows // self._rows_worth_a_thread), 1)
-        size = min(self._size, -(-rows // threads))
-        slices = [slice(start, start + size) for start in range(0, rows, size)]
+    def map(self, work: Callable[[slice], Result], rows: range, *, last_first: bool = False) -> Iterator[Result]:
+        """Slices begin in order and their results come in order, whichever thread is faster."""
+        threads = max(min(self._threads, len(rows) // self._rows_worth_a_thread), 1)
+        size = min(self._size, -(-len(rows) // threads)) or 1
+        slices = [slice(start, min(start + size, rows.stop)) for start in rows[::size]][:: -1 if last_first else 1]
         return self._pool.map(work, slices) if threads > 1 else map(work, slices)
 
-    def gradient(
-        self, loss_of: Callable[[slice], tuple[Tensor, Tensor]], rows: int, parameters: Sequence[Tensor]
-    ) -> tuple[Tensor, Tensor]:
-        """The gradient of the slices' summed loss as one vector, and the sum of their second results."""
+    def differentiate(
+        self,
+        loss_of: Callable[[slice], tuple[Tensor, Terms]],
+        rows: range,
+        total: GradientSum,
+        *,
+        last_first: bool = False,
+    ) -> list[Terms]:
+        """Add the gradient of each slice's loss to `total`, and return the slices' terms."""
 
-        def gradient_of(part: slice) -> tuple[Tensor, Tensor]:
-            loss, extra = loss_of(part)
-            if not parameters:
-                return loss.new_zeros(0), extra
-            pieces = torch.autograd.grad(loss, parameters, materialize_grads=True)
-            return torch.cat([piece.reshape(-1) for piece in pieces]), extra
+        def gradient_of(part: slice) -> tuple[Sequence[Tensor | None], Terms]:
+            loss, terms = loss_of(part)
+            return total.pieces_of(loss), {name: term.detach() for name, term in terms.items()}
 
-        results = self.map(gradient_of, rows)
-        gradient, total = next(results)
-        for more, extra in results:
-            gradient += more
-            total += extra
-        return gradient, total
+        entries = []
+        for pieces, terms in self.map(gradient_of, rows, last_first=last_first):
+            total.add(pieces)
+            entries.append(terms)
+        return entries

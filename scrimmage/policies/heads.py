@@ -52,12 +52,13 @@ class Categorical(Head):
         return log_probs.gather(1, actions.long()).squeeze(1), -(log_probs.exp() * log_probs).sum(1)
 
     def sample(self, outputs: Tensor, mask: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        log_probs = _legal(outputs, mask).log_softmax(1)
-        cumulative = log_probs.exp().cumsum(1)
+        probabilities = _legal(outputs, mask).softmax(1)
+        cumulative = probabilities.cumsum(1).numpy()
         # A draw from (0, total] can never land on an action of probability 0.
-        draws = torch.from_numpy(1 - rng.random((len(outputs), 1), np.float32)) * cumulative[:, -1:]
-        actions = torch.searchsorted(cumulative, draws).clamp_(max=self.outputs - 1)
-        return actions, log_probs.gather(1, actions).squeeze(1)
+        draws = (1 - rng.random((len(cumulative), 1), np.float32)) * cumulative[:, -1:]
+        actions = (cumulative >= draws).argmax(1)
+        chosen = probabilities.numpy()[np.arange(len(actions)), actions]
+        return torch.from_numpy(actions[:, None]), torch.from_numpy(np.log(chosen))
 
     def most_likely(self, outputs: Tensor, mask: Tensor) -> Tensor:
         return _legal(outputs, mask).argmax(1, keepdim=True)

@@ -1,14 +1,14 @@
 """The MLP, and the linear layer that it is made of."""
 
 import math
-import platform
 from collections.abc import Sequence
-from typing import Any
+from itertools import islice, zip_longest
 
 import torch
 from torch import Tensor, nn
 
 from scrimmage.policies.config import Activation
+from scrimmage.policies.kernels import linear
 
 _ACTIVATIONS: dict[Activation, type[nn.Module]] = {
     "relu": nn.ReLU,
@@ -18,31 +18,6 @@ _ACTIVATIONS: dict[Activation, type[nn.Module]] = {
     "gelu": nn.GELU,
     "silu": nn.SiLU,
 }
-
-# torch sends float32 products to MKL, which runs AMD processors at half their speed; oneDNN does not.
-_HAS_ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-_ONEDNN_MIN_PRODUCTS = 1_000_000  # below this, its cost per call outweighs the gain
-
-
-def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    outputs: Tensor = torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "")
-    return outputs
-
-
-class _OneDnnLinear(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        ctx.save_for_backward(inputs, weight)
-        return _onednn_linear(inputs, weight, bias)
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, Tensor, Tensor]:
-        (inputs, weight), (grad,) = ctx.saved_tensors, grads
-        input_grad = _onednn_linear(grad, weight.t()) if ctx.needs_input_grad[0] else None
-        # The kernel has to copy its first argument into C order, so that is the narrower one.
-        if inputs.shape[1] < grad.shape[1]:
-            return input_grad, _onednn_linear(inputs.t(), grad.t()).t(), grad.sum(0)
-        return input_grad, _onednn_linear(grad.t(), inputs.t()), grad.sum(0)
 
 
 class Linear(nn.Linear):
@@ -54,11 +29,23 @@ class Linear(nn.Linear):
         nn.init.zeros_(self.bias)
 
     def forward(self, input: Tensor) -> Tensor:
-        is_large = input.numel() * self.out_features >= _ONEDNN_MIN_PRODUCTS
-        if not (is_large and _HAS_ONEDNN and input.is_cpu):
-            return nn.functional.linear(input, self.weight, self.bias)
-        kernel = _OneDnnLinear.apply if torch.is_grad_enabled() else _onednn_linear
-        return kernel(input, self.weight, self.bias)
+        return linear(input, self.weight, self.bias)
+
+
+class MLP(nn.Sequential):
+    """`nn.Sequential`, but a `Linear` and the ReLU after it are one kernel, unless a hook waits between them."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        is_done = False
+        for layer, following in zip_longest(self, islice(self, 1, None)):
+            if is_done:
+                is_done = False
+            elif type(layer) is Linear and not (layer._forward_hooks or layer._forward_pre_hooks):
+                is_done = type(following) is nn.ReLU
+                input = linear(input, layer.weight, layer.bias, relu=is_done)
+            else:
+                input = layer(input)
+        return input
 
 
 class Film(nn.Module):

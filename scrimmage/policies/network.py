@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from scrimmage.errors import UserError, user_traceback
 from scrimmage.policies.config import Genome, PolicyConfig
 from scrimmage.policies.heads import make_head
-from scrimmage.policies.layers import Film, Linear, hidden_layers
+from scrimmage.policies.layers import MLP, Film, Linear, hidden_layers
 from scrimmage.policies.statistics import RunningMoments
 from scrimmage.references import resolve
 from scrimmage.spaces import ObsSpace, Part, RoleSpec
@@ -99,7 +99,9 @@ class Network(nn.Module):
         return self._run(self.critic, features)
 
     def values(self, features: Tensor, critic: nn.Module | None = None) -> Tensor:
-        outputs = self._run(self.critic if critic is None else critic, features)
+        return self.values_from(self._run(self.critic if critic is None else critic, features))
+
+    def values_from(self, outputs: Tensor) -> Tensor:
         if self.config.critic_bins is None:
             return outputs.squeeze(1)
         return outputs.softmax(1) @ ((self.bin_edges[:-1] + self.bin_edges[1:]) / 2)
@@ -191,7 +193,7 @@ class Network(nn.Module):
         critic_gain = _ACTOR_GAIN if config.critic_bins else 1.0
         if config.shared_trunk:
             width = config.hidden[-1]
-            trunk = self._users_module(width) if config.module else nn.Sequential(*self._hidden(config.hidden))
+            trunk = self._users_module(width) if config.module else MLP(*self._hidden(config.hidden))
             return trunk, Linear(width, outputs, _ACTOR_GAIN), Linear(width, bins, critic_gain)
         if config.module:
             return None, self._users_module(outputs), self._users_module(bins)
@@ -204,12 +206,12 @@ class Network(nn.Module):
     def _hidden(self, widths: list[int]) -> list[nn.Module]:
         style = self.config.activation, self.config.layer_norm
         if self.genome and self.genome.conditioning == "film":
-            first = nn.Sequential(*hidden_layers(self.role.obs.size, widths[:1], *style))
+            first = MLP(*hidden_layers(self.role.obs.size, widths[:1], *style))
             return [Film(first, widths[0], self.genome.size), *hidden_layers(widths[0], widths[1:], *style)]
         return hidden_layers(self._inputs().size, widths, *style)
 
     def _mlp(self, widths: list[int], outputs: int, gain: float) -> nn.Module:
-        return nn.Sequential(*self._hidden(widths), Linear([self._inputs().size, *widths][-1], outputs, gain))
+        return MLP(*self._hidden(widths), Linear([self._inputs().size, *widths][-1], outputs, gain))
 
     def _users_module(self, outputs: int) -> nn.Module:
         assert self.config.module is not None

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from scrimmage.errors import UserError, import_extra
-from scrimmage.policies.layers import Linear
+from scrimmage.policies.layers import MLP, Linear
 from scrimmage.policies.network import Network
 
 
@@ -20,8 +20,8 @@ class _Deployed(nn.Module):
         self.network, self._space = copy.deepcopy(network), network.role.action
         self.network.drop_critic()
         for module in self.network.modules():
-            if isinstance(module, Linear):
-                module.__class__ = nn.Linear  # type: ignore[assignment]  # ONNX knows nothing of the faster kernel
+            if isinstance(module, Linear | MLP):  # ONNX knows nothing of their faster kernels
+                module.__class__ = type(module).__bases__[0]
 
     def forward(self, obs: Tensor, mask: Tensor | None = None) -> tuple[Tensor, ...]:
         network, space = self.network, self._space

@@ -7,7 +7,7 @@ import scrimmage
 from scrimmage.learners import losses
 from scrimmage.learners.a2c import A2C
 from scrimmage.learners.config import A2CConfig
-from scrimmage.learners.gradient import Knobs
+from scrimmage.learners.knobs import Knobs
 from tests.learners.test_ppo import make, movement, play
 from tests.support import train
 

@@ -12,8 +12,8 @@ from scrimmage.buffers.trajectories import TERMINAL, Trajectories
 from scrimmage.learners import genetics
 from scrimmage.learners.config import EPOConfig
 from scrimmage.learners.epo import EPO
-from scrimmage.learners.gradient import Knobs
 from scrimmage.learners.kinds import genome_of
+from scrimmage.learners.knobs import Knobs
 from scrimmage.lineups import Performance, Player, SeatResult
 from scrimmage.policies.actors import NetworkActor
 from scrimmage.policies.config import PolicyConfig
@@ -137,7 +137,7 @@ def test_the_masters_loss_on_a_followers_steps_is_the_papers():
     learner = make(population=2, gamma=0.9, off_policy_coef=0.5, normalize_advantages=False)
     data, network, knobs = play(learner), learner.network, Knobs.at(learner.config, 0)
     data.successor[1] = 3
-    experience, logged = learner.assess(data, knobs)
+    experience, logged, _ = learner.assess(data, knobs)
     borrowed, follower = experience.take(slice(64, None)), data.take(slice(1, None, 2))
     obs, mask, action, behaviour = map(
         torch.from_numpy, (follower.obs, follower.mask, follower.action, follower.log_prob)
@@ -150,7 +150,7 @@ def test_the_masters_loss_on_a_followers_steps_is_the_papers():
     advantage[0] += 0.9 * value[1]
     rho, mu = (new - behaviour).exp(), (old - behaviour).exp()
     expected = -0.5 * torch.minimum(rho * advantage, rho.clamp(0.8 * mu, 1.2 * mu) * advantage)
-    loss = learner._gradient(borrowed, knobs)[1][0]
+    loss = learner._loss(borrowed, borrowed.advantage, knobs, slice(0, 32))[1]["policy_loss"].detach().mean()
     assert torch.allclose(loss, expected.mean(), atol=1e-5) and not borrowed.gene.any() and mu.std() > 0.1
     assert logged["off_policy_sample_size"] == pytest.approx(float(mu.sum() ** 2 / (32 * mu.square().sum())))
 

@@ -1,0 +1,55 @@
+"""A linear layer's arithmetic, with faster kernels for large batches on a CPU."""
+
+import platform
+from typing import Any
+
+import torch
+from torch import Tensor
+
+# torch sends float32 products to MKL, which can run AMD processors at half their speed; oneDNN does not.
+_HAS_ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+_ONEDNN_MIN_PRODUCTS = 1_000_000  # below this, its cost per call outweighs the gain
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor, *, relu: bool = False) -> Tensor:
+    """inputs @ weight.T + bias, and then the ReLU if asked for."""
+    if not (_HAS_ONEDNN and inputs.is_cpu and inputs.shape[0] * weight.numel() >= _ONEDNN_MIN_PRODUCTS):
+        outputs = torch.nn.functional.linear(inputs, weight, bias)
+        return outputs.relu_() if relu else outputs
+    kernel = _OneDnnLinear.apply if torch.is_grad_enabled() else _onednn_linear
+    return kernel(inputs, weight, bias, relu)
+
+
+def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, relu: bool = False) -> Tensor:
+    outputs: Tensor = torch.ops.mkldnn._linear_pointwise.default(
+        inputs, weight, bias, "relu" if relu else "none", [], ""
+    )
+    return outputs
+
+
+def _transposed(matrix: Tensor) -> Tensor:
+    """`matrix.t().contiguous()` in a third of the time: shuffling a pixel's channels is a vectorised transposition."""
+    rows, columns = matrix.shape
+    pixel = matrix.reshape(1, 1, 1, -1).permute(0, 3, 1, 2)
+    return torch.channel_shuffle(pixel, rows).reshape(columns, rows)
+
+
+class _OneDnnLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor, relu: bool) -> Tensor:
+        outputs = _onednn_linear(inputs, weight, bias, relu)
+        ctx.save_for_backward(inputs, weight, outputs if relu else None)
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, Tensor, Tensor, None]:
+        (inputs, weight, rectified), (grad,) = ctx.saved_tensors, grads
+        if rectified is not None:
+            grad = torch.ops.aten.threshold_backward.default(grad, rectified, 0)
+        input_grad = _onednn_linear(grad, weight.t()) if ctx.needs_input_grad[0] else None
+        # The kernel wants its first argument in C order, so the narrower one goes there.
+        if inputs.shape[1] < grad.shape[1]:
+            weight_grad = _transposed(_onednn_linear(_transposed(inputs), grad.t()))
+        else:
+            weight_grad = _onednn_linear(_transposed(grad), inputs.t())
+        return input_grad, weight_grad, grad.sum(0), None
