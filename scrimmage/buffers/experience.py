@@ -20,21 +20,20 @@ class Experience(NamedTuple):
     advantage: Tensor
     gene: Tensor | None = None
     weight: Tensor | None = None  # of the policy's loss
+    obs_row: Tensor | None = None  # if given, `obs` has other rows too, and is gathered only by `take`
 
     @property
     def steps(self) -> int:
-        return self.obs.shape[0]
+        return self.log_prob.shape[0]
 
     def take(self, rows: Tensor | slice) -> "Experience":
-        if isinstance(rows, slice):
-            return Experience._make([None if column is None else column[rows] for column in self])
-        return Experience._make([None if column is None else column.index_select(0, rows) for column in self])
+        *columns, obs_row = (_take(column, rows) for column in self[1:])
+        return Experience._make([_take(self.obs, rows if obs_row is None else obs_row), *columns, None])
 
     @classmethod
     def join(cls, first: "Experience", second: "Experience") -> "Experience":
-        return cls._make(
-            [None if a is None or b is None else torch.cat([a, b]) for a, b in zip(first, second, strict=True)]
-        )
+        pairs = zip(first.take(slice(None)), second.take(slice(None)), strict=True)
+        return cls._make([None if a is None or b is None else torch.cat([a, b]) for a, b in pairs])
 
 
 class ExperienceBuffer:
@@ -62,3 +61,9 @@ class ExperienceBuffer:
         if state:
             columns = state | {"mask": fit_masks(state["mask"], self._mask_width)}
             self._kept = Experience(**{name: torch.from_numpy(data).to(self._device) for name, data in columns.items()})
+
+
+def _take(column: Tensor | None, rows: Tensor | slice) -> Tensor | None:
+    if column is None:
+        return None
+    return column[rows] if isinstance(rows, slice) else column.index_select(0, rows)

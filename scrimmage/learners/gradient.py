@@ -114,8 +114,10 @@ class PolicyGradient(Learner):
             values, advantages = self._critic.assess(rollout, knobs)
 
         columns = trajectories.mask, trajectories.action, trajectories.log_prob, *np.array([values, advantages], "f4")
-        mask, action, log_prob, value, advantage = map(self._upload, columns)
-        every_row = Experience(obs, mask, action, log_prob, value, advantage, gene)
+        mask, action, log_prob, value, advantage = (self._upload(column[rows]) for column in columns)
+        obs_row = self._upload(rows)
+        gene = None if gene is None else gene[obs_row]
+        experience = Experience(obs, mask, action, log_prob, value, advantage, gene, obs_row=obs_row)
         targets = (advantages + values)[rows]
         metrics = {
             "explained_variance": 1 - advantages[rows].var() / variance if (variance := targets.var()) else math.nan,
@@ -124,7 +126,7 @@ class PolicyGradient(Learner):
         }
         if network.config.critic_bins:
             metrics["value_out_of_range"] = (targets != targets.clip(*network.config.critic_range)).mean()
-        return Assessment(every_row.take(self._upload(rows)), metrics, head_start)
+        return Assessment(experience, metrics, head_start)
 
     def _optimize(self, experience: Experience, knobs: Knobs, head_start: HeadStart | None) -> dict[str, float]:
         if knobs.batches(experience.steps) > 1:
@@ -169,7 +171,7 @@ class PolicyGradient(Learner):
         self, batch: Experience, advantage: Tensor, knobs: Knobs, rows: slice, *, with_value: bool = True
     ) -> tuple[Tensor, Terms]:
         network, part = self.network, batch
-        if rows.stop - rows.start < batch.steps:
+        if rows.stop - rows.start < batch.steps or batch.obs_row is not None:
             part, advantage = batch.take(rows), advantage[rows]
         features = network.features(part.obs, part.gene)
         outputs = network.actor_outputs(features)
