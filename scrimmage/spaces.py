@@ -61,6 +61,10 @@ class ObsSpace:
     def is_array(self) -> bool:
         return len(self.parts) == 1 and not self.parts[0].path and not self.parts[0].categories
 
+    @property
+    def is_vector(self) -> bool:
+        return self.is_array and len(self.parts[0].shape) == 1
+
     def flatten(self, observation: Any) -> Array:
         """One observation -> [size]. Raises ValueError if it does not fit."""
         pieces = []

@@ -11,31 +11,12 @@ from scrimmage.games.adapters.base import Agent, Frame
 from scrimmage.games.native_spaces import MASK_KEY
 from scrimmage.games.referee import Referee
 from scrimmage.games.roster import Roster, read_seat
-from scrimmage.spaces import GameSpec, RoleSpec
+from scrimmage.games.rows import LABEL, RowWriter
+from scrimmage.spaces import GameSpec
 from scrimmage.state import Array
 from scrimmage.timesteps import Timesteps
 
-_SCALARS = 7  # game, seat, team, reward, terminated, truncated, acting
 _MOST_IDLE_TICKS = 1000
-
-
-class RowWriter:
-    """Gathers one role's rows for a tick."""
-
-    def __init__(self, role: RoleSpec, capacity: int) -> None:
-        self.role = role
-        self.scalars: list[Any] = []
-        columns = Timesteps.zeros(role, capacity)
-        self.obs, self.mask = columns.obs, columns.mask
-        self.row_shape = (role.obs.size,) if role.obs.is_array else None
-
-    def finish(self) -> Timesteps:
-        table = np.array(self.scalars, dtype=np.float32).reshape(-1, _SCALARS).T
-        self.scalars = []
-        rows = table.shape[1]
-        game, seat, team = table[:3].astype(np.int32)
-        terminated, truncated, acting = table[4:].astype(np.bool_)
-        return Timesteps(game, seat, team, self.obs[:rows], self.mask[:rows], table[3], terminated, truncated, acting)
 
 
 @dataclass(slots=True)
@@ -48,6 +29,17 @@ class _Seat:
     ended: bool = False
 
 
+@dataclass(slots=True)
+class _Routine:
+    """The usual tick, which takes a shorter way: every seat acts, in one role, on a vector with no mask."""
+
+    agents: list[Agent]
+    role: str
+    writer: RowWriter
+    labels: bytes
+    observations: list[Any]  # the newest
+
+
 class Table:
     """The seats of one episode. They are given out as agents appear."""
 
@@ -55,6 +47,7 @@ class Table:
         self._seating, self._game, self._env, self._spaces = seating, game, env, spaces
         self._seats: dict[Agent, _Seat] = {}
         self._acting: list[tuple[Agent, str, int]] = []
+        self._routine: _Routine | None = None
         self._playing = self._idle_ticks = 0
         self.timed_out = True
 
@@ -64,12 +57,49 @@ class Table:
 
     def actions(self, tables: Mapping[str, Array], row: int) -> dict[Agent, Any]:
         """The action of each seat that must act, from `Seating.native_actions`."""
+        if routine := self._routine:
+            return dict(zip(routine.agents, tables[routine.role][row], strict=False))
         return {agent: tables[role][row, index] for agent, role, index in self._acting}
 
     def name_seat(self, seat: int) -> str:
         return repr(list(self._seats)[seat])
 
     def write(self, frame: Frame) -> None:
+        if routine := self._routine:
+            if self._write_routine(routine, frame):
+                return
+            for seat, obs in zip(self._seats.values(), routine.observations, strict=True):
+                seat.obs = obs
+        # Looking for one at every tick would slow the games that have none.
+        self._routine, may_become_routine = None, not self._seats
+        self._write_seat_by_seat(frame)
+        if may_become_routine and len(self._acting) == len(self._seats):
+            self._routine = self._find_routine()
+
+    @staticmethod
+    def _write_routine(routine: _Routine, frame: Frame) -> bool:
+        observations, rewards, terminations, truncations, _ = frame
+        if (
+            not [*observations] == [*rewards] == routine.agents
+            or any(terminations.values())
+            or any(truncations.values())
+        ):
+            return False
+        if not routine.writer.put_vectors(vectors := [*observations.values()]):
+            return False
+        routine.writer.commit(routine.labels, [*map(float, rewards.values())])
+        routine.observations = vectors
+        return True
+
+    def _find_routine(self) -> _Routine | None:
+        seats = [*self._seats.values()]
+        role, writer = seats[0].role, seats[0].writer
+        if writer.role.masked or not writer.role.obs.is_vector or any(seat.role != role for seat in seats):
+            return None
+        labels = b"".join([LABEL.pack(self._game, seat.index, seat.team, False, False, True) for seat in seats])
+        return _Routine([*self._seats], role, writer, labels, [seat.obs for seat in seats])
+
+    def _write_seat_by_seat(self, frame: Frame) -> None:
         observations, rewards, terminations, truncations, _ = frame
         acting_seats = self._acting = []
         agents, shown = observations, observations.keys()
@@ -89,16 +119,15 @@ class Table:
             elif acting:
                 acting_seats.append((agent, seat.role, seat.index))
 
-            writer, obs = seat.writer, seat.obs
-            row = len(writer.scalars) // _SCALARS
+            writer, obs, row = seat.writer, seat.obs, seat.writer.rows
             if type(obs) is np.ndarray and obs.shape == writer.row_shape:
                 writer.obs[row] = obs
             else:
                 writer.obs[row] = self._flatten(agent, seat) if obs is not None or acting else 0
             if writer.role.masked:
                 writer.mask[row] = self._mask(agent, seat, frame) if acting else True
-            reward = float(rewards.get(agent, 0.0))
-            writer.scalars += (self._game, seat.index, seat.team, reward, terminated, truncated, acting)
+            label = LABEL.pack(self._game, seat.index, seat.team, bool(terminated), bool(truncated), acting)
+            writer.commit(label, [float(rewards.get(agent, 0.0))])
         if not self._seats:
             raise UserError("An episode began with no agents. The reset must return an observation for each.")
         self._idle_ticks = 0 if acting_seats else self._idle_ticks + 1
@@ -168,11 +197,10 @@ class Seating:
     def discard(self, game: int) -> None:
         """Take back the rows of the game that was written last."""
         for writer in self.writers.values():
-            while writer.scalars and writer.scalars[-_SCALARS] == game:
-                del writer.scalars[-_SCALARS:]
+            writer.discard(game)
 
     def finish(self) -> dict[str, Timesteps]:
-        return {name: writer.finish() for name, writer in self.writers.items() if writer.scalars}
+        return {name: writer.finish() for name, writer in self.writers.items() if writer.rows}
 
 
 def describe(
