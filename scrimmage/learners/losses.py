@@ -6,12 +6,14 @@ from torch import Tensor
 
 def clipped_surrogate_loss(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
     """-min(ratio * A, clamp(ratio, 1 - clip, 1 + clip) * A)"""
-    return -torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
+    fixed = ratio.detach()  # choosing outside the graph leaves a fifth of the operations to differentiate
+    held = fixed.clamp(1 - clip, 1 + clip)
+    return held.where((held - fixed) * advantage < 0, ratio) * -advantage
 
 
 def value_loss(value: Tensor, old_value: Tensor, target: Tensor, clip: float | None) -> Tensor:
     """(V - target)^2, or the larger of that and the same for V held within `clip` of its old value."""
-    loss = (value - target).square()
+    loss = torch.nn.functional.mse_loss(value, target, reduction="none")
     if clip is None:
         return loss
     return torch.maximum(loss, (value.clamp(old_value - clip, old_value + clip) - target).square())

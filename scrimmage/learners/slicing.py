@@ -5,6 +5,7 @@ A slice for each thread scales better than threads within each operation, which 
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from math import ceil
 from typing import TypeVar
 
 import torch
@@ -15,9 +16,10 @@ from scrimmage.policies.network import Network
 
 Result = TypeVar("Result")
 
-CPU_SLICE_SIZE = 1024
+CPU_SLICE_SIZE = 2048
 GPU_SLICE_SIZE = 32768
 _PRODUCTS_WORTH_A_THREAD = 30_000_000
+_SIZE_STEP = 16  # oneDNN compiles kernels for each new size
 
 
 class GradientSum:
@@ -51,7 +53,8 @@ class Slicer:
     def map(self, work: Callable[[slice], Result], rows: range, *, last_first: bool = False) -> Iterator[Result]:
         """Slices begin in order and their results come in order, whichever thread is faster."""
         threads = max(min(self._threads, len(rows) // self._rows_worth_a_thread), 1)
-        size = min(self._size, -(-len(rows) // threads)) or 1
+        count = threads * ceil(len(rows) / (threads * self._size)) or 1  # the threads finish together
+        size = min(self._size, _SIZE_STEP * ceil(len(rows) / (_SIZE_STEP * count))) or 1
         slices = [slice(start, min(start + size, rows.stop)) for start in rows[::size]][:: -1 if last_first else 1]
         return self._pool.map(work, slices) if threads > 1 else map(work, slices)
 
