@@ -13,6 +13,7 @@ from benchmarks.workloads import ENVS
 from scrimmage.config import usable_cores
 from scrimmage.games.rocket_league.actions import CONTROLS, lookup_table
 from scrimmage.games.rocket_league.simulator import load_rocketsim
+from scrimmage.learners.slicing import CPU_SLICE_SIZE
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.network import Network
 from scrimmage.spaces import ActionSpace, ObsSpace, RoleSpec
@@ -26,14 +27,14 @@ def seconds_each(work, repeats):
     return (time.perf_counter() - began) / repeats
 
 
-def network_seconds(rows=1024):
-    """Acting, the value pass, and one forward and backward pass, with the kernels that Scrimmage uses."""
+def network_seconds(rows=CPU_SLICE_SIZE):
+    """Acting, and one forward and backward pass, with Scrimmage's kernels. The values come from that pass."""
     network = Network(RoleSpec(ObsSpace.vector(132), ActionSpace.discrete(90)), PolicyConfig(hidden=HIDDEN))
     obs = torch.randn(rows, 132)
 
     def work():
         with torch.no_grad():
-            network.actor(obs), network.critic(obs)
+            network.actor(obs)
         (network.actor(obs).square().sum() + network.critic(obs).square().sum()).backward()
 
     return seconds_each(work, 40) / rows

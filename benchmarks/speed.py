@@ -15,6 +15,13 @@ from benchmarks.common import python
 CASES = {
     "stock": ("stock 2v2, local coordinator", ("local", "stock"), ("peer", "stock"), 1.7, "stock"),
     "plugin": ("stock 2v2, inside rlgym-learn", ("plugin", "stock"), ("peer", "stock"), 1.25, "stock"),
+    "hosted": (
+        'stock 2v2, coordinator.kind = "rlgym_learn"',
+        ("local", "stock", "coordinator.kind=rlgym_learn"),
+        ("peer", "stock"),
+        1.25,
+        "stock",
+    ),
     "arrays": ("2v2 on arrays", ("local", "arrays"), ("peer", "stock"), 3.5, "arrays"),
     "free": ("free game", ("local", "free"), ("peer", "free"), 3.2, "free"),
     "cartpole": ("CartPole, beside Stable-Baselines3", ("local", "cartpole"), ("sb3", "cartpole"), 2.0, None),
@@ -48,21 +55,22 @@ def one_round(case, number):
     ours, theirs = (measure("contenders", arguments, number) for arguments in (ours, theirs))
     limit = measure("limit", (game,), number)["steps_per_second"] if game else float("nan")
     speed, other = ours["steps_per_second"], theirs["steps_per_second"]
-    return speed, other, speed / other, speed / limit, ours["peak_mb"], theirs["peak_mb"]
+    return speed, other, speed / other, speed / limit, limit / other, ours["peak_mb"], theirs["peak_mb"]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
     rounds = [{case: one_round(case, number) for case in options.cases} for number in range(options.rounds)]
     for case in options.cases:
         title, _, _, target, game = CASES[case]
-        speed, other, ratio, share, memory, other_memory = np.median([each[case] for each in rounds], axis=0)
+        speed, other, ratio, share, most, memory, other_memory = np.median([each[case] for each in rounds], axis=0)
         ratios = ", ".join(f"{each[case][2]:.2f}" for each in rounds)
         print(f"{title}: {ratio:.2f}x ({ratios}; target {target}x), {speed:,.0f} beside {other:,.0f} steps/s", end="")
-        print(f", peak {memory:.0f} beside {other_memory:.0f} MB" + (f", {share:.0%} of the limit" if game else ""))
+        print(f", peak {memory:.0f} beside {other_memory:.0f} MB", end="")
+        print(f", {share:.0%} of the limit, which is {most:.1f}x" if game else "")
 
 
 if __name__ == "__main__":

@@ -52,6 +52,9 @@ class EpisodeLog:
     def append(self, games: Array, answered: Orders) -> None:
         entries = self.length[games]
         self.length[games] = entries + 1
+        if not self._max_entries:
+            self._is_whole[games] = False
+            return
         if len(entries) and (last := int(entries.max())) >= self._shared_keys.shape[1]:
             if last >= self._max_entries:
                 fits = entries < self._max_entries

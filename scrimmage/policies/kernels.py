@@ -1,7 +1,7 @@
 """A linear layer's arithmetic, with faster kernels for large batches on a CPU."""
 
 import platform
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -10,20 +10,20 @@ from torch import Tensor
 _HAS_ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 _ONEDNN_MIN_PRODUCTS = 1_000_000  # below this, its cost per call outweighs the gain
 
+Fused = Literal["none", "relu", "tanh"]  # the activations whose slope follows from their output
 
-def linear(inputs: Tensor, weight: Tensor, bias: Tensor, *, relu: bool = False) -> Tensor:
-    """inputs @ weight.T + bias, and then the ReLU if asked for."""
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor, activation: Fused = "none") -> Tensor:
+    """activation(inputs @ weight.T + bias)"""
     if not (_HAS_ONEDNN and inputs.is_cpu and inputs.shape[0] * weight.numel() >= _ONEDNN_MIN_PRODUCTS):
         outputs = torch.nn.functional.linear(inputs, weight, bias)
-        return outputs.relu_() if relu else outputs
+        return outputs.relu_() if activation == "relu" else outputs.tanh_() if activation == "tanh" else outputs
     kernel = _OneDnnLinear.apply if torch.is_grad_enabled() else _onednn_linear
-    return kernel(inputs, weight, bias, relu)
+    return kernel(inputs, weight, bias, activation)
 
 
-def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, relu: bool = False) -> Tensor:
-    outputs: Tensor = torch.ops.mkldnn._linear_pointwise.default(
-        inputs, weight, bias, "relu" if relu else "none", [], ""
-    )
+def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, activation: Fused = "none") -> Tensor:
+    outputs: Tensor = torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, activation, [], "")
     return outputs
 
 
@@ -36,16 +36,19 @@ def _transposed(matrix: Tensor) -> Tensor:
 
 class _OneDnnLinear(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor, relu: bool) -> Tensor:
-        outputs = _onednn_linear(inputs, weight, bias, relu)
-        ctx.save_for_backward(inputs, weight, outputs if relu else None)
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor, activation: Fused) -> Tensor:
+        outputs = _onednn_linear(inputs, weight, bias, activation)
+        ctx.activation = activation
+        ctx.save_for_backward(inputs, weight, None if activation == "none" else outputs)
         return outputs
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, Tensor, Tensor, None]:
-        (inputs, weight, rectified), (grad,) = ctx.saved_tensors, grads
-        if rectified is not None:
-            grad = torch.ops.aten.threshold_backward.default(grad, rectified, 0)
+        (inputs, weight, outputs), (grad,) = ctx.saved_tensors, grads
+        if ctx.activation == "relu":
+            grad = torch.ops.aten.threshold_backward.default(grad, outputs, 0)
+        elif ctx.activation == "tanh":
+            grad = torch.ops.aten.tanh_backward.default(grad, outputs)
         input_grad = _onednn_linear(grad, weight.t()) if ctx.needs_input_grad[0] else None
         # The kernel wants its first argument in C order, so the narrower one goes there.
         if inputs.shape[1] < grad.shape[1]:

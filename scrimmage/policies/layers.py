@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from scrimmage.policies.config import Activation
-from scrimmage.policies.kernels import linear
+from scrimmage.policies.kernels import Fused, linear
 
 _ACTIVATIONS: dict[Activation, type[nn.Module]] = {
     "relu": nn.ReLU,
@@ -18,6 +18,7 @@ _ACTIVATIONS: dict[Activation, type[nn.Module]] = {
     "gelu": nn.GELU,
     "silu": nn.SiLU,
 }
+_FUSED: dict[type, Fused] = {nn.ReLU: "relu", nn.Tanh: "tanh"}
 
 
 class Linear(nn.Linear):
@@ -33,19 +34,21 @@ class Linear(nn.Linear):
 
 
 class MLP(nn.Sequential):
-    """`nn.Sequential`, but a `Linear` and the ReLU after it are one kernel, unless a hook waits between them."""
+    """`nn.Sequential`, but a `Linear` and a ReLU or tanh after it are one kernel, unless either has a hook."""
 
     def forward(self, input: Tensor) -> Tensor:
-        is_done = False
-        for layer, following in zip_longest(self, islice(self, 1, None)):
-            if is_done:
-                is_done = False
-            elif type(layer) is Linear and not (layer._forward_hooks or layer._forward_pre_hooks):
-                is_done = type(following) is nn.ReLU
-                input = linear(input, layer.weight, layer.bias, relu=is_done)
+        layers = zip_longest(self, islice(self, 1, None))
+        for layer, following in layers:
+            if type(layer) is Linear and type(following) in _FUSED and not (_has_hook(layer) or _has_hook(following)):
+                input = linear(input, layer.weight, layer.bias, _FUSED[type(following)])
+                next(layers)
             else:
                 input = layer(input)
         return input
+
+
+def _has_hook(module: nn.Module) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks or module._backward_hooks)
 
 
 class Film(nn.Module):

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from stable_baselines3.common.buffers import RolloutBuffer
 
-from scrimmage.buffers.advantages import generalized_advantages
+from scrimmage.buffers.advantages import advantages_within, generalized_advantages
 from scrimmage.buffers.trajectories import OPEN, TERMINAL, Decisions, TrajectoryRecorder
 from scrimmage.spaces import ActionSpace, ObsSpace, RoleSpec
 from scrimmage.timesteps import Timesteps
@@ -53,6 +53,20 @@ def test_a_cut_bootstraps_and_carries_the_action_in_flight():
     assert advantages_by_label(recorder.cut(), 0.5, 1) == {0: 1 + 3 - 1}
     assert feed(recorder, [(0, (9, 0), 2, "terminated")]) == 1
     assert advantages_by_label(recorder.cut(), 0.5, 1) == {1: 5 + 2 - 6}
+
+
+@given(st.integers(0, 2**32), st.integers(1, 50), st.floats(0, 1))
+def test_slices_from_last_to_first_give_the_advantages_of_the_whole(seed, size, lam):
+    rng, rows = np.random.default_rng(seed), 40
+    successor = np.arange(rows) + rng.integers(1, 9, rows)
+    successor = np.where((successor < rows) & (rng.random(rows) < 0.8), successor, rng.choice([OPEN, TERMINAL], rows))
+    rewards, values = rng.normal(size=(2, rows))
+    known, advantages = np.full((2, rows), np.nan)  # what a slice must not read would show
+    for start in range(0, rows, size)[::-1]:
+        part = slice(start, min(start + size, rows))
+        known[part] = values[part]
+        advantages[part] = advantages_within(part, rewards, known, advantages, successor, 0.9, lam)
+    np.testing.assert_allclose(advantages, generalized_advantages(rewards, values, successor, 0.9, lam), atol=1e-12)
 
 
 @given(st.integers(0, 2**32), st.floats(0, 1), st.floats(0, 1))

@@ -41,6 +41,8 @@ def movement(learner, data):
 def test_losses_by_hand():
     ratio, advantage = torch.tensor([1.5, 0.5, 1.5, 0.5]), torch.tensor([2.0, 2.0, -2.0, -2.0])
     assert losses.clipped_surrogate_loss(ratio, advantage, 0.2).tolist() == pytest.approx([-2.4, -1, 3, 1.6])
+    losses.clipped_surrogate_loss(ratio.requires_grad_(), advantage, 0.2).sum().backward()
+    assert ratio.grad.tolist() == [0, -2, 2, 0]
     value, old, target = torch.tensor([3.0, -2.0]), torch.zeros(2), torch.tensor([4.0, 4.0])
     assert losses.value_loss(value, old, target, None).tolist() == [1, 36]
     assert losses.value_loss(value, old, target, 1.0).tolist() == [9, 36]
@@ -74,6 +76,17 @@ def test_slices_do_not_change_the_gradient(shared_trunk):
     for name, step in movement(sliced, data).items():
         assert np.abs(step).max() > 1e-5
         np.testing.assert_allclose(step, expected[name], atol=1e-6)
+
+
+def test_metrics_are_means_over_all_batches():
+    learner = make(lr=0, batch_size=2, epochs=3, clip=0.3, normalize_advantages=False, scale_returns=False)
+    data, ratio = play(learner), np.tile([1.0, 2.0, 0.8, 0.5], 16)
+    data.log_prob[:] -= np.log(ratio)
+    error = data.reward - learner.network.critic(torch.from_numpy(data.obs))[:, 0].detach().numpy()
+    result = learner.learn(data, 0)
+    assert (result["optimizer_steps"], result["clip_fraction"]) == (96, 0.5)
+    assert result["kl"] == pytest.approx((0.3 - np.log(0.8)) / 4, abs=1e-5)
+    assert result["value_loss"] == pytest.approx(np.square(error).mean(), rel=1e-5)
 
 
 def test_the_gradient_is_clipped_for_each_part():

@@ -3,21 +3,39 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch import nn
 
 import scrimmage
-from scrimmage.policies.layers import Linear
+from scrimmage.policies.layers import MLP, Linear, hidden_layers
 from scrimmage.policies.statistics import RunningMoments
 from tests.support import metrics, train
 
 
-def test_the_fast_linear_layer_equals_torchs():
-    layer, inputs = Linear(132, 256, 1.0), torch.randn(512, 132, requires_grad=True)
-    torch.nn.init.normal_(layer.bias)
-    upstream, wanted = torch.randn(512, 256), (inputs, layer.weight, layer.bias)
-    ours, theirs = layer(inputs), torch.nn.functional.linear(*wanted)
-    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
-    gradients = [torch.autograd.grad(outputs, wanted, upstream) for outputs in (ours, theirs)]
-    torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-4)
+@pytest.mark.parametrize("rows", [3, 517])  # on either side of the change of kernel
+@pytest.mark.parametrize(
+    ("activation", "layer_norm"), [("relu", False), ("tanh", False), ("relu", True), ("elu", False)]
+)
+def test_the_fast_mlp_equals_torchs(rows, activation, layer_norm):
+    torch.manual_seed(0)
+    ours = MLP(*hidden_layers(132, [256, 64], activation, layer_norm), Linear(64, 90, 1.0))
+    theirs = nn.Sequential(*(nn.Linear(*each.weight.shape[::-1]) if type(each) is Linear else each for each in ours))
+    ours.load_state_dict(theirs.state_dict())
+    inputs, upstream = torch.randn(rows, 132, requires_grad=True), torch.randn(rows, 90)
+    results = [
+        (outputs := each(inputs), torch.autograd.grad(outputs, [inputs, *each.parameters()], upstream))
+        for each in (ours, theirs)
+    ]
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+    with torch.inference_mode():
+        torch.testing.assert_close(ours(inputs), results[1][0], atol=1e-5, rtol=1e-5)
+
+
+def test_hooks_see_the_layers_that_the_mlp_would_fuse():
+    mlp, lowest = MLP(*hidden_layers(4, [64, 64], "relu", False)), []
+    for layer in (mlp[0], mlp[3]):
+        layer.register_forward_hook(lambda _, __, outputs: lowest.append(float(outputs.detach().min())))
+    mlp(torch.ones(1, 4))
+    assert lowest[0] < 0 == lowest[1]
 
 
 @given(st.lists(st.integers(1, 6000), min_size=1, max_size=4))

@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from scrimmage.errors import UserError
+from scrimmage.games.adapters.base import Frame
+from scrimmage.games.config import GameConfig
+from scrimmage.games.referee import Referee
+from scrimmage.games.seating import Seating, Table, describe
+
+AGENTS = ["blue-0", "blue-1", "orange-0"]
+SPACES = dict.fromkeys(AGENTS, (("real", 2), ("discrete", 9)))
+FIRST = Frame({agent: np.full(2, seat) for seat, agent in enumerate(AGENTS)})
+NOBODY = dict.fromkeys(AGENTS, False)
+
+
+def seated(games=1):
+    referee = Referee(GameConfig(), AGENTS)
+    seating = Seating(*describe(FIRST, SPACES, None, referee, {}, 4), referee, games)
+    tables = [Table(seating, game, None, SPACES.get) for game in range(games)]
+    for table in tables:
+        table.write(FIRST)
+    seating.finish()
+    return seating, tables
+
+
+@given(st.integers(0, 2**32))
+def test_each_seat_gets_its_own_news_when_a_usual_game_turns_unusual(seed):
+    rng, (seating, (table,)) = np.random.default_rng(seed), seated()
+    last = {agent: obs.tolist() for agent, obs in FIRST.obs.items()}  # of the seats that have not ended
+
+    def now_and_then(values):
+        shuffled = {agent: values[agent] for agent in rng.permutation(AGENTS).tolist()}
+        fewer = dict(list(values.items())[1:])
+        return [values, shuffled, fewer][rng.choice(3, p=[0.9, 0.05, 0.05])]
+
+    while not table.is_over:
+        obs = now_and_then({agent: rng.integers(99, size=2).astype(rng.choice(["f4", "f8", "i8"])) for agent in AGENTS})
+        rewards = now_and_then({agent: rng.integers(1, 99) for agent in AGENTS})
+        terminated, truncated = ({agent: rng.random() < 0.02 for agent in AGENTS} for _ in range(2))
+        table.write(Frame(obs, rewards, terminated, truncated))
+        expected, actions = {}, {}
+        for agent in list(last):
+            seat, is_done = AGENTS.index(agent), terminated[agent] or truncated[agent]
+            last[agent] = obs[agent].tolist() if agent in obs else last[agent]
+            flags = terminated[agent], truncated[agent], agent in obs and not is_done
+            expected[seat] = (seat // 2, last[agent], rewards.get(agent, 0), *flags)
+            actions |= {agent: 10 + seat} if flags[2] else {}
+            if is_done:
+                del last[agent]
+        rows = seating.finish()["default"]
+        columns = rows.seat, rows.team, rows.obs, rows.reward, rows.terminated, rows.truncated, rows.acting
+        assert {seat: tuple(rest) for seat, *rest in zip(*(each.tolist() for each in columns), strict=True)} == expected
+        assert table.actions({"default": np.arange(10, 14)[None]}, 0) == actions
+
+
+@pytest.mark.parametrize("sizes", [(2, 1, 3), (2, 3, 2), (1, 1, 1)])
+def test_an_observation_of_the_wrong_size_is_named_though_the_total_may_fit(sizes):
+    _, (table,) = seated()
+    obs = {agent: np.ones(size) for agent, size in zip(AGENTS, sizes, strict=True)}
+    with pytest.raises(UserError, match=f"seat '{AGENTS[sizes[0] == 2]}' does not match its space"):
+        table.write(Frame(obs, dict.fromkeys(AGENTS, 0), NOBODY, NOBODY))
+
+
+@pytest.mark.parametrize("truncated", [NOBODY, dict.fromkeys(AGENTS, True)])
+def test_a_game_that_fails_halfway_leaves_no_rows(truncated):
+    seating, tables = seated(2)
+    tables[0].write(Frame(FIRST.obs, dict.fromkeys(AGENTS, 5), NOBODY, NOBODY))
+    with pytest.raises(TypeError):
+        tables[1].write(Frame(FIRST.obs, dict(zip(AGENTS, [1, 2, None], strict=True)), NOBODY, truncated))
+    seating.discard(1)
+    rows = seating.finish()["default"]
+    assert (rows.game.tolist(), rows.reward.tolist()) == ([0] * 3, [5] * 3)
