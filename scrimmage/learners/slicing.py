@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from math import ceil
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -49,6 +50,7 @@ class Slicer:
         self._threads = threads if on_cpu else 1
         self._rows_worth_a_thread = _PRODUCTS_WORTH_A_THREAD // sum(each.numel() for each in network.parameters()) + 1
         self._pool = ThreadPoolExecutor(self._threads, "slices", torch.set_num_threads, (1,))
+        _keep_freed_memory()
 
     def map(self, work: Callable[[slice], Result], rows: range, *, last_first: bool = False) -> Iterator[Result]:
         """Slices begin in order and their results come in order, whichever thread is faster."""
@@ -77,3 +79,11 @@ class Slicer:
             total.add(pieces)
             entries.append(terms)
         return entries
+
+
+def _keep_freed_memory() -> None:
+    """glibc returns freed memory to the system, so each slice would fault its pages in again.
+
+    It holds on to twice the largest block that it has seen freed, if that block was under 32 MB.
+    """
+    np.empty(31 << 20, np.uint8)
