@@ -46,7 +46,9 @@ class GradientConfig(_LearnsFromSteps):
         0.0, ge=0, lt=1, description="Take values from an average of the critic, with this decay per step. 0 is off."
     )
     slice_size: Count | None = Field(
-        None, ge=1, description="Samples per forward pass; it changes speed and memory only. By default, per device."
+        None,
+        ge=1,
+        description="Samples per forward pass; it changes speed, memory and rounding. By default, per device.",
     )
 
 

@@ -129,7 +129,7 @@ class PolicyGradient(Learner):
         return Assessment(experience, metrics, head_start)
 
     def _optimize(self, experience: Experience, knobs: Knobs, head_start: HeadStart | None) -> dict[str, float]:
-        if knobs.batches(experience.steps) > 1:
+        if knobs.batches(experience.steps) > 1:  # EPO's borrowed steps can make two batches of one
             head_start = None
         gradient = head_start.gradient if head_start else self._no_gradient()
         ledger, optimizer_steps = Ledger(knobs.clip), 0

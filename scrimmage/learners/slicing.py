@@ -3,6 +3,7 @@
 A slice for each thread scales better than threads within each operation, which wait for one another all the time.
 """
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from math import ceil
@@ -20,6 +21,7 @@ Result = TypeVar("Result")
 CPU_SLICE_SIZE = 2048
 GPU_SLICE_SIZE = 32768
 _PRODUCTS_WORTH_A_THREAD = 30_000_000
+_USUAL_SHARES = 4
 _SIZE_STEP = 16  # oneDNN compiles kernels for each new size
 
 
@@ -50,12 +52,15 @@ class Slicer:
         self._threads = threads if on_cpu else 1
         self._rows_worth_a_thread = _PRODUCTS_WORTH_A_THREAD // sum(each.numel() for each in network.parameters()) + 1
         self._pool = ThreadPoolExecutor(self._threads, "slices", torch.set_num_threads, (1,))
-        _keep_freed_memory()
+        if on_cpu and sys.platform == "linux":
+            _keep_freed_memory()
 
     def map(self, work: Callable[[slice], Result], rows: range, *, last_first: bool = False) -> Iterator[Result]:
         """Slices begin in order and their results come in order, whichever thread is faster."""
         threads = max(min(self._threads, len(rows) // self._rows_worth_a_thread), 1)
-        count = threads * ceil(len(rows) / (threads * self._size)) or 1  # the threads finish together
+        # Equal shares let the threads finish together. A large batch is cut alike for most thread counts.
+        shares = _USUAL_SHARES if len(rows) > _USUAL_SHARES * self._size else threads
+        count = max(shares * ceil(len(rows) / (shares * self._size)), threads)
         size = min(self._size, _SIZE_STEP * ceil(len(rows) / (_SIZE_STEP * count))) or 1
         slices = [slice(start, min(start + size, rows.stop)) for start in rows[::size]][:: -1 if last_first else 1]
         return self._pool.map(work, slices) if threads > 1 else map(work, slices)

@@ -14,8 +14,9 @@ Fused = Literal["none", "relu", "tanh"]  # the activations whose slope follows f
 
 
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor, activation: Fused = "none") -> Tensor:
-    """activation(inputs @ weight.T + bias)"""
-    if not (_HAS_ONEDNN and inputs.is_cpu and inputs.shape[0] * weight.numel() >= _ONEDNN_MIN_PRODUCTS):
+    """activation(inputs @ weight.T + bias). oneDNN's ReLU makes 0 of a NaN, which still shows in the gradient."""
+    is_large = inputs.ndim == 2 and inputs.shape[0] * weight.numel() >= _ONEDNN_MIN_PRODUCTS
+    if not (is_large and _HAS_ONEDNN and inputs.is_cpu):
         outputs = torch.nn.functional.linear(inputs, weight, bias)
         return outputs.relu_() if activation == "relu" else outputs.tanh_() if activation == "tanh" else outputs
     kernel = _OneDnnLinear.apply if torch.is_grad_enabled() else _onednn_linear

@@ -34,7 +34,7 @@ class Linear(nn.Linear):
 
 
 class MLP(nn.Sequential):
-    """`nn.Sequential`, but a `Linear` and a ReLU or tanh after it are one kernel, unless either has a hook."""
+    """`nn.Sequential`, but a `Linear` and its ReLU or tanh are one kernel, unless a hook is registered on either."""
 
     def forward(self, input: Tensor) -> Tensor:
         layers = zip_longest(self, islice(self, 1, None))
@@ -48,7 +48,7 @@ class MLP(nn.Sequential):
 
 
 def _has_hook(module: nn.Module) -> bool:
-    return bool(module._forward_hooks or module._forward_pre_hooks or module._backward_hooks)
+    return any((module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks))
 
 
 class Film(nn.Module):

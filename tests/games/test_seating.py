@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from gymnasium.spaces import MultiDiscrete
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -72,3 +73,22 @@ def test_a_game_that_fails_halfway_leaves_no_rows(truncated):
     seating.discard(1)
     rows = seating.finish()["default"]
     assert (rows.game.tolist(), rows.reward.tolist()) == ([0] * 3, [5] * 3)
+
+
+def test_a_seat_that_is_done_from_the_start_never_acts():
+    seating, _ = seated(2)
+    table = Table(seating, 0, None, SPACES.get)
+    table.write(FIRST._replace(terminated={"blue-0": True}))
+    table.write(Frame(FIRST.obs, dict.fromkeys(AGENTS, 0), NOBODY, NOBODY))
+    assert seating.finish()["default"].seat.tolist() == [0, 1, 2, 1, 2]
+    assert table.actions({"default": np.arange(4)[None]}, 0) == {"blue-1": 1, "orange-0": 2}
+
+
+def test_categories_are_encoded_even_if_they_have_the_length_of_their_row():
+    spaces, referee = {"solo": (MultiDiscrete([1, 1]), ("discrete", 2))}, Referee(GameConfig(), ["solo"])
+    frame = Frame({"solo": np.zeros(2, int)}, {"solo": 0})
+    seating = Seating(*describe(frame, spaces, None, referee, {}, 2), referee, 1)
+    table = Table(seating, 0, None, spaces.get)
+    table.write(frame)
+    table.write(frame)
+    assert seating.finish()["default"].obs.tolist() == [[1, 1], [1, 1]]

@@ -90,7 +90,16 @@ def test_threads_give_the_same_bits_every_time():
     assert len(digests) == 1
 
 
-def test_a_failed_slice_leaves_no_thread_waiting_and_no_weight_moved():
+def test_a_large_batch_gives_the_same_bits_on_any_few_threads():
+    learners = [on_threads(make(slice_size=64, batch_size=270), threads) for threads in (1, 2, 3, 4)]
+    for learner in learners:
+        learner.learn(linked(play(learner, steps=270)), 0)
+    assert len({arrays_sha256(learner.network.snapshot()) for learner in learners}) == 1
+
+
+def test_a_failed_slice_leaves_no_thread_waiting_and_no_weight_moved(monkeypatch):
+    wait_for, woken = threading.Condition.wait_for, []  # each wait gets a limit, so that a failure does not hang pytest
+    monkeypatch.setattr(threading.Condition, "wait_for", lambda *args: woken.append(wait_for(*args[:2], 10)) or True)
     learner = on_threads(make(slice_size=8))
     data, before = linked(play(learner)), arrays_sha256(learner.network.snapshot())
     others_wait = threading.Barrier(3, timeout=10)
@@ -106,4 +115,4 @@ def test_a_failed_slice_leaves_no_thread_waiting_and_no_weight_moved():
         learner.learn(data, 0)
     assert arrays_sha256(learner.network.snapshot()) == before
     free = threading.Barrier(3, timeout=10)
-    assert sorted(learner._slicer.map(lambda _: free.wait(), range(24))) == [0, 1, 2]
+    assert sorted(learner._slicer.map(lambda _: free.wait(), range(24))) == [0, 1, 2] and all(woken)

@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -76,6 +78,31 @@ def test_slices_do_not_change_the_gradient(shared_trunk):
     for name, step in movement(sliced, data).items():
         assert np.abs(step).max() > 1e-5
         np.testing.assert_allclose(step, expected[name], atol=1e-6)
+
+
+def test_three_epochs_equal_a_textbook_loop():
+    settings = {"entropy_coef": 0.1, "value_coef": 0.7, "clip": 0.05, "scale_returns": False, "slice_size": 17}
+    learner = make(optimizer="sgd", lr=0.02, max_grad_norm=0, epochs=3, **settings)
+    data, twin = play(learner), copy.deepcopy(learner.network)
+    obs, action, old, reward = map(torch.from_numpy, (data.obs, data.action[:, 0], data.log_prob, data.reward))
+    advantage, sgd = reward - twin.critic(obs)[:, 0].detach(), torch.optim.SGD(twin.parameters(), 0.02)
+    advantage = (advantage - advantage.mean()) / advantage.std()
+    for _ in range(3):
+        policy = torch.distributions.Categorical(logits=twin.actor(obs))
+        ratio = (policy.log_prob(action) - old).exp()
+        gain = torch.minimum(ratio * advantage, ratio.clamp(0.95, 1.05) * advantage) + 0.1 * policy.entropy()
+        sgd.zero_grad()
+        (0.7 * (twin.critic(obs)[:, 0] - reward).square() - gain).mean().backward()
+        sgd.step()
+    assert learner.learn(data, 0)["clip_fraction"] > 0.1
+    torch.testing.assert_close(learner.network.state_dict(), twin.state_dict(), rtol=1e-4, atol=1e-5)
+
+
+def test_a_nan_is_noticed_in_a_batch_large_enough_for_the_fused_kernel():
+    learner = make(batch_size=12_000, slice_size=12_000)
+    data = play(learner, steps=12_000)
+    data.obs[7, 0] = np.nan
+    assert learner.learn(data, 0) == {"update_discarded": 1}
 
 
 def test_metrics_are_means_over_all_batches():

@@ -11,7 +11,7 @@ from scrimmage.policies.statistics import RunningMoments
 from tests.support import metrics, train
 
 
-@pytest.mark.parametrize("rows", [3, 517])  # on either side of the change of kernel
+@pytest.mark.parametrize("rows", [(), (3,), (517,), (40, 2)])  # on either side of the change of kernel
 @pytest.mark.parametrize(
     ("activation", "layer_norm"), [("relu", False), ("tanh", False), ("relu", True), ("elu", False)]
 )
@@ -20,7 +20,7 @@ def test_the_fast_mlp_equals_torchs(rows, activation, layer_norm):
     ours = MLP(*hidden_layers(132, [256, 64], activation, layer_norm), Linear(64, 90, 1.0))
     theirs = nn.Sequential(*(nn.Linear(*each.weight.shape[::-1]) if type(each) is Linear else each for each in ours))
     ours.load_state_dict(theirs.state_dict())
-    inputs, upstream = torch.randn(rows, 132, requires_grad=True), torch.randn(rows, 90)
+    inputs, upstream = torch.randn(*rows, 132, requires_grad=True), torch.randn(*rows, 90)
     results = [
         (outputs := each(inputs), torch.autograd.grad(outputs, [inputs, *each.parameters()], upstream))
         for each in (ours, theirs)
