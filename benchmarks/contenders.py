@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.common import metrics_of
+from benchmarks.stalls import StallFreeClock
 from benchmarks.workloads import ENVS
 
 ITERATION = 50_000
@@ -77,19 +78,19 @@ def peer(game, scratch, settings):
     torch.set_num_threads(2 if game == "free" else 1)
     # Its second repair: pinning memory raises where there is no GPU.
     TensorCircularBuffer.pin_memory = property(lambda self: False, lambda self, value: None)
-    marks, stepped = [], set()
+    clock, speeds = StallFreeClock(PEER_PROCESSES), []
 
     class Timed(ppo.PPOAgentController):
         def process_timestep_data(self, timestep_data):
+            steps = sum(len(timesteps) for timesteps, *_ in timestep_data.values())
+            clock.hear(timestep_data, self.cumulative_timesteps + steps)
             super().process_timestep_data(timestep_data)
-            if not marks:
-                stepped.update(timestep_data)
-                if len(stepped) == PEER_PROCESSES:
-                    marks.append((self.cumulative_timesteps, time.perf_counter()))
 
         def _learn(self):
-            super()._learn()
-            marks.append((self.cumulative_timesteps, time.perf_counter()))
+            with clock.learning():
+                super()._learn()
+            if self.cur_iteration == ITERATIONS - 1:
+                speeds.append(clock.steps_per_second())
 
     def build_model(obs_space, action_space, dtype, device, _):
         actor = ppo.DiscreteFF(obs_space[1], action_space[1], HIDDEN, dtype, device)
@@ -120,8 +121,7 @@ def peer(game, scratch, settings):
     controller = Timed(build_model, build_optimizers, ppo.NumpyExperienceBuffer(ppo.GAETrajectoryProcessor()))
     coordinator = rlgym_learn.LearningCoordinator(partial(env_that_never_preempts, game), controller, config)
     coordinator.start()
-    (first_steps, began), (steps, ended) = marks[0], marks[ITERATIONS]
-    return (steps - first_steps) / (ended - began)
+    return speeds[0]
 
 
 # Stable-Baselines3's defaults, on eight envs in the trainer's own process.
