@@ -6,6 +6,7 @@ import torch
 from hypothesis import settings
 
 from scrimmage.controller.collector import Collector
+from scrimmage.policies import kernels
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -37,3 +38,11 @@ def episodes(monkeypatch):
 
     monkeypatch.setattr(Collector, "_end_episode", watched)
     return seen
+
+
+@pytest.fixture(params=["mkl", "onednn"])
+def either_kernel(request, monkeypatch):
+    """A processor uses only one of them by itself."""
+    if request.param == "onednn" and not kernels.HAS_ONEDNN:
+        pytest.skip("oneDNN is only used on x86")
+    monkeypatch.setattr(kernels, "_USES_ONEDNN", request.param == "onednn")

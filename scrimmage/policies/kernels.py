@@ -1,13 +1,26 @@
 """A linear layer's arithmetic, with faster kernels for large batches on a CPU."""
 
+import os
 import platform
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
-# torch sends float32 products to MKL, which can run AMD processors at half their speed; oneDNN does not.
-_HAS_ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+
+def is_intel(cpuinfo: Path = Path("/proc/cpuinfo")) -> bool:
+    description = os.environ.get("PROCESSOR_IDENTIFIER", "")  # set by Windows
+    with suppress(OSError), cpuinfo.open(errors="replace") as file:
+        description = file.read(200)
+    return "GenuineIntel" in description
+
+
+HAS_ONEDNN = platform.machine().lower() in ("x86_64", "amd64") and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+# torch sends float32 products to MKL, which is the faster on Intel processors, but can run AMD's at half their speed.
+# The maker decides, and not a timing, so that a resumed run rounds as it did before.
+_USES_ONEDNN = HAS_ONEDNN and not is_intel()
 _ONEDNN_MIN_PRODUCTS = 1_000_000  # below this, its cost per call outweighs the gain
 
 Fused = Literal["none", "relu", "tanh"]  # the activations whose slope follows from their output
@@ -16,7 +29,7 @@ Fused = Literal["none", "relu", "tanh"]  # the activations whose slope follows f
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor, activation: Fused = "none") -> Tensor:
     """activation(inputs @ weight.T + bias). oneDNN's ReLU makes 0 of a NaN, which still shows in the gradient."""
     is_large = inputs.ndim == 2 and inputs.shape[0] * weight.numel() >= _ONEDNN_MIN_PRODUCTS
-    if not (is_large and _HAS_ONEDNN and inputs.is_cpu):
+    if not (is_large and _USES_ONEDNN and inputs.is_cpu):
         outputs = torch.nn.functional.linear(inputs, weight, bias)
         return outputs.relu_() if activation == "relu" else outputs.tanh_() if activation == "tanh" else outputs
     kernel = _OneDnnLinear.apply if torch.is_grad_enabled() else _onednn_linear

@@ -98,7 +98,7 @@ def test_three_epochs_equal_a_textbook_loop():
     torch.testing.assert_close(learner.network.state_dict(), twin.state_dict(), rtol=1e-4, atol=1e-5)
 
 
-def test_a_nan_is_noticed_in_a_batch_large_enough_for_the_fused_kernel():
+def test_a_nan_is_noticed_in_a_batch_large_enough_for_the_fused_kernel(either_kernel):
     learner = make(batch_size=12_000, slice_size=12_000)
     data = play(learner, steps=12_000)
     data.obs[7, 0] = np.nan

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 import scrimmage
+from scrimmage.policies.kernels import is_intel
 from scrimmage.policies.layers import MLP, Linear, hidden_layers
 from scrimmage.policies.statistics import RunningMoments
 from tests.support import metrics, train
@@ -15,7 +16,7 @@ from tests.support import metrics, train
 @pytest.mark.parametrize(
     ("activation", "layer_norm"), [("relu", False), ("tanh", False), ("relu", True), ("elu", False)]
 )
-def test_the_fast_mlp_equals_torchs(rows, activation, layer_norm):
+def test_the_fast_mlp_equals_torchs(either_kernel, rows, activation, layer_norm):
     torch.manual_seed(0)
     ours = MLP(*hidden_layers(132, [256, 64], activation, layer_norm), Linear(64, 90, 1.0))
     theirs = nn.Sequential(*(nn.Linear(*each.weight.shape[::-1]) if type(each) is Linear else each for each in ours))
@@ -28,6 +29,15 @@ def test_the_fast_mlp_equals_torchs(rows, activation, layer_norm):
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
     with torch.inference_mode():
         torch.testing.assert_close(ours(inputs), results[1][0], atol=1e-5, rtol=1e-5)
+
+
+@pytest.mark.parametrize(("maker", "expected"), [("GenuineIntel", True), ("AuthenticAMD", False)])
+def test_the_processors_maker_is_found_on_linux_and_windows(tmp_path, monkeypatch, maker, expected):
+    monkeypatch.delenv("PROCESSOR_IDENTIFIER", raising=False)
+    (tmp_path / "cpuinfo").write_text(f"processor\t: 0\nvendor_id\t: {maker}\ncpu family\t: 6\n")
+    assert is_intel(tmp_path / "cpuinfo") is expected
+    monkeypatch.setenv("PROCESSOR_IDENTIFIER", f"AMD64 Family 25 Model 97 Stepping 2, {maker}")
+    assert is_intel(tmp_path / "absent") is expected
 
 
 def test_hooks_see_the_layers_that_the_mlp_would_fuse():
