@@ -9,6 +9,7 @@ from contextlib import contextmanager
 import numpy as np
 
 SILENCE_SECONDS = 1.0
+LEAST_CLEAN_SHARE = 0.25  # of the steps; fewer would make the pace a guess
 
 
 class StallFreeClock:
@@ -42,7 +43,7 @@ class StallFreeClock:
         is_clean = np.ones(len(moments) - 1, bool)
         for began, ended in self._silences + still_silent:
             is_clean &= (moments[1:] <= began) | (moments[:-1] >= ended)
-        if not is_clean.any():
-            raise SystemExit("The peer stalled from start to end. Run the benchmark when the machine is quieter.")
-        collecting = np.diff(moments)[is_clean].sum() / np.diff(steps)[is_clean].sum()
-        return 1 / (collecting + self._learning_seconds / (steps[-1] - steps[0]))
+        clean_steps, all_steps = np.diff(steps)[is_clean].sum(), steps[-1] - steps[0]
+        if clean_steps < LEAST_CLEAN_SHARE * all_steps:
+            raise SystemExit("The peer stalled for most of its run. Run the benchmark when the machine is quieter.")
+        return 1 / (np.diff(moments)[is_clean].sum() / clean_steps + self._learning_seconds / all_steps)

@@ -26,6 +26,6 @@ def test_a_silent_game_does_not_slow_the_pace_of_collecting(silence):
     assert speed_with(lambda game, tick: game == 1 and tick in silence) == pytest.approx(3500 / (3500 / 200 + 4))
 
 
-def test_a_run_that_only_stalls_has_no_speed():
+def test_a_run_that_mostly_stalls_has_no_speed():
     with pytest.raises(SystemExit, match="stalled"):
-        speed_with(lambda game, tick: game == 1 and tick > 0)
+        speed_with(lambda game, tick: game == 1 and tick > 100)
