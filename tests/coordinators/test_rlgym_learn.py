@@ -133,7 +133,8 @@ def test_the_example_runs(run):
 @pytest.mark.parametrize("learner", ["es", "a2c", "epo"])
 def test_the_other_learners_learn_too(run, learner, kind):
     more = {
-        "es": ES | {"policy.hidden": [], "total_steps": 6000},
+        # These runs are not repeatable, and with less noise one in six settles on a wrong action.
+        "es": ES | {"policy.hidden": [], "total_steps": 6000, "learner.sigma": 1.0, "learner.lr": 0.15},
         "a2c": {"learner": {"kind": "a2c", "lr": 0.01, "gamma": 0, "steps_per_iteration": 40}},
         "epo": {"learner.kind": "epo", "learner.population": 2, "learner.gene_size": 2},
     }[learner]
