@@ -52,7 +52,7 @@ def plugin(game, scratch, settings):
     from rlgym_learn import LearningCoordinator
 
     import scrimmage
-    from scrimmage.config_files import combine
+    from scrimmage.config.layers import combine
 
     config = scrimmage.rlgym_learn_config(ENVS[game], combine([], WORK | settings), scratch, PLUGIN_PROCESSES)
     LearningCoordinator(ENVS[game], scrimmage.RLGymLearnController(), config).start()
@@ -160,7 +160,7 @@ def peak_megabytes():
 
 
 def main(trainer, game, *settings):
-    from scrimmage.config_files import parse_setting
+    from scrimmage.config.layers import parse_setting
 
     with tempfile.TemporaryDirectory() as scratch:
         run = {"local": local, "plugin": plugin, "peer": peer, "sb3": sb3}[trainer]

@@ -14,12 +14,12 @@ import scrimmage
 from benchmarks.common import python
 from benchmarks.contenders import HIDDEN, pace
 from benchmarks.limit import seconds_each
+from scrimmage.core.spaces import ActionSpace, ObsSpace, RoleSpec
 from scrimmage.learners.es.actor import PopulationActor
 from scrimmage.learners.es.noise import LowRankNoise
 from scrimmage.policies.actors import NetworkActor
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.network import Network
-from scrimmage.spaces import ActionSpace, ObsSpace, RoleSpec
 
 POPULATION, GENERATIONS = 256, 8
 TASK = {

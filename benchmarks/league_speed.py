@@ -13,8 +13,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import scrimmage
-from scrimmage.inspection import inspect
-from scrimmage.run import run
+from scrimmage.jobs.inspect import inspect
+from scrimmage.jobs.train import run
 
 FILLING = {"total_steps": 33 * 2048, "learner.steps_per_iteration": 2048, "league.snapshot_every_steps": 1}
 FILLING |= {"coordinator.games_per_worker": 32}

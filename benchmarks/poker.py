@@ -10,7 +10,7 @@ import tempfile
 from concurrent.futures import ProcessPoolExecutor
 
 import scrimmage
-from scrimmage.config_files import parse_setting
+from scrimmage.config.layers import parse_setting
 
 STEPS = {"kuhn_poker": 600_000, "leduc_poker": 300_000}
 RULES = ("self-play", "uniform", "quality", "prioritized")

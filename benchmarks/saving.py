@@ -18,10 +18,10 @@ FREE = WORK | {"game.factory": "benchmarks.workloads:Free"}
 
 def save_costs(pending, scratch):
     """The time in the save call, the longest tick during the write, the write's time, and the memory that it adds."""
-    from scrimmage.build import build_session
-    from scrimmage.config_files import combine
-    from scrimmage.controller.controls import Controls
-    from scrimmage.starting import Start
+    from scrimmage.config.layers import combine
+    from scrimmage.training.build import build_session
+    from scrimmage.training.controls import Controls
+    from scrimmage.training.starting import Start
 
     config = combine([], FREE | {"learner.steps_per_iteration": [[0, 1000], [1000, 4 * pending]], "total_steps": None})
     scratch.mkdir()
@@ -30,7 +30,7 @@ def save_costs(pending, scratch):
 
         def tick():
             began = time.perf_counter()
-            session.receive(batch.play(session.controller.orders(games)))
+            session.receive(batch.play(session.controller.commands(games)))
             return time.perf_counter() - began
 
         while session.controller.pending_steps < pending:
@@ -50,8 +50,8 @@ def save_costs(pending, scratch):
 
 
 def memory_by_iteration(steps, scratch):
-    from scrimmage.config_files import read_layer
-    from scrimmage.run import run
+    from scrimmage.config.layers import read_layer
+    from scrimmage.jobs.train import run
 
     samples = []
 

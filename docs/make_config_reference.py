@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import Literal, get_args, get_origin
 
-from scrimmage.config import RunConfig
-from scrimmage.schedules import Schedule
-from scrimmage.settings import subtables
+from scrimmage.config.run import RunConfig
+from scrimmage.core.schedules import Schedule
+from scrimmage.core.settings import subtables
 
 INTRODUCTION = """# Config reference
 

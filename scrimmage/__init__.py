@@ -4,12 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from scrimmage.config import RunConfig
+    from scrimmage.config.run import RunConfig
     from scrimmage.coordinators.rlgym_learn.controller import RLGymLearnController
     from scrimmage.coordinators.rlgym_learn.serdes import rlgym_learn_config, serde_types
-    from scrimmage.errors import ScrimmageError, UserError
-    from scrimmage.loading import load_policy
-    from scrimmage.run import resume, train
+    from scrimmage.core.errors import ScrimmageError, UserError
+    from scrimmage.jobs.load import load_policy
+    from scrimmage.jobs.train import resume, train
 
 __all__ = [
     "RLGymLearnController",
@@ -26,14 +26,14 @@ __all__ = [
 # Names load on first use, so that game processes and `--help` never pay for torch.
 _MODULES = {
     "RLGymLearnController": "coordinators.rlgym_learn.controller",
-    "RunConfig": "config",
-    "ScrimmageError": "errors",
-    "UserError": "errors",
-    "load_policy": "loading",
-    "resume": "run",
+    "RunConfig": "config.run",
+    "ScrimmageError": "core.errors",
+    "UserError": "core.errors",
+    "load_policy": "jobs.load",
+    "resume": "jobs.train",
     "rlgym_learn_config": "coordinators.rlgym_learn.serdes",
     "serde_types": "coordinators.rlgym_learn.serdes",
-    "train": "run",
+    "train": "jobs.train",
 }
 
 

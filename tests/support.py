@@ -13,7 +13,7 @@ import tomli_w
 
 import scrimmage
 from scrimmage.cli.main import main
-from scrimmage.inspection import inspect
+from scrimmage.jobs.inspect import inspect
 
 ROOT = Path(__file__).parents[1]
 TOYS = ROOT / "tests" / "toy_games.py"

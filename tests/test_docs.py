@@ -5,7 +5,7 @@ import pytest
 
 import scrimmage
 from docs.make_config_reference import reference
-from scrimmage.config_files import Layer, combine
+from scrimmage.config.layers import Layer, combine
 from tests.support import ROOT, command, metrics
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

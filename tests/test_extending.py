@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import scrimmage
-from scrimmage.inspection import inspect
+from scrimmage.jobs.inspect import inspect
 from tests.support import ROOT, command, metrics, resume, toy, train, write_config
 from tests.test_docs import blocks
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from scrimmage.buffers.trajectories import OPEN, TERMINAL
-from scrimmage.state import Array
+from scrimmage.core.state import Array
 
 
 def discounted_sums(terms: Array, successor: Array, discount: float) -> Array:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from scrimmage.buffers.trajectories import fit_masks
-from scrimmage.state import State
+from scrimmage.core.state import State
 
 
 class Experience(NamedTuple):

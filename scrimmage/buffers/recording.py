@@ -2,22 +2,22 @@
 
 from typing import NamedTuple
 
-from scrimmage.buffers.sightings import SightingRecorder, Sightings
+from scrimmage.buffers.observation_stats import ObservationStats, ObservationStatsRecorder
 from scrimmage.buffers.trajectories import Trajectories, TrajectoryRecorder
-from scrimmage.spaces import RoleSpec
-from scrimmage.state import State
+from scrimmage.core.spaces import RoleSpec
+from scrimmage.core.state import State
 
-Collected = Trajectories | Sightings
-Recorder = TrajectoryRecorder | SightingRecorder
+Collected = Trajectories | ObservationStats
+Recorder = TrajectoryRecorder | ObservationStatsRecorder
 
 
 class Recording(NamedTuple):
-    trajectories: bool = True  # or else sightings
+    trajectories: bool = True  # or else stats
     last_obs: bool = False  # in each seat's result
     max_ticks: int | None = None  # longer episodes are cut off as draws
 
     def recorder(self, role: RoleSpec, seats: int) -> Recorder:
-        return TrajectoryRecorder(role, seats) if self.trajectories else SightingRecorder(role, seats)
+        return TrajectoryRecorder(role, seats) if self.trajectories else ObservationStatsRecorder(role, seats)
 
     def revive(self, saved: State) -> Collected:
-        return Trajectories(**saved) if self.trajectories else Sightings(**saved)
+        return Trajectories(**saved) if self.trajectories else ObservationStats(**saved)

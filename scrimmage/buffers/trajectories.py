@@ -4,10 +4,10 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
-from scrimmage.lineups import MAIN
-from scrimmage.spaces import RoleSpec
-from scrimmage.state import Array, State
-from scrimmage.timesteps import Timesteps
+from scrimmage.core.lineups import MAIN
+from scrimmage.core.spaces import RoleSpec
+from scrimmage.core.state import Array, State
+from scrimmage.core.timesteps import Timesteps
 
 OPEN: Final = -1  # no successor: the row is no step, but its observation bootstraps the one before
 TERMINAL: Final = -2

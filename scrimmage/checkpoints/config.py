@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from scrimmage.settings import Count, Settings
+from scrimmage.core.settings import Count, Settings
 
 
 class CheckpointConfig(Settings):

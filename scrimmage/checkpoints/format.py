@@ -12,8 +12,8 @@ from safetensors.numpy import load, save_file
 
 from scrimmage.checkpoints.durable import sync_file, sync_folder
 from scrimmage.checkpoints.trees import arrays_sha256, join_tree, split_tree
-from scrimmage.errors import ScrimmageError, UserError
-from scrimmage.state import State
+from scrimmage.core.errors import ScrimmageError, UserError
+from scrimmage.core.state import State
 
 FORMAT = 1
 MANIFEST = "manifest.json"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from scrimmage.errors import UserError
+from scrimmage.core.errors import UserError
 
 _LOCK = ".lock"
 

@@ -11,7 +11,7 @@ from safetensors.numpy import load, save
 
 from scrimmage.checkpoints import durable
 from scrimmage.checkpoints.trees import arrays_sha256, join_tree, split_tree
-from scrimmage.state import State
+from scrimmage.core.state import State
 
 _FILE_NAME = re.compile(r"(\d{12,}-[0-9a-f]{16})\.safetensors")
 _TREE = "tree"

@@ -11,8 +11,8 @@ from scrimmage.checkpoints.config import CheckpointConfig
 from scrimmage.checkpoints.format import MANIFEST, Checkpoint, DamagedCheckpointError, Manifest, write_checkpoint
 from scrimmage.checkpoints.retention import sequences_to_keep
 from scrimmage.checkpoints.snapshots import SnapshotStore
-from scrimmage.errors import ScrimmageError, UserError, suggestion
-from scrimmage.state import State
+from scrimmage.core.errors import ScrimmageError, UserError, suggestion
+from scrimmage.core.state import State
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from scrimmage.state import Array, State
+from scrimmage.core.state import Array, State
 
 _ARRAY_TAG = "$array"
 

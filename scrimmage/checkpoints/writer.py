@@ -11,7 +11,7 @@ from typing import Any
 from scrimmage.checkpoints.config import CheckpointConfig
 from scrimmage.checkpoints.format import Checkpoint, Manifest
 from scrimmage.checkpoints.store import CheckpointStore
-from scrimmage.state import State
+from scrimmage.core.state import State
 
 log = logging.getLogger(__name__)
 

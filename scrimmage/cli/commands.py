@@ -12,17 +12,18 @@ from typing import TYPE_CHECKING, Any
 
 from rich.console import Console, RenderableType
 
-from scrimmage import inspection, scaffolding
 from scrimmage.cli import tables
 from scrimmage.cli.live_view import live_view
-from scrimmage.config_files import Layer, parse_setting, read_layer
-from scrimmage.errors import UserError
+from scrimmage.config.layers import Layer, parse_setting, read_layer
+from scrimmage.core.errors import UserError
+from scrimmage.core.state import State
+from scrimmage.jobs import init as scaffolding
+from scrimmage.jobs import inspect as inspection
+from scrimmage.jobs.train import run
 from scrimmage.metrics.summary import logging_to
-from scrimmage.run import run
-from scrimmage.state import State
 
 if TYPE_CHECKING:
-    from scrimmage.evaluation import Options
+    from scrimmage.jobs.evaluate import Options
 
 
 class _Messages(logging.Handler):
@@ -58,7 +59,7 @@ def inspect(options: Namespace) -> None:
 
 def evaluate(options: Namespace) -> None:
     def play() -> State:
-        from scrimmage import evaluation
+        from scrimmage.jobs import evaluate as evaluation
 
         settings = _match_options(options)
         first, *others = options.players
@@ -74,7 +75,7 @@ def tune(options: Namespace) -> None:
     given = read_layer(options.config)
 
     def search() -> State:
-        from scrimmage.tuning import study
+        from scrimmage.jobs.tune import study
 
         return study.tune(given, Path(options.study_dir or Path("studies", given.name)), _overrides(options))
 
@@ -82,14 +83,14 @@ def tune(options: Namespace) -> None:
 
 
 def import_bot(options: Namespace) -> None:
-    from scrimmage import importing
+    from scrimmage.porting import importing
 
     arguments = Path(options.path), Path(options.out), options.head, options.bins, _overrides(options)
     _report(options, lambda: importing.import_bot(*arguments), tables.pairs)
 
 
 def report(options: Namespace) -> None:
-    from scrimmage.reports.report import write_report
+    from scrimmage.jobs.report.report import write_report
 
     runs = list(map(Path, options.runs))
     out = Path(options.out or (runs[0] / "report.html" if len(runs) == 1 else "report.html"))
@@ -99,7 +100,7 @@ def report(options: Namespace) -> None:
 
 
 def watch(options: Namespace) -> None:
-    from scrimmage import watching
+    from scrimmage.jobs import watch as watching
 
     players = [options.player, *filter(None, [options.vs])]
     with logging_to(_Messages()):
@@ -113,8 +114,8 @@ def watch(options: Namespace) -> None:
 def export(options: Namespace) -> None:
     if not options.rlbot and (options.sample or options.set):
         raise UserError("--sample and --set are for --rlbot. An ONNX file holds only the policy and its probabilities.")
-    from scrimmage import exporting
-    from scrimmage.loading import load_network
+    from scrimmage.jobs.load import load_network
+    from scrimmage.porting import exporting
 
     with logging_to(_Messages()):
         network, out = load_network(options.path, options.role, gene=options.gene, best=options.best), Path(options.out)
@@ -130,7 +131,7 @@ def _say(text: str) -> None:
 
 
 def _match_options(options: Namespace) -> "Options":
-    from scrimmage.evaluation import Options
+    from scrimmage.jobs.evaluate import Options
 
     chosen = {name: getattr(options, name) for name in ("episodes", "seed", "sample", "max_ticks", "gene", "best")}
     return Options(**chosen, overrides=_overrides(options))

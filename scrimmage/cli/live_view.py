@@ -21,7 +21,7 @@ from scrimmage.metrics.stopwatch import PHASES
 from scrimmage.metrics.summary import short_number
 
 if TYPE_CHECKING:
-    from scrimmage.controller.session import Session
+    from scrimmage.training.session import Session
 
 _LEARNING = (
     "kl",

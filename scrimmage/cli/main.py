@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from scrimmage.errors import ScrimmageError, UserError
+from scrimmage.core.errors import ScrimmageError, UserError
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

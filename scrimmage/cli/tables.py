@@ -8,8 +8,8 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from scrimmage.core.state import State
 from scrimmage.metrics.summary import short_number
-from scrimmage.state import State
 
 
 def checkpoints(report: State) -> RenderableType:

@@ -6,19 +6,19 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from scrimmage.controller.collector import Collector
-from scrimmage.controller.dealer import Dealer
+from scrimmage.controller.matchmaker import Matchmaker
 from scrimmage.controller.replay import Replay
 from scrimmage.controller.updates import Harvest, Updater
+from scrimmage.core.lineups import EpisodeResult
+from scrimmage.core.spaces import GameSpec
+from scrimmage.core.state import Array, State, generator_state, make_generator, restore_generator
+from scrimmage.core.timesteps import EnvCommands, Tick
 from scrimmage.league.league import League
 from scrimmage.learners.base import Learner
-from scrimmage.lineups import EpisodeResult
 from scrimmage.metrics.episodes import EpisodeTally
 from scrimmage.metrics.log import Metrics, as_json_numbers
 from scrimmage.policies.actors import Actor
 from scrimmage.policies.network import Network
-from scrimmage.spaces import GameSpec
-from scrimmage.state import Array, State, generator_state, make_generator, restore_generator
-from scrimmage.timesteps import Orders, Tick
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class AgentController:
         self._updaters = {role: Updater(learner) for role, learner in learners.items()}
         self.wanted = {role: learner.steps_wanted(0) for role, learner in learners.items()}
         self.tally = EpisodeTally()
-        self.dealer = Dealer(learners, league, spec.teams, make_generator(seed, "lineups"))
+        self.matchmaker = Matchmaker(learners, league, spec.teams, make_generator(seed, "lineups"))
         live_actors: dict[str, Actor] = {role: updater.actor for role, updater in self._updaters.items()}
         self.actors = ChainMap(live_actors, league.actors if league else {})
         self._replay: Replay | None = None
@@ -52,7 +52,7 @@ class AgentController:
             spec,
             games,
             self.actors,
-            self.dealer.next_lineup,
+            self.matchmaker.next_lineup,
             shared_at(0),
             make_generator(seed, "acting"),
             {role: learner.recording for role, learner in learners.items()},
@@ -71,7 +71,7 @@ class AgentController:
     @property
     def progress(self) -> float:
         """The collected fraction of the first role's iteration."""
-        for role in self.dealer.in_rounds:
+        for role in self.matchmaker.in_rounds:
             return self._updaters[role].learner.round_progress
         role = next(iter(self.wanted))
         return self.collector.recorders[role].steps / self.wanted[role]
@@ -105,7 +105,7 @@ class AgentController:
         seats = len(self.collector.lineups) * self.spec.max_seats
         for role, recorder in self.collector.recorders.items():
             recorder.reserve(self.wanted[role] * 17 // 16 + 2 * seats)  # with room for last observations
-        self.dealer.start(list(filter(None, self.collector.lineups)), self.actors)
+        self.matchmaker.start(list(filter(None, self.collector.lineups)), self.actors)
         for game, lineup in enumerate(self.collector.lineups):
             self.collector.seat(game, lineup and lineup.with_known(self.actors))
         self._replay = Replay(self.collector, is_possible=can_replay)
@@ -117,12 +117,12 @@ class AgentController:
             if is_present:
                 self.collector.absent.discard(game)
             elif lineup := self.collector.withdraw(game):
-                self.dealer.take_back(lineup)
+                self.matchmaker.take_back(lineup)
         self.collector.fill_waiting_games()
 
-    def orders(self, games: Array) -> Orders:
-        """What these games must do next. Asking again gives the same orders until they have been answered."""
-        return self._replay.orders(games) if self._replay else self.collector.standing.take(games)
+    def commands(self, games: Array) -> EnvCommands:
+        """What these games must do next. Asking again gives the same commands until they have been answered."""
+        return self._replay.commands(games) if self._replay else self.collector.standing.take(games)
 
     def receive(self, tick: Tick) -> None:
         if self._replay:
@@ -134,7 +134,7 @@ class AgentController:
             self.role_steps[role] += count
         for result in results:
             self.take_result(result)
-        if any(result.aborted for result in results) and self.dealer.has_queue:
+        if any(result.aborted for result in results) and self.matchmaker.has_queue:
             self.collector.fill_waiting_games()
         self.collector.faults.raise_if_hopeless()
 
@@ -146,11 +146,11 @@ class AgentController:
 
     def learn(self) -> Iterator[Metrics]:
         """Cut and learn for each role that has enough, and yield a line of metrics for each finished update."""
-        may_cut = not self.dealer.in_rounds
-        if ends_round := not self.is_replaying and self.dealer.is_round_over():
+        may_cut = not self.matchmaker.in_rounds
+        if ends_round := not self.is_replaying and self.matchmaker.is_round_over():
             for updater in self._updaters.values():
                 updater.learner.end_round()
-            may_cut = self.dealer.is_round_over()
+            may_cut = self.matchmaker.is_round_over()
         for role, updater in self._updaters.items():
             if may_cut and updater.has_result and updater.learner.in_rounds:  # its update failed before a resume
                 yield self._finish_update(role)
@@ -173,15 +173,15 @@ class AgentController:
         learners = {role: updater.learner.state_dict() for role, updater in self._updaters.items()}
         buffers = {role: state.pop("buffer", {}) for role, state in learners.items()}
         unfinished = {role: state.pop("pending", {}) for role, state in learners.items()}
-        dealer = self.dealer.state_dict()
-        dealt = dealer.pop("pending")
+        matchmaker = self.matchmaker.state_dict()
+        dealt = matchmaker.pop("pending")
         training = {
             "role_steps": {
                 role: steps if with_pending else steps - self._pending(role) for role, steps in self.role_steps.items()
             },
             "iteration": self.iteration,
             "steps_at_cut": self._steps_at_cut,
-            "dealer": dealer,
+            "dealer": matchmaker,
             "acting_generator": generator_state(self.collector.rng),
             "learners": learners,
         }
@@ -205,7 +205,7 @@ class AgentController:
         training, pending = parts["training"], parts.get("pending")
         self.role_steps = {role: training["role_steps"][role] for role in self.role_steps}
         self.iteration, self._steps_at_cut = training["iteration"], training["steps_at_cut"]
-        self.dealer.load_state_dict(training["dealer"] | {"pending": pending and pending["dealer"]})
+        self.matchmaker.load_state_dict(training["dealer"] | {"pending": pending and pending["dealer"]})
         restore_generator(self.collector.rng, training["acting_generator"])
         self._follow_schedules()
         for role, updater in self._updaters.items():
@@ -230,7 +230,7 @@ class AgentController:
 
     def take_result(self, result: EpisodeResult) -> None:
         self.tally.count(aborted=result.aborted)
-        if scored := self.dealer.take_result(result):
+        if scored := self.matchmaker.take_result(result):
             self.tally.add(f"league/win_rate/{scored[0]}", scored[1])
         if result.aborted:
             return

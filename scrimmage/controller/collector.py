@@ -1,4 +1,4 @@
-"""The collecting half of the controller: ticks in, orders out. It needs only actors and lineups."""
+"""The collecting half of the controller: ticks in, commands out. It needs only actors and lineups."""
 
 from collections.abc import Callable, Mapping
 
@@ -9,11 +9,11 @@ from scrimmage.buffers.trajectories import Decisions
 from scrimmage.controller.episode_log import EpisodeLog
 from scrimmage.controller.faults import FaultWatch
 from scrimmage.controller.scoreboard import Scoreboard
-from scrimmage.lineups import MAIN, EpisodeResult, Lineup
+from scrimmage.core.lineups import MAIN, EpisodeResult, Lineup
+from scrimmage.core.spaces import GameSpec
+from scrimmage.core.state import Array, State
+from scrimmage.core.timesteps import DRAW, RESET, STEP, WAIT, Ending, EnvCommands, Tick, Timesteps
 from scrimmage.policies.actors import Actor, act_together
-from scrimmage.spaces import GameSpec
-from scrimmage.state import Array, State
-from scrimmage.timesteps import DRAW, RESET, STEP, WAIT, Ending, Orders, Tick, Timesteps
 
 
 class Collector:
@@ -35,7 +35,7 @@ class Collector:
         self.spec, self._actors, self._next_lineup, self.rng = spec, actors, next_lineup, rng
         self.recordings, seats = recordings, games * spec.max_seats
         self.recorders = {name: recordings[name].recorder(role, seats) for name, role in spec.roles.items()}
-        self.standing = Orders.waiting(spec, games, len(shared))
+        self.standing = EnvCommands.waiting(spec, games, len(shared))
         self.lineups: list[Lineup | None] = [None] * games
         self.log = EpisodeLog(spec, games, list(shared), replay_ticks)
         self.ordered_at = np.zeros(games, np.int64)  # tells a resumed coordinator whose turn it is
@@ -57,17 +57,17 @@ class Collector:
         self.log.note_shared(self._shared)
 
     def fill_waiting_games(self) -> None:
-        for game in np.flatnonzero(self.standing.command == WAIT).tolist():
+        for game in np.flatnonzero(self.standing.kind == WAIT).tolist():
             self._begin_episode(game)
 
     def receive(self, tick: Tick) -> tuple[dict[str, int], list[EpisodeResult]]:
-        """Take the games' answers and replace their orders. Returns the new steps by role, and the ended episodes."""
+        """Take the games' answers and replace their commands. Returns the new steps by role, and the ended episodes."""
         # Acting is what can fail, so it comes before any change.
         choices = {role: self._choose(role, rows) for role, rows in tick.roles.items() if rows.rows}
         self.log.append(tick.games, self.standing)
         self.ticks += 1
         self.ordered_at[tick.games] = self.ticks
-        self.standing.command[tick.games] = STEP
+        self.standing.kind[tick.games] = STEP
         self.standing.shared[tick.games] = self._shared
         steps = {role: self._record(role, tick.roles[role], *choice) for role, choice in choices.items()}
         results = [self._end_episode(ending) for ending in tick.endings if self.lineups[ending.game]]
@@ -90,7 +90,7 @@ class Collector:
         return {
             "recorders": {role: recorder.state_dict() for role, recorder in self.recorders.items()},
             "games": {
-                "command": self.standing.command.copy(),
+                "command": self.standing.kind.copy(),
                 "actions": {role: table.copy() for role, table in self.standing.actions.items()},
                 "shared": self.standing.shared.copy(),
                 "lineups": [lineup and lineup.to_json() for lineup in self.lineups],
@@ -112,7 +112,7 @@ class Collector:
             return [lineup for lineup in lineups if lineup]
         for game, lineup in enumerate(lineups):
             self.seat(game, lineup)
-        self.standing.command[:] = games["command"]
+        self.standing.kind[:] = games["command"]
         for role, table in self.standing.actions.items():
             table[:] = games["actions"][role]
         self.standing.shared[:] = self.log.in_todays_columns(games["shared"], games["log"], self._shared)
@@ -177,7 +177,7 @@ class Collector:
 
     def _begin_episode(self, game: int) -> None:
         self.seat(game, None if game in self.absent else self._next_lineup())
-        self.standing.command[game] = WAIT if self.lineups[game] is None else RESET
+        self.standing.kind[game] = WAIT if self.lineups[game] is None else RESET
         self.standing.shared[game] = self._shared
 
     def seat(self, game: int, lineup: Lineup | None) -> None:

@@ -1,12 +1,12 @@
-"""The orders that each open episode has answered, and a running hash of its answers."""
+"""The commands that each open episode has answered, and a running hash of its answers."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
-from scrimmage.spaces import GameSpec
-from scrimmage.state import Array, State
-from scrimmage.timesteps import RESET, STEP, Orders, Timesteps
+from scrimmage.core.spaces import GameSpec
+from scrimmage.core.state import Array, State
+from scrimmage.core.timesteps import RESET, STEP, EnvCommands, Timesteps
 
 _PRIME = np.uint64(0x100000001B3)
 _FIRST_CAPACITY = 64
@@ -40,7 +40,9 @@ class EpisodeLog:
         self._shared_rows: dict[float, Array] = {}
         self._prune_at = _SHARED_ROWS_BEFORE_PRUNING
         self._shared_keys = np.zeros((games, 0))
-        self._actions = {role: table[:, None][:, :0] for role, table in Orders.waiting(spec, games, 0).actions.items()}
+        self._actions = {
+            role: table[:, None][:, :0] for role, table in EnvCommands.waiting(spec, games, 0).actions.items()
+        }
         self._is_whole = np.ones(games, np.bool_)
 
     def note_shared(self, row: Array) -> None:
@@ -49,7 +51,7 @@ class EpisodeLog:
             self._prune_at = len(self._shared_rows) + _SHARED_ROWS_BEFORE_PRUNING
         self._shared_rows[float(row[0])] = row
 
-    def append(self, games: Array, answered: Orders) -> None:
+    def append(self, games: Array, answered: EnvCommands) -> None:
         entries = self.length[games]
         self.length[games] = entries + 1
         if not self._max_entries:
@@ -76,12 +78,12 @@ class EpisodeLog:
     def replayable(self) -> Array:
         return self._is_whole & (self.length > 0)
 
-    def orders(self, games: Array, entries: Array, seeds: Array) -> Orders:
-        """The orders that these games were once given."""
+    def commands(self, games: Array, entries: Array, seeds: Array) -> EnvCommands:
+        """The commands that these games were once given."""
         newest = self._shared_rows[max(self._shared_rows)]
         shared = np.array([self._shared_rows.get(key, newest) for key in self._shared_keys[games, entries].tolist()])
         actions = {role: table[games, entries] for role, table in self._actions.items()}
-        return Orders(np.where(entries == 0, RESET, STEP).astype(np.uint8), seeds, actions, shared)
+        return EnvCommands(np.where(entries == 0, RESET, STEP).astype(np.uint8), seeds, actions, shared)
 
     def in_todays_columns(self, rows: Array, state: State, today: Array) -> Array:
         """Saved shared values. Those that the config has gained since take today's value."""
@@ -116,7 +118,7 @@ class EpisodeLog:
         self._is_whole &= self.length <= self._max_entries
 
     def _needed_shared_rows(self) -> dict[float, Array]:
-        """Those since the oldest open episode began, and the last few, which unanswered orders may carry."""
+        """Those since the oldest open episode began, and the last few, which unanswered commands may carry."""
         first_keys = self._shared_keys[self.replayable(), :1].ravel().tolist()
         oldest = min(first_keys + sorted(self._shared_rows)[-_RECENT_SHARED_ROWS:])
         return {key: row for key, row in self._shared_rows.items() if key >= oldest}

@@ -3,8 +3,8 @@
 import logging
 from collections import Counter
 
-from scrimmage.errors import GameError
-from scrimmage.timesteps import Ending
+from scrimmage.core.errors import GameError
+from scrimmage.core.timesteps import Ending
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from scrimmage.controller.collector import Collector
 from scrimmage.controller.episode_log import Digests
-from scrimmage.state import Array
-from scrimmage.timesteps import STEP, WAIT, Orders, Tick
+from scrimmage.core.state import Array
+from scrimmage.core.timesteps import STEP, WAIT, EnvCommands, Tick
 
 
 class Replay:
@@ -13,7 +13,7 @@ class Replay:
 
     def __init__(self, collector: Collector, *, is_possible: bool) -> None:
         self._log, self._standing, self._max_seats = collector.log, collector.standing, collector.spec.max_seats
-        self._open: Array = collector.standing.command == STEP
+        self._open: Array = collector.standing.kind == STEP
         self._on_track: Array = self._open & self._log.replayable() & is_possible
         self._position = np.zeros(len(self._open), np.int64)
         self._digests = Digests(collector.spec, len(self._open))
@@ -22,11 +22,11 @@ class Replay:
     def is_done(self) -> bool:
         return not self._is_playing().any()
 
-    def orders(self, games: Array) -> Orders:
+    def commands(self, games: Array) -> EnvCommands:
         playing = self._is_playing()[games]
-        orders = self._log.orders(games, np.where(playing, self._position[games], 0), self._standing.seed[games])
-        orders.command[~playing] = WAIT
-        return orders
+        commands = self._log.commands(games, np.where(playing, self._position[games], 0), self._standing.seed[games])
+        commands.kind[~playing] = WAIT
+        return commands
 
     def receive(self, tick: Tick) -> None:
         self._position[tick.games] += 1

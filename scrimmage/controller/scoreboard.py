@@ -4,10 +4,10 @@ from collections.abc import Collection
 
 import numpy as np
 
-from scrimmage.lineups import EpisodeResult, Lineup, SeatResult
-from scrimmage.spaces import GameSpec
-from scrimmage.state import Array, State
-from scrimmage.timesteps import BY_RETURNS, DRAW, Ending, Timesteps
+from scrimmage.core.lineups import EpisodeResult, Lineup, SeatResult
+from scrimmage.core.spaces import GameSpec
+from scrimmage.core.state import Array, State
+from scrimmage.core.timesteps import BY_RETURNS, DRAW, Ending, Timesteps
 
 _EMPTY = -1
 

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import torch
 
 from scrimmage.buffers.recording import Collected
+from scrimmage.core.state import State
 from scrimmage.learners.base import Learner
 from scrimmage.metrics.log import Metrics
-from scrimmage.state import State
 
 
 class Harvest(NamedTuple):

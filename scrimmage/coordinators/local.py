@@ -11,15 +11,15 @@ from typing import Protocol
 
 import numpy as np
 
-from scrimmage.config import RunConfig
-from scrimmage.controller.session import Session
+from scrimmage.config.run import RunConfig
 from scrimmage.coordinators.workers import Worker
+from scrimmage.core.spaces import GameSpec
+from scrimmage.core.state import Array
+from scrimmage.core.timesteps import EnvCommands, Tick
 from scrimmage.games.batch import Games
 from scrimmage.games.factory import global_generators_restored
 from scrimmage.games.mailbox import Mailbox
-from scrimmage.spaces import GameSpec
-from scrimmage.state import Array
-from scrimmage.timesteps import Orders, Tick
+from scrimmage.training.session import Session
 
 _CLOSING_SECONDS = 2.0
 
@@ -27,7 +27,7 @@ _CLOSING_SECONDS = 2.0
 class Group(Protocol):
     games: Array
 
-    def send(self, orders: Orders) -> None: ...
+    def send(self, commands: EnvCommands) -> None: ...
 
     def receive(self, gives_up: Callable[[], bool]) -> Tick | None: ...
 
@@ -36,11 +36,11 @@ class InProcessGroup:
     def __init__(self, games: Games, count: int) -> None:
         self.games, self._batch = np.arange(count), games
 
-    def send(self, orders: Orders) -> None:
-        self._orders = orders
+    def send(self, commands: EnvCommands) -> None:
+        self._commands = commands
 
     def receive(self, gives_up: Callable[[], bool]) -> Tick:
-        return self._batch.play(self._orders)
+        return self._batch.play(self._commands)
 
 
 class WorkerGroup:
@@ -48,11 +48,11 @@ class WorkerGroup:
         self._members = members
         self.games = np.concatenate([worker.mailboxes[index].games for worker, index in members])
 
-    def send(self, orders: Orders) -> None:
+    def send(self, commands: EnvCommands) -> None:
         row = 0
         for worker, index in self._members:
             mailbox = worker.mailboxes[index]
-            mailbox.put_orders(orders, slice(row, row := row + len(mailbox.games)))
+            mailbox.put_commands(commands, slice(row, row := row + len(mailbox.games)))
             worker.send(index)
 
     def receive(self, gives_up: Callable[[], bool]) -> Tick | None:
@@ -77,7 +77,7 @@ def _replay(session: Session, groups: list[Group]) -> None:
     controller = session.controller
     while controller.is_replaying:
         for group in groups:
-            group.send(controller.orders(group.games))
+            group.send(controller.commands(group.games))
         ticks = []
         for group in groups:
             if (tick := group.receive(lambda: session.is_over)) is None or session.is_over:
@@ -90,10 +90,10 @@ def _train(session: Session, groups: list[Group]) -> None:
     controller = session.controller
     turns = deque(sorted(groups, key=lambda group: controller.collector.ordered_at[group.games].max()))
     for group in turns:
-        group.send(controller.orders(group.games))
+        group.send(controller.commands(group.games))
     while not session.is_over and (tick := turns[0].receive(lambda: session.is_over)) is not None:
         session.receive(tick)
-        turns[0].send(controller.orders(turns[0].games))
+        turns[0].send(controller.commands(turns[0].games))
         turns.rotate()
         session.advance()
 

@@ -7,12 +7,12 @@ from contextlib import suppress
 
 import numpy as np
 
-from scrimmage.errors import GameError, ScrimmageError
+from scrimmage.core.errors import GameError, ScrimmageError
+from scrimmage.core.timesteps import Tick
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.mailbox import Mailbox
 from scrimmage.games.processes import single_threaded_children
 from scrimmage.games.worker import serve
-from scrimmage.timesteps import Tick
 
 _POLL_SECONDS = 0.25
 _LEAST_STARTUP_SECONDS = 120.0
@@ -28,7 +28,7 @@ class Worker:
         self._spawn()
 
     def send(self, index: int) -> None:
-        """Have the orders in a mailbox played."""
+        """Have the commands in a mailbox played."""
         if index not in self._faults:
             with suppress(OSError):  # `receive` finds out what became of the process
                 self._connection.send_bytes(bytes([index]))
@@ -53,7 +53,7 @@ class Worker:
             except (EOFError, OSError):
                 self._replace(self._cause_of_death())
         fault = self._faults.pop(index)
-        return Tick.lost(np.array(mailbox.games), mailbox.orders.command, fault)
+        return Tick.lost(np.array(mailbox.games), mailbox.commands.kind, fault)
 
     def hang_up(self) -> None:
         self._connection.close()

@@ -4,11 +4,11 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from scrimmage.errors import ScrimmageError, UserError, user_traceback
+from scrimmage.core.errors import ScrimmageError, UserError, user_traceback
+from scrimmage.core.spaces import GameSpec
+from scrimmage.core.timesteps import EnvCommands, Tick
 from scrimmage.games.rocket_league.scenes import Scene
 from scrimmage.games.screening import screen
-from scrimmage.spaces import GameSpec
-from scrimmage.timesteps import Orders, Tick
 
 
 @runtime_checkable
@@ -21,7 +21,7 @@ class GameBatch(Protocol):
     def start(self, count: int) -> None:
         """Make `count` games. Their first order is RESET or WAIT."""
 
-    def play(self, orders: Orders) -> Tick:
+    def play(self, commands: EnvCommands) -> Tick:
         """Carry out one order in each game. The tick is valid until the next call."""
 
     def close(self) -> None: ...
@@ -33,14 +33,14 @@ class Games:
     def __init__(self, batch: GameBatch, first: int) -> None:
         self._batch, self._first = batch, first
 
-    def play(self, orders: Orders) -> Tick:
+    def play(self, commands: EnvCommands) -> Tick:
         try:
-            tick = self._batch.play(orders)
+            tick = self._batch.play(commands)
         except ScrimmageError:
             raise
         except Exception as error:
             tick = Tick.lost(
-                np.arange(len(orders.command)), orders.command, f"it raised an error:\n{user_traceback(error)}"
+                np.arange(len(commands.kind)), commands.kind, f"it raised an error:\n{user_traceback(error)}"
             )
         return screen(tick.shifted(self._first) if self._first else tick, self._name_seat)
 

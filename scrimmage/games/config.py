@@ -4,10 +4,10 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from scrimmage.core.references import Reference
+from scrimmage.core.schedules import AnySchedule, Schedule, value_at
+from scrimmage.core.settings import Kwargs, Settings
 from scrimmage.games.rocket_league.config import RocketLeagueConfig
-from scrimmage.references import Reference
-from scrimmage.schedules import AnySchedule, Schedule, value_at
-from scrimmage.settings import Kwargs, Settings
 
 SOURCES = ("factory", "gymnasium", "rocket_league")
 
@@ -48,9 +48,9 @@ class GameConfig(Settings):
         return any(getattr(self, key) is not None for key in SOURCES)
 
     def schedules(self) -> dict[str, Schedule]:
-        """The shared values that follow the step count in `Orders.shared`."""
+        """The shared values that follow the step count in `EnvCommands.shared`."""
         return self.shared | (self.rocket_league.schedules() if self.rocket_league else {})
 
     def shared_values(self, steps: int) -> dict[str, float]:
-        """The columns of `Orders.shared`."""
+        """The columns of `EnvCommands.shared`."""
         return {"steps": steps} | {name: value_at(schedule, steps) for name, schedule in self.schedules().items()}

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from scrimmage.errors import GameError, UserError, user_traceback
+from scrimmage.core.errors import GameError, UserError, user_traceback
+from scrimmage.core.timesteps import RESET, WAIT, Ending, EnvCommands, Tick
 from scrimmage.games.adapters.base import Adapter
 from scrimmage.games.adapters.gymnasium import GymnasiumAdapter
 from scrimmage.games.adapters.pettingzoo import ParallelAdapter, TurnBasedAdapter
@@ -16,7 +17,6 @@ from scrimmage.games.config import GameConfig
 from scrimmage.games.referee import Referee
 from scrimmage.games.rocket_league.scenes import Scene
 from scrimmage.games.seating import Seating, Table, describe
-from scrimmage.timesteps import RESET, WAIT, Ending, Orders, Tick
 
 USUAL_MAX_SEATS = 8
 
@@ -63,16 +63,16 @@ class EnvBatch:
         self._adapters += [adapt(self._build()) for _ in range(count - 1)]
         self._seating = Seating(self.spec, self._roster, self._referee, count)
 
-    def play(self, orders: Orders) -> Tick:
-        actions = self._seating.native_actions(orders.actions, as_arrays=self._takes_arrays)
+    def play(self, commands: EnvCommands) -> Tick:
+        actions = self._seating.native_actions(commands.actions, as_arrays=self._takes_arrays)
         endings = []
-        for game, (command, shared) in enumerate(zip(orders.command.tolist(), orders.shared.tolist(), strict=True)):
+        for game, (command, shared) in enumerate(zip(commands.kind.tolist(), commands.shared.tolist(), strict=True)):
             if command == WAIT:
                 continue
             try:
                 adapter = self._adapters[game] = self._adapters[game] or adapt(self._build())
                 if command == RESET:
-                    table = self._reset(game, adapter, int(orders.seed[game]), shared)
+                    table = self._reset(game, adapter, int(commands.seed[game]), shared)
                 else:
                     if shared != self._shared[game]:
                         self._share(game, adapter, shared)
@@ -86,7 +86,7 @@ class EnvBatch:
                 self._seating.discard(game)
                 self._close(game)
                 endings.append(Ending(game, fault=f"it raised an error:\n{user_traceback(error)}"))
-        return Tick(np.flatnonzero(orders.command), self._seating.finish(), endings)
+        return Tick(np.flatnonzero(commands.kind), self._seating.finish(), endings)
 
     def name_seat(self, game: int, seat: int) -> str:
         return self._tables[game].name_seat(seat)

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from scrimmage.errors import GameError, ScrimmageError, UserError, import_extra, user_traceback
+from scrimmage.core.errors import GameError, ScrimmageError, UserError, import_extra, user_traceback
+from scrimmage.core.references import resolve
+from scrimmage.core.settings import Settings
+from scrimmage.core.spaces import GameSpec
 from scrimmage.games.batch import GameBatch, Games
 from scrimmage.games.config import GameConfig
 from scrimmage.games.env_batch import EnvBatch
 from scrimmage.games.rocket_league.game import RocketLeague
-from scrimmage.references import resolve
-from scrimmage.settings import Settings
-from scrimmage.spaces import GameSpec
 
 
 class GameRecipe(Settings):

@@ -1,4 +1,4 @@
-"""The shared memory through which one batch of games gets its orders and returns its ticks."""
+"""The shared memory through which one batch of games gets its commands and returns its ticks."""
 
 import ctypes
 from collections.abc import Iterator
@@ -6,9 +6,9 @@ from multiprocessing.sharedctypes import RawArray
 
 import numpy as np
 
-from scrimmage.spaces import GameSpec
-from scrimmage.state import Array
-from scrimmage.timesteps import Ending, Orders, Tick, Timesteps
+from scrimmage.core.spaces import GameSpec
+from scrimmage.core.state import Array
+from scrimmage.core.timesteps import Ending, EnvCommands, Tick, Timesteps
 
 _ALIGNMENT = 64
 
@@ -23,26 +23,26 @@ class Mailbox:
     ) -> None:
         self.games = games
         self._arguments = spec, games, shared_values
-        orders = Orders.waiting(spec, len(games), shared_values)
+        commands = EnvCommands.waiting(spec, len(games), shared_values)
         rows = {name: Timesteps.zeros(role, len(games) * spec.max_seats) for name, role in spec.roles.items()}
-        templates = [orders.command, orders.seed, orders.shared, *orders.actions.values()]
+        templates = [commands.kind, commands.seed, commands.shared, *commands.actions.values()]
         templates += [column for timesteps in rows.values() for column in timesteps]
         self._memory = RawArray(ctypes.c_byte, sum(map(_padded_size, templates))) if memory is None else memory
 
         arrays = self._carve(templates)
         command, seed, shared = next(arrays), next(arrays), next(arrays)
-        self.orders = Orders(command, seed, {name: next(arrays) for name in spec.roles}, shared)
+        self.commands = EnvCommands(command, seed, {name: next(arrays) for name in spec.roles}, shared)
         self._rows = {name: Timesteps(*[next(arrays) for _ in Timesteps._fields]) for name in spec.roles}
 
     def __reduce__(self) -> tuple[type["Mailbox"], tuple[object, ...]]:
         return Mailbox, (*self._arguments, self._memory)
 
-    def put_orders(self, orders: Orders, rows: slice) -> None:
-        self.orders.command[:] = orders.command[rows]
-        self.orders.seed[:] = orders.seed[rows]
-        self.orders.shared[:] = orders.shared[rows]
-        for role, table in self.orders.actions.items():
-            table[:] = orders.actions[role][rows]
+    def put_commands(self, commands: EnvCommands, rows: slice) -> None:
+        self.commands.kind[:] = commands.kind[rows]
+        self.commands.seed[:] = commands.seed[rows]
+        self.commands.shared[:] = commands.shared[rows]
+        for role, table in self.commands.actions.items():
+            table[:] = commands.actions[role][rows]
 
     def put_tick(self, tick: Tick) -> Receipt:
         for role, timesteps in tick.roles.items():
@@ -51,9 +51,9 @@ class Mailbox:
         return {role: timesteps.rows for role, timesteps in tick.roles.items()}, tick.endings
 
     def get_tick(self, receipt: Receipt) -> Tick:
-        """Views that are valid until the next orders are put."""
+        """Views that are valid until the next commands are put."""
         counts, endings = receipt
-        games = np.flatnonzero(self.orders.command) + self.games.start
+        games = np.flatnonzero(self.commands.kind) + self.games.start
         return Tick(games, {role: self._rows[role].take(slice(count)) for role, count in counts.items()}, endings)
 
     def _carve(self, templates: list[Array]) -> Iterator[Array]:

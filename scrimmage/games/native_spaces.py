@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from scrimmage.errors import UserError
-from scrimmage.spaces import ActionSpace, ObsSpace, Part
+from scrimmage.core.errors import UserError
+from scrimmage.core.spaces import ActionSpace, ObsSpace, Part
 
 MASK_KEY = "action_mask"
 _MOST_CHOICES = 4096

@@ -24,7 +24,7 @@ def leave_signals_to_the_trainer() -> None:
 
 
 def give_way_to_the_trainer(pid: int) -> None:
-    """A game that takes the core as soon as it is woken holds up the orders of all the others.
+    """A game that takes the core as soon as it is woken holds up the commands of all the others.
 
     Under rlgym-learn, which wakes a game and then empties its socket, it also loses its reply.
     """

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
-from scrimmage.errors import UserError
+from scrimmage.core.errors import UserError
+from scrimmage.core.spaces import RoleSpec
 from scrimmage.games.adapters.base import Agent, Frame
 from scrimmage.games.native_spaces import MASK_KEY, read_action_space, read_obs_space
-from scrimmage.spaces import RoleSpec
 
 DEFAULT_ROLE = "default"
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from scrimmage.spaces import RoleSpec
-from scrimmage.timesteps import Timesteps
+from scrimmage.core.spaces import RoleSpec
+from scrimmage.core.timesteps import Timesteps
 
 LABEL = Struct("6i")  # game, seat, team, terminated, truncated, acting
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from scrimmage.errors import UserError
-from scrimmage.timesteps import Ending, Tick, Timesteps
+from scrimmage.core.errors import UserError
+from scrimmage.core.timesteps import Ending, Tick, Timesteps
 
 SeatNamer = Callable[[int, int], str]
 

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from scrimmage.errors import UserError
+from scrimmage.core.errors import UserError
+from scrimmage.core.spaces import GameSpec
+from scrimmage.core.state import Array
+from scrimmage.core.timesteps import Timesteps
 from scrimmage.games.adapters.base import Agent, Frame
 from scrimmage.games.native_spaces import MASK_KEY
 from scrimmage.games.referee import Referee
 from scrimmage.games.roster import Roster, read_seat
 from scrimmage.games.rows import LABEL, RowWriter
-from scrimmage.spaces import GameSpec
-from scrimmage.state import Array
-from scrimmage.timesteps import Timesteps
 
 _MOST_IDLE_TICKS = 1000
 

@@ -4,7 +4,7 @@ import os
 from contextlib import ExitStack, closing, suppress
 from multiprocessing.connection import Connection
 
-from scrimmage.errors import ScrimmageError
+from scrimmage.core.errors import ScrimmageError
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.mailbox import Mailbox
 from scrimmage.games.processes import (
@@ -16,7 +16,7 @@ from scrimmage.games.processes import (
 
 
 def serve(connection: Connection, recipe_json: str, mailboxes: list[Mailbox]) -> None:
-    """Hold one batch of games per mailbox. On receiving a batch's number, play its orders and reply."""
+    """Hold one batch of games per mailbox. On receiving a batch's number, play its commands and reply."""
     leave_signals_to_the_trainer()
     exit_with_parent()
     recipe = GameRecipe.model_validate_json(recipe_json)
@@ -31,6 +31,6 @@ def serve(connection: Connection, recipe_json: str, mailboxes: list[Mailbox]) ->
         while True:
             index = connection.recv_bytes()[0]
             try:
-                connection.send(mailboxes[index].put_tick(batches[index].play(mailboxes[index].orders)))
+                connection.send(mailboxes[index].put_tick(batches[index].play(mailboxes[index].commands)))
             except ScrimmageError as error:
                 connection.send(error)

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
-from scrimmage.references import anchor, locate
-from scrimmage.schedules import RateSchedule, peak
-from scrimmage.settings import AnyCase, Count, Settings
+from scrimmage.core.references import anchor, locate
+from scrimmage.core.schedules import RateSchedule, peak
+from scrimmage.core.settings import AnyCase, Count, Settings
 
 READY_PLAYERS = ("random", "ball_chaser")
 PAST = "past"  # what all snapshots are called together in the metrics

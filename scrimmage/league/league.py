@@ -8,17 +8,17 @@ from itertools import accumulate
 import numpy as np
 
 from scrimmage.checkpoints.snapshots import snapshot_name
+from scrimmage.core.lineups import EpisodeResult, Player
+from scrimmage.core.schedules import value_at
+from scrimmage.core.state import State, generator_state, restore_generator
+from scrimmage.core.timesteps import DRAW
 from scrimmage.league.config import PAST, LeagueConfig
 from scrimmage.league.players import Players
 from scrimmage.league.pool import Pool
 from scrimmage.league.ratings import LIVE, Ratings
-from scrimmage.lineups import EpisodeResult, Player
 from scrimmage.metrics.log import Metrics
 from scrimmage.policies.actors import Actor
 from scrimmage.policies.network import Network
-from scrimmage.schedules import value_at
-from scrimmage.state import State, generator_state, restore_generator
-from scrimmage.timesteps import DRAW
 
 log = logging.getLogger(__name__)
 

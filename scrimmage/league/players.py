@@ -5,14 +5,14 @@ from pathlib import Path
 import torch
 
 from scrimmage.checkpoints.store import find_checkpoint
-from scrimmage.errors import UserError
+from scrimmage.core.errors import UserError
+from scrimmage.core.references import resolve
+from scrimmage.core.spaces import GameSpec
+from scrimmage.core.state import State
 from scrimmage.games.rocket_league import chaser
 from scrimmage.league.config import READY_PLAYERS, is_script
 from scrimmage.policies.actors import Actor, NetworkActor, RandomActor, ScriptActor
 from scrimmage.policies.network import Network
-from scrimmage.references import resolve
-from scrimmage.spaces import GameSpec
-from scrimmage.state import State
 
 Side = dict[str, Actor]  # by role
 

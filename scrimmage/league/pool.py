@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
+from scrimmage.core.state import Array, State
 from scrimmage.league.config import LeagueConfig
-from scrimmage.state import Array, State
 
 _QUALITY_STEP = 0.01
 _COUNT_DECAY = 0.99

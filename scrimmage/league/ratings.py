@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass, field
 
 from openskill.models import BradleyTerryFull
 
-from scrimmage.state import State
+from scrimmage.core.state import State
 
 log = logging.getLogger(__name__)
 

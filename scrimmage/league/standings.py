@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Mapping
 
-from scrimmage.state import State
+from scrimmage.core.state import State
 
 _Z = 1.959964  # for 95%
 

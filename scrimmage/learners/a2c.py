@@ -3,9 +3,9 @@
 from torch import Tensor
 
 from scrimmage.learners.gradient import PolicyGradient
-from scrimmage.learners.knobs import Knobs
+from scrimmage.learners.hyperparameters import Hyperparameters
 
 
 class A2C(PolicyGradient):
-    def policy_loss(self, log_prob: Tensor, ratio: Tensor, advantage: Tensor, knobs: Knobs) -> Tensor:
+    def policy_loss(self, log_prob: Tensor, ratio: Tensor, advantage: Tensor, knobs: Hyperparameters) -> Tensor:
         return -log_prob * advantage

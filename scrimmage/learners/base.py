@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 from scrimmage.buffers.recording import Recording
-from scrimmage.lineups import Heat, Performance
+from scrimmage.core.lineups import EpisodeRequest, Performance
+from scrimmage.core.state import State
 from scrimmage.policies.actors import LiveActor, NetworkActor
 from scrimmage.policies.network import Network
-from scrimmage.state import State
 
 
 class Learner(ABC):
@@ -23,8 +23,8 @@ class Learner(ABC):
     def actor(self, network: Network) -> LiveActor:
         return NetworkActor(network)
 
-    def next_heat(self) -> Heat | None:
-        return Heat()
+    def next_request(self) -> EpisodeRequest | None:
+        return EpisodeRequest()
 
     def take(self, performance: Performance) -> None:  # noqa: B027
         """Hear how a variant on trial did. An aborted episode is played again first."""

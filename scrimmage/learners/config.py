@@ -4,11 +4,11 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, ValidationError, model_validator
 
-from scrimmage.errors import suggestion
+from scrimmage.core.errors import suggestion
+from scrimmage.core.references import Reference
+from scrimmage.core.schedules import CountSchedule, FractionSchedule, RateSchedule, peak
+from scrimmage.core.settings import AnyCase, Count, ExplainedError, Kwargs, Settings, explain
 from scrimmage.learners.es.config import ESConfig, Fitness, Sides
-from scrimmage.references import Reference
-from scrimmage.schedules import CountSchedule, FractionSchedule, RateSchedule, peak
-from scrimmage.settings import AnyCase, Count, ExplainedError, Kwargs, Settings, explain
 
 OptimizerName = Literal["adam", "adamw", "rmsprop", "sgd"]
 

@@ -10,12 +10,12 @@ from torch import Tensor
 
 from scrimmage.buffers.advantages import advantages_within, generalized_advantages
 from scrimmage.buffers.trajectories import OPEN
+from scrimmage.core.state import Array, State
 from scrimmage.learners import losses
-from scrimmage.learners.knobs import Knobs
-from scrimmage.learners.ledger import Terms
+from scrimmage.learners.accumulator import Terms
+from scrimmage.learners.hyperparameters import Hyperparameters
 from scrimmage.learners.slicing import GradientSum, Slicer
 from scrimmage.policies.network import Network
-from scrimmage.state import Array, State
 
 
 class Rollout(NamedTuple):
@@ -52,18 +52,18 @@ class Critic:
 
         return torch.cat(list(self._slicer.map(of, range(len(obs)))))
 
-    def loss(self, outputs: Tensor, old_value: Tensor, advantage: Tensor, knobs: Knobs) -> Tensor:
+    def loss(self, outputs: Tensor, old_value: Tensor, advantage: Tensor, knobs: Hyperparameters) -> Tensor:
         network, target = self._network, old_value + advantage
         if network.config.critic_bins:
             return losses.histogram_loss(outputs, target, network.bin_edges)
         return losses.value_loss(network.values_from(outputs), old_value, target, knobs.value_clip)
 
-    def assess(self, rollout: Rollout, knobs: Knobs) -> tuple[Array, Array]:
+    def assess(self, rollout: Rollout, knobs: Hyperparameters) -> tuple[Array, Array]:
         """Each row's value and advantage."""
         values = self.values(rollout.obs, rollout.gene).cpu().numpy().astype(np.float64)
         return values, generalized_advantages(rollout.reward, values, rollout.successor, knobs.gamma, knobs.gae_lambda)
 
-    def sweep(self, rollout: Rollout, knobs: Knobs, gradient: GradientSum) -> tuple[Array, Array, HeadStart]:
+    def sweep(self, rollout: Rollout, knobs: Hyperparameters, gradient: GradientSum) -> tuple[Array, Array, HeadStart]:
         """`assess`, and the gradient of the value loss from the same forward pass.
 
         A row's target depends on later rows alone. Going from the last slice to the first, each can therefore be

@@ -11,15 +11,15 @@ from torch import Tensor
 
 from scrimmage.buffers.advantages import generalized_advantages
 from scrimmage.buffers.trajectories import Trajectories
-from scrimmage.errors import ScrimmageError, UserError, user_traceback
+from scrimmage.core.errors import ScrimmageError, UserError, user_traceback
+from scrimmage.core.lineups import draw_seed
+from scrimmage.core.references import resolve
+from scrimmage.core.schedules import value_at
+from scrimmage.core.state import State, generator_state, restore_generator
 from scrimmage.learners.base import Learner
 from scrimmage.learners.config import CustomConfig
-from scrimmage.lineups import draw_seed
 from scrimmage.policies.devices import upload
 from scrimmage.policies.network import Network
-from scrimmage.references import resolve
-from scrimmage.schedules import value_at
-from scrimmage.state import State, generator_state, restore_generator
 
 
 class Batch:

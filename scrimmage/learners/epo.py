@@ -6,14 +6,14 @@ from torch import Tensor
 
 from scrimmage.buffers.experience import Experience
 from scrimmage.buffers.trajectories import TERMINAL, Trajectories
+from scrimmage.core.lineups import EpisodeRequest, Performance
+from scrimmage.core.schedules import value_at
+from scrimmage.core.state import Array, State, generator_state, restore_generator
 from scrimmage.learners import genetics, losses
 from scrimmage.learners.config import EPOConfig
 from scrimmage.learners.gradient import Assessment, PolicyGradient
-from scrimmage.learners.knobs import Knobs
-from scrimmage.lineups import Heat, Performance
+from scrimmage.learners.hyperparameters import Hyperparameters
 from scrimmage.policies.network import Network
-from scrimmage.schedules import value_at
-from scrimmage.state import Array, State, generator_state, restore_generator
 
 MASTER = 0
 
@@ -37,12 +37,14 @@ class EPO(PolicyGradient):
         self._replacements: list[list[int]] = []
         self._borrowed: Experience | None = None
 
-    def next_heat(self) -> Heat:
+    def next_request(self) -> EpisodeRequest:
         self._heats += 1
         genes = tuple(
             self._selection_rng.permutation(self.config.population).tolist()
         )  # the last may get newer weights
-        return Heat(genes, self._heats, self._heats % len(genes) if self._one_side else None, rival_learns=True)
+        return EpisodeRequest(
+            genes, self._heats, self._heats % len(genes) if self._one_side else None, rival_learns=True
+        )
 
     def take(self, performance: Performance) -> None:
         if performance.seats and self._first_valid_heat is not None and performance.trial >= self._first_valid_heat:
@@ -67,10 +69,10 @@ class EPO(PolicyGradient):
                 self._first_valid_heat = None if self.overlaps else self._heats + 1
         return metrics
 
-    def policy_loss(self, log_prob: Tensor, ratio: Tensor, advantage: Tensor, knobs: Knobs) -> Tensor:
+    def policy_loss(self, log_prob: Tensor, ratio: Tensor, advantage: Tensor, knobs: Hyperparameters) -> Tensor:
         return losses.clipped_surrogate_loss(ratio, advantage, knobs.clip)
 
-    def assess(self, trajectories: Trajectories, knobs: Knobs) -> Assessment:
+    def assess(self, trajectories: Trajectories, knobs: Hyperparameters) -> Assessment:
         experience, metrics, head_start = super().assess(trajectories, knobs)
         experience = experience._replace(weight=torch.ones_like(experience.advantage))
         rows, weight = trajectories.step_rows, value_at(self.config.off_policy_coef, knobs.steps)
@@ -87,7 +89,7 @@ class EPO(PolicyGradient):
         return Assessment(Experience.join(experience, borrowed), metrics, head_start)
 
     @torch.no_grad()
-    def after_update(self, knobs: Knobs) -> dict[str, float]:
+    def after_update(self, knobs: Hyperparameters) -> dict[str, float]:
         metrics: dict[str, float] = {}
         if (borrowed := self._borrowed) is not None:
             ratio = (self._log_probs(borrowed) - borrowed.log_prob).exp()

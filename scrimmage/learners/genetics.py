@@ -6,8 +6,8 @@ from statistics import NormalDist
 
 import numpy as np
 
+from scrimmage.core.state import Array, State
 from scrimmage.learners.config import EPOConfig
-from scrimmage.state import Array, State
 
 _HEATS_KEPT = 100  # the shared weights move on, so old results say little
 _OPEN_HEATS_KEPT = 4096

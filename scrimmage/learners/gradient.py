@@ -13,20 +13,20 @@ from torch import Tensor
 from scrimmage.buffers.advantages import discounted_sums
 from scrimmage.buffers.experience import Experience, ExperienceBuffer
 from scrimmage.buffers.trajectories import Trajectories
+from scrimmage.core.schedules import Schedule, value_at
+from scrimmage.core.state import Array, State, generator_state, restore_generator
 from scrimmage.learners import losses
+from scrimmage.learners.accumulator import MetricsAccumulator, Terms, joined
 from scrimmage.learners.base import Learner
 from scrimmage.learners.config import GradientConfig
 from scrimmage.learners.critic import Critic, HeadStart, Rollout
-from scrimmage.learners.knobs import Knobs
-from scrimmage.learners.ledger import Ledger, Terms, joined
+from scrimmage.learners.hyperparameters import Hyperparameters
 from scrimmage.learners.optimizers import ActorCriticOptimizer
 from scrimmage.learners.slicing import GradientSum, Slicer
 from scrimmage.learners.teacher import Teacher
 from scrimmage.policies.devices import upload
 from scrimmage.policies.network import Network
 from scrimmage.policies.statistics import RunningMoments
-from scrimmage.schedules import Schedule, value_at
-from scrimmage.state import Array, State, generator_state, restore_generator
 
 log = logging.getLogger(__name__)
 
@@ -55,17 +55,17 @@ class PolicyGradient(Learner):
             teacher.network.to(self.network.device)
 
     @abstractmethod
-    def policy_loss(self, log_prob: Tensor, ratio: Tensor, advantage: Tensor, knobs: Knobs) -> Tensor:
+    def policy_loss(self, log_prob: Tensor, ratio: Tensor, advantage: Tensor, knobs: Hyperparameters) -> Tensor:
         """For each row. `ratio` is the action's probability now, over that when it was taken."""
 
-    def after_update(self, knobs: Knobs) -> dict[str, float]:
+    def after_update(self, knobs: Hyperparameters) -> dict[str, float]:
         return {}
 
     def steps_wanted(self, steps: int) -> int:
         return round(value_at(self.config.steps_per_iteration, steps))
 
     def learn(self, trajectories: Trajectories, steps: int) -> dict[str, float]:
-        knobs = Knobs.at(self.config, steps)._replace(teacher_weight=value_at(self._teacher_weight, steps))
+        knobs = Hyperparameters.at(self.config, steps)._replace(teacher_weight=value_at(self._teacher_weight, steps))
         before = self.network.snapshot(), self._training_state()
         try:
             self._optimizer.set_rates(knobs.actor_lr, knobs.critic_lr, knobs.weight_decay)
@@ -97,7 +97,7 @@ class PolicyGradient(Learner):
         self._buffer.load_state_dict(state.get("buffer", {}))
         self.learn_from(state["teacher"] and Teacher.from_state(state["teacher"]), self._teacher_weight)
 
-    def assess(self, trajectories: Trajectories, knobs: Knobs) -> Assessment:
+    def assess(self, trajectories: Trajectories, knobs: Hyperparameters) -> Assessment:
         """The iteration's one critic pass, and the advantages that follow from it."""
         network, rows, successor = self.network, trajectories.step_rows, trajectories.successor
         if not self.config.scale_returns:
@@ -128,11 +128,13 @@ class PolicyGradient(Learner):
             metrics["value_out_of_range"] = (targets != targets.clip(*network.config.critic_range)).mean()
         return Assessment(experience, metrics, head_start)
 
-    def _optimize(self, experience: Experience, knobs: Knobs, head_start: HeadStart | None) -> dict[str, float]:
+    def _optimize(
+        self, experience: Experience, knobs: Hyperparameters, head_start: HeadStart | None
+    ) -> dict[str, float]:
         if knobs.batches(experience.steps) > 1:  # EPO's borrowed steps can make two batches of one
             head_start = None
         gradient = head_start.gradient if head_start else self._no_gradient()
-        ledger, optimizer_steps = Ledger(knobs.clip), 0
+        ledger, optimizer_steps = MetricsAccumulator(knobs.clip), 0
         for batch in self._batches(experience, knobs):
             terms = self._differentiate(batch, knobs, gradient, head_start)
             limit = knobs.kl_limit if optimizer_steps else None
@@ -145,7 +147,7 @@ class PolicyGradient(Learner):
             head_start, optimizer_steps = None, optimizer_steps + 1
         return ledger.means() | {"optimizer_steps": optimizer_steps}
 
-    def _batches(self, experience: Experience, knobs: Knobs) -> Iterator[Experience]:
+    def _batches(self, experience: Experience, knobs: Hyperparameters) -> Iterator[Experience]:
         """Each epoch uses every step once."""
         count = knobs.batches(experience.steps)
         for _ in range(round(knobs.epochs)):
@@ -156,7 +158,7 @@ class PolicyGradient(Learner):
                 yield from map(experience.take, order.tensor_split(count))
 
     def _differentiate(
-        self, batch: Experience, knobs: Knobs, gradient: GradientSum, head_start: HeadStart | None
+        self, batch: Experience, knobs: Hyperparameters, gradient: GradientSum, head_start: HeadStart | None
     ) -> list[Terms]:
         """Complete the gradient of the batch's summed loss."""
         advantage = losses.standardized(batch.advantage) if self.config.normalize_advantages else batch.advantage
@@ -168,7 +170,7 @@ class PolicyGradient(Learner):
         return terms + head_start.terms
 
     def _loss(
-        self, batch: Experience, advantage: Tensor, knobs: Knobs, rows: slice, *, with_value: bool = True
+        self, batch: Experience, advantage: Tensor, knobs: Hyperparameters, rows: slice, *, with_value: bool = True
     ) -> tuple[Tensor, Terms]:
         network, part = self.network, batch
         if rows.stop - rows.start < batch.steps or batch.obs_row is not None:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from scrimmage.errors import UserError
+from scrimmage.core.errors import UserError
+from scrimmage.core.spaces import GameSpec
 from scrimmage.learners.a2c import A2C
 from scrimmage.learners.base import Learner
 from scrimmage.learners.config import A2CConfig, AnyLearner, CustomConfig, EPOConfig
@@ -13,7 +14,6 @@ from scrimmage.learners.es.learner import ES
 from scrimmage.learners.ppo import PPO
 from scrimmage.policies.config import Genome
 from scrimmage.policies.network import Network
-from scrimmage.spaces import GameSpec
 
 
 def genome_of(config: AnyLearner) -> Genome | None:

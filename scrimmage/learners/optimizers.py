@@ -14,9 +14,9 @@ from torch.optim.adamw import adamw
 from torch.optim.rmsprop import rmsprop
 from torch.optim.sgd import sgd
 
+from scrimmage.core.state import State
 from scrimmage.learners.config import OptimizerName
 from scrimmage.policies.network import Network
-from scrimmage.state import State
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from scrimmage.learners.ledger import Terms
+from scrimmage.learners.accumulator import Terms
 from scrimmage.policies.network import Network
 
 Result = TypeVar("Result")

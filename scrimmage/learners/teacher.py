@@ -4,11 +4,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from scrimmage.errors import UserError, user_traceback
+from scrimmage.core.errors import UserError, user_traceback
+from scrimmage.core.references import resolve
+from scrimmage.core.state import State
 from scrimmage.policies.devices import upload
 from scrimmage.policies.network import Network
-from scrimmage.references import resolve
-from scrimmage.state import State
 
 
 class Teacher:

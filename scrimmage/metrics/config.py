@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from scrimmage.settings import AnyCase, Settings
+from scrimmage.core.settings import AnyCase, Settings
 
 
 class WandbConfig(Settings):

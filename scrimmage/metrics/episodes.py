@@ -3,8 +3,8 @@
 import math
 from copy import deepcopy
 
+from scrimmage.core.state import State
 from scrimmage.metrics.log import Metrics
-from scrimmage.state import State
 
 SPREADS = ("episode_return", "episode_length")
 _NO_EPISODES = {"episodes": 0, "episodes_aborted": 0}

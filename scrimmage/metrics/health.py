@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 
-from scrimmage.errors import ScrimmageError
+from scrimmage.core.errors import ScrimmageError
 from scrimmage.metrics.log import Metrics
 
 log = logging.getLogger(__name__)

@@ -10,10 +10,10 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import NamedTuple
 
-from scrimmage.errors import import_extra
+from scrimmage.core.errors import import_extra
+from scrimmage.core.state import State
 from scrimmage.metrics.config import TensorBoardConfig, WandbConfig
 from scrimmage.metrics.log import Metrics
-from scrimmage.state import State
 
 log = logging.getLogger(__name__)
 

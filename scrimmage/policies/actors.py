@@ -9,11 +9,11 @@ import torch
 from numpy.random import Generator
 from torch import Tensor
 
-from scrimmage.errors import GameError, UserError, user_traceback
+from scrimmage.core.errors import GameError, UserError, user_traceback
+from scrimmage.core.spaces import ActionSpace, RoleSpec
+from scrimmage.core.state import Array
 from scrimmage.policies.devices import upload
 from scrimmage.policies.network import Network
-from scrimmage.spaces import ActionSpace, RoleSpec
-from scrimmage.state import Array
 
 
 class Actor(Protocol):

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from scrimmage.references import Reference
-from scrimmage.settings import AnyCase, Kwargs, Settings
+from scrimmage.core.references import Reference
+from scrimmage.core.settings import AnyCase, Kwargs, Settings
 
 Activation = Literal["relu", "leaky_relu", "tanh", "elu", "gelu", "silu"]
 Layers = list[Annotated[int, Field(ge=1, le=65536)]]

@@ -2,9 +2,9 @@
 
 import torch
 
-from scrimmage.errors import UserError
+from scrimmage.core.errors import UserError
+from scrimmage.core.state import Array
 from scrimmage.policies.config import Device
-from scrimmage.state import Array
 
 
 def choose_device(name: Device, *, bf16: bool = False) -> torch.device:

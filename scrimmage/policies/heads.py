@@ -13,9 +13,9 @@ from torch import Tensor, distributions
 from torch.distributions import kl_divergence
 from torch.nn import functional
 
-from scrimmage.errors import UserError
+from scrimmage.core.errors import UserError
+from scrimmage.core.spaces import ActionSpace
 from scrimmage.policies.config import PolicyConfig
-from scrimmage.spaces import ActionSpace
 
 _ILLEGAL_LOGIT = -1e30  # finite, so that an illegal action adds 0 to the entropy, not NaN
 _EDGE_MARGIN = 1e-6

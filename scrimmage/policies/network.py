@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from scrimmage.errors import UserError, user_traceback
+from scrimmage.core.errors import UserError, user_traceback
+from scrimmage.core.references import resolve
+from scrimmage.core.spaces import ObsSpace, Part, RoleSpec
+from scrimmage.core.state import Array, State
 from scrimmage.policies.config import Genome, PolicyConfig
 from scrimmage.policies.heads import make_head
 from scrimmage.policies.layers import MLP, Film, Linear, hidden_layers
 from scrimmage.policies.statistics import RunningMoments
-from scrimmage.references import resolve
-from scrimmage.spaces import ObsSpace, Part, RoleSpec
-from scrimmage.state import Array, State
 
 _ACTOR_GAIN = 0.01  # a new policy is close to uniform
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from scrimmage.errors import UserError
+from scrimmage.core.errors import UserError
+from scrimmage.core.state import Array
 from scrimmage.games.native_spaces import MASK_KEY
 from scrimmage.policies.actors import NetworkActor
 from scrimmage.policies.network import Network
-from scrimmage.state import Array
 
 
 class Policy:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scrimmage.state import Array, State
+from scrimmage.core.state import Array, State
 
 _CHUNK_ROWS = 4096  # keeps the float64 copy in cache
 

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from scrimmage.errors import UserError, import_extra
+from scrimmage.core.errors import UserError, import_extra
 from scrimmage.policies.layers import MLP, Linear
 from scrimmage.policies.network import Network
 

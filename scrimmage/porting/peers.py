@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from scrimmage.errors import UserError
-from scrimmage.state import Array, State
+from scrimmage.core.errors import UserError
+from scrimmage.core.state import Array, State
 
 log = logging.getLogger(__name__)
 

@@ -7,19 +7,26 @@ from pathlib import Path
 
 import tomli_w
 
-from scrimmage.config import RunConfig
-from scrimmage.errors import UserError
+from scrimmage.config.run import RunConfig
+from scrimmage.core.errors import UserError
+from scrimmage.core.references import resolve
+from scrimmage.core.shipping import pack
+from scrimmage.core.state import State
 from scrimmage.games.adapters.rlgym import is_rocket_league
 from scrimmage.games.factory import blamed_on_the_game, global_generators_restored
 from scrimmage.policies.network import Network
 from scrimmage.porting.onnx_file import to_onnx
-from scrimmage.references import resolve
-from scrimmage.shipping import pack
-from scrimmage.state import State
 
 _PACKAGE = Path(__file__).parents[1]
 _ROCKET_MODULES = ("actions", "from_rlgym", "observations", "simulator", "starts", "state", "stock")
-_MODULES = ("errors", "rocket_league", "spaces", "state", *(f"games/rocket_league/{name}" for name in _ROCKET_MODULES))
+_MODULES = (
+    "core/errors",
+    "core/spaces",
+    "core/state",
+    "rocket_league/__init__",
+    "spaces/__init__",
+    *(f"games/rocket_league/{name}" for name in _ROCKET_MODULES),
+)
 
 
 def rlbot_files(network: Network, config: RunConfig, steps: int, name: str, *, sample: bool) -> dict[str, bytes]:
@@ -45,7 +52,7 @@ def rlbot_files(network: Network, config: RunConfig, steps: int, name: str, *, s
     description = {"description": f"Trained with Scrimmage for {steps:,} steps.", "language": "Python"}
     manifest = {"settings": {"name": name, "agent_id": agent_id, **commands}, "details": description}
     code |= {f"scrimmage/{module}.py": (_PACKAGE / f"{module}.py").read_bytes() for module in _MODULES}
-    code |= {f"scrimmage/{package}__init__.py": b"" for package in ("", "games/", "games/rocket_league/")}
+    code |= {f"scrimmage/{package}__init__.py": b"" for package in ("", "core/", "games/", "games/rocket_league/")}
     return {
         "bot.py": (_PACKAGE / "templates" / "rlbot_bot.py.txt").read_bytes(),
         "bot.toml": tomli_w.dumps(manifest).encode(),

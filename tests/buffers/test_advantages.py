@@ -8,8 +8,8 @@ from stable_baselines3.common.buffers import RolloutBuffer
 
 from scrimmage.buffers.advantages import advantages_within, generalized_advantages
 from scrimmage.buffers.trajectories import OPEN, TERMINAL, Decisions, TrajectoryRecorder
-from scrimmage.spaces import ActionSpace, ObsSpace, RoleSpec
-from scrimmage.timesteps import Timesteps
+from scrimmage.core.spaces import ActionSpace, ObsSpace, RoleSpec
+from scrimmage.core.timesteps import Timesteps
 
 ROLE = RoleSpec(ObsSpace.vector(2), ActionSpace.discrete(2))
 

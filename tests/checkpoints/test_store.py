@@ -19,7 +19,7 @@ from scrimmage.checkpoints.format import Manifest
 from scrimmage.checkpoints.retention import sequences_to_keep
 from scrimmage.checkpoints.store import CheckpointStore
 from scrimmage.checkpoints.writer import CheckpointWriter
-from scrimmage.inspection import inspect
+from scrimmage.jobs.inspect import inspect
 from scrimmage.metrics.log import MetricsLog
 from tests.support import command, files_in, logged_iterations, metrics, resume, toy, train, write_config
 

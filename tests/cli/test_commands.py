@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from scrimmage.inspection import inspect
+from scrimmage.jobs.inspect import inspect
 from tests.support import TOYS, command, files_in, finish, launch, posix_only, toy, train, wait_for, write_config
 
 

@@ -11,7 +11,7 @@ from rlgym_learn.pyany_serde import PyAnySerdeType as Serde
 import scrimmage
 from scrimmage.coordinators.rlgym_learn.supervisor import Supervisor
 from scrimmage.games.rocket_league.stock import kickoffs
-from scrimmage.inspection import inspect
+from scrimmage.jobs.inspect import inspect
 from tests import toy_games
 from tests.support import ES, finish, launch, metrics, resume, toy, train
 

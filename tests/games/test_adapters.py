@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import scrimmage
+from scrimmage.core.spaces import ActionSpace, RoleSpec
 from scrimmage.games.native_spaces import read_obs_space
-from scrimmage.spaces import ActionSpace, RoleSpec
 from tests.games.gym_games import ACTIONS, Nested
 from tests.support import command, metrics, train
 

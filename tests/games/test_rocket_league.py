@@ -9,12 +9,12 @@ from rlgym.rocket_league.sim import RocketSimEngine
 from RocketSim import Angle
 
 import scrimmage
+from scrimmage.core.timesteps import DRAW, RESET, STEP, WAIT, EnvCommands
 from scrimmage.games.config import GameConfig
 from scrimmage.games.rocket_league import rewards, starts
 from scrimmage.games.rocket_league.actions import lookup_table, useful_actions
 from scrimmage.games.rocket_league.game import RocketLeague
 from scrimmage.games.rocket_league.state import ArenaState
-from scrimmage.timesteps import DRAW, RESET, STEP, WAIT, Orders
 from tests.support import metrics, train
 
 FULL_BOOST = lookup_table().tolist().index([1, 0, 0, 0, 0, 0, 1, 0])
@@ -25,12 +25,12 @@ class Driver:
         config = GameConfig(rocket_league=settings)
         self.game = RocketLeague(config.rocket_league)
         self.game.start(arenas)
-        self.orders = Orders.waiting(self.game.spec, arenas, len(config.shared_values(0)))
-        self.orders.shared[:] = list(config.shared_values(0).values())
+        self.commands = EnvCommands.waiting(self.game.spec, arenas, len(config.shared_values(0)))
+        self.commands.shared[:] = list(config.shared_values(0).values())
 
     def play(self, command, seed=0, actions=0):
-        self.orders.command[:], self.orders.seed[:], self.orders.actions["default"][..., 0] = command, seed, actions
-        self.tick = self.game.play(self.orders)
+        self.commands.kind[:], self.commands.seed[:], self.commands.actions["default"][..., 0] = command, seed, actions
+        self.tick = self.game.play(self.commands)
         return self.tick.roles["default"]
 
 

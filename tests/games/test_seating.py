@@ -4,7 +4,7 @@ from gymnasium.spaces import MultiDiscrete
 from hypothesis import given
 from hypothesis import strategies as st
 
-from scrimmage.errors import UserError
+from scrimmage.core.errors import UserError
 from scrimmage.games.adapters.base import Frame
 from scrimmage.games.config import GameConfig
 from scrimmage.games.referee import Referee

@@ -9,7 +9,7 @@ import pytest
 import scrimmage
 from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.checkpoints.store import CheckpointStore, find_checkpoint
-from scrimmage.inspection import inspect
+from scrimmage.jobs.inspect import inspect
 from scrimmage.league.league import League
 from tests.support import TOYS, metrics, resume, train
 

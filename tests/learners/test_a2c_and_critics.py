@@ -7,7 +7,7 @@ import scrimmage
 from scrimmage.learners import losses
 from scrimmage.learners.a2c import A2C
 from scrimmage.learners.config import A2CConfig
-from scrimmage.learners.knobs import Knobs
+from scrimmage.learners.hyperparameters import Hyperparameters
 from tests.learners.test_ppo import make, movement, play
 from tests.support import train
 
@@ -46,5 +46,5 @@ def test_values_come_from_the_averaged_critic():
     expected.network.restore(
         before | {"weights": {k: 0.75 * v + 0.25 * after[k] for k, v in before["weights"].items()}}
     )
-    values = [each.assess(data, Knobs.at(each.config, 0))[0].value for each in (learner, expected)]
+    values = [each.assess(data, Hyperparameters.at(each.config, 0))[0].value for each in (learner, expected)]
     assert torch.allclose(*values, atol=1e-5)

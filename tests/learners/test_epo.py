@@ -9,16 +9,16 @@ from hypothesis import strategies as st
 
 import scrimmage
 from scrimmage.buffers.trajectories import TERMINAL, Trajectories
+from scrimmage.core.lineups import Performance, Player, SeatResult
+from scrimmage.core.spaces import ActionSpace, ObsSpace, RoleSpec
 from scrimmage.learners import genetics
 from scrimmage.learners.config import EPOConfig
 from scrimmage.learners.epo import EPO
+from scrimmage.learners.hyperparameters import Hyperparameters
 from scrimmage.learners.kinds import genome_of
-from scrimmage.learners.knobs import Knobs
-from scrimmage.lineups import Performance, Player, SeatResult
 from scrimmage.policies.actors import NetworkActor
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.network import Network
-from scrimmage.spaces import ActionSpace, ObsSpace, RoleSpec
 from tests.support import DUEL, command, metrics, train
 
 
@@ -45,7 +45,7 @@ def report(learner, heat, returns):
 
 def evolve(learner, returns):
     for _ in range(5):
-        report(learner, learner.next_heat(), returns)
+        report(learner, learner.next_request(), returns)
     return learner.end_iteration() | learner.learn(play(learner), 0)
 
 
@@ -80,13 +80,13 @@ def test_a_child_is_a_blend_of_its_parents_with_noise_on_top():
 def test_with_overlap_the_old_genes_last_heats_are_not_the_childs():
     learner = make(overlap=True)
     evolve(learner, [5, 9, -20, 1])
-    report(learner, learner.next_heat(), [0, 0, -20, 0])
+    report(learner, learner.next_request(), [0, 0, -20, 0])
     assert "gene_fitness/2" not in learner.end_iteration()
 
 
 def test_genes_take_turns_at_playing_last():
     learner = make()
-    assert {learner.next_heat().variants[-1] for _ in range(40)} == {0, 1, 2, 3}
+    assert {learner.next_request().variants[-1] for _ in range(40)} == {0, 1, 2, 3}
 
 
 def test_a_mutation_survives_a_resume():
@@ -101,11 +101,11 @@ def test_a_mutation_survives_a_resume():
 
 def test_fitness_comes_from_whole_heats_of_the_genes_as_they_are():
     learner = make()
-    begun_before = learner.next_heat()
+    begun_before = learner.next_request()
     evolve(learner, [5, 9, -20, 1])
     report(learner, begun_before, [0, 0, -20, 0])
-    report(learner, learner.next_heat(), [99, 99])
-    report(learner, learner.next_heat(), [1, 2, 3, 4])
+    report(learner, learner.next_request(), [99, 99])
+    report(learner, learner.next_request(), [1, 2, 3, 4])
     logged = learner.end_iteration()
     assert [logged[f"gene_fitness/{gene}"] for gene in range(4)] == [1, 2, 3, 4]
 
@@ -135,7 +135,7 @@ def test_noise_seldom_passes_for_a_spread_and_a_real_one_does(genes):
 
 def test_the_masters_loss_on_a_followers_steps_is_the_papers():
     learner = make(population=2, gamma=0.9, off_policy_coef=0.5, normalize_advantages=False)
-    data, network, knobs = play(learner), learner.network, Knobs.at(learner.config, 0)
+    data, network, knobs = play(learner), learner.network, Hyperparameters.at(learner.config, 0)
     data.successor[1] = 3
     experience, logged, _ = learner.assess(data, knobs)
     borrowed, follower = experience.take(slice(64, None)), data.take(slice(1, None, 2))

@@ -7,13 +7,13 @@ import torch
 import scrimmage
 from scrimmage.buffers.trajectories import TERMINAL, Trajectories
 from scrimmage.checkpoints.trees import arrays_sha256
+from scrimmage.core.spaces import ActionSpace, ObsSpace, RoleSpec
 from scrimmage.learners import losses
 from scrimmage.learners.config import PPOConfig
 from scrimmage.learners.ppo import PPO
 from scrimmage.policies.actors import NetworkActor
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.network import Network
-from scrimmage.spaces import ActionSpace, ObsSpace, RoleSpec
 from tests.support import metrics, resume, train
 
 DISCRETE = ActionSpace.discrete(4)

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from torch import distributions
 from torch.nn.functional import softplus
 
+from scrimmage.core.spaces import ActionSpace
 from scrimmage.policies import heads
-from scrimmage.spaces import ActionSpace
 
 BOX = ActionSpace("continuous", (2,), (), (0.0, -3.0), (10.0, 1.0))
 CENTRE, RADIUS = torch.tensor([5.0, -1.0]), torch.tensor([5.0, 2.0])

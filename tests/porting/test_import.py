@@ -9,7 +9,7 @@ from torch import nn
 
 import scrimmage
 from scrimmage.checkpoints.store import find_checkpoint
-from scrimmage.inspection import inspect
+from scrimmage.jobs.inspect import inspect
 from tests.support import ROOT, command, metrics, toy, train, write_config
 
 SAMPLES = sorted((ROOT.parent / "shared" / "peer_checkpoints").glob("*/expected.npz"))

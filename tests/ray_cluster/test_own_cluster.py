@@ -7,7 +7,7 @@ import time
 
 import psutil
 
-from scrimmage.inspection import inspect
+from scrimmage.jobs.inspect import inspect
 from tests.support import (
     finish,
     is_alive,

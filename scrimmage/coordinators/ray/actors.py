@@ -2,13 +2,13 @@
 
 from collections.abc import Hashable
 
+from scrimmage.core.spaces import GameSpec
+from scrimmage.core.state import State
 from scrimmage.league.players import Players
 from scrimmage.learners.es.actor import PopulationActor
 from scrimmage.learners.es.noise import rebuild_noise
 from scrimmage.policies.actors import Actor, NetworkActor, ScriptActor
 from scrimmage.policies.network import Network
-from scrimmage.spaces import GameSpec
-from scrimmage.state import State
 
 
 def edition_of(actor: Actor) -> Hashable:

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from scrimmage.config import CoordinatorConfig
-from scrimmage.errors import UserError, import_extra
+from scrimmage.config.run import CoordinatorConfig
+from scrimmage.core.errors import UserError, import_extra
 
 CONNECTING_SECONDS = 20
 

@@ -13,16 +13,16 @@ from typing import Any
 import numpy as np
 
 from scrimmage.buffers.trajectories import OPEN, Trajectories
-from scrimmage.config import RunConfig
-from scrimmage.controller.session import Session
+from scrimmage.config.run import RunConfig
 from scrimmage.coordinators.ray.actors import describe, edition_of
 from scrimmage.coordinators.ray.cluster import connected
 from scrimmage.coordinators.ray.fleet import Fleet, Member
-from scrimmage.coordinators.ray.messages import Delivery, Job, Parcel
-from scrimmage.lineups import EpisodeResult, Lineup, draw_seed
-from scrimmage.shipping import pack
-from scrimmage.state import make_generator
-from scrimmage.timesteps import DRAW
+from scrimmage.coordinators.ray.messages import CollectRequest, CollectResult, Job
+from scrimmage.core.lineups import EpisodeResult, Lineup, draw_seed
+from scrimmage.core.shipping import pack
+from scrimmage.core.state import make_generator
+from scrimmage.core.timesteps import DRAW
+from scrimmage.training.session import Session
 
 log = logging.getLogger(__name__)
 
@@ -84,17 +84,19 @@ class Dispatcher:
         for member in idle:
             lineups = self._deal_to(member)
             if member.lineups:
-                parcel = Parcel(self._actors_for(member), lineups, controller.shared_values, quota, _CALL_SECONDS)
+                request = CollectRequest(
+                    self._actors_for(member), lineups, controller.shared_values, quota, _CALL_SECONDS
+                )
                 member.quota, member.versions = (
                     quota,
                     {role: controller.actors[role].version for role in controller.spec.roles},
                 )
-                member.call, member.called_at = member.handle.collect.remote(parcel), time.monotonic()
+                member.call, member.called_at = member.handle.collect.remote(request), time.monotonic()
 
     def _quota(self, idle: int) -> dict[str, int]:
         """In step, the idle share what the iteration lacks and no other is at work on."""
         controller, awaited = self._controller, self._awaited()
-        if controller.dealer.in_rounds:
+        if controller.matchmaker.in_rounds:
             return {}
         if self._config.coordinator.max_lag:
             return {role: math.ceil(steps / len(self._fleet.working)) for role, steps in controller.wanted.items()}
@@ -107,11 +109,11 @@ class Dispatcher:
 
     def _deal_to(self, member: Member) -> list[Lineup]:
         """A lineup for each game, and spares for those that end before the next call."""
-        dealer, lineups = self._controller.dealer, list[Lineup]()
-        spares = member.ended_last_time // 2 if dealer.in_rounds else member.games // 4 + 2 * member.ended_last_time
-        if dealer.in_rounds and not member.lineups:
+        matchmaker, lineups = self._controller.matchmaker, list[Lineup]()
+        spares = member.ended_last_time // 2 if matchmaker.in_rounds else member.games // 4 + 2 * member.ended_last_time
+        if matchmaker.in_rounds and not member.lineups:
             spares = 0  # at a round's start, every collector should get its share
-        while len(member.lineups) < member.games + spares and (lineup := dealer.next_lineup()):
+        while len(member.lineups) < member.games + spares and (lineup := matchmaker.next_lineup()):
             member.lineups[lineup.id] = lineup
             lineups.append(lineup)
         return lineups
@@ -145,7 +147,7 @@ class Dispatcher:
                 for lineup in member.lineups.values():
                     if lineup.on_trial():  # through no fault of its own, so it keeps its seed and its retries
                         self._controller.tally.count(aborted=True)
-                        self._controller.dealer.take_back(lineup)
+                        self._controller.matchmaker.take_back(lineup)
                     else:
                         self._controller.take_result(EpisodeResult(lineup, [], DRAW, {}, aborted=True))
                 self._session.controls.save |= not self._fleet.working  # if the head is gone, Ray will end this process
@@ -155,7 +157,7 @@ class Dispatcher:
             if delivery is not None and delivery.error is not None:
                 raise delivery.error
 
-    def _take(self, member: Member, delivery: Delivery) -> None:
+    def _take(self, member: Member, delivery: CollectResult) -> None:
         controller = self._controller
         for role, collected in delivery.collected.items():
             cut, rows = member.links.get(role, (None, None))

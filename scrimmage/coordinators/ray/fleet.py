@@ -6,11 +6,11 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from scrimmage.config import CoordinatorConfig
+from scrimmage.config.run import CoordinatorConfig
 from scrimmage.coordinators.ray.messages import Job, program_version
-from scrimmage.errors import GameError, UserError
-from scrimmage.lineups import Lineup
-from scrimmage.state import Array
+from scrimmage.core.errors import GameError, UserError
+from scrimmage.core.lineups import Lineup
+from scrimmage.core.state import Array
 
 log = logging.getLogger(__name__)
 
@@ -55,8 +55,8 @@ def _actor_class() -> type:
             except Exception as error:
                 return f"The collector on {ray.util.get_node_ip_address()} cannot start. {error}"
 
-        def collect(self, parcel: Any) -> Any:
-            return self._collector.collect(parcel)
+        def collect(self, request: Any) -> Any:
+            return self._collector.collect(request)
 
         def close(self) -> None:
             self._collector.close()

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from scrimmage.buffers.recording import Collected, Recording
-from scrimmage.errors import ScrimmageError
-from scrimmage.lineups import EpisodeResult, Lineup
-from scrimmage.spaces import GameSpec
-from scrimmage.state import Array
+from scrimmage.core.errors import ScrimmageError
+from scrimmage.core.lineups import EpisodeResult, Lineup
+from scrimmage.core.spaces import GameSpec
+from scrimmage.core.state import Array
 
 
 class Job(NamedTuple):
@@ -25,7 +25,7 @@ class Job(NamedTuple):
     seed: int = 0
 
 
-class Parcel(NamedTuple):
+class CollectRequest(NamedTuple):
     actors: dict[str, Any]  # by name: a description in Ray's store if it is new or has changed, or None if it is gone
     lineups: list[Lineup]
     shared: dict[str, float]
@@ -33,7 +33,7 @@ class Parcel(NamedTuple):
     seconds: float  # or after this long
 
 
-class Delivery(NamedTuple):
+class CollectResult(NamedTuple):
     collected: dict[str, Collected]
     in_flight: dict[str, Array]  # the rows that the next delivery begins with
     results: list[EpisodeResult]

@@ -11,16 +11,16 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from scrimmage import references
 from scrimmage.controller.collector import Collector
 from scrimmage.coordinators.ray.actors import revive
-from scrimmage.coordinators.ray.messages import Delivery, Job, Parcel
-from scrimmage.errors import ScrimmageError, UserError, import_extra
+from scrimmage.coordinators.ray.messages import CollectRequest, CollectResult, Job
+from scrimmage.core import references
+from scrimmage.core.errors import ScrimmageError, UserError, import_extra
+from scrimmage.core.lineups import EpisodeResult, Lineup
+from scrimmage.core.timesteps import RESET
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.processes import collect_garbage_less
-from scrimmage.lineups import EpisodeResult, Lineup
 from scrimmage.policies.actors import Actor
-from scrimmage.timesteps import RESET
 
 
 class RemoteCollector:
@@ -48,43 +48,43 @@ class RemoteCollector:
         )
         collect_garbage_less()
 
-    def collect(self, parcel: Parcel) -> Delivery:
+    def collect(self, request: CollectRequest) -> CollectResult:
         collector, error = self._collector, None
         results: list[EpisodeResult] = []
         try:
-            self._take(parcel)
-            self._play(parcel, results)
+            self._take(request)
+            self._play(request, results)
         except ScrimmageError as failure:
             error = failure
         warnings = [record.getMessage() for record in self._warnings.buffer]
         self._warnings.flush()
         in_flight = {role: recorder.rows_in_flight() for role, recorder in collector.recorders.items()}
         collected = {role: recorder.cut() for role, recorder in collector.recorders.items()}
-        return Delivery(collected, in_flight, results, warnings, error)
+        return CollectResult(collected, in_flight, results, warnings, error)
 
     def close(self) -> None:
         self._code.cleanup()
         self._games.close()
 
-    def _take(self, parcel: Parcel) -> None:
-        for name, stored in parcel.actors.items():
+    def _take(self, request: CollectRequest) -> None:
+        for name, stored in request.actors.items():
             if stored is None:
                 del self._actors[name]
             else:
                 description = copy.deepcopy(import_extra("ray", "ray").get(stored))  # Ray's arrays are read-only
                 self._actors[name] = revive(description, self._job.spec, self._actors.get(name))
-        self._queue += parcel.lineups
-        self._collector.share(parcel.shared)
+        self._queue += request.lineups
+        self._collector.share(request.shared)
         standing = self._collector.standing
-        standing.shared[standing.command == RESET] = list(parcel.shared.values())
+        standing.shared[standing.kind == RESET] = list(request.shared.values())
         self._collector.fill_waiting_games()
 
-    def _play(self, parcel: Parcel, results: list[EpisodeResult]) -> None:
-        collector, everyone, deadline = self._collector, np.arange(self._job.games), time.monotonic() + parcel.seconds
-        while collector.standing.command.any():
+    def _play(self, request: CollectRequest, results: list[EpisodeResult]) -> None:
+        collector, everyone, deadline = self._collector, np.arange(self._job.games), time.monotonic() + request.seconds
+        while collector.standing.kind.any():
             results += collector.receive(self._games.play(collector.standing.take(everyone)))[1]
             collector.faults.raise_if_hopeless()
-            is_full = any(collector.recorders[role].steps >= steps for role, steps in parcel.quota.items())
+            is_full = any(collector.recorders[role].steps >= steps for role, steps in request.quota.items())
             if is_full or time.monotonic() >= deadline:
                 return
 

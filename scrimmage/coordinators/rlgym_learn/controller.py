@@ -7,25 +7,25 @@ import numpy as np
 from rlgym_learn import EnvAction
 from rlgym_learn.pyany_serde import PyAnySerdeType as Serde
 
-from scrimmage.build import build_session
 from scrimmage.checkpoints.lock import locked
-from scrimmage.config import RunConfig
-from scrimmage.config_files import read_layer
-from scrimmage.controller.controls import Controls, signals_stop
-from scrimmage.controller.session import Session
+from scrimmage.config.layers import read_layer
+from scrimmage.config.run import RunConfig
 from scrimmage.coordinators.rlgym_learn.driver import Infos, Observations, SessionDriver
-from scrimmage.errors import UserError
+from scrimmage.core.errors import UserError
+from scrimmage.core.state import Array
+from scrimmage.core.timesteps import STEP, WAIT, Ending, Tick
 from scrimmage.games.adapters.base import Frame
 from scrimmage.games.config import GameConfig
 from scrimmage.games.env_batch import USUAL_MAX_SEATS
 from scrimmage.games.referee import Referee
 from scrimmage.games.screening import screen
 from scrimmage.games.seating import Seating, Table, describe
-from scrimmage.memory import check_memory
 from scrimmage.metrics.summary import PlainLines, logging_to
-from scrimmage.starting import plan_start
-from scrimmage.state import Array
-from scrimmage.timesteps import STEP, WAIT, Ending, Tick
+from scrimmage.training.build import build_session
+from scrimmage.training.controls import Controls, signals_stop
+from scrimmage.training.memory import check_memory
+from scrimmage.training.session import Session
+from scrimmage.training.starting import plan_start
 
 _SPARE_SLOTS = 32  # for processes added with rlgym-learn's `a` key
 
@@ -120,10 +120,10 @@ class RLGymLearnController(SessionDriver):
 
     def _write(self, session: Session, env_ids: list[int]) -> dict[int, Any]:
         games = [self._slots[env_id] for env_id in env_ids]
-        orders = session.controller.orders(np.array(games, np.intp))
-        tables = {role: self._for_serde(table) for role, table in self._native(orders.actions).items()}
+        commands = session.controller.commands(np.array(games, np.intp))
+        tables = {role: self._for_serde(table) for role, table in self._native(commands.actions).items()}
         answers: dict[int, Any] = {}
-        for row, (command, shared) in enumerate(zip(orders.command.tolist(), orders.shared.tolist(), strict=True)):
+        for row, (command, shared) in enumerate(zip(commands.kind.tolist(), commands.shared.tolist(), strict=True)):
             env_id, game, setter = env_ids[row], games[row], None
             if self._can_share and (command != STEP or shared != self._shared_sent[game]):
                 self._shared_sent[game] = shared

@@ -11,11 +11,11 @@ import numpy as np
 from rlgym_learn import EnvAction, EnvCloseReason, LearningCoordinator
 from rlgym_learn.api import AgentController
 
-from scrimmage.config import RunConfig
-from scrimmage.controller.controls import Controls
-from scrimmage.controller.session import Session
+from scrimmage.config.run import RunConfig
 from scrimmage.coordinators.rlgym_learn.supervisor import Supervisor
-from scrimmage.timesteps import Tick
+from scrimmage.core.timesteps import Tick
+from scrimmage.training.controls import Controls
+from scrimmage.training.session import Session
 
 Observations = dict[int, tuple[list[Any], list[Any]]]
 Infos = dict[int, tuple[Any, Any, Any, Any]]
@@ -54,7 +54,7 @@ class SessionDriver(AgentController[RunConfig, Any, Any, Any, Any, Any, Any, Any
 
     @abstractmethod
     def _write(self, session: Session, env_ids: list[int]) -> dict[int, Any]:
-        """The standing orders of these games, as EnvActions."""
+        """The standing commands of these games, as EnvActions."""
 
     def _take_charge(self, base_config: Any, timeout: float) -> None:
         """Call this from `load`."""
@@ -130,7 +130,7 @@ class SessionDriver(AgentController[RunConfig, Any, Any, Any, Any, Any, Any, Any
             replacements += reason is not None
             if env_id in self._slots:
                 games = self._games_of(self._slots.pop(env_id))
-                session.receive(Tick.lost(games, session.controller.orders(games).command, reason or ""))
+                session.receive(Tick.lost(games, session.controller.commands(games).kind, reason or ""))
                 self._note_slot(session, int(games[0]) // self._games_per_slot, is_filled=False)
         return replacements
 

@@ -13,14 +13,14 @@ import numpy as np
 from rlgym_learn import EnvAction, LearningCoordinator, SerdeTypesModel
 from rlgym_learn.pyany_serde import PyAnySerdeType as Serde
 
-from scrimmage.config import RunConfig
-from scrimmage.controller.session import Session
-from scrimmage.coordinators.rlgym_learn.carrier import Carrier
+from scrimmage.config.run import RunConfig
+from scrimmage.coordinators.rlgym_learn.batch_env import BatchEnvWrapper
 from scrimmage.coordinators.rlgym_learn.driver import Infos, Observations, SessionDriver
 from scrimmage.coordinators.rlgym_learn.serdes import coordinator_config
-from scrimmage.errors import ScrimmageError
+from scrimmage.core.errors import ScrimmageError
+from scrimmage.core.timesteps import Tick
 from scrimmage.games.processes import single_threaded_children
-from scrimmage.timesteps import Tick
+from scrimmage.training.session import Session
 
 _TALKATIVE_MODULES = ("learning_coordinator", "env_processing.env_process_interface", "util.kbhit")
 _ENDING_BYTES = 16_384  # room for a traceback
@@ -57,7 +57,7 @@ class HostedController(SessionDriver):
         answers: dict[int, Any] = {}
         for env_id in env_ids:
             games = self._games_of(self._slots[env_id])
-            answers[env_id] = EnvAction.STEP([pickle.dumps((int(games[0]), session.controller.orders(games)))])
+            answers[env_id] = EnvAction.STEP([pickle.dumps((int(games[0]), session.controller.commands(games)))])
         return answers
 
 
@@ -74,7 +74,7 @@ def coordinate(session: Session, config: RunConfig) -> None:
         action_space_serde_type=Serde.BYTES(),
     )
     settings = coordinator_config(serdes, message_bytes, config, session.folder.path, config.coordinator.worker_count)
-    build: Any = partial(Carrier, config.recipe.model_dump_json(), games)
+    build: Any = partial(BatchEnvWrapper, config.recipe.model_dump_json(), games)
     with ExitStack() as stack:
         for module in _TALKATIVE_MODULES:  # their keys and advice do not apply here
             stack.enter_context(patch(f"rlgym_learn.{module}.print", lambda *_: None, create=True))

@@ -12,9 +12,9 @@ import numpy as np
 from rlgym_learn import BaseConfigModel, LearningCoordinatorConfigModel, ProcessConfigModel, SerdeTypesModel
 from rlgym_learn.pyany_serde import PyAnySerdeType as Serde
 
-from scrimmage.config import RunConfig
-from scrimmage.config_files import combine, read_layer
-from scrimmage.errors import UserError
+from scrimmage.config.layers import combine, read_layer
+from scrimmage.config.run import RunConfig
+from scrimmage.core.errors import UserError
 from scrimmage.games.adapters.rlgym import RLGymAdapter
 from scrimmage.games.env_batch import adapt
 from scrimmage.games.factory import global_generators_restored

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import psutil
 from rlgym_learn import EnvAction
 
-from scrimmage.config import usable_cores
+from scrimmage.config.run import usable_cores
 from scrimmage.coordinators.rlgym_learn.processes import Alarm, Reaper, unlink_shared_memory
 from scrimmage.games.processes import give_way_to_the_trainer
 

@@ -4,9 +4,9 @@ from functools import cache
 
 import numpy as np
 
+from scrimmage.core.state import Array
 from scrimmage.games.rocket_league.simulator import load_rocketsim
 from scrimmage.games.rocket_league.state import ArenaState
-from scrimmage.state import Array
 
 ACTIONS = 90
 CONTROLS = ("throttle", "steer", "pitch", "yaw", "roll", "jump", "boost", "handbrake")

@@ -4,11 +4,11 @@ from functools import cache
 
 import numpy as np
 
+from scrimmage.core.spaces import ActionSpace, RoleSpec
+from scrimmage.core.state import Array
 from scrimmage.games.rocket_league.actions import ACTIONS, lookup_table
 from scrimmage.games.rocket_league.observations import DISTANCE_SCALE, OWN_CAR
 from scrimmage.games.rocket_league.state import VISIBLE_COLUMNS
-from scrimmage.spaces import ActionSpace, RoleSpec
-from scrimmage.state import Array
 
 _GOAL = 5120j * DISTANCE_SCALE  # points on the floor are x + iy; every car sees itself attacking +y
 _AIM_BEHIND_BALL = 70 * DISTANCE_SCALE

@@ -5,12 +5,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from scrimmage.errors import suggestion
+from scrimmage.core.errors import suggestion
+from scrimmage.core.references import Reference
+from scrimmage.core.schedules import AnySchedule, FractionSchedule, RateSchedule, Schedule, peak
+from scrimmage.core.settings import AnyCase, Settings
 from scrimmage.games.rocket_league.rewards import REWARDS
 from scrimmage.games.rocket_league.starts import STARTS
-from scrimmage.references import Reference
-from scrimmage.schedules import AnySchedule, FractionSchedule, RateSchedule, Schedule, peak
-from scrimmage.settings import AnyCase, Settings
 
 
 def _check_match(text: str) -> str:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from scrimmage.core.state import Array
 from scrimmage.games.rocket_league.actions import useful_actions
 from scrimmage.games.rocket_league.state import ArenaState
-from scrimmage.state import Array
 
 _CAR_SCALARS = (
     *("boost_amount", "demo_respawn_timer", "on_ground", "is_boosting", "is_supersonic", "is_holding_jump"),

@@ -4,7 +4,11 @@ import math
 
 import numpy as np
 
-from scrimmage.errors import UserError
+from scrimmage.core.errors import UserError
+from scrimmage.core.references import resolve
+from scrimmage.core.spaces import ActionSpace, GameSpec, ObsSpace, RoleSpec
+from scrimmage.core.state import Array
+from scrimmage.core.timesteps import DRAW, RESET, STEP, Ending, EnvCommands, Tick, Timesteps
 from scrimmage.games.rocket_league.actions import ACTIONS, lookup_table, useful_actions
 from scrimmage.games.rocket_league.arena import Arena
 from scrimmage.games.rocket_league.config import RocketLeagueConfig
@@ -14,14 +18,10 @@ from scrimmage.games.rocket_league.scoring import RewardMix
 from scrimmage.games.rocket_league.starts import STARTS, Start
 from scrimmage.games.rocket_league.state import TICKS_PER_SECOND, ArenaState
 from scrimmage.games.roster import DEFAULT_ROLE
-from scrimmage.references import resolve
-from scrimmage.spaces import ActionSpace, GameSpec, ObsSpace, RoleSpec
-from scrimmage.state import Array
-from scrimmage.timesteps import DRAW, RESET, STEP, Ending, Orders, Tick, Timesteps
 
 
 class RocketLeague:
-    """`Orders.shared` ends with the values of `RocketLeagueConfig.schedules`."""
+    """`EnvCommands.shared` ends with the values of `RocketLeagueConfig.schedules`."""
 
     def __init__(self, config: RocketLeagueConfig) -> None:
         self._config, self._team_size = config, config.largest_team
@@ -46,18 +46,18 @@ class RocketLeague:
         game, seat = np.divmod(np.arange(count * slots, dtype=np.int32), np.int32(slots))
         self._seats = game, seat, seat // np.int32(self._team_size)
 
-    def play(self, orders: Orders) -> Tick:
+    def play(self, commands: EnvCommands) -> Tick:
         state, config, terms = self.state, self._config, len(self._config.rewards)
-        schedules = orders.shared[:, -2 * terms - len(config.starts) :]
-        actions, stepping = orders.actions[DEFAULT_ROLE][..., 0], orders.command == STEP
+        schedules = commands.shared[:, -2 * terms - len(config.starts) :]
+        actions, stepping = commands.actions[DEFAULT_ROLE][..., 0], commands.kind == STEP
         state.remember(slice(None))
         state.controls[:] = lookup_table()[actions] * state.present[..., None]
         state.ticks += stepping * config.tick_skip
-        for row, (command, own_actions) in enumerate(zip(orders.command.tolist(), actions.tolist(), strict=True)):
+        for row, (command, own_actions) in enumerate(zip(commands.kind.tolist(), actions.tolist(), strict=True)):
             if command == STEP:
                 self._arenas[row].step(own_actions, config.tick_skip, config.action_delay)
             elif command == RESET:
-                self._reset(row, int(orders.seed[row]), schedules[row, 2 * terms :])
+                self._reset(row, int(commands.seed[row]), schedules[row, 2 * terms :])
 
         present = state.present > 0
         reward = self._rewards(state, schedules[:, :terms], schedules[:, terms:], present & stepping[:, None])
@@ -69,10 +69,10 @@ class RocketLeague:
         terminated, truncated = goal != 0, is_late & stepping
 
         rows = self._rows(reward, terminated, truncated)
-        if not (has_row := present & (orders.command > 0)[:, None]).all():
+        if not (has_row := present & (commands.kind > 0)[:, None]).all():
             rows = rows.take(has_row.ravel())
         endings = [self._ending(row, goal[row]) for row in np.flatnonzero(terminated | truncated).tolist()]
-        return Tick(np.flatnonzero(orders.command), {DEFAULT_ROLE: rows}, endings)
+        return Tick(np.flatnonzero(commands.kind), {DEFAULT_ROLE: rows}, endings)
 
     def name_seat(self, game: int, seat: int) -> str:
         return f"'{('blue', 'orange')[seat // self._team_size]}-{seat % self._team_size}'"

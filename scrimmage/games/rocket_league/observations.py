@@ -5,8 +5,8 @@ from functools import cache
 
 import numpy as np
 
+from scrimmage.core.state import Array
 from scrimmage.games.rocket_league.state import BALL_COLUMNS, PADS, PRIVATE_COLUMNS, VISIBLE_COLUMNS, ArenaState
-from scrimmage.state import Array
 
 DISTANCE_SCALE = 1 / 2300
 OWN_CAR = BALL_COLUMNS + PADS + PRIVATE_COLUMNS  # the column where the observer's own car begins

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from scrimmage.core.state import Array
 from scrimmage.games.rocket_league.state import BALL_MAX_SPEED, CAR_MAX_SPEED, ArenaState
-from scrimmage.state import Array
 
 _BACK_OF_NET = np.array([0, 6000, 321.3875], np.float32)  # orange's; blue's is its mirror image
 

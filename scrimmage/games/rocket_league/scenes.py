@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from scrimmage.core.state import Array
 from scrimmage.games.rocket_league.simulator import load_rocketsim
 from scrimmage.games.rocket_league.state import ArenaState
-from scrimmage.state import Array
 
 
 class Scene(NamedTuple):

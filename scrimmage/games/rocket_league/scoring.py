@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from scrimmage.errors import UserError
+from scrimmage.core.errors import UserError
+from scrimmage.core.references import resolve
+from scrimmage.core.schedules import peak
+from scrimmage.core.state import Array
 from scrimmage.games.rocket_league.config import RewardConfig
 from scrimmage.games.rocket_league.rewards import REWARDS, shared_out
 from scrimmage.games.rocket_league.state import ArenaState
-from scrimmage.references import resolve
-from scrimmage.schedules import peak
-from scrimmage.state import Array
 
 
 class RewardMix:

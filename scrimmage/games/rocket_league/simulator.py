@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from scrimmage.errors import UserError
+from scrimmage.core.errors import UserError
 
 
 @cache

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from scrimmage.state import Array
+from scrimmage.core.state import Array
 
 # Blue's kickoff places as x, y and yaw. Orange's are the same, turned by half a circle.
 _KICKOFFS = np.array(

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scrimmage.state import Array
+from scrimmage.core.state import Array
 
 TICKS_PER_SECOND = 120
 PADS = 34

@@ -9,11 +9,11 @@ import torch
 from numpy.random import Generator
 from torch import Tensor, nn
 
-from scrimmage.errors import UserError
+from scrimmage.core.errors import UserError
+from scrimmage.core.state import Array
 from scrimmage.learners.es.noise import Layer, Noise, Perturbation
 from scrimmage.policies.actors import NetworkActor
 from scrimmage.policies.network import Network
-from scrimmage.state import Array
 
 
 class Genotype:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from scrimmage.errors import UserError, import_extra
+from scrimmage.core.errors import UserError, import_extra
+from scrimmage.core.state import Array, State
 from scrimmage.learners.es.config import ESConfig
 from scrimmage.learners.es.noise import Layer, Noise, TableNoise
 from scrimmage.learners.es.strategies import Strategy
-from scrimmage.state import Array, State
 
 _DIAGONAL_ABOVE = 1_000
 _LARGEST_FULL = 5_000

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from scrimmage.references import anchor
-from scrimmage.schedules import RateSchedule
-from scrimmage.settings import AnyCase, Count, Settings
+from scrimmage.core.references import anchor
+from scrimmage.core.schedules import RateSchedule
+from scrimmage.core.settings import AnyCase, Count, Settings
 
 _MOST_GAMES = 320
 

@@ -5,9 +5,11 @@ import math
 
 import numpy as np
 
+from scrimmage.buffers.observation_stats import ObservationStats
 from scrimmage.buffers.recording import Recording
-from scrimmage.buffers.sightings import Sightings
-from scrimmage.errors import UserError
+from scrimmage.core.errors import UserError
+from scrimmage.core.lineups import MAIN, EpisodeRequest, Performance, draw_seed
+from scrimmage.core.state import Array, State, generator_state, restore_generator
 from scrimmage.learners.base import Learner
 from scrimmage.learners.es.actor import Genotype, PopulationActor
 from scrimmage.learners.es.cma import CMA
@@ -17,9 +19,7 @@ from scrimmage.learners.es.pacing import Pacing
 from scrimmage.learners.es.rankers import multi_objective
 from scrimmage.learners.es.rounds import Round
 from scrimmage.learners.es.strategies import ARS, CEM, PGPE, OpenAI, Strategy
-from scrimmage.lineups import MAIN, Heat, Performance, draw_seed
 from scrimmage.policies.network import Network
-from scrimmage.state import Array, State, generator_state, restore_generator
 
 log = logging.getLogger(__name__)
 
@@ -74,9 +74,9 @@ class ES(Learner):
     def steps_wanted(self, steps: int) -> int:
         return 0
 
-    def next_heat(self) -> Heat | None:
+    def next_request(self) -> EpisodeRequest | None:
         variants = self._round.next_variants()
-        return Heat(variants, self._round.number, self._rival) if variants else None
+        return EpisodeRequest(variants, self._round.number, self._rival) if variants else None
 
     def take(self, performance: Performance) -> None:
         if performance.trial == self._round.number:
@@ -91,12 +91,12 @@ class ES(Learner):
             finally:  # if the results were of no use, a resume plays new ones
                 self._begin_round()
 
-    def learn(self, sightings: Sightings, steps: int) -> dict[str, float]:
+    def learn(self, stats: ObservationStats, steps: int) -> dict[str, float]:
         before, network = self.state_dict(), self.network.snapshot()
         try:
             if self._round.unperturbed:
                 self._note_unperturbed()
-            metrics = self._step(self._pacing.value("lr", steps), sightings)
+            metrics = self._step(self._pacing.value("lr", steps), stats)
             self._generation, self._steps = self._generation + 1, steps
             self._unmeasured = self._unmeasured or [self._round.member]
             self.network.version += 1
@@ -201,7 +201,7 @@ class ES(Learner):
         scores = [-math.inf if fitness is None else fitness for fitness in self._fitness]
         self._genotype.write(self._members[int(np.argmax(scores))]["mean"])
 
-    def _step(self, lr: float, sightings: Sightings) -> dict[str, float]:
+    def _step(self, lr: float, stats: ObservationStats) -> dict[str, float]:
         round_, noise, fitness = self._round, self._actor.noise, self._round.fitness()[:MAIN]
         assert noise is not None
         if not len(scored := fitness[~np.isnan(fitness)]):
@@ -216,7 +216,7 @@ class ES(Learner):
             return {"update_discarded": 1}
         self._members[round_.member] = new
         if lr > 0:
-            self.network.observe_sums(sightings.seen, sightings.total, sightings.squares)
+            self.network.observe_sums(stats.seen, stats.total, stats.squares)
         self._pacing.advance(float(scored.max()))
         metrics |= {"fitness": scored.mean(), "fitness_std": scored.std()}
         metrics |= {"fitness_min": scored.min(), "fitness_max": scored.max()}

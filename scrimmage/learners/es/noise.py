@@ -14,8 +14,8 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
+from scrimmage.core.state import Array, State
 from scrimmage.policies.devices import upload
-from scrimmage.state import Array, State
 
 Perturbation = Callable[[int, Tensor, Tensor], object]  # adds to a layer's outputs, given its number and inputs
 

@@ -4,11 +4,11 @@ from copy import deepcopy
 
 import numpy as np
 
-from scrimmage.errors import GameError, UserError, suggestion, user_traceback
+from scrimmage.core.errors import GameError, UserError, suggestion, user_traceback
+from scrimmage.core.lineups import Performance
+from scrimmage.core.references import resolve
+from scrimmage.core.state import Array, State
 from scrimmage.learners.es.config import NoveltyConfig
-from scrimmage.lineups import Performance
-from scrimmage.references import resolve
-from scrimmage.state import Array, State
 
 _LEAST_NOVELTY = 0.01
 

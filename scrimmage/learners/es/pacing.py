@@ -2,10 +2,10 @@
 
 from functools import partial
 
+from scrimmage.core.schedules import value_at
+from scrimmage.core.state import State
 from scrimmage.learners.es.config import ESConfig
 from scrimmage.learners.es.rankers import RANKERS, Ranker, elite
-from scrimmage.schedules import value_at
-from scrimmage.state import State
 
 _DECAYING = ("sigma", "lr", "action_noise")
 

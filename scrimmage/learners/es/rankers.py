@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from scrimmage.state import Array
+from scrimmage.core.state import Array
 
 Ranker = Callable[[Array], Array]
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from scrimmage.lineups import MAIN
-from scrimmage.state import Array, State
+from scrimmage.core.lineups import MAIN
+from scrimmage.core.state import Array, State
 
 
 @dataclass

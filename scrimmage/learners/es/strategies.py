@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from scrimmage.errors import UserError
+from scrimmage.core.errors import UserError
+from scrimmage.core.state import Array, State
 from scrimmage.learners.es.config import ESConfig
 from scrimmage.learners.es.noise import Layer, LowRankNoise, Noise, TableNoise
 from scrimmage.learners.es.rankers import elite_shares
-from scrimmage.state import Array, State
 
 
 class Strategy(ABC):

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+from scrimmage.core.spaces import ActionSpace, ObsSpace, RoleSpec
 from scrimmage.learners.es import rankers
 from scrimmage.learners.es.actor import Genotype, PopulationActor
 from scrimmage.learners.es.config import USUAL, ESConfig
@@ -14,7 +15,6 @@ from scrimmage.learners.es.pacing import Pacing
 from scrimmage.policies.actors import NetworkActor
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.network import Network
-from scrimmage.spaces import ActionSpace, ObsSpace, RoleSpec
 
 FOUR = [Layer(2, 1)]
 SETTINGS = {

@@ -1,0 +1,171 @@
+"""The whole config of a run. Each part's table is defined beside the part."""
+
+import os
+from typing import Annotated, Any, Literal, Self
+
+import psutil
+from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
+
+from scrimmage.checkpoints.config import CheckpointConfig
+from scrimmage.config.tune import TuneConfig
+from scrimmage.core.references import Location, Reference, anchor
+from scrimmage.core.schedules import RateSchedule
+from scrimmage.core.settings import AnyCase, Count, ExplainedError, Settings, explain
+from scrimmage.games.config import GameConfig
+from scrimmage.games.factory import GameRecipe
+from scrimmage.league.config import EvaluationConfig, LeagueConfig
+from scrimmage.learners.config import AnyLearner, PPOConfig, kind_of, read_learner
+from scrimmage.metrics.config import TensorBoardConfig, WandbConfig
+from scrimmage.policies.config import Device, PolicyConfig
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class CoordinatorConfig(Settings):
+    """The processes that play the games."""
+
+    kind: Annotated[Literal["local", "rlgym_learn", "ray"], AnyCase] = Field(
+        "local", description="What runs the games."
+    )
+    workers: int | None = Field(
+        None, ge=0, le=512, description="Game processes; 0 plays in this one. By default one per core, less one of 3+."
+    )
+    games_per_worker: int | None = Field(
+        None, ge=1, le=65536, description="Games in each process. By default up to 64, or for ES up to 320."
+    )
+    address: str | None = Field(
+        None,
+        description='For `ray`: the cluster\'s head, as "host:6379", or "auto". By default, Ray starts here.',
+    )
+    max_lag: int = Field(0, ge=0, description="For `ray`: drop data that is more updates old than this. 0 is in step.")
+    timeout: float = Field(60.0, gt=0, description="Seconds of silence after which a worker counts as hung.")
+    max_failures: int = Field(10, ge=1, description="Stop when one game fails this many episodes in a row.")
+
+    @model_validator(mode="after")
+    def _has_processes(self) -> Self:
+        if self.kind != "local" and self.workers == 0:
+            raise ValueError('has workers = 0, which only kind = "local" can do; use at least 1')
+        if self.address is not None and "://" in self.address:
+            raise ValueError('has a URL as its address; give the head node as "host:6379", or "auto"')
+        return self
+
+    @property
+    def worker_count(self) -> int:
+        cores = usable_cores()
+        return self.workers if self.workers is not None else cores if cores <= 2 else cores - 1
+
+
+class RoleConfig(Settings):
+    """Seats that share a policy."""
+
+    agents: list[str] = Field([], description='Names or patterns, such as "blue-*", of the agents that form this role.')
+    policy: dict[str, Any] = Field({}, description="Keys of `[policy]` that differ for this role.")
+    learner: dict[str, Any] = Field({}, description="Keys of `[learner]` that differ; or, with another `kind`, all.")
+
+
+class WarmStartConfig(Settings):
+    """Begin a new run [from another bot](bringing.md#growing). A resume reads only `kl_weight`."""
+
+    bot: Location = Field(description="A run or a checkpoint. Its `[policy]` is this run's, but for the keys you give.")
+    method: Annotated[Literal["auto", "widen", "distill"], AnyCase] = Field(
+        "auto", description="Take over its weights, or learn from its choices. `auto` widens where it can."
+    )
+    inputs: list[int] | str | None = Field(
+        None,
+        description='Where its observations are in this game\'s: `"first"`, `"default_obs"`, columns, or a function.',
+    )
+    kl_weight: RateSchedule = Field(
+        ((0, 10.0), (1_000_000, 1.0), (5_000_000, 0.0)), description="The weight of the divergence from its choices."
+    )
+
+    @field_validator("inputs")
+    @classmethod
+    def _find_the_function(cls, inputs: list[int] | str | None, info: ValidationInfo) -> list[int] | str | None:
+        if not isinstance(inputs, str):
+            return inputs
+        return inputs.lower() if inputs.lower() in ("first", "default_obs") else anchor(inputs, info)
+
+
+class RunConfig(Settings):
+    """A run."""
+
+    seed: int = Field(0, ge=0, lt=2**63, description="The same seed gives the same run.")
+    total_steps: Count | None = Field(None, ge=1, description="Stop once this many steps are in. By default, never.")
+    device: Annotated[Device, AnyCase] = Field("auto", description="Where the networks run.")
+    bf16: bool = Field(False, description="Run the networks in bfloat16, on CUDA. Weights stay float32.")
+    threads: int | None = Field(None, ge=1, le=512, description="CPU threads for learning. By default one per core.")
+    callbacks: list[Reference] = Field([], description='Your [callbacks](extending.md#callbacks), as "file.py:name".')
+    game: GameConfig = Field(default_factory=GameConfig)
+    coordinator: CoordinatorConfig = Field(default_factory=CoordinatorConfig)
+    policy: PolicyConfig = Field(default_factory=PolicyConfig)
+    learner: AnyLearner = Field(default_factory=PPOConfig)
+    checkpoint: CheckpointConfig = Field(default_factory=CheckpointConfig)
+    warm_start: WarmStartConfig | None = None
+    league: LeagueConfig | None = None
+    evaluation: EvaluationConfig | None = None
+    wandb: WandbConfig | None = None
+    tensorboard: TensorBoardConfig | None = None
+    tune: TuneConfig | None = None
+    roles: dict[str, RoleConfig] = Field({})
+
+    @field_validator("learner", mode="before")
+    @classmethod
+    def _pick_the_kind(cls, table: Any, info: ValidationInfo) -> AnyLearner:
+        return read_learner(table, info.context, root=cls)
+
+    @model_validator(mode="after")
+    def _check_roles(self, info: ValidationInfo) -> Self:
+        _check_together(self.policy, self.learner)
+        for name, role in self.roles.items():
+            try:
+                policy = PolicyConfig.model_validate(self.policy.model_dump() | role.policy, context=info.context)
+            except ValidationError as error:
+                raise ExplainedError(explain(error, PolicyConfig, f"roles.{name}.policy")) from None
+            learner = read_learner(self._learner_table(name), info.context, f"roles.{name}.learner")
+            _check_together(policy, learner)
+            role.policy.update(policy.model_dump(mode="json", include=set(role.policy)))
+            role.learner.update(learner.model_dump(mode="json", include=set(role.learner)))
+        return self
+
+    def policy_of(self, role: str) -> PolicyConfig:
+        return PolicyConfig.model_validate(self.policy.model_dump() | self.roles.get(role, RoleConfig()).policy)
+
+    def learner_of(self, role: str) -> AnyLearner:
+        return read_learner(self._learner_table(role))
+
+    def _learner_table(self, role: str) -> dict[str, Any]:
+        own = self.roles.get(role, RoleConfig()).learner
+        return self.learner.model_dump() | own if kind_of(own, self.learner.kind) == self.learner.kind else own
+
+    @property
+    def recipe(self) -> GameRecipe:
+        patterns = {name: role.agents for name, role in self.roles.items() if role.agents}
+        return GameRecipe(game=self.game, role_patterns=patterns)
+
+    @property
+    def games_per_worker(self) -> int:
+        return self.games_for_each_of(max(self.coordinator.worker_count, 1))
+
+    def games_for_each_of(self, workers: int) -> int:
+        learners = [self.learner, *map(self.learner_of, self.roles)]
+        return self.coordinator.games_per_worker or max(learner.games_per_worker(workers) for learner in learners)
+
+    @property
+    def games(self) -> int:
+        """Those that the trainer itself acts for. Under Ray it has one, which is never played."""
+        return 1 if self.coordinator.kind == "ray" else max(self.coordinator.worker_count, 1) * self.games_per_worker
+
+    @property
+    def learning_threads(self) -> int:
+        return self.threads or min(usable_cores(), psutil.cpu_count(logical=False) or usable_cores())
+
+
+def _check_together(policy: PolicyConfig, learner: AnyLearner) -> None:
+    if policy.critic_bins and getattr(learner, "value_clip", None) is not None:
+        raise ExplainedError("learner.value_clip does not apply to a critic with policy.critic_bins. Remove one.")
+    if getattr(learner, "conditioning", None) == "film" and (
+        policy.module or [] in (policy.hidden, policy.critic_hidden)
+    ):
+        raise ExplainedError('learner.conditioning = "film" needs the MLP, with a hidden layer. Use "concat".')

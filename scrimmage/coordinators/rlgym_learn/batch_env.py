@@ -1,0 +1,39 @@
+"""A batch of games dressed as an RLGym env with one agent. It runs in rlgym-learn's game processes."""
+
+import pickle
+from typing import Any
+
+from scrimmage.core.errors import ScrimmageError
+from scrimmage.games.batch import Games
+from scrimmage.games.factory import GameRecipe
+from scrimmage.games.processes import leave_signals_to_the_trainer
+
+AGENT = "batch"
+
+
+class BatchEnvWrapper:
+    """Its action is the batch's commands, and its observation is the batch's tick, both as bytes."""
+
+    def __init__(self, recipe_json: str, games: int) -> None:
+        leave_signals_to_the_trainer()
+        self._recipe, self._count = GameRecipe.model_validate_json(recipe_json), games
+        self._games: Games | None = None
+        self.agents = [AGENT]
+        self.observation_spaces = self.action_spaces = {AGENT: b""}
+
+    def reset(self) -> dict[str, bytes]:
+        return {AGENT: b""}
+
+    def step(self, actions: dict[str, bytes]) -> tuple[dict[str, Any], ...]:
+        first_game, commands = pickle.loads(actions[AGENT])
+        reply: object
+        try:
+            self._games = self._games or self._recipe.open(self._count, first_game)
+            reply = self._games.play(commands)
+        except ScrimmageError as error:
+            reply = error
+        return {AGENT: pickle.dumps(reply)}, {AGENT: 0.0}, {AGENT: False}, {AGENT: False}
+
+    def close(self) -> None:
+        if self._games is not None:
+            self._games.close()

@@ -1,0 +1,97 @@
+"""Who plays an episode, and how it went. Plain data."""
+
+from collections.abc import Container, Mapping
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from scrimmage.core.state import Array, State
+
+MAIN: Final = -1  # the variant that is the actor's own policy
+
+
+class Player(NamedTuple):
+    actor: str  # its name among the collector's actors
+    learns: bool = False  # whether its transitions are steps
+    variant: int = MAIN  # a candidate or a gene
+    trial: int | None = None  # its learner's tag, if the learner wants to hear how it did
+
+
+class EpisodeRequest(NamedTuple):
+    """What a learner asks for: an episode for each variant, all with the same seed, side and opponent."""
+
+    variants: tuple[int, ...] = (MAIN,)
+    trial: int | None = None
+    rival: int | None = None  # the variant that plays the other teams in self-play; with none, each plays them all
+    rival_learns: bool = False
+
+
+class Lineup(NamedTuple):
+    """Fixed until its episode ends."""
+
+    id: int
+    seed: int
+    players: Mapping[str, tuple[Player, ...]]  # by role, then by team; a short tuple repeats
+    retries: int = 0
+
+    def player(self, role: str, team: int) -> Player:
+        return self.players[role][team % len(self.players[role])]
+
+    def on_trial(self) -> dict[str, Player]:
+        return {role: player for role, teams in self.players.items() for player in teams if player.trial is not None}
+
+    def with_known(self, actors: Container[str]) -> "Lineup":
+        """The live policy stands in for an opponent that is gone."""
+        players = {
+            role: tuple(player if player.actor in actors else Player(role, learns=True) for player in teams)
+            for role, teams in self.players.items()
+        }
+        return self._replace(players=players)
+
+    @classmethod
+    def from_json(cls, data: State) -> "Lineup":
+        players = {role: tuple(Player(**player) for player in teams) for role, teams in data["players"].items()}
+        return cls(data["id"], data["seed"], players, data["retries"])
+
+    def to_json(self) -> State:
+        players = {role: [player._asdict() for player in teams] for role, teams in self.players.items()}
+        return self._asdict() | {"players": players}
+
+
+class SeatResult(NamedTuple):
+    role: str
+    team: int
+    player: Player
+    total_reward: float
+    decisions: int
+    last_obs: Array | None = None  # only if a learner asks for it
+
+
+class EpisodeResult(NamedTuple):
+    lineup: Lineup
+    seats: list[SeatResult]
+    winner: int  # a team, or DRAW
+    stats: dict[str, float]
+    aborted: bool
+
+
+class Performance(NamedTuple):
+    """How a variant on trial did in one episode. It has no seats if its role did not appear, or it kept failing."""
+
+    trial: int
+    variant: int
+    seats: list[SeatResult]
+    outcome: float  # 1 for a win, 0.5 for a draw, 0 for a loss
+    stats: dict[str, float]
+
+    def fitness(self, measure: str) -> float:
+        """A team that shares a variant is judged by its members' mean."""
+        if measure == "win":
+            return self.outcome
+        per_step = measure == "return_per_step"
+        total = sum(seat.total_reward / (max(seat.decisions, 1) if per_step else 1) for seat in self.seats)
+        return total / len(self.seats)
+
+
+def draw_seed(rng: np.random.Generator) -> int:
+    return int(rng.integers(2**31))  # the range that every env's seeding takes

@@ -1,0 +1,178 @@
+"""What a game shows and accepts, as plain data that can be stored with a policy."""
+
+import math
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from scrimmage.core.state import Array, State
+
+Rows = TypeVar("Rows", bound=Any)
+
+
+@dataclass(frozen=True)
+class Part:
+    """One leaf of an observation, found by following `path` through its dicts and tuples."""
+
+    path: tuple[str | int, ...]
+    shape: tuple[int, ...]
+    categories: tuple[tuple[int, int], ...] = ()  # (first value, count) of each entry that is one-hot encoded
+
+    @cached_property
+    def size(self) -> int:
+        return sum(count for _, count in self.categories) or math.prod(self.shape)
+
+    @property
+    def name(self) -> str:
+        return ".".join(map(str, self.path))
+
+    def pick(self, observation: Any) -> Array:
+        for key in self.path:
+            observation = observation[key]
+        return np.asarray(observation, dtype=np.float32)
+
+    def encode(self, values: Array) -> Array:
+        """[rows, entries] -> [rows, size]"""
+        if not self.categories:
+            return values
+        blocks = [values[:, [i]] == np.arange(first, first + count) for i, (first, count) in enumerate(self.categories)]
+        if not all(block.any(axis=1).all() for block in blocks):
+            raise ValueError(f"{values.tolist()} is outside the discrete range (first, count) {self.categories}")
+        return np.concatenate(blocks, axis=1, dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class ObsSpace:
+    """The layout of an observation once it is flattened to one row of float32."""
+
+    parts: tuple[Part, ...]
+
+    @classmethod
+    def vector(cls, size: int) -> "ObsSpace":
+        return cls((Part((), (size,)),))
+
+    @cached_property
+    def size(self) -> int:
+        return sum(part.size for part in self.parts)
+
+    @cached_property
+    def is_array(self) -> bool:
+        return len(self.parts) == 1 and not self.parts[0].path and not self.parts[0].categories
+
+    @property
+    def is_vector(self) -> bool:
+        return self.is_array and len(self.parts[0].shape) == 1
+
+    def flatten(self, observation: Any) -> Array:
+        """One observation -> [size]. Raises ValueError if it does not fit."""
+        pieces = []
+        for part in self.parts:
+            label = f"part {part.name!r}" if part.path else "it"
+            try:
+                values = part.pick(observation)
+            except (LookupError, TypeError, ValueError) as error:
+                raise ValueError(f"{label} is missing or is not numbers ({error!r})") from None
+            if values.size != math.prod(part.shape):
+                raise ValueError(f"{label} has shape {values.shape}, and the space says {part.shape}")
+            pieces.append(part.encode(values.reshape(1, -1))[0])
+        return np.concatenate(pieces)
+
+    def view(self, rows: Rows) -> dict[str, Rows]:
+        """The parts of flattened rows (an array or a tensor), by name, each in its own shape."""
+        views, start = {}, 0
+        for part in self.parts:
+            shape = (part.size,) if part.categories else part.shape
+            views[part.name] = rows[..., start : start + part.size].reshape(*rows.shape[:-1], *shape)
+            start += part.size
+        return views
+
+    def __str__(self) -> str:
+        names = f" ({', '.join(part.name for part in self.parts)})" if self.parts[0].path else ""
+        return f"{self.size} observations{names}"
+
+
+@dataclass(frozen=True)
+class ActionSpace:
+    """Inside Scrimmage an action is a row of `width` numbers: indices from 0, or unclipped floats."""
+
+    kind: Literal["discrete", "multi_discrete", "multi_binary", "continuous"]
+    shape: tuple[int, ...]  # as the game takes it
+    choices: tuple[int, ...] = ()  # per entry, for the two discrete kinds
+    low: tuple[float, ...] = ()  # per entry: the lower bound, or the first choice
+    high: tuple[float, ...] = ()
+
+    @classmethod
+    def discrete(cls, count: int, first: int = 0) -> "ActionSpace":
+        return cls("discrete", (), (count,), (first,))
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def dtype(self) -> type[np.number[Any]]:
+        return np.float32 if self.kind == "continuous" else np.int32
+
+    @property
+    def is_bounded(self) -> bool:
+        return all(abs(bound) < 1e30 for bound in (*self.low, *self.high))
+
+    def to_game(self, actions: Array) -> Array:
+        """[..., width] -> a new array [..., *shape] of values that the game accepts."""
+        values: Array
+        if self.kind == "continuous":
+            values = np.clip(actions, self.low, self.high).astype(np.float32)
+        elif self.kind == "multi_binary":
+            values = actions.astype(np.int8)
+        else:
+            values = actions + np.array(self.low, dtype=np.int64)
+        return np.reshape(values, (*actions.shape[:-1], *self.shape))
+
+    def __str__(self) -> str:
+        size = "x".join(map(str, self.choices)) or self.width
+        bounds = f" from {list(self.low)} to {list(self.high)}" if self.high else ""
+        return f"{size} {self.kind.replace('_', '-')} actions{bounds}"
+
+
+@dataclass(frozen=True)
+class RoleSpec:
+    """What all seats of a role have in common."""
+
+    obs: ObsSpace
+    action: ActionSpace
+    masked: bool = False
+
+    @property
+    def mask_width(self) -> int:
+        return self.action.choices[0] if self.masked else 0
+
+    def fits(self, other: "RoleSpec") -> bool:
+        """Whether one policy can play both."""
+        return self.obs == other.obs and self.action == other.action
+
+    def to_json(self) -> State:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: State) -> "RoleSpec":
+        parts = tuple(Part(**_with_tuples(part)) for part in data["obs"]["parts"])
+        return cls(ObsSpace(parts), ActionSpace(**_with_tuples(data["action"])), data["masked"])
+
+    def __str__(self) -> str:
+        return f"{self.obs} and {self.action}"
+
+
+def _with_tuples(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _with_tuples(value) for key, value in data.items()}
+    return tuple(map(_with_tuples, data)) if isinstance(data, list | tuple) else data
+
+
+@dataclass(frozen=True)
+class GameSpec:
+    roles: dict[str, RoleSpec]
+    max_seats: int  # in one game, over all roles
+    teams: int
+    knows_winner: bool = False  # if not, the team with the higher return wins

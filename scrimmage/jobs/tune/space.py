@@ -1,0 +1,133 @@
+"""The ready search spaces, and a config's own, checked before any trial."""
+
+import json
+from typing import Any
+
+from scrimmage.config.layers import Layer
+from scrimmage.config.run import RunConfig
+from scrimmage.config.tune import Dimension, TuneConfig
+from scrimmage.core.errors import UserError, suggestion
+from scrimmage.core.state import State
+from scrimmage.learners.config import KINDS, EPOConfig
+from scrimmage.learners.es.config import ESConfig
+from scrimmage.training.starting import new_config
+
+_NOT_SEARCHABLE = ("seed", "total_steps", "tune")
+
+
+def _between(low: float, high: float, *, log: bool = False) -> Dimension:
+    return Dimension(low=low, high=high, log=log)
+
+
+def ready_space(config: RunConfig) -> dict[str, Dimension]:
+    learner, short = config.learner, max((config.total_steps or 0) // 400, 64)
+    policy = {
+        "policy.hidden": Dimension(choices=[[width] * max(len(config.policy.hidden), 1) for width in (64, 128, 256)]),
+        "policy.normalize_observations": Dimension(choices=[False, True]),
+    }
+    if isinstance(learner, ESConfig):
+        sigma, lr = learner.usual.sigma, learner.usual.lr
+        space = {
+            "learner.population": Dimension(choices=[16, 32, 64, 128, 256]),
+            "learner.sigma": _between(sigma / 5, sigma * 5, log=True),
+            **({} if learner.strategy in ("cem", "cma") else {"learner.lr": _between(lr / 5, lr * 10, log=True)}),
+        }
+        del policy["policy.hidden"]
+    elif learner.kind == "custom":
+        space = {}
+    else:
+        space = {
+            "learner.lr": _between(1e-4, 3e-3, log=True),
+            "learner.gamma": Dimension(choices=[0.95, 0.98, 0.99, 0.995, 0.999]),
+            "learner.gae_lambda": _between(0.9, 1),
+            "learner.entropy_coef": _between(1e-6, 0.1, log=True),
+            "learner.value_coef": _between(0.25, 1),
+            "learner.max_grad_norm": _between(0.3, 2),
+            "learner.steps_per_iteration": _between(40, 1280, log=True),
+        }
+    if learner.kind in ("ppo", "epo"):
+        space |= {
+            "learner.steps_per_iteration": _between(2 * short, 16 * short, log=True),
+            "learner.batch_size": _between(short, 4 * short, log=True),
+            "learner.epochs": _between(3, 10),
+            "learner.clip": _between(0.1, 0.3),
+        }
+    if isinstance(learner, EPOConfig):
+        space |= {
+            "learner.population": Dimension(choices=[4, 8, 16]),
+            "learner.mutation": _between(0.03, 1, log=True),
+            "learner.off_policy_coef": _between(0, 1),
+        }
+    return space if config.warm_start or config.policy.module else space | policy
+
+
+class Space:
+    def __init__(self, given: Layer, overrides: State, settings: TuneConfig) -> None:
+        self._given = given
+        own = {key: each for key, each in settings.space.items() if len(_extremes(each)) > 1}
+        pins = {key: _extremes(each)[0] for key, each in settings.space.items() if key not in own}
+        self._fixed = overrides | {"tune": None}
+        self.first_values = {key: _extremes(each)[0] for key, each in settings.space.items()}
+        for key, dimension in settings.space.items():
+            if key.partition(".")[0] in _NOT_SEARCHABLE:
+                raise UserError(f"tune.space has {key}, which all trials must share. Set it outside [tune].")
+            if problem := self._problem(key, _extremes(dimension)):
+                raise UserError(f"tune.space has {key} at a value that cannot be used. {problem}")
+        self._fixed |= pins
+        ready = ready_space(self.config_with({}))
+        for key in set(settings.keep) - ready.keys():
+            raise UserError(f"tune.keep has {key}, which the ready space lacks. {suggestion(key, ready)}")
+        wanted = [key for key in ready if settings.ready_space and key not in {*settings.keep, *pins}]
+        self.dimensions = {key: ready[key] for key in wanted if not self._problem(key, _extremes(ready[key]))} | own
+        if not self.dimensions:
+            raise UserError("There is nothing to search. Add a range or choices to [tune.space].")
+        self._whole = {key for key, each in self.dimensions.items() if self._takes_only_whole_numbers(key, each)}
+
+    def config_with(self, values: State) -> RunConfig:
+        """If the learner's kind is among the values, those that belong to other kinds are left out."""
+        own_keys = KINDS[kind].model_fields if (kind := str(values.get("learner.kind")).lower()) in KINDS else None
+        others = {
+            f"learner.{name}"
+            for model in KINDS.values()
+            for name in model.model_fields
+            if own_keys and name not in own_keys
+        }
+        return new_config(
+            [self._given], self._fixed | {key: value for key, value in values.items() if key not in others}
+        )
+
+    def draw(self, trial: Any) -> State:
+        """Optuna forbids a name to change its kind or its choices, so those are part of the name."""
+        values = {}
+        for key, each in self.dimensions.items():
+            if each.choices is not None:
+                choices = list(map(json.dumps, each.choices))
+                values[key] = json.loads(trial.suggest_categorical(f"{key} in {' '.join(choices)}", choices))
+            else:
+                suggest = trial.suggest_int if key in self._whole else trial.suggest_float
+                values[key] = suggest(
+                    key + " whole" * (key in self._whole) + " log" * each.log, each.low, each.high, log=each.log
+                )
+        return values
+
+    def _takes_only_whole_numbers(self, key: str, dimension: Dimension) -> bool:
+        """A key in kwargs takes anything, so there the way that the bounds are written decides."""
+        if dimension.low is None or ".kwargs." in key:
+            return isinstance(dimension.low, int) and isinstance(dimension.high, int)
+        return all(bound % 1 == 0 for bound in _extremes(dimension)) and bool(self._problem(key, [dimension.low + 0.5]))
+
+    def _problem(self, key: str, values: list[Any]) -> str | None:
+        """A value will do if it fits the config as it is, or with the other searched keys at their first values."""
+        for value in values:
+            try:
+                self.config_with({key: value})
+            except UserError as error:
+                try:
+                    self.config_with(self.first_values | {key: value})
+                except UserError:
+                    return str(error)
+        return None
+
+
+def _extremes(dimension: Dimension) -> list[Any]:
+    return dimension.choices or [dimension.low, dimension.high]

@@ -1,0 +1,143 @@
+"""Makes a run folder from another trainer's checkpoint."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scrimmage.checkpoints.lock import locked
+from scrimmage.config.layers import Layer, combine, to_toml
+from scrimmage.config.run import RunConfig
+from scrimmage.core.errors import UserError
+from scrimmage.core.spaces import ActionSpace, GameSpec, ObsSpace, RoleSpec
+from scrimmage.core.state import State
+from scrimmage.games.roster import DEFAULT_ROLE
+from scrimmage.porting.peers import PeerBot, read_peer
+from scrimmage.training.build import build_controller
+from scrimmage.training.run_folder import RunFolder
+from scrimmage.training.saver import Saver
+
+log = logging.getLogger(__name__)
+
+_LOOKUP_ACTIONS = 90
+_USUAL_BINS = (3, 3, 3, 3, 3, 2, 2, 2)
+
+
+def import_bot(path: Path, out: Path, head: str | None, bins: Sequence[int], overrides: Mapping[str, Any]) -> State:
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise UserError(f"{out} is not an empty folder. Give --out a new one.")
+    bot = read_peer(path)
+    role = RoleSpec(ObsSpace.vector(bot.actor.widths[0]), _actions(bot, head, tuple(bins)))
+    own = Layer(_config_of(bot, role), Path.cwd(), out.name)
+    config = combine([own], overrides)
+    _check_overrides(config, combine([own]), role)
+
+    on_the_cpu = config.model_copy(update={"device": "cpu", "bf16": False, "league": None, "evaluation": None})
+    controller = build_controller(on_the_cpu, GameSpec({DEFAULT_ROLE: role}, 1, 1), 1, can_replay=False)
+    parts = controller.state_dict(with_buffer=False, with_pending=False)
+    _fill(parts["policy"][DEFAULT_ROLE], parts["training"], bot)
+    controller.load_state_dict(parts, {})
+    if bot.critic is None:
+        controller.networks[DEFAULT_ROLE].drop_critic()
+    with locked(out):
+        folder = RunFolder(out)
+        folder.begin(None, to_toml(config))
+        settings = config.checkpoint.model_copy(update={"save_pending": False})
+        Saver(controller, folder, settings, config.model_dump(mode="json"), None, is_saved=False).save_last(
+            "import", {}
+        )
+    return {
+        "from": str(bot.source),
+        "run": str(out),
+        "steps": bot.steps,
+        "spaces": str(role),
+        "hidden": str(config.policy.hidden),
+        "critic": "imported" if bot.critic else "none; training starts a new one",
+        "optimizer": "imported" if bot.actor.adam else "new",
+        "rates": ", ".join(f"learner.{key} = {value:g}" for key, value in own.values["learner"].items())
+        or "the defaults",
+        "observations": "standardised, as rlgym-ppo did" if bot.obs_mean_and_std else "raw",
+        "next": f"scrimmage resume {out}" if config.game.has_source else f"scrimmage train YOUR_CONFIG --run-dir {out}",
+    }
+
+
+def _actions(bot: PeerBot, head: str | None, bins: tuple[int, ...]) -> ActionSpace:
+    outputs = bot.actor.widths[-1]
+    if outputs == 1:
+        raise UserError(f"{bot.source} has one output, so it is a critic. Give the policy's file.")
+    possible = (
+        ["discrete"] + ["multi_discrete"] * (outputs == sum(bins or _USUAL_BINS)) + ["continuous"] * (outputs % 2 == 0)
+    )
+    possible = ["continuous"] if bot.actor.has_two_heads else possible
+    head = head or (
+        "multi_discrete" if bins else possible[0] if len(possible) == 1 or outputs == _LOOKUP_ACTIONS else None
+    )
+    if head not in possible:
+        problem = f"cannot be {head}" if head else "may mean several things, and the file does not say which"
+        raise UserError(
+            f"The policy's {outputs} outputs {problem}. Pass {' or '.join(f'--head {each}' for each in possible)}; "
+            f"or --bins, with the size of each choice, which add up to {outputs}."
+        )
+    if head == "continuous":
+        return ActionSpace("continuous", (outputs // 2,), (), (-1.0,) * (outputs // 2), (1.0,) * (outputs // 2))
+    bins = bins or _USUAL_BINS
+    return (
+        ActionSpace.discrete(outputs)
+        if head == "discrete"
+        else ActionSpace("multi_discrete", (len(bins),), bins, (0,) * len(bins))
+    )
+
+
+def _config_of(bot: PeerBot, role: RoleSpec) -> State:
+    policy: State = {"hidden": bot.actor.widths[1:-1], "scaled_values": True}
+    if bot.critic and bot.critic.widths[1:-1] != policy["hidden"]:
+        policy["critic_hidden"] = bot.critic.widths[1:-1]
+    if role.action.kind == "continuous":
+        policy["continuous"] = "squashed_gaussian" if bot.actor.has_two_heads else "tanh_gaussian"
+    if bot.obs_mean_and_std:
+        policy["obs_clip"] = 5
+    learner: State = {} if bot.actor.lr is None else {"lr": bot.actor.lr}
+    if bot.critic and bot.critic.lr not in (None, bot.actor.lr):
+        learner["critic_lr"] = bot.critic.lr
+    return {"policy": policy, "learner": learner}
+
+
+def _check_overrides(config: RunConfig, plain: RunConfig, role: RoleSpec) -> None:
+    free = {"activation", "std_range", "scaled_values"}
+    if (
+        config.learner.kind not in ("ppo", "a2c")
+        or config.roles
+        or config.warm_start
+        or config.policy.model_dump(exclude=free) != plain.policy.model_dump(exclude=free)
+    ):
+        raise UserError(
+            "An import keeps the bot's network and statistics, and trains it with PPO or A2C. "
+            "Import it as it is, and then set warm_start.bot to it."
+        )
+    if config.game.has_source:
+        for seats in config.recipe.probe().roles.values():
+            if not seats.fits(role):
+                raise UserError(
+                    f"The bot takes {role}, but this game has {seats}. Give the game that it was trained on."
+                )
+
+
+def _fill(policy: State, training: State, bot: PeerBot) -> None:
+    # The statistics count as well founded, so that training on moves them slowly.
+    count = np.array([max(bot.steps, 1)], np.int64)
+    for index, (part, mlp) in enumerate((("actor", bot.actor), ("critic", bot.critic))):
+        if mlp is not None:
+            names = [name for name in policy["weights"] if name.startswith(f"{part}.")]
+            policy["weights"] |= dict(zip(names, mlp.arrays, strict=True))
+            if mlp.adam:
+                training["learners"][DEFAULT_ROLE]["optimizer"]["moments"][str(index)] = mlp.adam
+    if bot.return_std:
+        policy["return_moments"] = {"count": count, "mean": np.zeros(1), "variance": np.array([bot.return_std**2])}
+    if bot.obs_mean_and_std:
+        (mean, std), ones = bot.obs_mean_and_std, np.ones(bot.actor.widths[0])
+        policy["obs_moments"] = {"count": count, "mean": mean * ones, "variance": max(std**2 - 1e-8, 0) * ones}
+    policy["version"] = 1
+    training["learners"][DEFAULT_ROLE]["optimizer"]["name"] = "adam"
+    training |= {"role_steps": {DEFAULT_ROLE: bot.steps}, "steps_at_cut": bot.steps}

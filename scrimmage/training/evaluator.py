@@ -1,0 +1,54 @@
+"""Evaluation during training. It has its own games and generator, so it changes nothing in the run."""
+
+import logging
+from collections.abc import Callable, Mapping
+
+from scrimmage.core.errors import ScrimmageError, UserError
+from scrimmage.core.spaces import GameSpec
+from scrimmage.games.factory import GameRecipe
+from scrimmage.league.config import EvaluationConfig
+from scrimmage.league.players import Players, Side
+from scrimmage.metrics.log import Metrics
+from scrimmage.policies.actors import NetworkActor
+from scrimmage.policies.network import Network
+from scrimmage.training.matches import MatchRules, play_match, summarize
+
+log = logging.getLogger(__name__)
+
+_REPORTED = ("win_rate", "wins", "draws", "losses")
+
+
+class Evaluator:
+    def __init__(self, config: EvaluationConfig, recipe: GameRecipe, spec: GameSpec) -> None:
+        self._config, self._recipe, self._spec = config, recipe, spec
+        players = Players(spec, deterministic=not config.sample)
+        self._opponents: dict[str, Side | None] = {} if config.opponents else {"eval/": None}
+        for name, player in config.opponents.items():
+            try:
+                self._opponents[f"eval/{name}/"] = players.load(player)
+            except UserError as error:
+                raise UserError(f"{error} Or drop it: --set evaluation.opponents.{name}=none.") from None
+
+    def is_due(self, steps_before: int, steps: int) -> bool:
+        return steps // self._config.every_steps > steps_before // self._config.every_steps
+
+    def evaluate(self, networks: Mapping[str, Network], steps: int, gives_up: Callable[[], bool]) -> Metrics:
+        config = self._config
+        metrics: Metrics = {}
+        home: Side = {
+            role: NetworkActor(each, deterministic=each.is_greedy or not config.sample)
+            for role, each in networks.items()
+        }
+        rules = MatchRules(self._recipe, self._spec, config.episodes, config.seed, steps, config.max_ticks)
+        for prefix, away in self._opponents.items():
+            try:
+                results = play_match(rules, home, away, gives_up)
+            except ScrimmageError as error:
+                log.warning("An evaluation failed, and training goes on. %s", error)
+                continue
+            if len(results) == config.episodes:
+                summary = summarize(results, has_opponent=away is not None)
+                values = {"return": summary["mean_return"]} | {key: summary[key] for key in _REPORTED if away}
+                values |= {f"game/{name}": value for name, value in summary.get("game", {}).items()}
+                metrics |= {prefix + name: value for name, value in values.items()}
+        return metrics

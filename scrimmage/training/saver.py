@@ -1,0 +1,96 @@
+"""Saves the controller when it is time, and again when that fails."""
+
+import logging
+from contextlib import suppress
+from pathlib import Path
+
+from scrimmage.checkpoints.config import CheckpointConfig
+from scrimmage.checkpoints.format import Checkpoint
+from scrimmage.checkpoints.timing import SaveTimer
+from scrimmage.checkpoints.writer import CheckpointWriter
+from scrimmage.controller.agent_controller import AgentController
+from scrimmage.core.errors import ScrimmageError
+from scrimmage.core.state import State
+from scrimmage.metrics.log import Metrics
+from scrimmage.training.run_folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+
+class Saver:
+    def __init__(
+        self,
+        controller: AgentController,
+        folder: RunFolder,
+        config: CheckpointConfig,
+        run_config: State,
+        parent: Checkpoint | None,
+        *,
+        is_saved: bool = True,
+    ) -> None:
+        self._controller, self._folder, self._config, self._run_config = controller, folder, config, run_config
+        self._timer = SaveTimer(config, controller.steps)
+        self._writer = CheckpointWriter(folder.store, config, parent)
+        self._saved_at: tuple[int, int] | None = self._position() if is_saved else None
+        self.run_id = self._writer.run_id
+
+    @property
+    def newest(self) -> Path | None:
+        return self._writer.newest
+
+    @property
+    def keeps_best(self) -> bool:
+        return self._config.keep_best > 0
+
+    def reason(self) -> str | None:
+        if self._writer.is_done:
+            self.settle()
+        return self._timer.reason(self._controller.steps)
+
+    def save(self, reason: str, metrics: Metrics) -> None:
+        """Take a snapshot and hand it to the writer. It waits only if the save before is still being written."""
+        self.settle()
+        self._timer.started(self._controller.steps)
+        if self._saved_at == self._position():
+            return
+        config, controller = self._config, self._controller
+        parts = controller.state_dict(with_buffer=config.save_buffer, with_pending=config.save_pending)
+        self._writer.start(
+            parts,
+            dict(controller.league.snapshots) if controller.league else {},
+            self._folder.sync_metrics,
+            reason=reason,
+            steps=sum(parts["training"]["role_steps"].values()),
+            iteration=controller.iteration,
+            pending_steps=controller.pending_steps if config.save_pending else 0,
+            metrics=dict(metrics),
+            metrics_position=self._folder.metrics.position,
+            config=self._run_config,
+        )
+        self._saved_at = self._position()
+
+    def save_last(self, reason: str, metrics: Metrics) -> None:
+        with suppress(OSError):
+            self._folder.metrics.flush()
+        self.save(reason, metrics)
+        if self._writer.is_writing and self.settle() is not None:
+            self.save(reason, metrics)
+        error = self._writer.wait()
+        self._writer.close()
+        if error is not None:
+            earlier = f"The newest good checkpoint is {self.newest}." if self.newest else "There is no earlier one."
+            raise ScrimmageError(f"The last checkpoint could not be saved: {error}. {earlier}")
+
+    def settle(self) -> OSError | None:
+        if not self._writer.is_writing:
+            return None
+        if (error := self._writer.wait()) is None:
+            self._timer.succeeded()
+        else:
+            self._saved_at = None
+            delay = self._timer.failed()
+            log.warning("A save failed (%s). Earlier checkpoints are intact. Trying again within %.0f s.", error, delay)
+        return error
+
+    def _position(self) -> tuple[int, int]:
+        return self._controller.collector.ticks, self._controller.iteration

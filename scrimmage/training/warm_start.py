@@ -1,0 +1,78 @@
+"""Starts a new run from another bot: with its weights where they fit, and else with it as a teacher."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from scrimmage.checkpoints.store import find_checkpoint
+from scrimmage.config.run import WarmStartConfig
+from scrimmage.core.errors import UserError
+from scrimmage.core.state import Array
+from scrimmage.games.rocket_league.observations import columns_with_more_padding
+from scrimmage.learners.teacher import Teacher
+from scrimmage.policies.network import Network
+from scrimmage.training import widening
+
+log = logging.getLogger(__name__)
+
+
+class Donor:
+    def __init__(self, config: WarmStartConfig) -> None:
+        self._config = config
+        saved = find_checkpoint(Path(config.bot), "policy").read("policy")
+        self._networks = {role: Network.from_snapshot(state) for role, state in saved.items()}
+
+    def give_to(self, new: Network, role: str, *, can_distill: bool) -> Teacher | None:
+        """Returns a teacher if the weights could not be given."""
+        config, old = self._config, self._network_for(new, role)
+        inputs = self._inputs(old, new)
+        if isinstance(inputs, str):
+            reason: str | None = "warm_start.inputs is a function"
+        else:
+            reason = 'warm_start.method = "distill"' if config.method == "distill" else widening.obstacle(old, new)
+            if reason is None:
+                critic = "" if widening.widen(old, new, inputs) or not can_distill else " Its critic is new."
+                log.info("The role %s begins with the weights of %s.%s", role, config.bot, critic)
+                return None
+        if config.method == "widen" or not can_distill or type(old.head) is not type(new.head):
+            fix = "Leave [policy] as that bot has it, or make its layers wider"
+            raise UserError(
+                f"The weights of {config.bot} cannot be taken over, as {reason}. {fix}. "
+                'PPO, A2C and EPO can also learn from it, with method = "distill" and the same policy.continuous.'
+            )
+        log.info("The role %s learns from %s by distillation, as %s.", role, config.bot, reason)
+        return Teacher(old, inputs if isinstance(inputs, str) else inputs.tolist(), new.role.obs.size)
+
+    def _network_for(self, new: Network, role: str) -> Network:
+        fitting = {name: each for name, each in self._networks.items() if each.role.action == new.role.action}
+        if not fitting:
+            has = " or ".join(str(each.role.action) for each in self._networks.values())
+            raise UserError(
+                f"warm_start.bot has {has}, but this game has {new.role.action}. Choose a bot with these actions."
+            )
+        return fitting.get(role) or min(fitting.values(), key=lambda each: not each.role.fits(new.role))
+
+    def _inputs(self, old: Network, new: Network) -> Array | str:
+        given, was, now = self._config.inputs, old.role.obs.size, new.role.obs.size
+        if given is None and was != now:
+            raise UserError(
+                f"warm_start.bot takes {was} observations, and this game has {now}. Say where its own are, with "
+                'warm_start.inputs = "first", "default_obs", a list of columns, or "file.py:name".'
+            )
+        if given == "default_obs":
+            if (columns := columns_with_more_padding(was, now)) is None:
+                raise UserError(
+                    f'warm_start.inputs = "default_obs", but {was} and {now} observations are not DefaultObs with a '
+                    "rising zero_padding. List the columns."
+                )
+            return columns
+        if isinstance(given, str) and given != "first":
+            return given
+        columns = np.array(given, np.int64) if isinstance(given, list) else np.arange(was)
+        if len(columns) != was or len(set(columns.tolist())) != was or not 0 <= columns.min() <= columns.max() < now:
+            raise UserError(
+                f"warm_start.inputs must give a different column, from 0 to {now - 1}, for each of the bot's {was} "
+                "observations. If some are gone, give a function that makes them."
+            )
+        return columns
