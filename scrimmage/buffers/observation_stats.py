@@ -36,7 +36,7 @@ class ObservationStatsRecorder:
         has_acted, has_ended = self._has_acted[seats], timesteps.terminated | timesteps.truncated
         completed = int(np.count_nonzero(has_acted & (timesteps.acting | has_ended)))
         self._has_acted[seats] = timesteps.acting | (has_acted & ~has_ended)
-        obs = timesteps.obs[timesteps.acting].astype(np.float64)
+        obs = timesteps.columns["obs"][timesteps.acting].astype(np.float64)
         self.absorb(ObservationStats(completed, len(obs), obs.sum(axis=0), np.einsum("ij,ij->j", obs, obs)))
         return completed
 

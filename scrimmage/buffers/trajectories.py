@@ -82,8 +82,8 @@ class TrajectoryRecorder:
         successor = np.full(len(seats), OPEN, np.int32)
         if decisions is not None:
             acting = slice(None) if len(decisions.action) == len(seats) else timesteps.acting
-            rows = self._append(timesteps.obs[acting])
-            self._columns.mask[rows] = timesteps.mask[acting]
+            rows = self._append(timesteps.columns["obs"][acting])
+            self._columns.mask[rows] = timesteps.columns["mask"][acting]
             self._columns.action[rows] = decisions.action
             self._columns.log_prob[rows] = decisions.log_prob
             self._columns.version[rows] = decisions.version
@@ -92,7 +92,7 @@ class TrajectoryRecorder:
             successor[acting] = self._open_row[seats[acting]] = np.arange(rows.start, rows.stop)
         if decisions is None or len(decisions.action) < len(seats):
             timed_out = timesteps.truncated & ~timesteps.terminated
-            rows = self._append(timesteps.obs[timed_out])
+            rows = self._append(timesteps.columns["obs"][timed_out])
             successor[timed_out] = np.arange(rows.start, rows.stop)
             successor[timesteps.terminated] = TERMINAL
             self._open_row[seats[timesteps.terminated | timed_out]] = OPEN

@@ -27,6 +27,7 @@ _REPLACED_WHOLE = (
     "shared",
     "rewards",
     "starts",
+    "columns",
     "opponents",
     "space",
 )  # so that an entry removed from the file is gone

@@ -127,7 +127,7 @@ class Collector:
         cast = self._casts[role][rows.game, rows.team]
         is_uniform = bool((cast[:, :2] == cast[0, :2]).all())
         owned = bool(cast[0, 1]) if is_uniform else cast[:, 1] > 0
-        obs, mask = rows.obs, rows.mask
+        obs, mask = rows.columns["obs"], rows.columns["mask"]
         if not rows.acting.all():
             obs, mask, cast = obs[rows.acting], mask[rows.acting], cast[rows.acting]
         if not len(cast):

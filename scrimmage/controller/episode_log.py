@@ -25,7 +25,8 @@ class Digests:
         self._factors = np.cumprod(np.full(widest, 0x9E3779B97F4A7C15, np.uint64))
 
     def fold(self, seats: Array, rows: Timesteps) -> None:
-        obs = np.einsum("ij,j->i", rows.obs.view(np.uint32), self._factors[: rows.obs.shape[1]])
+        bits = rows.columns["obs"].view(np.uint32)
+        obs = np.einsum("ij,j->i", bits, self._factors[: bits.shape[1]])
         self._by_seat[seats] = (self._by_seat[seats] + obs) * _PRIME + rows.reward.view(np.uint32)
 
 

@@ -32,7 +32,7 @@ class Scoreboard:
         self._columns["total_reward"][seats] += rows.reward
         self._columns["decisions"][seats] += rows.acting
         if role in self._last_obs:
-            self._last_obs[role][seats] = rows.obs
+            self._last_obs[role][seats] = rows.columns["obs"]
 
     def uncount(self, seats: Array) -> None:
         """Their last decision will not be played."""

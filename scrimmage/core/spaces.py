@@ -1,12 +1,13 @@
 """What a game shows and accepts, as plain data that can be stored with a policy."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 
+from scrimmage.core.columns import Column, Layout
 from scrimmage.core.state import Array, State
 
 Rows = TypeVar("Rows", bound=Any)
@@ -143,6 +144,16 @@ class RoleSpec:
     obs: ObsSpace
     action: ActionSpace
     masked: bool = False
+    extra_columns: Layout = field(default_factory=dict, hash=False)  # the game's own
+
+    @property
+    def columns(self) -> Layout:
+        """What the game gives for each seat. A mask is true where an action is legal, and may have no entries."""
+        return {
+            "obs": Column((self.obs.size,)),
+            "mask": Column((self.mask_width,), "bool", default=True),
+            **self.extra_columns,
+        }
 
     @property
     def mask_width(self) -> int:
@@ -153,7 +164,8 @@ class RoleSpec:
         return self.obs == other.obs and self.action == other.action
 
     def to_json(self) -> State:
-        return asdict(self)
+        """What a saved policy needs to play this role."""
+        return {"obs": asdict(self.obs), "action": asdict(self.action), "masked": self.masked}
 
     @classmethod
     def from_json(cls, data: State) -> "RoleSpec":

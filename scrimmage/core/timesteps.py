@@ -6,15 +6,23 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
+from scrimmage.core import columns
+from scrimmage.core.columns import Columns
 from scrimmage.core.spaces import GameSpec, RoleSpec
 from scrimmage.core.state import Array
 
+# The kinds of command.
 WAIT: Final = 0
 STEP: Final = 1
 RESET: Final = 2
 
+# In place of a winning team.
 DRAW: Final = -1
 BY_RETURNS: Final = -2  # the game does not know who won
+
+LARGE: Final = 1e6  # only a number beyond this can be an outlier
+
+SeatNames = dict[tuple[int, int], str]  # by game and seat
 
 
 class Timesteps(NamedTuple):
@@ -23,27 +31,39 @@ class Timesteps(NamedTuple):
     game: Array  # int32
     seat: Array  # int32, the seat's place in its game, below GameSpec.max_seats
     team: Array  # int32
-    obs: Array  # float32 [rows, obs size]; read only where the seat acts or is truncated
-    mask: Array  # bool [rows, actions], true where legal; no columns if the role has no masks
     reward: Array  # float32, earned since the seat's last row
     terminated: Array  # bool
     truncated: Array  # bool
     acting: Array  # bool: the seat must act now
+    columns: Columns  # what the seat sees, as in RoleSpec.columns: `obs`, `mask` and the game's own
 
     @classmethod
     def zeros(cls, role: RoleSpec, rows: int) -> "Timesteps":
         game, seat, team = np.zeros((3, rows), np.int32)
+        reward = np.zeros(rows, np.float32)
         terminated, truncated, acting = np.zeros((3, rows), np.bool_)
-        obs = np.zeros((rows, role.obs.size), np.float32)
-        mask = np.zeros((rows, role.mask_width), np.bool_)
-        return cls(game, seat, team, obs, mask, np.zeros(rows, np.float32), terminated, truncated, acting)
+        return cls(game, seat, team, reward, terminated, truncated, acting, columns.allocate(role.columns, rows))
 
     @property
     def rows(self) -> int:
         return len(self.game)
 
+    def arrays(self) -> list[Array]:
+        """Every array, in an order that depends on the columns' names alone."""
+        return [*self[:-1], *(self.columns[name] for name in sorted(self.columns))]
+
+    def with_arrays(self, arrays: Sequence[Array]) -> "Timesteps":
+        """Timesteps of the same layout, from arrays in the order of `arrays`."""
+        fixed = len(self) - 1
+        return Timesteps._make([*arrays[:fixed], dict(zip(sorted(self.columns), arrays[fixed:], strict=True))])
+
     def take(self, rows: Array | slice) -> "Timesteps":
-        return Timesteps(*[column[rows] for column in self])
+        return Timesteps._make([*(array[rows] for array in self[:-1]), columns.take(self.columns, rows)])
+
+    @classmethod
+    def join(cls, parts: Sequence["Timesteps"]) -> "Timesteps":
+        *fixed, named = zip(*parts, strict=True)
+        return cls._make([*map(np.concatenate, fixed), columns.concatenate(named)])
 
 
 class Ending(NamedTuple):
@@ -62,28 +82,39 @@ class Tick:
     games: Array
     roles: dict[str, Timesteps]
     endings: list[Ending] = field(default_factory=list)
+    seat_names: SeatNames = field(default_factory=dict)  # of seats with a LARGE number, in case it needs a warning
 
     @classmethod
     def lost(cls, games: Array, kinds: Array, fault: str) -> "Tick":
-        """The answer on behalf of games that can no longer give one."""
+        """The answer on behalf of games that can no longer give one. `kinds` are those of their commands."""
         return cls(games[kinds != WAIT], {}, [Ending(game, fault=fault) for game in games.tolist()])
 
     @classmethod
     def join(cls, ticks: Sequence["Tick"]) -> "Tick":
         """One tick, in memory of its own."""
         parts: dict[str, list[Timesteps]] = {}
+        endings: list[Ending] = []
+        seat_names: SeatNames = {}
         for tick in ticks:
             for role, timesteps in tick.roles.items():
                 parts.setdefault(role, []).append(timesteps)
-        roles = {role: Timesteps(*map(np.concatenate, zip(*batches, strict=True))) for role, batches in parts.items()}
+            endings += tick.endings
+            seat_names |= tick.seat_names
         games = np.concatenate([tick.games for tick in ticks])
-        return cls(games, roles, [ending for tick in ticks for ending in tick.endings])
+        return cls(games, {role: Timesteps.join(own) for role, own in parts.items()}, endings, seat_names)
 
     def shifted(self, first_game: int) -> "Tick":
-        """From a batch's own game numbers to the run's."""
+        """From a batch's own game numbers to the run's. Seats are named after this."""
         roles = {role: rows._replace(game=rows.game + first_game) for role, rows in self.roles.items()}
         endings = [ending._replace(game=ending.game + first_game) for ending in self.endings]
         return Tick(self.games + first_game, roles, endings)
+
+    def with_aborted(self, faults: dict[int, str]) -> "Tick":
+        """The games in `faults` lose their rows, and their episodes end with that fault."""
+        roles = {role: rows.take(~np.isin(rows.game, list(faults))) for role, rows in self.roles.items()}
+        endings = [ending for ending in self.endings if ending.game not in faults]
+        endings += [Ending(game, fault=fault) for game, fault in faults.items()]
+        return Tick(self.games, roles, endings, self.seat_names)
 
 
 @dataclass(slots=True)
@@ -106,3 +137,18 @@ class EnvCommands:
     def take(self, rows: Array | slice) -> "EnvCommands":
         actions = {role: table[rows] for role, table in self.actions.items()}
         return EnvCommands(self.kind[rows], self.seed[rows], actions, self.shared[rows])
+
+
+def numbers_in(rows: Timesteps) -> Columns:
+    """The arrays that a game could fill with bad numbers."""
+    floats = {name: array for name, array in rows.columns.items() if array.dtype.kind == "f"}
+    return floats | {"reward": rows.reward}
+
+
+def describe_number(name: str, values: Array, index: int) -> str:
+    """For a message: one number, and where it stands in a seat's `values` of the column `name`."""
+    value = f"{values.flat[index]:g}"
+    if name == "reward":
+        return f"{value} as its reward"
+    column = "observation" if name == "obs" else f"column {name!r}"
+    return f"{value} at index {index} of its {column}"

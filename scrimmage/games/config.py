@@ -28,6 +28,12 @@ class GameConfig(Settings):
     max_seats: int | None = Field(
         None, ge=1, le=4096, description="The most agents in one episode. By default 8, or as many as the game shows."
     )
+    outlier_factor: float = Field(
+        1e4,
+        ge=0,
+        description="A number over a million, and this many times the game's usual ones, is an "
+        "[outlier](checkpoints.md#faults). 0 is off.",
+    )
     shared: dict[str, AnySchedule] = Field(
         {}, description="Numbers or schedules that are written to an RLGym env's `shared_info`."
     )

@@ -8,11 +8,11 @@ import numpy as np
 
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import Array
-from scrimmage.core.timesteps import Ending, EnvCommands, Tick, Timesteps
+from scrimmage.core.timesteps import Ending, EnvCommands, SeatNames, Tick, Timesteps
 
 _ALIGNMENT = 64
 
-Receipt = tuple[dict[str, int], list[Ending]]  # rows by role, and endings: the small part that goes by pipe
+Receipt = tuple[dict[str, int], list[Ending], SeatNames]  # a tick's small parts, which go by pipe: first, rows by role
 
 
 class Mailbox:
@@ -26,13 +26,13 @@ class Mailbox:
         commands = EnvCommands.waiting(spec, len(games), shared_values)
         rows = {name: Timesteps.zeros(role, len(games) * spec.max_seats) for name, role in spec.roles.items()}
         templates = [commands.kind, commands.seed, commands.shared, *commands.actions.values()]
-        templates += [column for timesteps in rows.values() for column in timesteps]
+        templates += [column for timesteps in rows.values() for column in timesteps.arrays()]
         self._memory = RawArray(ctypes.c_byte, sum(map(_padded_size, templates))) if memory is None else memory
 
         arrays = self._carve(templates)
         command, seed, shared = next(arrays), next(arrays), next(arrays)
         self.commands = EnvCommands(command, seed, {name: next(arrays) for name in spec.roles}, shared)
-        self._rows = {name: Timesteps(*[next(arrays) for _ in Timesteps._fields]) for name in spec.roles}
+        self._rows = {name: own.with_arrays([next(arrays) for _ in own.arrays()]) for name, own in rows.items()}
 
     def __reduce__(self) -> tuple[type["Mailbox"], tuple[object, ...]]:
         return Mailbox, (*self._arguments, self._memory)
@@ -46,15 +46,16 @@ class Mailbox:
 
     def put_tick(self, tick: Tick) -> Receipt:
         for role, timesteps in tick.roles.items():
-            for target, column in zip(self._rows[role], timesteps, strict=True):
+            for target, column in zip(self._rows[role].arrays(), timesteps.arrays(), strict=True):
                 target[: len(column)] = column
-        return {role: timesteps.rows for role, timesteps in tick.roles.items()}, tick.endings
+        return {role: timesteps.rows for role, timesteps in tick.roles.items()}, tick.endings, tick.seat_names
 
     def get_tick(self, receipt: Receipt) -> Tick:
         """Views that are valid until the next commands are put."""
-        counts, endings = receipt
+        counts, endings, seat_names = receipt
         games = np.flatnonzero(self.commands.kind) + self.games.start
-        return Tick(games, {role: self._rows[role].take(slice(count)) for role, count in counts.items()}, endings)
+        roles = {role: self._rows[role].take(slice(count)) for role, count in counts.items()}
+        return Tick(games, roles, endings, seat_names)
 
     def _carve(self, templates: list[Array]) -> Iterator[Array]:
         offset = 0

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
 from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import RoleSpec
 from scrimmage.games.adapters.base import Agent, Frame
+from scrimmage.games.extra_columns import read_columns
 from scrimmage.games.native_spaces import MASK_KEY, read_action_space, read_obs_space
 
 DEFAULT_ROLE = "default"
@@ -26,7 +28,7 @@ class Roster:
         for key, agents in groups.items():
             name = key if isinstance(key, str) else DEFAULT_ROLE if len(groups) == 1 else self._new_name(agents)
             first = seats[agents[0]]
-            self.roles[name] = RoleSpec(first.obs, first.action, any(seats[agent].masked for agent in agents))
+            self.roles[name] = replace(first, masked=any(seats[agent].masked for agent in agents))
             for agent in agents:
                 self._admit(agent, seats[agent], name)
         for name in patterns.keys() - self.roles.keys():
@@ -80,4 +82,4 @@ def read_seat(agent: Agent, spaces: tuple[Any, Any], frame: Frame) -> RoleSpec:
     except UserError as error:
         raise UserError(f"Seat {agent!r}: {error}") from None
     has_mask = bool(frame.masks) or (isinstance(example, Mapping) and MASK_KEY in example)
-    return RoleSpec(obs, action, has_mask and action.kind == "discrete")
+    return RoleSpec(obs, action, has_mask and action.kind == "discrete", read_columns(agent, frame))

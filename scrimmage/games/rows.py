@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from scrimmage.core import columns
 from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.timesteps import Timesteps
 
@@ -13,12 +14,13 @@ LABEL = Struct("6i")  # game, seat, team, terminated, truncated, acting
 
 
 class RowWriter:
-    """One role's rows. Fill in `obs` and `mask` from row `rows` on, and then `commit`."""
+    """One role's rows. Fill in `columns` from row `rows` on, and then `commit`."""
 
     def __init__(self, role: RoleSpec, capacity: int) -> None:
         self.role = role
-        columns = Timesteps.zeros(role, capacity)
-        self.obs, self.mask = columns.obs, columns.mask
+        self.columns = columns.allocate(role.columns, capacity)
+        self.obs = self.columns["obs"]
+        self.mask = self.columns["mask"]
         self.row_shape = (role.obs.size,) if role.obs.is_array else None
         self.rows = 0
         self._flat_obs, self._width = self.obs.reshape(-1), role.obs.size
@@ -50,4 +52,6 @@ class RowWriter:
         rows, self.rows, self._labels, self._rewards = self.rows, 0, bytearray(), []
         game, seat, team = labels[:3].copy()
         terminated, truncated, acting = labels[3:].astype(np.bool_, order="C")
-        return Timesteps(game, seat, team, self.obs[:rows], self.mask[:rows], reward, terminated, truncated, acting)
+        return Timesteps(
+            game, seat, team, reward, terminated, truncated, acting, columns.take(self.columns, slice(rows))
+        )

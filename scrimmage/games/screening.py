@@ -5,38 +5,43 @@ from collections.abc import Callable
 import numpy as np
 
 from scrimmage.core.errors import UserError
-from scrimmage.core.timesteps import Ending, Tick, Timesteps
+from scrimmage.core.timesteps import LARGE, Tick, Timesteps, describe_number, numbers_in
 
 SeatNamer = Callable[[int, int], str]
 
 
 def screen(tick: Tick, name_seat: SeatNamer) -> Tick:
-    """Abort each episode that returned a non-finite number. Refuse a seat that has no legal action."""
+    """Abort each episode that returned a non-finite number. Refuse a seat that has no legal action.
+
+    A seat with a very large number is only named. The collector judges it, since it knows what the run has seen.
+    """
     faults: dict[int, str] = {}
     for rows in tick.roles.values():
-        if not (np.isfinite(rows.obs).all() and np.isfinite(rows.reward).all()):
-            faults |= _non_finite(rows, name_seat)
-        if rows.mask.shape[1] and (stuck := rows.acting & ~rows.mask.any(axis=1)).any():
-            game, seat = int(rows.game[stuck][0]), int(rows.seat[stuck][0])
-            raise UserError(
-                f"In game {game}, seat {name_seat(game, seat)} must act, but its action mask allows nothing. "
-                "Allow at least one action, or end the seat's episode."
-            )
-    if not faults:
-        return tick
-    roles = {role: rows.take(~np.isin(rows.game, list(faults))) for role, rows in tick.roles.items()}
-    endings = [ending for ending in tick.endings if ending.game not in faults]
-    return Tick(tick.games, roles, endings + [Ending(game, fault=fault) for game, fault in faults.items()])
+        _check_masks(rows, name_seat)
+        for name, values in numbers_in(rows).items():
+            if np.abs(values).max(initial=0) <= LARGE:  # false for NaN too
+                continue
+            sizes = np.abs(values).reshape(rows.rows, -1)
+            for row in np.flatnonzero(~(sizes.max(axis=1) <= LARGE)):
+                game = int(rows.game[row])
+                seat = int(rows.seat[row])
+                seat_name = tick.seat_names[game, seat] = name_seat(game, seat)
+                is_finite = np.isfinite(sizes[row])
+                if not is_finite.all():
+                    number = describe_number(name, values[row], int(is_finite.argmin()))
+                    faults.setdefault(game, f"seat {seat_name} got the non-finite value {number}.")
+    return tick.with_aborted(faults) if faults else tick
 
 
-def _non_finite(rows: Timesteps, name_seat: SeatNamer) -> dict[int, str]:
-    faults = {}
-    bad_obs, bad_reward = ~np.isfinite(rows.obs), ~np.isfinite(rows.reward)
-    for row in np.flatnonzero(bad_obs.any(axis=1) | bad_reward)[::-1]:
-        game, index = int(rows.game[row]), bad_obs[row].argmax()
-        if bad_obs[row, index]:
-            what = f"{rows.obs[row, index]} at index {index} of its observation"
-        else:
-            what = f"{rows.reward[row]} as its reward"
-        faults[game] = f"seat {name_seat(game, int(rows.seat[row]))} got the non-finite value {what}."
-    return faults
+def _check_masks(rows: Timesteps, name_seat: SeatNamer) -> None:
+    mask = rows.columns["mask"]
+    if not mask.shape[1]:
+        return
+    is_stuck = rows.acting & ~mask.any(axis=1)
+    if is_stuck.any():
+        game = int(rows.game[is_stuck][0])
+        seat = int(rows.seat[is_stuck][0])
+        raise UserError(
+            f"In game {game}, seat {name_seat(game, seat)} must act, but its action mask allows nothing. "
+            "Allow at least one action, or end the seat's episode."
+        )

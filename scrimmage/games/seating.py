@@ -11,6 +11,7 @@ from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import Array
 from scrimmage.core.timesteps import Timesteps
 from scrimmage.games.adapters.base import Agent, Frame
+from scrimmage.games.extra_columns import write_columns
 from scrimmage.games.native_spaces import MASK_KEY
 from scrimmage.games.referee import Referee
 from scrimmage.games.roster import Roster, read_seat
@@ -78,11 +79,12 @@ class Table:
 
     @staticmethod
     def _write_routine(routine: _Routine, frame: Frame) -> bool:
-        observations, rewards, terminations, truncations, _ = frame
+        observations, rewards, terminations, truncations, _, columns = frame
         if (
             not [*observations] == [*rewards] == routine.agents
             or any(terminations.values())
             or any(truncations.values())
+            or columns
         ):
             return False
         if not routine.writer.put_vectors(vectors := [*observations.values()]):
@@ -94,13 +96,18 @@ class Table:
     def _find_routine(self) -> _Routine | None:
         seats = [*self._seats.values()]
         role, writer = seats[0].role, seats[0].writer
-        if writer.role.masked or not writer.role.obs.is_vector or any(seat.role != role for seat in seats):
+        if (
+            writer.role.masked
+            or writer.role.extra_columns
+            or not writer.role.obs.is_vector
+            or any(seat.role != role for seat in seats)
+        ):
             return None
         labels = b"".join([LABEL.pack(self._game, seat.index, seat.team, False, False, True) for seat in seats])
         return _Routine([*self._seats], role, writer, labels, [seat.obs for seat in seats])
 
     def _write_seat_by_seat(self, frame: Frame) -> None:
-        observations, rewards, terminations, truncations, _ = frame
+        observations, rewards, terminations, truncations, _, columns = frame
         acting_seats = self._acting = []
         agents, shown = observations, observations.keys()
         if not (rewards.keys() <= shown and terminations.keys() <= shown and truncations.keys() <= shown):
@@ -126,6 +133,8 @@ class Table:
                 writer.obs[row] = self._flatten(agent, seat) if obs is not None or acting else 0
             if writer.role.masked:
                 writer.mask[row] = self._mask(agent, seat, frame) if acting else True
+            if columns or writer.role.extra_columns:
+                write_columns(writer, agent, frame, is_needed=acting)
             label = LABEL.pack(self._game, seat.index, seat.team, bool(terminated), bool(truncated), acting)
             writer.commit(label, [float(rewards.get(agent, 0.0))])
         if not self._seats:

@@ -20,6 +20,7 @@ from scrimmage.porting.onnx_file import to_onnx
 _PACKAGE = Path(__file__).parents[1]
 _ROCKET_MODULES = ("actions", "from_rlgym", "observations", "simulator", "starts", "state", "stock")
 _MODULES = (
+    "core/columns",
     "core/errors",
     "core/spaces",
     "core/state",

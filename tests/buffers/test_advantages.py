@@ -19,7 +19,9 @@ def feed(recorder, rows):
     seat, obs, reward, kind = (np.array(column) for column in zip(*rows, strict=True))
     acting = kind == "act"
     mask = np.zeros((len(rows), 0), bool)
-    timesteps = Timesteps(seat, seat, seat, obs, mask, reward, kind == "terminated", kind == "truncated", acting)
+    timesteps = Timesteps(
+        seat, seat, seat, reward, kind == "terminated", kind == "truncated", acting, {"obs": obs, "mask": mask}
+    )
     decisions = Decisions(np.zeros((acting.sum(), 1)), np.zeros(acting.sum()), 0) if acting.any() else None
     return recorder.record(seat, timesteps, decisions)
 

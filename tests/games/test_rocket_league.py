@@ -96,7 +96,7 @@ def test_equals_rlgyms_stock_parts(monkeypatch, blue, orange, padding, delay):
         mutator.start = start.seen[-1]
         mutator.rotations = [Angle(y, p, r).as_rot_mat().as_numpy().T for p, y, r in mutator.start.angles.tolist()]
         env = stock_env(blue, orange, padding, delay, mutator)
-        np.testing.assert_allclose(rows.obs, list(env.reset().values()), atol=1e-5)
+        np.testing.assert_allclose(rows.columns["obs"], list(env.reset().values()), atol=1e-5)
         # A respawn's place is random in RLGym, so the comparison ends before it.
         while not ours.tick.endings and not ((state.respawn_timer > 0) & (state.respawn_timer < 0.2)).any():
             chosen = np.where(rng.random(cars) < 0.4, FULL_BOOST, rng.integers(90, size=cars))
@@ -107,7 +107,9 @@ def test_equals_rlgyms_stock_parts(monkeypatch, blue, orange, padding, delay):
             actions[rows.seat] = chosen
             rows = ours.play(STEP, actions=actions)
             theirs = env.step(dict(zip(env.agents, chosen[:, None], strict=True)))
-            for mine, expected in zip((rows.obs, rows.reward, rows.terminated, rows.truncated), theirs, strict=True):
+            for mine, expected in zip(
+                (rows.columns["obs"], rows.reward, rows.terminated, rows.truncated), theirs, strict=True
+            ):
                 np.testing.assert_allclose(mine, list(expected.values()), atol=1e-5)
             events = ("has_jumped", "is_flipping", "has_double_jumped", "pad_timers", "touches", "demolitions")
             seen |= {event for event in events if getattr(state, event).any()}
@@ -132,7 +134,7 @@ def test_an_episode_plays_the_same_in_a_used_arena_through_respawns(monkeypatch)
         driver.play(RESET, seed)
         actions = np.where(rng.random((90, 4)) < 0.7, FULL_BOOST, rng.integers(90, size=(90, 4)))
         actions[:8] = FULL_BOOST, 8, 8, 8
-        return np.array([driver.play(STEP, actions=row).obs for row in actions])
+        return np.array([driver.play(STEP, actions=row).columns["obs"] for row in actions])
 
     monkeypatch.setitem(starts.STARTS, "staged", stage("demolition", 1))
     settings = {"teams": ["2v2"], "starts": {"staged": 1, "kickoff": 1}}

@@ -51,7 +51,7 @@ def test_each_seat_gets_its_own_news_when_a_usual_game_turns_unusual(seed):
             if is_done:
                 del last[agent]
         rows = seating.finish()["default"]
-        columns = rows.seat, rows.team, rows.obs, rows.reward, rows.terminated, rows.truncated, rows.acting
+        columns = rows.seat, rows.team, rows.columns["obs"], rows.reward, rows.terminated, rows.truncated, rows.acting
         assert {seat: tuple(rest) for seat, *rest in zip(*(each.tolist() for each in columns), strict=True)} == expected
         assert table.actions({"default": np.arange(10, 14)[None]}, 0) == actions
 
@@ -91,4 +91,4 @@ def test_categories_are_encoded_even_if_they_have_the_length_of_their_row():
     table = Table(seating, 0, None, spaces.get)
     table.write(frame)
     table.write(frame)
-    assert seating.finish()["default"].obs.tolist() == [[1, 1], [1, 1]]
+    assert seating.finish()["default"].columns["obs"].tolist() == [[1, 1], [1, 1]]

@@ -17,6 +17,7 @@ from scrimmage.config.run import RunConfig
 from scrimmage.coordinators.rlgym_learn.batch_env import BatchEnvWrapper
 from scrimmage.coordinators.rlgym_learn.driver import Infos, Observations, SessionDriver
 from scrimmage.coordinators.rlgym_learn.serdes import coordinator_config
+from scrimmage.core.columns import row_bytes
 from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.timesteps import Tick
 from scrimmage.games.processes import single_threaded_children
@@ -24,7 +25,7 @@ from scrimmage.training.session import Session
 
 _TALKATIVE_MODULES = ("learning_coordinator", "env_processing.env_process_interface", "util.kbhit")
 _ENDING_BYTES = 16_384  # room for a traceback
-_SEAT_BYTES = 64  # beside its observation, mask and action
+_SEAT_BYTES = 128  # beside its columns and its action
 
 
 class HostedController(SessionDriver):
@@ -63,7 +64,7 @@ class HostedController(SessionDriver):
 
 def coordinate(session: Session, config: RunConfig) -> None:
     spec, games = session.controller.spec, config.games_per_worker
-    seat_bytes = sum(4 * (role.obs.size + role.action.width) + role.mask_width for role in spec.roles.values())
+    seat_bytes = sum(row_bytes(role.columns) + 4 * role.action.width for role in spec.roles.values())
     message_bytes = games * (spec.max_seats * (seat_bytes + _SEAT_BYTES) + _ENDING_BYTES)
     serdes: Any = SerdeTypesModel(
         agent_id_serde_type=Serde.STRING(),

@@ -15,6 +15,7 @@ from rlgym_learn.pyany_serde import PyAnySerdeType as Serde
 from scrimmage.config.layers import combine, read_layer
 from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError
+from scrimmage.games.adapters.base import COLUMNS_KEY
 from scrimmage.games.adapters.rlgym import RLGymAdapter
 from scrimmage.games.env_batch import adapt
 from scrimmage.games.factory import global_generators_restored
@@ -70,6 +71,11 @@ def _examine(build_env: Callable[[], Any]) -> tuple[Any, int]:
         raise UserError(
             f"rlgym-learn cannot send the action masks in shared_info. Put each under {MASK_KEY!r} in a dict "
             'observation, or use scrimmage.train with coordinator.kind = "rlgym_learn".'
+        )
+    if frame.columns:
+        raise UserError(
+            f"rlgym-learn cannot send the {COLUMNS_KEY} in shared_info. "
+            'Use scrimmage.train with coordinator.kind = "rlgym_learn".'
         )
     serdes: Any = SerdeTypesModel(
         agent_id_serde_type=Serde.STRING() if all(type(agent) is str for agent in frame.obs) else Serde.PICKLE(),

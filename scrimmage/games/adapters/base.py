@@ -9,6 +9,7 @@ import numpy as np
 
 Agent = Hashable
 NOTHING: Mapping[Any, Any] = {}
+COLUMNS_KEY = "rollout_columns"  # in an env's info, beside its action mask
 
 
 class Frame(NamedTuple):
@@ -19,6 +20,7 @@ class Frame(NamedTuple):
     terminated: Mapping[Agent, Any] = NOTHING
     truncated: Mapping[Agent, Any] = NOTHING
     masks: Mapping[Agent, Any] = NOTHING
+    columns: Mapping[Agent, Any] = NOTHING  # the game's own: for each agent, values by name
 
 
 class Adapter(ABC):

@@ -1,8 +1,9 @@
 """Gymnasium envs: one seat."""
 
+from collections.abc import Mapping
 from typing import Any
 
-from scrimmage.games.adapters.base import NOTHING, Adapter, Agent, Frame
+from scrimmage.games.adapters.base import COLUMNS_KEY, NOTHING, Adapter, Agent, Frame
 from scrimmage.games.native_spaces import MASK_KEY
 
 AGENT = "agent"
@@ -11,17 +12,22 @@ AGENT = "agent"
 class GymnasiumAdapter(Adapter):
     def reset(self, seed: int) -> Frame:
         obs, info = self.env.reset(seed=seed)
-        return Frame({AGENT: obs}, masks={AGENT: info[MASK_KEY]} if MASK_KEY in info else NOTHING)
+        return Frame({AGENT: obs}, masks=_entry(info, MASK_KEY), columns=_entry(info, COLUMNS_KEY))
 
     def step(self, actions: dict[Agent, Any]) -> Frame:
         action = actions[AGENT]  # a plain number is much quicker for Gymnasium's checks than numpy's
         obs, reward, terminated, truncated, info = self.env.step(action if action.ndim else action.item())
         self._infos = (info,)
-        masks = {AGENT: info[MASK_KEY]} if MASK_KEY in info else NOTHING
-        return Frame({AGENT: obs}, {AGENT: reward}, {AGENT: terminated}, {AGENT: truncated}, masks)
+        masks = _entry(info, MASK_KEY)
+        columns = _entry(info, COLUMNS_KEY)
+        return Frame({AGENT: obs}, {AGENT: reward}, {AGENT: terminated}, {AGENT: truncated}, masks, columns)
 
     def spaces(self, agent: Agent) -> tuple[Any, Any]:
         return self.env.observation_space, self.env.action_space
 
     def possible_agents(self) -> list[Agent]:
         return [AGENT]
+
+
+def _entry(info: Mapping[str, Any], key: str) -> Mapping[Agent, Any]:
+    return {AGENT: info[key]} if key in info else NOTHING

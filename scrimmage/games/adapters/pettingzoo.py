@@ -3,19 +3,19 @@
 from collections.abc import Mapping
 from typing import Any
 
-from scrimmage.games.adapters.base import Adapter, Agent, Frame
+from scrimmage.games.adapters.base import COLUMNS_KEY, Adapter, Agent, Frame
 from scrimmage.games.native_spaces import MASK_KEY
 
 
 class ParallelAdapter(Adapter):
     def reset(self, seed: int) -> Frame:
         obs, infos = self.env.reset(seed=seed)
-        return Frame(obs, masks=_masks(infos))
+        return Frame(obs, masks=_entries(infos, MASK_KEY), columns=_entries(infos, COLUMNS_KEY))
 
     def step(self, actions: dict[Agent, Any]) -> Frame:
         obs, rewards, terminated, truncated, infos = self.env.step(actions)
         self._infos = infos.values()
-        return Frame(obs, rewards, terminated, truncated, _masks(infos))
+        return Frame(obs, rewards, terminated, truncated, _entries(infos, MASK_KEY), _entries(infos, COLUMNS_KEY))
 
     def possible_agents(self) -> list[Agent]:
         return list(self.env.possible_agents)
@@ -44,8 +44,8 @@ class TurnBasedAdapter(Adapter):
                 break
             self.env.step(None)
         self._infos = infos.values()
-        return Frame(obs, rewards, terminated, truncated, _masks(infos))
+        return Frame(obs, rewards, terminated, truncated, _entries(infos, MASK_KEY), _entries(infos, COLUMNS_KEY))
 
 
-def _masks(infos: Mapping[Agent, Any]) -> dict[Agent, Any]:
-    return {agent: info[MASK_KEY] for agent, info in infos.items() if isinstance(info, Mapping) and MASK_KEY in info}
+def _entries(infos: Mapping[Agent, Any], key: str) -> dict[Agent, Any]:
+    return {agent: info[key] for agent, info in infos.items() if isinstance(info, Mapping) and key in info}

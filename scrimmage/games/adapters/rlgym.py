@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from scrimmage.games.adapters.base import NOTHING, Adapter, Agent, Frame
+from scrimmage.games.adapters.base import COLUMNS_KEY, NOTHING, Adapter, Agent, Frame
 from scrimmage.games.native_spaces import MASK_KEY
 
 
@@ -33,7 +33,7 @@ class RLGymAdapter(Adapter):
         np.random.seed(seed)
         self._obs = self.env.reset()
         self._is_rocket_league = is_rocket_league(self.env)
-        return Frame(self._obs, masks=self._shared_info().get(MASK_KEY, NOTHING))
+        return self._frame(NOTHING, NOTHING, NOTHING)
 
     def step(self, actions: dict[Agent, Any]) -> Frame:
         if len(actions) < len(self._obs):
@@ -44,7 +44,7 @@ class RLGymAdapter(Adapter):
         self._obs, rewards, terminated, truncated = self.env.step(actions)
         if self._is_rocket_league:
             self._touches += sum([car.ball_touches > 0 for car in self.env.state.cars.values()])
-        return Frame(self._obs, rewards, terminated, truncated, self._shared_info().get(MASK_KEY, NOTHING))
+        return self._frame(rewards, terminated, truncated)
 
     def spaces(self, agent: Agent) -> tuple[Any, Any]:
         if hasattr(self.env, "observation_space"):
@@ -61,6 +61,12 @@ class RLGymAdapter(Adapter):
             goal = float(self.env.state.goal_scored)
             return {"touch_rate": float(self._touches > 0), "touches": self._touches, "goal_rate": goal} | stats
         return stats
+
+    def _frame(self, rewards: Any, terminated: Any, truncated: Any) -> Frame:
+        info = self._shared_info()
+        return Frame(
+            self._obs, rewards, terminated, truncated, info.get(MASK_KEY, NOTHING), info.get(COLUMNS_KEY, NOTHING)
+        )
 
     def _shared_info(self) -> dict[str, Any]:
         shared_info = getattr(self.env, "shared_info", None)

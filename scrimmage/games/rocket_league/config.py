@@ -57,6 +57,9 @@ class RocketLeagueConfig(Settings):
     rewards: dict[str, Annotated[RewardConfig, BeforeValidator(_weight_alone)]] = Field(
         {"goal": RewardConfig(weight=10), "touch": RewardConfig(weight=0.1)}, min_length=1
     )
+    columns: dict[str, Reference] = Field(
+        {}, description="[Columns of your own](extending.md#a-column-of-your-own): by name, a `function(state)`."
+    )
     starts: dict[str, Annotated[StartConfig, BeforeValidator(_weight_alone)]] = Field(
         {"kickoff": StartConfig()}, min_length=1
     )

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from scrimmage.core.columns import Column, Columns, check_name
 from scrimmage.core.errors import UserError
 from scrimmage.core.references import resolve
 from scrimmage.core.spaces import ActionSpace, GameSpec, ObsSpace, RoleSpec
@@ -30,6 +31,7 @@ class RocketLeague:
             for name, start in config.starts.items()
         }
         self._observe = resolve(config.observation, "observation") if config.observation else default_obs
+        self._extra_columns = {name: resolve(each, f"columns.{name}") for name, each in config.columns.items()}
         self._max_ticks = config.max_seconds * TICKS_PER_SECOND or math.inf
         self._max_idle_ticks = config.no_touch_seconds * TICKS_PER_SECOND or math.inf
         self._arenas: list[Arena] = []
@@ -105,10 +107,23 @@ class RocketLeague:
 
     def _rows(self, reward: Array, terminated: Array, truncated: Array) -> Timesteps:
         count, slots = reward.size, reward.shape[1]
-        obs = self._observations().reshape(count, -1)
-        mask = useful_actions(self.state).reshape(count, -1) if self._config.mask_actions else np.ones((count, 0), bool)
+        columns = {name: array.reshape(count, *array.shape[2:]) for name, array in self._columns().items()}
         terminated, truncated = terminated.repeat(slots), truncated.repeat(slots)
-        return Timesteps(*self._seats, obs, mask, reward.ravel(), terminated, truncated, ~(terminated | truncated))
+        return Timesteps(*self._seats, reward.ravel(), terminated, truncated, ~(terminated | truncated), columns)
+
+    def _columns(self) -> Columns:
+        """What each car sees, [arenas, cars, ...]. The first call declares the columns."""
+        state = self.state
+        mask = useful_actions(state) if self._config.mask_actions else np.ones((*state.present.shape, 0), np.bool_)
+        columns = {"obs": self._observations(), "mask": mask}
+        for name, function in self._extra_columns.items():
+            columns[name] = np.asarray(function(state), np.float32)
+            if columns[name].shape[:2] != state.present.shape:
+                raise UserError(
+                    f"game.rocket_league.columns.{name} gave shape {columns[name].shape}. "
+                    f"Return [arenas, cars, ...], which here begins {state.present.shape}."
+                )
+        return columns
 
     def _observations(self) -> Array:
         obs = np.ascontiguousarray(self._observe(self.state), np.float32)
@@ -132,7 +147,11 @@ class RocketLeague:
             self._begin(0, name, max(self._config.team_sizes), np.random.default_rng(0))
         ones = np.ones((1, len(self._config.rewards)))
         self._rewards(self.state, ones, ones, self.state.present > 0)
-        obs = ObsSpace.vector(self._observations().shape[2])
-        role = RoleSpec(obs, ActionSpace.discrete(ACTIONS), self._config.mask_actions)
+        for name in self._extra_columns:
+            check_name(name)
+        shapes = {name: array.shape[2:] for name, array in self._columns().items()}
+        obs = ObsSpace.vector(shapes["obs"][0])
+        extra_columns = {name: Column(shape) for name, shape in shapes.items() if name not in ("obs", "mask")}
+        role = RoleSpec(obs, ActionSpace.discrete(ACTIONS), self._config.mask_actions, extra_columns)
         teams = 2 if any(orange for _, orange in self._config.team_sizes) else 1
         return GameSpec({DEFAULT_ROLE: role}, 2 * self._team_size, teams, knows_winner=True)
