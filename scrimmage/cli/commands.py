@@ -1,171 +1,181 @@
-"""What each command does."""
+"""One function for each command: it turns the parsed arguments into a job, and prints the outcome.
 
-import json
-import logging
+A job that is slow to import, as all that load torch are, is imported inside its command.
+"""
+
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rich.console import Console, RenderableType
-
 from scrimmage.cli import tables
 from scrimmage.cli.live_view import live_view
-from scrimmage.config.layers import Layer, parse_setting, read_layer
+from scrimmage.cli.output import print_result, printing_messages, say, stdout_to_stderr
+from scrimmage.config.layers import parse_setting, read_layer
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import State
-from scrimmage.jobs import init as scaffolding
-from scrimmage.jobs import inspect as inspection
-from scrimmage.jobs.train import run
-from scrimmage.metrics.summary import logging_to
+from scrimmage.jobs.init import init
+from scrimmage.jobs.inspect import inspect
+from scrimmage.jobs.train import View, run
 
 if TYPE_CHECKING:
     from scrimmage.jobs.evaluate import Options
 
 
-class _Messages(logging.Handler):
-    """Progress goes to standard output, and trouble to standard error. Both are looked up late, for the live view."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        is_trouble = record.levelno >= logging.WARNING
-        text = f"{record.levelname.lower()}: {record.getMessage()}" if is_trouble else record.getMessage()
-        stream = sys.stderr if is_trouble else sys.stdout
-        try:
-            encoding = stream.encoding or "utf-8"
-            print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
-        except OSError:
-            pass  # a closed terminal or pipe must not cost the run its last save
+def init_command(options: Namespace) -> None:
+    """Write a new bot's config and game file."""
+    config = init(Path(options.folder), options.game)
+    say(f"Wrote {config} and game.py. Next: scrimmage train {config}")
 
 
-def init(options: Namespace) -> None:
-    config = scaffolding.init(Path(options.folder), options.game)
-    _say(f"Wrote {config} and game.py. Next: scrimmage train {config}")
-
-
-def train(options: Namespace) -> None:
-    _train(read_layer(options.config), options.run_dir, options, None)
-
-
-def resume(options: Namespace) -> None:
-    _train(None, options.run, options, options.origin)
-
-
-def inspect(options: Namespace) -> None:
-    _report(options, lambda: inspection.inspect(Path(options.path)), tables.checkpoints)
-
-
-def evaluate(options: Namespace) -> None:
-    def play() -> State:
-        from scrimmage.jobs import evaluate as evaluation
-
-        settings = _match_options(options)
-        first, *others = options.players
-        if not others and not options.history:
-            return evaluation.evaluate(first, options.vs, settings)
-        players = evaluation.history(first, options.history) if options.history else [first]
-        return evaluation.round_robin([*players, *others, *filter(None, [options.vs])], settings)
-
-    _report(options, play, tables.evaluation)
-
-
-def tune(options: Namespace) -> None:
+def train_command(options: Namespace) -> None:
+    """Train from a config file or a preset."""
     given = read_layer(options.config)
-
-    def search() -> State:
-        from scrimmage.jobs.tune import study
-
-        return study.tune(given, Path(options.study_dir or Path("studies", given.name)), _overrides(options))
-
-    _report(options, search, tables.study)
+    with printing_messages():
+        run(given, options.run_dir, _overrides(options), view=_terminal_view())
 
 
-def import_bot(options: Namespace) -> None:
-    from scrimmage.porting import importing
+def resume_command(options: Namespace) -> None:
+    """Go on training a run, with the config that its checkpoint stores."""
+    with printing_messages():
+        run(None, options.run, _overrides(options), origin=options.origin, view=_terminal_view())
 
-    arguments = Path(options.path), Path(options.out), options.head, options.bins, _overrides(options)
-    _report(options, lambda: importing.import_bot(*arguments), tables.pairs)
+
+def inspect_command(options: Namespace) -> None:
+    """Verify a run's checkpoints, and list them."""
+    with printing_messages(), stdout_to_stderr():
+        result = inspect(Path(options.path))
+    print_result(result, tables.checkpoints, as_json=options.json)
 
 
-def report(options: Namespace) -> None:
+def eval_command(options: Namespace) -> None:
+    """Play one match, or a round robin if there are several players, and print the scores."""
+    with printing_messages(), stdout_to_stderr():
+        result = _play_matches(options)
+    print_result(result, tables.evaluation, as_json=options.json)
+
+
+def tune_command(options: Namespace) -> None:
+    """Run a hyperparameter search, and print its best trials."""
+    given = read_layer(options.config)
+    folder = Path(options.study_dir) if options.study_dir else Path("studies", given.name)
+    with printing_messages(), stdout_to_stderr():
+        from scrimmage.jobs.tune.study import tune
+
+        result = tune(given, folder, _overrides(options))
+    print_result(result, tables.study, as_json=options.json)
+
+
+def import_command(options: Namespace) -> None:
+    """Make a run folder from another trainer's checkpoint, and print what was found in it."""
+    from scrimmage.porting.importing import import_bot
+
+    overrides = _overrides(options)
+    with printing_messages(), stdout_to_stderr():
+        result = import_bot(Path(options.path), Path(options.out), options.head, options.bins, overrides)
+    print_result(result, tables.pairs, as_json=options.json)
+
+
+def report_command(options: Namespace) -> None:
+    """Write the HTML page with the runs' learning curves."""
     from scrimmage.jobs.report.report import write_report
 
-    runs = list(map(Path, options.runs))
-    out = Path(options.out or (runs[0] / "report.html" if len(runs) == 1 else "report.html"))
-    with logging_to(_Messages()):
+    runs = [Path(folder) for folder in options.runs]
+    if options.out:
+        out = Path(options.out)
+    elif len(runs) == 1:
+        out = runs[0] / "report.html"
+    else:
+        out = Path("report.html")
+    with printing_messages():
         write_report(runs, out)
-    _say(f"Wrote {out}. Open it in a browser.")
+    say(f"Wrote {out}. Open it in a browser.")
 
 
-def watch(options: Namespace) -> None:
-    from scrimmage.jobs import watch as watching
+def watch_command(options: Namespace) -> None:
+    """Play a match, and write its replay page or show it in the env's renderer."""
+    from scrimmage.jobs.watch import render, write_replay
 
-    players = [options.player, *filter(None, [options.vs])]
-    with logging_to(_Messages()):
+    players = [options.player]
+    if options.vs:
+        players.append(options.vs)
+    with printing_messages():
         if options.render:
-            watching.render(players, _match_options(options), options.speed)
+            render(players, _match_options(options), options.speed)
         else:
-            watching.write_replay(players, _match_options(options), Path(options.out))
-            _say(f"Wrote {options.out}. Open it in a browser.")
+            write_replay(players, _match_options(options), Path(options.out))
+            say(f"Wrote {options.out}. Open it in a browser.")
 
 
-def export(options: Namespace) -> None:
+def export_command(options: Namespace) -> None:
+    """Write a trained policy as an ONNX file or as an RLBot folder."""
     if not options.rlbot and (options.sample or options.set):
         raise UserError("--sample and --set are for --rlbot. An ONNX file holds only the policy and its probabilities.")
     from scrimmage.jobs.load import load_network
-    from scrimmage.porting import exporting
+    from scrimmage.porting.exporting import export_onnx, export_rlbot
 
-    with logging_to(_Messages()):
-        network, out = load_network(options.path, options.role, gene=options.gene, best=options.best), Path(options.out)
+    out = Path(options.out)
+    with printing_messages():
+        network = load_network(options.path, options.role, gene=options.gene, best=options.best)
         if options.rlbot:
-            exporting.export_rlbot(network, Path(options.path), out, _overrides(options), sample=options.sample)
+            export_rlbot(network, Path(options.path), out, _overrides(options), sample=options.sample)
+            say(f"Wrote {out}. Install its requirements.txt, and add its bot.toml in RLBot.")
         else:
-            exporting.export_onnx(network, out, with_mask=options.mask)
-    _say(f"Wrote {out}." + " Install its requirements.txt, and add its bot.toml in RLBot." * options.rlbot)
+            export_onnx(network, out, with_mask=options.mask)
+            say(f"Wrote {out}.")
 
 
-def _say(text: str) -> None:
-    _Messages().emit(logging.makeLogRecord({"msg": text, "levelno": logging.INFO}))
+COMMANDS = {
+    "init": init_command,
+    "train": train_command,
+    "resume": resume_command,
+    "inspect": inspect_command,
+    "eval": eval_command,
+    "tune": tune_command,
+    "import": import_command,
+    "report": report_command,
+    "watch": watch_command,
+    "export": export_command,
+}
+
+
+def _play_matches(options: Namespace) -> State:
+    from scrimmage.jobs.evaluate import evaluate, history, round_robin
+
+    match_options = _match_options(options)
+    first, *others = options.players
+    if not others and not options.history:
+        return evaluate(first, options.vs, match_options)
+
+    players = history(first, options.history) if options.history else [first]
+    players += others
+    if options.vs:
+        players.append(options.vs)
+    return round_robin(players, match_options)
 
 
 def _match_options(options: Namespace) -> "Options":
     from scrimmage.jobs.evaluate import Options
 
-    chosen = {name: getattr(options, name) for name in ("episodes", "seed", "sample", "max_ticks", "gene", "best")}
-    return Options(**chosen, overrides=_overrides(options))
-
-
-def _train(given: Layer | None, run_dir: str | None, options: Namespace, origin: str | None) -> None:
-    is_watched = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
-    with logging_to(_Messages()):
-        run(given, run_dir, _overrides(options), origin, live_view if is_watched else None)
+    return Options(
+        episodes=options.episodes,
+        seed=options.seed,
+        sample=options.sample,
+        max_ticks=options.max_ticks,
+        gene=options.gene,
+        best=options.best,
+        overrides=_overrides(options),
+    )
 
 
 def _overrides(options: Namespace) -> dict[str, Any]:
-    return dict(map(parse_setting, options.set))
+    """The values given with --set, by dotted key."""
+    return dict(parse_setting(text) for text in options.set)
 
 
-def _report(options: Namespace, work: Callable[[], State], render: Callable[[State], RenderableType]) -> None:
-    with logging_to(_Messages()), _stdout_to_stderr():
-        result = work()
-    if options.json:
-        print(json.dumps(result))
-    else:
-        Console(markup=False, highlight=False, emoji=False).print(render(result), crop=False)
-
-
-@contextmanager
-def _stdout_to_stderr() -> Iterator[None]:
-    """Whatever a game prints, even from C++, stays out of the result."""
-    sys.stdout.flush()
-    original = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        sys.stdout.flush()
-        os.dup2(original, 1)
-        os.close(original)
+def _terminal_view() -> View | None:
+    """The live view if the terminal can draw it. With None, training logs plain lines."""
+    if sys.stdout.isatty() and os.environ.get("TERM") != "dumb":
+        return live_view
+    return None

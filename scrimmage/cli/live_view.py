@@ -23,7 +23,7 @@ from scrimmage.metrics.summary import short_number
 if TYPE_CHECKING:
     from scrimmage.training.session import Session
 
-_LEARNING = (
+_LEARNING_METRICS = (
     "kl",
     "clip_fraction",
     "entropy",
@@ -42,41 +42,88 @@ _LEARNING = (
     "novelty",
     "novelty_weight",
 )
-_ACTIVITY = {"games": "collecting", "acting": "collecting"}
 _BARS = "▁▂▃▄▅▆▇█"
-_TREND_POINTS = 16
+_TREND_ITERATIONS = 16
+_SPEED_ITERATIONS = 5
 _MOST_ROWS = 14
 
 
 @contextmanager
 def live_view(session: "Session") -> Iterator[None]:
-    view, controls = _View(session), session.controls
+    """Inside this block, the terminal shows the session's progress, and keys save, pause or stop it."""
+    view = _View(session)
+    controls = session.controls
 
-    def handle(key: str) -> None:
-        controls.save |= key in ("s", "c")
-        controls.paused ^= key == "p"
-        controls.stop |= key == "q"
+    def handle_key(key: str) -> None:
+        if key in ("s", "c"):
+            controls.save = True
+        elif key == "p":
+            controls.paused = not controls.paused
+        elif key == "q":
+            controls.stop = True
 
     session.listeners.append(view.recent.append)
     console = Console(file=sys.stdout, markup=False, highlight=False, emoji=False)
     live = Live(get_renderable=view.render, console=console, refresh_per_second=2, redirect_stderr=sys.stderr.isatty())
-    with live, on_keys(handle):
+    with live, on_keys(handle_key):
         yield
 
 
 class _View:
+    """Draws the panel: progress on top, episode and learning metrics side by side, and a status line."""
+
     def __init__(self, session: "Session") -> None:
         self._session = session
-        self.recent: deque[Metrics] = deque(maxlen=_TREND_POINTS)
+        self.recent: deque[Metrics] = deque(maxlen=_TREND_ITERATIONS)  # one entry per iteration, oldest first
 
     def render(self) -> RenderableType:
-        session, recent = self._session, list(self.recent)
-        body = Table.grid(Column(), Column(), padding=(0, 4))
-        body.add_row(self._episodes(session.latest, recent), self._learning(session.latest))
-        saved = session.saver.newest.name if session.saver.newest else "nothing yet"
-        footer = Text(f"{self._activity()} | saved: {saved} | [s]ave [p]ause [q]uit", style="dim")
-        parts = [*self._progress(recent[-5:]), Text(), body, Text(), footer]
-        return Panel(Group(*parts), title=Text(str(session.folder.path)), title_align="left", width=100)
+        """The panel as it stands now. Rich calls this from its own thread."""
+        session = self._session
+        recent = list(self.recent)  # a copy, because training goes on appending
+        seconds = _busy_seconds(recent[-_SPEED_ITERATIONS:])
+        steps = _steps_collected(recent[-_SPEED_ITERATIONS:])
+
+        metrics = Table.grid(Column(), Column(), padding=(0, 4))
+        metrics.add_row(_episode_table(session.latest, recent), _learning_table(session.latest))
+        body = Group(
+            self._progress_bar(),
+            self._progress_line(steps, sum(seconds.values())),
+            _time_shares(seconds),
+            Text(),
+            metrics,
+            Text(),
+            self._status_line(),
+        )
+        return Panel(body, title=Text(str(session.folder.path)), title_align="left", width=100)
+
+    def _progress_bar(self) -> RenderableType:
+        controller = self._session.controller
+        total_steps = self._session.total_steps
+        if total_steps:
+            bar = ProgressBar(total=total_steps, completed=controller.steps)
+        else:
+            bar = ProgressBar(total=1, completed=controller.progress)
+        return Padding(bar, 0)  # a bare ProgressBar does not end its line
+
+    def _progress_line(self, recent_steps: float, recent_seconds: float) -> Text:
+        controller = self._session.controller
+        total_steps = self._session.total_steps
+        steps = controller.steps
+        facts = [
+            f"{steps:,} of {total_steps:,} steps" if total_steps else f"{steps:,} steps",
+            f"iteration {controller.iteration:,}",
+        ]
+        if recent_steps > 0:
+            facts.append(f"{recent_steps / recent_seconds:,.0f} steps/s")
+            if total_steps and total_steps > steps:
+                seconds_left = (total_steps - steps) * recent_seconds / recent_steps
+                facts.append(f"{timedelta(seconds=round(seconds_left))} left")
+        return Text("   ".join(facts), style="bold")
+
+    def _status_line(self) -> Text:
+        newest = self._session.saver.newest
+        saved = newest.name if newest else "nothing yet"
+        return Text(f"{self._activity()} | saved: {saved} | [s]ave [p]ause [q]uit", style="dim")
 
     def _activity(self) -> str:
         session = self._session
@@ -84,50 +131,63 @@ class _View:
             return "finished" if session.is_finished else "stopping"
         if session.controller.is_replaying:
             return "replaying open episodes"
-        return _ACTIVITY.get(session.stopwatch.phase, session.stopwatch.phase)
-
-    def _progress(self, recent: list[Metrics]) -> list[RenderableType]:
-        controller, total = self._session.controller, self._session.total_steps
-        seconds = {
-            phase: sum(line[f"seconds/{phase}"] or 0 for line in recent) for phase in PHASES if phase != "paused"
-        }
-        steps = sum((line["steps_per_second"] or 0) * _seconds_of(line) for line in recent)
-        busy = sum(seconds.values())
-        facts = [
-            f"{controller.steps:,}{f' of {total:,}' if total else ''} steps",
-            f"iteration {controller.iteration:,}",
-        ]
-        if steps > 0:
-            facts.append(f"{steps / busy:,.0f} steps/s")
-            if total and total > controller.steps:
-                facts.append(f"{timedelta(seconds=round((total - controller.steps) * busy / steps))} left")
-        shares = "  ".join(f"{phase} {spent / busy:.0%}" for phase, spent in seconds.items() if spent) if busy else "-"
-        bar = ProgressBar(total, controller.steps) if total else ProgressBar(1, controller.progress)
-        return [Padding(bar, 0), Text("   ".join(facts), style="bold"), Text.assemble(("time  ", "dim"), shares)]
-
-    def _episodes(self, latest: Metrics, recent: list[Metrics]) -> Table:
-        table = Table.grid(Column(style="dim"), Column(justify="right"), Column(), Column(style="cyan"), padding=(0, 1))
-        names = [name for name in latest if name.endswith(("episode_return", "episode_length"))]
-        names += sorted(name for name in latest if name.startswith("league/") and not name.endswith("_std"))
-        names += [name for name in latest if name.startswith("eval/") and name.endswith(("/win_rate", "/return"))]
-        names += [name for name in latest if name.startswith("game/") and not name.startswith("game/reward/")]
-        for name in names[:_MOST_ROWS]:
-            spread = f"± {short_number(latest[f'{name}_std'])}" if f"{name}_std" in latest else ""
-            trend = _sparkline([value for line in recent if (value := line.get(name)) is not None])
-            table.add_row(
-                _label(name.removeprefix("game/").removeprefix("league/")), short_number(latest[name]), spread, trend
-            )
-        return table
-
-    def _learning(self, latest: Metrics) -> Table:
-        table = Table.grid(Column(style="dim"), Column(justify="right"), padding=(0, 1))
-        for name in [name for name in latest if name.rpartition("/")[2] in _LEARNING][:_MOST_ROWS]:
-            table.add_row(_label(name), short_number(latest[name]))
-        return table
+        phase = session.stopwatch.phase
+        return "collecting" if phase in ("games", "acting") else phase
 
 
-def _seconds_of(line: Metrics) -> float:
-    return sum(line[f"seconds/{phase}"] or 0 for phase in PHASES)
+def _busy_seconds(iterations: list[Metrics]) -> dict[str, float]:
+    """The seconds that these iterations spent in each phase, pauses left out."""
+    seconds: dict[str, float] = {}
+    for phase in PHASES:
+        if phase != "paused":
+            seconds[phase] = sum(metrics[f"seconds/{phase}"] or 0 for metrics in iterations)
+    return seconds
+
+
+def _steps_collected(iterations: list[Metrics]) -> float:
+    steps = 0.0
+    for metrics in iterations:
+        seconds = sum(metrics[f"seconds/{phase}"] or 0 for phase in PHASES)
+        steps += (metrics["steps_per_second"] or 0) * seconds
+    return steps
+
+
+def _time_shares(seconds: dict[str, float]) -> Text:
+    total = sum(seconds.values())
+    shares = "-"
+    if total:
+        shares = "  ".join(f"{phase} {spent / total:.0%}" for phase, spent in seconds.items() if spent)
+    return Text.assemble(("time  ", "dim"), shares)
+
+
+def _episode_table(latest: Metrics, recent: list[Metrics]) -> Table:
+    """A row for each metric of play: its name, its value, its standard deviation and its trend."""
+    table = Table.grid(Column(style="dim"), Column(justify="right"), Column(), Column(style="cyan"), padding=(0, 1))
+    for name in _episode_metric_names(latest)[:_MOST_ROWS]:
+        label = _label(name.removeprefix("game/").removeprefix("league/"))
+        std_name = f"{name}_std"
+        spread = f"± {short_number(latest[std_name])}" if std_name in latest else ""
+        history = [metrics.get(name) for metrics in recent]
+        trend = _sparkline([value for value in history if value is not None])
+        table.add_row(label, short_number(latest[name]), spread, trend)
+    return table
+
+
+def _episode_metric_names(latest: Metrics) -> list[str]:
+    """The most telling come first, since the table may be cut short."""
+    episodes = [name for name in latest if name.endswith(("episode_return", "episode_length"))]
+    league = [name for name in latest if name.startswith("league/") and not name.endswith("_std")]
+    evaluation = [name for name in latest if name.startswith("eval/") and name.endswith(("/win_rate", "/return"))]
+    game = [name for name in latest if name.startswith("game/") and not name.startswith("game/reward/")]
+    return episodes + sorted(league) + evaluation + game
+
+
+def _learning_table(latest: Metrics) -> Table:
+    table = Table.grid(Column(style="dim"), Column(justify="right"), padding=(0, 1))
+    names = [name for name in latest if name.split("/")[-1] in _LEARNING_METRICS]
+    for name in names[:_MOST_ROWS]:
+        table.add_row(_label(name), short_number(latest[name]))
+    return table
 
 
 def _label(name: str) -> str:
@@ -135,7 +195,18 @@ def _label(name: str) -> str:
 
 
 def _sparkline(values: list[float]) -> str:
-    if len(values) < 2 or "utf" not in ((sys.__stdout__ and sys.__stdout__.encoding) or "").lower():
+    """One block character for each value, scaled from the lowest to the highest."""
+    if len(values) < 2 or not _terminal_takes_unicode():
         return ""
-    low, span = min(values), max(values) - min(values) or 1
-    return "".join(_BARS[round((value - low) / span * (len(_BARS) - 1))] for value in values)
+    low = min(values)
+    span = (max(values) - low) or 1
+    tallest = len(_BARS) - 1
+    heights = [round((value - low) / span * tallest) for value in values]
+    return "".join(_BARS[height] for height in heights)
+
+
+def _terminal_takes_unicode() -> bool:
+    terminal = sys.__stdout__  # rich has replaced sys.stdout
+    if terminal is None or not terminal.encoding:
+        return False
+    return "utf" in terminal.encoding.lower()

@@ -13,77 +13,128 @@ from scrimmage.metrics.summary import short_number
 
 
 def checkpoints(report: State) -> RenderableType:
-    score = "episode_return" if report["rating"] is None else "rating"
-    numbers = [Column(title, justify="right") for title in ("steps", score.removeprefix("episode_"), "MB")]
-    table = Table(Column("checkpoint", no_wrap=True), *numbers, "saved", "state", box=box.SIMPLE_HEAD, pad_edge=False)
+    """The result of `inspect`: a row for each checkpoint, then details of the one that a resume would take."""
+    score_key = "episode_return" if report["rating"] is None else "rating"
+    table = Table(
+        Column("checkpoint", no_wrap=True),
+        Column("steps", justify="right"),
+        Column(score_key.removeprefix("episode_"), justify="right"),
+        Column("MB", justify="right"),
+        "saved",
+        "state",
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+    )
     for entry in report["checkpoints"]:
         if entry["problem"]:
             table.add_row(entry["name"], "", "", "", "", f"damaged: {entry['problem']}", style="red")
             continue
-        saved = f"{datetime.fromisoformat(entry['created']).astimezone():%b %d %H:%M}"
-        figures = short_number(entry["steps"]), short_number(entry[score]), f"{entry['bytes'] / 1e6:.1f}"
-        table.add_row(entry["name"], *figures, saved, "good, pinned" if entry["pinned"] else "good")
-    keys = ("path", "steps", "pending_steps", "iteration", "reason", "weights_sha256")
-    damaged = [Text(f"The snapshot {name} is damaged or missing.", "red") for name in report["damaged_snapshots"]]
-    return Group(table, pairs({key: report[key] for key in keys}), *damaged)
+        created = datetime.fromisoformat(entry["created"]).astimezone()
+        table.add_row(
+            entry["name"],
+            short_number(entry["steps"]),
+            short_number(entry[score_key]),
+            f"{entry['bytes'] / 1e6:.1f}",
+            f"{created:%b %d %H:%M}",
+            "good, pinned" if entry["pinned"] else "good",
+        )
+
+    detail_keys = ("path", "steps", "pending_steps", "iteration", "reason", "weights_sha256")
+    details = pairs({key: report[key] for key in detail_keys})
+    warnings = [Text(f"The snapshot {name} is damaged or missing.", "red") for name in report["damaged_snapshots"]]
+    return Group(table, details, *warnings)
 
 
 def evaluation(report: State) -> RenderableType:
+    """The result of `eval`: one match's figures, or a round robin's cross-table."""
     if "table" in report:
-        return _cross_table(report)
-    values = {key: value for key, value in report.items() if key != "intervals"}
-    for key, (low, high) in report.get("intervals", {}).items():
+        return _round_robin(report)
+    values = dict(report)
+    intervals = values.pop("intervals", {})
+    for key, (low, high) in intervals.items():
         values[key] = f"{short_number(report[key])}  ({low:.0%} to {high:.0%})"
-    note = [Text("In brackets: 95% intervals. A draw counts half toward the win rate.", "dim")] * ("wins" in report)
-    return Group(pairs(values), *note)
+
+    parts: list[RenderableType] = [pairs(values)]
+    if "wins" in report:
+        parts.append(Text("In brackets: 95% intervals. A draw counts half toward the win rate.", "dim"))
+    return Group(*parts)
 
 
 def study(report: State) -> RenderableType:
+    """The result of `tune`: how many trials are in each state, and a column for each of the best."""
     counts = ", ".join(f"{count} {state}" for state, count in report["trials"].items()) or "none"
-    counts += ". The same command goes on with those" * ("running" in report["trials"])
-    if not report["best"]:
+    if "running" in report["trials"]:
+        counts += ". The same command goes on with those"
+    best_trials = report["best"]
+    if not best_trials:
         return Text(f"Trials: {counts}. None is complete yet; see {report['csv']}.")
-    table = Table(Column(style="dim"), *(Column(justify="right") for _ in report["best"]), box=None, show_header=False)
-    for key in report["best"][0]:
-        values = [each.get(key) for each in report["best"]]
-        cells = [short_number(value) if isinstance(value, float) else json.dumps(value) for value in values]
-        table.add_row(report["objective"].replace("_", " ") if key == "score" else key, *cells)
+
+    trial_columns = [Column(justify="right") for _ in best_trials]
+    table = Table(Column(style="dim"), *trial_columns, box=None, show_header=False)
+    for key in best_trials[0]:
+        label = report["objective"].replace("_", " ") if key == "score" else key
+        cells = [_trial_cell(trial.get(key)) for trial in best_trials]
+        table.add_row(label, *cells)
     ending = f"All are in {report['csv']}. To train the best: scrimmage train {report['config']}"
     return Group(Text(f"Trials: {counts}. The best:"), table, Text(ending, overflow="ignore", no_wrap=True))
 
 
-def _cross_table(report: State) -> RenderableType:
+def pairs(values: State) -> Table:
+    """Two columns, of names and values. A value that is a dict gets a row for each of its entries."""
+    table = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+
+    def add_row(name: str, value: str | float | None) -> None:
+        label = name.strip().replace("_", " ")
+        text = value if isinstance(value, str) else short_number(value)
+        table.add_row(label, text)
+
+    for key, value in values.items():
+        if isinstance(value, dict):
+            for inner_key, inner_value in value.items():
+                add_row(f"{key} {inner_key}", inner_value)
+        else:
+            add_row(key, value)
+    return table
+
+
+def _trial_cell(value: object) -> str:
+    return short_number(value) if isinstance(value, float) else json.dumps(value)
+
+
+def _round_robin(report: State) -> RenderableType:
+    """Players go by their place in the ranking, because their names are too long to head a column."""
     ranking = report["ranking"]
-    number = {name: str(place) for place, name in enumerate(ranking, 1)}
-    columns = [Column(title, justify="right", no_wrap=True) for title in ("mean", *number.values())]
+    places = {name: str(place) for place, name in enumerate(ranking, start=1)}
+    legend = pairs({place: name for name, place in places.items()})
+
+    columns = [Column(title, justify="right", no_wrap=True) for title in ("mean", *places.values())]
     table = Table("", *columns, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, leading=1)
     for name in ranking:
-        cells = [_cell(report["table"][name].get(other)) for other in ranking]
-        table.add_row(number[name], f"{report['win_rates'][name]:.0%}", *cells)
-    rings = [" beats ".join(number[name] for name in [*ring, ring[0]]) for ring in report["cycles"]]
-    return Group(
-        pairs({place: name for name, place in number.items()}),
-        table,
-        Text("The row's win rate against the column, its 95% interval, and wins-draws-losses.", "dim"),
-        *([Text(f"Cycle: {ring}.", "yellow") for ring in rings] or [Text("No cycles among the clear results.")]),
-    )
+        records = report["table"][name]
+        cells = [_match_cell(records.get(opponent)) for opponent in ranking]
+        table.add_row(places[name], f"{report['win_rates'][name]:.0%}", *cells)
+
+    notes = [Text("The row's win rate against the column, its 95% interval, and wins-draws-losses.", "dim")]
+    for cycle in report["cycles"]:
+        chain = " beats ".join(places[name] for name in [*cycle, cycle[0]])
+        notes.append(Text(f"Cycle: {chain}.", "yellow"))
+    if not report["cycles"]:
+        notes.append(Text("No cycles among the clear results."))
+    return Group(legend, table, *notes)
 
 
-def _cell(record: State | None) -> Text:
+def _match_cell(record: State | None) -> Text:
+    """The win rate is coloured only if its whole interval lies on one side of 50%."""
     if record is None:
         return Text()
     low, high = record["intervals"]["win_rate"]
-    details = f"\n{100 * low:.0f}-{high:.0%}\n{record['wins']}-{record['draws']}-{record['losses']}"
-    return Text.assemble(
-        (f"{record['win_rate']:.0%}", "green" if low > 0.5 else "red" if high < 0.5 else ""), (details, "dim")
-    )
-
-
-def pairs(values: State) -> Table:
-    table = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
-    for key, value in values.items():
-        for name, entry in value.items() if isinstance(value, dict) else [("", value)]:
-            table.add_row(
-                f"{key} {name}".strip().replace("_", " "), entry if isinstance(entry, str) else short_number(entry)
-            )
-    return table
+    if low > 0.5:
+        colour = "green"
+    elif high < 0.5:
+        colour = "red"
+    else:
+        colour = ""
+    win_rate = f"{record['win_rate']:.0%}"
+    interval = f"{100 * low:.0f}-{high:.0%}"
+    tally = f"{record['wins']}-{record['draws']}-{record['losses']}"
+    return Text.assemble((win_rate, colour), (f"\n{interval}\n{tally}", "dim"))

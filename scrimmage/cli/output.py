@@ -1,0 +1,70 @@
+"""Where the commands' messages and results go."""
+
+import json
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
+from typing import TextIO
+
+from rich.console import Console, RenderableType
+
+from scrimmage.core.state import State
+from scrimmage.metrics.summary import logging_to
+
+
+def say(text: str) -> None:
+    """Print a line on standard output, even if that is closed or cannot encode the text."""
+    _print_safely(text, sys.stdout)
+
+
+def printing_messages() -> AbstractContextManager[None]:
+    """Inside this block, Scrimmage's log is printed: progress on standard output, and trouble on standard error."""
+    return logging_to(_MessageHandler())
+
+
+def print_result(result: State, render: Callable[[State], RenderableType], *, as_json: bool) -> None:
+    """Print a job's result as one JSON object, or as `render` lays it out for people."""
+    if as_json:
+        print(json.dumps(result))
+    else:
+        console = Console(markup=False, highlight=False, emoji=False)
+        console.print(render(result), crop=False)
+
+
+@contextmanager
+def stdout_to_stderr() -> Iterator[None]:
+    """Send all output inside this block to standard error, so that standard output holds only the result.
+
+    The file descriptor is redirected too, because a game may print from C++.
+    """
+    sys.stdout.flush()
+    original = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(original, 1)
+        os.close(original)
+
+
+class _MessageHandler(logging.Handler):
+    """Prints log records. It looks up the streams for each one, because the live view replaces them."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            _print_safely(f"{record.levelname.lower()}: {record.getMessage()}", sys.stderr)
+        else:
+            _print_safely(record.getMessage(), sys.stdout)
+
+
+def _print_safely(text: str, stream: TextIO) -> None:
+    try:
+        encoding = stream.encoding or "utf-8"
+        printable = text.encode(encoding, "backslashreplace").decode(encoding)
+        print(printable, file=stream, flush=True)
+    except OSError:
+        pass  # a closed terminal or pipe must not cost the run its last save

@@ -1,0 +1,178 @@
+"""The commands' arguments and help texts."""
+
+import re
+from argparse import ArgumentParser, ArgumentTypeError
+from collections.abc import Callable
+
+
+def build_parser() -> ArgumentParser:
+    """The parser of the whole command line. In its result, `command` is a key of `commands.COMMANDS`."""
+    parser = ArgumentParser(prog="scrimmage", description="Train bots for RLGym-style games.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    _define_init(command("init", "Write a commented config and a small game file, which train as they are."))
+    _define_train(command("train", "Train from a config. A run folder that holds checkpoints is resumed."))
+    _define_resume(command("resume", "Go on with a run."))
+    _define_inspect(command("inspect", "List and verify checkpoints."))
+    _define_eval(command("eval", "Play a bot alone, against another, or in a round robin of several."))
+    _define_tune(command("tune", "Search for better settings. A folder that holds a study goes on with it."))
+    _define_import(command("import", "Make a run from a checkpoint of rlgym-ppo or rlgym-learn-algos."))
+    _define_report(command("report", "Write one HTML page about one run or several."))
+    _define_watch(command("watch", "Play bots against each other, and write a page with the replay."))
+    _define_export(command("export", "Write a bot as one ONNX file, or as a folder for RLBot v5."))
+    return parser
+
+
+def _define_init(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", nargs="?", default=".", metavar="DIR", help="default: this one")
+    parser.add_argument(
+        "--game",
+        type=_normalize_choice,
+        choices=("rlgym", "arrays"),
+        default="rlgym",
+        help="an RLGym env (default), or the faster built-in game",
+    )
+
+
+def _define_train(parser: ArgumentParser) -> None:
+    parser.add_argument("config", metavar="CONFIG", help="a TOML or JSON file, or a preset's name, such as rocket_1v1")
+    parser.add_argument("--run-dir", metavar="DIR", help="the run folder (default: runs/ and the config's name)")
+    _add_set_flag(parser)
+
+
+def _define_resume(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="the run folder")
+    parser.add_argument(
+        "--from", dest="origin", metavar="CHECKPOINT", help="an older checkpoint, by path, name or step count"
+    )
+    _add_set_flag(parser)
+
+
+def _define_inspect(parser: ArgumentParser) -> None:
+    parser.add_argument("path", metavar="RUN|CHECKPOINT")
+    _add_json_flag(parser)
+
+
+def _define_eval(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "players",
+        nargs="+",
+        metavar="PLAYER",
+        help="a run, a checkpoint, random, ball_chaser or a script, file.py:name",
+    )
+    parser.add_argument("--vs", metavar="PLAYER", help="the opponent; sides alternate")
+    parser.add_argument(
+        "--history", type=_at_least(2), metavar="N", help="a round robin of N checkpoints of the first run"
+    )
+    _add_match_flags(parser, episodes=100)
+    _add_policy_flags(parser)
+    _add_set_flag(parser)
+    _add_json_flag(parser)
+
+
+def _define_tune(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "config", metavar="CONFIG", help="a file or a preset's name; its [tune] table shapes the search"
+    )
+    parser.add_argument("--study-dir", metavar="DIR", help="default: studies/ and the config's name")
+    _add_set_flag(parser)
+    _add_json_flag(parser)
+
+
+def _define_import(parser: ArgumentParser) -> None:
+    parser.add_argument("path", metavar="PATH", help="a run folder, one checkpoint or a lone policy file")
+    parser.add_argument("--out", required=True, metavar="DIR", help="the new run folder")
+    parser.add_argument(
+        "--head",
+        type=_normalize_choice,
+        choices=("discrete", "multi_discrete", "continuous"),
+        help="what the outputs are, where that is ambiguous",
+    )
+    parser.add_argument(
+        "--bins",
+        type=_at_least(1),
+        nargs="+",
+        default=(),
+        metavar="N",
+        help="default: 3 3 3 3 3 2 2 2, if multi_discrete",
+    )
+    _add_set_flag(parser)
+    _add_json_flag(parser)
+
+
+def _define_report(parser: ArgumentParser) -> None:
+    parser.add_argument("runs", nargs="+", metavar="RUN")
+    parser.add_argument("--out", metavar="FILE", help="default: report.html, in the run's folder if there is one run")
+
+
+def _define_watch(parser: ArgumentParser) -> None:
+    parser.add_argument("player", metavar="PLAYER", help="as for eval")
+    parser.add_argument("--vs", metavar="PLAYER", help="the opponent (default: the player itself)")
+    parser.add_argument("--out", default="replay.html", metavar="FILE", help="default: replay.html")
+    parser.add_argument("--render", action="store_true", help="drive the env's own renderer, in place of the page")
+    parser.add_argument("--speed", type=_above_zero, default=1.0, help="of --render, for Rocket League (default: 1)")
+    _add_match_flags(parser, episodes=4)
+    _add_policy_flags(parser)
+    _add_set_flag(parser)
+
+
+def _define_export(parser: ArgumentParser) -> None:
+    parser.add_argument("path", metavar="RUN|CHECKPOINT")
+    parser.add_argument(
+        "--out", required=True, metavar="PATH", help="a file that ends in .onnx, or with --rlbot a folder"
+    )
+    parser.add_argument("--rlbot", action="store_true", help="write a folder that RLBot can run")
+    parser.add_argument("--role", help="for a bot with several")
+    parser.add_argument("--mask", action="store_true", help="take a mask, although the game had none")
+    _add_policy_flags(parser)
+    _add_set_flag(parser)
+
+
+def _add_match_flags(parser: ArgumentParser, *, episodes: int) -> None:
+    """Which episodes are played."""
+    parser.add_argument(
+        "--episodes", type=_at_least(1), default=episodes, metavar="N", help=f"for each pair (default: {episodes})"
+    )
+    parser.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="default: 0")
+    parser.add_argument(
+        "--max-ticks", type=_at_least(1), default=10_000, metavar="N", help="cut longer episodes (default: 10000)"
+    )
+
+
+def _add_policy_flags(parser: ArgumentParser) -> None:
+    """Which of a checkpoint's policies is taken, and how it picks actions."""
+    parser.add_argument("--sample", action="store_true", help="sample actions, in place of the most likely one")
+    parser.add_argument("--gene", type=_at_least(0), metavar="N", help="take this gene of an EPO bot")
+    parser.add_argument("--best", action="store_true", help="take the fittest policy that an ES run has had")
+
+
+def _add_set_flag(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--set", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="such as learner.lr=1e-4"
+    )
+
+
+def _add_json_flag(parser: ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+
+
+def _normalize_choice(text: str) -> str:
+    return text.lower().replace("-", "_")
+
+
+def _above_zero(text: str) -> float:
+    if not re.fullmatch(r"\d*\.?\d+", text) or float(text) == 0:
+        raise ArgumentTypeError(f"{text!r} should be a number above 0")
+    return float(text)
+
+
+def _at_least(lowest: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not text.isdecimal() or int(text) < lowest:
+            raise ArgumentTypeError(f"{text!r} should be a whole number, at least {lowest}")
+        return int(text)
+
+    return whole_number
