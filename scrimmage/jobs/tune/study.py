@@ -1,21 +1,19 @@
-"""A study in a folder, which any number of processes work on, and any of them may be killed."""
+"""Runs an Optuna study that lives in a folder. Several processes can work on it, and any of them may be killed."""
 
-import csv
-import io
-import json
 import logging
+import math
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
-from scrimmage.checkpoints.durable import write_atomically
-from scrimmage.config.layers import Layer, to_toml
+from scrimmage.config.layers import Layer
 from scrimmage.config.run import RunConfig
 from scrimmage.config.tune import TuneConfig
 from scrimmage.core.errors import ScrimmageError, UserError, import_extra
 from scrimmage.core.state import State, make_generator
+from scrimmage.jobs.tune.results import complete_trials, write_results
 from scrimmage.jobs.tune.space import Space
 from scrimmage.jobs.tune.trial import DivergedError, TrialRuns
 from scrimmage.league.players import Players
@@ -28,30 +26,39 @@ from scrimmage.training.starting import new_config
 
 log = logging.getLogger(__name__)
 
-_NAME = "scrimmage"
-_MOST_FAILURES = 10
+_STUDY_NAME = "scrimmage"
+_MOST_FAILURES_IN_A_ROW = 10
 
 
 def tune(given: Layer, folder: Path, overrides: State) -> State:
-    """Run trials until the study has enough, and return its summary."""
+    """Run trials until the study has enough, time is up or the user stops it. Returns the study's summary."""
     config = new_config([given], overrides)
     settings = config.tune or TuneConfig()
     if config.total_steps is None:
         raise UserError("A search needs total_steps, the length of each trial. Add it at the top of the config.")
     space = Space(given, overrides, settings)
-    _try_out(space.config_with(space.first_values), settings)
-    study, controls, failures = Study(folder, space.config_with({}), settings, space), Controls(), 0
-    deadline = time.monotonic() + 60 * (settings.minutes or float("inf"))
+    _check_can_run(space.config_with(space.first_values), settings)
+    study = Study(folder, space.config_with({}), settings, space)
+
+    controls = Controls()
+    deadline = time.monotonic() + 60 * (settings.minutes or math.inf)
+    failures_in_a_row = 0
     with signals_stop(controls):
-        while not controls.stop and time.monotonic() < deadline and (claimed := study.claim()):
-            failures = 0 if study.play(*claimed, controls) else failures + 1
-            if failures == _MOST_FAILURES:
-                raise ScrimmageError(f"{failures} trials in a row failed. Mend the cause, and run this again.")
+        while not controls.stop and time.monotonic() < deadline:
+            claim = study.claim_trial()
+            if claim is None:
+                break
+            if study.run_trial(claim, controls):
+                failures_in_a_row = 0
+            else:
+                failures_in_a_row += 1
+            if failures_in_a_row == _MOST_FAILURES_IN_A_ROW:
+                raise ScrimmageError(f"{failures_in_a_row} trials in a row failed. Mend the cause, and run this again.")
     return study.report()
 
 
-def _try_out(config: RunConfig, settings: TuneConfig) -> None:
-    """What would fail every trial is refused before the first."""
+def _check_can_run(config: RunConfig, settings: TuneConfig) -> None:
+    """Build what a trial needs once, so that a mistake that would fail every trial is refused before the first."""
     spec = config.recipe.probe()
     build_controller(config, spec, 1, can_replay=False)
     load_callbacks(config.callbacks)
@@ -60,152 +67,211 @@ def _try_out(config: RunConfig, settings: TuneConfig) -> None:
         Players(spec).load(settings.opponent)
 
 
+class Claim(NamedTuple):
+    """An Optuna trial, and the held lock that keeps other processes off it."""
+
+    trial: Any
+    lock: FileLock
+
+
+class _Outcome(NamedTuple):
+    """How a trial ended."""
+
+    state: Any  # an Optuna TrialState
+    score: float | None = None  # only for a complete trial
+    note: str = ""  # why it was pruned, or failed
+
+
 class Study:
-    """A process holds its trial's lock, so a running trial whose lock is free was cut off, and is taken over."""
+    """Hands out trials, runs them, and records their results in an SQLite file that processes share.
+
+    The study's lock lets one process at a time hand out or finish a trial. Each trial has a lock too, which its
+    process holds while it runs. So an unfinished trial whose lock is free was cut off, and is taken over.
+
+    A trial's `user_attrs` hold its drawn "values", its whole "config", and a "note" on how it ended.
+    """
 
     def __init__(self, folder: Path, config: RunConfig, settings: TuneConfig, space: Space) -> None:
-        self._optuna = optuna = import_extra("optuna", "optuna")
+        optuna = import_extra("optuna", "optuna")
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._folder, self._config, self._settings, self._space = folder, config, settings, space
+        self._optuna = optuna
+        self._states = optuna.trial.TrialState
+        self._folder = folder
+        self._config = config
+        self._settings = settings
+        self._space = space
+
         (folder / "trials").mkdir(parents=True, exist_ok=True)
-        self._lock = FileLock(folder / ".lock")
-        pruner = {
-            "median": optuna.pruners.MedianPruner(n_startup_trials=3),
-            "hyperband": optuna.pruners.HyperbandPruner(max_resource=settings.checks, reduction_factor=2),
-            "off": optuna.pruners.NopPruner(),
-        }[settings.pruner]
-        sqlalchemy = import_extra("sqlalchemy", "optuna")
-        url = sqlalchemy.URL.create("sqlite", database=str(folder.resolve() / "study.db"))
-        with self._lock:
-            try:
-                self._storage = optuna.storages.RDBStorage(str(url), {"connect_args": {"timeout": 60}})
-            except sqlalchemy.exc.DatabaseError as error:
-                raise UserError(f"{url.database} cannot be opened ({error.orig}). Give another --study-dir.") from None
+        self._study_lock = FileLock(folder / ".lock")
+        with self._study_lock:
+            self._storage = self._open_storage()
             self._study = optuna.create_study(
-                storage=self._storage, study_name=_NAME, direction="maximize", pruner=pruner, load_if_exists=True
+                storage=self._storage,
+                study_name=_STUDY_NAME,
+                direction="maximize",
+                pruner=self._make_pruner(),
+                load_if_exists=True,
             )
-            self._check_is_the_same_study()
+            self._check_scores_compare()
 
-    def claim(self) -> tuple[Any, FileLock] | None:
-        with self._lock:
-            trials, target = self._study.trials, self._settings.target
-            if target is not None and any(each.value >= target for each in self._complete(trials)):
+    def claim_trial(self) -> Claim | None:
+        """Take over a trial that was cut off, or else begin a new one. Returns None if the study needs no more."""
+        with self._study_lock:
+            trials = self._study.trials
+            if self._has_reached_target(trials):
                 return None
-            samplers, seed = self._optuna.samplers, make_generator(self._config.seed, f"trial {len(trials)}")
-            kind = {"tpe": samplers.TPESampler, "random": samplers.RandomSampler, "nsga2": samplers.NSGAIISampler}
-            self._study.sampler = kind[self._settings.sampler](seed=int(seed.integers(2**31)))
-            for each in trials:
-                if not each.state.is_finished() and (lock := self._try_lock(each.number)):
-                    log.info("Going on with trial %d.", each.number)
-                    study_id = self._storage.get_study_id_from_name(_NAME)
-                    trial_id = self._storage.get_trial_id_from_study_id_trial_number(study_id, each.number)
-                    return self._with_values(self._optuna.trial.Trial(self._study, trial_id)), lock
-            if sum(each.state != self._optuna.trial.TrialState.FAIL for each in trials) >= self._settings.trials:
+            self._study.sampler = self._make_sampler(len(trials))
+            claim = self._take_over_trial(trials)
+            if claim is None:
+                claim = self._begin_trial(trials)
+            if claim is None:
                 return None
-            trial = self._study.ask()
-            lock = self._try_lock(trial.number)
-            assert lock is not None
-            return self._with_values(trial), lock
+            trial = claim.trial
+            values = trial.user_attrs.get("values") or self._space.draw(trial)
+            trial.set_user_attr("values", values)
+            return claim
 
-    def play(self, trial: Any, lock: FileLock, controls: Controls) -> bool:
-        """False if it failed."""
-        states = self._optuna.trial.TrialState
+    def run_trial(self, claim: Claim, controls: Controls) -> bool:
+        """Run a claimed trial, record how it ended, and release it. Returns False if it failed.
+
+        A trial that the user stops stays unfinished, for the next process to take over.
+        """
         try:
-            state, score, note = self._run_checks(trial, controls)
+            outcome = self._run_checks(claim.trial, controls)
         except DivergedError as error:
-            state, score, note = states.PRUNED, None, str(error)
+            outcome = _Outcome(self._states.PRUNED, note=str(error))
         except Exception as error:
-            state, score, note = states.FAIL, None, f"it failed: {error}"
-        with self._lock:
-            if state is not None:
-                trial.set_user_attr("note", note)
-                self._study.tell(trial, score if state == states.COMPLETE else None, state)
-                level = logging.WARNING if state == states.FAIL else logging.INFO
-                log.log(level, "Trial %d: %s", trial.number, note or f"score {short_number(score)}")
-                self.report()
-            lock.release()
-        return bool(state != states.FAIL)
+            outcome = _Outcome(self._states.FAIL, note=f"it failed: {error}")
+        with self._study_lock:
+            if outcome is not None:
+                self._record(claim.trial, outcome)
+            claim.lock.release()
+        return outcome is None or outcome.state != self._states.FAIL
 
     def report(self) -> State:
         """Write trials.csv and best.toml, and return the summary."""
-        with self._lock:
-            trials = self._study.trials
-            rows = [self._row(each) for each in trials]
-            text = io.StringIO()
-            writer = csv.DictWriter(text, list(dict.fromkeys(key for row in rows for key in row)))
-            writer.writeheader()
-            writer.writerows(rows)
-            write_atomically(self._folder / "trials.csv", text.getvalue().encode())
-            ranked = sorted(self._complete(trials), key=lambda each: -each.value)
-            if ranked:
-                best = RunConfig.model_validate(ranked[0].user_attrs["config"])
-                write_atomically(self._folder / "best.toml", to_toml(best).encode())
-        states = [row["state"] for row in rows]
-        return {
-            "trials": {state: states.count(state) for state in dict.fromkeys(states)},
-            "objective": "win_rate" if self._settings.opponent else "mean_return",
-            "best": [{"trial": each.number, "score": each.value, **each.user_attrs["values"]} for each in ranked[:3]],
-            "config": str(self._folder / "best.toml") if ranked else None,
-            "csv": str(self._folder / "trials.csv"),
-        }
+        with self._study_lock:
+            return write_results(self._study.trials, self._settings, self._folder)
 
-    def _run_checks(self, trial: Any, controls: Controls) -> tuple[Any, float | None, str]:
-        states, checks = self._optuna.trial.TrialState, self._settings.checks
-        config = trial.user_attrs.get("config") or self._space.config_with(trial.user_attrs["values"]).model_dump(
-            mode="json"
-        )
-        trial.set_user_attr("config", config)
-        runs = TrialRuns(
-            RunConfig.model_validate(config), self._config, self._settings, self._trial_folder(trial.number), controls
-        )
-        scores = dict(self._study.trials[trial.number].intermediate_values)
-        for check in range(len(scores) + 1, checks + 1):
-            if (score := runs.score_at(check)) is None:
-                return None, None, ""
-            scores[check] = score
-            trial.report(score, check)
-            if check < checks and trial.should_prune():
-                return states.PRUNED, score, f"pruned at {runs.steps_at(check):,} steps, with {short_number(score)}"
-        return states.COMPLETE, scores[checks], ""
+    def _open_storage(self) -> Any:
+        sqlalchemy = import_extra("sqlalchemy", "optuna")
+        url = sqlalchemy.URL.create("sqlite", database=str(self._folder.resolve() / "study.db"))
+        try:
+            return self._optuna.storages.RDBStorage(str(url), {"connect_args": {"timeout": 60}})
+        except sqlalchemy.exc.DatabaseError as error:
+            raise UserError(f"{url.database} cannot be opened ({error.orig}). Give another --study-dir.") from None
 
-    def _with_values(self, trial: Any) -> Any:
-        trial.set_user_attr("values", trial.user_attrs.get("values") or self._space.draw(trial))
-        return trial
+    def _make_pruner(self) -> Any:
+        pruners = self._optuna.pruners
+        if self._settings.pruner == "median":
+            return pruners.MedianPruner(n_startup_trials=3)
+        if self._settings.pruner == "hyperband":
+            return pruners.HyperbandPruner(max_resource=self._settings.checks, reduction_factor=2)
+        return pruners.NopPruner()
 
-    def _check_is_the_same_study(self) -> None:
-        """Scores can be compared only if they were earned alike."""
-        terms = self._settings.model_dump(mode="json", include={"seeds", "checks", "episodes", "opponent", "sample"})
-        terms = {f"tune.{key}": value for key, value in terms.items()}
-        terms |= self._config.model_dump(mode="json", include={"game", "total_steps"}, exclude_defaults=True)
-        has_scores = any(each.intermediate_values for each in self._study.trials)
-        before = self._study.user_attrs.get("terms", terms) if has_scores else terms
-        if changed := [key for key in before | terms if before.get(key) != terms.get(key)]:
-            raise UserError(
-                f"The study in {self._folder} began with another {', '.join(changed)}, so its scores would not "
-                "compare. Change that back, or give another --study-dir."
-            )
+    def _make_sampler(self, trial_count: int) -> Any:
+        """A sampler is seeded anew for each trial, so that two processes, or a restarted one, repeat no draw."""
+        samplers = self._optuna.samplers
+        classes = {"tpe": samplers.TPESampler, "random": samplers.RandomSampler, "nsga2": samplers.NSGAIISampler}
+        sampler_class = classes[self._settings.sampler]
+        rng = make_generator(self._config.seed, f"trial {trial_count}")
+        return sampler_class(seed=int(rng.integers(2**31)))
+
+    def _check_scores_compare(self) -> None:
+        """Refuse to go on if the game or the way of scoring has changed since trials were scored."""
+        terms = self._scoring_terms()
+        has_scores = any(trial.intermediate_values for trial in self._study.trials)
+        if has_scores:
+            earlier = self._study.user_attrs.get("terms", terms)
+            changed = [key for key in earlier | terms if earlier.get(key) != terms.get(key)]
+            if changed:
+                raise UserError(
+                    f"The study in {self._folder} began with another {', '.join(changed)}, so its scores would not "
+                    "compare. Change that back, or give another --study-dir."
+                )
         self._study.set_user_attr("terms", terms)
 
-    def _complete(self, trials: list[Any]) -> list[Any]:
-        return [each for each in trials if each.state == self._optuna.trial.TrialState.COMPLETE]
+    def _scoring_terms(self) -> State:
+        """The settings that decide what a score means, by config key."""
+        scoring = self._settings.model_dump(mode="json", include={"seeds", "checks", "episodes", "opponent", "sample"})
+        task = self._config.model_dump(mode="json", include={"game", "total_steps"}, exclude_defaults=True)
+        return {f"tune.{key}": value for key, value in scoring.items()} | task
+
+    def _has_reached_target(self, trials: list[Any]) -> bool:
+        target = self._settings.target
+        if target is None:
+            return False
+        return any(trial.value >= target for trial in complete_trials(trials))
+
+    def _take_over_trial(self, trials: list[Any]) -> Claim | None:
+        """Claim the first unfinished trial that no process is running, if there is one."""
+        for trial in trials:
+            if trial.state.is_finished():
+                continue
+            lock = self._try_lock(trial.number)
+            if lock is None:
+                continue
+            log.info("Going on with trial %d.", trial.number)
+            # A study lists read-only copies. One that takes results has to be made from its id in the storage.
+            study_id = self._storage.get_study_id_from_name(_STUDY_NAME)
+            trial_id = self._storage.get_trial_id_from_study_id_trial_number(study_id, trial.number)
+            return Claim(self._optuna.trial.Trial(self._study, trial_id), lock)
+        return None
+
+    def _begin_trial(self, trials: list[Any]) -> Claim | None:
+        """Claim a new trial, unless there are enough. Failed ones do not count."""
+        counted = [trial for trial in trials if trial.state != self._states.FAIL]
+        if len(counted) >= self._settings.trials:
+            return None
+        trial = self._study.ask()
+        lock = self._try_lock(trial.number)
+        assert lock is not None  # no other process can have seen this trial yet
+        return Claim(trial, lock)
+
+    def _run_checks(self, trial: Any, controls: Controls) -> _Outcome | None:
+        """Train and score a trial from check to check, until the last or until it is pruned. None if it is stopped."""
+        config = self._trial_config(trial)
+        runs = TrialRuns(config, self._config, self._settings, self._trial_folder(trial.number), controls)
+        last_check = self._settings.checks
+        scores = dict(self._study.trials[trial.number].intermediate_values)  # by check; a taken-over trial has some
+        for check in range(len(scores) + 1, last_check + 1):
+            score = runs.score_at(check)
+            if score is None:
+                return None
+            scores[check] = score
+            trial.report(score, check)
+            if check < last_check and trial.should_prune():
+                note = f"pruned at {runs.steps_at(check):,} steps, with {short_number(score)}"
+                return _Outcome(self._states.PRUNED, note=note)
+        return _Outcome(self._states.COMPLETE, score=scores[last_check])
+
+    def _trial_config(self, trial: Any) -> RunConfig:
+        """The config is stored with the trial, so that it stays the same if the user's file changes midway."""
+        stored = trial.user_attrs.get("config")
+        if not stored:
+            config = self._space.config_with(trial.user_attrs["values"])
+            stored = config.model_dump(mode="json")
+        trial.set_user_attr("config", stored)
+        return RunConfig.model_validate(stored)
+
+    def _record(self, trial: Any, outcome: _Outcome) -> None:
+        trial.set_user_attr("note", outcome.note)
+        self._study.tell(trial, outcome.score, outcome.state)
+        level = logging.WARNING if outcome.state == self._states.FAIL else logging.INFO
+        message = outcome.note or f"score {short_number(outcome.score)}"
+        log.log(level, "Trial %d: %s", trial.number, message)
+        self.report()
 
     def _trial_folder(self, number: int) -> Path:
         return self._folder / "trials" / f"{number:04d}"
 
     def _try_lock(self, number: int) -> FileLock | None:
-        self._trial_folder(number).mkdir(exist_ok=True)
-        lock = FileLock(self._trial_folder(number) / ".lock", timeout=0)
+        """Take a trial's lock, or return None if another process holds it."""
+        folder = self._trial_folder(number)
+        folder.mkdir(exist_ok=True)
+        lock = FileLock(folder / ".lock", timeout=0)
         try:
             lock.acquire()
         except Timeout:
             return None
         return lock
-
-    def _row(self, trial: Any) -> State:
-        state = {"FAIL": "failed"}.get(trial.state.name, trial.state.name.lower())
-        values = {key: json.dumps(value) for key, value in trial.user_attrs.get("values", {}).items()}
-        checks = {
-            f"check {check}": trial.intermediate_values.get(check) for check in range(1, self._settings.checks + 1)
-        }
-        note = trial.user_attrs.get("note", "")
-        return {"trial": trial.number, "state": state, "score": trial.value, **values, **checks, "note": note}
