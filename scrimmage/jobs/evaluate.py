@@ -26,40 +26,43 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Options:
+    """How saved bots are loaded, and which episodes they play."""
+
     episodes: int = 100  # for each pair
     seed: int = 0
-    sample: bool = False
-    max_ticks: int = 10_000
-    gene: int | None = None  # of the first player
-    best: bool = False
-    overrides: Mapping[str, Any] = field(default_factory=dict)
+    sample: bool = False  # sample actions, in place of the most likely one
+    max_ticks: int = 10_000  # longer episodes are truncated
+    gene: int | None = None  # the first player's EPO gene
+    best: bool = False  # for the first player, take the fittest policy that its ES run has had
+    overrides: Mapping[str, Any] = field(default_factory=dict)  # changes to the stored config, by dotted key
 
 
 def evaluate(bot: str, opponent: str | None, options: Options) -> State:
-    """Alone, the bot fills every seat."""
-    rules, (home, *away) = prepare([bot] if opponent is None else [bot, opponent], options)
-    return summarize(play_match(rules, home, away[0] if away else None), has_opponent=bool(away))
+    """Play one match, and summarize it from the bot's side. With no opponent, the bot fills every seat."""
+    names = [bot] if opponent is None else [bot, opponent]
+    rules, home, away = prepare_match(names, options)
+    results = play_match(rules, home, away)
+    return summarize(results, has_opponent=opponent is not None)
 
 
 def round_robin(players: Sequence[str], options: Options) -> State:
-    """Every pair plays the same episodes."""
-    names = list(dict.fromkeys(players))
+    """Let every pair play the same episodes, and rank the players by their mean win rate.
+
+    In the result, `table[a][b]` is a's record against b, and `cycles` lists players that beat each other in a ring.
+    """
+    names = list(dict.fromkeys(players))  # without repeats, in order
     if len(names) < 2:
         raise UserError("A round robin needs two different players. Add one, or use --vs for a mirror match.")
-    rules, sides = prepare(names, options)
-    table: dict[str, dict[str, State]] = {name: {} for name in names}
-    for (first, home), (second, away) in combinations(zip(names, sides, strict=True), 2):
-        summary = summarize(play_match(rules, home, away), has_opponent=True)
-        table[first][second] = standings.record(summary["wins"], summary["draws"], summary["losses"])
-        table[second][first] = standings.record(summary["losses"], summary["draws"], summary["wins"])
-    win_rates = {name: fmean(each["win_rate"] for each in row.values()) for name, row in table.items()}
-    beats = {
-        name: [other for other, each in row.items() if each["intervals"]["win_rate"][0] > 0.5]
-        for name, row in table.items()
-    }
+    table = _play_every_pair(names, options)
+
+    win_rates = {}
+    beats = {}
+    for name, records in table.items():
+        win_rates[name] = fmean(record["win_rate"] for record in records.values())
+        beats[name] = [opponent for opponent, record in records.items() if _is_clear_win(record)]
     return {
         "episodes": options.episodes,
-        "ranking": sorted(names, key=lambda name: -win_rates[name]),
+        "ranking": sorted(names, key=lambda name: win_rates[name], reverse=True),
         "win_rates": win_rates,
         "table": table,
         "cycles": standings.cycles(beats),
@@ -77,23 +80,64 @@ def history(run: str, count: int) -> list[str]:
             log.warning("%s It is left out.", error)
     if not paths:
         raise UserError(f"--history needs a run folder with checkpoints, and {run} has none.")
-    return [str(paths[index]) for index in np.unique(np.linspace(0, len(paths) - 1, count).round().astype(int))]
+    indices = np.linspace(0, len(paths) - 1, count).round().astype(int)
+    return [str(paths[index]) for index in np.unique(indices)]
 
 
-def prepare(names: Sequence[str], options: Options) -> tuple[MatchRules, list[Side]]:
-    """The game is that of the first saved bot, with its schedules at that bot's step count."""
+def prepare_match(names: Sequence[str], options: Options) -> tuple[MatchRules, Side, Side | None]:
+    """Load one player or two. Returns the rules, the home side, and the away side if there is one."""
+    rules, sides = _load_players(names, options)
+    away = sides[1] if len(sides) > 1 else None
+    return rules, sides[0], away
+
+
+def _play_every_pair(names: list[str], options: Options) -> dict[str, dict[str, State]]:
+    rules, sides = _load_players(names, options)
+    side_of = dict(zip(names, sides, strict=True))
+    table: dict[str, dict[str, State]] = {name: {} for name in names}
+    for home, away in combinations(names, 2):
+        results = play_match(rules, side_of[home], side_of[away])
+        summary = summarize(results, has_opponent=True)
+        table[home][away] = standings.record(summary["wins"], summary["draws"], summary["losses"])
+        table[away][home] = standings.record(summary["losses"], summary["draws"], summary["wins"])
+    return table
+
+
+def _is_clear_win(record: State) -> bool:
+    """Whether the win rate's whole confidence interval lies above 50%."""
+    low: float = record["intervals"]["win_rate"][0]
+    return low > 0.5
+
+
+def _load_players(names: Sequence[str], options: Options) -> tuple[MatchRules, list[Side]]:
+    """The rules, and a side for each name.
+
+    The game is that of the first saved bot, with its schedules at that bot's step count.
+    """
     names = [name.lower() if name.lower() in READY_PLAYERS else name for name in names]
-    saved = [name for name in names if name not in READY_PLAYERS and not is_script(name)]
-    checkpoint = find_checkpoint(Path(saved[0]), "policy") if saved else None
-    config = combine([stored_layer(checkpoint)] if checkpoint else [], options.overrides)
+    checkpoint = _first_checkpoint(names)
+    layers = [stored_layer(checkpoint)] if checkpoint else []
+    steps = checkpoint.manifest.steps if checkpoint else 0
+
+    config = combine(layers, options.overrides)
     if not config.game.has_source:
         raise UserError("No player records a game. Name one, as in --set game.factory=my_env.py:build.")
     spec = config.recipe.probe()
     if len(names) > 1:
         check_opposing_teams(spec, "A match")
-    players, steps = Players(spec, deterministic=not options.sample), checkpoint.manifest.steps if checkpoint else 0
     rules = MatchRules(config.recipe, spec, options.episodes, options.seed, steps, options.max_ticks)
+
+    players = Players(spec, deterministic=not options.sample)
     sides = [players.load(name) for name in names]
     if options.best or options.gene is not None:
-        sides[0] = players.networks(read_bot(Path(names[0]), gene=options.gene, best=options.best), names[0])
+        snapshots = read_bot(Path(names[0]), gene=options.gene, best=options.best)
+        sides[0] = players.networks(snapshots, names[0])
     return rules, sides
+
+
+def _first_checkpoint(names: Sequence[str]) -> Checkpoint | None:
+    """That of the first player who is a saved bot, and not a built-in player or a script."""
+    for name in names:
+        if name not in READY_PLAYERS and not is_script(name):
+            return find_checkpoint(Path(name), "policy")
+    return None

@@ -9,21 +9,28 @@ from scrimmage.core.state import State
 
 
 def inspect(path: Path) -> State:
-    """The summary of the checkpoint that a resume would take, and under "checkpoints" that of each."""
+    """Verify a run folder or one checkpoint, and summarize the checkpoint that a resume would take.
+
+    Under "checkpoints", the result also lists every checkpoint, each with its "problem", or None if it is good.
+    """
     checkpoint = find_checkpoint(path)
     checkpoint.verify()
+
     paths = [path] if is_checkpoint(path) else CheckpointStore(path).paths()
-    listed = [entry for entry in map(_verified_summary, paths) if entry is not None]
-    store = SnapshotStore(checkpoint.path.resolve().parents[1])
-    damaged = [name for name in checkpoint.manifest.snapshots if store.read(name) is None]
+    summaries = [_verified_summary(each) for each in paths]
+
+    run_folder = checkpoint.path.resolve().parents[1]
+    snapshots = SnapshotStore(run_folder)
+    damaged_snapshots = [name for name in checkpoint.manifest.snapshots if snapshots.read(name) is None]
     return _summary(checkpoint) | {
         "metrics": checkpoint.manifest.metrics,
-        "damaged_snapshots": damaged,
-        "checkpoints": listed,
+        "damaged_snapshots": damaged_snapshots,
+        "checkpoints": [summary for summary in summaries if summary is not None],
     }
 
 
 def _verified_summary(path: Path) -> State | None:
+    """A checkpoint's summary, or what is wrong with it, or None if it no longer exists."""
     try:
         checkpoint = Checkpoint.open(path)
         checkpoint.verify()
@@ -31,26 +38,24 @@ def _verified_summary(path: Path) -> State | None:
     except (DamagedCheckpointError, FileNotFoundError) as error:
         if not path.exists():
             return None  # a running trainer has just pruned it
-        return {"name": path.name, "path": str(path), "problem": getattr(error, "problem", str(error))}
+        problem = error.problem if isinstance(error, DamagedCheckpointError) else str(error)
+        return {"name": path.name, "path": str(path), "problem": problem}
 
 
 def _summary(checkpoint: Checkpoint) -> State:
     manifest = checkpoint.manifest
-    keys = (
-        "steps",
-        "iteration",
-        "pending_steps",
-        "weights_sha256",
-        "format",
-        "sequence",
-        "parent",
-        "created",
-        "reason",
-    )
     return {
         "name": checkpoint.path.name,
         "path": str(checkpoint.path),
-        **{key: getattr(manifest, key) for key in keys},
+        "steps": manifest.steps,
+        "iteration": manifest.iteration,
+        "pending_steps": manifest.pending_steps,
+        "weights_sha256": manifest.weights_sha256,
+        "format": manifest.format,
+        "sequence": manifest.sequence,
+        "parent": manifest.parent,
+        "created": manifest.created,
+        "reason": manifest.reason,
         "episode_return": manifest.metrics.get("episode_return"),
         "rating": manifest.metrics.get("league/rating"),
         "bytes": sum(entry["bytes"] for entry in manifest.files.values()),

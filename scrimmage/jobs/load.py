@@ -17,9 +17,12 @@ def load_policy(path: str | Path, role: str | None = None, *, gene: int | None =
 
 
 def load_network(path: str | Path, role: str | None = None, *, gene: int | None = None, best: bool = False) -> Network:
-    roles = read_bot(Path(path), gene=gene, best=best)
-    if role is None and len(roles) > 1:
-        raise UserError(f"{path} has several roles. Give role as one of: {', '.join(roles)}.")
-    if role is not None and role not in roles:
-        raise UserError(f"{path} has no role {role!r}. {suggestion(role, roles)}")
-    return Network.from_snapshot(roles[role or next(iter(roles))])
+    """The torch module behind `load_policy`, with the same arguments. A bot with one role needs no `role`."""
+    snapshots = read_bot(Path(path), gene=gene, best=best)  # by role
+    if role is None:
+        if len(snapshots) > 1:
+            raise UserError(f"{path} has several roles. Give role as one of: {', '.join(snapshots)}.")
+        role = next(iter(snapshots))
+    if role not in snapshots:
+        raise UserError(f"{path} has no role {role!r}. {suggestion(role, snapshots)}")
+    return Network.from_snapshot(snapshots[role])

@@ -19,8 +19,14 @@ from scrimmage.training.starting import plan_start
 if TYPE_CHECKING:
     from scrimmage.training.session import Session
 
-_COORDINATORS = {"local": "local", "rlgym_learn": "rlgym_learn.hosted", "ray": "ray.coordinator"}
+# Only the chosen one is imported, because rlgym-learn and Ray are optional.
+_COORDINATOR_MODULES = {
+    "local": "scrimmage.coordinators.local",
+    "rlgym_learn": "scrimmage.coordinators.rlgym_learn.hosted",
+    "ray": "scrimmage.coordinators.ray.coordinator",
+}
 
+# Shows a session's progress. Its context is entered before training begins, and left when training ends.
 View = Callable[["Session"], AbstractContextManager[object]]
 
 
@@ -55,7 +61,12 @@ def run(
     view: View | None = None,
     callbacks: Sequence[Any] = (),
 ) -> Path:
-    folder = Path(run_dir) if run_dir is not None else Path("runs", given.name if given else "default")
+    """Start or resume a run, train until it ends or is stopped, and return the run folder.
+
+    `given` is the user's config, or None to resume with the stored one. `origin` names an older checkpoint to go on
+    from. With no `view`, progress is logged as plain lines.
+    """
+    folder = _run_folder(given, run_dir)
     if given is None and not folder.is_dir():
         raise UserError(f"There is no run folder {folder}. Check the path, or start a run with train.")
     controls = Controls()
@@ -68,14 +79,24 @@ def run(
         # This loads torch, which takes seconds; bad input has been refused by now.
         from scrimmage.training.build import build_session
 
-        coordinate = import_module(f"scrimmage.coordinators.{_COORDINATORS[config.coordinator.kind]}").coordinate
-        session = build_session(start, spec, config.games, controls, can_replay=config.coordinator.kind != "ray")
+        kind = config.coordinator.kind
+        coordinator = import_module(_COORDINATOR_MODULES[kind])
+        session = build_session(start, spec, config.games, controls, can_replay=kind != "ray")
         session.callbacks += load_callbacks(callbacks)
-        with (view or _plain_lines)(session):
-            coordinate(session, config)
+        show_progress = view or _plain_lines
+        with show_progress(session):
+            coordinator.coordinate(session, config)
     return folder
 
 
+def _run_folder(given: Layer | None, run_dir: str | Path | None) -> Path:
+    if run_dir is not None:
+        return Path(run_dir)
+    name = given.name if given else "default"
+    return Path("runs", name)
+
+
 def _plain_lines(session: "Session") -> AbstractContextManager[None]:
+    """The default view: a log line for each iteration."""
     session.listeners.append(PlainLines())
     return nullcontext()

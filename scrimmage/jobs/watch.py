@@ -13,50 +13,69 @@ from scrimmage.core.state import State
 from scrimmage.games.batch import Games
 from scrimmage.games.rocket_league.scenes import Scene, pad_places
 from scrimmage.games.rocket_league.state import TICKS_PER_SECOND
-from scrimmage.jobs.evaluate import Options, prepare
+from scrimmage.jobs.evaluate import Options, prepare_match
 from scrimmage.jobs.report.page import check_target, write_page
 from scrimmage.training.matches import home_seats, play_match
 
 
 def write_replay(players: list[str], options: Options, out: Path) -> None:
+    """Play a Rocket League match of one player or two, and write an HTML page that replays it."""
     check_target(out)
-    rules, (home, *away) = prepare(players, options)
+    rules, home, away = prepare_match(players, options)
+    # By the episode's id and seed: an aborted episode is played again with the same id and a new seed.
     scenes: dict[tuple[int, int], list[Scene]] = defaultdict(list)
 
     def record(games: Games, game: int, lineup: Lineup) -> None:
-        if (scene := games.scene(game)) is None:
+        scene = games.scene(game)
+        if scene is None:
             raise UserError("The replay page shows only Rocket League. For another game, use --render.")
         scenes[lineup.id, lineup.seed].append(scene)
 
     episodes = []
-    for result in play_match(rules, home, away[0] if away else None, watch=record):
-        home_team = next((seat.team for seat in home_seats(result)), 0)
-        episodes.append(
-            {"home": home_team, "winner": result.winner} | _packed(scenes[result.lineup.id, result.lineup.seed])
-        )
-    names = [Path(name).resolve().name if Path(name).exists() else name for name in (players[0], players[-1])]
+    for result in play_match(rules, home, away, watch=record):
+        seats = home_seats(result)
+        home_team = seats[0].team if seats else 0
+        frames = _replay_frames(scenes[result.lineup.id, result.lineup.seed])
+        episodes.append({"home": home_team, "winner": result.winner, **frames})
+    names = [_display_name(players[0]), _display_name(players[-1])]
     write_page("replay", {"names": names, "pads": pad_places(), "episodes": episodes}, out)
 
 
 def render(players: list[str], options: Options, speed: float) -> None:
-    rules, (home, *away) = prepare(players, options)
-    last_tick, shown_at = 0, time.monotonic()
+    """Play one episode at a time in the env's own renderer. Rocket League runs at `speed` times real time."""
+    rules, home, away = prepare_match(players, options)
+    last_tick = 0
+    last_shown_at = time.monotonic()
 
     def show(games: Games, game: int, _: Lineup) -> None:
-        nonlocal last_tick, shown_at
+        nonlocal last_tick, last_shown_at
         games.render(game)
-        if (scene := games.scene(game)) is not None:  # other renderers keep their own time
-            seconds = min(max(scene.tick - last_tick, 0) / TICKS_PER_SECOND, 1) / speed
-            time.sleep(max(shown_at + seconds - time.monotonic(), 0))
-            last_tick, shown_at = scene.tick, time.monotonic()
+        scene = games.scene(game)
+        if scene is None:
+            return  # other games' renderers keep their own time
+        # The tick count may jump either way between episodes, so a frame lasts from 0 to 1 game seconds.
+        ticks = max(scene.tick - last_tick, 0)
+        game_seconds = min(ticks / TICKS_PER_SECOND, 1)
+        due_at = last_shown_at + game_seconds / speed
+        time.sleep(max(due_at - time.monotonic(), 0))
+        last_tick = scene.tick
+        last_shown_at = time.monotonic()
 
-    play_match(replace(rules, games_at_once=1), home, away[0] if away else None, watch=show)
+    play_match(replace(rules, games_at_once=1), home, away, watch=show)
 
 
-def _packed(scenes: list[Scene]) -> State:
+def _display_name(player: str) -> str:
+    """A saved bot goes by its folder's name."""
+    path = Path(player)
+    return path.resolve().name if path.exists() else player
+
+
+def _replay_frames(scenes: list[Scene]) -> State:
+    """One episode as the page reads it, rounded to keep the page small. All but `teams` have an entry per scene."""
+    first = scenes[0]
     return {
-        "teams": scenes[0].teams,
-        "ticks": [int(scene.tick - scenes[0].tick) for scene in scenes],
+        "teams": first.teams,
+        "ticks": [int(scene.tick - first.tick) for scene in scenes],
         "ball": np.round([scene.ball for scene in scenes]).astype(int).tolist(),
         "cars": np.round([scene.cars for scene in scenes]).astype(int).tolist(),
         "empty_pads": [np.flatnonzero(scene.pad_timers).tolist() for scene in scenes],

@@ -12,63 +12,110 @@ from scrimmage.core.state import Array, State
 
 log = logging.getLogger(__name__)
 
-_ROWS_AT_A_TIME = 4096
+_ROWS_PER_BLOCK = 4096
+_LARGEST_VALUE = 1e300  # sums of many values must stay finite
+_LARGEST_STEP = 1e18  # steps must fit an int64
 
 
 class Curve(NamedTuple):
+    """One metric over a run, in order of steps. Both arrays have the shape [iterations]."""
+
     steps: Array
     values: Array
 
     def thinned(self, points: int) -> State:
-        """The mean and the extremes of each of that many stretches."""
-        starts = np.unique(np.linspace(0, len(self.steps), points, endpoint=False).astype(int))
-        sizes = np.diff(starts, append=len(self.steps))
-        curve = {"x": np.add.reduceat(self.steps, starts) / sizes, "y": np.add.reduceat(self.values, starts) / sizes}
+        """Average the curve into at most `points` bins, as lists for a chart.
+
+        "x" and "y" are each bin's mean step and mean value. If any bin holds several values, "low" and "high" are
+        each bin's extremes, so that a spike still shows.
+        """
+        length = len(self.steps)
+        starts = np.unique(np.linspace(0, length, points, endpoint=False).astype(int))
+        sizes = np.diff(starts, append=length)
+        mean_steps = np.add.reduceat(self.steps, starts) / sizes
+        mean_values = np.add.reduceat(self.values, starts) / sizes
+        chart = {"x": mean_steps.round().astype(int).tolist(), "y": _four_digits(mean_values)}
         if sizes.max() > 1:
-            curve |= {"low": np.minimum.reduceat(self.values, starts), "high": np.maximum.reduceat(self.values, starts)}
-        return {
-            name: column.round().astype(int).tolist()
-            if name == "x"
-            else [float(f"{each:.4g}") for each in column.tolist()]
-            for name, column in curve.items()
-        }
+            chart["low"] = _four_digits(np.minimum.reduceat(self.values, starts))
+            chart["high"] = _four_digits(np.maximum.reduceat(self.values, starts))
+        return chart
+
+
+class _Block(NamedTuple):
+    """Lines of the file that have the same keys. Converting them together makes a long run quick to read."""
+
+    names: tuple[str, ...]
+    values: Array  # [lines, names], with NaN for whatever is not a number
 
 
 def read_curves(path: Path) -> dict[str, Curve]:
-    """Lines with the same keys become one array, which is what makes a long run quick to read."""
-    rows: dict[tuple[str, ...], list[list[float | None]]] = defaultdict(list)
-    blocks: list[tuple[tuple[str, ...], Array]] = []
-    unreadable = 0
-    with path.open("rb") as file:
-        for text in file:
-            try:
-                line = from_json(text)
-                keys = tuple(line.keys())
-            except (AttributeError, ValueError):
-                unreadable += text.endswith(b"\n") and bool(text.strip())  # the last may be half written
-                continue
-            rows[keys].append(list(line.values()))
-            if len(rows[keys]) == _ROWS_AT_A_TIME:
-                blocks.append((keys, _as_numbers(rows.pop(keys))))
-    if unreadable:
-        log.warning("%d line(s) of %s cannot be read, and are left out.", unreadable, path)
-    pieces: dict[str, list[Array]] = defaultdict(list)
-    for keys, block in [*blocks, *((keys, _as_numbers(each)) for keys, each in rows.items())]:
-        for column, name in enumerate(keys if "steps" in keys else ()):
-            pieces[name].append(block[:, [keys.index("steps"), column]].T)
+    """A curve for each metric in a metrics.jsonl. Unreadable lines and values that cannot be drawn are left out."""
+    pieces: dict[str, list[Curve]] = defaultdict(list)
+    for block in _read_blocks(path):
+        if "steps" not in block.names:
+            continue
+        steps = block.values[:, block.names.index("steps")]
+        for column, name in enumerate(block.names):
+            pieces[name].append(Curve(steps, block.values[:, column]))
+
     curves = {}
     for name, parts in pieces.items():
-        steps, values = np.concatenate(parts, axis=1)
-        order = np.argsort(steps, kind="stable")
-        if len(order := order[(np.abs(values[order]) < 1e300) & (np.abs(steps[order]) < 1e18)]):
-            curves[name] = Curve(steps[order], values[order])
+        curve = _join(parts)
+        if len(curve.steps) > 0:
+            curves[name] = curve
     return curves
 
 
+def _read_blocks(path: Path) -> list[_Block]:
+    blocks = []
+    pending: dict[tuple[str, ...], list[list[float | None]]] = defaultdict(list)  # rows, by their keys
+    unreadable = 0
+    with path.open("rb") as file:
+        for line in file:
+            try:
+                metrics = from_json(line)
+                names = tuple(metrics.keys())
+            except (AttributeError, ValueError):  # not an object, or not JSON
+                is_complete = line.endswith(b"\n")  # a running trainer may have written half of the last line
+                if is_complete and line.strip():
+                    unreadable += 1
+                continue
+            pending[names].append(list(metrics.values()))
+            if len(pending[names]) == _ROWS_PER_BLOCK:
+                blocks.append(_Block(names, _as_numbers(pending.pop(names))))
+    if unreadable:
+        log.warning("%d line(s) of %s cannot be read, and are left out.", unreadable, path)
+    for names, rows in pending.items():
+        blocks.append(_Block(names, _as_numbers(rows)))
+    return blocks
+
+
 def _as_numbers(rows: list[list[float | None]]) -> Array:
+    """An array of shape [rows, columns], with NaN for whatever is not a number."""
     try:
-        if (block := np.array(rows, np.float64)).ndim == 2:
+        block = np.array(rows, np.float64)
+        if block.ndim == 2:
             return block
     except (TypeError, ValueError):
         pass
-    return np.array([[each if isinstance(each, int | float) else None for each in row] for row in rows], np.float64)
+    # Some value is a text, a list or an object, so each has to be looked at.
+    cleaned = []
+    for row in rows:
+        cleaned.append([value if isinstance(value, int | float) else None for value in row])
+    return np.array(cleaned, np.float64)
+
+
+def _join(parts: list[Curve]) -> Curve:
+    """One curve in order of steps, of the points that can be drawn."""
+    steps = np.concatenate([part.steps for part in parts])
+    values = np.concatenate([part.values for part in parts])
+    is_drawable = (np.abs(values) < _LARGEST_VALUE) & (np.abs(steps) < _LARGEST_STEP)  # False for NaN too
+    steps = steps[is_drawable]
+    values = values[is_drawable]
+    order = np.argsort(steps, kind="stable")
+    return Curve(steps[order], values[order])
+
+
+def _four_digits(values: Array) -> list[float]:
+    """Four significant digits are enough for a chart, and keep the page small."""
+    return [float(f"{value:.4g}") for value in values.tolist()]

@@ -1,4 +1,4 @@
-"""Puts data into a page. The pages' scripts make only text of it."""
+"""Fills an HTML template with data. The templates' scripts show that data as text, never as markup."""
 
 import json
 from pathlib import Path
@@ -11,15 +11,23 @@ _TEMPLATES = Path(__file__).parents[2] / "templates"
 
 
 def check_target(out: Path) -> None:
+    """Refuse an output path that is not an HTML file. Call it before the slow work."""
     if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--out {out} should name a file that ends in .html.")
 
 
 def write_page(name: str, data: State, out: Path) -> None:
-    page, style, script = (
-        (_TEMPLATES / file).read_text("utf-8") for file in (f"{name}.html", "page.css", f"{name}.js")
-    )
-    text = json.dumps(data, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
-    page = page.replace("/* style */", style).replace("/* script */", script).replace("/* data */", text)
+    """Write the template `name`.html as one file, with its style, its script and `data` inside."""
+    data_json = json.dumps(data, separators=(",", ":"), allow_nan=False)
+    data_json = data_json.replace("<", "\\u003c")  # so that no name in the data can close the <script> tag
+
+    page = _read_template(f"{name}.html")
+    page = page.replace("/* style */", _read_template("page.css"))
+    page = page.replace("/* script */", _read_template(f"{name}.js"))
+    page = page.replace("/* data */", data_json)  # last, so that the data is not searched for placeholders
     out.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(out, page.encode())
+
+
+def _read_template(filename: str) -> str:
+    return (_TEMPLATES / filename).read_text("utf-8")
