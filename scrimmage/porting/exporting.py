@@ -13,8 +13,11 @@ from scrimmage.porting.onnx_file import to_onnx
 from scrimmage.porting.rlbot_folder import rlbot_files
 from scrimmage.training.starting import stored_layer
 
+_USER_EDITED_FILES = ("bot.py", "bot.toml", "requirements.txt")
+
 
 def export_onnx(network: Network, out: Path, *, with_mask: bool) -> None:
+    """Write a policy as one ONNX file. It takes an action mask if its game had one, or if `with_mask` is set."""
     if out.is_dir() or out.suffix.lower() != ".onnx":
         raise UserError(f"--out {out} should name a file that ends in .onnx. For an RLBot folder, add --rlbot.")
     data = to_onnx(network, with_mask=with_mask or network.role.masked)
@@ -23,15 +26,29 @@ def export_onnx(network: Network, out: Path, *, with_mask: bool) -> None:
 
 
 def export_rlbot(network: Network, bot: Path, out: Path, overrides: Mapping[str, Any], *, sample: bool) -> None:
-    """An earlier export is brought up to date, but for the files that users edit."""
-    is_an_export = (out / "settings.json").is_file() and (out / "policy.onnx").is_file()
-    if out.exists() and not is_an_export and (out.is_file() or any(out.iterdir())):
+    """Write a folder that RLBot can run. `bot` is the run or checkpoint that `network` came from, and gives the game.
+
+    An earlier export in `out` is brought up to date, except for the files that users edit.
+    """
+    if not _can_export_to(out):
         raise UserError(f"{out} holds other files. Give --out a new folder.")
     checkpoint = find_checkpoint(bot, "policy")
     config = combine([stored_layer(checkpoint)], overrides)
-    for name, data in rlbot_files(
-        network, config, checkpoint.manifest.steps, out.resolve().name, sample=sample
-    ).items():
-        if name not in ("bot.py", "bot.toml", "requirements.txt") or not (out / name).exists():
-            (out / name).parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(out / name, data)
+    bot_name = out.resolve().name
+    files = rlbot_files(network, config, checkpoint.manifest.steps, bot_name, sample=sample)
+    for name, data in files.items():
+        path = out / name
+        if name in _USER_EDITED_FILES and path.exists():
+            continue
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, data)
+
+
+def _can_export_to(out: Path) -> bool:
+    """Whether `out` is new, an empty folder, or an earlier export."""
+    if not out.exists():
+        return True
+    if out.is_file():
+        return False
+    is_earlier_export = (out / "settings.json").is_file() and (out / "policy.onnx").is_file()
+    return is_earlier_export or not any(out.iterdir())
