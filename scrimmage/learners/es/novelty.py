@@ -10,93 +10,134 @@ from scrimmage.core.references import resolve
 from scrimmage.core.state import Array, State
 from scrimmage.learners.es.config import NoveltyConfig
 
-_LEAST_NOVELTY = 0.01
+_LEAST_NOVELTY = 0.01  # so that every member has some chance of a turn
 
 
 def mean_distance(behavior: Array, archive: Array, neighbors: int) -> float:
-    """To the nearest `neighbors` rows of the archive, or to all if it has fewer."""
-    if not len(archive):
+    """The mean distance from `behavior`, [size], to its nearest `neighbors` rows of `archive`, [entries, size].
+
+    An archive with fewer rows counts them all, and an empty one gives 0.
+    """
+    if len(archive) == 0:
         return 0.0
-    return float(np.sort(np.linalg.norm(archive - behavior, axis=1))[:neighbors].mean())
+    distances = np.linalg.norm(archive - behavior, axis=1)
+    nearest = np.sort(distances)[:neighbors]
+    return float(nearest.mean())
 
 
 class NoveltySearch:
-    """A member's `weight` is that of its fitness; its novelty has the rest."""
+    """The bookkeeping of NS-ES, NSR-ES and NSRA-ES (Conti et al., 2018).
+
+    Several policies, the members of the meta-population, take turns at being improved. A behaviour is a vector that
+    sums up an episode, and is novel if it is far from those that the members have shown so far.
+    """
 
     def __init__(self, config: NoveltyConfig) -> None:
         self.config = config
-        source = config.behavior
-        self._function = resolve(source, "learner.novelty.behavior") if isinstance(source, str) else None
-        self.archive = np.zeros((0, 0))
-        self._archived = 0  # ever, so that an entry keeps its number when older ones leave
+        self._function = None  # with none, a behaviour is made of numbers that the game reports
+        if isinstance(config.behavior, str):
+            self._function = resolve(config.behavior, "learner.novelty.behavior")
+        self.archive = np.zeros((0, 0))  # [entries, size], from the oldest to the newest
+        self._archived = 0  # all entries ever made, so that one keeps its number when older ones leave
+        # Once it has played, a member also has its `best` fitness, its latest `behavior`, and that one's `entry`.
         self._members: list[State] = [{"weight": 1.0, "stalled": 0} for _ in range(config.members)]
 
     def behavior(self, performance: Performance) -> list[float] | None:
-        """None if the episode gave none, as when it was cut off before the game could report."""
+        """An episode's behaviour. None if it gave none, as when it was cut off before the game could report."""
         if self._function is not None:
-            return self._computed([seat.last_obs for seat in performance.seats])
+            return self._behavior_from([seat.last_obs for seat in performance.seats])
         if not performance.stats:
             return None
-        for name in set(self.config.behavior) - performance.stats.keys():
-            hint = suggestion(name, performance.stats)
-            raise UserError(f"learner.novelty.behavior names {name!r}, which the game did not report. {hint}")
+        for name in self.config.behavior:
+            if name not in performance.stats:
+                hint = suggestion(name, performance.stats)
+                raise UserError(f"learner.novelty.behavior names {name!r}, which the game did not report. {hint}")
         return [performance.stats[name] for name in self.config.behavior]
 
     def novelty(self, behavior: Array | None) -> float:
-        return 0.0 if behavior is None else mean_distance(behavior, self.archive, self.config.neighbors)
+        """How far a candidate's behaviour is from the archive. A candidate that showed none gets 0."""
+        if behavior is None:
+            return 0.0
+        return mean_distance(behavior, self.archive, self.config.neighbors)
 
     def member_novelty(self, member: int) -> float:
-        """Against today's archive, less the member's own entry."""
-        own = self._members[member]
-        if "behavior" not in own:
+        """How far a member's latest behaviour is from the archive, leaving out that behaviour's own entry."""
+        record = self._members[member]
+        if "behavior" not in record:
             return _LEAST_NOVELTY
-        others = self.archive[np.arange(self._archived - len(self.archive), self._archived) != own["entry"]]
-        return max(mean_distance(own["behavior"], others, self.config.neighbors), _LEAST_NOVELTY)
+        entry_numbers = np.arange(self._archived - len(self.archive), self._archived)
+        others = self.archive[entry_numbers != record["entry"]]
+        novelty = mean_distance(record["behavior"], others, self.config.neighbors)
+        return max(novelty, _LEAST_NOVELTY)
 
     def weight(self, member: int, generation: int) -> float:
-        ramp = min(generation / self.config.ramp_generations, 1.0)
+        """The w in a member's objective, w * fitness + (1 - w) * novelty."""
+        if self.config.kind == "ns":
+            return 0.0
+        if self.config.kind == "nsr":
+            return 0.5
+        if self.config.kind == "progressive":
+            return min(generation / self.config.ramp_generations, 1.0)
         adapted: float = self._members[member]["weight"]
-        return {"ns": 0.0, "nsr": 0.5, "nsra": adapted, "progressive": ramp}[self.config.kind]
+        return adapted
 
     def note(self, member: int, fitness: float, behavior: Array | None) -> None:
-        """Take what the member's unperturbed policy has just done."""
-        own, config = self._members[member], self.config
-        if behavior is None and not len(self.archive):
-            raise UserError(
-                f"The game reported no {config.behavior} for learner.novelty.behavior. Put them in its metrics and end "
-                "its episodes within learner.max_ticks, or give a function of the last observation."
-            )
+        """Take what a member's unperturbed policy has just done: archive its behaviour, and adapt its weight."""
+        record = self._members[member]
         if behavior is not None:
-            self.archive = np.vstack([self.archive.reshape(-1, len(behavior)), behavior])[-config.archive_size :]
-            own |= {"behavior": behavior, "entry": self._archived}
-            self._archived += 1
-        if "best" not in own or fitness > own["best"]:
-            own |= {"best": fitness, "stalled": 0, "weight": min(own["weight"] + config.weight_step, 1.0)}
-        elif own["stalled"] >= config.patience:
-            own |= {"stalled": 0, "weight": max(own["weight"] - config.weight_step, 0.0)}
-        else:
-            own["stalled"] += 1
+            self._add_to_archive(record, behavior)
+        elif len(self.archive) == 0:
+            raise UserError(
+                f"The game reported no {self.config.behavior} for learner.novelty.behavior. Put them in its metrics "
+                "and end its episodes within learner.max_ticks, or give a function of the last observation."
+            )
+        self._adapt_weight(record, fitness)
 
     def choose(self, generation: int, rng: np.random.Generator) -> int:
+        """The member to improve next: drawn in proportion to its novelty, or in turn for `progressive`."""
+        members = len(self._members)
         if self.config.kind == "progressive":
-            return generation % len(self._members)
-        novelties = np.array([self.member_novelty(member) for member in range(len(self._members))])
-        return int(rng.choice(len(novelties), p=novelties / novelties.sum()))
+            return generation % members
+        novelties = np.array([self.member_novelty(member) for member in range(members)])
+        return int(rng.choice(members, p=novelties / novelties.sum()))
 
     def state_dict(self) -> State:
         return {"archive": self.archive, "archived": self._archived, "members": deepcopy(self._members)}
 
     def load_state_dict(self, state: State) -> None:
-        self.archive, self._archived = state["archive"][-self.config.archive_size :], state["archived"]
+        self.archive = state["archive"][-self.config.archive_size :]
+        self._archived = state["archived"]
         self._members = deepcopy(state["members"])
 
-    def _computed(self, observations: list[Array | None]) -> list[float]:
+    def _add_to_archive(self, record: State, behavior: Array) -> None:
+        older = self.archive.reshape(-1, len(behavior))  # an empty archive has no width yet
+        self.archive = np.vstack([older, behavior])[-self.config.archive_size :]
+        record["behavior"] = behavior
+        record["entry"] = self._archived
+        self._archived += 1
+
+    def _adapt_weight(self, record: State, fitness: float) -> None:
+        """NSRA-ES leans toward fitness while that improves, and toward novelty when it has stalled."""
+        if "best" not in record or fitness > record["best"]:
+            record["best"] = fitness
+            record["stalled"] = 0
+            record["weight"] = min(record["weight"] + self.config.weight_step, 1.0)
+        elif record["stalled"] >= self.config.patience:
+            record["stalled"] = 0
+            record["weight"] = max(record["weight"] - self.config.weight_step, 0.0)
+        else:
+            record["stalled"] += 1
+
+    def _behavior_from(self, last_observations: list[Array | None]) -> list[float]:
+        """The mean of the user's function over the seats that the candidate played."""
         assert self._function is not None
         try:
-            mean = np.mean([np.asarray(self._function(obs), np.float64).ravel() for obs in observations], axis=0)
+            by_seat = [np.asarray(self._function(obs), np.float64).ravel() for obs in last_observations]
+            mean = np.mean(by_seat, axis=0)
         except Exception as error:
             raise GameError(f"learner.novelty.behavior failed:\n{user_traceback(error)}") from None
-        if not len(mean) or not np.isfinite(mean).all() or (len(self.archive) and len(mean) != self.archive.shape[1]):
+        fits_archive = len(self.archive) == 0 or len(mean) == self.archive.shape[1]
+        if len(mean) == 0 or not np.isfinite(mean).all() or not fits_archive:
             raise UserError(f"learner.novelty.behavior gave {mean}. Return the same number of finite values each time.")
         behavior: list[float] = mean.tolist()
         return behavior

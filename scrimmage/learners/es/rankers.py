@@ -1,4 +1,7 @@
-"""Fitness to utilities, as pure functions of arrays of shape [candidates]. Equal fitness gets equal utility."""
+"""Fitness shaping: pure functions from fitness, [candidates], to the utilities that weigh the update, [candidates].
+
+Equal fitness gets equal utility. Below, n is the number of candidates and f is their fitness.
+"""
 
 from collections.abc import Callable
 
@@ -10,36 +13,41 @@ Ranker = Callable[[Array], Array]
 
 
 def ranks(fitness: Array) -> Array:
-    """From 0 for the worst. Ties share the mean of their places."""
-    _, group, sizes = np.unique(fitness, return_inverse=True, return_counts=True)
-    places: Array = (sizes.cumsum() - (sizes + 1) / 2)[group]
+    """From 0 for the worst to n - 1 for the best. Ties share the mean of their places."""
+    _, group_of, group_sizes = np.unique(fitness, return_inverse=True, return_counts=True)
+    group_ends = group_sizes.cumsum()
+    mean_places = group_ends - (group_sizes + 1) / 2
+    places: Array = mean_places[group_of]
     return places
 
 
 def centered(fitness: Array) -> Array:
-    """rank / (n - 1) - 1/2"""
+    """Ranks spread evenly from -1/2 to 1/2: rank / (n - 1) - 1/2."""
     return ranks(fitness) / (len(fitness) - 1) - 0.5
 
 
 def double_positive(fitness: Array) -> Array:
+    """Centred ranks, in which the better half counts double."""
     utilities = centered(fitness)
     return np.where(utilities > 0, 2 * utilities, utilities)
 
 
 def semi_centered(fitness: Array) -> Array:
-    """(rank / n + 0.29)^2 - 1/2"""
+    """Squared ranks, which favour the best: (rank / n + 0.29)^2 - 1/2."""
     return (ranks(fitness) / len(fitness) + 0.29) ** 2 - 0.5
 
 
 def max_normalized(fitness: Array) -> Array:
-    """2 (f - min) / (max - min) - 1"""
+    """Fitness scaled to run from -1 to 1: 2 (f - min) / (max - min) - 1. All 0 if all are equal."""
     span = np.ptp(fitness)
-    utilities: Array = 2 * (fitness - fitness.min()) / span - 1 if span else np.zeros(len(fitness))
+    if span == 0:
+        return np.zeros(len(fitness))
+    utilities: Array = 2 * (fitness - fitness.min()) / span - 1
     return utilities
 
 
 def z_score(fitness: Array) -> Array:
-    """(f - mean) / std"""
+    """Standardised fitness: (f - mean) / std."""
     shifted = fitness - fitness[0]  # so that equal values cancel exactly
     utilities: Array = (shifted - shifted.mean()) / (shifted.std() + 1e-8)
     return utilities
@@ -47,10 +55,12 @@ def z_score(fitness: Array) -> Array:
 
 def elite_shares(fitness: Array, fraction: float) -> Array:
     """1 for the best max(1, floor(fraction * n)), and 0 for the rest. Ties at the border share the places left."""
-    kept = max(1, int(fraction * len(fitness) + 1e-9))
-    border = np.sort(fitness)[-kept]
-    above, tied = fitness > border, fitness == border
-    shares: Array = above + tied * (kept - above.sum()) / tied.sum()
+    places = max(1, int(fraction * len(fitness) + 1e-9))  # 0.29 * 100 falls just short of 29
+    border = np.sort(fitness)[-places]
+    is_above = fitness > border
+    is_tied = fitness == border
+    places_left = places - is_above.sum()
+    shares: Array = is_above + is_tied * places_left / is_tied.sum()
     return shares
 
 
@@ -62,10 +72,15 @@ def elite(fitness: Array, fraction: float) -> Array:
 
 
 def multi_objective(first: Array, second: Array, weight: float, ranker: Ranker = centered) -> Array:
-    """weight * u(first) + (1 - weight) * u(second)"""
+    """A blend of two objectives, [candidates] each. They are ranked apart, so their units do not matter."""
     return weight * ranker(first) + (1 - weight) * ranker(second)
 
 
+# By their names in the config. `elite` is not among them, because it also needs a fraction.
 RANKERS: dict[str, Ranker] = {
-    ranker.__name__: ranker for ranker in (centered, double_positive, semi_centered, max_normalized, z_score)
+    "centered": centered,
+    "double_positive": double_positive,
+    "semi_centered": semi_centered,
+    "max_normalized": max_normalized,
+    "z_score": z_score,
 }

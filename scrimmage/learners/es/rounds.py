@@ -7,53 +7,75 @@ import numpy as np
 from scrimmage.core.lineups import MAIN
 from scrimmage.core.state import Array, State
 
+# One episode's variant, fitness and behaviour. The last two are None if the episode gave none.
+Result = tuple[int, float | None, list[float] | None]
+
 
 @dataclass
 class Round:
-    """It plays one member of the meta-population: unperturbed, or its candidates, or both."""
+    """The episodes of one member of the meta-population: of its unperturbed policy, of its candidates, or of both.
+
+    They are handed out as episode requests, whose variants play the same seed, side and opponent.
+    The fields' names are keys in checkpoints.
+    """
 
     number: int
     member: int
-    unperturbed: int  # episodes
-    population: int
+    unperturbed: int  # episodes of the unperturbed policy
+    population: int  # candidates
     episodes: int  # for each candidate
-    heat_size: int
-    seed: int
+    heat_size: int  # candidates in one episode request
+    seed: int  # of the candidates' noise
     sigma: float
     action_noise: float
-    heats_given: int = 0
-    results: list[tuple[int, float | None, list[float] | None]] = field(
-        default_factory=list
-    )  # variant, fitness, behaviour
+    heats_given: int = 0  # episode requests handed out so far
+    results: list[Result] = field(default_factory=list)
 
     @property
     def progress(self) -> float:
-        return len(self.results) / (self.unperturbed + self.population * self.episodes)
+        """The share of the round's episodes that have ended."""
+        total_episodes = self.unperturbed + self.population * self.episodes
+        return len(self.results) / total_episodes
 
     def next_variants(self) -> tuple[int, ...] | None:
-        place = (self.heats_given - self.unperturbed) * self.heat_size
-        if place >= self.population * self.episodes:
+        """The variants of the next episode request, or None once all have been handed out.
+
+        The unperturbed policy comes first, one episode a request. Then the candidates go round `episodes` times.
+        """
+        if self.heats_given < self.unperturbed:
+            self.heats_given += 1
+            return (MAIN,)
+        candidate_requests = self.heats_given - self.unperturbed
+        first = candidate_requests * self.heat_size
+        if first >= self.population * self.episodes:
             return None
         self.heats_given += 1
-        return (MAIN,) if place < 0 else tuple((place + each) % self.population for each in range(self.heat_size))
+        return tuple(episode % self.population for episode in range(first, first + self.heat_size))
 
     def fitness(self) -> Array:
-        """The mean for each candidate, and last that of the unperturbed policy. NaN for one that never had a seat."""
-        totals, counts = np.zeros((2, self.population + 1))
+        """Each variant's mean fitness, [population + 1]. NaN for one that never had a seat.
+
+        The unperturbed policy comes last, so that `MAIN`, which is -1, indexes it.
+        """
+        variants = self.population + 1
+        totals = np.zeros(variants)
+        counts = np.zeros(variants)
         for variant, fitness, _ in self.results:
             if fitness is not None:
                 totals[variant] += fitness
                 counts[variant] += 1
-        means: Array = np.divide(totals, counts, out=np.full(len(totals), np.nan), where=counts > 0)
+        means = np.full(variants, np.nan)
+        np.divide(totals, counts, out=means, where=counts > 0)
         return means
 
     def behaviors(self) -> list[Array | None]:
-        """Means, in the order of `fitness`."""
-        seen: list[list[list[float]]] = [[] for _ in range(self.population + 1)]
+        """Each variant's mean behaviour, in the order of `fitness`. None for one that showed no finite behaviour."""
+        by_variant: list[list[list[float]]] = [[] for _ in range(self.population + 1)]
         for variant, _, behavior in self.results:
             if behavior is not None and np.isfinite(behavior).all():
-                seen[variant].append(behavior)
-        return [np.mean(each, axis=0) if each else None for each in seen]
+                by_variant[variant].append(behavior)
+        return [np.mean(behaviors, axis=0) if behaviors else None for behaviors in by_variant]
 
     def state_dict(self) -> State:
+        """The fields, from which `Round(**state)` makes the round again."""
         return vars(self) | {"results": list(self.results)}
