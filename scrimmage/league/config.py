@@ -14,16 +14,20 @@ PAST = "past"  # what all snapshots are called together in the metrics
 
 
 def is_script(player: str) -> bool:
+    """Whether a player is a function, "file.py:name" or "module:name". One letter before the colon is a drive."""
     return re.fullmatch(r"(.+\.py|[\w.]{2,}):[A-Za-z_]\w*", player) is not None
 
 
-def _anchor_player(player: str, info: ValidationInfo) -> str:
+def _locate_player(player: str, info: ValidationInfo) -> str:
+    """Spell a player so that it means the same from any working directory."""
     if player.lower() in READY_PLAYERS:
         return player.lower()
-    return anchor(player, info) if is_script(player) else locate(player, info).as_posix()
+    if is_script(player):
+        return anchor(player, info)
+    return locate(player, info).as_posix()
 
 
-PlayerName = Annotated[str, AfterValidator(_anchor_player)]
+PlayerName = Annotated[str, AfterValidator(_locate_player)]
 
 
 class OpponentConfig(Settings):
@@ -54,32 +58,46 @@ class LeagueConfig(Settings):
     @model_validator(mode="before")
     @classmethod
     def _spell_out(cls, values: Any) -> Any:
-        """The anchor is written down, so that reordering the opponents later cannot move the scale."""
-        if not isinstance(values, dict) or not isinstance(opponents := values.get("opponents"), dict):
+        """Expand the opponents' short forms, and write the anchor down, so that reordering them cannot move it."""
+        if not isinstance(values, dict):
+            return values
+        opponents = values.get("opponents")
+        if not isinstance(opponents, dict):
             return values
         if not opponents:
             raise ValueError("has no opponents; it needs one as its anchor, such as random = 0.02")
-        entries = {name: _opponent_table(name, entry) for name, entry in opponents.items()}
-        return {"anchor": next(iter(entries)), **values, "opponents": entries}
+        tables = {name: _opponent_table(name, entry) for name, entry in opponents.items()}
+        defaults = {"anchor": next(iter(tables))}
+        return defaults | values | {"opponents": tables}
 
     @model_validator(mode="after")
     def _has_an_anchor(self) -> Self:
-        for name in {PAST, ""} & self.opponents.keys():
-            raise ValueError(f"has an opponent named {name!r}, which is reserved; rename it")
+        for name in self.opponents:
+            if name in (PAST, ""):  # the ratings call the live policy ""
+                raise ValueError(f"has an opponent named {name!r}, which is reserved; rename it")
         if self.anchor not in self.opponents:
             raise ValueError(
                 f"has the anchor {self.anchor!r}, which is not among its opponents; add it back, "
                 f"or set league.anchor to one of: {', '.join(self.opponents)}"
             )
-        if not peak(self.opponents[self.anchor].weight):
+        if peak(self.opponents[self.anchor].weight) == 0:
             raise ValueError(f"never plays its anchor, {self.anchor}; give that a weight above 0")
         return self
 
 
 def _opponent_table(name: str, entry: Any) -> Any:
-    if not isinstance(entry, dict | Settings):
-        entry = {"player": entry} if isinstance(entry, str) else {"weight": entry}
-    return {"player": name} | entry if name in READY_PLAYERS and isinstance(entry, dict) else entry
+    """An opponent's entry as a table. Bare text is the player, and any other bare value is the weight."""
+    if isinstance(entry, Settings):
+        return entry
+    if isinstance(entry, dict):
+        table = entry
+    elif isinstance(entry, str):
+        table = {"player": entry}
+    else:
+        table = {"weight": entry}
+    if name in READY_PLAYERS:
+        return {"player": name} | table
+    return table
 
 
 class EvaluationConfig(Settings):

@@ -1,6 +1,7 @@
 """Picks each episode's opponent, and keeps the records. It knows no learner."""
 
 import logging
+from bisect import bisect_right
 from collections.abc import Collection, Mapping
 from copy import deepcopy
 from itertools import accumulate
@@ -22,85 +23,118 @@ from scrimmage.policies.network import Network
 
 log = logging.getLogger(__name__)
 
+# Places in the list of weights from which an opponent is drawn. Self-play is at 0.
+_PAST_INDEX = 1
+_FIRST_FIXED_INDEX = 2
+
+_SCORES = (1.0, 0.5, 0.0)  # of a win, a draw and a loss: the order in which a record counts them
+
 
 class League:
-    """An opponent is a snapshot's name, or a fixed opponent's name from the config."""
+    """Mixes self-play with games against past snapshots and fixed opponents, and rates the live policy by them.
+
+    An opponent goes by a name: a snapshot's, or the one that a fixed opponent has in the config.
+    """
 
     def __init__(self, config: LeagueConfig, players: Players, rng: np.random.Generator) -> None:
-        self._config, self._players, self._rng = config, players, rng
+        self._config = config
+        self._players = players
+        self._rng = rng
         self.pool = Pool(config)
-        self.ratings = Ratings(config.anchor, {name: opponent.player for name, opponent in config.opponents.items()})
-        self.actors: dict[str, Actor] = {}
+        fixed_players = {name: opponent.player for name, opponent in config.opponents.items()}
+        self.ratings = Ratings(config.anchor, fixed_players)
+        self.actors: dict[str, Actor] = {}  # one for each role of each opponent that is loaded
         self.snapshots: dict[str, State] = {}  # by name: every stored bot that is in the pool, playing or fixed
         self._copies: dict[str, str] = {}  # the snapshot of each fixed opponent that is another run, by its path
         self._playing: dict[int, str] = {}  # the opponent, by lineup id
         self._records: dict[str, dict[str, list[int]]] = {}  # wins, draws and losses, by version and then by opponent
-        self._picked: str | None = None
-        self._picked_episodes = self._snapshot_steps = 0
+        self._picked: str | None = None  # the snapshot that gets the new episodes against the past
+        self._picked_episodes = 0  # how many it has had
+        self._snapshot_steps = 0  # when the latest snapshot was taken
         self.follow_schedules(0)
 
     def start(self, open_lineups: Collection[int]) -> None:
-        """Load the fixed opponents. Another run is copied once, so it stays the same whatever becomes of it."""
+        """Load the fixed opponents, and those of the lineups that a resume carries on, given by their ids."""
         for name, opponent in self._config.opponents.items():
-            if self._copies.get(opponent.player) not in self.snapshots:
-                if self._copies.pop(opponent.player, None):
-                    log.warning("The opponent %s is copied again, as %s is now.", name, opponent.player)
-                if (saved := self._players.read(opponent.player)) is not None:
-                    self._copies[opponent.player] = self._store(saved, 0)
-            self._seat(name)
+            self._copy_if_a_run(name, opponent.player)
+            self._load_actors(name)
         known = self.snapshots.keys() | self._config.opponents.keys()
-        self._playing = {id_: name for id_, name in self._playing.items() if id_ in open_lineups and name in known}
+        self._playing = {
+            lineup_id: name for lineup_id, name in self._playing.items() if lineup_id in open_lineups and name in known
+        }
         for name in self._playing.values():
-            self._seat(name)
+            self._load_actors(name)
         self._forget_the_unused()
 
     def follow_schedules(self, steps: int) -> None:
-        config = self._config
-        schedules = [config.self_play, config.past, *(opponent.weight for opponent in config.opponents.values())]
-        self._cumulative_weights = list(accumulate(value_at(schedule, steps) for schedule in schedules))
+        """Set how often each kind of opponent is drawn, after `steps` steps of training."""
+        schedules = [self._config.self_play, self._config.past]
+        schedules += [opponent.weight for opponent in self._config.opponents.values()]
+        weights = [value_at(schedule, steps) for schedule in schedules]
+        self._cumulative_weights = list(accumulate(weights))
 
     def players_for(
         self, lineup_ids: Collection[int], live: Mapping[str, Player], teams: int
     ) -> dict[str, tuple[Player, ...]]:
-        """One team, drawn at random, faces the rest; which the live policy plays is drawn too. Empty for self-play."""
-        if (opponent := self._draw_opponent()) is None:
+        """Draw one opponent for these lineups. Returns the players by role and then by team, or {} for self-play.
+
+        `live` has the live policy's player for each role. One team, drawn at random, faces all the others, and a
+        coin decides whether the live policy is that team or the others.
+        """
+        opponent = self._draw_opponent()
+        if opponent is None:
             return {}
-        self._playing.update(dict.fromkeys(lineup_ids, opponent))
-        self._seat(opponent)
-        lone_team, is_live_alone = divmod(int(self._rng.integers(2 * teams)), 2)
-        is_live = [(team == lone_team) == is_live_alone for team in range(teams)]
-        return {
-            role: tuple(player if own else Player(_actor_name(opponent, role)) for own in is_live)
-            for role, player in live.items()
-        }
+        for lineup_id in lineup_ids:
+            self._playing[lineup_id] = opponent
+        self._load_actors(opponent)
+
+        draw = int(self._rng.integers(2 * teams))
+        lone_team = draw // 2
+        is_live_alone = draw % 2 == 1
+        players = {}
+        for role, live_player in live.items():
+            rival = Player(_actor_name(opponent, role))
+            alone = live_player if is_live_alone else rival
+            others = rival if is_live_alone else live_player
+            players[role] = tuple(alone if team == lone_team else others for team in range(teams))
+        return players
 
     def take_result(self, result: EpisodeResult) -> tuple[str, float] | None:
-        """Returns what the opponent is called in the metrics and the live policy's score, if the episode counts."""
+        """Record a finished episode. Returns what the opponent is called in the metrics, and the live policy's score.
+
+        Returns None if the episode does not count: it was self-play or aborted, or one side had no seat.
+        """
         opponent = self._playing.pop(result.lineup.id, None)
-        live_teams = {seat.team for seat in result.seats if seat.player.learns}
-        live_seats = sum(seat.player.learns for seat in result.seats)
-        if opponent is None or result.aborted or live_seats in (0, len(result.seats)):
+        if opponent is None or result.aborted:
             return None
-        score = 0.5 if result.winner == DRAW else float(result.winner in live_teams)
-        size = "v".join(map(str, sorted([live_seats, len(result.seats) - live_seats])))
-        self.ratings.record(size, opponent, score)
+        live_seats = [seat for seat in result.seats if seat.player.learns]
+        smaller, larger = sorted([len(live_seats), len(result.seats) - len(live_seats)])
+        if smaller == 0:
+            return None
+
+        score = _score(result.winner, {seat.team for seat in live_seats})
+        self.ratings.record(f"{smaller}v{larger}", opponent, score)
         self.pool.record(opponent, score)
-        self._records.setdefault(LIVE, {}).setdefault(opponent, [0, 0, 0])[int(2 - 2 * score)] += 1
-        return opponent if opponent in self._config.opponents else PAST, score
+        live_records = self._records.setdefault(LIVE, {})
+        record = live_records.setdefault(opponent, [0, 0, 0])
+        record[_SCORES.index(score)] += 1
+
+        label = opponent if opponent in self._config.opponents else PAST
+        return label, score
 
     def end_iteration(self, steps: int, networks: Mapping[str, Network]) -> Metrics:
-        """`networks` played the iteration, so a snapshot of them has earned the live rating."""
+        """Take a snapshot if one is due, and return the league's metrics.
+
+        `networks`, by role, must be those that played the iteration, since a snapshot inherits the live rating.
+        """
         every = self._config.snapshot_every_steps
         if steps // every > self._snapshot_steps // every:
-            self._snapshot_steps = steps
-            name = self._store({role: network.snapshot() for role, network in networks.items()}, steps)
-            self.pool.add(name, steps)
-            self.ratings.copy_live_to(name)
-            self._records[name] = self._records.pop(LIVE, {})
+            self._take_snapshot(steps, networks)
         self._forget_the_unused()
         return self._metrics()
 
     def state_dict(self) -> State:
+        """Everything but the snapshots' weights, which the caller stores from `snapshots`."""
         return {
             "generator": generator_state(self._rng),
             "pool": self.pool.state_dict(),
@@ -113,78 +147,134 @@ class League:
         }
 
     def load_state_dict(self, state: State, snapshots: Mapping[str, State]) -> None:
+        """Carry on from `state`. A member of the pool whose weights are not among `snapshots` is dropped."""
         restore_generator(self._rng, state["generator"])
         self.snapshots = dict(snapshots)
-        self.pool.load_state_dict({"members": [each for each in state["pool"]["members"] if each["name"] in snapshots]})
+        members = [member for member in state["pool"]["members"] if member["name"] in snapshots]
+        self.pool.load_state_dict({"members": members})
         self.ratings.load_state_dict(state["ratings"])
-        self._copies, self._playing = state["copies"], dict(state["playing"])
         self._records = state["records"]
-        (self._picked, self._picked_episodes), self._snapshot_steps = state["picked"], state["snapshot_steps"]
+        self._copies = state["copies"]
+        self._playing = dict(state["playing"])
+        self._picked, self._picked_episodes = state["picked"]
+        self._snapshot_steps = state["snapshot_steps"]
 
     def _draw_opponent(self) -> str | None:
-        draw = self._rng.random() * self._cumulative_weights[-1]
-        choice = next((index for index, bound in enumerate(self._cumulative_weights) if draw < bound), 0)
-        if choice == 1 and self.pool.members:
+        """An opponent's name, or None for self-play."""
+        total = self._cumulative_weights[-1]
+        index = bisect_right(self._cumulative_weights, self._rng.random() * total)
+        if index == len(self._cumulative_weights):  # every weight is 0
+            return None
+        if index >= _FIRST_FIXED_INDEX:
+            return list(self._config.opponents)[index - _FIRST_FIXED_INDEX]
+        if index == _PAST_INDEX and self.pool.members:
             return self._pick_snapshot()
-        return list(self._config.opponents)[choice - 2] if choice >= 2 else None
+        return None
 
     def _pick_snapshot(self) -> str | None:
         """New episodes go to one snapshot at a time, since each one that plays costs a forward pass per tick."""
-        if self._picked_episodes >= self._config.episodes_per_pick or self._picked not in self.pool:
-            playing = set(self._playing.values()) - self._config.opponents.keys()
-            if len(playing) < self._config.live_snapshots:
-                member = self.pool.members[self._rng.choice(len(self.pool.members), p=self.pool.probabilities())]
-                self._picked, self._picked_episodes = member.name, 0
+        is_due = self._picked_episodes >= self._config.episodes_per_pick or self._picked not in self.pool
+        if is_due and self._snapshots_playing() < self._config.live_snapshots:
+            index = self._rng.choice(len(self.pool.members), p=self.pool.probabilities())
+            self._picked = self.pool.members[index].name
+            self._picked_episodes = 0
         self._picked_episodes += 1
         return self._picked if self._picked in self.pool else None
 
+    def _snapshots_playing(self) -> int:
+        return len(set(self._playing.values()) - self._config.opponents.keys())
+
+    def _take_snapshot(self, steps: int, networks: Mapping[str, Network]) -> None:
+        self._snapshot_steps = steps
+        saved = {role: network.snapshot() for role, network in networks.items()}
+        name = self._store(saved, steps)
+        self.pool.add(name, steps)
+        self.ratings.copy_live_to(name)
+        self._records[name] = self._records.pop(LIVE, {})
+
+    def _copy_if_a_run(self, name: str, player: str) -> None:
+        """A fixed opponent that is another run is copied once, so it stays the same whatever becomes of that run."""
+        if player in self._copies:
+            if self._copies[player] in self.snapshots:
+                return
+            del self._copies[player]  # its weights were lost
+            log.warning("The opponent %s is copied again, as %s is now.", name, player)
+        saved = self._players.read(player)
+        if saved is not None:
+            self._copies[player] = self._store(saved, 0)
+
     def _store(self, networks: State, steps: int) -> str:
+        """Keep saved networks, by role, as a snapshot. Returns its name."""
         actors_only = {role: Network.without_critic(state) for role, state in networks.items()}
         name = snapshot_name(actors_only, steps)
         self.snapshots[name] = actors_only
         return name
 
-    def _seat(self, opponent: str) -> None:
-        if _actor_name(opponent, next(iter(self._players.spec.roles))) in self.actors:
+    def _load_actors(self, opponent: str) -> None:
+        """Put the opponent's actors into `actors`, unless they are there already."""
+        any_role = next(iter(self._players.spec.roles))
+        if _actor_name(opponent, any_role) in self.actors:
             return
-        fixed = self._config.opponents.get(opponent)
-        stored = self._copies.get(fixed.player) if fixed else opponent
-        label = fixed.player if fixed else opponent
-        side = self._players.networks(self.snapshots[stored], label) if stored else self._players.script(label)
-        self.actors.update({_actor_name(opponent, role): actor for role, actor in side.items()})
+        for role, actor in self._make_actors(opponent).items():
+            self.actors[_actor_name(opponent, role)] = actor
+
+    def _make_actors(self, opponent: str) -> dict[str, Actor]:
+        if opponent not in self._config.opponents:
+            return self._players.networks(self.snapshots[opponent], opponent)
+        player = self._config.opponents[opponent].player
+        if player in self._copies:
+            return self._players.networks(self.snapshots[self._copies[player]], player)
+        return self._players.script(player)
 
     def _forget_the_unused(self) -> None:
-        """A snapshot that has left the pool stays until its last episode has ended."""
-        paths = {opponent.player for opponent in self._config.opponents.values()}
-        self._copies = {path: name for path, name in self._copies.items() if path in paths}
-        used = {*(member.name for member in self.pool.members), *self._playing.values(), *self._config.opponents}
-        for name in self.snapshots.keys() - used - set(self._copies.values()):
+        """Drop all that belongs to opponents who will not play again.
+
+        A snapshot that has left the pool stays until its last episode has ended.
+        """
+        fixed_players = {opponent.player for opponent in self._config.opponents.values()}
+        self._copies = {path: name for path, name in self._copies.items() if path in fixed_players}
+
+        used = {member.name for member in self.pool.members}
+        used.update(self._playing.values())
+        used.update(self._config.opponents)
+        unused_snapshots = self.snapshots.keys() - used - set(self._copies.values())
+        for name in unused_snapshots:
             del self.snapshots[name]
             for role in self._players.spec.roles:
                 self.actors.pop(_actor_name(name, role), None)
         self.ratings.keep_only(used)
-        self._records = {
-            version: {opponent: record for opponent, record in row.items() if opponent in used}
-            for version, row in self._records.items()
-            if version == LIVE or version in self.pool
-        }
+
+        records = {}
+        for version, by_opponent in self._records.items():
+            if version == LIVE or version in self.pool:
+                records[version] = {opponent: record for opponent, record in by_opponent.items() if opponent in used}
+        self._records = records
 
     def _metrics(self) -> Metrics:
         metrics: Metrics = {}
+
+        def report(key: str, mu: float, sigma: float) -> None:
+            metrics[key] = mu
+            metrics[f"{key}_std"] = sigma
+
         sizes = self.ratings.recent_sizes
         if sizes:
-            mean = np.mean([self.ratings.get(size, LIVE) for size in sizes], axis=0)
-            metrics |= {"league/rating": mean[0], "league/rating_std": mean[1]}
+            live_ratings = [self.ratings.get(size, LIVE) for size in sizes]
+            report("league/rating", *np.mean(live_ratings, axis=0))
         for size in sizes:
             suffix = f"/{size}" if len(sizes) > 1 else ""
-            names = {f"league/rating{suffix}": LIVE} | {
-                f"league/rating_of/{name}{suffix}": name
-                for name in self._config.opponents
-                if self.ratings.has(size, name)
-            }
-            for key, player in names.items():
-                metrics[key], metrics[f"{key}_std"] = self.ratings.get(size, player)
-        return metrics | {"league/snapshots": len(self.pool.members)}
+            report(f"league/rating{suffix}", *self.ratings.get(size, LIVE))
+            for name in self._config.opponents:
+                if self.ratings.has(size, name):
+                    report(f"league/rating_of/{name}{suffix}", *self.ratings.get(size, name))
+        metrics["league/snapshots"] = len(self.pool.members)
+        return metrics
+
+
+def _score(winner: int, live_teams: Collection[int]) -> float:
+    if winner == DRAW:
+        return 0.5
+    return 1.0 if winner in live_teams else 0.0
 
 
 def _actor_name(opponent: str, role: str) -> str:

@@ -14,65 +14,88 @@ log = logging.getLogger(__name__)
 
 LIVE = ""  # the live policy's name, which no opponent can have
 ANCHOR_GAMES_TO_SETTLE = 64
-_UNKNOWN = (0.0, 25 / 3)
-_ANCHORED = (0.0, 1e-3)
-_DRIFT = 25 / 300  # per game, for the one player that changes
+
+Rating = tuple[float, float]  # mu and sigma: the estimate of a player's skill, and its uncertainty
+
+_UNKNOWN_SIGMA = 25 / 3  # openskill's default
+_UNKNOWN: Rating = (0.0, _UNKNOWN_SIGMA)
+_ANCHORED: Rating = (0.0, 1e-3)
+_FORMER_ANCHOR: Rating = (0.0, _UNKNOWN_SIGMA / 4)
+_DRIFT = 25 / 300  # uncertainty that each game adds to the live policy, the one player whose skill changes
 _RECENT_GAMES = 1000
 
 
 @dataclass
 class _Table:
-    ratings: dict[str, tuple[float, float]] = field(default_factory=dict)  # by player: mu and sigma
+    """The ratings for one team size. The fields' names are keys in checkpoints."""
+
+    ratings: dict[str, Rating] = field(default_factory=dict)  # by player; the anchor is left out
     anchor_games: int = 0
-    last_game: int = 0
+    last_game: int = 0  # its number among the games of all sizes
 
 
 class Ratings:
-    """The anchor stays at 0, and a snapshot keeps the rating that it was taken with.
+    """Rates the live policy and the fixed opponents, separately for each team size, such as "1v1".
 
-    Were snapshots to move, every gain against them would be split, and the scale would sink as the bot rose.
+    The anchor stays at 0, and a snapshot keeps the rating that it was taken with. Were snapshots to move, every
+    gain against them would be split, and the scale would sink as the bot rose.
     """
 
     def __init__(self, anchor: str, fixed: Mapping[str, str]) -> None:
-        """`fixed` gives the player behind each fixed opponent's name."""
-        self._anchor, self._fixed = anchor, dict(fixed)
-        self._model = BradleyTerryFull(tau=0.0)
+        """`fixed` gives the player behind each fixed opponent's name. `anchor` is one of those names."""
+        self._anchor = anchor
+        self._fixed = dict(fixed)
+        self._model = BradleyTerryFull(tau=0.0)  # tau would make both players drift
         self._tables: dict[str, _Table] = {}  # by team size
         self._games = 0
 
     @property
     def recent_sizes(self) -> list[str]:
+        """The team sizes that have been played lately."""
         return sorted(size for size, table in self._tables.items() if self._games - table.last_game < _RECENT_GAMES)
 
     def has(self, size: str, player: str) -> bool:
+        """Whether the player has earned a rating at this size. The anchor never does: its own is given."""
         return size in self._tables and player in self._tables[size].ratings
 
-    def get(self, size: str, player: str) -> tuple[float, float]:
+    def get(self, size: str, player: str) -> Rating:
+        """The player's mu and sigma. One that has no rating yet is at 0, with a wide sigma."""
         if self.has(size, player):
             return self._tables[size].ratings[player]
         return _ANCHORED if player == self._anchor else _UNKNOWN
 
     def record(self, size: str, opponent: str, score: float) -> None:
-        """`score` is the live policy's: 1, 0.5 or 0."""
-        if opponent not in self._fixed and not self.has(size, opponent):
+        """Take the live policy's score in one game: 1, 0.5 or 0. A game against an unrated snapshot is ignored."""
+        is_fixed = opponent in self._fixed
+        is_anchor = opponent == self._anchor
+        if not is_fixed and not self.has(size, opponent):
             return
+        self._games += 1
         table = self._tables.setdefault(size, _Table())
-        table.last_game = self._games = self._games + 1
-        table.anchor_games += opponent == self._anchor
+        table.last_game = self._games
+        if is_anchor:
+            table.anchor_games += 1
+
         mu, sigma = self.get(size, LIVE)
-        players = self._model.rating(mu, math.hypot(sigma, _DRIFT)), self._model.rating(*self.get(size, opponent))
-        (live,), (other,) = self._model.rate([[player] for player in players], scores=[score, 1 - score])
-        table.ratings[LIVE] = live.mu, live.sigma
-        if opponent in self._fixed and opponent != self._anchor:
-            table.ratings[opponent] = other.mu, other.sigma
+        live = self._model.rating(mu, math.hypot(sigma, _DRIFT))
+        other = self._model.rating(*self.get(size, opponent))
+        [live], [other] = self._model.rate([[live], [other]], scores=[score, 1 - score])  # two teams of one
+        table.ratings[LIVE] = (live.mu, live.sigma)
+        if is_fixed and not is_anchor:
+            table.ratings[opponent] = (other.mu, other.sigma)
 
     def copy_live_to(self, snapshot: str) -> None:
-        """A snapshot from before the rating has settled stays unrated, or it would hold the bot to a guess."""
+        """Give a new snapshot the live policy's ratings.
+
+        One that is taken before a rating has settled stays unrated, or it would hold the bot to a guess.
+        """
         for size in self.recent_sizes:
-            if self._tables[size].anchor_games >= ANCHOR_GAMES_TO_SETTLE:
-                self._tables[size].ratings[snapshot] = self.get(size, LIVE)
+            table = self._tables[size]
+            if table.anchor_games >= ANCHOR_GAMES_TO_SETTLE:
+                table.ratings[snapshot] = self.get(size, LIVE)
 
     def keep_only(self, players: Collection[str]) -> None:
+        """Forget the ratings of all but these players and the live policy."""
         for table in self._tables.values():
             table.ratings = {name: rating for name, rating in table.ratings.items() if name == LIVE or name in players}
 
@@ -81,15 +104,22 @@ class Ratings:
         return {"anchor": self._anchor, "fixed": deepcopy(self._fixed), "games": self._games, "tables": tables}
 
     def load_state_dict(self, state: State) -> None:
-        """With another anchor, every rating shifts so that it is at 0. If it has no rating yet, all start anew."""
+        """Carry on from `state`, which may have had other opponents.
+
+        A name that now stands for another player loses its rating. With another anchor, every rating shifts so that
+        the new one is at 0; if that has no rating yet, all start anew.
+        """
         self._games = state["games"]
-        replaced = {name for name, player in state["fixed"].items() if self._fixed.get(name, player) != player}
+        replaced = set()
+        for name, saved_player in state["fixed"].items():
+            if name in self._fixed and self._fixed[name] != saved_player:
+                replaced.add(name)
         for size, saved in state["tables"].items():
-            ratings = {state["anchor"]: (0.0, _UNKNOWN[1] / 4)} | saved["ratings"]
+            ratings = {state["anchor"]: _FORMER_ANCHOR} | saved["ratings"]
             ratings = {name: rating for name, rating in ratings.items() if name not in replaced}
             if self._anchor not in ratings:
                 log.warning("The anchor %s has no %s rating, so those ratings start anew.", self._anchor, size)
                 continue
-            shift = ratings.pop(self._anchor)[0]
-            shifted = {name: (mu - shift, sigma) for name, (mu, sigma) in ratings.items()}
+            anchor_mu, _ = ratings.pop(self._anchor)
+            shifted = {name: (mu - anchor_mu, sigma) for name, (mu, sigma) in ratings.items()}
             self._tables[size] = _Table(shifted, saved["anchor_games"], saved["last_game"])

@@ -10,28 +10,64 @@ _Z = 1.959964  # for 95%
 
 
 def wilson_interval(successes: float, trials: int) -> list[float]:
-    share, spread = successes / trials, _Z**2 / trials
-    half_width = math.sqrt(spread * share * (1 - share) + spread**2 / 4)
-    return [min(max((share + spread / 2 + sign * half_width) / (1 + spread), 0.0), 1.0) for sign in (-1, 1)]
+    """Wilson's 95% confidence interval for the chance of a success, as [low, high].
+
+    With p = successes / n and k = z^2 / n, it is (p + k / 2 +- sqrt(k p (1 - p) + k^2 / 4)) / (1 + k).
+    """
+    p = successes / trials
+    k = _Z**2 / trials
+    centre = p + k / 2
+    half_width = math.sqrt(k * p * (1 - p) + k**2 / 4)
+    low = (centre - half_width) / (1 + k)
+    high = (centre + half_width) / (1 + k)
+    return [min(max(bound, 0.0), 1.0) for bound in (low, high)]  # rounding can leave [0, 1]
 
 
 def record(wins: int, draws: int, losses: int) -> State:
-    """A draw counts half toward `win_rate`, whose interval is therefore on the wide side."""
-    games, counts = wins + draws + losses, {"wins": wins, "draws": draws, "losses": losses}
-    shares = {"win_rate": wins + draws / 2, **counts}
-    intervals = {name: wilson_interval(count, games) for name, count in shares.items()}
-    return {"win_rate": shares["win_rate"] / games, **counts, "intervals": intervals}
+    """One player's results for a report: the counts, the win rate, and an interval for each as a share of the games.
+
+    A draw counts half toward `win_rate`, whose interval is therefore on the wide side.
+    """
+    games = wins + draws + losses
+    points = wins + draws / 2
+    return {
+        "win_rate": points / games,
+        "wins": wins,
+        "draws": draws,
+        "losses": losses,
+        "intervals": {
+            "win_rate": wilson_interval(points, games),
+            "wins": wilson_interval(wins, games),
+            "draws": wilson_interval(draws, games),
+            "losses": wilson_interval(losses, games),
+        },
+    }
 
 
 def cycles(beats: Mapping[str, list[str]]) -> list[list[str]]:
-    """The shortest ring through each player, in which each beats the next and the last beats the first."""
+    """Rings like rock, scissors, paper, in which each player beats the next and the last beats the first.
+
+    `beats` lists whom each player beats. Returns the shortest ring through each player, without repeats.
+    """
     rings: dict[frozenset[str], list[str]] = {}
-    for first in beats:
-        paths, seen = deque([[first]]), {first}
-        while paths and first not in beats[paths[0][-1]]:
-            path = paths.popleft()
-            paths.extend([*path, beaten] for beaten in beats[path[-1]] if beaten not in seen)
-            seen.update(beats[path[-1]])
-        if paths:
-            rings.setdefault(frozenset(paths[0]), paths[0])
+    for player in beats:
+        ring = _shortest_ring(player, beats)
+        if ring is not None:
+            rings.setdefault(frozenset(ring), ring)
     return list(rings.values())
+
+
+def _shortest_ring(first: str, beats: Mapping[str, list[str]]) -> list[str] | None:
+    """A breadth-first search from `first` for a player who beats it."""
+    paths = deque([[first]])
+    seen = {first}
+    while paths:
+        path = paths.popleft()
+        beaten = beats[path[-1]]
+        if first in beaten:
+            return path
+        for player in beaten:
+            if player not in seen:
+                paths.append([*path, player])
+        seen.update(beaten)
+    return None
