@@ -18,11 +18,13 @@ from scrimmage.core.spaces import ActionSpace
 from scrimmage.policies.config import PolicyConfig
 
 _ILLEGAL_LOGIT = -1e30  # finite, so that an illegal action adds 0 to the entropy, not NaN
-_EDGE_MARGIN = 1e-6
+_EDGE_MARGIN = 1e-6  # keeps an action off its bounds, where a log-density is not finite
 
 
 class Head(ABC):
-    outputs: int
+    """Turns the actor's outputs into a distribution over one kind of action space."""
+
+    outputs: int  # how many numbers the actor must give for each row
 
     @abstractmethod
     def evaluate(self, outputs: Tensor, mask: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
@@ -30,92 +32,124 @@ class Head(ABC):
 
     @abstractmethod
     def sample(self, outputs: Tensor, mask: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        """Actions and their log-probability."""
+        """Random actions, [rows, width], and their log-probability, [rows]."""
 
     @abstractmethod
-    def most_likely(self, outputs: Tensor, mask: Tensor) -> Tensor: ...
+    def most_likely(self, outputs: Tensor, mask: Tensor) -> Tensor:
+        """The actions of deterministic play, [rows, width]."""
 
     @abstractmethod
     def divergence(self, target: Tensor, outputs: Tensor, mask: Tensor) -> Tensor:
-        """KL(target || outputs), [rows]"""
+        """KL(target || outputs), [rows]. `target` is another actor's outputs for the same rows."""
 
     def probabilities(self, outputs: Tensor, mask: Tensor) -> Tensor:
+        """The probability of each choice, [rows, head.outputs]. Only discrete actions have them."""
         raise UserError("Continuous actions have no table of probabilities. Use act(obs, deterministic=False).")
 
 
 class Categorical(Head):
+    """One choice among several. The outputs are the logits."""
+
     def __init__(self, choices: int) -> None:
         self.outputs = choices
 
     def evaluate(self, outputs: Tensor, mask: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        log_probs = _legal(outputs, mask).log_softmax(1)
-        return log_probs.gather(1, actions.long()).squeeze(1), -(log_probs.exp() * log_probs).sum(1)
+        log_probs = _masked(outputs, mask).log_softmax(1)
+        log_prob = log_probs.gather(1, actions.long()).squeeze(1)
+        entropy = -(log_probs.exp() * log_probs).sum(1)
+        return log_prob, entropy
 
     def sample(self, outputs: Tensor, mask: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        probabilities = _legal(outputs, mask).softmax(1)
+        probabilities = _masked(outputs, mask).softmax(1)
         cumulative = probabilities.cumsum(1).numpy()
+        rows = len(cumulative)
         # A draw from (0, total] can never land on an action of probability 0.
-        draws = (1 - rng.random((len(cumulative), 1), np.float32)) * cumulative[:, -1:]
-        actions = (cumulative >= draws).argmax(1)
-        chosen = probabilities.numpy()[np.arange(len(actions)), actions]
-        return torch.from_numpy(actions[:, None]), torch.from_numpy(np.log(chosen))
+        totals = cumulative[:, -1:]
+        draws = (1 - rng.random((rows, 1), np.float32)) * totals
+        actions = (cumulative >= draws).argmax(1)  # the first to reach the draw
+        log_prob = np.log(probabilities.numpy()[np.arange(rows), actions])
+        return torch.from_numpy(actions[:, None]), torch.from_numpy(log_prob)
 
     def most_likely(self, outputs: Tensor, mask: Tensor) -> Tensor:
-        return _legal(outputs, mask).argmax(1, keepdim=True)
+        return _masked(outputs, mask).argmax(1, keepdim=True)
 
     def probabilities(self, outputs: Tensor, mask: Tensor) -> Tensor:
-        return _legal(outputs, mask).softmax(1)
+        return _masked(outputs, mask).softmax(1)
 
     def divergence(self, target: Tensor, outputs: Tensor, mask: Tensor) -> Tensor:
-        wanted, own = (_legal(each, mask).log_softmax(1) for each in (target, outputs))
-        return (wanted.exp() * (wanted - own)).sum(1)
+        log_p = _masked(target, mask).log_softmax(1)
+        log_q = _masked(outputs, mask).log_softmax(1)
+        return (log_p.exp() * (log_p - log_q)).sum(1)
 
 
 class MultiCategorical(Head):
-    """Independent choices, padded to one width and treated as the rows of a single categorical."""
+    """Several independent choices. The outputs are the logits of each, one after another.
+
+    Each choice is padded to the widest and becomes a row of a single categorical, whose mask hides the padding.
+    """
 
     def __init__(self, choices: tuple[int, ...]) -> None:
         self.outputs = sum(choices)
-        self._single = Categorical(max(choices))
-        self._is_real = torch.arange(max(choices)) < torch.tensor(choices).unsqueeze(1)
+        widest = max(choices)
+        self._single = Categorical(widest)
+        sizes = torch.tensor(choices, dtype=torch.int64).unsqueeze(1)
+        self._is_real = torch.arange(widest, dtype=torch.int64) < sizes  # [width, widest]; False for padding
+        # The output that each padded place reads. Padding repeats the last real one.
         self._columns = self._is_real.flatten().cumsum(0) - 1
 
     def evaluate(self, outputs: Tensor, mask: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        log_prob, entropy = self._single.evaluate(*self._padded(outputs), actions.reshape(-1, 1))
-        return log_prob.view(outputs.shape[0], -1).sum(1), entropy.view(outputs.shape[0], -1).sum(1)
+        rows = outputs.shape[0]
+        logits, is_real = self._padded(outputs)
+        log_prob, entropy = self._single.evaluate(logits, is_real, actions.reshape(-1, 1))
+        return log_prob.view(rows, -1).sum(1), entropy.view(rows, -1).sum(1)
 
     def sample(self, outputs: Tensor, mask: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        actions, log_prob = self._single.sample(*self._padded(outputs), rng)
-        return actions.view(outputs.shape[0], -1), log_prob.view(outputs.shape[0], -1).sum(1)
+        rows = outputs.shape[0]
+        logits, is_real = self._padded(outputs)
+        actions, log_prob = self._single.sample(logits, is_real, rng)
+        return actions.view(rows, -1), log_prob.view(rows, -1).sum(1)
 
     def most_likely(self, outputs: Tensor, mask: Tensor) -> Tensor:
-        return self._single.most_likely(*self._padded(outputs)).view(outputs.shape[0], -1)
+        logits, is_real = self._padded(outputs)
+        return self._single.most_likely(logits, is_real).view(outputs.shape[0], -1)
 
     def probabilities(self, outputs: Tensor, mask: Tensor) -> Tensor:
-        return self._single.probabilities(*self._padded(outputs)).view(outputs.shape[0], -1)[:, self._is_real.flatten()]
+        logits, is_real = self._padded(outputs)
+        padded = self._single.probabilities(logits, is_real).view(outputs.shape[0], -1)
+        return padded[:, self._is_real.flatten()]
 
     def divergence(self, target: Tensor, outputs: Tensor, mask: Tensor) -> Tensor:
-        return (
-            self._single.divergence(self._padded(target)[0], *self._padded(outputs)).view(outputs.shape[0], -1).sum(1)
-        )
+        target_logits, _ = self._padded(target)
+        logits, is_real = self._padded(outputs)
+        by_choice = self._single.divergence(target_logits, logits, is_real)
+        return by_choice.view(outputs.shape[0], -1).sum(1)
 
     def _padded(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
-        logits = outputs[:, _beside(self._columns, outputs)].view(-1, self._single.outputs)
-        return logits, _beside(self._is_real, outputs).repeat(outputs.shape[0], 1)
+        """The single categorical's logits and mask, [rows * width, widest] each."""
+        columns = _on_device_of(outputs, self._columns)
+        logits = outputs[:, columns].view(-1, self._single.outputs)
+        is_real = _on_device_of(outputs, self._is_real).repeat(outputs.shape[0], 1)
+        return logits, is_real
 
 
 class Bernoulli(Head):
+    """Independent buttons, each on or off. The outputs are the logits of being on."""
+
     def __init__(self, width: int) -> None:
         self.outputs = width
 
     def evaluate(self, outputs: Tensor, mask: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        log_on, log_off = functional.logsigmoid(outputs), functional.logsigmoid(-outputs)
+        log_on = functional.logsigmoid(outputs)
+        log_off = functional.logsigmoid(-outputs)
         entropy = -(log_on.exp() * log_on + log_off.exp() * log_off)
-        return torch.where(actions.bool(), log_on, log_off).sum(1), entropy.sum(1)
+        log_prob = torch.where(actions.bool(), log_on, log_off)
+        return log_prob.sum(1), entropy.sum(1)
 
     def sample(self, outputs: Tensor, mask: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        actions = torch.from_numpy(rng.random(tuple(outputs.shape), np.float32)) < outputs.sigmoid()
-        return actions, self.evaluate(outputs, mask, actions)[0]
+        draws = torch.from_numpy(rng.random(tuple(outputs.shape), np.float32))
+        actions = draws < outputs.sigmoid()
+        log_prob, _ = self.evaluate(outputs, mask, actions)
+        return actions, log_prob
 
     def most_likely(self, outputs: Tensor, mask: Tensor) -> Tensor:
         return outputs > 0
@@ -124,109 +158,149 @@ class Bernoulli(Head):
         return outputs.sigmoid()
 
     def divergence(self, target: Tensor, outputs: Tensor, mask: Tensor) -> Tensor:
-        return kl_divergence(
-            *(distributions.Bernoulli(logits=each, validate_args=False) for each in (target, outputs))
-        ).sum(1)
+        p = distributions.Bernoulli(logits=target, validate_args=False)
+        q = distributions.Bernoulli(logits=outputs, validate_args=False)
+        return kl_divergence(p, q).sum(1)
 
 
 class _Continuous(Head):
-    """Works on [-1, 1], stretched over the game's bounds. Densities are those on [-1, 1]."""
+    """Works on unit actions, in [-1, 1], which are stretched over the game's bounds. Densities are the unit actions'.
+
+    An action that has no finite range is not stretched.
+    """
 
     def __init__(self, space: ActionSpace) -> None:
         self.outputs = 2 * space.width
-        low, high = np.array(space.low), np.array(space.high)
+        low = np.array(space.low)
+        high = np.array(space.high)
         has_range = (low < high) & (high - low < 1e30)
-        self._centre = torch.tensor(np.where(has_range, (low + high) / 2, 0), dtype=torch.float32)
-        self._radius = torch.tensor(np.where(has_range, (high - low) / 2, 1), dtype=torch.float32)
+        centre = np.where(has_range, (low + high) / 2, 0)
+        radius = np.where(has_range, (high - low) / 2, 1)
+        self._centre = torch.tensor(centre, dtype=torch.float32)
+        self._radius = torch.tensor(radius, dtype=torch.float32)
 
-    def _stretched(self, unit: Tensor) -> Tensor:
-        return _beside(self._centre, unit) + _beside(self._radius, unit) * unit
+    def _from_unit(self, unit: Tensor) -> Tensor:
+        centre = _on_device_of(unit, self._centre)
+        radius = _on_device_of(unit, self._radius)
+        return centre + radius * unit
 
-    def _unit(self, actions: Tensor) -> Tensor:
-        return (actions - _beside(self._centre, actions)) / _beside(self._radius, actions)
+    def _to_unit(self, actions: Tensor) -> Tensor:
+        centre = _on_device_of(actions, self._centre)
+        radius = _on_device_of(actions, self._radius)
+        return (actions - centre) / radius
 
 
 class Gaussian(_Continuous):
-    """The outputs are the means, then the logarithms of the spreads."""
+    """A diagonal Gaussian. The outputs are the means, then the logarithms of the standard deviations."""
 
     def evaluate(self, outputs: Tensor, mask: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         mean, log_std = outputs.chunk(2, dim=1)
-        squared_distance = ((self._unit(actions) - mean) / log_std.exp()).square()
-        log_peak = -log_std - 0.5 * math.log(2 * math.pi)
-        return (log_peak - 0.5 * squared_distance).sum(1), (0.5 - log_peak).sum(1)
+        z = (self._to_unit(actions) - mean) / log_std.exp()
+        z_squared = z.square()
+        log_peak = -log_std - 0.5 * math.log(2 * math.pi)  # the log-density at the mean
+        log_prob = (log_peak - 0.5 * z_squared).sum(1)
+        entropy = (0.5 - log_peak).sum(1)
+        return log_prob, entropy
 
     def sample(self, outputs: Tensor, mask: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         mean, log_std = outputs.chunk(2, dim=1)
         noise = torch.from_numpy(rng.standard_normal(tuple(mean.shape), np.float32))
-        actions = self._stretched(self._squashed(mean + log_std.exp() * noise))
-        return actions, self.evaluate(outputs, mask, actions)[0]
+        unit = self._squash(mean + log_std.exp() * noise)
+        actions = self._from_unit(unit)
+        log_prob, _ = self.evaluate(outputs, mask, actions)
+        return actions, log_prob
 
     def most_likely(self, outputs: Tensor, mask: Tensor) -> Tensor:
-        return self._stretched(outputs.chunk(2, dim=1)[0])
+        mean, _ = outputs.chunk(2, dim=1)
+        return self._from_unit(self._squash(mean))
 
     def divergence(self, target: Tensor, outputs: Tensor, mask: Tensor) -> Tensor:
-        halves = (each.chunk(2, dim=1) for each in (target, outputs))
-        return kl_divergence(*(distributions.Normal(mean, log_std.exp(), False) for mean, log_std in halves)).sum(1)
+        return kl_divergence(_normal(target), _normal(outputs)).sum(1)
 
-    def _squashed(self, unit: Tensor) -> Tensor:
-        return unit
+    def _squash(self, values: Tensor) -> Tensor:
+        """From the Gaussian's values to unit actions."""
+        return values
 
 
 class SquashedGaussian(Gaussian):
-    """The tanh of a Gaussian, as in rlgym-learn-algos. The entropy takes the tanh's slope at the mean."""
+    """The tanh of a Gaussian, as in rlgym-learn-algos."""
 
     def evaluate(self, outputs: Tensor, mask: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        unsquashed = self._unit(actions).clamp(_EDGE_MARGIN - 1, 1 - _EDGE_MARGIN).atanh()
-        log_prob, entropy = super().evaluate(outputs, mask, self._stretched(unsquashed))
-        return log_prob - _log_tanh_slope(unsquashed), entropy + _log_tanh_slope(outputs.chunk(2, dim=1)[0])
+        unit = self._to_unit(actions).clamp(_EDGE_MARGIN - 1, 1 - _EDGE_MARGIN)
+        unsquashed = unit.atanh()
+        log_prob, entropy = super().evaluate(outputs, mask, self._from_unit(unsquashed))
+        # The change of variables: log p(tanh u) = log p(u) - log tanh'(u)
+        log_prob = log_prob - _log_tanh_slope(unsquashed)
+        # The entropy has no closed form, so it takes the slope at the mean.
+        mean, _ = outputs.chunk(2, dim=1)
+        entropy = entropy + _log_tanh_slope(mean)
+        return log_prob, entropy
 
-    def most_likely(self, outputs: Tensor, mask: Tensor) -> Tensor:
-        return self._stretched(self._squashed(outputs.chunk(2, dim=1)[0]))
-
-    def _squashed(self, unit: Tensor) -> Tensor:
-        return unit.tanh()
+    def _squash(self, values: Tensor) -> Tensor:
+        return values.tanh()
 
 
 class Beta(_Continuous):
-    """Both concentrations exceed 1, so the density has one peak and is finite at the bounds."""
+    """A Beta distribution over each action's range. The outputs give the alphas, then the betas.
+
+    Both concentrations exceed 1, so the density has one peak and is finite at the bounds.
+    """
 
     def evaluate(self, outputs: Tensor, mask: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        beta = distributions.Beta(*_concentrations(outputs), validate_args=False)
-        fraction = ((self._unit(actions) + 1) / 2).clamp(_EDGE_MARGIN, 1 - _EDGE_MARGIN)
-        return (beta.log_prob(fraction) - math.log(2)).sum(1), (beta.entropy() + math.log(2)).sum(1)
+        distribution = _beta(outputs)
+        fraction = (self._to_unit(actions) + 1) / 2
+        fraction = fraction.clamp(_EDGE_MARGIN, 1 - _EDGE_MARGIN)
+        # Stretching [0, 1] to [-1, 1] halves the density.
+        log_prob = (distribution.log_prob(fraction) - math.log(2)).sum(1)
+        entropy = (distribution.entropy() + math.log(2)).sum(1)
+        return log_prob, entropy
 
     def sample(self, outputs: Tensor, mask: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         alpha, beta = _concentrations(outputs)
-        actions = self._stretched(torch.from_numpy(rng.beta(alpha.numpy(), beta.numpy())).float() * 2 - 1)
-        return actions, self.evaluate(outputs, mask, actions)[0]
+        fraction = torch.from_numpy(rng.beta(alpha.numpy(), beta.numpy())).float()
+        actions = self._from_unit(fraction * 2 - 1)
+        log_prob, _ = self.evaluate(outputs, mask, actions)
+        return actions, log_prob
 
     def most_likely(self, outputs: Tensor, mask: Tensor) -> Tensor:
-        rise, fall = (functional.softplus(outputs) + _EDGE_MARGIN).chunk(2, dim=1)
-        return self._stretched((rise - fall) / (rise + fall))
+        # With a = alpha - 1 and b = beta - 1, the mode is a / (a + b) on [0, 1], and so (a - b) / (a + b) on [-1, 1].
+        a, b = (functional.softplus(outputs) + _EDGE_MARGIN).chunk(2, dim=1)
+        return self._from_unit((a - b) / (a + b))
 
     def divergence(self, target: Tensor, outputs: Tensor, mask: Tensor) -> Tensor:
-        return kl_divergence(*(distributions.Beta(*_concentrations(each), False) for each in (target, outputs))).sum(1)
+        return kl_divergence(_beta(target), _beta(outputs)).sum(1)
 
 
 def make_head(space: ActionSpace, config: PolicyConfig) -> Head:
+    """The head for an action space. For continuous actions, the config chooses among several."""
     if space.kind == "discrete":
         return Categorical(space.choices[0])
     if space.kind == "multi_discrete":
         return MultiCategorical(space.choices)
     if space.kind == "multi_binary":
         return Bernoulli(space.width)
+    if config.continuous == "squashed_gaussian":
+        return SquashedGaussian(space)
     if config.continuous != "beta":
-        return SquashedGaussian(space) if config.continuous == "squashed_gaussian" else Gaussian(space)
+        return Gaussian(space)
     if not space.is_bounded:
         raise UserError('policy.continuous = "beta" needs bounded actions, and this game\'s are not. Use "gaussian".')
     return Beta(space)
 
 
-def _legal(logits: Tensor, mask: Tensor) -> Tensor:
-    return logits.where(mask, _ILLEGAL_LOGIT) if mask.shape[1] else logits
+def _masked(logits: Tensor, mask: Tensor) -> Tensor:
+    if mask.shape[1] == 0:  # every action is legal
+        return logits
+    return logits.where(mask, _ILLEGAL_LOGIT)
+
+
+def _normal(outputs: Tensor) -> distributions.Normal:
+    mean, log_std = outputs.chunk(2, dim=1)
+    return distributions.Normal(mean, log_std.exp(), validate_args=False)
 
 
 def _log_tanh_slope(values: Tensor) -> Tensor:
+    """log(1 - tanh(u)^2), summed over each row, in a form that stays finite for a large u."""
     return 2 * (math.log(2) - values - functional.softplus(-2 * values)).sum(1)
 
 
@@ -235,5 +309,11 @@ def _concentrations(outputs: Tensor) -> tuple[Tensor, Tensor]:
     return alpha, beta
 
 
-def _beside(constant: Tensor, other: Tensor) -> Tensor:
+def _beta(outputs: Tensor) -> distributions.Beta:
+    alpha, beta = _concentrations(outputs)
+    return distributions.Beta(alpha, beta, validate_args=False)
+
+
+def _on_device_of(other: Tensor, constant: Tensor) -> Tensor:
+    """A head is not a torch module, so its constants do not move with the network."""
     return constant.to(other.device, non_blocking=True)

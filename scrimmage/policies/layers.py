@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from itertools import islice, zip_longest
 
 import torch
 from torch import Tensor, nn
@@ -37,40 +36,64 @@ class MLP(nn.Sequential):
     """`nn.Sequential`, but a `Linear` and its ReLU or tanh are one kernel, unless a hook is registered on either."""
 
     def forward(self, input: Tensor) -> Tensor:
-        layers = zip_longest(self, islice(self, 1, None))
-        for layer, following in layers:
-            if type(layer) is Linear and type(following) in _FUSED and not (_has_hook(layer) or _has_hook(following)):
+        layers = list(self)
+        index = 0
+        while index < len(layers):
+            layer = layers[index]
+            following = layers[index + 1] if index + 1 < len(layers) else None
+            if type(layer) is Linear and _can_fuse(layer, following):
                 input = linear(input, layer.weight, layer.bias, _FUSED[type(following)])
-                next(layers)
+                index += 2
             else:
                 input = layer(input)
+                index += 1
         return input
 
 
+def _can_fuse(layer: Linear, following: nn.Module | None) -> bool:
+    if following is None or type(following) not in _FUSED:
+        return False
+    # The fused kernel calls neither module, so their hooks would not run.
+    return not _has_hook(layer) and not _has_hook(following)
+
+
 def _has_hook(module: nn.Module) -> bool:
-    return any((module._forward_hooks, module._forward_pre_hooks, module._backward_hooks, module._backward_pre_hooks))
+    return bool(
+        module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
+    )
 
 
 class Film(nn.Module):
-    """Takes rows that end in a gene e. Runs `first` on the rest, and returns h * (1 + G e) + B e."""
+    """Feature-wise linear modulation: a gene e scales and shifts the outputs h of the `first` layer.
+
+    It takes [rows, observation + gene_size], whose rows end in the gene, and returns h * (1 + G e) + B e,
+    [rows, width]. G and B begin at 0, so that at first the gene changes nothing.
+    """
 
     def __init__(self, first: nn.Module, width: int, gene_size: int) -> None:
         super().__init__()
-        self.first, self._gene_size = first, gene_size
-        self.modulation = nn.Parameter(torch.zeros(gene_size, 2 * width))
+        self.first = first
+        self._gene_size = gene_size
+        self.modulation = nn.Parameter(torch.zeros(gene_size, 2 * width))  # G and B, side by side
 
     def forward(self, rows: Tensor) -> Tensor:
-        obs, gene = rows.tensor_split([rows.shape[1] - self._gene_size], dim=1)
+        obs_size = rows.shape[1] - self._gene_size
+        obs, gene = rows.tensor_split([obs_size], dim=1)
         gain, shift = (gene @ self.modulation).chunk(2, dim=1)
-        return torch.addcmul(shift, self.first(obs.contiguous()), 1 + gain)
+        hidden = self.first(obs.contiguous())
+        return torch.addcmul(shift, hidden, 1 + gain)
 
 
 def hidden_layers(inputs: int, widths: Sequence[int], activation: Activation, layer_norm: bool) -> list[nn.Module]:
+    """The modules of an MLP's body: for each width a `Linear`, perhaps a `LayerNorm`, and the activation."""
     layers: list[nn.Module] = []
     for width in widths:
         layers.append(Linear(inputs, width, gain=math.sqrt(2)))
         if layer_norm:
             layers.append(nn.LayerNorm(width))
-        layers.append(nn.ReLU(inplace=True) if activation == "relu" else _ACTIVATIONS[activation]())
+        if activation == "relu":
+            layers.append(nn.ReLU(inplace=True))
+        else:
+            layers.append(_ACTIVATIONS[activation]())
         inputs = width
     return layers
