@@ -18,24 +18,29 @@ log = logging.getLogger(__name__)
 
 _POLICY_FILES = ("PPO_POLICY.pt", "ppo_learner/actor.pt", "ppo_learner/actor_critic.pt")
 _COUNTER_FILES = ("BOOK_KEEPING_VARS.json", "ppo_agent.json", "trajectory_processor.json")
-_FOLDERS_DOWN = 3
+_FOLDERS_DOWN = 3  # how deep below the given folder a checkpoint is looked for
 
 
 class Mlp(NamedTuple):
-    """Weight, bias, weight, bias, ... with a ReLU between the layers; and Adam's state, with its moments flat."""
+    """A peer's network, which is linear layers with a ReLU between them, and its optimiser if that could be read."""
 
-    arrays: list[Array]
+    arrays: list[Array]  # weight [outputs, inputs], bias [outputs], weight, bias, ...
     has_two_heads: bool = False  # the means' and the spreads', which are joined into the last layer
-    adam: State | None = None
+    adam: State | None = None  # its step, and its moments flattened in the order of `arrays`
     lr: float | None = None
 
     @property
     def widths(self) -> list[int]:
-        return [self.arrays[0].shape[1], *(len(bias) for bias in self.arrays[1::2])]
+        """The number of inputs, and then each layer's number of outputs."""
+        inputs = self.arrays[0].shape[1]
+        biases = self.arrays[1::2]
+        return [inputs, *(len(bias) for bias in biases)]
 
 
 @dataclass
 class PeerBot:
+    """All that was read from another trainer's checkpoint. What the checkpoint lacks keeps its default."""
+
     source: Path
     actor: Mlp
     critic: Mlp | None = None
@@ -44,131 +49,224 @@ class PeerBot:
     obs_mean_and_std: tuple[float, float] | None = None  # rlgym-ppo applies the first feature's to all
 
 
+class _NetworkFiles(NamedTuple):
+    weights: Path
+    optimizer: Path
+
+
+class _Contents(NamedTuple):
+    """A checkpoint's counters and running statistics as they were saved, and where its networks are."""
+
+    counters: State
+    return_statistics: State | None
+    obs_statistics: State | None
+    actor: _NetworkFiles
+    critic: _NetworkFiles
+
+
 def read_peer(path: Path) -> PeerBot:
-    """`path` is a run folder, one checkpoint, or a lone policy file."""
+    """Read a bot from a lone policy file, from one checkpoint, or from the newest good checkpoint of a run folder."""
     if path.is_file():
-        weights = _tensors(path)
-        log.warning(
-            "A lone file has no step count, optimiser or statistics. "
-            "If the bot standardised its observations, give its folder."
-        )
-        return PeerBot(path, _mlp(weights, path, "actor."), _critic_inside(weights, path))
-    path = path.parent if path.name == "ppo_learner" else path
-    patterns = [("*/" * depth + name, name.count("/")) for depth in range(_FOLDERS_DOWN + 1) for name in _POLICY_FILES]
-    folders = {file.parents[up] for pattern, up in patterns for file in path.glob(pattern)}
+        return _read_lone_file(path)
+    if path.name == "ppo_learner":
+        path = path.parent
+    folders = _without_incomplete(_find_checkpoints(path))
+    newest_first = sorted(folders, key=_recency, reverse=True)
+    for folder in newest_first[:-1]:
+        try:
+            return _read_checkpoint(folder)
+        except UserError as error:
+            log.warning("%s Passing over it for the one before.", error)
+    return _read_checkpoint(newest_first[-1])
+
+
+def _read_lone_file(file: Path) -> PeerBot:
+    weights = _tensors(file)
+    log.warning(
+        "A lone file has no step count, optimiser or statistics. "
+        "If the bot standardised its observations, give its folder."
+    )
+    bot = PeerBot(file, _mlp(weights, file, "actor."))
+    if any(name.startswith("critic.") for name in weights):
+        bot.critic = _mlp(weights, file, "critic.")
+    return bot
+
+
+def _find_checkpoints(path: Path) -> set[Path]:
+    """The checkpoint folders at or below `path`. There must be some, and all of one run."""
+    folders = set()
+    for depth in range(_FOLDERS_DOWN + 1):
+        for name in _POLICY_FILES:
+            subfolders = name.count("/")  # between the checkpoint and its policy file
+            for file in path.glob("*/" * depth + name):
+                folders.add(file.parents[subfolders])
     if not folders:
         problem = f"holds none of {', '.join(_POLICY_FILES)}" if path.exists() else "does not exist"
         raise UserError(
             f"{path} {problem}. Give a run folder, a checkpoint or a policy file of rlgym-ppo or rlgym-learn-algos."
         )
-    if len(runs := sorted({str(folder.parent) for folder in folders})) > 1:
+    runs = sorted({str(folder.parent) for folder in folders})
+    if len(runs) > 1:
         raise UserError(f"{path} holds several runs. Give one of: {', '.join(runs)}.")
-    # A kill during a save leaves a folder that lacks files, and perhaps the statistics that its bot needs.
-    fullest = max(map(_files_read, folders))
-    for folder in [each for each in folders if _files_read(each) < fullest]:
-        log.warning("%s is incomplete, and is passed over.", folder)
-        folders.remove(folder)
-    *older, oldest = sorted(folders, key=_age, reverse=True)
-    for folder in older:
-        try:
-            return _checkpoint(folder)
-        except UserError as error:
-            log.warning("%s Passing over it for the one before.", error)
-    return _checkpoint(oldest)
+    return folders
 
 
-def _files_read(folder: Path) -> int:
+def _without_incomplete(folders: set[Path]) -> list[Path]:
+    """A kill during a save leaves a folder that lacks files, and perhaps the statistics that its bot needs."""
+    file_counts = {folder: _count_useful_files(folder) for folder in folders}
+    fullest = max(file_counts.values())
+    complete = []
+    for folder, count in file_counts.items():
+        if count == fullest:
+            complete.append(folder)
+        else:
+            log.warning("%s is incomplete, and is passed over.", folder)
+    return complete
+
+
+def _count_useful_files(folder: Path) -> int:
     return sum(file.suffix == ".pt" or file.name in _COUNTER_FILES for file in folder.rglob("*"))
 
 
-def _age(folder: Path) -> tuple[int, float]:
-    """Checkpoints are named by their step count, or by the time."""
-    return int(folder.name) if folder.name.isdecimal() else -1, folder.stat().st_mtime
+def _recency(folder: Path) -> tuple[int, float]:
+    """A key that sorts newer checkpoints later. They are named by their step count, or by the time."""
+    number = int(folder.name) if folder.name.isdecimal() else -1
+    return number, folder.stat().st_mtime
 
 
-def _checkpoint(folder: Path) -> PeerBot:
-    if (folder / "PPO_POLICY.pt").is_file():
-        counters = _json(folder / "BOOK_KEEPING_VARS.json")
-        returns, observations = counters.get("reward_running_stats"), counters.get("obs_running_stats")
-        names = [(folder / f"PPO_{part}.pt", folder / f"PPO_{part}_OPTIMIZER.pt") for part in ("POLICY", "VALUE_NET")]
-    else:
-        counters, observations = _json(folder / "ppo_agent.json"), None
-        returns = _json(folder / "experience_buffer" / "trajectory_processor.json").get("return_running_stats")
-        learner = folder / "ppo_learner"
-        names = [(learner / f"{part}.pt", learner / f"{part}_optimizer.pt") for part in ("actor", "critic")]
-        if (learner / "actor_critic.pt").is_file():
-            names = [(learner / "actor_critic.pt", learner / "optimizers.pt")] * 2
-
-    def part(index: int, prefix: str) -> Mlp:
-        weights, optimizer = names[index]
-        states = _load(optimizer) if optimizer.is_file() else None
-        state = (states[index] if len(states) == 2 else None) if isinstance(states, list) else states
-        return _with_adam(_mlp(_tensors(weights), weights, prefix), state, optimizer)
-
+def _read_checkpoint(folder: Path) -> PeerBot:
+    is_rlgym_ppo = (folder / "PPO_POLICY.pt").is_file()
+    contents = _rlgym_ppo_contents(folder) if is_rlgym_ppo else _rlgym_learn_contents(folder)
     try:
-        return PeerBot(
-            folder,
-            part(0, "actor."),
-            part(1, "critic.") if names[1][0].is_file() else None,
-            int(counters.get("cumulative_timesteps", 0)),
-            _first_mean_and_std(returns)[1] if returns else None,
-            _first_mean_and_std(observations) if observations else None,
-        )
+        bot = PeerBot(folder, _read_network(contents.actor, "actor.", optimizer_index=0))
+        if contents.critic.weights.is_file():
+            bot.critic = _read_network(contents.critic, "critic.", optimizer_index=1)
+        bot.steps = int(contents.counters.get("cumulative_timesteps", 0))
+        if contents.return_statistics:
+            _, bot.return_std = _first_mean_and_std(contents.return_statistics)
+        if contents.obs_statistics:
+            bot.obs_mean_and_std = _first_mean_and_std(contents.obs_statistics)
     except (LookupError, TypeError, ValueError) as error:
         raise UserError(f"The counters or statistics in {folder} cannot be read ({error!r}).") from None
+    return bot
+
+
+def _rlgym_ppo_contents(folder: Path) -> _Contents:
+    counters = _json(folder / "BOOK_KEEPING_VARS.json")
+    return _Contents(
+        counters=counters,
+        return_statistics=counters.get("reward_running_stats"),
+        obs_statistics=counters.get("obs_running_stats"),
+        actor=_NetworkFiles(folder / "PPO_POLICY.pt", folder / "PPO_POLICY_OPTIMIZER.pt"),
+        critic=_NetworkFiles(folder / "PPO_VALUE_NET.pt", folder / "PPO_VALUE_NET_OPTIMIZER.pt"),
+    )
+
+
+def _rlgym_learn_contents(folder: Path) -> _Contents:
+    counters = _json(folder / "ppo_agent.json")
+    processor = _json(folder / "experience_buffer" / "trajectory_processor.json")
+    learner = folder / "ppo_learner"
+    if (learner / "actor_critic.pt").is_file():  # both networks share their files
+        actor = _NetworkFiles(learner / "actor_critic.pt", learner / "optimizers.pt")
+        critic = actor
+    else:
+        actor = _NetworkFiles(learner / "actor.pt", learner / "actor_optimizer.pt")
+        critic = _NetworkFiles(learner / "critic.pt", learner / "critic_optimizer.pt")
+    return _Contents(
+        counters=counters,
+        return_statistics=processor.get("return_running_stats"),
+        obs_statistics=None,
+        actor=actor,
+        critic=critic,
+    )
+
+
+def _read_network(files: _NetworkFiles, prefix: str, optimizer_index: int) -> Mlp:
+    """`prefix` and `optimizer_index` pick the network out of files that hold both the actor and the critic."""
+    optimizer = _load(files.optimizer) if files.optimizer.is_file() else None
+    if isinstance(optimizer, list):
+        optimizer = optimizer[optimizer_index] if len(optimizer) == 2 else None
+    mlp = _mlp(_tensors(files.weights), files.weights, prefix)
+    return _with_adam(mlp, optimizer, files.optimizer)
 
 
 def _first_mean_and_std(statistics: State) -> tuple[float, float]:
-    """Their `var` is the sum of squared deviations."""
-    mean, squares = (
-        float(np.ravel(value)[0]) for value in (statistics["mean"], statistics["m2" if "m2" in statistics else "var"])
-    )
-    if not math.isfinite(mean + squares):
+    """The first feature's, from a peer's running statistics. A std that is unknown or 0 is given as 1."""
+    mean = statistics["mean"]
+    squares = statistics["m2"] if "m2" in statistics else statistics["var"]  # either is the sum of squared deviations
+    first_mean = float(np.ravel(mean)[0])
+    first_squares = float(np.ravel(squares)[0])
+    if not math.isfinite(first_mean + first_squares):
         raise ValueError("they are not finite")
-    return mean, (math.sqrt(squares / (statistics["count"] - 1)) if statistics["count"] >= 2 else 0) or 1.0
-
-
-def _critic_inside(weights: dict[str, Array], file: Path) -> Mlp | None:
-    return _mlp(weights, file, "critic.") if any(name.startswith("critic.") for name in weights) else None
+    std = 0.0
+    if statistics["count"] >= 2:
+        std = math.sqrt(first_squares / (statistics["count"] - 1))
+    if std == 0:
+        std = 1.0
+    return first_mean, std
 
 
 def _mlp(weights: dict[str, Array], file: Path, prefix: str) -> Mlp:
-    own = {name.removeprefix(prefix): each for name, each in weights.items() if name.startswith(prefix)} or weights
+    """The network whose names begin with `prefix`. If none do, the file holds one network, and that is taken."""
+    own = {name.removeprefix(prefix): array for name, array in weights.items() if name.startswith(prefix)}
+    if not own:
+        own = weights
     has_two_heads = "mean_head.weight" in own
     body = "trunk" if has_two_heads else "model"
-    count = sum(re.fullmatch(rf"{body}\.\d+\.weight", name) is not None for name in own)
-    layers = [f"{body}.{2 * number}" for number in range(count)] + ["mean_head", "std_head.0"] * has_two_heads
-    names = [f"{layer}.{part}" for layer in layers for part in ("weight", "bias")]
-    if not count or own.keys() != set(names) or [own[name].ndim for name in names] != [2, 1] * len(layers):
+    depth = sum(re.fullmatch(rf"{body}\.\d+\.weight", name) is not None for name in own)
+    layers = [f"{body}.{2 * number}" for number in range(depth)]  # the ReLUs have the odd numbers
+    if has_two_heads:
+        layers += ["mean_head", "std_head.0"]
+
+    expected_ndims = {}
+    for layer in layers:
+        expected_ndims[f"{layer}.weight"] = 2
+        expected_ndims[f"{layer}.bias"] = 1
+    ndims = {name: array.ndim for name, array in own.items()}
+    if depth == 0 or ndims != expected_ndims:
         raise UserError(
             f"{file} is not one of the trainer's own MLPs: it has {', '.join(list(own)[:6])}, ... "
             "Only linear layers with ReLU between them can be imported."
         )
-    if not all(np.isfinite(each).all() for each in own.values()):
+    if not all(np.isfinite(array).all() for array in own.values()):
         raise UserError(f"{file} has weights that are not finite.")
-    return Mlp(_heads_joined([own[name] for name in names], has_two_heads), has_two_heads)
+
+    arrays = [own[name] for name in expected_ndims]
+    if has_two_heads:
+        arrays = _join_heads(arrays)
+    return Mlp(arrays, has_two_heads)
 
 
-def _heads_joined(arrays: list[Array], has_two_heads: bool) -> list[Array]:
-    return [*arrays[:-4], *map(np.concatenate, (arrays[-4::2], arrays[-3::2]))] if has_two_heads else arrays
+def _join_heads(arrays: list[Array]) -> list[Array]:
+    """Make one layer of the last two, whose outputs are the means and then the spreads."""
+    weight = np.concatenate(arrays[-4::2])
+    bias = np.concatenate(arrays[-3::2])
+    return [*arrays[:-4], weight, bias]
 
 
 def _with_adam(mlp: Mlp, state: Any, file: Path) -> Mlp:
+    """Add the state_dict of torch's Adam to `mlp`. One that does not fit is left out, with a warning."""
     try:
-        entries = [state["state"][number] for group in state["param_groups"] for number in group["params"]]
+        entries = []  # one for each weight and bias
+        for group in state["param_groups"]:
+            entries += [state["state"][number] for number in group["params"]]
         adam = {"step": np.array(float(entries[0]["step"]), np.float32)}
         for name in ("exp_avg", "exp_avg_sq"):
-            moments = _heads_joined([entry[name].float().numpy() for entry in entries], mlp.has_two_heads)
-            if [each.shape for each in moments] != [each.shape for each in mlp.arrays]:
+            moments = [entry[name].float().numpy() for entry in entries]
+            if mlp.has_two_heads:
+                moments = _join_heads(moments)
+            if [moment.shape for moment in moments] != [array.shape for array in mlp.arrays]:
                 raise ValueError
-            adam[name] = np.concatenate([each.ravel() for each in moments])
-        return mlp._replace(adam=adam, lr=float(state["param_groups"][0]["lr"]))
+            adam[name] = np.concatenate([moment.ravel() for moment in moments])
+        lr = float(state["param_groups"][0]["lr"])
+        return mlp._replace(adam=adam, lr=lr)
     except (LookupError, TypeError, ValueError):
         log.warning("%s is missing, or is not Adam's state for this network. That optimiser starts anew.", file)
         return mlp
 
 
 def _tensors(file: Path) -> dict[str, Array]:
+    """A saved state_dict, as float32 arrays."""
     weights = _load(file)
     if not isinstance(weights, dict) or not all(isinstance(each, torch.Tensor) for each in weights.values()):
         raise UserError(f"{file} is not a network's state_dict. Give the policy's file, or the checkpoint's folder.")
