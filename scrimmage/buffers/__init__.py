@@ -1,1 +1,1 @@
-"""Trajectories, advantages and the experience buffer."""
+"""Rollouts, their advantages, and the batches that learners take from them."""

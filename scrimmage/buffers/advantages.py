@@ -1,8 +1,8 @@
-"""Returns and advantages over linked rows, as pure functions. Every array has shape [rows]."""
+"""Returns and advantages over a rollout's linked rows. Every array has shape [rows]."""
 
 import numpy as np
 
-from scrimmage.buffers.trajectories import OPEN, TERMINAL
+from scrimmage.buffers.rollout import OPEN, Rollout
 from scrimmage.core.state import Array
 
 
@@ -13,8 +13,9 @@ def discounted_sums(terms: Array, successor: Array, discount: float) -> Array:
     trajectory of length T takes log2(T) array operations, however ragged the rest are.
     """
     end = len(terms)  # an extra row, worth 0, that every trajectory leads to
-    sums = np.append(np.where(successor == OPEN, 0.0, terms), 0.0)
-    ahead = np.append(np.where(successor < 0, end, successor), end).astype(np.intp)
+    is_step = successor != OPEN
+    sums = np.append(np.where(is_step, terms, 0.0), 0.0)
+    ahead = np.append(np.where(is_step, successor, end), end).astype(np.intp)
     while discount > 0 and ahead.min() < end:
         sums += discount * sums[ahead]
         ahead = ahead[ahead]
@@ -22,23 +23,33 @@ def discounted_sums(terms: Array, successor: Array, discount: float) -> Array:
     return sums[:end]
 
 
-def generalized_advantages(rewards: Array, values: Array, successor: Array, gamma: float, lam: float) -> Array:
-    """A[t] = delta[t] + gamma * lam * A[t+1], where delta[t] = r[t] + gamma * V[t+1] - V[t].
+def generalized_advantages(rollout: Rollout, reward: Array, value: Array, gamma: float, gae_lambda: float) -> Array:
+    """GAE: A[t] = delta[t] + gamma * lambda * A[t+1], where delta[t] = r[t] + gamma * V[t+1] - V[t].
 
-    V[t+1] is 0 after a termination. A truncation, an abort and a cut all link to a row
-    that is no step, so they take its value and no advantage.
+    V[t+1] is 0 after a termination. After a time limit, an abort or the rollout's end, it is the value of a row that
+    is no step, and so has no advantage of its own.
     """
-    next_values = np.where(successor >= 0, values[np.maximum(successor, 0)], 0.0)
-    return discounted_sums(rewards + gamma * next_values - values, successor, gamma * lam)
+    successor = rollout["successor"]
+    next_value = np.where(rollout["terminated"], 0.0, value[successor])
+    delta = reward + gamma * next_value - value
+    return discounted_sums(delta, successor, gamma * gae_lambda)
 
 
-def advantages_within(
-    rows: slice, rewards: Array, values: Array, advantages: Array, successor: Array, gamma: float, lam: float
-) -> Array:
-    """`generalized_advantages(...)[rows]`, from the values of these and later rows, and later rows' advantages."""
-    ahead = successor[rows]
-    is_later = ahead >= rows.stop
-    errors = rewards[rows] + gamma * np.where(ahead >= 0, values[np.maximum(ahead, 0)], 0.0) - values[rows]
-    errors[is_later] += gamma * lam * advantages[ahead[is_later]]
-    within = np.where(is_later, TERMINAL, np.where(ahead < 0, ahead, ahead - rows.start))
-    return discounted_sums(errors, within, gamma * lam)
+def return_moments(rollout: Rollout, gamma: float) -> tuple[float, float]:
+    """The mean and the variance of the steps' discounted returns, as if no trajectory had been cut.
+
+    A step's return is G = S + D * G', where S sums the rewards that the rollout has, D is the discount that is left at
+    the cut (0 after a termination), and G' is the return from there on. Taking G' to be distributed as G is gives
+
+        E[G] = E[S] / (1 - E[D])        E[G^2] = (E[S^2] + 2 E[S D] E[G]) / (1 - E[D^2])
+    """
+    successor = rollout["successor"]
+    steps = rollout.step_rows
+    ends_at_a_cut = (successor[successor] == OPEN) & ~rollout["terminated"]
+    seen = discounted_sums(rollout["reward"], successor, gamma)[steps]
+    left = discounted_sums(gamma * ends_at_a_cut, successor, gamma)[steps]
+    if left.mean() == 1:  # nothing is discounted and nothing ends, so only the sums so far are finite
+        return float(seen.mean()), float(seen.var())
+    mean = seen.mean() / (1 - left.mean())
+    mean_square = (np.mean(seen**2) + 2 * np.mean(seen * left) * mean) / (1 - np.mean(left**2))
+    return float(mean), float(max(mean_square - mean**2, 0.0))

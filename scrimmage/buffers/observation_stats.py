@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scrimmage.buffers.trajectories import Decisions
+from scrimmage.core.columns import Columns
 from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import Array, State
 from scrimmage.core.timesteps import Timesteps
@@ -13,32 +13,44 @@ _NO_ROWS = np.zeros(0, np.intp)
 
 
 class ObservationStats(NamedTuple):
+    """What stands in for a rollout."""
+
     steps: int
     seen: int  # observations that were acted on
-    total: Array
-    squares: Array
+    total: Array  # their sum, [obs size]
+    squares: Array  # the sum of their squares
+
+    def state_dict(self) -> State:
+        return self._asdict()
 
 
 class ObservationStatsRecorder:
+    """Has the methods of `RolloutRecorder`, and keeps no rows."""
+
     def __init__(self, role: RoleSpec, seats: int) -> None:
-        self._nothing = self._sums = ObservationStats(0, 0, np.zeros(role.obs.size), np.zeros(role.obs.size))
+        self.rollouts_taken = 0
+        self._nothing = ObservationStats(0, 0, np.zeros(role.obs.size), np.zeros(role.obs.size))
+        self._sums = self._nothing
         self._has_acted = np.zeros(seats, np.bool_)
-        self.cuts = 0
 
     @property
     def steps(self) -> int:
         return self._sums.steps
 
-    def reserve(self, rows: int) -> None:
-        pass
-
-    def record(self, seats: Array, timesteps: Timesteps, decisions: Decisions | None) -> int:
-        has_acted, has_ended = self._has_acted[seats], timesteps.terminated | timesteps.truncated
-        completed = int(np.count_nonzero(has_acted & (timesteps.acting | has_ended)))
-        self._has_acted[seats] = timesteps.acting | (has_acted & ~has_ended)
+    def record(self, seats: Array, timesteps: Timesteps, decisions: Columns) -> int:
+        had_acted = self._has_acted[seats]
+        has_ended = timesteps.terminated | timesteps.truncated
+        completed = int(np.count_nonzero(had_acted & (timesteps.acting | has_ended)))
+        self._has_acted[seats] = timesteps.acting | (had_acted & ~has_ended)
         obs = timesteps.columns["obs"][timesteps.acting].astype(np.float64)
         self.absorb(ObservationStats(completed, len(obs), obs.sum(axis=0), np.einsum("ij,ij->j", obs, obs)))
         return completed
+
+    def take_rollout(self) -> ObservationStats:
+        sums = self._sums
+        self._sums = self._nothing
+        self.rollouts_taken += 1
+        return sums
 
     def absorb(self, more: ObservationStats, carried: Array | None = None) -> Array:
         steps, seen, total, squares = self._sums
@@ -51,14 +63,16 @@ class ObservationStatsRecorder:
     def abandon(self, seats: Array | slice) -> None:
         self._has_acted[seats] = False
 
-    def cut(self) -> ObservationStats:
-        taken, self._sums = self._sums, self._nothing
-        self.cuts += 1
-        return taken
+    def reserve(self, rows: int) -> None:
+        pass
+
+    def revive(self, saved: State) -> ObservationStats:
+        return ObservationStats(**saved)
 
     def state_dict(self) -> State:
-        return {"sums": self._sums._asdict(), "has_acted": self._has_acted.copy()}
+        return {"sums": self._sums.state_dict(), "has_acted": self._has_acted.copy()}
 
     def load_state_dict(self, state: State) -> None:
-        self._sums = ObservationStats(**state["sums"])
-        self._has_acted[:] = state["has_acted"] if len(state["has_acted"]) == len(self._has_acted) else False
+        self._sums = self.revive(state["sums"])
+        has_same_seats = len(state["has_acted"]) == len(self._has_acted)
+        self._has_acted[:] = state["has_acted"] if has_same_seats else False

@@ -1,23 +1,27 @@
 """What a learner wants kept of its seats' episodes."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from scrimmage.buffers.observation_stats import ObservationStats, ObservationStatsRecorder
-from scrimmage.buffers.trajectories import Trajectories, TrajectoryRecorder
+from scrimmage.buffers.recorder import RolloutRecorder
+from scrimmage.buffers.rollout import Rollout, rollout_layout
+from scrimmage.core.columns import Layout
 from scrimmage.core.spaces import RoleSpec
-from scrimmage.core.state import State
 
-Collected = Trajectories | ObservationStats
-Recorder = TrajectoryRecorder | ObservationStatsRecorder
+Collected = Rollout | ObservationStats
+Recorder = RolloutRecorder | ObservationStatsRecorder
 
 
-class Recording(NamedTuple):
-    trajectories: bool = True  # or else stats
+@dataclass(frozen=True)
+class Recording:
+    """Plain data, so that a collector on another machine can be told."""
+
+    rows: bool = True  # whole rollouts, or else only observation statistics
+    state_columns: Layout = field(default_factory=dict)  # the model's, kept as they were before each decision
     last_obs: bool = False  # in each seat's result
     max_ticks: int | None = None  # longer episodes are cut off as draws
 
     def recorder(self, role: RoleSpec, seats: int) -> Recorder:
-        return TrajectoryRecorder(role, seats) if self.trajectories else ObservationStatsRecorder(role, seats)
-
-    def revive(self, saved: State) -> Collected:
-        return Trajectories(**saved) if self.trajectories else ObservationStats(**saved)
+        if self.rows:
+            return RolloutRecorder(rollout_layout(role, self.state_columns), seats)
+        return ObservationStatsRecorder(role, seats)

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 
@@ -11,15 +12,19 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save_file
 
 from scrimmage.checkpoints.durable import sync_file, sync_folder
+from scrimmage.checkpoints.migrations import FORMAT, migrate
+from scrimmage.checkpoints.migrations.context import Context, Shapes
 from scrimmage.checkpoints.trees import arrays_sha256, join_tree, split_tree
 from scrimmage.core.errors import ScrimmageError, UserError
 from scrimmage.core.state import State
 
-FORMAT = 1
 MANIFEST = "manifest.json"
+_FILE_MANAGERS_FILES = ("thumbs.db", "desktop.ini")
 
 
 class DamagedCheckpointError(ScrimmageError):
+    """A file is not as it was written. A run then goes back to an older checkpoint."""
+
     def __init__(self, path: Path, problem: str) -> None:
         super().__init__(f"The checkpoint {path} is damaged: {problem}.")
         self.problem = problem
@@ -27,6 +32,8 @@ class DamagedCheckpointError(ScrimmageError):
 
 @dataclass
 class Manifest:
+    """What a checkpoint says of itself. The fields' names are the keys of manifest.json."""
+
     run_id: str
     sequence: int
     parent: str | None
@@ -46,6 +53,8 @@ class Manifest:
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A checkpoint on the disk. It is only ever read, and each file is checked against the manifest as it is."""
+
     path: Path
     manifest: Manifest
 
@@ -54,10 +63,11 @@ class Checkpoint:
         """Read and check the manifest alone."""
         try:
             data = json.loads(_read(path, MANIFEST))
-            version, checksum = int(data["format"]), data.pop("checksum", None)
+            version = int(data["format"])
+            checksum = data.pop("checksum", None)
         except (ValueError, LookupError, TypeError):
             raise DamagedCheckpointError(path, f"{MANIFEST} is unreadable") from None
-        if version > FORMAT:
+        if version > FORMAT:  # before the checksum, which a newer format may make in another way
             raise UserError(
                 f"The checkpoint {path} has format {version}, which is newer than this program's {FORMAT}. "
                 "Upgrade Scrimmage to open it."
@@ -74,14 +84,40 @@ class Checkpoint:
     def is_pinned(self) -> bool:
         """Any file of the user's pins it, since deleting the checkpoint would delete that file."""
         names = {entry.name for entry in self.path.iterdir()} - {MANIFEST, *self.manifest.files}
-        return any(not name.startswith(".") and name.lower() not in ("thumbs.db", "desktop.ini") for name in names)
+        return any(not name.startswith(".") and name.lower() not in _FILE_MANAGERS_FILES for name in names)
 
     def verify(self, part: str | None = None) -> None:
+        """Raise DamagedCheckpointError unless the part's files, or all files, are whole."""
         for name in self.manifest.files:
             if part is None or Path(name).stem == part:
                 self._checked_bytes(name)
 
-    def read(self, part: str) -> State:
+    def read(self, part: str, trainable: Mapping[str, Shapes] | None = None) -> State:
+        """One part, in today's format. To train on from it, also give each role's `trainable` parameters."""
+        state = self._read_as_saved(part)
+        context = Context(self.manifest.config, self._read_as_saved, trainable or {})
+        with self.explaining_migration_errors():
+            migrate(part, state, self.manifest.format, context)
+        return state
+
+    @contextmanager
+    def explaining_migration_errors(self) -> Iterator[None]:
+        """For code that takes in what an older format stored.
+
+        Its files are whole, so this is no damage: going back to an older checkpoint would lose steps in silence.
+        """
+        try:
+            yield
+        except (LookupError, ValueError, TypeError, AttributeError) as error:
+            if self.manifest.format == FORMAT:
+                raise
+            raise UserError(
+                f"The checkpoint {self.path} has format {self.manifest.format}, and its migration to format {FORMAT} "
+                f"failed ({type(error).__name__}: {error}). Its files are untouched. Resume from an earlier "
+                "checkpoint, or open this one with the release that wrote it, and please report this."
+            ) from error
+
+    def _read_as_saved(self, part: str) -> State:
         arrays = load(self._checked_bytes(f"{part}.safetensors"))  # from bytes: a mapping would lock the file
         return join_tree(self._checked_bytes(f"{part}.json"), arrays)
 

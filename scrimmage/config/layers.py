@@ -19,7 +19,8 @@ from scrimmage.core.state import State
 from scrimmage.games.config import SOURCES
 from scrimmage.games.rocket_league.config import RocketLeagueConfig
 from scrimmage.league.config import LeagueConfig
-from scrimmage.learners.config import KINDS, GradientConfig, kind_of
+from scrimmage.learners.config import GradientConfig
+from scrimmage.learners.kinds import KINDS, config_class, kind_of
 
 _MOST_PROBLEMS = 20
 _REPLACED_WHOLE = (
@@ -175,11 +176,16 @@ def _drop_other_sources(game: State, layer: State) -> None:
 
 def _drop_other_kinds(learner: State, kind: str) -> None:
     """PPO, A2C and EPO keep the settings that they share. Any other change of kind keeps none."""
-    old, new = KINDS.get(kind_of(learner)), KINDS.get(kind)
-    if old and new and old is not new:
-        are_alike = issubclass(old, GradientConfig) and issubclass(new, GradientConfig)
-        for key in learner.keys() & old.model_fields.keys() - (new.model_fields.keys() if are_alike else set()):
-            del learner[key]
+    old_kind = kind_of(learner)
+    if old_kind == kind or old_kind not in KINDS or kind not in KINDS:
+        return
+    old = config_class(old_kind)
+    new = config_class(kind)
+    dropped = set(old.model_fields)
+    if issubclass(old, GradientConfig) and issubclass(new, GradientConfig):
+        dropped -= set(new.model_fields)
+    for key in dropped:
+        learner.pop(key, None)
 
 
 def _without_none(node: Any) -> Any:

@@ -4,7 +4,7 @@ import os
 from typing import Annotated, Any, Literal, Self
 
 import psutil
-from pydantic import Field, ValidationError, ValidationInfo, field_validator, model_validator
+from pydantic import Field, SerializeAsAny, ValidationError, ValidationInfo, field_validator, model_validator
 
 from scrimmage.checkpoints.config import CheckpointConfig
 from scrimmage.config.tune import TuneConfig
@@ -14,13 +14,17 @@ from scrimmage.core.settings import AnyCase, Count, ExplainedError, Settings, ex
 from scrimmage.games.config import GameConfig
 from scrimmage.games.factory import GameRecipe
 from scrimmage.league.config import EvaluationConfig, LeagueConfig
-from scrimmage.learners.config import AnyLearner, PPOConfig, kind_of, read_learner
+from scrimmage.learners.config import PPOConfig
+from scrimmage.learners.kinds import LearnerConfig, kind_of, read_learner
 from scrimmage.metrics.config import TensorBoardConfig, WandbConfig
 from scrimmage.policies.config import Device, PolicyConfig
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The logical cores that this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 class CoordinatorConfig(Settings):
@@ -53,8 +57,10 @@ class CoordinatorConfig(Settings):
 
     @property
     def worker_count(self) -> int:
+        if self.workers is not None:
+            return self.workers
         cores = usable_cores()
-        return self.workers if self.workers is not None else cores if cores <= 2 else cores - 1
+        return cores if cores <= 2 else cores - 1
 
 
 class RoleConfig(Settings):
@@ -85,7 +91,9 @@ class WarmStartConfig(Settings):
     def _find_the_function(cls, inputs: list[int] | str | None, info: ValidationInfo) -> list[int] | str | None:
         if not isinstance(inputs, str):
             return inputs
-        return inputs.lower() if inputs.lower() in ("first", "default_obs") else anchor(inputs, info)
+        if inputs.lower() in ("first", "default_obs"):
+            return inputs.lower()
+        return anchor(inputs, info)
 
 
 class RunConfig(Settings):
@@ -100,7 +108,7 @@ class RunConfig(Settings):
     game: GameConfig = Field(default_factory=GameConfig)
     coordinator: CoordinatorConfig = Field(default_factory=CoordinatorConfig)
     policy: PolicyConfig = Field(default_factory=PolicyConfig)
-    learner: AnyLearner = Field(default_factory=PPOConfig)
+    learner: SerializeAsAny[LearnerConfig] = Field(default_factory=PPOConfig)
     checkpoint: CheckpointConfig = Field(default_factory=CheckpointConfig)
     warm_start: WarmStartConfig | None = None
     league: LeagueConfig | None = None
@@ -112,7 +120,7 @@ class RunConfig(Settings):
 
     @field_validator("learner", mode="before")
     @classmethod
-    def _pick_the_kind(cls, table: Any, info: ValidationInfo) -> AnyLearner:
+    def _pick_the_kind(cls, table: Any, info: ValidationInfo) -> LearnerConfig:
         return read_learner(table, info.context, root=cls)
 
     @model_validator(mode="after")
@@ -130,17 +138,23 @@ class RunConfig(Settings):
         return self
 
     def policy_of(self, role: str) -> PolicyConfig:
-        return PolicyConfig.model_validate(self.policy.model_dump() | self.roles.get(role, RoleConfig()).policy)
+        """[policy], with the role's own keys on top."""
+        own = self.roles.get(role, RoleConfig()).policy
+        return PolicyConfig.model_validate(self.policy.model_dump() | own)
 
-    def learner_of(self, role: str) -> AnyLearner:
+    def learner_of(self, role: str) -> LearnerConfig:
+        """[learner], with the role's own keys on top."""
         return read_learner(self._learner_table(role))
 
     def _learner_table(self, role: str) -> dict[str, Any]:
         own = self.roles.get(role, RoleConfig()).learner
-        return self.learner.model_dump() | own if kind_of(own, self.learner.kind) == self.learner.kind else own
+        if kind_of(own, self.learner.kind) != self.learner.kind:
+            return own
+        return self.learner.model_dump() | own
 
     @property
     def recipe(self) -> GameRecipe:
+        """What a process needs to make this run's games."""
         patterns = {name: role.agents for name, role in self.roles.items() if role.agents}
         return GameRecipe(game=self.game, role_patterns=patterns)
 
@@ -149,23 +163,26 @@ class RunConfig(Settings):
         return self.games_for_each_of(max(self.coordinator.worker_count, 1))
 
     def games_for_each_of(self, workers: int) -> int:
+        """The games of each worker, if there are this many."""
         learners = [self.learner, *map(self.learner_of, self.roles)]
         return self.coordinator.games_per_worker or max(learner.games_per_worker(workers) for learner in learners)
 
     @property
     def games(self) -> int:
         """Those that the trainer itself acts for. Under Ray it has one, which is never played."""
-        return 1 if self.coordinator.kind == "ray" else max(self.coordinator.worker_count, 1) * self.games_per_worker
+        if self.coordinator.kind == "ray":
+            return 1
+        return max(self.coordinator.worker_count, 1) * self.games_per_worker
 
     @property
     def learning_threads(self) -> int:
-        return self.threads or min(usable_cores(), psutil.cpu_count(logical=False) or usable_cores())
+        physical_cores = psutil.cpu_count(logical=False) or usable_cores()
+        return self.threads or min(usable_cores(), physical_cores)
 
 
-def _check_together(policy: PolicyConfig, learner: AnyLearner) -> None:
+def _check_together(policy: PolicyConfig, learner: LearnerConfig) -> None:
     if policy.critic_bins and getattr(learner, "value_clip", None) is not None:
         raise ExplainedError("learner.value_clip does not apply to a critic with policy.critic_bins. Remove one.")
-    if getattr(learner, "conditioning", None) == "film" and (
-        policy.module or [] in (policy.hidden, policy.critic_hidden)
-    ):
+    has_hidden_layers = policy.module is None and policy.hidden and policy.critic_layers
+    if getattr(learner, "conditioning", None) == "film" and not has_hidden_layers:
         raise ExplainedError('learner.conditioning = "film" needs the MLP, with a hidden layer. Use "concat".')

@@ -25,13 +25,17 @@ class Digests:
         self._factors = np.cumprod(np.full(widest, 0x9E3779B97F4A7C15, np.uint64))
 
     def fold(self, seats: Array, rows: Timesteps) -> None:
+        """Mix these rows into their seats' hashes."""
         bits = rows.columns["obs"].view(np.uint32)
         obs = np.einsum("ij,j->i", bits, self._factors[: bits.shape[1]])
         self._by_seat[seats] = (self._by_seat[seats] + obs) * _PRIME + rows.reward.view(np.uint32)
 
 
 class EpisodeLog:
-    """Entry 0 of a game is its reset. Shared values are stored once, under their step count."""
+    """What `Replay` needs, in tables of [games, entries]. Entry 0 of a game is its reset.
+
+    A row of shared values is stored once, under its first value, the step count. An entry holds only that key.
+    """
 
     def __init__(self, spec: GameSpec, games: int, shared_names: list[str], max_ticks: int) -> None:
         self.length = np.zeros(games, np.int64)
@@ -42,27 +46,32 @@ class EpisodeLog:
         self._prune_at = _SHARED_ROWS_BEFORE_PRUNING
         self._shared_keys = np.zeros((games, 0))
         self._actions = {
-            role: table[:, None][:, :0] for role, table in EnvCommands.waiting(spec, games, 0).actions.items()
+            name: np.zeros((games, 0, spec.max_seats, role.action.width), role.action.dtype)
+            for name, role in spec.roles.items()
         }
-        self._is_whole = np.ones(games, np.bool_)
+        self._is_whole = np.ones(games, np.bool_)  # false once an episode has outgrown the log
 
     def note_shared(self, row: Array) -> None:
+        """Commands may carry this row of shared values from now on."""
         if len(self._shared_rows) >= self._prune_at:
             self._shared_rows = self._needed_shared_rows()
             self._prune_at = len(self._shared_rows) + _SHARED_ROWS_BEFORE_PRUNING
         self._shared_rows[float(row[0])] = row
 
     def append(self, games: Array, answered: EnvCommands) -> None:
+        """Log these games' rows of `answered`, which has a row for every game."""
         entries = self.length[games]
         self.length[games] = entries + 1
         if not self._max_entries:
             self._is_whole[games] = False
             return
-        if len(entries) and (last := int(entries.max())) >= self._shared_keys.shape[1]:
+        last = int(entries.max(initial=0))
+        if last >= self._shared_keys.shape[1]:
             if last >= self._max_entries:
                 fits = entries < self._max_entries
                 self._is_whole[games[~fits]] = False
-                games, entries = games[fits], entries[fits]
+                games = games[fits]
+                entries = entries[fits]
             self._grow(min(max(2 * last, _FIRST_CAPACITY), self._max_entries))
         self._shared_keys[games, entries] = answered.shared[games, 0]
         for role, table in self._actions.items():
@@ -73,10 +82,12 @@ class EpisodeLog:
             self.digests.fold(seats, rows)
 
     def clear(self, game: int) -> None:
-        self.length[game] = self.digests.by_game[game] = 0
+        self.length[game] = 0
+        self.digests.by_game[game] = 0
         self._is_whole[game] = True
 
     def replayable(self) -> Array:
+        """[games]: which have an open episode that is logged from its reset on."""
         return self._is_whole & (self.length > 0)
 
     def commands(self, games: Array, entries: Array, seeds: Array) -> EnvCommands:
@@ -107,7 +118,8 @@ class EpisodeLog:
         }
 
     def load_state_dict(self, state: State, shared_today: Array) -> None:
-        self.length[:], self._is_whole[:] = state["length"], state["is_whole"]
+        self.length[:] = state["length"]
+        self._is_whole[:] = state["is_whole"]
         self.digests.by_game[:] = state["digests"]
         logged = self._logged()
         self._grow(logged.shape[1])
@@ -125,7 +137,7 @@ class EpisodeLog:
         return {key: row for key, row in self._shared_rows.items() if key >= oldest}
 
     def _logged(self) -> Array:
-        """[games, longest episode]: which entries hold an order."""
+        """[games, longest episode]: which entries hold a command."""
         lengths = np.where(self._is_whole, self.length, 0)
         logged: Array = np.arange(lengths.max()) < lengths[:, None]
         return logged

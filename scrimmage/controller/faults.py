@@ -13,13 +13,17 @@ _TICKS_THAT_PROVE_HEALTH = 1000  # for games whose episodes never end
 
 
 class FaultWatch:
+    """Counts each game's aborted episodes in a row. After the first few, it reports ever more rarely."""
+
     def __init__(self, max_failures: int) -> None:
         self._max_failures = max_failures
         self._streaks: Counter[int] = Counter()
-        self._total, self._last_shown = 0, ""
+        self._total = 0
+        self._last_shown = ""
         self._hopeless: Ending | None = None
 
     def note(self, ending: Ending, ticks: int) -> None:
+        """Hear of an episode's end. An empty `fault` is an abort for which the game is not to blame."""
         if ending.fault is None or ticks >= _TICKS_THAT_PROVE_HEALTH:
             self._streaks.pop(ending.game, None)
         if not ending.fault:
@@ -28,7 +32,7 @@ class FaultWatch:
         self._total += 1
         if self._streaks[ending.game] >= self._max_failures:
             self._hopeless = ending
-        elif self._total <= _ALWAYS_REPORTED or self._total.bit_count() == 1:
+        elif self._total <= _ALWAYS_REPORTED or self._total.bit_count() == 1:  # a power of two
             cause = "before." if ending.fault == self._last_shown else ending.fault
             log.warning("Aborted an episode in game %d (%d so far), as %s", ending.game, self._total, cause)
             self._last_shown = ending.fault

@@ -1,5 +1,7 @@
 """Brings open episodes back after a resume, by playing them again."""
 
+import logging
+
 import numpy as np
 
 from scrimmage.controller.collector import Collector
@@ -7,25 +9,33 @@ from scrimmage.controller.episode_log import Digests
 from scrimmage.core.state import Array
 from scrimmage.core.timesteps import STEP, WAIT, EnvCommands, Tick
 
+log = logging.getLogger(__name__)
+
 
 class Replay:
-    """Stands in for the collector, and changes nothing in it."""
+    """Stands in for the collector, and changes nothing in it. Each game gets the commands that it once answered."""
 
-    def __init__(self, collector: Collector, *, is_possible: bool) -> None:
-        self._log, self._standing, self._max_seats = collector.log, collector.standing, collector.spec.max_seats
-        self._open: Array = collector.standing.kind == STEP
-        self._on_track: Array = self._open & self._log.replayable() & is_possible
-        self._position = np.zeros(len(self._open), np.int64)
-        self._digests = Digests(collector.spec, len(self._open))
+    def __init__(self, collector: Collector, displaced: int, *, is_possible: bool) -> None:
+        self._log = collector.log
+        self._seeds = collector.standing.seed
+        self._max_seats = collector.spec.max_seats
+        self._displaced = displaced  # open episodes that have no game any more
+        # All three by game.
+        self._is_open: Array = collector.standing.kind == STEP
+        self._is_on_track: Array = self._is_open & self._log.replayable() & is_possible
+        self._position = np.zeros(len(self._is_open), np.int64)
+        self._digests = Digests(collector.spec, len(self._is_open))
 
     @property
     def is_done(self) -> bool:
         return not self._is_playing().any()
 
     def commands(self, games: Array) -> EnvCommands:
-        playing = self._is_playing()[games]
-        commands = self._log.commands(games, np.where(playing, self._position[games], 0), self._standing.seed[games])
-        commands.kind[~playing] = WAIT
+        """A game that has caught up waits for the others."""
+        is_playing = self._is_playing()[games]
+        entries = np.where(is_playing, self._position[games], 0)
+        commands = self._log.commands(games, entries, self._seeds[games])
+        commands.kind[~is_playing] = WAIT
         return commands
 
     def receive(self, tick: Tick) -> None:
@@ -33,12 +43,18 @@ class Replay:
         for rows in tick.roles.values():
             self._digests.fold(rows.game * self._max_seats + rows.seat, rows)
         for ending in tick.endings:
-            self._on_track[ending.game] = False
+            self._is_on_track[ending.game] = False
 
-    def outcome(self) -> tuple[list[int], list[int]]:
-        """The games whose episodes go on, and those whose episodes are lost."""
-        restored = self._on_track & (self._digests.by_game == self._log.digests.by_game).all(axis=1)
-        return np.flatnonzero(restored).tolist(), np.flatnonzero(self._open & ~restored).tolist()
+    def finish(self) -> list[int]:
+        """Say how it went, and return the games whose episodes did not come out as they had."""
+        is_restored = self._is_on_track & (self._digests.by_game == self._log.digests.by_game).all(axis=1)
+        lost_games: list[int] = np.flatnonzero(self._is_open & ~is_restored).tolist()
+        restored = int(is_restored.sum())
+        aborted = len(lost_games) + self._displaced
+        if restored or aborted:
+            note = " Their steps are still learned from." if aborted else ""
+            log.info("Open episodes: %d continued, %d aborted.%s", restored, aborted, note)
+        return lost_games
 
     def _is_playing(self) -> Array:
-        return self._on_track & (self._position < self._log.length)
+        return self._is_on_track & (self._position < self._log.length)

@@ -13,8 +13,11 @@ _EMPTY = -1
 
 
 class Scoreboard:
+    """Its columns have a row for every seat of the run."""
+
     def __init__(self, spec: GameSpec, games: int, roles_with_last_obs: Collection[str] = ()) -> None:
-        self._roles, self._max_seats = sorted(spec.roles), spec.max_seats
+        self._roles = sorted(spec.roles)
+        self._max_seats = spec.max_seats
         seats = games * spec.max_seats
         self._columns: dict[str, Array] = {
             "role": np.full(seats, _EMPTY, np.int32),
@@ -27,6 +30,7 @@ class Scoreboard:
         }
 
     def add(self, role: str, seats: Array, rows: Timesteps) -> None:
+        """Count one role's rows of a tick."""
         self._columns["role"][seats] = self._roles.index(role)
         self._columns["team"][seats] = rows.team
         self._columns["total_reward"][seats] += rows.reward
@@ -39,6 +43,7 @@ class Scoreboard:
         self._columns["decisions"][seats] -= 1
 
     def close(self, ending: Ending, lineup: Lineup) -> EpisodeResult:
+        """The result of the game's episode. Its seats begin again at 0."""
         own = slice(ending.game * self._max_seats, (ending.game + 1) * self._max_seats)
         seats = []
         columns = zip(*(column[own].tolist() for column in self._columns.values()), strict=True)
@@ -68,5 +73,6 @@ def _best_team(seats: list[SeatResult]) -> int:
     returns: dict[int, list[float]] = {}
     for seat in seats:
         returns.setdefault(seat.team, []).append(seat.total_reward)
-    ranked = sorted(((sum(values) / len(values), team) for team, values in returns.items()), reverse=True)
-    return ranked[0][1] if len(ranked) > 1 and ranked[0][0] > ranked[1][0] else DRAW
+    means = {team: sum(values) / len(values) for team, values in returns.items()}
+    best = [team for team, mean in means.items() if mean == max(means.values())]
+    return best[0] if len(best) == 1 and len(means) > 1 else DRAW

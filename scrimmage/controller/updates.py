@@ -6,77 +6,94 @@ from typing import NamedTuple
 
 import torch
 
-from scrimmage.buffers.recording import Collected
+from scrimmage.buffers.recording import Collected, Recorder
 from scrimmage.core.state import State
 from scrimmage.learners.base import Learner
 from scrimmage.metrics.log import Metrics
 
 
-class Harvest(NamedTuple):
-    """One iteration's data, from its cut until it has been learned from."""
+class PendingUpdate(NamedTuple):
+    """One iteration's data, from when it was taken until it has been learned from."""
 
-    collected: Collected
-    steps: int  # the run's count at the cut
-    metrics: Metrics
+    rollout: Collected
+    steps: int  # the run's count when it was taken
+    metrics: Metrics  # of the iteration's episodes
 
 
 class Updater:
-    """With overlap, the actor is a copy that catches up at each cut.
+    """With overlap, the actor is a copy of the network that catches up whenever a rollout is taken.
 
     It is then exactly one update behind, however long updates take, and the run stays repeatable.
     """
 
     def __init__(self, learner: Learner) -> None:
         self.learner = learner
-        self.actor = learner.actor(copy.deepcopy(learner.network) if learner.overlaps else learner.network)
-        self.harvest: Harvest | None = None
-        # On a stream of its own, the update's kernels do not queue in front of the actor's.
-        self._stream = torch.cuda.Stream() if learner.overlaps and learner.network.device.type == "cuda" else None
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="learner") if learner.overlaps else None
-        self._running: Future[dict[str, float]] | None = None
+        self.pending: PendingUpdate | None = None
+        self._running: Future[Metrics] | None = None
+        self._thread: ThreadPoolExecutor | None = None
+        self._stream: torch.cuda.Stream | None = None
+        if not learner.overlaps:
+            self.actor = learner.actor(learner.network)
+            return
+        self.actor = learner.actor(copy.deepcopy(learner.network))
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="learner")
+        if learner.network.device.type == "cuda":
+            self._stream = torch.cuda.Stream()  # so that the update's kernels do not queue in front of the actor's
 
     @property
     def is_running(self) -> bool:
+        """Whether an update was started on the other thread, and `finish` has not been called."""
         return self._running is not None
 
     @property
-    def has_result(self) -> bool:
-        """Whether `finish` would return without waiting for the other thread."""
-        return self.harvest is not None and (self._running is None or self._running.done())
+    def is_ready(self) -> bool:
+        """Whether it is time for `finish`: at once without overlap, and else when the other thread is done."""
+        if self._thread is None:
+            return self.pending is not None
+        return self._running is not None and self._running.done()
 
-    def begin(self, harvest: Harvest) -> None:
-        self.harvest = harvest
+    def hold(self, update: PendingUpdate) -> None:
+        """Take the next update's data. No weight changes yet, so the network can still be evaluated and saved."""
+        self.pending = update
         if self._thread is not None:
             self.actor.network.restore(self.learner.network.snapshot())
-            self._running = self._thread.submit(self._learn_beside_acting, harvest)
 
-    def finish(self) -> tuple[Harvest, dict[str, float]]:
-        """If the update fails, the harvest stays, to be saved."""
-        harvest, running, self._running = self.harvest, self._running, None
-        assert harvest is not None
-        metrics = running.result() if running else self.learner.learn(harvest.collected, harvest.steps)
-        self.harvest = None
-        return harvest, metrics
+    def start(self) -> None:
+        """With overlap, begin the update that is held."""
+        if self._thread is not None and self.pending is not None and self._running is None:
+            self._running = self._thread.submit(self._learn_beside_acting, self.pending)
+
+    def finish(self) -> tuple[PendingUpdate, Metrics]:
+        """Make the update, or wait for it. If it fails, its data stays, to be saved."""
+        update = self.pending
+        assert update is not None
+        running = self._running
+        self._running = None
+        metrics = running.result() if running else self.learner.learn(update.rollout, update.steps)
+        self.pending = None
+        return update, metrics
 
     def state_dict(self) -> State:
         assert not self.is_running, "half an update is never saved"
-        state: State = {"actor": self.actor.network.snapshot()} if self.learner.overlaps else {}
-        if self.harvest is not None:
-            state["harvest"] = self.harvest._asdict() | {"collected": self.harvest.collected._asdict()}
+        state: State = {}
+        if self.learner.overlaps:
+            state["actor"] = self.actor.network.snapshot()
+        if self.pending is not None:
+            state["update"] = self.pending._asdict() | {"rollout": self.pending.rollout.state_dict()}
         return state
 
-    def load_state_dict(self, state: State) -> None:
+    def load_state_dict(self, state: State, recorder: Recorder) -> None:
         if self.learner.overlaps:
             self.actor.network.restore(state.get("actor") or self.learner.network.snapshot())
-        if harvest := state.get("harvest"):
-            self.harvest = Harvest(**harvest | {"collected": self.learner.recording.revive(harvest["collected"])})
+        if update := state.get("update"):
+            self.pending = PendingUpdate(recorder.revive(update["rollout"]), update["steps"], update["metrics"])
 
-    def _learn_beside_acting(self, harvest: Harvest) -> dict[str, float]:
+    def _learn_beside_acting(self, update: PendingUpdate) -> Metrics:
         torch.set_num_threads(1)
         if self._stream is None:
-            return self.learner.learn(harvest.collected, harvest.steps)
+            return self.learner.learn(update.rollout, update.steps)
         try:
             with torch.cuda.stream(self._stream):
-                return self.learner.learn(harvest.collected, harvest.steps)
+                return self.learner.learn(update.rollout, update.steps)
         finally:
             self._stream.synchronize()

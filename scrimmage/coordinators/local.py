@@ -88,7 +88,7 @@ def _replay(session: Session, groups: list[Group]) -> None:
 
 def _train(session: Session, groups: list[Group]) -> None:
     controller = session.controller
-    turns = deque(sorted(groups, key=lambda group: controller.collector.ordered_at[group.games].max()))
+    turns = deque(sorted(groups, key=lambda group: controller.answer_order(group.games)))
     for group in turns:
         group.send(controller.commands(group.games))
     while not session.is_over and (tick := turns[0].receive(lambda: session.is_over)) is not None:

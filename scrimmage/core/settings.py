@@ -20,6 +20,11 @@ class Settings(BaseModel):
         extra="forbid", frozen=True, allow_inf_nan=False, ser_json_inf_nan="constants", defer_build=True
     )
 
+    @classmethod
+    def alternatives(cls) -> list[type["Settings"]]:
+        """The tables that may stand where a config has this one."""
+        return [cls]
+
 
 class ExplainedError(ValueError):
     """Its message already names the key and the fix."""
@@ -76,7 +81,7 @@ def explain(
 def subtables(annotation: Any) -> list[type[BaseModel]]:
     """The kinds of table that a field holds, alone or as the values of a dict or list."""
     if isinstance(annotation, type) and not get_args(annotation) and issubclass(annotation, BaseModel):
-        return [annotation]
+        return list(annotation.alternatives()) if issubclass(annotation, Settings) else [annotation]
     return [table for argument in get_args(annotation) for table in subtables(argument)]
 
 

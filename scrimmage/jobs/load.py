@@ -6,6 +6,7 @@ from scrimmage.core.errors import UserError, suggestion
 from scrimmage.league.players import read_bot
 from scrimmage.policies.network import Network
 from scrimmage.policies.policy import Policy
+from scrimmage.policies.snapshots import rebuild
 
 
 def load_policy(path: str | Path, role: str | None = None, *, gene: int | None = None, best: bool = False) -> Policy:
@@ -25,4 +26,4 @@ def load_network(path: str | Path, role: str | None = None, *, gene: int | None 
         role = next(iter(snapshots))
     if role not in snapshots:
         raise UserError(f"{path} has no role {role!r}. {suggestion(role, snapshots)}")
-    return Network.from_snapshot(snapshots[role])
+    return rebuild(snapshots[role])

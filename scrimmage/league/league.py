@@ -20,6 +20,7 @@ from scrimmage.league.ratings import LIVE, Ratings
 from scrimmage.metrics.log import Metrics
 from scrimmage.policies.actors import Actor
 from scrimmage.policies.network import Network
+from scrimmage.policies.snapshots import without_critic
 
 log = logging.getLogger(__name__)
 
@@ -205,7 +206,7 @@ class League:
 
     def _store(self, networks: State, steps: int) -> str:
         """Keep saved networks, by role, as a snapshot. Returns its name."""
-        actors_only = {role: Network.without_critic(state) for role, state in networks.items()}
+        actors_only = {role: without_critic(state) for role, state in networks.items()}
         name = snapshot_name(actors_only, steps)
         self.snapshots[name] = actors_only
         return name

@@ -12,7 +12,7 @@ from scrimmage.core.state import State
 from scrimmage.games.rocket_league import chaser
 from scrimmage.league.config import READY_PLAYERS, is_script
 from scrimmage.policies.actors import Actor, NetworkActor, RandomActor, ScriptActor
-from scrimmage.policies.network import Network
+from scrimmage.policies.snapshots import rebuild
 
 Side = dict[str, Actor]  # by role
 
@@ -23,13 +23,15 @@ def read_bot(path: Path, *, gene: int | None = None, best: bool = False) -> Stat
     roles = checkpoint.read("policy")
     if best:
         learners = checkpoint.read("training")["learners"]
-        if not (kept := {role: state["best"]["policy"] for role, state in learners.items() if state.get("best")}):
+        kept = {role: state["best"]["policy"] for role, state in learners.items() if state.get("best")}
+        if not kept:
             raise UserError(
                 f"{path} has no best policy. ES keeps one after a generation; else set checkpoint.keep_best."
             )
         roles |= kept
     if gene is not None:
-        if not (counts := {role: state["genome"][0] for role, state in roles.items() if state["genome"]}):
+        counts = {role: len(state["weights"]["genes"]) for role, state in roles.items() if state.get("genome")}
+        if not counts:
             raise UserError(f"{path} has no genes, as it was not trained with EPO. Leave the gene out.")
         if gene not in range(min(counts.values())):
             raise UserError(f"{path} has no gene {gene!r}. Choose from 0 to {min(counts.values()) - 1}.")
@@ -38,10 +40,15 @@ def read_bot(path: Path, *, gene: int | None = None, best: bool = False) -> Stat
 
 
 class Players:
+    """With `deterministic`, networks play their most likely action."""
+
     def __init__(self, spec: GameSpec, device: torch.device | None = None, *, deterministic: bool = False) -> None:
-        self.spec, self._device, self._deterministic = spec, device, deterministic
+        self.spec = spec
+        self._device = device
+        self._deterministic = deterministic
 
     def load(self, player: str) -> Side:
+        """The player's actor for each role."""
         saved = self.read(player)
         return self.script(player) if saved is None else self.networks(saved, player)
 
@@ -58,7 +65,7 @@ class Players:
 
     def networks(self, saved: State, label: str) -> Side:
         """A role is played by the network of that name, or else by the first that fits."""
-        networks = {role: Network.from_snapshot(state).to(self._device) for role, state in saved.items()}
+        networks = {role: rebuild(state).to(self._device) for role, state in saved.items()}
         side: Side = {}
         for role, seats in self.spec.roles.items():
             fitting = [name for name, network in networks.items() if network.role.fits(seats)]
@@ -70,6 +77,7 @@ class Players:
         return side
 
     def script(self, player: str) -> Side:
+        """A ready player, or a function named as file.py:name."""
         roles = self.spec.roles
         if player == "random":
             return {name: RandomActor(role.action) for name, role in roles.items()}

@@ -1,11 +1,15 @@
-"""Advantage actor-critic. Its config has no epochs or batches, so each update is one step on all of its data."""
+"""Advantage actor-critic: PPO's update with the plain policy gradient as its policy term."""
 
 from torch import Tensor
 
-from scrimmage.learners.gradient import PolicyGradient
+from scrimmage.buffers.batch import Batch
 from scrimmage.learners.hyperparameters import Hyperparameters
+from scrimmage.learners.ppo import PPO
+from scrimmage.learners.slicing import Term
 
 
-class A2C(PolicyGradient):
-    def policy_loss(self, log_prob: Tensor, ratio: Tensor, advantage: Tensor, knobs: Hyperparameters) -> Tensor:
-        return -log_prob * advantage
+class A2C(PPO):
+    """Its config has no epochs or batches, so each update is one optimiser step on all of its data."""
+
+    def policy_terms(self, log_prob: Tensor, batch: Batch, hp: Hyperparameters) -> dict[str, Term]:
+        return {"policy_loss": Term(-log_prob * batch["advantage"], weight=1)}

@@ -1,48 +1,45 @@
-"""The metrics of an update's batches."""
+"""The metrics of an update."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor
 
-from scrimmage.learners import losses
-
-Terms = Mapping[str, Tensor]  # each has a number for each row of a slice, or for each optimiser step
-
-_ENTRIES_PER_SUM = 64
+from scrimmage.buffers.batch import Batch
+from scrimmage.metrics.log import Metrics
+from scrimmage.policies.network import Network
 
 
 class MetricsAccumulator:
-    """Adds terms up many entries at a time, since on a small batch each operation costs more than its arithmetic."""
+    """Means over an update's batches. The numbers stay on their device until the end, so a GPU is not waited for."""
 
-    def __init__(self, clip: float) -> None:
-        self._clip = clip
-        self._entries: list[Terms] = []
-        self._sums: dict[str, Tensor | float] = defaultdict(float)
-        self._counts: dict[str, int] = defaultdict(int)
+    def __init__(self) -> None:
+        self.count = 0
+        self._numbers: dict[str, list[Tensor]] = defaultdict(list)
 
-    def add(self, entries: Iterable[Terms]) -> None:
-        self._entries += entries
-        if len(self._entries) >= _ENTRIES_PER_SUM:
-            self._add_up()
+    def add(self, numbers: Mapping[str, Tensor]) -> None:
+        """Take one batch's numbers."""
+        self.count += 1
+        for name, number in numbers.items():
+            self._numbers[name].append(number)
 
-    def means(self) -> dict[str, float]:
-        self._add_up()
-        return {name: float(total) / self._counts[name] for name, total in self._sums.items()}
-
-    def _add_up(self) -> None:
-        columns, self._entries = joined(self._entries), []
-        if (log_ratio := columns.pop("log_ratio", None)) is not None:
-            columns |= {"kl": losses.kl_estimate(log_ratio), "clip_fraction": log_ratio.expm1().abs() > self._clip}
-        for name, column in columns.items():
-            self._sums[name] = column.sum() + self._sums[name]
-            self._counts[name] += len(column)
+    def means(self) -> Metrics:
+        means = [torch.stack(numbers).mean() for numbers in self._numbers.values()]
+        return dict(zip(self._numbers, torch.stack(means).tolist(), strict=True))
 
 
-def joined(entries: Iterable[Terms]) -> dict[str, Tensor]:
-    pieces = defaultdict(list)
-    for entry in entries:
-        for name, piece in entry.items():
-            pieces[name].append(piece)
-    return {name: torch.cat(column) for name, column in pieces.items()}
+def critic_metrics(steps: Batch, network: Network) -> Metrics:
+    """How well the critic foresaw these steps' returns, and how old their policy is."""
+    value, advantage, target, version = (
+        steps[name].cpu().double().numpy() for name in ("value", "advantage", "value_target", "version")
+    )
+    metrics: Metrics = {
+        "explained_variance": 1 - advantage.var() / target.var() if target.var() > 0 else None,
+        "value_mean": value.mean() * network.value_scale,
+        "policy_lag": network.version - version.mean(),
+    }
+    if network.value_bins is not None:
+        low, high = network.config.critic_range
+        metrics["value_out_of_range"] = ((target < low) | (target > high)).mean()
+    return metrics

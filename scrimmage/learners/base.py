@@ -1,52 +1,101 @@
 """The boundary between the controller and an algorithm."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from scrimmage.buffers.recording import Recording
+from scrimmage.core.errors import UserError
 from scrimmage.core.lineups import EpisodeRequest, Performance
+from scrimmage.core.spaces import GameSpec, RoleSpec
 from scrimmage.core.state import State
+from scrimmage.metrics.log import Metrics
 from scrimmage.policies.actors import LiveActor, NetworkActor
+from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.network import Network
 
 
+class Setup(NamedTuple):
+    """What a run gives each learner, beside its config and its network."""
+
+    game: GameSpec
+    rng: np.random.Generator  # its own
+    threads: int = 1
+
+
 class Learner(ABC):
-    """`steps` is always the run's step count, which schedules follow. The defaults suit one that learns from steps."""
+    """Trains one role. `steps` is always the run's step count, which schedules follow.
 
-    network: Network  # the policy as trained so far
+    The defaults suit a learner that learns from rollouts. One that tries variants of its policy, as ES and EPO do,
+    also asks for their episodes and hears how they went.
+    """
+
     overlaps = False  # whether `learn` may run beside the collecting of the next iteration
-    recording = Recording()
-    # A learner in rounds runs out of heats. Until it has, and all are played, no role learns: opponents stay frozen.
+    # A learner in rounds runs out of requests. Until it has, and all are played, no role learns: opponents stay frozen.
     in_rounds = False
-    round_progress = 0.0
 
-    def actor(self, network: Network) -> LiveActor:
-        return NetworkActor(network)
+    def __init__(self, config: Any, network: Network, setup: Setup) -> None:
+        self.config = config
+        self.network = network  # the policy as trained so far
+        self.rng = setup.rng
+        self.recording = Recording(state_columns=network.state_columns)
 
-    def next_request(self) -> EpisodeRequest | None:
-        return EpisodeRequest()
-
-    def take(self, performance: Performance) -> None:  # noqa: B027
-        """Hear how a variant on trial did. An aborted episode is played again first."""
-
-    def end_round(self) -> None:  # noqa: B027
-        """Every heat has been played. Unless a learner now has more, they all learn."""
-
-    def end_iteration(self) -> dict[str, float]:
-        """Called at the cut, in the collecting thread, while no update runs. Returns metrics."""
-        return {}
+    @classmethod
+    def make_network(cls, config: Any, role: RoleSpec, policy: PolicyConfig, seed: int, *, bf16: bool) -> Network:
+        """A new network of the kind that it trains."""
+        return Network(role, policy, seed, bf16=bf16)
 
     @abstractmethod
     def steps_wanted(self, steps: int) -> int:
         """How many steps the next update needs."""
 
     @abstractmethod
-    def learn(self, collected: Any, steps: int) -> dict[str, float]:
-        """Update the network from what was recorded, and return metrics. If it raises, nothing has changed."""
+    def learn(self, rollout: Any, steps: int) -> Metrics:
+        """Update the network from what `recording` asked for, and return metrics. If it raises, nothing has changed."""
 
     @abstractmethod
     def state_dict(self) -> State:
         """All but the network. What is under "buffer" and "pending" may be left out of a checkpoint."""
 
     @abstractmethod
-    def load_state_dict(self, state: State) -> None: ...
+    def load_state_dict(self, state: State) -> None:
+        """Go on from a `state_dict`. The network has been restored already."""
+
+    def actor(self, network: Network) -> LiveActor:
+        """What plays for it, with its network or, under overlap, with a copy."""
+        return NetworkActor(network)
+
+    def next_request(self) -> EpisodeRequest | None:
+        """The episodes that it wants played next. None when its round has no more."""
+        return EpisodeRequest()
+
+    def take(self, performance: Performance) -> None:  # noqa: B027
+        """Hear how a variant on trial did. An aborted episode is played again first."""
+
+    def round_progress(self) -> float:
+        """The share of its round that has been played."""
+        return 0.0
+
+    def end_round(self) -> None:  # noqa: B027
+        """Every request has been played. Unless a learner now has more, they all learn."""
+
+    def end_iteration(self) -> Metrics:
+        """Called when its rollout is taken, in the collecting thread, while no update of its own runs."""
+        return {}
+
+
+def plays_one_side(fitness: str, sides: str, game: GameSpec) -> bool:
+    """Whether a variant on trial plays one team, against another variant, or else all teams.
+
+    Against itself a variant always breaks even. But teams in a game that names no winner may well cooperate.
+    """
+    needs_a_rival = len(game.roles) == 1 and (game.knows_winner or fitness == "win")
+    if fitness == "win" and (game.teams < 2 or (needs_a_rival and sides == "all")):
+        raise UserError(
+            'learner.fitness = "win" needs an opposing team, and sides other than "all". Use "return", or name the '
+            "teams with game.team."
+        )
+    if game.teams < 2:
+        return False
+    return sides == "one" or (sides == "auto" and needs_a_rival)

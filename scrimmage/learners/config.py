@@ -1,30 +1,33 @@
-"""The [learner] table, whose keys depend on its kind."""
+"""The [learner] tables of PPO, A2C, EPO and a custom learner."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
-from scrimmage.core.errors import suggestion
 from scrimmage.core.references import Reference
 from scrimmage.core.schedules import CountSchedule, FractionSchedule, RateSchedule, peak
-from scrimmage.core.settings import AnyCase, Count, ExplainedError, Kwargs, Settings, explain
-from scrimmage.learners.es.config import ESConfig, Fitness, Sides
+from scrimmage.core.settings import AnyCase, Count, Kwargs
+from scrimmage.learners.es.config import Fitness, Sides
+from scrimmage.learners.kinds import LearnerConfig
+from scrimmage.policies.config import Genome
 
 OptimizerName = Literal["adam", "adamw", "rmsprop", "sgd"]
 
 
-class _LearnsFromSteps(Settings):
+class RolloutConfig(LearnerConfig):
+    """What the learners that take rollouts have in common."""
+
     steps_per_game: ClassVar[int] = 128  # in one iteration, at the least, if the number of games is left open
 
-    kind: str
     steps_per_iteration: CountSchedule = Field(50_000, description="The fewest steps collected for each update.")
 
     def games_per_worker(self, workers: int) -> int:
         """More games make acting cheaper, but cut each trajectory into shorter pieces."""
-        return min(max(int(peak(self.steps_per_iteration)) // self.steps_per_game // workers, 2), 64)
+        games = int(peak(self.steps_per_iteration)) // self.steps_per_game
+        return min(max(games // workers, 2), 64)
 
 
-class GradientConfig(_LearnsFromSteps):
+class GradientConfig(RolloutConfig):
     """What PPO, A2C and EPO have in common."""
 
     overlap: bool = Field(False, description="Collect the next iteration during each update, one policy behind.")
@@ -69,7 +72,8 @@ class PPOConfig(GradientConfig):
 
     @model_validator(mode="after")
     def _buffer_holds_an_iteration(self) -> Self:
-        if self.buffer_size is not None and self.buffer_size < (needed := int(peak(self.steps_per_iteration))):
+        needed = int(peak(self.steps_per_iteration))
+        if self.buffer_size is not None and self.buffer_size < needed:
             raise ValueError(
                 f"has a buffer_size of {self.buffer_size}, which cannot hold the {needed} steps_per_iteration; "
                 f"raise buffer_size to at least {needed}"
@@ -116,44 +120,14 @@ class EPOConfig(PPOConfig):
     )
     mutation: RateSchedule = Field(0.1, description="The spread of the noise on a child.")
 
+    @property
+    def genome(self) -> Genome:
+        return Genome(self.population, self.gene_size, self.conditioning)
 
-class CustomConfig(_LearnsFromSteps):
+
+class CustomConfig(RolloutConfig):
     """[A learner of your own](extending.md#a-learner-of-your-own)."""
 
     kind: Annotated[Literal["custom"], AnyCase] = Field("custom", description="The algorithm.")
     factory: Reference = Field(description="Your class, built as `factory(network, **kwargs)`.")
     kwargs: Kwargs = Field({}, description="Keyword arguments for it.")
-
-
-AnyLearner = PPOConfig | A2CConfig | EPOConfig | ESConfig | CustomConfig
-KINDS: dict[str, type[AnyLearner]] = {
-    "ppo": PPOConfig,
-    "a2c": A2CConfig,
-    "epo": EPOConfig,
-    "es": ESConfig,
-    "custom": CustomConfig,
-}
-
-
-def kind_of(table: dict[str, Any], default: str = "ppo") -> str:
-    return str(table.get("kind") or default).lower()
-
-
-def read_learner(
-    table: Any, context: Any = None, key: str = "learner", root: type[Settings] | None = None
-) -> AnyLearner:
-    if isinstance(table, AnyLearner):
-        return table
-    if not isinstance(table, dict):
-        raise ExplainedError(f"{key} = {table!r}: should be a table, [{key}].")
-    if (kind := kind_of(table)) not in KINDS:
-        raise ExplainedError(f"{key}.kind = {table['kind']!r} is not a learner. {suggestion(kind, KINDS)}")
-    for name in table.keys() - KINDS[kind].model_fields.keys():
-        if others := [f'"{other}"' for other, model in KINDS.items() if name in model.model_fields]:
-            raise ExplainedError(
-                f'{key}.{name} is for kind = {" or ".join(others)}, not "{kind}". Remove it, or change the kind.'
-            )
-    try:
-        return KINDS[kind].model_validate(table, context=context)
-    except ValidationError as error:
-        raise ExplainedError(explain(error, KINDS[kind], key, root)) from None

@@ -4,109 +4,158 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from scrimmage.buffers.experience import Experience
-from scrimmage.buffers.trajectories import TERMINAL, Trajectories
+from scrimmage.buffers.batch import Batch
+from scrimmage.buffers.rollout import Rollout
 from scrimmage.core.lineups import EpisodeRequest, Performance
 from scrimmage.core.schedules import value_at
-from scrimmage.core.state import Array, State, generator_state, restore_generator
-from scrimmage.learners import genetics, losses
+from scrimmage.core.spaces import RoleSpec
+from scrimmage.core.state import State, generator_state, restore_generator
+from scrimmage.learners import genetics
+from scrimmage.learners.accumulator import critic_metrics
+from scrimmage.learners.base import Setup, plays_one_side
 from scrimmage.learners.config import EPOConfig
-from scrimmage.learners.gradient import Assessment, PolicyGradient
 from scrimmage.learners.hyperparameters import Hyperparameters
-from scrimmage.policies.network import Network
+from scrimmage.learners.ppo import PPO
+from scrimmage.learners.slicing import Term
+from scrimmage.learners.unrolling import unroll
+from scrimmage.metrics.log import Metrics
+from scrimmage.policies.config import PolicyConfig
+from scrimmage.policies.genes import GeneNetwork
 
-MASTER = 0
+MASTER = 0  # the gene that also learns from the others, its followers
 
 
-class EPO(PolicyGradient):
-    """Genes are selected at the cut, and replaced after the update, which still needs those that played."""
+class EPO(PPO):
+    """Genes are selected when the rollout is taken, and replaced after the update, which needs those that played."""
 
     config: EPOConfig
+    network: GeneNetwork
 
-    def __init__(
-        self, config: EPOConfig, network: Network, rng: np.random.Generator, threads: int = 1, *, one_side: bool = False
-    ) -> None:
-        assert network.genes is not None
-        self._genes = network.genes.requires_grad_(config.train_genes)
-        super().__init__(config, network, rng, threads)
-        self._one_side, self._selection_rng = one_side, rng.spawn(1)[0]
+    def __init__(self, config: EPOConfig, network: GeneNetwork, setup: Setup) -> None:
+        network.genes.requires_grad_(config.train_genes)
+        super().__init__(config, network, setup)
+        self._plays_one_side = plays_one_side(config.fitness, config.sides, setup.game)
+        self._selection_rng = self.rng.spawn(1)[0]  # the collecting thread's, while `rng` is the update's
         self._table = genetics.FitnessTable(config.population)
-        self._heats = 0
-        self._first_valid_heat: int | None = 0  # None while a replaced gene still acts
+        self._requests = 0
+        self._first_valid_request: int | None = 0  # None while a replaced gene still acts
         self._fittest = MASTER
-        self._replacements: list[list[int]] = []
-        self._borrowed: Experience | None = None
+        self._replacements: list[list[int]] = []  # each is a gene and its two new parents
 
-    def next_request(self) -> EpisodeRequest:
-        self._heats += 1
-        genes = tuple(
-            self._selection_rng.permutation(self.config.population).tolist()
-        )  # the last may get newer weights
-        return EpisodeRequest(
-            genes, self._heats, self._heats % len(genes) if self._one_side else None, rival_learns=True
+    @classmethod
+    def make_network(
+        cls, config: EPOConfig, role: RoleSpec, policy: PolicyConfig, seed: int, *, bf16: bool
+    ) -> GeneNetwork:
+        return GeneNetwork(role, policy, config.genome, seed, bf16=bf16)
+
+    # The update: PPO on every gene's own steps, and for the master on one follower's too.
+
+    def update(self, rollout: Rollout, hp: Hyperparameters) -> Metrics:
+        steps = self.estimate_advantages(rollout, hp)
+        steps = steps.with_columns(weight=torch.ones_like(steps["advantage"]))
+        metrics = critic_metrics(steps, self.network)
+
+        coefficient = value_at(self.config.off_policy_coef, hp.steps)
+        variants = rollout["variant"][rollout.step_rows]
+        followers = np.setdiff1d(variants, [MASTER])
+        if self.config.master and coefficient > 0 and len(followers):
+            followers_steps = steps.take(np.flatnonzero(variants == self.rng.choice(followers)))
+            borrowed = self.as_the_masters(followers_steps, hp.gamma)
+            weighted = borrowed.with_columns(weight=coefficient * borrowed["weight"])
+            metrics |= self.optimize(Batch.join(steps, weighted), hp)
+            metrics |= self._off_policy_metrics(borrowed, hp.clip)
+        else:
+            metrics |= self.optimize(steps, hp)
+        return metrics | self._replace_genes(hp)
+
+    def policy_terms(self, log_prob: Tensor, batch: Batch, hp: Hyperparameters) -> dict[str, Term]:
+        terms = super().policy_terms(log_prob, batch, hp)
+        return terms | {"policy_loss": Term(terms["policy_loss"].values * batch["weight"], weight=1)}
+
+    def as_the_masters(self, steps: Batch, gamma: float) -> Batch:
+        """A follower's steps with one-step advantages, and as their weight mu = p_master(action) / p_follower(action).
+
+        mu times PPO's loss on the master's own ratio is the paper's loss, which clips p / p_follower around mu.
+        """
+        master = torch.full_like(steps["variant"], MASTER)
+        borrowed = steps.with_columns(variant=master)
+        value = self.values(borrowed)
+        next_value = self.values(steps.successors().with_columns(variant=master)) * ~steps["terminated"]
+        advantage = steps["reward"] / self.network.value_scale + gamma * next_value - value
+        log_prob = self._log_probs(borrowed)
+        mu = (log_prob - steps["log_prob"]).exp()
+        return borrowed.with_columns(
+            value=value, advantage=advantage, value_target=value + advantage, log_prob=log_prob, weight=mu
         )
 
+    def _log_probs(self, steps: Batch) -> Tensor:
+        def of(part: Batch) -> Tensor:
+            policy = unroll(self.network, part, only="actor")["policy"]
+            log_prob, _ = self.network.head.evaluate(policy, part["mask"], part["action"])
+            return log_prob
+
+        return self.slicer.infer(of, steps)
+
+    def _off_policy_metrics(self, borrowed: Batch, clip: float) -> Metrics:
+        mu = borrowed["weight"].cpu().double()
+        ratio = (self._log_probs(borrowed) - borrowed["log_prob"]).exp()
+        return {
+            "off_policy_sample_size": float(mu.sum() ** 2 / (len(mu) * mu.square().sum())),
+            "off_policy_clip_fraction": float(((ratio - 1).abs() > clip).float().mean()),
+        }
+
+    @torch.no_grad()
+    def _replace_genes(self, hp: Hyperparameters) -> Metrics:
+        network = self.network
+        replacements = self._replacements if hp.actor_lr > 0 else []
+        parents = network.genes.cpu().numpy()
+        mutation = value_at(self.config.mutation, hp.steps)
+        for gene, first, second in replacements:
+            child = genetics.child(parents[first], parents[second], self.config.crossover, mutation, self.rng)
+            network.genes[gene] = torch.from_numpy(child)  # in place: the optimiser holds this very tensor
+            self.optimizers.forget(network.genes, gene)
+        network.gene = MASTER if self.config.master else self._fittest
+        return {"genes_replaced": len(replacements), "deployed_gene": network.gene}
+
+    # Selection: all genes play the same episodes, and the worst give way when the difference is beyond doubt.
+
+    def next_request(self) -> EpisodeRequest:
+        self._requests += 1
+        population = self.config.population
+        genes = self._selection_rng.permutation(population).tolist()  # shuffled, as the last may get newer weights
+        rival = self._requests % population if self._plays_one_side else None
+        return EpisodeRequest(tuple(genes), self._requests, rival, rival_learns=True)
+
     def take(self, performance: Performance) -> None:
-        if performance.seats and self._first_valid_heat is not None and performance.trial >= self._first_valid_heat:
+        first_valid = self._first_valid_request
+        if performance.seats and first_valid is not None and performance.trial >= first_valid:
             fitness = performance.fitness(self.config.fitness)
             self._table.add(performance.trial, performance.variant, fitness, self.config.fitness_episodes)
 
-    def end_iteration(self) -> dict[str, float]:
-        rows, self._replacements = self._table.rows, []
-        metrics = {"gene_diversity": float(torch.pdist(self._genes.detach().cpu()).mean())}
-        if self._first_valid_heat is None:
-            self._first_valid_heat = self._heats + 1
-        if len(rows):
-            fitness = rows.mean(axis=0)
-            metrics |= {f"gene_fitness/{gene}": value for gene, value in enumerate(fitness)}
-            metrics |= {"gene_fitness_spread": np.ptp(fitness), "gene_fitness_episodes": len(rows)}
-            if len(rows) >= self.config.fitness_episodes:
-                self._fittest = int(fitness.argmax())
-            if genetics.is_spread_real(rows, self.config):
-                self._replacements = genetics.select(fitness, self.config, self._selection_rng)
-            if self._replacements:
-                self._table.clear()
-                self._first_valid_heat = None if self.overlaps else self._heats + 1
-        return metrics
+    def end_iteration(self) -> Metrics:
+        self._replacements = []
+        if self._first_valid_request is None:
+            self._first_valid_request = self._requests + 1
+        metrics: Metrics = {"gene_diversity": float(torch.pdist(self.network.genes.detach().cpu()).mean())}
+        results = self._table.rows  # [episodes, genes]
+        if not len(results):
+            return metrics
 
-    def policy_loss(self, log_prob: Tensor, ratio: Tensor, advantage: Tensor, knobs: Hyperparameters) -> Tensor:
-        return losses.clipped_surrogate_loss(ratio, advantage, knobs.clip)
-
-    def assess(self, trajectories: Trajectories, knobs: Hyperparameters) -> Assessment:
-        experience, metrics, head_start = super().assess(trajectories, knobs)
-        experience = experience._replace(weight=torch.ones_like(experience.advantage))
-        rows, weight = trajectories.step_rows, value_at(self.config.off_policy_coef, knobs.steps)
-        followers = np.setdiff1d(trajectories.variant[rows], [MASTER])
-        self._borrowed = None
-        if not (self.config.master and weight and len(followers)):
-            return Assessment(experience, metrics, head_start)
-        rows = rows[trajectories.variant[rows] == self._rng.choice(followers)]
-        self._borrowed = self._as_the_masters(trajectories, rows, knobs.gamma)
-        assert self._borrowed.weight is not None
-        mu = self._borrowed.weight.cpu().double()
-        metrics["off_policy_sample_size"] = float(mu.sum() ** 2 / (len(mu) * mu.square().sum()))
-        borrowed = self._borrowed._replace(weight=weight * self._borrowed.weight)
-        return Assessment(Experience.join(experience, borrowed), metrics, head_start)
-
-    @torch.no_grad()
-    def after_update(self, knobs: Hyperparameters) -> dict[str, float]:
-        metrics: dict[str, float] = {}
-        if (borrowed := self._borrowed) is not None:
-            ratio = (self._log_probs(borrowed) - borrowed.log_prob).exp()
-            metrics["off_policy_clip_fraction"] = float(((ratio - 1).abs() > knobs.clip).float().mean())
-        replacements = self._replacements if knobs.actor_lr > 0 else []
-        genes, mutation = self._genes.cpu().numpy(), value_at(self.config.mutation, knobs.steps)
-        for gene, first, second in replacements:
-            born = genetics.child(genes[first], genes[second], self.config.crossover, mutation, self._rng)
-            self._genes[gene] = torch.from_numpy(born)  # in place: the optimiser holds this very tensor
-            self._optimizer.forget(self._genes, gene)
-        self.network.gene = MASTER if self.config.master else self._fittest
-        return metrics | {"genes_replaced": len(replacements), "deployed_gene": self.network.gene}
+        fitness = results.mean(axis=0)
+        if len(results) >= self.config.fitness_episodes:
+            self._fittest = int(fitness.argmax())
+        if genetics.is_spread_real(results, self.config):
+            self._replacements = genetics.select(fitness, self.config, self._selection_rng)
+        if self._replacements:
+            self._table.clear()
+            self._first_valid_request = None if self.overlaps else self._requests + 1
+        metrics |= {f"gene_fitness/{gene}": value for gene, value in enumerate(fitness)}
+        return metrics | {"gene_fitness_spread": np.ptp(fitness), "gene_fitness_episodes": len(results)}
 
     def state_dict(self) -> State:
         selection = {
             "table": self._table.state_dict(),
-            "counters": [self._heats, self._first_valid_heat, self._fittest],
+            "counters": [self._requests, self._first_valid_request, self._fittest],
             "replacements": self._replacements,
             "generator": generator_state(self._selection_rng),
         }
@@ -116,32 +165,6 @@ class EPO(PolicyGradient):
         super().load_state_dict(state)
         selection = state["selection"]
         self._table.load_state_dict(selection["table"])
-        self._heats, self._first_valid_heat, self._fittest = selection["counters"]
+        self._requests, self._first_valid_request, self._fittest = selection["counters"]
         self._replacements = selection["replacements"]
         restore_generator(self._selection_rng, selection["generator"])
-
-    @torch.no_grad()
-    def _as_the_masters(self, trajectories: Trajectories, rows: Array, gamma: float) -> Experience:
-        """A follower's steps with one-step advantages, and as weight mu = p_master(action) / p_follower(action).
-
-        mu times PPO's loss on the master's own ratio is the loss that clips p / p_follower around mu.
-        """
-        own, network = trajectories.take(rows), self.network
-        obs, next_obs = self._upload(own.obs), self._upload(trajectories.obs[np.maximum(own.successor, 0)])
-        master = torch.full((len(rows),), MASTER, dtype=torch.int32, device=network.device)
-        value = self._critic.values(obs, master)
-        next_value = self._critic.values(next_obs, master) * self._upload(own.successor != TERMINAL)
-        advantage = self._upload(own.reward) / network.value_scale + gamma * next_value - value
-        mask, action, followers = map(self._upload, (own.mask, own.action, own.log_prob))
-        borrowed = Experience(obs, mask, action, followers, value, advantage, master)
-        log_prob = self._log_probs(borrowed)
-        return borrowed._replace(log_prob=log_prob, weight=(log_prob - followers).exp())
-
-    def _log_probs(self, experience: Experience) -> Tensor:
-        @torch.no_grad()
-        def of(rows: slice) -> Tensor:
-            part, network = experience.take(rows), self.network
-            outputs = network.actor_outputs(network.features(part.obs, part.gene))
-            return network.head.evaluate(outputs, part.mask, part.action)[0]
-
-        return torch.cat(list(self._slicer.map(of, range(experience.steps))))

@@ -3,14 +3,14 @@
 import math
 from typing import NamedTuple
 
-from scrimmage.core.schedules import value_at
+from scrimmage.core.schedules import Schedule, value_at
 from scrimmage.learners.config import GradientConfig
 
 
 class Hyperparameters(NamedTuple):
-    """The config's schedules at one step count. The defaults are for a config that lacks the key."""
+    """The config's schedules at one step count. docs/config.md explains them."""
 
-    steps: int
+    steps: int  # the run's count
     actor_lr: float
     critic_lr: float
     weight_decay: float
@@ -19,20 +19,45 @@ class Hyperparameters(NamedTuple):
     gae_lambda: float
     value_coef: float
     entropy_coef: float
-    batch_size: float = math.inf
-    buffer_size: float = 0
-    epochs: float = 1
-    clip: float = math.inf
-    value_clip: float | None = None
-    kl_limit: float | None = None
-    teacher_weight: float = 0
+    teacher_weight: float
+    batch_size: float
+    epochs: int
+    buffer_size: int
+    steps_to_keep: int  # in the buffer, so that the next iteration's steps fill it
+    clip: float
+    value_clip: float | None
+    kl_limit: float | None
 
     @classmethod
-    def at(cls, config: GradientConfig, steps: int) -> "Hyperparameters":
-        given = {name: schedule for name in cls._fields if (schedule := vars(config).get(name)) is not None}
-        schedules = {"actor_lr": config.lr, "critic_lr": config.lr} | given
-        return cls(steps, **{name: value_at(schedule, steps) for name, schedule in schedules.items()})
+    def at(cls, config: GradientConfig, steps: int, teacher_weight: Schedule = 0.0) -> "Hyperparameters":
+        """A config that lacks PPO's own keys, as A2C's does, gets one unclipped step on all of its data."""
 
-    def batches(self, steps: int) -> int:
-        """How many an epoch over this many steps has."""
-        return max(1, round(steps / self.batch_size))
+        def optional(key: str) -> float | None:
+            schedule = getattr(config, key, None)
+            return None if schedule is None else value_at(schedule, steps)
+
+        def value(key: str, default: float) -> float:
+            given = optional(key)
+            return default if given is None else given
+
+        lr = value_at(config.lr, steps)
+        buffer_size = int(value("buffer_size", 0))
+        return cls(
+            steps=steps,
+            actor_lr=value("actor_lr", lr),
+            critic_lr=value("critic_lr", lr),
+            weight_decay=value_at(config.weight_decay, steps),
+            max_grad_norm=value_at(config.max_grad_norm, steps),
+            gamma=value_at(config.gamma, steps),
+            gae_lambda=value_at(config.gae_lambda, steps),
+            value_coef=value_at(config.value_coef, steps),
+            entropy_coef=value_at(config.entropy_coef, steps),
+            teacher_weight=value_at(teacher_weight, steps),
+            batch_size=value("batch_size", math.inf),
+            epochs=round(value("epochs", 1)),
+            buffer_size=buffer_size,
+            steps_to_keep=buffer_size - round(value_at(config.steps_per_iteration, steps)),
+            clip=value("clip", math.inf),
+            value_clip=optional("value_clip"),
+            kl_limit=optional("kl_limit"),
+        )

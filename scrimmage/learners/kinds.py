@@ -1,43 +1,75 @@
-"""Makes the learner that a config asks for."""
+"""The built-in learners, by the `kind` that names them in a config."""
 
-import numpy as np
+from abc import abstractmethod
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
-from scrimmage.core.errors import UserError
-from scrimmage.core.spaces import GameSpec
-from scrimmage.learners.a2c import A2C
-from scrimmage.learners.base import Learner
-from scrimmage.learners.config import A2CConfig, AnyLearner, CustomConfig, EPOConfig
-from scrimmage.learners.custom import Custom
-from scrimmage.learners.epo import EPO
-from scrimmage.learners.es.config import ESConfig
-from scrimmage.learners.es.learner import ES
-from scrimmage.learners.ppo import PPO
-from scrimmage.policies.config import Genome
-from scrimmage.policies.network import Network
+from pydantic import ValidationError
 
+from scrimmage.core.errors import suggestion
+from scrimmage.core.settings import ExplainedError, Settings, explain
 
-def genome_of(config: AnyLearner) -> Genome | None:
-    return Genome(config.population, config.gene_size, config.conditioning) if isinstance(config, EPOConfig) else None
+if TYPE_CHECKING:
+    from scrimmage.learners.base import Learner
 
-
-def make_learner(
-    config: AnyLearner, network: Network, spec: GameSpec, rng: np.random.Generator, threads: int
-) -> Learner:
-    if isinstance(config, ESConfig):
-        return ES(config, network, rng, one_side=_plays_one_side(config, spec))
-    if isinstance(config, EPOConfig):
-        return EPO(config, network, rng, threads, one_side=_plays_one_side(config, spec))
-    if isinstance(config, CustomConfig):
-        return Custom(config, network, rng)
-    return (A2C if isinstance(config, A2CConfig) else PPO)(config, network, rng, threads)
+# Each kind's config class and learner class. They are named and not imported, so that reading a config loads no torch.
+KINDS = {
+    "ppo": ("scrimmage.learners.config:PPOConfig", "scrimmage.learners.ppo:PPO"),
+    "a2c": ("scrimmage.learners.config:A2CConfig", "scrimmage.learners.a2c:A2C"),
+    "epo": ("scrimmage.learners.config:EPOConfig", "scrimmage.learners.epo:EPO"),
+    "es": ("scrimmage.learners.es.config:ESConfig", "scrimmage.learners.es.learner:ES"),
+    "custom": ("scrimmage.learners.config:CustomConfig", "scrimmage.learners.custom:Custom"),
+}
 
 
-def _plays_one_side(config: ESConfig | EPOConfig, spec: GameSpec) -> bool:
-    """Against itself a variant always breaks even. But teams in a game that names no winner may well cooperate."""
-    needs_a_rival = len(spec.roles) == 1 and (spec.knows_winner or config.fitness == "win")
-    if config.fitness == "win" and (spec.teams < 2 or (needs_a_rival and config.sides == "all")):
-        raise UserError(
-            'learner.fitness = "win" needs an opposing team, and sides other than "all". Use "return", or name the '
-            "teams with game.team."
-        )
-    return spec.teams > 1 and (config.sides == "one" or (config.sides == "auto" and needs_a_rival))
+class LearnerConfig(Settings):
+    """The [learner] table. Each kind has a subclass, with its own keys."""
+
+    kind: str
+
+    @abstractmethod
+    def games_per_worker(self, workers: int) -> int:
+        """How many games suit it, if the config leaves that open."""
+
+    @classmethod
+    def alternatives(cls) -> list[type[Settings]]:
+        return [config_class(kind) for kind in KINDS] if cls is LearnerConfig else [cls]
+
+
+def config_class(kind: str) -> type[LearnerConfig]:
+    found: type[LearnerConfig] = resolve_name(KINDS[kind][0])
+    return found
+
+
+def learner_class(kind: str) -> "type[Learner]":
+    found: type[Learner] = resolve_name(KINDS[kind][1])
+    return found
+
+
+def kind_of(table: dict[str, Any], default: str = "ppo") -> str:
+    """The kind that a [learner] table names, which may not be one of KINDS."""
+    return str(table.get("kind") or default).lower()
+
+
+def read_learner(
+    table: Any, context: Any = None, key: str = "learner", root: type[Settings] | None = None
+) -> LearnerConfig:
+    """Check a [learner] table against its kind's keys. It stands under `key` in the config class `root`."""
+    if isinstance(table, LearnerConfig):
+        return table
+    if not isinstance(table, dict):
+        raise ExplainedError(f"{key} = {table!r}: should be a table, [{key}].")
+    kind = kind_of(table)
+    if kind not in KINDS:
+        raise ExplainedError(f"{key}.kind = {table['kind']!r} is not a learner. {suggestion(kind, KINDS)}")
+    model = config_class(kind)
+    for name in table.keys() - model.model_fields.keys():
+        others = [f'"{other}"' for other in KINDS if name in config_class(other).model_fields]
+        if others:
+            raise ExplainedError(
+                f'{key}.{name} is for kind = {" or ".join(others)}, not "{kind}". Remove it, or change the kind.'
+            )
+    try:
+        return model.model_validate(table, context=context)
+    except ValidationError as error:
+        raise ExplainedError(explain(error, model, key, root)) from None

@@ -1,113 +1,124 @@
-"""One optimiser over the actor's and the critic's parameters, with a rate and a gradient clip for each.
-
-It calls torch's optimisers as functions. Their classes import its compiler, which takes a second and 70 MB.
-"""
+"""torch's optimisers over a network, with a rate and a gradient clip each for the actor and for the critic."""
 
 import logging
-from collections.abc import Iterable
-from typing import Any
+import math
+from collections.abc import Iterable, Iterator
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
-from torch.optim.adamw import adamw
-from torch.optim.rmsprop import rmsprop
-from torch.optim.sgd import sgd
+from torch.optim import Optimizer
 
 from scrimmage.core.state import State
 from scrimmage.learners.config import OptimizerName
-from scrimmage.policies.network import Network
+from scrimmage.policies.network import Network, is_critics
 
 log = logging.getLogger(__name__)
 
-_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False, "maximize": False, "fused": True}
-_RMSPROP: dict[str, Any] = {"alpha": 0.99, "eps": 1e-5, "centered": False}
-_SGD: dict[str, Any] = {"dampening": 0, "nesterov": False, "maximize": False}
+NamedParameters = Iterable[tuple[str, nn.Parameter]]
 
 
-class _Part:
-    """Its parameters become views of one vector, so a step is a few operations however many layers it has."""
-
-    def __init__(self, parameters: Iterable[nn.Parameter], device: torch.device) -> None:
-        self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
-        self.vector = torch.zeros(0, device=device)
-        if self.parameters:
-            self.vector = nn.utils.parameters_to_vector(self.parameters).detach()
-            nn.utils.vector_to_parameters(self.vector, self.parameters)
-        self.lr = 0.0
-        self.moments: dict[str, Tensor] = {}
-
-    def moment(self, name: str) -> list[Tensor]:
-        """In a list, as torch's functions take it. It begins at 0."""
-        if name not in self.moments:
-            self.moments[name] = self.vector.new_zeros(() if name == "step" else self.vector.shape)
-        return [self.moments[name]]
+def make_optimizers(network: Network, name: OptimizerName, momentum: float) -> list[Optimizer]:
+    """The optimisers that a config asks for. Each trained parameter is in exactly one of them."""
+    groups = parameter_groups(network.named_parameters())
+    if not groups:
+        return []
+    if name == "adam":
+        return [torch.optim.Adam(groups, fused=True)]
+    if name == "adamw":
+        return [torch.optim.AdamW(groups, fused=True)]
+    if name == "rmsprop":
+        return [torch.optim.RMSprop(groups, eps=1e-5, momentum=momentum, foreach=True)]
+    return [torch.optim.SGD(groups, momentum=momentum, foreach=True)]
 
 
-class ActorCriticOptimizer:
-    def __init__(self, network: Network, name: OptimizerName, momentum: float) -> None:
-        self._name, self._momentum, self._weight_decay = name, momentum, 0.0
-        self._parts = [
-            _Part(each, network.device) for each in (network.actor_parameters(), network.critic.parameters())
-        ]
-        self._sizes = [0, 0]
-        self.trained: list[Tensor] = []  # the parameters whose gradient `step` takes
+def parameter_groups(parameters: NamedParameters) -> list[State]:
+    """For an optimiser: the actor's parameters and the critic's, with their names."""
+    parts: dict[str, list[tuple[str, nn.Parameter]]] = {}
+    for name, parameter in parameters:
+        if parameter.requires_grad:
+            parts.setdefault("critic" if is_critics(name) else "actor", []).append((name, parameter))
+    return [{"params": named, "part": part} for part, named in parts.items()]
+
+
+class Optimizers:
+    """Several optimisers as one. Moments are saved by the name of their parameter, whichever optimiser has it."""
+
+    def __init__(self, network: Network, optimizers: list[Optimizer]) -> None:
+        self.trained: list[Tensor] = []  # the parameters that need a gradient
+        self._optimizers = optimizers
+        self._trained_by_part: dict[str, list[Tensor]] = {}
+        self._no_norm = torch.zeros((), dtype=torch.float32, device=network.device)
 
     def set_rates(self, actor_lr: float, critic_lr: float, weight_decay: float) -> None:
-        """A part whose rate is 0 gets no gradient at all, so it costs nothing and its moments stay."""
-        self._parts[0].lr, self._parts[1].lr, self._weight_decay = actor_lr, critic_lr, weight_decay
-        self._sizes = [len(part.vector) if part.lr > 0 else 0 for part in self._parts]
-        self.trained = [parameter for part in self._parts if part.lr > 0 for parameter in part.parameters]
+        """A part whose rate is 0 gets no gradient at all, so its weights and its moments stay."""
+        self.zero_grad()
+        rates = {"actor": actor_lr, "critic": critic_lr}
+        self._trained_by_part = {part: [] for part in rates}
+        for optimizer in self._optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = rates[group["part"]]
+                group["weight_decay"] = weight_decay
+                if group["lr"] > 0:
+                    self._trained_by_part[group["part"]] += group["params"]
+        self.trained = [parameter for part in self._trained_by_part.values() for parameter in part]
 
-    def step(self, gradient: Tensor, max_norm: float) -> list[Tensor]:
-        """Clip, step, and return the two norms from before clipping, of shape [1]."""
-        norms = []
-        for part, own, size in zip(self._parts, gradient.split_with_sizes(self._sizes), self._sizes, strict=True):
-            norms.append(torch.linalg.vector_norm(own, keepdim=True))
-            if size and max_norm > 0:
-                own.div_(norms[-1].div(max_norm).clamp_(min=1))
-            if size:
-                self._move(part, own)
+    def zero_grad(self) -> None:
+        for parameter in self.trained:
+            parameter.grad = None
+
+    def clip_gradients(self, max_norm: float) -> dict[str, Tensor]:
+        """Clip each part's gradient, unless `max_norm` is 0. Returns their norms from before, as metrics."""
+        norms = {}
+        for part, parameters in self._trained_by_part.items():
+            has_gradient = any(parameter.grad is not None for parameter in parameters)
+            norm = nn.utils.clip_grad_norm_(parameters, max_norm or math.inf) if has_gradient else self._no_norm
+            norms[f"{part}_grad_norm"] = norm
         return norms
 
+    def step(self) -> None:
+        for optimizer in self._optimizers:
+            optimizer.step()
+
     def forget(self, parameter: Tensor, row: int) -> None:
-        """Clear the moments of one row of an actor's parameter, as what they describe is gone."""
-        actor, start = self._parts[0], 0
-        for each in actor.parameters:
-            for moment in actor.moments.values():
-                if each is parameter and moment.ndim:
-                    moment[start : start + each.numel()].view_as(each)[row] = 0
-            start += each.numel()
+        """Clear the moments of one row of a parameter, as what they describe is gone."""
+        for optimizer in self._optimizers:
+            for moment in optimizer.state.get(parameter, {}).values():
+                if moment is not None and moment.shape == parameter.shape:
+                    moment[row] = 0
 
     def state_dict(self) -> State:
-        moments = {
-            str(index): {name: moment.to("cpu", copy=True).numpy() for name, moment in part.moments.items()}
-            for index, part in enumerate(self._parts)
-            if part.moments
-        }
-        return {"name": self._name, "has_momentum": self._momentum > 0, "moments": moments}
+        """By parameter: the `rule` that made its moments, and their `arrays`."""
+        state = {}
+        for optimizer in self._optimizers:
+            for name, parameter in _named_parameters(optimizer):
+                moments = optimizer.state.get(parameter, {})
+                arrays = {key: each.to("cpu", copy=True).numpy() for key, each in moments.items() if each is not None}
+                if arrays:
+                    state[name] = {"rule": _rule_of(optimizer), "arrays": arrays}
+        return state
 
     def load_state_dict(self, state: State) -> None:
-        is_adam = {state["name"], self._name} <= {"adam", "adamw"}
-        is_same_kind = is_adam or (state["name"], state["has_momentum"]) == (self._name, self._momentum > 0)
-        saved = [(part, state["moments"].get(str(index), {})) for index, part in enumerate(self._parts)]
-        fits = all(array.shape in ((), part.vector.shape) for part, arrays in saved for array in arrays.values())
-        if not (is_same_kind and fits):
-            log.info("The optimiser or the parameters that it trains have changed, so its averages start anew.")
-            return
-        for part, arrays in saved:
-            part.moments = {name: part.vector.new_tensor(array) for name, array in arrays.items()}
+        """A parameter whose saved moments are another rule's begins with none."""
+        loaded = 0
+        for optimizer in self._optimizers:
+            by_number = {}
+            for number, (name, _) in enumerate(_named_parameters(optimizer)):
+                if name in state and state[name]["rule"] == _rule_of(optimizer):
+                    by_number[number] = {key: torch.tensor(array) for key, array in state[name]["arrays"].items()}
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": by_number})
+            loaded += len(by_number)
+        if loaded < len(state):
+            log.info("The optimiser or the parameters that it trains have changed, so some averages start anew.")
 
-    def _move(self, part: _Part, gradient: Tensor) -> None:
-        vectors, gradients, moment = [part.vector], [gradient], part.moment
-        rates: dict[str, Any] = {"lr": part.lr, "weight_decay": self._weight_decay}
-        if self._name in ("adam", "adamw"):
-            rule = adam if self._name == "adam" else adamw
-            rule(vectors, gradients, moment("exp_avg"), moment("exp_avg_sq"), [], moment("step"), **_ADAM, **rates)
-            return
-        velocity: list[Any] = moment("momentum_buffer") if self._momentum else [None]
-        rates |= {"momentum": self._momentum, "foreach": False}
-        if self._name == "rmsprop":
-            rmsprop(vectors, gradients, moment("square_avg"), [], velocity, moment("step"), **_RMSPROP, **rates)
-        else:
-            sgd(vectors, gradients, velocity, **_SGD, **rates)
+
+def _named_parameters(optimizer: Optimizer) -> Iterator[tuple[str, Tensor]]:
+    for group in optimizer.param_groups:
+        yield from zip(group["param_names"], group["params"], strict=True)
+
+
+def _rule_of(optimizer: Optimizer) -> str:
+    """Optimisers with the same rule can go on from each other's moments."""
+    name = type(optimizer).__name__.lower()
+    if name == "adamw":
+        return "adam"
+    return f"{name} with momentum" if optimizer.defaults.get("momentum") else name

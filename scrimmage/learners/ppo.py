@@ -1,12 +1,120 @@
-"""Proximal Policy Optimization."""
+"""Proximal Policy Optimization (Schulman et al., 2017), from a rollout to the optimiser's step."""
 
+from functools import partial
+
+import torch
 from torch import Tensor
 
-from scrimmage.learners import losses
-from scrimmage.learners.gradient import PolicyGradient
+from scrimmage.buffers.advantages import generalized_advantages, return_moments
+from scrimmage.buffers.batch import Batch
+from scrimmage.buffers.rollout import Rollout
+from scrimmage.learners.accumulator import MetricsAccumulator, critic_metrics
+from scrimmage.learners.gradient import GradientLearner
 from scrimmage.learners.hyperparameters import Hyperparameters
+from scrimmage.learners.slicing import Term
+from scrimmage.learners.unrolling import unroll
+from scrimmage.metrics.log import Metrics
+from scrimmage.policies.network import Tensors
+from scrimmage.policies.statistics import RunningMoments
 
 
-class PPO(PolicyGradient):
-    def policy_loss(self, log_prob: Tensor, ratio: Tensor, advantage: Tensor, knobs: Hyperparameters) -> Tensor:
-        return losses.clipped_surrogate_loss(ratio, advantage, knobs.clip)
+class PPO(GradientLearner):
+    """Rollouts and batches are columns by name. `hp` has the config's schedules as they stand at this update."""
+
+    def update(self, rollout: Rollout, hp: Hyperparameters) -> Metrics:
+        """One iteration's learning. If it raises or ends on a weight that is not finite, `learn` undoes it."""
+        steps = self.estimate_advantages(rollout, hp)
+        metrics = critic_metrics(steps, self.network)
+        return metrics | self.optimize(steps, hp)
+
+    def estimate_advantages(self, rollout: Rollout, hp: Hyperparameters) -> Batch:
+        """The rollout's steps, with three more columns: `value`, `advantage` and `value_target`."""
+        network = self.network
+
+        # The critic learns returns divided by their running root mean square, whatever the size of the rewards.
+        if not self.config.scale_returns:
+            network.return_moments = RunningMoments(1)
+        elif hp.critic_lr > 0:
+            network.return_moments.merge(rollout.steps, *return_moments(rollout, hp.gamma))
+        reward = rollout["reward"] / network.value_scale
+
+        # Every row gets a value. Those that are no steps, such as an episode's last, bootstrap the step before.
+        rows = self.upload_rollout(rollout)
+        value = self.values(rows)
+        advantage = generalized_advantages(rollout, reward, value.cpu().double().numpy(), hp.gamma, hp.gae_lambda)
+        advantage_column = self.upload(advantage.astype("float32"))
+
+        rows = rows.with_columns(value=value, advantage=advantage_column, value_target=value + advantage_column)
+        return self.steps_of(rollout, rows)
+
+    def optimize(self, steps: Batch, hp: Hyperparameters) -> Metrics:
+        """Epochs of batches, with an optimiser step for each. Returns the mean of every term."""
+        experience = self.buffer.extend(steps, hp.buffer_size, hp.steps_to_keep)  # with no buffer_size, just `steps`
+        metrics = MetricsAccumulator()
+        for batch in self.batches(experience, hp):
+            if self.config.normalize_advantages:
+                batch = batch.with_columns(advantage=standardize(batch["advantage"]))
+
+            # This is loss.backward(), where the loss is the sum over `loss_terms` of weight * mean.
+            self.optimizers.zero_grad()
+            means = self.slicer.backward(partial(self.loss_terms, hp=hp), batch, self.optimizers.trained)
+
+            if hp.kl_limit is not None and metrics.count > 0 and means["kl"] > hp.kl_limit:
+                break
+            grad_norms = self.optimizers.clip_gradients(hp.max_grad_norm)
+            self.optimizers.step()
+            if self.averaged_critic is not None:
+                self.averaged_critic.follow()
+            metrics.add(means | grad_norms)
+        return metrics.means() | {"optimizer_steps": metrics.count}
+
+    def loss_terms(self, batch: Batch, hp: Hyperparameters) -> dict[str, Term]:
+        """Each term has a number for each row, and a weight. Its mean is logged under its name."""
+        outputs = unroll(self.network, batch)
+        log_prob, entropy = self.network.head.evaluate(outputs["policy"], batch["mask"], batch["action"])
+        terms = {
+            **self.policy_terms(log_prob, batch, hp),
+            "value_loss": Term(self.value_loss(outputs, batch, hp), weight=hp.value_coef),
+            "entropy": Term(entropy, weight=-hp.entropy_coef),
+        }
+        if self.teacher is not None and hp.teacher_weight > 0:
+            divergence = self.network.head.divergence(self.teacher.policy(batch), outputs["policy"], batch["mask"])
+            terms["teacher_kl"] = Term(divergence, weight=hp.teacher_weight)
+        return terms
+
+    def policy_terms(self, log_prob: Tensor, batch: Batch, hp: Hyperparameters) -> dict[str, Term]:
+        """The clipped surrogate loss, and two measures of how far the policy has moved, which weigh nothing."""
+        advantage = batch["advantage"]
+        log_ratio = log_prob - batch["log_prob"]
+        ratio = log_ratio.exp()
+        loss = -torch.min(ratio * advantage, ratio.clamp(1 - hp.clip, 1 + hp.clip) * advantage)
+        with torch.no_grad():
+            change = log_ratio.expm1()  # ratio - 1, without the rounding
+            kl = change - log_ratio  # never negative, and its mean estimates KL(old || new)
+            is_clipped = change.abs() > hp.clip
+        return {
+            "policy_loss": Term(loss, weight=1),
+            "kl": Term(kl, weight=0),
+            "clip_fraction": Term(is_clipped.float(), weight=0),
+        }
+
+    def value_loss(self, outputs: Tensors, batch: Batch, hp: Hyperparameters) -> Tensor:
+        """The squared error; with `value_clip`, the larger of that and the error of a value held near its old one."""
+        target = batch["value_target"]
+        if self.network.value_bins is not None:
+            return self.network.value_bins.loss(outputs["value_logits"], target)
+        value = outputs["value"]
+        loss = (value - target).square()
+        if hp.value_clip is None:
+            return loss
+        old_value = batch["value"]
+        clipped_value = value.clamp(old_value - hp.value_clip, old_value + hp.value_clip)
+        return torch.max(loss, (clipped_value - target).square())
+
+
+def standardize(advantage: Tensor) -> Tensor:
+    """(A - mean) / std. A lone sample has no spread, and is left as it is."""
+    if len(advantage) < 2:
+        return advantage
+    std, mean = torch.std_mean(advantage)
+    return (advantage - mean) / (std + 1e-8)

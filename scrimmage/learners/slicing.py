@@ -7,13 +7,13 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from math import ceil
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from scrimmage.learners.accumulator import Terms
+from scrimmage.buffers.batch import Batch
 from scrimmage.policies.network import Network
 
 Result = TypeVar("Result")
@@ -25,65 +25,80 @@ _USUAL_SHARES = 4
 _SIZE_STEP = 16  # oneDNN compiles kernels for each new size
 
 
-class GradientSum:
-    """The gradients of many losses, added up in one vector."""
+class Term(NamedTuple):
+    """One term of a loss. With a weight of 0 it is only logged."""
 
-    def __init__(self, parameters: Sequence[Tensor], device: torch.device) -> None:
-        self.parameters = parameters
-        sizes = [parameter.numel() for parameter in parameters]
-        self.vector = torch.zeros(sum(sizes), device=device)
-        self._views = [part.view_as(each) for part, each in zip(self.vector.split(sizes), parameters, strict=True)]
-
-    def pieces_of(self, loss: Tensor) -> Sequence[Tensor | None]:
-        """Any thread may call this. A parameter that the loss does not depend on has None."""
-        if not (self.parameters and loss.requires_grad):
-            return ()
-        return torch.autograd.grad(loss, self.parameters, allow_unused=True)
-
-    def add(self, pieces: Sequence[Tensor | None]) -> None:
-        if pairs := [(view, piece) for view, piece in zip(self._views, pieces, strict=False) if piece is not None]:
-            torch._foreach_add_(*zip(*pairs, strict=True))
+    values: Tensor  # [rows]
+    weight: float
 
 
 class Slicer:
+    """Gives the results of one pass over the whole batch, but for rounding, which is the same in every run."""
+
     def __init__(self, network: Network, slice_size: int | None, threads: int) -> None:
         on_cpu = network.device.type == "cpu"
-        self._size = slice_size or (CPU_SLICE_SIZE if on_cpu else GPU_SLICE_SIZE)
-        self._threads = threads if on_cpu else 1
-        self._rows_worth_a_thread = _PRODUCTS_WORTH_A_THREAD // sum(each.numel() for each in network.parameters()) + 1
+        weights = sum(parameter.numel() for parameter in network.parameters())
+        self._largest_slice = slice_size or (CPU_SLICE_SIZE if on_cpu else GPU_SLICE_SIZE)
+        self._threads = threads if on_cpu and network.is_thread_safe else 1
+        self._rows_worth_a_thread = _PRODUCTS_WORTH_A_THREAD // max(weights, 1) + 1
         self._pool = ThreadPoolExecutor(self._threads, "slices", torch.set_num_threads, (1,))
         if on_cpu and sys.platform == "linux":
             _keep_freed_memory()
 
-    def map(self, work: Callable[[slice], Result], rows: range, *, last_first: bool = False) -> Iterator[Result]:
-        """Slices begin in order and their results come in order, whichever thread is faster."""
-        threads = max(min(self._threads, len(rows) // self._rows_worth_a_thread), 1)
-        # Equal shares let the threads finish together. A large batch is cut alike for most thread counts.
-        shares = _USUAL_SHARES if len(rows) > _USUAL_SHARES * self._size else threads
-        count = max(shares * ceil(len(rows) / (shares * self._size)), threads)
-        size = min(self._size, _SIZE_STEP * ceil(len(rows) / (_SIZE_STEP * count))) or 1
-        slices = [slice(start, min(start + size, rows.stop)) for start in rows[::size]][:: -1 if last_first else 1]
+    def infer(self, function: Callable[[Batch], Tensor], batch: Batch) -> Tensor:
+        """`function(batch)`, with no gradient. It gives a result for each row."""
+        return torch.cat(list(self._map(torch.no_grad()(function), batch)))
+
+    def backward(
+        self, terms_of: Callable[[Batch], dict[str, Term]], batch: Batch, parameters: Sequence[Tensor]
+    ) -> dict[str, Tensor]:
+        """Add the gradient of sum(weight * mean(values)) to the parameters' `grad`, and return each term's mean."""
+
+        def differentiate(part: Batch) -> tuple[list[str], Tensor, Sequence[Tensor | None]]:
+            terms = terms_of(part)
+            for name, term in terms.items():
+                if term.values.shape != (part.size,):
+                    raise ValueError(f"The term {name} has shape {tuple(term.values.shape)}, not one number a row.")
+            shares = torch.stack([term.values for term in terms.values()]).detach().sum(1) / batch.size
+            # Each row's share of the loss has this slope, so the sum need not be built only to be differentiated.
+            roots = [term for term in terms.values() if term.weight and term.values.requires_grad]
+            if not (roots and parameters):
+                return list(terms), shares, [None] * len(parameters)
+            slopes = [torch.full_like(term.values, term.weight / batch.size) for term in roots]
+            gradients = torch.autograd.grad([term.values for term in roots], parameters, slopes, allow_unused=True)
+            return list(terms), shares, gradients
+
+        names: list[str] = []
+        means = None
+        for names, shares, gradients in self._map(differentiate, batch):  # noqa: B007
+            means = shares if means is None else means + shares
+            _add_gradients(parameters, gradients)
+        assert means is not None
+        return dict(zip(names, means.unbind(), strict=True))
+
+    def _map(self, work: Callable[[Batch], Result], batch: Batch) -> Iterator[Result]:
+        """The slices' results come in order, whichever thread is faster."""
+        threads = max(min(self._threads, batch.size // self._rows_worth_a_thread), 1)
+        slices = batch.split(self._slice_size(batch.size, threads))
         return self._pool.map(work, slices) if threads > 1 else map(work, slices)
 
-    def differentiate(
-        self,
-        loss_of: Callable[[slice], tuple[Tensor, Terms]],
-        rows: range,
-        total: GradientSum,
-        *,
-        last_first: bool = False,
-    ) -> list[Terms]:
-        """Add the gradient of each slice's loss to `total`, and return the slices' terms."""
+    def _slice_size(self, rows: int, threads: int) -> int:
+        """Equal shares let the threads finish together. A large batch is cut alike for most thread counts."""
+        is_large = rows > _USUAL_SHARES * self._largest_slice
+        shares = _USUAL_SHARES if is_large else threads
+        count = max(shares * ceil(rows / (shares * self._largest_slice)), threads)
+        return min(self._largest_slice, _SIZE_STEP * ceil(rows / (_SIZE_STEP * count)))
 
-        def gradient_of(part: slice) -> tuple[Sequence[Tensor | None], Terms]:
-            loss, terms = loss_of(part)
-            return total.pieces_of(loss), {name: term.detach() for name, term in terms.items()}
 
-        entries = []
-        for pieces, terms in self.map(gradient_of, rows, last_first=last_first):
-            total.add(pieces)
-            entries.append(terms)
-        return entries
+def _add_gradients(parameters: Sequence[Tensor], gradients: Sequence[Tensor | None]) -> None:
+    for parameter, gradient in zip(parameters, gradients, strict=True):
+        if gradient is None:
+            continue
+        if parameter.grad is None:
+            # A copy, since autograd may give two parameters one tensor, or a layout that a fused optimiser misreads.
+            parameter.grad = torch.empty_like(parameter).copy_(gradient)
+        else:
+            parameter.grad += gradient
 
 
 def _keep_freed_memory() -> None:

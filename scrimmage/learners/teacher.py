@@ -4,15 +4,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from scrimmage.buffers.batch import Batch
 from scrimmage.core.errors import UserError, user_traceback
 from scrimmage.core.references import resolve
 from scrimmage.core.state import State
 from scrimmage.policies.devices import upload
 from scrimmage.policies.network import Network
+from scrimmage.policies.snapshots import rebuild
 
 
 class Teacher:
-    """`inputs` makes its observations from the pupil's: their columns, or a function of a batch."""
+    """`inputs` makes its observations from the pupil's: it lists their columns, or names a function of a batch."""
 
     def __init__(self, network: Network, inputs: list[int] | str, pupil_obs_size: int) -> None:
         network.drop_critic()
@@ -28,17 +30,21 @@ class Teacher:
             raise UserError(f"warm_start.inputs gave shape {shape} for 2 rows. Return [rows, {network.role.obs.size}].")
 
     @torch.no_grad()
-    def outputs(self, obs: Tensor) -> Tensor:
-        return self.network.actor_outputs(self.network.features(self._own_obs(obs)))
+    def policy(self, batch: Batch) -> Tensor:
+        """The parameters of its action distribution for each of the pupil's rows."""
+        outputs, _ = self.network({"obs": self._own_obs(batch["obs"])}, {}, only="actor")
+        policy: Tensor = outputs["policy"]
+        return policy
 
     def state_dict(self) -> State:
         return self._state
 
     @classmethod
     def from_state(cls, state: State) -> "Teacher":
-        return cls(Network.from_snapshot(state["network"]), state["inputs"], state["pupil_obs_size"])
+        return cls(rebuild(state["network"]), state["inputs"], state["pupil_obs_size"])
 
     def _own_obs(self, obs: Tensor) -> Tensor:
         if self._function is None:
             return obs.index_select(1, self._columns.to(obs.device))
-        return upload(np.array(self._function(obs.to("cpu", copy=True).numpy()), np.float32, order="C"), obs.device)
+        own = self._function(obs.to("cpu", copy=True).numpy())
+        return upload(np.array(own, np.float32, order="C"), obs.device)

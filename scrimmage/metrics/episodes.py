@@ -1,8 +1,10 @@
 """Sums up the episodes that end during an iteration."""
 
 import math
+from collections.abc import Collection, Mapping
 from copy import deepcopy
 
+from scrimmage.core.lineups import EpisodeResult
 from scrimmage.core.state import State
 from scrimmage.metrics.log import Metrics
 
@@ -10,20 +12,42 @@ SPREADS = ("episode_return", "episode_length")
 _NO_EPISODES = {"episodes": 0, "episodes_aborted": 0}
 
 
+def role_prefixes(roles: Collection[str]) -> dict[str, str]:
+    """What begins the names of each role's metrics. A lone role needs nothing."""
+    return {role: f"{role}/" if len(roles) > 1 else "" for role in roles}
+
+
 class EpisodeTally:
     """Keeps a count, a sum, a sum of squares and the extremes under each name, so its size is fixed."""
 
-    def __init__(self) -> None:
+    def __init__(self, prefixes: Mapping[str, str]) -> None:
+        self._prefixes = prefixes
         self._sums: dict[str, list[float]] = {}
         self._counts = dict(_NO_EPISODES)
 
-    def count(self, *, aborted: bool) -> None:
-        self._counts["episodes_aborted" if aborted else "episodes"] += 1
+    def add_episode(self, result: EpisodeResult, league_score: tuple[str, float] | None = None) -> None:
+        """`league_score` is the opponent's name and the live policy's score, if the league rated the episode."""
+        if result.aborted:
+            self.add_up("episodes_aborted", 1)
+            return
+        self.add_up("episodes", 1)
+        if league_score:
+            opponent, score = league_score
+            self.add(f"league/win_rate/{opponent}", score)
+        for seat in result.seats:
+            if seat.player.learns:
+                for prefix in {"", self._prefixes[seat.role]}:  # of all roles, and of its own
+                    self.add(f"{prefix}episode_return", seat.total_reward)
+                    self.add(f"{prefix}episode_length", seat.decisions)
+        for name, value in result.stats.items():
+            self.add(f"game/{name}", value)
 
     def add_up(self, name: str, count: int) -> None:
+        """For a metric that is a total."""
         self._counts[name] = self._counts.get(name, 0) + count
 
     def add(self, name: str, value: float) -> None:
+        """For a metric that is a mean."""
         if math.isfinite(value):
             count, total, squares, low, high = self._sums.get(name) or (0, 0.0, 0.0, value, value)
             self._sums[name] = [count + 1, total + value, squares + value * value, min(low, value), max(high, value)]
@@ -41,16 +65,19 @@ class EpisodeTally:
         for name, (count, total, squares, low, high) in self._sums.items():
             if name in held:
                 continue
-            mean = metrics[name] = total / count
+            mean = total / count
+            metrics[name] = mean
             if name.endswith(SPREADS):
                 std = math.sqrt(max(squares / count - mean * mean, 0.0))
                 metrics |= {f"{name}_std": std, f"{name}_min": low, f"{name}_max": high}
         metrics |= self._counts
-        self._sums, self._counts = held, dict(_NO_EPISODES)
+        self._sums = held
+        self._counts = dict(_NO_EPISODES)
         return metrics
 
     def state_dict(self) -> State:
         return deepcopy({"sums": self._sums, "counts": self._counts})
 
     def load_state_dict(self, state: State) -> None:
-        self._sums, self._counts = state["sums"], state["counts"]
+        self._sums = state["sums"]
+        self._counts = state["counts"]

@@ -4,49 +4,61 @@ import logging
 from collections import Counter
 
 from scrimmage.core.errors import ScrimmageError
+from scrimmage.core.spaces import GameSpec
+from scrimmage.metrics.episodes import role_prefixes
 from scrimmage.metrics.log import Metrics
 
 log = logging.getLogger(__name__)
 
 RUNAWAY_KL = 0.5
-COLLAPSED_ENTROPY = 0.01  # below 0 only for a narrow continuous density, which is no fault
+COLLAPSED_ENTROPY = 0.01
 _ITERATIONS_IN_A_ROW = 2
 _MOST_DISCARDS = 10
 _ITERATIONS_BETWEEN_WARNINGS = 100
 
 
 class HealthWatch:
-    def __init__(self, discrete_prefixes: list[str]) -> None:
-        """`discrete_prefixes` begin the metric names of the roles whose actions are not continuous."""
-        self._entropy_names = {f"{prefix}entropy" for prefix in discrete_prefixes}
-        self._streaks: Counter[str] = Counter()
-        self._calls = self._discards = 0
-        self._quiet_until: dict[str, int] = {}
+    """Reads each update's metrics. Every role has its own counts."""
 
-    def check(self, metrics: Metrics) -> None:
-        self._calls += 1
-        self._discards = self._discards + 1 if any(name.endswith("update_discarded") for name in metrics) else 0
-        if self._discards >= _MOST_DISCARDS:
+    def __init__(self, spec: GameSpec) -> None:
+        self._spec = spec
+        self._prefixes = role_prefixes(spec.roles)
+        self._discards: Counter[str] = Counter()  # in a row, by role
+        self._streaks: Counter[str] = Counter()  # of bad values, by metric
+        self._quiet_until: dict[str, int] = {}
+        self._updates = 0
+
+    def check(self, role: str, metrics: Metrics) -> None:
+        """Warn of a bad value that lasts. Raise if the role's updates are discarded time after time."""
+        self._updates += 1
+        prefix = self._prefixes[role]
+        self._count_discards(role, was_discarded=prefix + "update_discarded" in metrics)
+
+        kl = metrics.get(prefix + "kl")
+        if kl is not None:
+            self._note(prefix + "kl", kl, kl > RUNAWAY_KL, "has run away. Lower lr or epochs, or set kl_limit")
+
+        spread = metrics.get(prefix + "fitness_std")
+        if spread is not None and prefix + "novelty" not in metrics:
+            advice = "leaves nothing to learn from. If the policy is not yet good, raise sigma"
+            self._note(prefix + "fitness_std", spread, spread == 0, advice)
+
+        # A narrow continuous density has an entropy below 0, which is no fault.
+        entropy = metrics.get(prefix + "entropy")
+        if entropy is not None and self._spec.roles[role].action.kind != "continuous":
+            advice = "has collapsed, so the policy no longer explores. If it is not yet good, raise entropy_coef"
+            self._note(prefix + "entropy", entropy, entropy < COLLAPSED_ENTROPY, advice)
+
+    def _count_discards(self, role: str, *, was_discarded: bool) -> None:
+        self._discards[role] = self._discards[role] + 1 if was_discarded else 0
+        if self._discards[role] >= _MOST_DISCARDS:
+            whose = f" for the role {role}" if len(self._prefixes) > 1 else ""
             raise ScrimmageError(
-                f"{self._discards} updates in a row were not finite. Lower lr, or scale the rewards down."
+                f"{self._discards[role]} updates in a row were not finite{whose}. Lower lr, or scale the rewards down."
             )
-        for name, value in metrics.items():
-            if value is not None and name.rpartition("/")[2] == "kl":
-                self._note(name, value, value > RUNAWAY_KL, "has run away. Lower lr or epochs, or set kl_limit")
-            elif (
-                value is not None
-                and name.endswith("fitness_std")
-                and name.replace("fitness_std", "novelty") not in metrics
-            ):
-                self._note(
-                    name, value, value == 0, "leaves nothing to learn from. If the policy is not yet good, raise sigma"
-                )
-            elif value is not None and name in self._entropy_names:
-                advice = "has collapsed, so the policy no longer explores. If it is not yet good, raise entropy_coef"
-                self._note(name, value, value < COLLAPSED_ENTROPY, advice)
 
     def _note(self, name: str, value: float, is_bad: bool, advice: str) -> None:
         self._streaks[name] = self._streaks[name] + 1 if is_bad else 0
-        if self._streaks[name] >= _ITERATIONS_IN_A_ROW and self._calls >= self._quiet_until.get(name, 0):
+        if self._streaks[name] >= _ITERATIONS_IN_A_ROW and self._updates >= self._quiet_until.get(name, 0):
             log.warning("%s = %.3g %s.", name, value, advice)
-            self._quiet_until[name] = self._calls + _ITERATIONS_BETWEEN_WARNINGS
+            self._quiet_until[name] = self._updates + _ITERATIONS_BETWEEN_WARNINGS

@@ -1,14 +1,15 @@
-"""What fills seats: anything that turns observations into actions."""
+"""What fills seats: anything that turns what they see into actions."""
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
 
+from scrimmage.core.columns import Columns, Layout
 from scrimmage.core.errors import GameError, UserError, user_traceback
 from scrimmage.core.spaces import ActionSpace, RoleSpec
 from scrimmage.core.state import Array
@@ -16,12 +17,25 @@ from scrimmage.policies.devices import upload
 from scrimmage.policies.network import Network
 
 
+class Decisions(NamedTuple):
+    """What an actor chose, with a row for each seat."""
+
+    action: Array  # [rows, action width]
+    log_prob: Array  # [rows]; 0 where no learner will ask
+    state: Columns  # for each seat's next decision
+
+
 class Actor(Protocol):
     @property
-    def version(self) -> int: ...
+    def version(self) -> int:
+        """How many updates its policy has had."""
 
-    def act(self, obs: Array, mask: Array, rng: Generator, variants: Array | None = None) -> tuple[Array, Array]:
-        """Actions [rows, width] and their log-probabilities [rows]. `variants` has each row's candidate or gene."""
+    @property
+    def state_columns(self) -> Layout:
+        """What it remembers for each seat. Each episode begins with the columns' defaults."""
+
+    def act(self, inputs: Columns, state: Columns, rng: Generator) -> Decisions:
+        """`inputs` has the role's columns, and may have each row's `variant`."""
 
 
 class LiveActor(Actor, Protocol):
@@ -32,53 +46,74 @@ class LiveActor(Actor, Protocol):
 
 
 class NetworkActor:
-    """One upload, one forward pass and one download for each batch."""
+    """One upload, one forward pass and one download for each batch. Sampling happens on the CPU."""
 
     def __init__(self, network: Network, *, deterministic: bool = False) -> None:
-        self.network, self.deterministic = network, deterministic
+        self.network = network
+        self.deterministic = deterministic
 
     @property
     def version(self) -> int:
         return self.network.version
 
-    def act(self, obs: Array, mask: Array, rng: Generator, variants: Array | None = None) -> tuple[Array, Array]:
-        with torch.inference_mode():
-            outputs, head = self.outputs(obs, variants), self.network.head
-            if self.deterministic:
-                return head.most_likely(outputs, torch.from_numpy(mask)).numpy(), np.zeros(len(obs), np.float32)
-            actions, log_prob = head.sample(outputs, torch.from_numpy(mask), rng)
-            return actions.numpy(), log_prob.numpy()
+    @property
+    def state_columns(self) -> Layout:
+        return self.network.state_columns
 
-    def outputs(self, obs: Array, variants: Array | None = None) -> Tensor:
+    @torch.inference_mode()
+    def act(self, inputs: Columns, state: Columns, rng: Generator) -> Decisions:
+        policy, state = self.policy(inputs, state)
+        mask = torch.from_numpy(inputs["mask"])
+        if self.deterministic:
+            action = self.network.head.most_likely(policy, mask)
+            return Decisions(action.numpy(), np.zeros(len(action), np.float32), state)
+        action, log_prob = self.network.head.sample(policy, mask, rng)
+        return Decisions(action.numpy(), log_prob.numpy(), state)
+
+    def policy(self, inputs: Columns, state: Columns) -> tuple[Tensor, Columns]:
+        """The parameters of each row's action distribution, and the next state, both on the CPU."""
         network = self.network
-        genes = None if variants is None or network.genes is None else upload(variants, network.device)
-        return network.actor_outputs(network.features(upload(obs, network.device), genes)).cpu()
+        device = network.device
+        outputs, next_state = network(
+            {name: upload(inputs[name], device) for name in network.input_names if name in inputs},
+            {name: upload(array, device) for name, array in state.items()},
+            only="actor",
+        )
+        return outputs["policy"].cpu(), {name: tensor.cpu().numpy() for name, tensor in next_state.items()}
 
 
-class RandomActor:
-    """Uniform over the legal actions; standard normal where a continuous action has no bounds."""
-
+class _WithoutNetwork:
     version = 0
+
+    @property
+    def state_columns(self) -> Layout:
+        return {}
+
+
+class RandomActor(_WithoutNetwork):
+    """Uniform over the legal actions; standard normal where a continuous action has no bounds."""
 
     def __init__(self, space: ActionSpace) -> None:
         self._space = space
 
-    def act(self, obs: Array, mask: Array, rng: Generator, variants: Array | None = None) -> tuple[Array, Array]:
-        space, shape = self._space, (len(obs), self._space.width)
-        actions: Array
+    def act(self, inputs: Columns, state: Columns, rng: Generator) -> Decisions:
+        space = self._space
+        mask = inputs["mask"]
+        shape = (len(mask), space.width)
+        action: Array
         if mask.shape[1]:
-            actions = (mask * (1 - rng.random(mask.shape))).argmax(axis=1)[:, None]
-        elif space.kind == "continuous":
-            actions = rng.uniform(space.low, space.high, shape) if space.is_bounded else rng.standard_normal(shape)
+            action = (mask * (1 - rng.random(mask.shape))).argmax(axis=1)[:, None]
+        elif space.kind != "continuous":
+            action = rng.integers(space.choices or 2, size=shape)
+        elif space.is_bounded:
+            action = rng.uniform(space.low, space.high, shape)
         else:
-            actions = rng.integers(space.choices or 2, size=shape)
-        return actions, np.zeros(len(obs), np.float32)
+            action = rng.standard_normal(shape)
+        return Decisions(action, np.zeros(len(mask), np.float32), state)
 
 
-class ScriptActor:
+class ScriptActor(_WithoutNetwork):
     """Calls `function(obs, mask, rng)` on a batch, for actions as the game takes them."""
-
-    version = 0
 
     def __init__(self, function: Callable[..., Any], role: RoleSpec, name: str) -> None:
         try:
@@ -87,50 +122,75 @@ class ScriptActor:
             raise UserError(f"The script {name} must take (obs, mask, rng): {error}.") from None
         except ValueError:
             pass  # a compiled function has no signature to check
-        self._function, self._space, self.name = function, role.action, name
+        self.name = name
+        self._function = function
+        self._space = role.action
 
-    def act(self, obs: Array, mask: Array, rng: Generator, variants: Array | None = None) -> tuple[Array, Array]:
-        space, rows = self._space, len(obs)
+    def act(self, inputs: Columns, state: Columns, rng: Generator) -> Decisions:
+        space = self._space
+        rows = len(inputs["obs"])
+        mask = inputs["mask"] if inputs["mask"].shape[1] else None
         try:
-            actions: Array = np.asarray(self._function(obs.copy(), mask if mask.shape[1] else None, rng), np.float64)
+            action: Array = np.asarray(self._function(inputs["obs"].copy(), mask, rng), np.float64)
         except Exception as error:
             raise GameError(f"The script {self.name} failed:\n{user_traceback(error)}") from None
-        if actions.size != rows * space.width or not np.isfinite(actions).all():
-            raise UserError(f"The script {self.name} gave {actions!r} for {rows} rows. Give one of {space} for each.")
-        actions = actions.reshape(rows, space.width)
+        if action.size != rows * space.width or not np.isfinite(action).all():
+            raise UserError(f"The script {self.name} gave {action!r} for {rows} rows. Give one of {space} for each.")
+        action = action.reshape(rows, space.width)
         if space.kind != "continuous":
-            is_whole = (actions % 1 == 0).all()
-            actions = (actions - (space.low or 0)).astype(np.intp)
-            is_legal = is_whole and ((actions >= 0) & (actions < (space.choices or 2))).all()
-            if not is_legal or (mask.shape[1] and not np.take_along_axis(mask, actions, 1).all()):
-                raise UserError(f"The script {self.name} chose an illegal action. Keep to the mask, and to {space}.")
-        return actions, np.zeros(rows, np.float32)
+            action = self._as_indices(action, mask)
+        return Decisions(action, np.zeros(rows, np.float32), state)
+
+    def _as_indices(self, action: Array, mask: Array | None) -> Array:
+        space = self._space
+        indices: Array = (action - (space.low or 0)).astype(np.intp)
+        is_whole = (action % 1 == 0).all()
+        is_in_range = ((indices >= 0) & (indices < (space.choices or 2))).all()
+        if is_whole and is_in_range and (mask is None or np.take_along_axis(mask, indices, 1).all()):
+            return indices
+        raise UserError(f"The script {self.name} chose an illegal action. Keep to the mask, and to {space}.")
 
 
-def act_together(
-    shares: Sequence[tuple[Actor, Array]],
-    space: ActionSpace,
-    obs: Array,
-    mask: Array,
-    rng: Generator,
-    variants: Array | None = None,
-) -> tuple[Array, Array]:
-    """Each actor acts on its own rows. Networks share one sampling pass, which for a few rows is half of the cost."""
-    actions, log_probs = np.zeros((len(obs), space.width), space.dtype), np.zeros(len(obs), np.float32)
-    by_head: dict[type, list[tuple[NetworkActor, Array]]] = {}
+class Share(NamedTuple):
+    """One actor's rows of a tick."""
 
-    def variants_of(rows: Array) -> Array | None:
-        return None if variants is None else variants[rows]
+    actor: Actor
+    inputs: Columns
+    state: Columns
 
-    for actor, rows in shares:
+
+def act_together(shares: Sequence[Share], rng: Generator) -> list[Decisions]:
+    """Each actor's decisions for its own rows.
+
+    Networks with one kind of head share a sampling pass, which for a few rows is half of the cost of acting.
+    """
+    if len(shares) == 1:
+        actor, inputs, state = shares[0]
+        return [actor.act(inputs, state, rng)]
+    decisions: dict[int, Decisions] = {}
+    by_head: dict[type, dict[int, NetworkActor]] = {}
+    for place, (actor, inputs, state) in enumerate(shares):
         if isinstance(actor, NetworkActor) and not actor.deterministic:
-            by_head.setdefault(type(actor.network.head), []).append((actor, rows))
+            by_head.setdefault(type(actor.network.head), {})[place] = actor
         else:
-            actions[rows], log_probs[rows] = actor.act(obs[rows], mask[rows], rng, variants_of(rows))
-    with torch.inference_mode():
-        for group in by_head.values():
-            outputs = torch.cat([actor.outputs(obs[rows], variants_of(rows)) for actor, rows in group])
-            rows = np.concatenate([rows for _, rows in group])
-            sampled, log_prob = group[0][0].network.head.sample(outputs, torch.from_numpy(mask[rows]), rng)
-            actions[rows], log_probs[rows] = sampled.numpy(), log_prob.numpy()
-    return actions, log_probs
+            decisions[place] = actor.act(inputs, state, rng)
+    for actors in by_head.values():
+        decisions |= _sample_together(actors, shares, rng)
+    return [decisions[place] for place in range(len(shares))]
+
+
+@torch.inference_mode()
+def _sample_together(actors: dict[int, NetworkActor], shares: Sequence[Share], rng: Generator) -> dict[int, Decisions]:
+    """`actors` and the result go by the place of each one's share."""
+    answers = {place: actor.policy(shares[place].inputs, shares[place].state) for place, actor in actors.items()}
+    policy = torch.cat([own for own, _ in answers.values()])
+    mask = np.concatenate([shares[place].inputs["mask"] for place in actors])
+    head = next(iter(actors.values())).network.head
+    action, log_prob = (tensor.numpy() for tensor in head.sample(policy, torch.from_numpy(mask), rng))
+    decisions = {}
+    start = 0
+    for place, (own, state) in answers.items():
+        rows = slice(start, start + len(own))
+        decisions[place] = Decisions(action[rows], log_prob[rows], state)
+        start = rows.stop
+    return decisions

@@ -53,6 +53,10 @@ class PolicyConfig(Settings):
             raise ValueError("has a critic_range that does not rise; write it as [lowest, highest]")
         return self
 
+    @property
+    def critic_layers(self) -> list[int]:
+        return self.hidden if self.critic_hidden is None else self.critic_hidden
+
 
 class Genome(NamedTuple):
     """The genes that a network is conditioned on."""

@@ -1,4 +1,7 @@
-"""Where the networks run."""
+"""Where the networks run, and under which of torch's settings."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -8,8 +11,10 @@ from scrimmage.policies.config import Device
 
 
 def choose_device(name: Device, *, bf16: bool = False) -> torch.device:
+    """The device that the config names, or for "auto" the best that there is."""
     available = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    chosen = next(kind for kind, present in available.items() if present) if name == "auto" else name
+    best = next(kind for kind, is_there in available.items() if is_there)
+    chosen = best if name == "auto" else name
     if not available[chosen]:
         raise UserError(
             f'device = "{name}", but torch {torch.__version__} finds no such device. '
@@ -21,5 +26,25 @@ def choose_device(name: Device, *, bf16: bool = False) -> torch.device:
 
 
 def upload(array: Array, device: torch.device) -> torch.Tensor:
-    """Only CUDA is sure to have read the array by the time that a non-blocking copy returns."""
+    """The array as a tensor on the device. On the CPU, the two share their memory."""
+    # Only CUDA is sure to have read the array by the time that a non-blocking copy returns.
     return torch.from_numpy(array).to(device, non_blocking=device.type == "cuda")
+
+
+@contextmanager
+def with_gradients() -> Iterator[None]:
+    """A game or a script in this process may have turned them off. It gets its own setting back."""
+    with torch.inference_mode(False), torch.enable_grad():
+        yield
+
+
+@contextmanager
+def torch_defaults() -> Iterator[None]:
+    """Gradients, and float32 as the default type. That type is the whole process's, so use this in one thread only."""
+    outer_dtype = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with with_gradients():
+            yield
+    finally:
+        torch.set_default_dtype(outer_dtype)

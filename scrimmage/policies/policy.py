@@ -13,6 +13,8 @@ from scrimmage.games.native_spaces import MASK_KEY
 from scrimmage.policies.actors import NetworkActor
 from scrimmage.policies.network import Network
 
+Pick = int | slice  # what takes the answer out of a batch of them: row 0 for one observation, or else all rows
+
 
 class Policy:
     """Numpy in and out. Each method takes one raw observation or a batch, and answers in kind."""
@@ -23,48 +25,57 @@ class Policy:
 
     def act(self, obs: Any, mask: Any = None, deterministic: bool = True) -> Any:
         """The most likely action or a sampled one, within the action space."""
-        rows, masks, pick = self._read(obs, mask)
-        actions, _ = NetworkActor(self._network, deterministic=deterministic).act(rows, masks, self._rng)
-        return self._network.role.action.to_game(actions)[pick]
+        rows, pick = self._finite_rows(obs)
+        inputs = {"obs": rows, "mask": self._masks(obs, mask, len(rows))}
+        decisions = NetworkActor(self._network, deterministic=deterministic).act(inputs, {}, self._rng)
+        return self._network.role.action.to_game(decisions.action)[pick]
 
     def probabilities(self, obs: Any, mask: Any = None) -> Any:
         """Of each action; of each choice in turn for multi-discrete actions; of each 1 for multi-binary ones."""
-        rows, masks, pick = self._read(obs, mask)
+        rows, pick = self._finite_rows(obs)
+        masks = torch.from_numpy(self._masks(obs, mask, len(rows)))
         with torch.inference_mode():
-            outputs = NetworkActor(self._network).outputs(rows)
-            return self._network.head.probabilities(outputs, torch.from_numpy(masks)).numpy()[pick]
+            policy, _ = NetworkActor(self._network).policy({"obs": rows}, {})
+            return self._network.head.probabilities(policy, masks).numpy()[pick]
 
     def value(self, obs: Any) -> Any:
         """The critic's estimate of the discounted return, in the reward's own units unless `scaled_values` is set."""
-        if not self._network.has_critic:
+        network = self._network
+        if not network.has_critic:
             raise UserError(
                 "This policy has no critic, as ES and lone policy files have none. Use act or probabilities."
             )
         rows, pick = self._rows(obs)
         with torch.inference_mode():
-            values = self._network.values(self._network.features(torch.from_numpy(rows)))
-        return (values.numpy() * (1 if self._network.config.scaled_values else self._network.value_scale))[pick]
+            outputs, _ = network({"obs": torch.from_numpy(rows)}, {}, only="critic")
+        scale = 1 if network.config.scaled_values else network.value_scale
+        return (outputs["value"].numpy() * scale)[pick]
 
-    def _read(self, obs: Any, mask: Any) -> tuple[Array, Array, int | slice]:
-        rows, pick = self._rows(obs)
-        if not np.isfinite(rows).all():
-            raise UserError(f"The observation has a non-finite value at {np.argwhere(~np.isfinite(rows[pick]))[0]}.")
+    def _masks(self, obs: Any, mask: Any, rows: int) -> Array:
+        """[rows, actions], or [rows, 0] if every action is legal."""
         space = self._network.role.action
         if mask is None and space.kind == "discrete":
             mask = _mask_inside(obs)
         if mask is None:
-            return rows, np.zeros((len(rows), 0), np.bool_), pick
+            return np.zeros((rows, 0), np.bool_)
         masks = np.atleast_2d(np.asarray(mask, np.bool_))
-        if space.kind != "discrete" or masks.shape not in ((1, space.choices[0]), (len(rows), space.choices[0])):
+        if space.kind != "discrete" or masks.shape not in ((1, space.choices[0]), (rows, space.choices[0])):
             raise UserError(
-                f"A mask of shape {np.shape(mask)} does not fit {len(rows)} observation(s) and {space}. "
+                f"A mask of shape {np.shape(mask)} does not fit {rows} observation(s) and {space}. "
                 "Masks are for discrete actions, with one entry for each."
             )
         if not masks.any(axis=1).all():
             raise UserError(f"Row {masks.any(axis=1).argmin()} of the mask allows no action. Allow at least one.")
-        return rows, np.array(np.broadcast_to(masks, (len(rows), masks.shape[1]))), pick
+        return np.array(np.broadcast_to(masks, (rows, masks.shape[1])))
 
-    def _rows(self, obs: Any) -> tuple[Array, int | slice]:
+    def _finite_rows(self, obs: Any) -> tuple[Array, Pick]:
+        rows, pick = self._rows(obs)
+        if not np.isfinite(rows).all():
+            raise UserError(f"The observation has a non-finite value at {np.argwhere(~np.isfinite(rows[pick]))[0]}.")
+        return rows, pick
+
+    def _rows(self, obs: Any) -> tuple[Array, Pick]:
+        """The observations, flattened to [rows, size]."""
         space = self._network.role.obs
         try:
             if isinstance(obs, list) and not space.is_array:

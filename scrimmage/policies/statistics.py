@@ -8,7 +8,7 @@ _CHUNK_ROWS = 4096  # keeps the float64 copy in cache
 
 
 class RunningMoments:
-    """Merges batches by Chan's formula, in float64."""
+    """The mean and the variance of each of `size` entries, over all rows so far. Its arrays are never written to."""
 
     def __init__(self, size: int) -> None:
         self.count = 0
@@ -16,13 +16,16 @@ class RunningMoments:
         self.variance = np.ones(size)
 
     def add(self, rows: Array) -> None:
+        """Take in [rows, size]."""
         for start in range(0, len(rows), _CHUNK_ROWS):
             chunk = rows[start : start + _CHUNK_ROWS].astype(np.float64)
             self.merge(len(chunk), chunk.mean(axis=0), chunk.var(axis=0))
 
-    def merge(self, count: int, mean: Array, variance: Array) -> None:
+    def merge(self, count: int, mean: Array | float, variance: Array | float) -> None:
+        """Take in the moments of `count` more rows, by Chan's formula."""
         self.count += count
-        weight, shift = count / self.count, mean - self.mean
+        weight = count / self.count
+        shift = mean - self.mean
         self.variance = (1 - weight) * (self.variance + weight * shift**2) + weight * variance
         self.mean = self.mean + weight * shift
 
@@ -30,4 +33,6 @@ class RunningMoments:
         return {"count": np.array([self.count], np.int64), "mean": self.mean, "variance": self.variance}
 
     def load_state_dict(self, state: State) -> None:
-        self.count, self.mean, self.variance = int(state["count"][0]), state["mean"], state["variance"]
+        self.count = int(state["count"][0])
+        self.mean = state["mean"]
+        self.variance = state["variance"]

@@ -10,6 +10,7 @@ import numpy as np
 from scrimmage.checkpoints.lock import locked
 from scrimmage.config.layers import Layer, combine, to_toml
 from scrimmage.config.run import RunConfig
+from scrimmage.controller.saving import load_parts, save_parts
 from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import ActionSpace, GameSpec, ObsSpace, RoleSpec
 from scrimmage.core.state import State
@@ -26,6 +27,7 @@ _USUAL_BINS = (3, 3, 3, 3, 3, 2, 2, 2)
 
 
 def import_bot(path: Path, out: Path, head: str | None, bins: Sequence[int], overrides: Mapping[str, Any]) -> State:
+    """Make the run folder `out`, and return a summary of what came along."""
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise UserError(f"{out} is not an empty folder. Give --out a new one.")
     bot = read_peer(path)
@@ -33,21 +35,9 @@ def import_bot(path: Path, out: Path, head: str | None, bins: Sequence[int], ove
     own = Layer(_config_of(bot, role), Path.cwd(), out.name)
     config = combine([own], overrides)
     _check_overrides(config, combine([own]), role)
+    _save_as_run(bot, role, config, out)
 
-    on_the_cpu = config.model_copy(update={"device": "cpu", "bf16": False, "league": None, "evaluation": None})
-    controller = build_controller(on_the_cpu, GameSpec({DEFAULT_ROLE: role}, 1, 1), 1, can_replay=False)
-    parts = controller.state_dict(with_buffer=False, with_pending=False)
-    _fill(parts["policy"][DEFAULT_ROLE], parts["training"], bot)
-    controller.load_state_dict(parts, {})
-    if bot.critic is None:
-        controller.networks[DEFAULT_ROLE].drop_critic()
-    with locked(out):
-        folder = RunFolder(out)
-        folder.begin(None, to_toml(config))
-        settings = config.checkpoint.model_copy(update={"save_pending": False})
-        Saver(controller, folder, settings, config.model_dump(mode="json"), None, is_saved=False).save_last(
-            "import", {}
-        )
+    rates = [f"learner.{key} = {value:g}" for key, value in own.values["learner"].items()]
     return {
         "from": str(bot.source),
         "run": str(out),
@@ -56,38 +46,64 @@ def import_bot(path: Path, out: Path, head: str | None, bins: Sequence[int], ove
         "hidden": str(config.policy.hidden),
         "critic": "imported" if bot.critic else "none; training starts a new one",
         "optimizer": "imported" if bot.actor.adam else "new",
-        "rates": ", ".join(f"learner.{key} = {value:g}" for key, value in own.values["learner"].items())
-        or "the defaults",
+        "rates": ", ".join(rates) or "the defaults",
         "observations": "standardised, as rlgym-ppo did" if bot.obs_mean_and_std else "raw",
         "next": f"scrimmage resume {out}" if config.game.has_source else f"scrimmage train YOUR_CONFIG --run-dir {out}",
     }
 
 
+def _save_as_run(bot: PeerBot, role: RoleSpec, config: RunConfig, out: Path) -> None:
+    """A new controller's state is filled with the bot's, so that the checkpoint is like any other."""
+    on_the_cpu = config.model_copy(update={"device": "cpu", "bf16": False, "league": None, "evaluation": None})
+    controller = build_controller(on_the_cpu, GameSpec({DEFAULT_ROLE: role}, 1, 1), 1, can_replay=False)
+    parts = save_parts(controller, with_buffer=False, with_pending=False)
+    _fill(parts["policy"][DEFAULT_ROLE], parts["training"], bot)
+    load_parts(controller, parts, {})
+    if bot.critic is None:
+        controller.networks[DEFAULT_ROLE].drop_critic()
+    with locked(out):
+        folder = RunFolder(out)
+        folder.begin(None, to_toml(config))
+        settings = config.checkpoint.model_copy(update={"save_pending": False})
+        saver = Saver(controller, folder, settings, config.model_dump(mode="json"), None, is_saved=False)
+        saver.save_last("import", {})
+
+
 def _actions(bot: PeerBot, head: str | None, bins: tuple[int, ...]) -> ActionSpace:
+    """The file says only how many outputs there are. `head` and `bins` are what the user says of them."""
     outputs = bot.actor.widths[-1]
     if outputs == 1:
         raise UserError(f"{bot.source} has one output, so it is a critic. Give the policy's file.")
-    possible = (
-        ["discrete"] + ["multi_discrete"] * (outputs == sum(bins or _USUAL_BINS)) + ["continuous"] * (outputs % 2 == 0)
-    )
-    possible = ["continuous"] if bot.actor.has_two_heads else possible
-    head = head or (
-        "multi_discrete" if bins else possible[0] if len(possible) == 1 or outputs == _LOOKUP_ACTIONS else None
-    )
+    possible = _possible_heads(bot, bins or _USUAL_BINS)
+    if not head and bins:
+        head = "multi_discrete"
+    elif not head and (len(possible) == 1 or outputs == _LOOKUP_ACTIONS):
+        head = possible[0]
     if head not in possible:
         problem = f"cannot be {head}" if head else "may mean several things, and the file does not say which"
         raise UserError(
             f"The policy's {outputs} outputs {problem}. Pass {' or '.join(f'--head {each}' for each in possible)}; "
             f"or --bins, with the size of each choice, which add up to {outputs}."
         )
+    if head == "discrete":
+        return ActionSpace.discrete(outputs)
     if head == "continuous":
-        return ActionSpace("continuous", (outputs // 2,), (), (-1.0,) * (outputs // 2), (1.0,) * (outputs // 2))
+        width = outputs // 2  # a mean and a spread for each
+        return ActionSpace("continuous", (width,), (), (-1.0,) * width, (1.0,) * width)
     bins = bins or _USUAL_BINS
-    return (
-        ActionSpace.discrete(outputs)
-        if head == "discrete"
-        else ActionSpace("multi_discrete", (len(bins),), bins, (0,) * len(bins))
-    )
+    return ActionSpace("multi_discrete", (len(bins),), bins, (0,) * len(bins))
+
+
+def _possible_heads(bot: PeerBot, bins: tuple[int, ...]) -> list[str]:
+    if bot.actor.has_two_heads:
+        return ["continuous"]
+    outputs = bot.actor.widths[-1]
+    heads = ["discrete"]
+    if outputs == sum(bins):
+        heads.append("multi_discrete")
+    if outputs % 2 == 0:
+        heads.append("continuous")
+    return heads
 
 
 def _config_of(bot: PeerBot, role: RoleSpec) -> State:
@@ -125,19 +141,24 @@ def _check_overrides(config: RunConfig, plain: RunConfig, role: RoleSpec) -> Non
 
 
 def _fill(policy: State, training: State, bot: PeerBot) -> None:
+    """Put the bot's weights, moments and statistics into a new run's parts."""
+    moments = training["learners"][DEFAULT_ROLE]["moments"]
+    for part, mlp in (("actor", bot.actor), ("critic", bot.critic)):
+        if mlp is None:
+            continue
+        names = [name for name in policy["weights"] if name.startswith(f"{part}.")]
+        policy["weights"] |= dict(zip(names, mlp.arrays, strict=True))
+        if mlp.adam:
+            moments |= {name: {"rule": "adam", "arrays": own} for name, own in zip(names, mlp.adam, strict=True)}
+
     # The statistics count as well founded, so that training on moves them slowly.
     count = np.array([max(bot.steps, 1)], np.int64)
-    for index, (part, mlp) in enumerate((("actor", bot.actor), ("critic", bot.critic))):
-        if mlp is not None:
-            names = [name for name in policy["weights"] if name.startswith(f"{part}.")]
-            policy["weights"] |= dict(zip(names, mlp.arrays, strict=True))
-            if mlp.adam:
-                training["learners"][DEFAULT_ROLE]["optimizer"]["moments"][str(index)] = mlp.adam
     if bot.return_std:
         policy["return_moments"] = {"count": count, "mean": np.zeros(1), "variance": np.array([bot.return_std**2])}
     if bot.obs_mean_and_std:
-        (mean, std), ones = bot.obs_mean_and_std, np.ones(bot.actor.widths[0])
+        mean, std = bot.obs_mean_and_std
+        ones = np.ones(bot.actor.widths[0])
         policy["obs_moments"] = {"count": count, "mean": mean * ones, "variance": max(std**2 - 1e-8, 0) * ones}
     policy["version"] = 1
-    training["learners"][DEFAULT_ROLE]["optimizer"]["name"] = "adam"
-    training |= {"role_steps": {DEFAULT_ROLE: bot.steps}, "steps_at_cut": bot.steps}
+    training["role_steps"] = {DEFAULT_ROLE: bot.steps}
+    training["schedule_steps"] = bot.steps

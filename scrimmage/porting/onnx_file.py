@@ -10,33 +10,38 @@ import torch
 from torch import Tensor, nn
 
 from scrimmage.core.errors import UserError, import_extra
+from scrimmage.policies.devices import torch_defaults
 from scrimmage.policies.layers import MLP, Linear
 from scrimmage.policies.network import Network
 
 
 class _Deployed(nn.Module):
+    """From raw observations to the most likely action as the game takes it, and the probabilities."""
+
     def __init__(self, network: Network) -> None:
         super().__init__()
-        self.network, self._space = copy.deepcopy(network), network.role.action
+        self.network = copy.deepcopy(network)
         self.network.drop_critic()
         for module in self.network.modules():
             if isinstance(module, Linear | MLP):  # ONNX knows nothing of their faster kernels
                 module.__class__ = type(module).__bases__[0]
 
     def forward(self, obs: Tensor, mask: Tensor | None = None) -> tuple[Tensor, ...]:
-        network, space = self.network, self._space
-        outputs = network.actor_outputs(network.features(obs))
+        network = self.network
+        space = network.role.action
+        outputs, _ = network({"obs": obs}, {}, only="actor")
         legal = torch.ones(1, 0, dtype=torch.bool) if mask is None else mask
-        action = network.head.most_likely(outputs, legal)
+        action = network.head.most_likely(outputs["policy"], legal)
         if space.kind == "continuous":
-            return (
-                action.maximum(torch.tensor(space.low)).minimum(torch.tensor(space.high)).reshape(-1, *space.shape),
-            )
+            action = action.maximum(torch.tensor(space.low)).minimum(torch.tensor(space.high))
+            return (action.reshape(-1, *space.shape),)
         action = action.long() + torch.tensor(space.low or 0, dtype=torch.int64)
-        return action.reshape(-1, *space.shape), network.head.probabilities(outputs, legal)
+        return action.reshape(-1, *space.shape), network.head.probabilities(outputs["policy"], legal)
 
 
+@torch_defaults()
 def to_onnx(network: Network, *, with_mask: bool) -> bytes:
+    """The file's content. It takes any number of rows."""
     import_extra("onnxscript", "onnx")
     role = network.role
     if with_mask and role.action.kind != "discrete":

@@ -26,7 +26,7 @@ class Mlp(NamedTuple):
 
     arrays: list[Array]  # weight [outputs, inputs], bias [outputs], weight, bias, ...
     has_two_heads: bool = False  # the means' and the spreads', which are joined into the last layer
-    adam: State | None = None  # its step, and its moments flattened in the order of `arrays`
+    adam: list[State] | None = None  # the step and the two moments of each of `arrays`
     lr: float | None = None
 
     @property
@@ -146,7 +146,7 @@ def _read_checkpoint(folder: Path) -> PeerBot:
             _, bot.return_std = _first_mean_and_std(contents.return_statistics)
         if contents.obs_statistics:
             bot.obs_mean_and_std = _first_mean_and_std(contents.obs_statistics)
-    except (LookupError, TypeError, ValueError) as error:
+    except (LookupError, TypeError, ValueError, OverflowError) as error:
         raise UserError(f"The counters or statistics in {folder} cannot be read ({error!r}).") from None
     return bot
 
@@ -250,14 +250,16 @@ def _with_adam(mlp: Mlp, state: Any, file: Path) -> Mlp:
         entries = []  # one for each weight and bias
         for group in state["param_groups"]:
             entries += [state["state"][number] for number in group["params"]]
-        adam = {"step": np.array(float(entries[0]["step"]), np.float32)}
+        step = np.array(float(entries[0]["step"]), np.float32)
+        adam = [{"step": step} for _ in mlp.arrays]
         for name in ("exp_avg", "exp_avg_sq"):
             moments = [entry[name].float().numpy() for entry in entries]
             if mlp.has_two_heads:
                 moments = _join_heads(moments)
             if [moment.shape for moment in moments] != [array.shape for array in mlp.arrays]:
                 raise ValueError
-            adam[name] = np.concatenate([moment.ravel() for moment in moments])
+            for own, moment in zip(adam, moments, strict=True):
+                own[name] = moment
         lr = float(state["param_groups"][0]["lr"])
         return mlp._replace(adam=adam, lr=lr)
     except (LookupError, TypeError, ValueError):

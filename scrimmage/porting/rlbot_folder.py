@@ -7,7 +7,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import tomli_w
+import tomlkit
 
 from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError
@@ -101,7 +101,7 @@ def _bot_toml(name: str, agent_id: str, steps: int) -> str:
         "run_command_linux": "python3 bot.py",
     }
     details = {"description": f"Trained with Scrimmage for {steps:,} steps.", "language": "Python"}
-    return tomli_w.dumps({"settings": settings, "details": details})
+    return tomlkit.dumps({"settings": settings, "details": details})
 
 
 def _scrimmage_code() -> Files:

@@ -19,10 +19,14 @@ _REPORTED = ("win_rate", "wins", "draws", "losses")
 
 
 class Evaluator:
+    """Plays the live policy against each of the config's opponents, or by itself if there are none."""
+
     def __init__(self, config: EvaluationConfig, recipe: GameRecipe, spec: GameSpec) -> None:
-        self._config, self._recipe, self._spec = config, recipe, spec
+        self._config = config
+        self._recipe = recipe
+        self._spec = spec
         players = Players(spec, deterministic=not config.sample)
-        self._opponents: dict[str, Side | None] = {} if config.opponents else {"eval/": None}
+        self._opponents: dict[str, Side | None] = {} if config.opponents else {"eval/": None}  # by metric prefix
         for name, player in config.opponents.items():
             try:
                 self._opponents[f"eval/{name}/"] = players.load(player)
@@ -33,22 +37,25 @@ class Evaluator:
         return steps // self._config.every_steps > steps_before // self._config.every_steps
 
     def evaluate(self, networks: Mapping[str, Network], steps: int, gives_up: Callable[[], bool]) -> Metrics:
+        """A match that fails, or that is given up, has no metrics."""
         config = self._config
-        metrics: Metrics = {}
         home: Side = {
-            role: NetworkActor(each, deterministic=each.is_greedy or not config.sample)
-            for role, each in networks.items()
+            role: NetworkActor(network, deterministic=network.is_greedy or not config.sample)
+            for role, network in networks.items()
         }
         rules = MatchRules(self._recipe, self._spec, config.episodes, config.seed, steps, config.max_ticks)
+        metrics: Metrics = {}
         for prefix, away in self._opponents.items():
             try:
                 results = play_match(rules, home, away, gives_up)
             except ScrimmageError as error:
                 log.warning("An evaluation failed, and training goes on. %s", error)
                 continue
-            if len(results) == config.episodes:
-                summary = summarize(results, has_opponent=away is not None)
-                values = {"return": summary["mean_return"]} | {key: summary[key] for key in _REPORTED if away}
-                values |= {f"game/{name}": value for name, value in summary.get("game", {}).items()}
-                metrics |= {prefix + name: value for name, value in values.items()}
+            if len(results) < config.episodes:
+                continue
+            summary = summarize(results, has_opponent=away is not None)
+            metrics[prefix + "return"] = summary["mean_return"]
+            if away is not None:
+                metrics |= {prefix + name: summary[name] for name in _REPORTED}
+            metrics |= {f"{prefix}game/{name}": value for name, value in summary.get("game", {}).items()}
         return metrics

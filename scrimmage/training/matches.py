@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from scrimmage.buffers.recording import Recording
-from scrimmage.controller.collector import Collector
+from scrimmage.controller.collector import Collector, Safeguards
 from scrimmage.core.errors import UserError
 from scrimmage.core.lineups import EpisodeResult, Lineup, Player, SeatResult, draw_seed
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import State, make_generator
-from scrimmage.core.timesteps import DRAW
+from scrimmage.core.timesteps import DRAW, Tick
 from scrimmage.games.batch import Games
 from scrimmage.games.factory import GameRecipe, global_generators_restored
 from scrimmage.league import standings
@@ -23,9 +23,13 @@ from scrimmage.league.players import Side
 
 log = logging.getLogger(__name__)
 
+Watcher = Callable[[Games, int, Lineup], None]  # is shown each game after each of its ticks
+
 
 @dataclass(frozen=True)
 class MatchRules:
+    """Which episodes a match has."""
+
     recipe: GameRecipe
     spec: GameSpec
     episodes: int
@@ -36,6 +40,7 @@ class MatchRules:
 
 
 def check_opposing_teams(spec: GameSpec, what: str) -> None:
+    """`what` is the setting that needs them."""
     if spec.teams < 2:
         raise UserError(
             f"{what} needs a game with opposing teams, and this one has a single team. "
@@ -50,37 +55,59 @@ def play_match(
     home: Side,
     away: Side | None,
     gives_up: Callable[[], bool] = lambda: False,
-    watch: Callable[[Games, int, Lineup], None] | None = None,
+    watch: Watcher | None = None,
 ) -> list[EpisodeResult]:
     """With an opponent, each seed is played once from every team. Every episode that begins is finished."""
-    spec, sides = rules.spec, {"home": home, "away": away or {}}
-    actors = {f"{side}/{role}": actor for side, by_role in sides.items() for role, actor in by_role.items()}
-    teams, rng = spec.teams if away else 1, make_generator(rules.seed, "match")
-    seeds = [draw_seed(rng) for _ in range(rules.episodes)]
-    queue = deque(
-        Lineup(index, seeds[index // teams], {role: _players(role, index % teams, teams) for role in spec.roles})
-        for index in range(rules.episodes)
+    actors = {f"home/{role}": actor for role, actor in home.items()}
+    actors |= {f"away/{role}": actor for role, actor in (away or {}).items()}
+    rng = make_generator(rules.seed, "match")
+    queue = _lineups(rules, rules.spec.teams if away else 1, rng)
+    count = min(rules.episodes, rules.games_at_once)
+    collector = Collector(
+        rules.spec,
+        count,
+        actors,
+        lambda: queue.popleft() if queue else None,
+        rules.recipe.game.shared_values(rules.steps),
+        rng,
+        dict.fromkeys(rules.spec.roles, Recording(max_ticks=rules.max_ticks)),
+        Safeguards(),
     )
-    count, results = min(rules.episodes, rules.games_at_once), []
-    shared = rules.recipe.game.shared_values(rules.steps)
-    recordings = dict.fromkeys(spec.roles, Recording(max_ticks=rules.max_ticks))
-    collector = Collector(spec, count, actors, lambda: queue.popleft() if queue else None, shared, rng, recordings)
+    results = []
     with global_generators_restored(), closing(rules.recipe.open(count)) as games:
         collector.fill_waiting_games()
-        while collector.standing.kind.any() and not gives_up():
-            tick = games.play(collector.standing.take(np.arange(count)))
-            for game in set(tick.games.tolist()) - {each.game for each in tick.endings if each.fault} if watch else ():
-                if watch and (lineup := collector.lineups[game]):
-                    watch(games, game, lineup)
-            for result in collector.receive(tick)[1]:
+        while not collector.is_idle and not gives_up():
+            tick = games.play(collector.commands(np.arange(count)))
+            if watch is not None:
+                _show(watch, games, tick, collector.lineups)
+            _, ended = collector.receive(tick)
+            for result in ended:
                 if result.aborted:
                     queue.append(result.lineup._replace(seed=draw_seed(rng)))
                 else:
                     results.append(result)
-            collector.faults.raise_if_hopeless()
+            collector.raise_if_hopeless()
             if queue:
                 collector.fill_waiting_games()
     return sorted(results, key=lambda result: result.lineup.id)
+
+
+def _lineups(rules: MatchRules, teams: int, rng: np.random.Generator) -> deque[Lineup]:
+    seeds = [draw_seed(rng) for _ in range(rules.episodes)]
+    lineups: deque[Lineup] = deque()
+    for episode in range(rules.episodes):
+        seed_number, home_team = divmod(episode, teams)
+        players = {role: _players(role, home_team, teams) for role in rules.spec.roles}
+        lineups.append(Lineup(episode, seeds[seed_number], players))
+    return lineups
+
+
+def _show(watch: Watcher, games: Games, tick: Tick, lineups: list[Lineup | None]) -> None:
+    failed = {ending.game for ending in tick.endings if ending.fault}
+    for game in tick.games.tolist():
+        lineup = lineups[game]
+        if lineup is not None and game not in failed:
+            watch(games, game, lineup)
 
 
 def home_seats(result: EpisodeResult) -> list[SeatResult]:

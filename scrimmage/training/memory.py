@@ -5,10 +5,13 @@ from itertools import pairwise
 
 import psutil
 
+from scrimmage.buffers.rollout import rollout_layout
 from scrimmage.config.run import RunConfig
+from scrimmage.core.columns import row_bytes
 from scrimmage.core.errors import UserError
 from scrimmage.core.schedules import peak
-from scrimmage.core.spaces import GameSpec
+from scrimmage.core.spaces import GameSpec, RoleSpec
+from scrimmage.learners.config import RolloutConfig
 from scrimmage.learners.es.config import ESConfig
 
 _PROCESS_BYTES = 30_000_000
@@ -17,7 +20,9 @@ _ENV_BYTES = 2_000
 
 
 def check_memory(config: RunConfig, spec: GameSpec) -> None:
-    needs, total = least_bytes(config, spec), psutil.virtual_memory().total
+    """Raise UserError, with the key to lower, if the run cannot fit."""
+    needs = least_bytes(config, spec)
+    total = psutil.virtual_memory().total
     if needs.total() > total:
         key, largest = needs.most_common(1)[0]
         raise UserError(
@@ -30,28 +35,32 @@ def least_bytes(config: RunConfig, spec: GameSpec) -> Counter[str]:
     """A lower bound, by the key that it depends on most."""
     needs: Counter[str] = Counter()
     if config.coordinator.kind != "ray":
+        game_bytes = _ARENA_BYTES if config.game.rocket_league else _ENV_BYTES
         needs["coordinator.workers"] = config.coordinator.worker_count * _PROCESS_BYTES
-        needs["coordinator.games_per_worker"] = config.games * (
-            _ARENA_BYTES if config.game.rocket_league else _ENV_BYTES
-        )
+        needs["coordinator.games_per_worker"] = config.games * game_bytes
     for name, role in spec.roles.items():
-        policy, learner = config.policy_of(name), config.learner_of(name)
-        actor, critic = (
-            0
-            if policy.module
-            else sum((inputs + 1) * outputs for inputs, outputs in pairwise([role.obs.size, *hidden, 1]))
-            for hidden in (policy.hidden, policy.hidden if policy.critic_hidden is None else policy.critic_hidden)
-        )
-        row = 4 * (role.obs.size + role.action.width + 5) + role.mask_width
+        policy = config.policy_of(name)
+        learner = config.learner_of(name)
+        actor = 0 if policy.module else _weights(role, policy.hidden)
+        critic = 0 if policy.module else _weights(role, policy.critic_layers)
         needs["policy.hidden"] += 20 * (actor + critic)  # weights, gradients, two moments, and a copy to roll back to
-        needs["league.max_snapshots"] += 4 * actor * config.league.max_snapshots if config.league else 0
-        if isinstance(learner, ESConfig):
-            factors = 12 * learner.rank * (role.obs.size + 2 * sum(policy.hidden))
-            needs["learner.population"] += learner.population * {"cma": 20 * actor, "low_rank": factors}.get(
-                learner.strategy, 0
-            )
-            needs["learner.noise_table"] = 0 if learner.strategy in ("cma", "low_rank") else 4 * learner.noise_table
-        else:
+        if config.league:
+            needs["league.max_snapshots"] += 4 * actor * config.league.max_snapshots
+        if isinstance(learner, RolloutConfig):
+            row = row_bytes(rollout_layout(role, {}))
             needs["learner.steps_per_iteration"] += 2 * row * int(peak(learner.steps_per_iteration))
             needs["learner.buffer_size"] += row * (getattr(learner, "buffer_size", None) or 0)
+        elif isinstance(learner, ESConfig):
+            if learner.strategy == "cma":
+                needs["learner.population"] += learner.population * 20 * actor
+            elif learner.strategy == "low_rank":
+                factors = learner.rank * (role.obs.size + 2 * sum(policy.hidden))
+                needs["learner.population"] += learner.population * 12 * factors
+            else:
+                needs["learner.noise_table"] = 4 * learner.noise_table
     return needs
+
+
+def _weights(role: RoleSpec, hidden: list[int]) -> int:
+    """Of an MLP with one output."""
+    return sum((inputs + 1) * outputs for inputs, outputs in pairwise([role.obs.size, *hidden, 1]))

@@ -9,6 +9,7 @@ from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.checkpoints.timing import SaveTimer
 from scrimmage.checkpoints.writer import CheckpointWriter
 from scrimmage.controller.agent_controller import AgentController
+from scrimmage.controller.saving import pending_steps, save_parts
 from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.state import State
 from scrimmage.metrics.log import Metrics
@@ -18,6 +19,8 @@ log = logging.getLogger(__name__)
 
 
 class Saver:
+    """`is_saved` says that the controller, as it stands, is on the disk already or has nothing worth saving."""
+
     def __init__(
         self,
         controller: AgentController,
@@ -28,10 +31,13 @@ class Saver:
         *,
         is_saved: bool = True,
     ) -> None:
-        self._controller, self._folder, self._config, self._run_config = controller, folder, config, run_config
+        self._controller = controller
+        self._folder = folder
+        self._config = config
+        self._run_config = run_config
         self._timer = SaveTimer(config, controller.steps)
         self._writer = CheckpointWriter(folder.store, config, parent)
-        self._saved_at: tuple[int, int] | None = self._position() if is_saved else None
+        self._saved_at: tuple[int, int] | None = controller.position if is_saved else None
         self.run_id = self._writer.run_id
 
     @property
@@ -43,6 +49,7 @@ class Saver:
         return self._config.keep_best > 0
 
     def reason(self) -> str | None:
+        """Why a save is due, or None if it is not."""
         if self._writer.is_done:
             self.settle()
         return self._timer.reason(self._controller.steps)
@@ -51,10 +58,11 @@ class Saver:
         """Take a snapshot and hand it to the writer. It waits only if the save before is still being written."""
         self.settle()
         self._timer.started(self._controller.steps)
-        if self._saved_at == self._position():
+        if self._saved_at == self._controller.position:
             return
-        config, controller = self._config, self._controller
-        parts = controller.state_dict(with_buffer=config.save_buffer, with_pending=config.save_pending)
+        config = self._config
+        controller = self._controller
+        parts = save_parts(controller, with_buffer=config.save_buffer, with_pending=config.save_pending)
         self._writer.start(
             parts,
             dict(controller.league.snapshots) if controller.league else {},
@@ -62,14 +70,15 @@ class Saver:
             reason=reason,
             steps=sum(parts["training"]["role_steps"].values()),
             iteration=controller.iteration,
-            pending_steps=controller.pending_steps if config.save_pending else 0,
+            pending_steps=sum(pending_steps(controller).values()) if config.save_pending else 0,
             metrics=dict(metrics),
             metrics_position=self._folder.metrics.position,
             config=self._run_config,
         )
-        self._saved_at = self._position()
+        self._saved_at = self._controller.position
 
     def save_last(self, reason: str, metrics: Metrics) -> None:
+        """Save, try once more if that fails, and wait until the checkpoint is on the disk."""
         with suppress(OSError):
             self._folder.metrics.flush()
         self.save(reason, metrics)
@@ -82,15 +91,14 @@ class Saver:
             raise ScrimmageError(f"The last checkpoint could not be saved: {error}. {earlier}")
 
     def settle(self) -> OSError | None:
+        """Wait for the save that is being written, if any. Returns its error."""
         if not self._writer.is_writing:
             return None
-        if (error := self._writer.wait()) is None:
+        error = self._writer.wait()
+        if error is None:
             self._timer.succeeded()
         else:
             self._saved_at = None
             delay = self._timer.failed()
             log.warning("A save failed (%s). Earlier checkpoints are intact. Trying again within %.0f s.", error, delay)
         return error
-
-    def _position(self) -> tuple[int, int]:
-        return self._controller.collector.ticks, self._controller.iteration

@@ -9,7 +9,7 @@ from typing import Self
 
 import torch
 
-from scrimmage.controller.agent_controller import AgentController
+from scrimmage.controller.agent_controller import AgentController, Learned
 from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.timesteps import Tick
 from scrimmage.metrics.health import HealthWatch
@@ -26,10 +26,15 @@ log = logging.getLogger(__name__)
 
 # Iterations overshoot a little, so the last one is usually just short when total_steps is reached.
 _PROGRESS_WORTH_FINISHING = 0.9
+_START_UP_TICKS = 2  # the clock leaves out each group's first step, in which a simulator sets itself up
+_PAUSE_SECONDS = 0.05
 
 
 class Session:
-    """A coordinator's loop is: `receive` a tick, send the controller's commands, `advance`; until `is_over`."""
+    """A coordinator's loop is: `receive` a tick, send the controller's commands, `advance`; until `is_over`.
+
+    It is a context manager, which saves when the block ends, also after an error.
+    """
 
     def __init__(
         self,
@@ -42,21 +47,23 @@ class Session:
         latest: Metrics,
         evaluator: Evaluator | None = None,
     ) -> None:
-        self.controller, self.folder, self.saver, self.controls = controller, folder, saver, controls
+        self.controller = controller
+        self.folder = folder
+        self.saver = saver
+        self.controls = controls
         self.total_steps = total_steps
         self.latest = latest  # the newest value of each metric
-        self._saved_metrics = latest  # the same, less evaluations of earlier weights
         self.callbacks: list[Callback] = []
         self.sinks: list[Sink] = []
         self.listeners: list[Callable[[Metrics], None]] = []
         self.stopwatch = Stopwatch(controller.steps)
-        self._begin: Callable[[], None] | None = begin
+        self._saved_metrics = latest  # as `latest`, less the evaluations of earlier weights
+        self._begin: Callable[[], None] | None = begin  # makes the first change to the folder
         self._evaluator = evaluator
+        self._health = HealthWatch(controller.spec)
         self._first_steps = controller.steps
-        self._start_up_ticks = 2  # the clock leaves out each group's first step, in which a simulator sets itself up
+        self._start_up_ticks = _START_UP_TICKS
         self._save_due_at: int | None = None  # the iteration, while a save waits for an update
-        roles = controller.spec.roles
-        self._health = HealthWatch([controller.prefix(n) for n in roles if roles[n].action.kind != "continuous"])
 
     @property
     def is_finished(self) -> bool:
@@ -69,31 +76,34 @@ class Session:
         return self.controls.stop or self.is_finished
 
     def receive(self, tick: Tick) -> None:
+        """Pass a tick to the controller, whose next commands are then ready."""
         self.stopwatch.enter("acting")
         self.controller.receive(tick)
         if self._start_up_ticks:
-            self._start_up_ticks -= self.controller.steps > self._first_steps
-            if self.controller.progress < 0.5 or self.controller.steps == self._first_steps:
+            if self._has_stepped:
+                self._start_up_ticks -= 1
+            if self.controller.progress < 0.5 or not self._has_stepped:
                 self.stopwatch.restart(self.controller.steps)
 
     def advance(self) -> None:
-        """Learn, log, save and pause, as each is due."""
-        if self.controller.steps > self._first_steps or self.controller.matchmaker.is_round_over():
+        """Learn, evaluate, log, save and pause, as each is due."""
+        if self._has_stepped or self.controller.is_round_over:
             self._begin_writing()
             self.stopwatch.enter("learning")
             self._report(self.controller.learn())
             self._save_if_due()
+            self.controller.start_updates()  # only now, so that a save has the very weights that were evaluated
             while self.controls.paused and not self.controls.stop:
                 self.stopwatch.enter("paused")
-                time.sleep(0.05)
-                self._report(self.controller.finish_running_updates())
+                time.sleep(_PAUSE_SECONDS)
+                self._finish_running_updates()
                 self._save_if_due()
         self.stopwatch.enter("games")
 
     def save_now(self) -> None:
         """Save, and return when the checkpoint is on the disk."""
         self._begin_writing()
-        self._report(self.controller.finish_running_updates())
+        self._finish_running_updates()
         self.saver.save("request", self._saved_metrics)
         self.saver.settle()
 
@@ -103,46 +113,21 @@ class Session:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
+        is_forced = isinstance(error, KeyboardInterrupt)  # a second Ctrl-C: the user will not wait for anything
         try:
             if error is None:
                 self._close()
-            elif not isinstance(error, KeyboardInterrupt):
+            elif not is_forced:
                 self._save_after_error()
         finally:
             torch.set_num_threads(self._outer_threads)
-            for sink in () if isinstance(error, KeyboardInterrupt) else self.sinks:
-                sink.close()
+            if not is_forced:
+                for sink in self.sinks:
+                    sink.close()
 
-    def _close(self) -> None:
-        if self.controller.steps == self._first_steps and not self.is_finished:
-            log.info("Stopped before the first step. Nothing has changed.")
-            return
-        self._begin_writing()
-        try:
-            self._report(self.controller.finish_running_updates())
-        except Exception:
-            self._save_after_error()
-            raise
-        self.stopwatch.enter("saving")
-        self.saver.save_last("end" if self.is_finished else "stop", self._saved_metrics)
-        if self.is_finished and not self.controller.iteration:
-            log.warning("The run is at total_steps with no update made, so nothing has been learned. Raise it.")
-        ending = "Finished" if self.is_finished else "Stopped"
-        saved = f" The newest checkpoint is {self.saver.newest}." if self.saver.newest else ""
-        log.info("%s at %s steps.%s", ending, f"{self.controller.steps:,}", saved)
-
-    def _save_after_error(self) -> None:
-        if self.controller.steps == self._first_steps:
-            return  # nothing is lost, and the folder is as it was
-        while self.controller.is_learning:
-            with suppress(Exception):  # a failed update is rolled back, and its data is saved as pending
-                self._report(self.controller.finish_running_updates())
-        try:
-            self._begin_writing()
-            self.saver.save_last("error", self._saved_metrics)
-            log.info("Saved %s steps as %s before stopping.", f"{self.controller.steps:,}", self.saver.newest)
-        except (ScrimmageError, OSError) as error:
-            log.error("%s", error)
+    @property
+    def _has_stepped(self) -> bool:
+        return self.controller.steps > self._first_steps
 
     def _begin_writing(self) -> None:
         """The folder is left untouched until the games have proved to work."""
@@ -150,21 +135,44 @@ class Session:
             self._begin()
             self._begin = None
 
-    def _report(self, lines: Iterable[Metrics]) -> None:
-        for learned in lines:
-            steps = int(learned["steps"] or 0)
-            if self._evaluator and self._evaluator.is_due(int(self.latest.get("steps") or 0), steps):
-                self.stopwatch.enter("evaluating")
-                learned |= self._evaluator.evaluate(self.controller.networks, steps, lambda: self.controls.stop)
-                self.controls.save |= self.saver.keeps_best  # so that the policy that earned the score is kept
-            timing, self._start_up_ticks = self.stopwatch.lap(steps), 0
-            line = as_json_numbers({"iteration": learned["iteration"], "steps": learned["steps"], **timing, **learned})
-            try:
-                if self.callbacks:
-                    call_all(self.callbacks, Iteration(line, self.folder.path, self.controls))
-            finally:
+    # Reporting.
+
+    def _finish_running_updates(self) -> None:
+        self._report(self.controller.finish_running_updates())
+
+    def _report(self, updates: Iterable[Learned]) -> None:
+        """Let every update end before an evaluation. Those that ended are logged even if a later one fails."""
+        ended: list[Learned] = []
+        try:
+            ended.extend(updates)
+            if ended and self._evaluator and self._evaluator.is_due(_steps_of(self.latest), _newest_steps(ended)):
+                ended.extend(self.controller.finish_running_updates())
+                ended[-1].metrics.update(self._evaluate(self._evaluator, _newest_steps(ended)))
+        finally:
+            self._publish(ended)
+
+    def _evaluate(self, evaluator: Evaluator, steps: int) -> Metrics:
+        self.stopwatch.enter("evaluating")
+        metrics = evaluator.evaluate(self.controller.networks, steps, lambda: self.controls.stop)
+        if self.saver.keeps_best:
+            self.controls.save = True  # so that the policy that earned the score is kept
+        return metrics
+
+    def _publish(self, ended: list[Learned]) -> None:
+        """Give each update's line to the callbacks, which may add to it, and then to the log."""
+        lines = []
+        for _, metrics in ended:
+            self._start_up_ticks = 0
+            counts = {"iteration": metrics["iteration"], "steps": metrics["steps"]}
+            lines.append(as_json_numbers(counts | self.stopwatch.lap(_steps_of(metrics)) | metrics))
+        try:
+            for line in lines:
+                call_all(self.callbacks, Iteration(line, self.folder.path, self.controls))
+        finally:
+            for line in lines:
                 self._log(line)
-            self._health.check(line)
+        for (role, _), line in zip(ended, lines, strict=True):
+            self._health.check(role, line)
 
     def _log(self, line: Metrics) -> None:
         self.folder.metrics.append(line)
@@ -177,16 +185,60 @@ class Session:
         for sink in self.sinks:
             sink(line)
 
+    # Saving.
+
     def _save_if_due(self) -> None:
-        if (reason := "request" if self.controls.save else self.saver.reason()) is None:
+        reason = "request" if self.controls.save else self.saver.reason()
+        if reason is None:
             return
         if self.controller.is_learning:
-            # Collect on until the update has ended. If the next began at once, there will be no gap, so wait for it.
+            # Collect on until an update has ended. If another role's is running then, wait for that one.
             if self._save_due_at is None:
                 self._save_due_at = self.controller.iteration
             if self._save_due_at == self.controller.iteration:
                 return
-            self._report(self.controller.finish_running_updates())
+            self._finish_running_updates()
         self.stopwatch.enter("saving")
-        self.controls.save, self._save_due_at = False, None
+        self.controls.save = False
+        self._save_due_at = None
         self.saver.save(reason, self._saved_metrics)
+
+    def _close(self) -> None:
+        if not self._has_stepped and not self.is_finished:
+            log.info("Stopped before the first step. Nothing has changed.")
+            return
+        self._begin_writing()
+        try:
+            self.controller.start_updates()  # a resume may have found one that was yet to start
+            self._finish_running_updates()
+        except Exception:
+            self._save_after_error()
+            raise
+        self.stopwatch.enter("saving")
+        self.saver.save_last("end" if self.is_finished else "stop", self._saved_metrics)
+        if self.is_finished and not self.controller.iteration:
+            log.warning("The run is at total_steps with no update made, so nothing has been learned. Raise it.")
+        ending = "Finished" if self.is_finished else "Stopped"
+        saved = f" The newest checkpoint is {self.saver.newest}." if self.saver.newest else ""
+        log.info("%s at %s steps.%s", ending, f"{self.controller.steps:,}", saved)
+
+    def _save_after_error(self) -> None:
+        if not self._has_stepped:
+            return  # nothing is lost, and the folder is as it was
+        while self.controller.is_learning:
+            with suppress(Exception):  # a failed update is rolled back, and its data is saved as pending
+                self._finish_running_updates()
+        try:
+            self._begin_writing()
+            self.saver.save_last("error", self._saved_metrics)
+            log.info("Saved %s steps as %s before stopping.", f"{self.controller.steps:,}", self.saver.newest)
+        except (ScrimmageError, OSError) as error:
+            log.error("%s", error)
+
+
+def _steps_of(metrics: Metrics) -> int:
+    return int(metrics.get("steps") or 0)
+
+
+def _newest_steps(updates: list[Learned]) -> int:
+    return max(_steps_of(update.metrics) for update in updates)

@@ -12,29 +12,36 @@ from scrimmage.core.state import Array
 from scrimmage.games.rocket_league.observations import columns_with_more_padding
 from scrimmage.learners.teacher import Teacher
 from scrimmage.policies.network import Network
+from scrimmage.policies.snapshots import rebuild
 from scrimmage.training import widening
 
 log = logging.getLogger(__name__)
 
 
 class Donor:
+    """The bot that `warm_start.bot` names."""
+
     def __init__(self, config: WarmStartConfig) -> None:
         self._config = config
         saved = find_checkpoint(Path(config.bot), "policy").read("policy")
-        self._networks = {role: Network.from_snapshot(state) for role, state in saved.items()}
+        self._networks = {role: rebuild(state) for role, state in saved.items()}
 
     def give_to(self, new: Network, role: str, *, can_distill: bool) -> Teacher | None:
         """Returns a teacher if the weights could not be given."""
-        config, old = self._config, self._network_for(new, role)
+        config = self._config
+        old = self._network_for(new, role)
         inputs = self._inputs(old, new)
         if isinstance(inputs, str):
-            reason: str | None = "warm_start.inputs is a function"
+            reason = "warm_start.inputs is a function"
+        elif config.method == "distill":
+            reason = 'warm_start.method = "distill"'
+        elif obstacle := widening.obstacle(old, new):
+            reason = obstacle
         else:
-            reason = 'warm_start.method = "distill"' if config.method == "distill" else widening.obstacle(old, new)
-            if reason is None:
-                critic = "" if widening.widen(old, new, inputs) or not can_distill else " Its critic is new."
-                log.info("The role %s begins with the weights of %s.%s", role, config.bot, critic)
-                return None
+            keeps_critic = widening.widen(old, new, inputs)
+            note = " Its critic is new." if can_distill and not keeps_critic else ""
+            log.info("The role %s begins with the weights of %s.%s", role, config.bot, note)
+            return None
         if config.method == "widen" or not can_distill or type(old.head) is not type(new.head):
             fix = "Leave [policy] as that bot has it, or make its layers wider"
             raise UserError(
@@ -51,10 +58,16 @@ class Donor:
             raise UserError(
                 f"warm_start.bot has {has}, but this game has {new.role.action}. Choose a bot with these actions."
             )
-        return fitting.get(role) or min(fitting.values(), key=lambda each: not each.role.fits(new.role))
+        if role in fitting:
+            return fitting[role]
+        with_same_observations = [each for each in fitting.values() if each.role.fits(new.role)]
+        return (with_same_observations or list(fitting.values()))[0]
 
     def _inputs(self, old: Network, new: Network) -> Array | str:
-        given, was, now = self._config.inputs, old.role.obs.size, new.role.obs.size
+        """The new place of each of the old bot's observations, or the name of a function that makes them."""
+        given = self._config.inputs
+        was = old.role.obs.size
+        now = new.role.obs.size
         if given is None and was != now:
             raise UserError(
                 f"warm_start.bot takes {was} observations, and this game has {now}. Say where its own are, with "

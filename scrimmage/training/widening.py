@@ -1,16 +1,23 @@
 """Puts a network's weights into one that is as large or larger, without changing what it computes."""
 
+from typing import TypeVar
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from scrimmage.core.state import Array
-from scrimmage.policies.network import Network
+from scrimmage.core.state import Array, State
+from scrimmage.policies.genes import GeneNetwork
+from scrimmage.policies.network import Network, is_critics
+from scrimmage.policies.snapshots import without_critic
+
+Layer = TypeVar("Layer", bound=nn.Module)
 
 
 def obstacle(old: Network, new: Network) -> str | None:
     """Why the new actor cannot do exactly what the old one does, if it cannot."""
-    was, now = old.config, new.config
+    was = old.config
+    now = new.config
     for key in ("activation", "layer_norm", "continuous", "std_range", "module", "kwargs"):
         if getattr(was, key) != getattr(now, key):
             return f"policy.{key} differs"
@@ -20,7 +27,7 @@ def obstacle(old: Network, new: Network) -> str | None:
         return "it has never seen normalised observations"
     if _actor_shapes(old) == _actor_shapes(new):
         return None
-    if was.module or (old.genome and old.genome.conditioning == "film"):
+    if was.module or (isinstance(old, GeneNetwork) and old.genome.conditioning == "film"):
         return "only a plain MLP can change its shape"
     return _layers_obstacle(was.hidden, now.hidden, new)
 
@@ -28,29 +35,25 @@ def obstacle(old: Network, new: Network) -> str | None:
 @torch.no_grad()
 def widen(old: Network, new: Network, columns: Array) -> bool:
     """`columns` has the new place of each old observation. Returns whether the critic came along too."""
-    moments = new.obs_moments.state_dict() | {"count": old.obs_moments.state_dict()["count"]}
-    for name in ("mean", "variance"):
-        moments[name][columns] = getattr(old.obs_moments, name)
-    state, weights = new.snapshot() | {"obs_moments": moments}, old.snapshot()["weights"]
-    was, now = [each.hidden if each.critic_hidden is None else each.critic_hidden for each in (old.config, new.config)]
+    state = new.snapshot() | {"obs_moments": _moved_obs_moments(old, new, columns)}
     same_units = (old.config.critic_bins, old.config.critic_range) == (new.config.critic_bins, new.config.critic_range)
-    keeps_critic = old.has_critic and same_units
+    can_keep_critic = old.has_critic and same_units
+    has_same_inputs = np.array_equal(columns, np.arange(new.role.obs.size))
 
-    if _actor_shapes(old) == _actor_shapes(new) and np.array_equal(columns, np.arange(new.role.obs.size)):
-        shapes = [{name: each.shape for name, each in side.items()} for side in (weights, state["weights"])]
-        keeps_critic &= shapes[0] == shapes[1]
-        copied = weights if keeps_critic else Network.without_critic({"weights": weights})["weights"]
-        new.restore(state | {"weights": state["weights"] | copied, "gene": old.gene})
-        is_plain = not (keeps_critic or old.config.module or old.genome)
+    if has_same_inputs and _actor_shapes(old) == _actor_shapes(new):
+        keeps_critic = can_keep_critic and _shapes(old) == _shapes(new)
+        given = old.snapshot() if keeps_critic else without_critic(old.snapshot())
+        new.restore(state | {"weights": state["weights"] | given["weights"], "gene": given.get("gene")})
+        can_graft = not (keeps_critic or old.config.module or isinstance(old, GeneNetwork))
     else:
         new.restore(state)
         _graft(old, new, "actor", columns)
         if old.log_std is not None and new.log_std is not None:
             new.log_std.copy_(old.log_std)
-        is_plain, keeps_critic = True, False
+        keeps_critic = False
+        can_graft = True
 
-    can_share = old.config.shared_trunk or not new.config.shared_trunk
-    if is_plain and old.has_critic and same_units and can_share and not _layers_obstacle(was, now, new):
+    if can_graft and can_keep_critic and _has_room_for_critic(old, new):
         _graft(old, new, "critic", columns)
         keeps_critic = True
     if keeps_critic:
@@ -58,8 +61,28 @@ def widen(old: Network, new: Network, columns: Array) -> bool:
     return keeps_critic
 
 
+def _moved_obs_moments(old: Network, new: Network, columns: Array) -> State:
+    """The old statistics in their new places. New observations begin with a mean of 0 and a variance of 1."""
+    moments = old.obs_moments.state_dict()
+    for name in ("mean", "variance"):
+        widened = new.obs_moments.state_dict()[name].copy()
+        widened[columns] = moments[name]
+        moments[name] = widened
+    return moments
+
+
+def _has_room_for_critic(old: Network, new: Network) -> bool:
+    if new.config.shared_trunk and not old.config.shared_trunk:
+        return False  # the trunk holds the old actor's layers
+    return _layers_obstacle(old.config.critic_layers, new.config.critic_layers, new) is None
+
+
+def _shapes(network: Network) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in network.state_dict().items()}
+
+
 def _actor_shapes(network: Network) -> dict[str, torch.Size]:
-    return {name: each.shape for name, each in network.state_dict().items() if not name.startswith("critic.")}
+    return {name: shape for name, shape in _shapes(network).items() if not is_critics(name)}
 
 
 def _layers_obstacle(was: list[int], now: list[int], new: Network) -> str | None:
@@ -77,22 +100,27 @@ def _layers_obstacle(was: list[int], now: list[int], new: Network) -> str | None
 
 def _graft(old: Network, new: Network, part: str, columns: Array) -> None:
     """Old units read only what they read before. New units keep their random inputs, and nothing reads them yet."""
-    chains = [
-        [module for root in (each.trunk, getattr(each, part)) if root is not None for module in root.modules()]
-        for each in (old, new)
-    ]
-    was, now = ([(each.weight, each.bias) for each in chain if isinstance(each, nn.Linear)] for chain in chains)
-    sources: list[tuple[Tensor, Tensor]] = list(was)
-    if old.genes is not None:  # its deployed gene becomes part of the bias
-        weight, of_gene = was[0][0].tensor_split([old.role.obs.size], dim=1)
-        sources[0] = weight, was[0][1] + of_gene @ old.genes[old.gene]
-    width = was[-1][0].shape[1]
-    sources[-1:-1] = [(torch.eye(width), torch.zeros(width))] * (len(now) - len(was))
-    for number, ((weight, bias), (target, target_bias)) in enumerate(zip(sources, now, strict=True)):
+    sources: list[tuple[Tensor, Tensor]] = [(each.weight, each.bias) for each in _layers(old, part, nn.Linear)]
+    targets = _layers(new, part, nn.Linear)
+    if isinstance(old, GeneNetwork):  # its deployed gene becomes part of the first bias
+        first_weight, first_bias = sources[0]
+        of_obs, of_gene = first_weight.tensor_split([old.role.obs.size], dim=1)
+        sources[0] = of_obs, first_bias + of_gene @ old.genes[old.gene]
+    last_width = sources[-1][0].shape[1]
+    while len(sources) < len(targets):  # an added layer passes its inputs on, as they have been through a ReLU
+        sources.insert(-1, (torch.eye(last_width), torch.zeros(last_width)))
+
+    for number, ((weight, bias), target) in enumerate(zip(sources, targets, strict=True)):
         inputs = torch.from_numpy(columns) if number == 0 else torch.arange(weight.shape[1])
-        target[: len(weight)] = 0
-        target[: len(weight)].index_add_(1, inputs, weight)
-        target_bias[: len(bias)] = bias
-    norms = ([each for each in chain if isinstance(each, nn.LayerNorm)] for chain in chains)
-    for source, norm in zip(*norms, strict=True):
+        old_units = slice(len(weight))
+        target.weight[old_units] = 0
+        target.weight[old_units].index_add_(1, inputs, weight)
+        target.bias[old_units] = bias
+    for source, norm in zip(_layers(old, part, nn.LayerNorm), _layers(new, part, nn.LayerNorm), strict=True):
         norm.load_state_dict(source.state_dict())
+
+
+def _layers(network: Network, part: str, kind: type[Layer]) -> list[Layer]:
+    """The layers of one kind, from the input through the trunk to the actor's or the critic's output."""
+    roots = [root for root in (network.trunk, getattr(network, part)) if root is not None]
+    return [module for root in roots for module in root.modules() if isinstance(module, kind)]

@@ -6,12 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from stable_baselines3.common.buffers import RolloutBuffer
 
-from scrimmage.buffers.advantages import advantages_within, generalized_advantages
-from scrimmage.buffers.trajectories import OPEN, TERMINAL, Decisions, TrajectoryRecorder
+from scrimmage.buffers.advantages import generalized_advantages, return_moments
+from scrimmage.buffers.recorder import RolloutRecorder
+from scrimmage.buffers.rollout import OPEN, Rollout, rollout_layout
 from scrimmage.core.spaces import ActionSpace, ObsSpace, RoleSpec
 from scrimmage.core.timesteps import Timesteps
 
-ROLE = RoleSpec(ObsSpace.vector(2), ActionSpace.discrete(2))
+LAYOUT = rollout_layout(RoleSpec(ObsSpace.vector(2), ActionSpace.discrete(2)), {})
 
 
 def feed(recorder, rows):
@@ -22,59 +23,63 @@ def feed(recorder, rows):
     timesteps = Timesteps(
         seat, seat, seat, reward, kind == "terminated", kind == "truncated", acting, {"obs": obs, "mask": mask}
     )
-    decisions = Decisions(np.zeros((acting.sum(), 1)), np.zeros(acting.sum()), 0) if acting.any() else None
-    return recorder.record(seat, timesteps, decisions)
+    return recorder.record(seat, timesteps, {"action": np.zeros((acting.sum(), 1))})
 
 
-def advantages_by_label(trajectories, gamma, lam):
-    values = trajectories.obs[:, 1].astype(float)
-    advantages = generalized_advantages(trajectories.reward, values, trajectories.successor, gamma, lam)
-    return {int(trajectories.obs[row, 0]): advantages[row] for row in trajectories.step_rows}
+def advantages_by_label(rollout, gamma, lam):
+    advantages = generalized_advantages(rollout, rollout["reward"], rollout["obs"][:, 1].astype(float), gamma, lam)
+    return {int(rollout["obs"][row, 0]): advantages[row] for row in rollout.step_rows}
 
 
 def test_one_terminal_step_has_its_reward_as_target():
-    advantage = generalized_advantages(np.array([1.0]), np.array([10.0]), np.array([TERMINAL]), 0.99, 0.95)
-    assert advantage + 10 == pytest.approx([1])
+    recorder = RolloutRecorder(LAYOUT, 1)
+    feed(recorder, [(0, (0, 10), 0, "act")])
+    feed(recorder, [(0, (1, 50), 1, "terminated")])
+    assert advantages_by_label(recorder.take_rollout(), 0.99, 0.95) == {0: 1 - 10}
+
+
+@pytest.mark.parametrize("ticks", [2, 20, 100, 500])
+@pytest.mark.parametrize("time_limit", [7, 10**6])
+def test_a_reward_of_one_for_ever_has_a_return_of_a_hundred_however_it_is_cut(ticks, time_limit):
+    recorder = RolloutRecorder(LAYOUT, 1)
+    for tick in range(ticks):
+        feed(recorder, [(0, (0, 0), 1, "truncated" if tick % time_limit == time_limit - 1 else "act")])
+    mean, variance = return_moments(recorder.take_rollout(), 0.99)
+    assert mean == pytest.approx(100) and variance == pytest.approx(0, abs=1e-3)
+
+
+def test_whole_episodes_give_their_exact_returns():
+    recorder = RolloutRecorder(LAYOUT, 1)
+    for reward, kind in [(0, "act"), (2, "act"), (4, "act"), (8, "terminated")]:
+        feed(recorder, [(0, (0, 0), reward, kind)])
+    returns = [2 + 2 + 2, 4 + 4, 8]
+    assert return_moments(recorder.take_rollout(), 0.5) == pytest.approx((np.mean(returns), np.var(returns)))
 
 
 def test_nothing_crosses_between_two_episodes():
-    recorder = TrajectoryRecorder(ROLE, 1)
+    recorder = RolloutRecorder(LAYOUT, 1)
     script = [((0, 1), 0, "act"), ((1, 2), 1, "act"), ((9, 50), 2, "terminated")]
     script += [((2, 3), 0, "act"), ((3, 4), 3, "act"), ((9, 8), 4, "truncated")]
     for row in script:
         feed(recorder, [(0, *row)])
     # The errors are 1 + 1 - 1, 2 - 2, 3 + 2 - 3 and 4 + 4 - 4, and each passes a quarter of itself back.
-    assert advantages_by_label(recorder.cut(), 0.5, 0.5) == {0: 1, 1: 0, 2: 3, 3: 4}
+    assert advantages_by_label(recorder.take_rollout(), 0.5, 0.5) == {0: 1, 1: 0, 2: 3, 3: 4}
 
 
 def test_a_cut_bootstraps_and_carries_the_action_in_flight():
-    recorder = TrajectoryRecorder(ROLE, 1)
+    recorder = RolloutRecorder(LAYOUT, 1)
     feed(recorder, [(0, (0, 1), 0, "act")])
     feed(recorder, [(0, (1, 6), 1, "act")])
     feed(recorder, [(0, (9, 0), 5, "sit out")])
-    assert advantages_by_label(recorder.cut(), 0.5, 1) == {0: 1 + 3 - 1}
+    assert advantages_by_label(recorder.take_rollout(), 0.5, 1) == {0: 1 + 3 - 1}
     assert feed(recorder, [(0, (9, 0), 2, "terminated")]) == 1
-    assert advantages_by_label(recorder.cut(), 0.5, 1) == {1: 5 + 2 - 6}
-
-
-@given(st.integers(0, 2**32), st.integers(1, 50), st.floats(0, 1))
-def test_slices_from_last_to_first_give_the_advantages_of_the_whole(seed, size, lam):
-    rng, rows = np.random.default_rng(seed), 40
-    successor = np.arange(rows) + rng.integers(1, 9, rows)
-    successor = np.where((successor < rows) & (rng.random(rows) < 0.8), successor, rng.choice([OPEN, TERMINAL], rows))
-    rewards, values = rng.normal(size=(2, rows))
-    known, advantages = np.full((2, rows), np.nan)  # what a slice must not read would show
-    for start in range(0, rows, size)[::-1]:
-        part = slice(start, min(start + size, rows))
-        known[part] = values[part]
-        advantages[part] = advantages_within(part, rewards, known, advantages, successor, 0.9, lam)
-    np.testing.assert_allclose(advantages, generalized_advantages(rewards, values, successor, 0.9, lam), atol=1e-12)
+    assert advantages_by_label(recorder.take_rollout(), 0.5, 1) == {1: 5 + 2 - 6}
 
 
 @given(st.integers(0, 2**32), st.floats(0, 1), st.floats(0, 1))
 def test_ragged_episodes_agree_with_a_plain_loop(seed, gamma, lam):
     rng, seats = np.random.default_rng(seed), 5
-    recorder = TrajectoryRecorder(ROLE, seats)
+    recorder = RolloutRecorder(LAYOUT, seats)
     paths = [[] for _ in range(seats)]  # each entry: label, value, reward
     expected, got, label, counted = {}, {}, 0, 0
 
@@ -104,7 +109,7 @@ def test_ragged_episodes_agree_with_a_plain_loop(seed, gamma, lam):
                 path.clear()
         counted += feed(recorder, rows) if rows else 0
         if tick == 59 or rng.random() < 0.05:
-            got |= advantages_by_label(recorder.cut(), gamma, lam)
+            got |= advantages_by_label(recorder.take_rollout(), gamma, lam)
             for path in filter(None, paths):
                 settle(path[:-1], path[-1][1])
                 del path[:-1]
@@ -120,14 +125,15 @@ def test_agrees_with_stable_baselines3():
     buffer.rewards[:], buffer.values[:], buffer.episode_starts[1:] = rewards, values[:-1], done[:-1]
     buffer.compute_returns_and_advantage(torch.tensor(values[-1]), done[-1])
 
-    successor = np.append(np.where(done.ravel(), TERMINAL, np.arange(ticks * games) + games), [OPEN] * games)
-    ours = generalized_advantages(np.append(rewards, [0] * games), values.ravel(), successor, 0.97, 0.9)
+    successor = np.append(np.arange(ticks * games) + games, [OPEN] * games)
+    rollout = Rollout({"successor": successor, "terminated": np.append(done, [False] * games)})
+    ours = generalized_advantages(rollout, np.append(rewards, [0] * games), values.ravel(), 0.97, 0.9)
     np.testing.assert_allclose(ours[:-games], buffer.advantages.ravel(), atol=1e-5)
 
 
 @given(st.integers(0, 2**32))
 def test_trajectories_that_arrive_in_pieces_join_up(seed):
-    rng, (whole, remote, central) = np.random.default_rng(seed), (TrajectoryRecorder(ROLE, 4) for _ in range(3))
+    rng, (whole, remote, central) = np.random.default_rng(seed), (RolloutRecorder(LAYOUT, 4) for _ in range(3))
     carried = None
     for tick in range(40):
         kinds = rng.choice(["act", "sit out", "terminated", "truncated"], 4, p=[0.7, 0.1, 0.1, 0.1])
@@ -135,6 +141,8 @@ def test_trajectories_that_arrive_in_pieces_join_up(seed):
         feed(whole, rows), feed(remote, rows)
         if rng.random() < 0.3 or tick == 39:
             in_flight = remote.rows_in_flight()
-            carried = central.absorb(remote.cut(), carried)[in_flight]
+            carried = central.absorb(remote.take_rollout(), carried)[in_flight]
     assert central.steps == whole.steps
-    assert advantages_by_label(central.cut(), 0.9, 0.9) == pytest.approx(advantages_by_label(whole.cut(), 0.9, 0.9))
+    assert advantages_by_label(central.take_rollout(), 0.9, 0.9) == pytest.approx(
+        advantages_by_label(whole.take_rollout(), 0.9, 0.9)
+    )

@@ -4,22 +4,18 @@ import torch
 from scipy.stats import norm
 
 import scrimmage
-from scrimmage.learners import losses
-from scrimmage.learners.a2c import A2C
-from scrimmage.learners.config import A2CConfig
 from scrimmage.learners.hyperparameters import Hyperparameters
-from tests.learners.test_ppo import make, movement, play
+from scrimmage.policies.value_bins import ValueBins
+from tests.learners.support import make, movement, play, tensors
 from tests.support import train
 
 
 def test_a2c_takes_one_step_along_the_plain_policy_gradient():
-    network = make().network
-    config = A2CConfig(optimizer="sgd", lr=1, max_grad_norm=0, scale_returns=False)
-    learner = A2C(config, network, np.random.default_rng(0))
-    data = play(learner)
-    obs = torch.from_numpy(data.obs)
-    advantage = torch.from_numpy(data.reward) - network.critic(obs)[:, 0].detach()
-    log_prob = torch.distributions.Categorical(logits=network.actor(obs)).log_prob(torch.from_numpy(data.action[:, 0]))
+    learner = make(kind="a2c", optimizer="sgd", lr=1, max_grad_norm=0, scale_returns=False)
+    network, data = learner.network, play(learner)
+    obs, action, reward = tensors(data, "obs", "action", "reward")
+    advantage = reward - network.critic(obs)[:, 0].detach()
+    log_prob = torch.distributions.Categorical(logits=network.actor(obs)).log_prob(action[:, 0])
     (expected,) = torch.autograd.grad((log_prob * advantage).mean(), network.actor[0].weight)
     np.testing.assert_allclose(movement(learner, data)["actor.0.weight"], expected, atol=1e-6)
 
@@ -27,9 +23,9 @@ def test_a2c_takes_one_step_along_the_plain_policy_gradient():
 def test_the_histogram_target_is_a_gaussian_cut_into_bins():
     edges, logits = np.linspace(-2, 2, 5), torch.tensor([[0.1, 0.2, 0.3, 0.4]]).log()
     masses = np.diff(norm.cdf(edges, -0.6, 0.75))
-    loss = losses.histogram_loss(logits, torch.tensor([-0.6]), torch.tensor(edges, dtype=torch.float32))
+    loss = ValueBins(4, -2, 2).loss(logits, torch.tensor([-0.6]))
     assert loss.item() == pytest.approx(-(masses / masses.sum()) @ np.log([0.1, 0.2, 0.3, 0.4]), abs=1e-6)
-    assert losses.histogram_loss(logits, torch.tensor([1e9]), torch.tensor(edges, dtype=torch.float32)).isfinite()
+    assert ValueBins(4, -2, 2).loss(logits, torch.tensor([1e9])).isfinite()
 
 
 @pytest.mark.parametrize("settings", [{"policy.critic_bins": 101}, {"learner.critic_ema": 0.8}])
@@ -46,5 +42,7 @@ def test_values_come_from_the_averaged_critic():
     expected.network.restore(
         before | {"weights": {k: 0.75 * v + 0.25 * after[k] for k, v in before["weights"].items()}}
     )
-    values = [each.assess(data, Hyperparameters.at(each.config, 0))[0].value for each in (learner, expected)]
+    values = [
+        each.estimate_advantages(data, Hyperparameters.at(each.config, 0))["value"] for each in (learner, expected)
+    ]
     assert torch.allclose(*values, atol=1e-5)

@@ -8,39 +8,27 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import scrimmage
-from scrimmage.buffers.trajectories import TERMINAL, Trajectories
 from scrimmage.core.lineups import Performance, Player, SeatResult
-from scrimmage.core.spaces import ActionSpace, ObsSpace, RoleSpec
 from scrimmage.learners import genetics
 from scrimmage.learners.config import EPOConfig
 from scrimmage.learners.epo import EPO
 from scrimmage.learners.hyperparameters import Hyperparameters
-from scrimmage.learners.kinds import genome_of
 from scrimmage.policies.actors import NetworkActor
-from scrimmage.policies.config import PolicyConfig
-from scrimmage.policies.network import Network
+from tests.learners import support
+from tests.learners.support import play, tensors
 from tests.support import DUEL, command, metrics, train
 
 
 def make(**keys):
-    config = EPOConfig(**{"population": 4, "gene_size": 3, "lr": 0.05, "mutation": 0, "scale_returns": False} | keys)
-    role = RoleSpec(ObsSpace.vector(2), ActionSpace.discrete(3))
-    network = Network(role, PolicyConfig(hidden=[8]), genome=genome_of(config))
-    network.actor[-1].weight.data *= 100  # so that the genes' policies differ
-    return EPO(config, network, np.random.default_rng(0))
+    usual = {"population": 4, "gene_size": 3, "lr": 0.05, "mutation": 0, "scale_returns": False}
+    learner = support.make(kind="epo", **usual | {"batch_size": 5000, "epochs": 2} | keys)
+    learner.network.actor[-1].weight.data *= 30  # so that the genes' policies differ
+    return learner
 
 
-def play(learner, steps=64):
-    rng, data = np.random.default_rng(0), Trajectories.allocate(learner.network.role, steps)
-    data.obs[:], data.reward[:], data.successor[:] = rng.normal(size=(steps, 2)), rng.normal(size=steps), TERMINAL
-    data.variant[:] = np.arange(steps) % learner.config.population
-    data.action[:], data.log_prob[:] = NetworkActor(learner.network).act(data.obs, data.mask, rng, data.variant)
-    return data
-
-
-def report(learner, heat, returns):
+def report(learner, request, returns):
     for gene in reversed(range(len(returns))):
-        learner.take(Performance(heat.trial, gene, [SeatResult("", 0, Player(""), returns[gene], 1)], 0, {}))
+        learner.take(Performance(request.trial, gene, [SeatResult("", 0, Player(""), returns[gene], 1)], 0, {}))
 
 
 def evolve(learner, returns):
@@ -54,7 +42,7 @@ def test_a_child_is_written_in_place_with_fresh_moments_and_goes_on_learning():
     genes = learner.network.genes
     assert evolve(learner, [5, 9, -20, 1])["genes_replaced"] == 1
     assert learner.network.genes is genes and torch.allclose(genes[2], (genes[0] + genes[1]) / 2)
-    moments = learner.state_dict()["optimizer"]["moments"]["0"]["exp_avg_sq"][:12].reshape(4, 3)
+    moments = learner.state_dict()["moments"]["genes"]["arrays"]["exp_avg_sq"]
     assert moments.any(axis=1).tolist() == [True, True, False, True]
     born = genes[2].clone()
     learner.learn(play(learner), 0)
@@ -77,7 +65,7 @@ def test_a_child_is_a_blend_of_its_parents_with_noise_on_top():
     assert 0 < blended.min() < 0.1 and 0.9 < blended.max() < 1
 
 
-def test_with_overlap_the_old_genes_last_heats_are_not_the_childs():
+def test_with_overlap_the_old_genes_last_requests_are_not_the_childs():
     learner = make(overlap=True)
     evolve(learner, [5, 9, -20, 1])
     report(learner, learner.next_request(), [0, 0, -20, 0])
@@ -99,7 +87,7 @@ def test_a_mutation_survives_a_resume():
     assert torch.equal(learner.network.genes, resumed.network.genes)
 
 
-def test_fitness_comes_from_whole_heats_of_the_genes_as_they_are():
+def test_fitness_comes_from_whole_requests_of_the_genes_as_they_are():
     learner = make()
     begun_before = learner.next_request()
     evolve(learner, [5, 9, -20, 1])
@@ -133,48 +121,59 @@ def test_noise_seldom_passes_for_a_spread_and_a_real_one_does(genes):
     assert not genetics.is_spread_real(np.tile(100.0 + np.eye(genes)[0], (10, 1)), config)  # sure, but small
 
 
-def test_the_masters_loss_on_a_followers_steps_is_the_papers():
+def test_the_masters_loss_on_a_followers_steps_is_the_papers(monkeypatch):
     learner = make(population=2, gamma=0.9, off_policy_coef=0.5, normalize_advantages=False)
-    data, network, knobs = play(learner), learner.network, Hyperparameters.at(learner.config, 0)
-    data.successor[1] = 3
-    experience, logged, _ = learner.assess(data, knobs)
-    borrowed, follower = experience.take(slice(64, None)), data.take(slice(1, None, 2))
-    obs, mask, action, behaviour = map(
-        torch.from_numpy, (follower.obs, follower.mask, follower.action, follower.log_prob)
-    )
+    data, network, hp = play(learner), learner.network, Hyperparameters.at(learner.config, 0)
+    data["successor"][1], data["terminated"][1] = 3, False
+    given = []
+    monkeypatch.setattr(learner, "optimize", lambda steps, _: given.append(steps) or {})
+    logged = learner.update(data, hp)
+    borrowed = given[0].take(slice(64, None))
+    followers = (column[1::2] for column in tensors(data, "obs", "mask", "action", "log_prob", "reward"))
+    obs, mask, action, behaviour, reward = followers
     with torch.no_grad():
         old, _, value = network.evaluate(obs, mask, action)
         network.actor[-1].weight *= 1.5
         new = network.evaluate(obs, mask, action)[0]
-    advantage = torch.from_numpy(follower.reward) - value
+    advantage = reward - value
     advantage[0] += 0.9 * value[1]
     rho, mu = (new - behaviour).exp(), (old - behaviour).exp()
     expected = -0.5 * torch.minimum(rho * advantage, rho.clamp(0.8 * mu, 1.2 * mu) * advantage)
-    loss = learner._loss(borrowed, borrowed.advantage, knobs, slice(0, 32))[1]["policy_loss"].detach().mean()
-    assert torch.allclose(loss, expected.mean(), atol=1e-5) and not borrowed.gene.any() and mu.std() > 0.1
+    loss = learner.loss_terms(borrowed, hp)["policy_loss"].values
+    assert torch.allclose(loss, expected, atol=1e-4) and not borrowed["variant"].any() and mu.std() > 0.1
     assert logged["off_policy_sample_size"] == pytest.approx(float(mu.sum() ** 2 / (32 * mu.square().sum())))
+
+
+def test_an_episode_that_times_out_is_bootstrapped_with_the_gene_that_played(run, monkeypatch):
+    rollouts, update = [], EPO.update
+    monkeypatch.setattr(EPO, "update", lambda self, rollout, hp: rollouts.append(rollout) or update(self, rollout, hp))
+    train(run, "Endless", {"learner.kind": "epo", "learner.population": 3, "total_steps": 200})
+    variant, timed_out = rollouts[0]["variant"], rollouts[0]["truncated"]
+    assert set(variant[timed_out]) == {0, 1, 2}
+    assert (variant[rollouts[0]["successor"][timed_out]] == variant[timed_out]).all()
 
 
 @pytest.mark.parametrize("conditioning", ["concat", "film"])
 def test_the_first_ratio_is_one_for_every_gene(conditioning):
     learner = make(master=False, conditioning=conditioning, epochs=1)
     assert all(learner.learn(play(learner), 0)["kl"] < 1e-9 for _ in range(3))
-    outputs = NetworkActor(learner.network).outputs(np.ones((2, 2), "f4"), np.array([0, 1], "i4"))
+    with torch.no_grad():
+        outputs, _ = NetworkActor(learner.network).policy({"obs": np.ones((2, 6), "f4"), "variant": np.arange(2)}, {})
     assert not torch.allclose(outputs[0], outputs[1])
 
 
 def test_genes_meet_the_same_seeds_and_opponents_and_any_can_be_played(run, episodes, capsys):
     settings = DUEL | {"learner.kind": "epo", "learner.population": 3, "league.opponents.random": 0.5}
     train(run, "Duel", settings | {"total_steps": 3000})
-    heats = defaultdict(list)
+    requests = defaultdict(list)
     for result, _ in episodes:
         own = result.lineup.on_trial()["default"]
-        heats[own.trial].append(
+        requests[own.trial].append(
             (own.variant, result.lineup.seed, *(each != own and each for each in result.lineup.players["default"]))
         )
-    whole = [sorted(heat) for heat in heats.values() if len(heat) == 3]
+    whole = [sorted(request) for request in requests.values() if len(request) == 3]
     assert len(whole) > 40 and all(
-        [gene for gene, *_ in heat] == [0, 1, 2] and len({each[1:] for each in heat}) == 1 for heat in whole
+        [gene for gene, *_ in request] == [0, 1, 2] and len({each[1:] for each in request}) == 1 for request in whole
     )
     assert {"gene_fitness/2", "gene_diversity", "off_policy_sample_size", "league/rating"} <= metrics(run)[-1].keys()
 

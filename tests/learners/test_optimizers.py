@@ -3,8 +3,18 @@ import copy
 import pytest
 import torch
 
-from scrimmage.learners.optimizers import ActorCriticOptimizer
-from tests.learners.test_ppo import make
+from scrimmage.learners.optimizers import Optimizers, make_optimizers, parameter_groups
+from tests.learners.support import make
+
+
+def step(optimizers, network, size, generator):
+    optimizers.set_rates(0.1, 0.03, 0.2)
+    for parameter in network.parameters():
+        parameter.grad = size * torch.randn(parameter.shape, generator=generator)
+    gradients = [parameter.grad.clone() for parameter in network.parameters()]
+    norms = optimizers.clip_gradients(2.0)
+    optimizers.step()
+    return gradients, norms
 
 
 @pytest.mark.parametrize(
@@ -18,25 +28,37 @@ from tests.learners.test_ppo import make
         ("sgd", torch.optim.SGD, {"momentum": 0.8}),
     ],
 )
-def test_steps_equal_those_of_torchs_classes_across_a_reload(name, theirs, options):
+def test_steps_across_reloads_equal_those_of_one_plain_optimiser(name, theirs, options):
     network, generator = make().network, torch.Generator().manual_seed(0)
     twin = copy.deepcopy(network)
     parts = [list(twin.actor.parameters()), list(twin.critic.parameters())]
     oracle = theirs([{"params": parts[0], "lr": 0.1}, {"params": parts[1], "lr": 0.03}], weight_decay=0.2, **options)
-    saved = None
+    saved = {}
     for size in (1, 0.01, 3, 0.1):
-        ours = ActorCriticOptimizer(network, name, options.get("momentum", 0))
-        if saved:
-            ours.load_state_dict(saved)
-        ours.set_rates(0.1, 0.03, 0.2)
-        for parameter in twin.parameters():
-            parameter.grad = size * torch.randn(parameter.shape, generator=generator)
-        norms = ours.step(torch.cat([each.grad.flatten() for part in parts for each in part]), 2.0)
-        torch.testing.assert_close(
-            torch.cat(norms), torch.stack([torch.nn.utils.clip_grad_norm_(p, 2.0) for p in parts])
-        )
+        ours = Optimizers(network, make_optimizers(network, name, options.get("momentum", 0)))
+        ours.load_state_dict(saved)
+        gradients, norms = step(ours, network, size, generator)
+        for parameter, gradient in zip(twin.parameters(), gradients, strict=True):
+            parameter.grad = gradient
+        torch.testing.assert_close(list(norms.values()), [torch.nn.utils.clip_grad_norm_(each, 2.0) for each in parts])
         oracle.step()
         saved = ours.state_dict()
     torch.testing.assert_close(network.state_dict(), twin.state_dict(), rtol=0, atol=2e-4)
-    # Checkpoints name the moments as the classes do.
-    assert saved["moments"].get("0", {}).keys() == oracle.state[parts[0][0]].keys()
+    for name, parameter in twin.named_parameters():
+        assert saved.get(name, {"arrays": {}})["arrays"].keys() == oracle.state[parameter].keys()
+
+
+def test_a_parameter_keeps_its_moments_when_others_move_to_a_second_optimiser(caplog):
+    network, generator = make().network, torch.Generator().manual_seed(0)
+    one = Optimizers(network, make_optimizers(network, "adam", 0))
+    step(one, network, 1, generator)
+    matrices, vectors = ([each for each in network.named_parameters() if each[1].ndim == ndim] for ndim in (2, 1))
+    sgd = torch.optim.SGD(parameter_groups(matrices), momentum=0.9)
+    two = Optimizers(network, [sgd, torch.optim.AdamW(parameter_groups(vectors))])
+    two.load_state_dict(one.state_dict())
+    step(two, network, 1, generator)
+
+    saved = two.state_dict()
+    assert saved.keys() == dict(network.named_parameters()).keys() and "anew" in caplog.text
+    assert all(saved[name]["arrays"]["step"] == 2 for name, _ in vectors)
+    assert all(saved[name]["rule"] == "sgd with momentum" for name, _ in matrices)

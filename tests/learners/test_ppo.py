@@ -5,49 +5,32 @@ import pytest
 import torch
 
 import scrimmage
-from scrimmage.buffers.trajectories import TERMINAL, Trajectories
+from scrimmage.buffers.batch import Batch
 from scrimmage.checkpoints.trees import arrays_sha256
-from scrimmage.core.spaces import ActionSpace, ObsSpace, RoleSpec
-from scrimmage.learners import losses
-from scrimmage.learners.config import PPOConfig
-from scrimmage.learners.ppo import PPO
-from scrimmage.policies.actors import NetworkActor
-from scrimmage.policies.config import PolicyConfig
-from scrimmage.policies.network import Network
+from scrimmage.core.spaces import ActionSpace
+from scrimmage.learners.hyperparameters import Hyperparameters
+from tests.learners.support import DISCRETE, make, movement, play, tensors
 from tests.support import metrics, resume, train
 
-DISCRETE = ActionSpace.discrete(4)
 BOX = ActionSpace("continuous", (2,), (), (-2.0, 0.0), (2.0, 5.0))
 
 
-def make(space=DISCRETE, policy=None, **config):
-    network = Network(RoleSpec(ObsSpace.vector(6), space), PolicyConfig(hidden=[16], **policy or {}), seed=1)
-    defaults = {"steps_per_iteration": 64, "batch_size": 64, "epochs": 1}
-    return PPO(PPOConfig(**defaults | config), network, np.random.default_rng(0))
+def test_the_clipped_loss_by_hand():
+    learner = make(clip=0.2)
+    ratio = torch.tensor([1.5, 0.5, 1.5, 0.5], requires_grad=True)
+    batch = Batch.of({"advantage": torch.tensor([2.0, 2.0, -2.0, -2.0]), "log_prob": torch.zeros(4)})
+    loss = learner.policy_terms(ratio.log(), batch, Hyperparameters.at(learner.config, 0))["policy_loss"].values
+    assert loss.tolist() == pytest.approx([-2.4, -1, 3, 1.6])
+    loss.sum().backward()
+    assert ratio.grad.tolist() == pytest.approx([0, -2, 2, 0])
 
 
-def play(learner, seed=0, steps=64):
-    """One-step episodes, acted by the learner's own network."""
-    rng, data = np.random.default_rng(seed), Trajectories.allocate(learner.network.role, steps)
-    data.obs[:], data.reward[:], data.successor[:] = rng.normal(3, 5, (steps, 6)), rng.normal(size=steps), TERMINAL
-    data.action[:], data.log_prob[:] = NetworkActor(learner.network).act(data.obs, data.mask, rng)
-    return data
-
-
-def movement(learner, data):
-    before = learner.network.snapshot()["weights"]
-    learner.learn(data, 0)
-    return {name: after - before[name] for name, after in learner.network.snapshot()["weights"].items()}
-
-
-def test_losses_by_hand():
-    ratio, advantage = torch.tensor([1.5, 0.5, 1.5, 0.5]), torch.tensor([2.0, 2.0, -2.0, -2.0])
-    assert losses.clipped_surrogate_loss(ratio, advantage, 0.2).tolist() == pytest.approx([-2.4, -1, 3, 1.6])
-    losses.clipped_surrogate_loss(ratio.requires_grad_(), advantage, 0.2).sum().backward()
-    assert ratio.grad.tolist() == [0, -2, 2, 0]
-    value, old, target = torch.tensor([3.0, -2.0]), torch.zeros(2), torch.tensor([4.0, 4.0])
-    assert losses.value_loss(value, old, target, None).tolist() == [1, 36]
-    assert losses.value_loss(value, old, target, 1.0).tolist() == [9, 36]
+@pytest.mark.parametrize(("value_clip", "expected"), [(None, [1, 36]), (1.0, [9, 36])])
+def test_the_value_loss_by_hand(value_clip, expected):
+    learner = make(value_clip=value_clip)
+    batch = Batch.of({"value": torch.zeros(2), "value_target": torch.tensor([4.0, 4.0])})
+    loss = learner.value_loss({"value": torch.tensor([3.0, -2.0])}, batch, Hyperparameters.at(learner.config, 0))
+    assert loss.tolist() == expected
 
 
 @pytest.mark.parametrize(
@@ -84,12 +67,12 @@ def test_three_epochs_equal_a_textbook_loop():
     settings = {"entropy_coef": 0.1, "value_coef": 0.7, "clip": 0.05, "scale_returns": False, "slice_size": 17}
     learner = make(optimizer="sgd", lr=0.02, max_grad_norm=0, epochs=3, **settings)
     data, twin = play(learner), copy.deepcopy(learner.network)
-    obs, action, old, reward = map(torch.from_numpy, (data.obs, data.action[:, 0], data.log_prob, data.reward))
+    obs, action, old, reward = tensors(data, "obs", "action", "log_prob", "reward")
     advantage, sgd = reward - twin.critic(obs)[:, 0].detach(), torch.optim.SGD(twin.parameters(), 0.02)
     advantage = (advantage - advantage.mean()) / advantage.std()
     for _ in range(3):
         policy = torch.distributions.Categorical(logits=twin.actor(obs))
-        ratio = (policy.log_prob(action) - old).exp()
+        ratio = (policy.log_prob(action[:, 0]) - old).exp()
         gain = torch.minimum(ratio * advantage, ratio.clamp(0.95, 1.05) * advantage) + 0.1 * policy.entropy()
         sgd.zero_grad()
         (0.7 * (twin.critic(obs)[:, 0] - reward).square() - gain).mean().backward()
@@ -101,15 +84,16 @@ def test_three_epochs_equal_a_textbook_loop():
 def test_a_nan_is_noticed_in_a_batch_large_enough_for_the_fused_kernel(either_kernel):
     learner = make(batch_size=12_000, slice_size=12_000)
     data = play(learner, steps=12_000)
-    data.obs[7, 0] = np.nan
+    data["obs"][7, 0] = np.nan
     assert learner.learn(data, 0) == {"update_discarded": 1}
 
 
 def test_metrics_are_means_over_all_batches():
     learner = make(lr=0, batch_size=2, epochs=3, clip=0.3, normalize_advantages=False, scale_returns=False)
     data, ratio = play(learner), np.tile([1.0, 2.0, 0.8, 0.5], 16)
-    data.log_prob[:] -= np.log(ratio)
-    error = data.reward - learner.network.critic(torch.from_numpy(data.obs))[:, 0].detach().numpy()
+    data["log_prob"][:-1] -= np.log(ratio)
+    obs, reward = tensors(data, "obs", "reward")
+    error = (reward - learner.network.critic(obs)[:, 0]).detach().numpy()
     result = learner.learn(data, 0)
     assert (result["optimizer_steps"], result["clip_fraction"]) == (96, 0.5)
     assert result["kl"] == pytest.approx((0.3 - np.log(0.8)) / 4, abs=1e-5)
@@ -150,7 +134,8 @@ def test_the_buffer_keeps_earlier_iterations_up_to_its_size():
     learner = make(batch_size=32, buffer_size=160)
     played = [play(learner, seed) for seed in range(4)]
     assert [learner.learn(data, 0)["optimizer_steps"] for data in played] == [2, 4, 5, 5]
-    np.testing.assert_array_equal(learner.state_dict()["buffer"]["obs"], np.vstack([played[2].obs[32:], played[3].obs]))
+    newest = np.vstack([played[2]["obs"][32:64], played[3]["obs"][:64]])
+    np.testing.assert_array_equal(learner.state_dict()["buffer"]["obs"], newest)
 
 
 def test_schedules_follow_the_step_count():
@@ -166,7 +151,7 @@ def test_a_non_finite_update_is_discarded_whole(caplog):
     learner = make(policy={"normalize_observations": True}, buffer_size=200, batch_size=16)
     learner.learn(play(learner), 0)
     before, poisoned = state(learner), play(learner, 1)
-    poisoned.log_prob[5] = -1e30
+    poisoned["log_prob"][5] = -1e30
     assert learner.learn(poisoned, 0) == {"update_discarded": 1}
     assert state(learner) == before and "discarded" in caplog.text
     assert learner.learn(play(learner, 2), 0)["kl"] >= 0 and state(learner) != before

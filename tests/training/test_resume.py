@@ -150,16 +150,16 @@ def test_changes_are_listed_and_kept_and_impossible_ones_refused(run, caplog):
 
 @pytest.mark.parametrize("overlap", [False, True])
 def test_an_error_in_an_update_saves_its_data_and_none_of_its_half(run, tmp_path, monkeypatch, overlap):
-    real, batches = PPO._differentiate, iter(range(10))
+    real, batches = PPO.loss_terms, iter(range(10))
 
-    def fails_in_the_third_update(*arguments):
+    def fails_in_the_third_update(*arguments, **keywords):
         if next(batches, None) is None:
             raise MemoryError
-        return real(*arguments)
+        return real(*arguments, **keywords)
 
     settings = {"learner.overlap": overlap}
     with monkeypatch.context() as patch, pytest.raises(MemoryError):
-        patch.setattr(PPO, "_differentiate", fails_in_the_third_update)
+        patch.setattr(PPO, "loss_terms", fails_in_the_third_update)
         train(run, settings=settings)
     saved = CheckpointStore(run).newest_good().manifest
     two_updates = train(tmp_path / "short", settings=settings | {"total_steps": 450})

@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable
 
+from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import State
 from scrimmage.league.players import Players
 from scrimmage.learners.es.actor import PopulationActor
 from scrimmage.learners.es.noise import rebuild_noise
-from scrimmage.policies.actors import Actor, NetworkActor, ScriptActor
-from scrimmage.policies.network import Network
+from scrimmage.policies.actors import Actor, NetworkActor, RandomActor, ScriptActor
+from scrimmage.policies.snapshots import rebuild, without_critic
 
 
 def edition_of(actor: Actor) -> Hashable:
@@ -17,26 +18,36 @@ def edition_of(actor: Actor) -> Hashable:
 
 
 def describe(actor: Actor, role: str) -> State:
+    """All that `revive` needs to make the actor on another machine."""
     if isinstance(actor, PopulationActor):
         noise = actor.noise.describe() if actor.noise else None
-        return {"network": actor.body.snapshot(), "noise": noise, "action_noise": actor.action_noise}
+        network = actor.body.snapshot()
+        return {"kind": "population", "network": network, "noise": noise, "action_noise": actor.action_noise}
     if isinstance(actor, NetworkActor):
-        return {"network": Network.without_critic(actor.network.snapshot()), "deterministic": actor.deterministic}
-    return {"script": actor.name if isinstance(actor, ScriptActor) else "random", "role": role}
+        network = without_critic(actor.network.snapshot())
+        return {"kind": "network", "network": network, "deterministic": actor.deterministic}
+    if isinstance(actor, ScriptActor):
+        return {"kind": "script", "name": actor.name, "role": role}
+    if isinstance(actor, RandomActor):
+        return {"kind": "script", "name": "random", "role": role}
+    raise ScrimmageError(
+        f"Ray's collectors do not know the actor {type(actor).__name__}. Add it to `describe` and `revive` in "
+        f'{__name__}, or train with coordinator.kind = "local".'
+    )
 
 
 def revive(description: State, spec: GameSpec, earlier: Actor | None) -> Actor:
     """An earlier edition is brought up to date, which is quicker than building a network."""
-    if "script" in description:
-        return Players(spec).script(description["script"])[description["role"]]
-    weights = description["network"]
-    if "noise" not in description:
-        actor = earlier if isinstance(earlier, NetworkActor) else NetworkActor(Network.from_snapshot(weights))
-        actor.network.restore(weights)
+    if description["kind"] == "script":
+        return Players(spec).script(description["name"])[description["role"]]
+    network = description["network"]
+    if description["kind"] == "network":
+        actor = earlier if isinstance(earlier, NetworkActor) else NetworkActor(rebuild(network))
+        actor.network.restore(network)
         actor.deterministic = description["deterministic"]
         return actor
-    population = earlier if isinstance(earlier, PopulationActor) else PopulationActor(Network.from_snapshot(weights))
+    population = earlier if isinstance(earlier, PopulationActor) else PopulationActor(rebuild(network))
     noise = rebuild_noise(population.genotype.layers, description["noise"]) if description["noise"] else None
-    population.body.restore(weights)
+    population.body.restore(network)
     population.perturb_with(noise, description["action_noise"])
     return population

@@ -1,4 +1,4 @@
-"""The collectors: starting them, noticing when they come and go, and what each of them holds."""
+"""The collectors: starting them, and noticing when they come and go."""
 
 import logging
 import time
@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from scrimmage.config.run import CoordinatorConfig
-from scrimmage.coordinators.ray.messages import Job, program_version
+from scrimmage.controller.remote import Account
+from scrimmage.coordinators.ray.job import Job
+from scrimmage.coordinators.ray.messages import CollectResult, program_version
 from scrimmage.core.errors import GameError, UserError
-from scrimmage.core.lineups import Lineup
-from scrimmage.core.state import Array
 
 log = logging.getLogger(__name__)
 
@@ -18,23 +18,20 @@ STARTING_SECONDS = 120.0
 _WAITING_FOR_CPUS_SECONDS = 5.0
 _SECONDS_BETWEEN_COUNTS = 2.0
 _CLOSING_SECONDS = 2.0
-_DELIVERIES_THAT_PROVE_HEALTH = 100  # for games whose episodes never end
+_RESULTS_THAT_PROVE_HEALTH = 100  # for games whose episodes never end
 
 
 @dataclass(eq=False)
 class Member:
+    """One collector, as Ray has it."""
+
     handle: Any
     call: Any  # the one that it has yet to answer, if any
     called_at: float = field(default_factory=time.monotonic)
-    games: int = 0  # none until it has opened them
     is_idle_for_good: bool = False
-    deliveries: int = 0
-    ended_last_time: int = 0
-    quota: dict[str, int] = field(default_factory=dict)
-    versions: dict[str, int] = field(default_factory=dict)  # of the live policies in its call
+    results_given: int = 0
     editions: dict[str, Hashable] = field(default_factory=dict)  # of the actors that it has
-    lineups: dict[int, Lineup] = field(default_factory=dict)
-    links: dict[str, tuple[int, Array]] = field(default_factory=dict)  # the trainer's cut, and its rows in flight
+    account: Account = field(default_factory=Account)
 
 
 def _actor_class() -> type:
@@ -71,19 +68,25 @@ class Fleet:
     """With no number of workers given, it has a collector for each of the cluster's CPUs, as they come and go."""
 
     def __init__(self, ray: Any, config: CoordinatorConfig, job_for: Callable[[int], Job]) -> None:
-        self._ray, self._config, self._job_for, self._version = ray, config, job_for, program_version()
+        self._ray = ray
+        self._config = config
+        self._job_for = job_for
+        self._version = program_version()
         self._class = ray.remote(num_cpus=1, scheduling_strategy="SPREAD")(_actor_class())
         self.members: list[Member] = []
         self._counted_at = 0.0
-        self._deaths_in_a_row = self._largest = 0
+        self._deaths_in_a_row = 0
+        self._largest = 0  # the most members that it has had
 
     @property
     def working(self) -> list[Member]:
-        return [member for member in self.members if member.games]
+        """Those that have opened their games."""
+        return [member for member in self.members if member.account.games]
 
     def start(self, gives_up: Callable[[], bool]) -> None:
         """Any trouble with the first collectors is an error. With later ones, it is a warning."""
-        needed, deadline = self._config.workers or 1, time.monotonic() + _WAITING_FOR_CPUS_SECONDS
+        needed = self._config.workers or 1
+        deadline = time.monotonic() + _WAITING_FOR_CPUS_SECONDS
         while (free := int(self._ray.available_resources().get("CPU", 0))) < needed:
             if time.monotonic() > deadline:
                 raise UserError(
@@ -99,7 +102,7 @@ class Fleet:
                     raise UserError(
                         f"{answer}\nEach node needs the same Scrimmage, and the packages that your game imports."
                     )
-                member.games = answer
+                member.account.games = answer
             if time.monotonic() > deadline:
                 if self.working:
                     return
@@ -107,9 +110,9 @@ class Fleet:
                     f"No collector started within {STARTING_SECONDS:.0f} s. See `ray status` for the reason."
                 )
 
-    def answers(self, timeout: float) -> list[tuple[Member, Any]]:
-        """Each delivery that is in; and None for each collector that is lost, and has left the fleet."""
-        news: list[tuple[Member, Any]] = []
+    def answers(self, timeout: float) -> list[tuple[Member, CollectResult | None]]:
+        """Each result that is in; and None for each collector that is lost, and has left the fleet."""
+        news: list[tuple[Member, CollectResult | None]] = []
         for member, answer in self._answers(timeout):
             if isinstance(answer, Exception):
                 raised = isinstance(answer, self._ray.exceptions.RayTaskError)
@@ -118,23 +121,25 @@ class Fleet:
             elif isinstance(answer, str):
                 log.warning("%s Training goes on without it.", answer)
                 # It keeps its CPU, so that no other is tried there, until the call fails with its node.
-                member.is_idle_for_good, member.call = True, member.handle.stand_idle.remote()
+                member.is_idle_for_good = True
+                member.call = member.handle.stand_idle.remote()
             elif isinstance(answer, int):
-                member.games = answer
+                member.account.games = answer
                 log.info("A collector has joined. There are now %d.", len(self.working))
             else:
-                member.deliveries += 1
-                if answer.results or member.deliveries > _DELIVERIES_THAT_PROVE_HEALTH:
+                member.results_given += 1
+                if answer.episodes or member.results_given > _RESULTS_THAT_PROVE_HEALTH:
                     self._deaths_in_a_row = 0
                 news.append((member, answer))
         for member in self.working:
-            limit = self._config.timeout if member.deliveries else max(self._config.timeout, STARTING_SECONDS)
+            limit = self._config.timeout if member.results_given else max(self._config.timeout, STARTING_SECONDS)
             if member.call is not None and time.monotonic() - member.called_at > limit:
                 self._lose(member, f"It was silent for {limit:g} s (coordinator.timeout).")
                 news.append((member, None))
         return news
 
     def keep_up_strength(self) -> None:
+        """Replace the lost, and use any new CPUs. Raise if collectors do nothing but die."""
         self._largest = max(self._largest, len(self.members))
         if self._deaths_in_a_row > self._config.max_failures * self._largest:
             raise GameError(
@@ -142,7 +147,8 @@ class Fleet:
             )
         if time.monotonic() - self._counted_at > _SECONDS_BETWEEN_COUNTS:
             self._counted_at = time.monotonic()
-            workers, idle = self._config.workers, sum(member.is_idle_for_good for member in self.members)
+            workers = self._config.workers
+            idle = sum(member.is_idle_for_good for member in self.members)
             self._grow_to(workers + idle if workers else int(self._ray.cluster_resources().get("CPU", 0)))
 
     def close(self) -> None:
@@ -155,7 +161,8 @@ class Fleet:
         """Ray holds a collector back until a CPU is free for it."""
         while len(self.members) < size:
             handle = self._class.remote()
-            self.members.append(Member(handle, handle.open.remote(self._version, [self._ray.put(self._job_for(size))])))
+            stored_job = [self._ray.put(self._job_for(size))]  # in a list, so that Ray leaves the fetching to `open`
+            self.members.append(Member(handle, handle.open.remote(self._version, stored_job)))
 
     def _answers(self, timeout: float) -> list[tuple[Member, Any]]:
         calls = {member.call: member for member in self.members if member.call is not None}
@@ -164,7 +171,8 @@ class Fleet:
             return []
         self._ray.wait(list(calls), timeout=timeout)
         answers = []
-        for call in self._ray.wait(list(calls), num_returns=len(calls), timeout=0)[0]:
+        ready, _ = self._ray.wait(list(calls), num_returns=len(calls), timeout=0)
+        for call in ready:
             calls[call].call = None
             try:
                 answers.append((calls[call], self._ray.get(call)))

@@ -5,27 +5,15 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from scrimmage.buffers.recording import Collected, Recording
+from scrimmage.buffers.recording import Collected
 from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.lineups import EpisodeResult, Lineup
-from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import Array
 
 
-class Job(NamedTuple):
-    """Sent once."""
-
-    recipe_json: str
-    spec: GameSpec
-    recordings: dict[str, Recording]
-    files: dict[str, bytes]  # the user's own
-    stand_ins: dict[str, str]  # what each reference to one of them is called there
-    max_failures: int
-    games: int = 1
-    seed: int = 0
-
-
 class CollectRequest(NamedTuple):
+    """Play for a while."""
+
     actors: dict[str, Any]  # by name: a description in Ray's store if it is new or has changed, or None if it is gone
     lineups: list[Lineup]
     shared: dict[str, float]
@@ -34,9 +22,10 @@ class CollectRequest(NamedTuple):
 
 
 class CollectResult(NamedTuple):
-    collected: dict[str, Collected]
-    in_flight: dict[str, Array]  # the rows that the next delivery begins with
-    results: list[EpisodeResult]
+    """What came of a request. With an `error`, the rest is what was played before it."""
+
+    rollouts: dict[str, tuple[Collected, Array]]  # by role, as `Collector.take_rollout` gives them
+    episodes: list[EpisodeResult]
     warnings: list[str]
     error: ScrimmageError | None
 

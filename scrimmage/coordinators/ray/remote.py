@@ -13,25 +13,29 @@ import torch
 
 from scrimmage.controller.collector import Collector
 from scrimmage.coordinators.ray.actors import revive
-from scrimmage.coordinators.ray.messages import CollectRequest, CollectResult, Job
+from scrimmage.coordinators.ray.job import Job
+from scrimmage.coordinators.ray.messages import CollectRequest, CollectResult
 from scrimmage.core import references
 from scrimmage.core.errors import ScrimmageError, UserError, import_extra
 from scrimmage.core.lineups import EpisodeResult, Lineup
-from scrimmage.core.timesteps import RESET
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.processes import collect_garbage_less
 from scrimmage.policies.actors import Actor
 
 
 class RemoteCollector:
+    """Plays the lineups that it is sent, with the actors that it is sent."""
+
     def __init__(self, job: Job) -> None:
         torch.set_num_threads(1)
-        self._job, self._code = job, tempfile.TemporaryDirectory(prefix="scrimmage-")
+        self._job = job
+        self._code = tempfile.TemporaryDirectory(prefix="scrimmage-")
         self._warnings = BufferingHandler(1000)
         logging.getLogger("scrimmage").addHandler(self._warnings)
         self._unpack_files()
         recipe = GameRecipe.model_validate_json(job.recipe_json)
-        if (spec := recipe.probe()) != job.spec:
+        spec = recipe.probe()
+        if spec != job.spec:
             raise UserError(f"The game there has {spec}, and here {job.spec}. Install the same packages on each node.")
         self._games = recipe.open(job.games)
         self._actors: dict[str, Actor] = {}
@@ -44,23 +48,23 @@ class RemoteCollector:
             recipe.game.shared_values(0),
             np.random.default_rng(job.seed),
             job.recordings,
-            max_failures=job.max_failures,
+            job.safeguards,
         )
         collect_garbage_less()
 
     def collect(self, request: CollectRequest) -> CollectResult:
-        collector, error = self._collector, None
-        results: list[EpisodeResult] = []
+        """An error goes back beside the steps that were played before it, so that none is lost."""
+        episodes: list[EpisodeResult] = []
+        error = None
         try:
             self._take(request)
-            self._play(request, results)
+            self._play(request, episodes)
         except ScrimmageError as failure:
             error = failure
         warnings = [record.getMessage() for record in self._warnings.buffer]
         self._warnings.flush()
-        in_flight = {role: recorder.rows_in_flight() for role, recorder in collector.recorders.items()}
-        collected = {role: recorder.cut() for role, recorder in collector.recorders.items()}
-        return CollectResult(collected, in_flight, results, warnings, error)
+        rollouts = {role: self._collector.take_rollout(role) for role in self._job.spec.roles}
+        return CollectResult(rollouts, episodes, warnings, error)
 
     def close(self) -> None:
         self._code.cleanup()
@@ -74,17 +78,19 @@ class RemoteCollector:
                 description = copy.deepcopy(import_extra("ray", "ray").get(stored))  # Ray's arrays are read-only
                 self._actors[name] = revive(description, self._job.spec, self._actors.get(name))
         self._queue += request.lineups
-        self._collector.share(request.shared)
-        standing = self._collector.standing
-        standing.shared[standing.kind == RESET] = list(request.shared.values())
+        self._collector.share(request.shared, with_standing_resets=True)
         self._collector.fill_waiting_games()
 
-    def _play(self, request: CollectRequest, results: list[EpisodeResult]) -> None:
-        collector, everyone, deadline = self._collector, np.arange(self._job.games), time.monotonic() + request.seconds
-        while collector.standing.kind.any():
-            results += collector.receive(self._games.play(collector.standing.take(everyone)))[1]
-            collector.faults.raise_if_hopeless()
-            is_full = any(collector.recorders[role].steps >= steps for role, steps in request.quota.items())
+    def _play(self, request: CollectRequest, episodes: list[EpisodeResult]) -> None:
+        collector = self._collector
+        all_games = np.arange(self._job.games)
+        deadline = time.monotonic() + request.seconds
+        while not collector.is_idle:
+            tick = self._games.play(collector.commands(all_games))
+            _, ended = collector.receive(tick)
+            episodes += ended
+            collector.raise_if_hopeless()
+            is_full = any(collector.steps_recorded(role) >= steps for role, steps in request.quota.items())
             if is_full or time.monotonic() >= deadline:
                 return
 

@@ -8,8 +8,9 @@ from scrimmage.config.run import RunConfig
 from scrimmage.config.tune import Dimension, TuneConfig
 from scrimmage.core.errors import UserError, suggestion
 from scrimmage.core.state import State
-from scrimmage.learners.config import KINDS, EPOConfig
+from scrimmage.learners.config import EPOConfig, GradientConfig, PPOConfig
 from scrimmage.learners.es.config import ESConfig
+from scrimmage.learners.kinds import KINDS, config_class
 from scrimmage.training.starting import new_config
 
 _NOT_SEARCHABLE = ("seed", "total_steps", "tune")
@@ -20,22 +21,25 @@ def _between(low: float, high: float, *, log: bool = False) -> Dimension:
 
 
 def ready_space(config: RunConfig) -> dict[str, Dimension]:
-    learner, short = config.learner, max((config.total_steps or 0) // 400, 64)
+    """The keys that are worth searching for the config's learner, each with a range that usually holds the best."""
+    learner = config.learner
+    short = max((config.total_steps or 0) // 400, 64)  # steps, so that a trial has many updates
+    space: dict[str, Dimension] = {}
     policy = {
         "policy.hidden": Dimension(choices=[[width] * max(len(config.policy.hidden), 1) for width in (64, 128, 256)]),
         "policy.normalize_observations": Dimension(choices=[False, True]),
     }
     if isinstance(learner, ESConfig):
-        sigma, lr = learner.usual.sigma, learner.usual.lr
+        sigma = learner.usual.sigma
+        lr = learner.usual.lr
         space = {
             "learner.population": Dimension(choices=[16, 32, 64, 128, 256]),
             "learner.sigma": _between(sigma / 5, sigma * 5, log=True),
-            **({} if learner.strategy in ("cem", "cma") else {"learner.lr": _between(lr / 5, lr * 10, log=True)}),
         }
+        if learner.strategy not in ("cem", "cma"):
+            space["learner.lr"] = _between(lr / 5, lr * 10, log=True)
         del policy["policy.hidden"]
-    elif learner.kind == "custom":
-        space = {}
-    else:
+    if isinstance(learner, GradientConfig):
         space = {
             "learner.lr": _between(1e-4, 3e-3, log=True),
             "learner.gamma": Dimension(choices=[0.95, 0.98, 0.99, 0.995, 0.999]),
@@ -45,7 +49,7 @@ def ready_space(config: RunConfig) -> dict[str, Dimension]:
             "learner.max_grad_norm": _between(0.3, 2),
             "learner.steps_per_iteration": _between(40, 1280, log=True),
         }
-    if learner.kind in ("ppo", "epo"):
+    if isinstance(learner, PPOConfig):
         space |= {
             "learner.steps_per_iteration": _between(2 * short, 16 * short, log=True),
             "learner.batch_size": _between(short, 4 * short, log=True),
@@ -62,6 +66,8 @@ def ready_space(config: RunConfig) -> dict[str, Dimension]:
 
 
 class Space:
+    """What a study searches: the config's own `tune.space`, and those keys of the ready space that can be used."""
+
     def __init__(self, given: Layer, overrides: State, settings: TuneConfig) -> None:
         self._given = given
         own = {key: each for key, each in settings.space.items() if len(_extremes(each)) > 1}
@@ -85,16 +91,12 @@ class Space:
 
     def config_with(self, values: State) -> RunConfig:
         """If the learner's kind is among the values, those that belong to other kinds are left out."""
-        own_keys = KINDS[kind].model_fields if (kind := str(values.get("learner.kind")).lower()) in KINDS else None
-        others = {
-            f"learner.{name}"
-            for model in KINDS.values()
-            for name in model.model_fields
-            if own_keys and name not in own_keys
-        }
-        return new_config(
-            [self._given], self._fixed | {key: value for key, value in values.items() if key not in others}
-        )
+        kind = str(values.get("learner.kind")).lower()
+        if kind in KINDS:
+            all_keys = {name for other in KINDS for name in config_class(other).model_fields}
+            foreign = {f"learner.{name}" for name in all_keys - config_class(kind).model_fields.keys()}
+            values = {key: value for key, value in values.items() if key not in foreign}
+        return new_config([self._given], self._fixed | values)
 
     def draw(self, trial: Any) -> State:
         """Optuna forbids a name to change its kind or its choices, so those are part of the name."""

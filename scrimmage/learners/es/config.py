@@ -8,6 +8,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from scrimmage.core.references import anchor
 from scrimmage.core.schedules import RateSchedule
 from scrimmage.core.settings import AnyCase, Count, Settings
+from scrimmage.learners.kinds import LearnerConfig
 
 _MOST_GAMES = 320
 
@@ -70,7 +71,7 @@ class NoveltyConfig(Settings):
         return anchor(behavior, info) if isinstance(behavior, str) else behavior
 
 
-class ESConfig(Settings):
+class ESConfig(LearnerConfig):
     """Evolution strategies. Keys with no default take [the strategy's own](evolution.md#strategies)."""
 
     kind: Annotated[Literal["es"], AnyCase] = Field("es", description="The algorithm.")

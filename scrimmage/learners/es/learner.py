@@ -10,7 +10,7 @@ from scrimmage.buffers.recording import Recording
 from scrimmage.core.errors import UserError
 from scrimmage.core.lineups import MAIN, EpisodeRequest, Performance, draw_seed
 from scrimmage.core.state import Array, State, generator_state, restore_generator
-from scrimmage.learners.base import Learner
+from scrimmage.learners.base import Learner, Setup, plays_one_side
 from scrimmage.learners.es.actor import Genotype, PopulationActor
 from scrimmage.learners.es.cma import CMA
 from scrimmage.learners.es.config import ESConfig
@@ -19,6 +19,7 @@ from scrimmage.learners.es.pacing import Pacing
 from scrimmage.learners.es.rankers import multi_objective
 from scrimmage.learners.es.rounds import Round
 from scrimmage.learners.es.strategies import ARS, CEM, PGPE, OpenAI, Strategy
+from scrimmage.metrics.log import Metrics
 from scrimmage.policies.network import Network
 
 log = logging.getLogger(__name__)
@@ -41,22 +42,27 @@ class ES(Learner):
     """
 
     in_rounds = True
+    config: ESConfig
     _members: list[State]  # each one's state in the strategy
     _fitness: list[float | None]  # each one's latest, unperturbed
     _unmeasured: list[int]  # those that have changed since
 
-    def __init__(self, config: ESConfig, network: Network, rng: np.random.Generator, *, one_side: bool) -> None:
+    def __init__(self, config: ESConfig, network: Network, setup: Setup) -> None:
+        super().__init__(config, network, setup)
         network.drop_critic()
         network.is_greedy = not config.sample_actions
-        self.config, self.network, self._rng, self._rival = config, network, rng, MAIN if one_side else None
+        self._rival = MAIN if plays_one_side(config.fitness, config.sides, setup.game) else None
         reads_obs = config.novelty is not None and isinstance(config.novelty.behavior, str)
-        self.recording = Recording(trajectories=False, last_obs=reads_obs, max_ticks=config.max_ticks)
-        self._genotype, self._actor = Genotype(network), PopulationActor(network)
+        self.recording = Recording(rows=False, last_obs=reads_obs, max_ticks=config.max_ticks)
+        self._genotype = Genotype(network)
+        self._actor = PopulationActor(network)
         if not self._genotype.layers:
             raise UserError("ES evolves torch.nn.Linear layers, and policy.module has none to train. Add one.")
         self._strategy = STRATEGIES[config.strategy](config, self._genotype.layers)
         self._pacing = Pacing(config)
-        self._generation = self._steps = self._rounds = 0
+        self._generation = 0
+        self._steps = 0  # the run's count at the last update
+        self._rounds = 0
         self._best: State | None = None
         self._begin_search()
         trial_noise = self._strategy.ask(self._members[0], 0.1, config.population, 0)  # refuses what it cannot do
@@ -64,8 +70,7 @@ class ES(Learner):
             self._actor.check_is_exact(trial_noise)
         self._begin_round()
 
-    @property
-    def round_progress(self) -> float:  # type: ignore[override]
+    def round_progress(self) -> float:
         return self._round.progress if self._round.population else 0.0
 
     def actor(self, network: Network) -> PopulationActor:
@@ -79,10 +84,13 @@ class ES(Learner):
         return EpisodeRequest(variants, self._round.number, self._rival) if variants else None
 
     def take(self, performance: Performance) -> None:
-        if performance.trial == self._round.number:
-            fitness = performance.fitness(self.config.fitness) if performance.seats else None
-            behavior = self._novelty.behavior(performance) if self._novelty and performance.seats else None
-            self._round.results.append((performance.variant, fitness, behavior))
+        if performance.trial != self._round.number:
+            return
+        fitness = behavior = None
+        if performance.seats:
+            fitness = performance.fitness(self.config.fitness)
+            behavior = self._novelty.behavior(performance) if self._novelty else None
+        self._round.results.append((performance.variant, fitness, behavior))
 
     def end_round(self) -> None:
         if not self._round.population:
@@ -91,13 +99,15 @@ class ES(Learner):
             finally:  # if the results were of no use, a resume plays new ones
                 self._begin_round()
 
-    def learn(self, stats: ObservationStats, steps: int) -> dict[str, float]:
-        before, network = self.state_dict(), self.network.snapshot()
+    def learn(self, stats: ObservationStats, steps: int) -> Metrics:
+        before = self.state_dict()
+        network = self.network.snapshot()
         try:
             if self._round.unperturbed:
                 self._note_unperturbed()
             metrics = self._step(self._pacing.value("lr", steps), stats)
-            self._generation, self._steps = self._generation + 1, steps
+            self._generation += 1
+            self._steps = steps
             self._unmeasured = self._unmeasured or [self._round.member]
             self.network.version += 1
             self._deploy()
@@ -118,7 +128,7 @@ class ES(Learner):
             "pacing": self._pacing.state_dict(),
             "novelty": self._novelty and self._novelty.state_dict(),
             "best": self._best,
-            "generator": generator_state(self._rng),
+            "generator": generator_state(self.rng),
             "pending": self._round.state_dict(),
         }
 
@@ -126,45 +136,50 @@ class ES(Learner):
         self.network.is_greedy = not self.config.sample_actions
         self._generation, self._steps, self._rounds = state["counters"]
         self._pacing.load_state_dict(state["pacing"])
-        restore_generator(self._rng, state["generator"])
+        restore_generator(self.rng, state["generator"])
         self._best = state["best"] if state["search"]["fitness"] == self.config.fitness else None
         if state["search"] != self._shape_of_the_search():
             log.info("The search has changed, so it begins anew from the saved policy.")
             self._begin_search()
         else:
-            self._members, self._fitness = list(state["members"]), list(state["fitness"])
+            self._members = list(state["members"])
+            self._fitness = list(state["fitness"])
             self._unmeasured = list(state["unmeasured"])
             if self._novelty:
                 self._novelty.load_state_dict(state["novelty"])
             if state["pending"]:
-                self._enter(Round(**state["pending"] | {"results": list(state["pending"]["results"])}))
+                saved_round = state["pending"]
+                self._enter(Round(**saved_round | {"results": list(saved_round["results"])}))
                 return
         self._begin_round()
 
     def _shape_of_the_search(self) -> State:
+        """The settings that a saved search cannot follow a change of."""
         shape = self.config.model_dump(mode="json", include=_SHAPES_THE_SEARCH)
-        if (novelty := self.config.novelty) is None:
+        novelty = self.config.novelty
+        if novelty is None:
             return shape
-        source = novelty.behavior  # a function's file may move
-        return shape | {
-            "members": novelty.members,
-            "behavior": source.split(":")[-1] if isinstance(source, str) else source,
-        }
+        behavior = novelty.behavior
+        if isinstance(behavior, str):
+            behavior = behavior.split(":")[-1]  # a function's file may move
+        return shape | {"members": novelty.members, "behavior": behavior}
 
     def _begin_search(self) -> None:
         self._novelty = NoveltySearch(self.config.novelty) if self.config.novelty else None
         self._pacing.forget_the_record()
-        mean, sigma = self._genotype.read(), self._pacing.value("sigma", self._steps)
+        mean = self._genotype.read()
+        sigma = self._pacing.value("sigma", self._steps)
         others = self.config.novelty.members - 1 if self.config.novelty else 0
         self._members = [{"mean": mean}]
-        self._members += [{"mean": mean + sigma * self._rng.standard_normal(len(mean))} for _ in range(others)]
+        self._members += [{"mean": mean + sigma * self.rng.standard_normal(len(mean))} for _ in range(others)]
         self._fitness = [None] * len(self._members)
         self._unmeasured = list(range(len(self._members)))
 
     def _begin_round(self) -> None:
-        config, novelty = self.config, self._novelty
+        config = self.config
+        novelty = self._novelty
         self._rounds += 1
-        chosen = novelty.choose(self._generation, self._rng) if novelty and not self._unmeasured else 0
+        chosen = novelty.choose(self._generation, self.rng) if novelty and not self._unmeasured else 0
         self._enter(
             Round(
                 number=self._rounds,
@@ -172,22 +187,27 @@ class ES(Learner):
                 unperturbed=config.unperturbed_episodes if self._unmeasured else 0,
                 population=0 if novelty and self._unmeasured else config.population,
                 episodes=config.episodes,
-                heat_size=2 if config.is_mirrored else config.population,
-                seed=draw_seed(self._rng),
+                request_size=2 if config.is_mirrored else config.population,
+                seed=draw_seed(self.rng),
                 sigma=self._pacing.value("sigma", self._steps),
                 action_noise=self._pacing.value("action_noise", self._steps),
             )
         )
 
     def _enter(self, round_: Round) -> None:
-        self._round, actor, member = round_, self._actor, self._members[round_.member]
+        """Have the actor play this round's member and its candidates."""
+        self._round = round_
+        actor = self._actor
+        member = self._members[round_.member]
         actor.body.restore(self.network.snapshot())
         actor.genotype.write(member["mean"])
         noise = self._strategy.ask(member, round_.sigma, round_.population, round_.seed) if round_.population else None
         actor.perturb_with(noise, round_.action_noise)
 
     def _note_unperturbed(self) -> None:
-        member, fitness = self._round.member, float(self._round.fitness()[MAIN])
+        """Take in how the round's member did by itself."""
+        member = self._round.member
+        fitness = float(self._round.fitness()[MAIN])
         if not math.isnan(fitness):
             if self._novelty:
                 self._novelty.note(member, fitness, self._round.behaviors()[MAIN])
@@ -198,19 +218,24 @@ class ES(Learner):
         self._deploy()
 
     def _deploy(self) -> None:
+        """The network that is saved and exported is the fittest member."""
         scores = [-math.inf if fitness is None else fitness for fitness in self._fitness]
         self._genotype.write(self._members[int(np.argmax(scores))]["mean"])
 
-    def _step(self, lr: float, stats: ObservationStats) -> dict[str, float]:
-        round_, noise, fitness = self._round, self._actor.noise, self._round.fitness()[:MAIN]
+    def _step(self, lr: float, stats: ObservationStats) -> Metrics:
+        """Move the round's member toward its fitter candidates."""
+        round_ = self._round
+        noise = self._actor.noise
         assert noise is not None
-        if not len(scored := fitness[~np.isnan(fitness)]):
+        fitness = round_.fitness()[:MAIN]  # the last entry is the unperturbed policy's
+        scored = fitness[~np.isnan(fitness)]
+        if not len(scored):
             return {"unscored": len(fitness)}
         utilities, metrics = self._utilities(np.nan_to_num(fitness, nan=scored.mean()))
         old = self._members[round_.member]
-        new = (
-            self._strategy.tell(old, noise, utilities, lr) if lr > 0 and np.ptp(utilities) else old
-        )  # or L2 alone would act
+        new = old
+        if lr > 0 and np.ptp(utilities):  # among equal candidates, weight decay alone would act
+            new = self._strategy.tell(old, noise, utilities, lr)
         if not (np.abs(new["mean"]) < np.finfo(np.float32).max).all():
             log.warning("An update was not finite and was discarded. If it recurs, lower lr or sigma.")
             return {"update_discarded": 1}
@@ -220,7 +245,8 @@ class ES(Learner):
         self._pacing.advance(float(scored.max()))
         metrics |= {"fitness": scored.mean(), "fitness_std": scored.std()}
         metrics |= {"fitness_min": scored.min(), "fitness_max": scored.max()}
-        if self._best and (unperturbed := self._fitness[round_.member]) is not None:
+        unperturbed = self._fitness[round_.member]
+        if self._best and unperturbed is not None:
             metrics |= {"unperturbed_fitness": unperturbed, "best_fitness": self._best["fitness"]}
         return metrics | {
             "sigma": float(np.mean(noise.scale)),
@@ -231,11 +257,14 @@ class ES(Learner):
             "generations_since_record": self._pacing.generations_since_record,
         }
 
-    def _utilities(self, fitness: Array) -> tuple[Array, dict[str, float]]:
-        ranker, search, member = self._pacing.ranker(), self._novelty, self._round.member
+    def _utilities(self, fitness: Array) -> tuple[Array, Metrics]:
+        """What each candidate is worth to the strategy, and metrics."""
+        ranker = self._pacing.ranker()
+        search = self._novelty
+        member = self._round.member
         if search is None:
             return ranker(fitness), {}
         novelty = np.array([search.novelty(behavior) for behavior in self._round.behaviors()[:MAIN]])
         weight = search.weight(member, self._generation)
-        metrics = {"novelty": novelty.mean(), "novelty_std": novelty.std(), "novelty_weight": 1 - weight}
+        metrics: Metrics = {"novelty": novelty.mean(), "novelty_std": novelty.std(), "novelty_weight": 1 - weight}
         return multi_objective(fitness, novelty, weight, ranker), metrics | {"member": member}

@@ -24,11 +24,11 @@ class Round:
     unperturbed: int  # episodes of the unperturbed policy
     population: int  # candidates
     episodes: int  # for each candidate
-    heat_size: int  # candidates in one episode request
+    request_size: int  # candidates in one episode request
     seed: int  # of the candidates' noise
     sigma: float
     action_noise: float
-    heats_given: int = 0  # episode requests handed out so far
+    requests_given: int = 0  # episode requests handed out so far
     results: list[Result] = field(default_factory=list)
 
     @property
@@ -42,15 +42,15 @@ class Round:
 
         The unperturbed policy comes first, one episode a request. Then the candidates go round `episodes` times.
         """
-        if self.heats_given < self.unperturbed:
-            self.heats_given += 1
+        if self.requests_given < self.unperturbed:
+            self.requests_given += 1
             return (MAIN,)
-        candidate_requests = self.heats_given - self.unperturbed
-        first = candidate_requests * self.heat_size
+        candidate_requests = self.requests_given - self.unperturbed
+        first = candidate_requests * self.request_size
         if first >= self.population * self.episodes:
             return None
-        self.heats_given += 1
-        return tuple(episode % self.population for episode in range(first, first + self.heat_size))
+        self.requests_given += 1
+        return tuple(episode % self.population for episode in range(first, first + self.request_size))
 
     def fitness(self) -> Array:
         """Each variant's mean fitness, [population + 1]. NaN for one that never had a seat.

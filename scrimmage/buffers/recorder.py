@@ -1,0 +1,144 @@
+"""Builds rollouts from ticks."""
+
+import logging
+
+import numpy as np
+
+from scrimmage.buffers.rollout import OPEN, OUTCOME, Rollout
+from scrimmage.core import columns
+from scrimmage.core.columns import Columns, Layout
+from scrimmage.core.state import Array, State
+from scrimmage.core.timesteps import Timesteps
+
+log = logging.getLogger(__name__)
+
+
+class RolloutRecorder:
+    """Appends a row for each decision of one role's seats, and links it to the seat's row before."""
+
+    def __init__(self, layout: Layout, seats: int) -> None:
+        self.steps = 0  # completed since the last rollout was taken
+        self.rollouts_taken = 0
+        self._layout = layout
+        self._columns = columns.allocate(layout, 0)
+        self._rows = 0
+        self._row_in_flight = np.full(seats, OPEN, np.int32)  # each seat's decision that has not been answered
+
+    def record(self, seats: Array, timesteps: Timesteps, decisions: Columns) -> int:
+        """Add one tick, and return the number of steps that it completed.
+
+        `decisions` has the columns `action`, `log_prob` and `version`, with a row for each seat that acted.
+        """
+        self._make_room(len(seats))
+        previous = self._row_in_flight[seats]
+        if timesteps.acting.all():
+            successor = self._row_in_flight[seats] = self._append(timesteps.columns | decisions)
+        else:
+            successor = self._append_uneven_tick(seats, timesteps, decisions)
+
+        had_acted = previous != OPEN
+        previous = previous[had_acted]
+        successor = successor[had_acted]
+        self._columns["reward"][previous] += timesteps.reward[had_acted]
+        self._columns["successor"][previous] = successor
+        completed = int(np.count_nonzero(successor != OPEN))
+        self.steps += completed
+        return completed
+
+    def _append_uneven_tick(self, seats: Array, timesteps: Timesteps, decisions: Columns) -> Array:
+        """Some seats have ended, or sit this tick out. Returns each seat's new row, or OPEN."""
+        successor = np.full(len(seats), OPEN, np.int32)
+        acting = timesteps.acting
+        previous = self._row_in_flight[seats]
+        ended = (timesteps.terminated | timesteps.truncated) & (previous != OPEN)
+        successor[acting] = self._append(columns.take(timesteps.columns, acting) | decisions)
+        self._row_in_flight[seats[acting]] = successor[acting]
+        if ended.any():
+            successor[ended] = self._append(columns.take(timesteps.columns, ended))
+            self._row_in_flight[seats[ended]] = OPEN
+            terminated = timesteps.terminated[ended]
+            self._columns["terminated"][previous[ended]] = terminated
+            self._columns["truncated"][previous[ended]] = ~terminated
+        return successor
+
+    def take_rollout(self) -> Rollout:
+        """Hand over every completed step. The decisions in flight also begin the next rollout."""
+        rollout = self._recorded()
+        self._begin_with(rollout.take(self.rows_in_flight()), self._capacity)
+        self._row_in_flight[self._row_in_flight != OPEN] = np.arange(self._rows)
+        self.steps = 0
+        self.rollouts_taken += 1
+        return rollout
+
+    def absorb(self, rollout: Rollout, carried: Array | None) -> Array:
+        """Take in another recorder's rollout, and return where each of its rows now stands.
+
+        `carried` are our rows that it begins with. They were in flight at the end of its last, so the two join up.
+        """
+        known = np.zeros(0, np.intp) if carried is None else carried
+        fresh = rollout.take(slice(len(known), None))
+        self._make_room(fresh.rows)
+        places = np.concatenate([known, self._append(fresh.columns)])
+        successor = rollout["successor"]
+        outcome = rollout.columns | {"successor": np.where(successor == OPEN, OPEN, places[successor])}
+        for name in OUTCOME:
+            self._columns[name][places] = outcome[name]
+        self.steps += rollout.steps
+        return places
+
+    def rows_in_flight(self) -> Array:
+        """The rows whose actions the games have yet to answer, by rising seat."""
+        rows: Array = self._row_in_flight[self._row_in_flight != OPEN]
+        return rows
+
+    def abandon(self, seats: Array | slice) -> None:
+        """The actions in flight for these seats will never be answered."""
+        self._row_in_flight[seats] = OPEN
+
+    def reserve(self, rows: int) -> None:
+        """Make room for `rows` more rows."""
+        if self._rows + rows > self._capacity:
+            self._begin_with(self._recorded(), self._rows + rows)
+
+    def revive(self, saved: State) -> Rollout:
+        """A rollout from its `state_dict`, in today's layout."""
+        for name in sorted(self._layout.keys() - saved.keys()):
+            log.info("The column %s is new, so it is 0 in the steps that were saved.", name)
+        return Rollout(columns.conform(saved, self._layout))
+
+    def state_dict(self) -> State:
+        recorded = self._recorded().columns
+        still_changing = {name: recorded[name].copy() for name in OUTCOME}
+        return {"rows": recorded | still_changing, "row_in_flight": self._row_in_flight.copy()}
+
+    def load_state_dict(self, state: State) -> None:
+        rollout = self.revive(state["rows"])
+        self._begin_with(rollout, self._capacity)
+        self.steps = rollout.steps
+        has_same_seats = len(state["row_in_flight"]) == len(self._row_in_flight)
+        self._row_in_flight[:] = state["row_in_flight"] if has_same_seats else OPEN
+
+    @property
+    def _capacity(self) -> int:
+        return len(self._columns["successor"])
+
+    def _recorded(self) -> Rollout:
+        return Rollout(columns.take(self._columns, slice(self._rows)))
+
+    def _make_room(self, rows: int) -> None:
+        if self._rows + rows > self._capacity:
+            self.reserve(rows + self._rows // 2)
+
+    def _append(self, values: Columns) -> Array:
+        """Returns the new rows. The columns that `values` lacks keep their defaults."""
+        start = self._rows
+        self._rows += len(next(iter(values.values())))
+        for name, array in values.items():
+            self._columns[name][start : self._rows] = array
+        return np.arange(start, self._rows)
+
+    def _begin_with(self, rollout: Rollout, capacity: int) -> None:
+        """In new arrays, since a learner or a save may still be reading the old ones."""
+        self._columns = columns.allocate(self._layout, max(capacity, rollout.rows))
+        self._rows = 0
+        self._append(rollout.columns)

@@ -1,0 +1,75 @@
+"""A rollout: columns by name, with a row for each decision, linked to the same seat's next row."""
+
+from dataclasses import dataclass
+from typing import Final
+
+import numpy as np
+
+from scrimmage.core import columns
+from scrimmage.core.columns import Column, Columns, Layout
+from scrimmage.core.lineups import MAIN
+from scrimmage.core.spaces import RoleSpec
+from scrimmage.core.state import Array, State
+
+OPEN: Final = -1  # in place of a successor
+STATE_PREFIX: Final = "state."  # before the names of a model's state
+
+# What came of a decision. Unlike the rest of its row, these are written when the seat is next heard of.
+OUTCOME: Final[Layout] = {
+    "reward": Column(),  # earned between this decision and the next
+    "terminated": Column((), "bool"),  # the seat's episode ended after it, for good
+    "truncated": Column((), "bool"),  # or was cut short by a time limit
+    "successor": Column((), "int32", default=OPEN),  # the seat's next row
+}
+
+
+def rollout_layout(role: RoleSpec, state_columns: Layout) -> Layout:
+    """What the seat saw, what its model remembered, what it chose, and what came of that."""
+    return {
+        **role.columns,
+        **{STATE_PREFIX + name: column for name, column in state_columns.items()},
+        "variant": Column((), "int32", default=MAIN),
+        "action": Column((role.action.width,), np.dtype(role.action.dtype).name),
+        "log_prob": Column(),
+        "version": Column((), "int32"),  # of the policy that acted
+        **OUTCOME,
+    }
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """Every seat's trajectories, interleaved as they were played.
+
+    A row with a successor is a step. A row with none holds only what its seat saw next: an episode's last
+    observation, or that of a decision which has not been answered. It bootstraps the step before it.
+    """
+
+    columns: Columns
+
+    def __getitem__(self, name: str) -> Array:
+        return self.columns[name]
+
+    @property
+    def rows(self) -> int:
+        return len(self["successor"])
+
+    @property
+    def step_rows(self) -> Array:
+        return np.flatnonzero(self["successor"] != OPEN)
+
+    @property
+    def steps(self) -> int:
+        return int(np.count_nonzero(self["successor"] != OPEN))
+
+    def take(self, rows: Array | slice) -> "Rollout":
+        """These rows, with their links as they are."""
+        return Rollout(columns.take(self.columns, rows))
+
+    def without_first_steps(self, rows: int) -> "Rollout":
+        """The first `rows` rows keep their places, but are steps no more."""
+        successor = self["successor"].copy()
+        successor[:rows] = OPEN
+        return Rollout(self.columns | {"successor": successor})
+
+    def state_dict(self) -> State:
+        return dict(self.columns)

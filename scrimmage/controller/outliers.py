@@ -1,0 +1,92 @@
+"""Keeps one wild number from ruining the running statistics, which never forget it."""
+
+import logging
+from collections import deque
+
+import numpy as np
+
+from scrimmage.core.state import Array, State
+from scrimmage.core.timesteps import LARGE, Tick, Timesteps, describe_number, numbers_in
+
+log = logging.getLogger(__name__)
+
+_NO_OUTLIER = -1
+_FEWEST_RECENT_EPISODES = 20
+_SHARE_THAT_IS_NO_ACCIDENT = 0.15
+
+
+class OutlierGuard:
+    """An outlier is beyond LARGE, and over `factor` times the largest number that its entry has held so far.
+
+    Its episode is aborted, as for a NaN. But numbers that keep coming are the game's true scale, and are let in.
+    """
+
+    def __init__(self, factor: float, games: int) -> None:
+        self._factor = factor
+        self._largest: dict[str, Array] = {}  # by role and column: the largest size accepted in each entry
+        # For each of the last episodes to end: its game, if an outlier ended it.
+        self._recent: deque[int] = deque(maxlen=max(_FEWEST_RECENT_EPISODES, 2 * games))
+
+    def screen(self, tick: Tick) -> Tick:
+        """The tick, with the episodes aborted in which an outlier came."""
+        if not self._factor:
+            return tick
+        faults = self._find_faults(tick) if tick.seat_names else {}  # the games name each seat with a LARGE number
+        if faults:
+            tick = tick.with_aborted(faults)
+        self._recent.extend(ending.game if ending.game in faults else _NO_OUTLIER for ending in tick.endings)
+        for role, timesteps in tick.roles.items():
+            self._take_in(role, timesteps)
+        return tick
+
+    def state_dict(self) -> State:
+        return {"largest": dict(self._largest), "recent": list(self._recent)}
+
+    def load_state_dict(self, state: State) -> None:
+        self._largest = dict(state["largest"])
+        self._recent.clear()
+        self._recent.extend(state["recent"])
+
+    def _find_faults(self, tick: Tick) -> dict[int, str]:
+        faults: dict[int, str] = {}
+        for role, timesteps in tick.roles.items():
+            for name, values in numbers_in(timesteps).items() if timesteps.rows else ():
+                sizes = np.abs(values).reshape(timesteps.rows, -1).astype(np.float64)
+                usual = self._usual_sizes(f"{role}/{name}", sizes)
+                is_outlier = sizes > np.maximum(LARGE, self._factor * usual)
+                for row in np.flatnonzero(is_outlier.any(axis=1)):
+                    game = int(timesteps.game[row])
+                    index = int(is_outlier[row].argmax())
+                    seat = tick.seat_names[game, int(timesteps.seat[row])]
+                    finding = f"seat {seat} got the outlier {describe_number(name, values[row], index)}"
+                    faults.setdefault(game, f"{finding}, where the largest so far was {usual[index]:g}.")
+        recurring = [game for game in faults if self._keeps_coming(game)]
+        if recurring:
+            game = recurring[0]
+            log.warning("In game %d, %s Such numbers keep coming, so they are now taken as true.", game, faults[game])
+            return {}
+        return {game: f"{fault} If it is true, set game.outlier_factor = 0." for game, fault in faults.items()}
+
+    def _usual_sizes(self, key: str, sizes: Array) -> Array:
+        """What each entry of `sizes`, [rows, entries], is measured against."""
+        largest = self._largest.get(key, np.zeros(0))
+        if largest.size == sizes.shape[1] and largest.any():
+            largest = largest.reshape(-1).astype(np.float64)
+            return np.where(largest > 0, largest, largest.max())
+        # There has been nothing but zeros, so the tick's most modest row sets the scale.
+        peaks = sizes.max(axis=1, initial=0)
+        return np.full(sizes.shape[1], min(peaks[peaks > 0], default=0.0))
+
+    def _keeps_coming(self, game: int) -> bool:
+        """One accident may strike all games at once, so it also takes a second time in the same game."""
+        assert self._recent.maxlen is not None
+        with_outlier = len(self._recent) - self._recent.count(_NO_OUTLIER)
+        return game in self._recent and with_outlier >= _SHARE_THAT_IS_NO_ACCIDENT * self._recent.maxlen
+
+    def _take_in(self, role: str, timesteps: Timesteps) -> None:
+        for name, values in numbers_in(timesteps).items():
+            key = f"{role}/{name}"
+            peaks = np.abs(values).max(axis=0, keepdims=True, initial=0)
+            known = self._largest.get(key)
+            is_same_column = known is not None and known.shape == peaks.shape
+            self._largest[key] = np.maximum(self._largest[key], peaks) if is_same_column else peaks

@@ -1,0 +1,50 @@
+"""Refuses a change of the config or the game that a checkpoint's weights cannot follow."""
+
+from scrimmage.checkpoints.format import Checkpoint
+from scrimmage.config.layers import combine
+from scrimmage.config.run import RunConfig
+from scrimmage.core.errors import UserError
+from scrimmage.core.spaces import GameSpec, RoleSpec
+from scrimmage.learners.kinds import LearnerConfig
+from scrimmage.policies.config import PolicyConfig
+from scrimmage.training.starting import stored_layer
+
+# A module may move, since loading its weights checks that it still fits.
+_FREE_POLICY_KEYS = {"initial_std", "module", "scaled_values"}
+_WAY_FORWARD = "Keep it as it was saved, or train into a new run folder, with warm_start.bot set to this one."
+
+
+def check_weights_can_follow(checkpoint: Checkpoint, config: RunConfig, spec: GameSpec) -> None:
+    """Raise UserError, with the first change that stands in the way."""
+    saved = checkpoint.read("policy")
+    saved_config = combine([stored_layer(checkpoint)])
+    if saved.keys() != spec.roles.keys():
+        raise UserError(
+            f"The checkpoint has the roles {list(saved)}, and the game has {list(spec.roles)}. {_WAY_FORWARD}"
+        )
+    for name, role in spec.roles.items():
+        saved_role = RoleSpec.from_json(saved[name]["role"])
+        if not role.fits(saved_role):
+            raise UserError(f"The saved policy takes {saved_role}, but the game now has {role}. {_WAY_FORWARD}")
+        _check_learner(saved_config.learner_of(name), config.learner_of(name))
+        _check_policy(PolicyConfig.model_validate(saved[name]["config"]), config.policy_of(name))
+
+
+def _check_learner(was: LearnerConfig, now: LearnerConfig) -> None:
+    if was.kind != now.kind and {was.kind, now.kind} != {"ppo", "a2c"}:
+        raise UserError(
+            f"learner.kind was {was.kind} and is now {now.kind}, which a resume cannot follow. {_WAY_FORWARD}"
+        )
+    if getattr(was, "genome", None) != getattr(now, "genome", None):
+        raise UserError(
+            f"The saved genes cannot follow a new learner.population, gene_size or conditioning. {_WAY_FORWARD}"
+        )
+
+
+def _check_policy(was: PolicyConfig, now: PolicyConfig) -> None:
+    for key in PolicyConfig.model_fields:
+        if key not in _FREE_POLICY_KEYS and getattr(was, key) != getattr(now, key):
+            raise UserError(
+                f"policy.{key} was {getattr(was, key)} and is now {getattr(now, key)}, "
+                f"which the saved weights cannot follow. {_WAY_FORWARD}"
+            )
