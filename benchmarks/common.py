@@ -1,6 +1,7 @@
 """What the benchmarks share."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -15,9 +16,10 @@ def scrimmage(*arguments, timeout=3600):
     return python("scrimmage", *arguments, timeout=timeout)
 
 
-def python(module, *arguments, timeout):
+def python(module, *arguments, timeout, checkout=ROOT):
     command = [sys.executable, "-m", module, *map(str, arguments)]
-    done = subprocess.run(command, cwd=ROOT, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=timeout)
+    where = {"cwd": checkout, "env": os.environ | {"PYTHONPATH": str(checkout)}}
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=timeout, **where)
     if done.returncode:
         raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr}")
     return done.stdout

@@ -40,11 +40,13 @@ def low_rank_shares():
     obs, mask = rng.standard_normal((POPULATION, 132), np.float32), np.zeros((POPULATION, 0), bool)
     variants = np.arange(POPULATION, dtype=np.int32)
 
+    inputs = {"obs": obs, "mask": mask, "variant": variants}
+
     def with_a_new_episode():
         variants[rng.integers(POPULATION)] = rng.integers(POPULATION)
-        population.act(obs, mask, rng, variants)
+        population.act(inputs, {}, rng)
 
-    works = lambda: plain.act(obs, mask, rng), lambda: population.act(obs, mask, rng, variants), with_a_new_episode
+    works = lambda: plain.act(inputs, {}, rng), lambda: population.act(inputs, {}, rng), with_a_new_episode
     times = np.array([[seconds_each(work, 100) for work in works] for _ in range(15)])
     return np.median(times[:, :1] / times[:, 1:], axis=0)
 

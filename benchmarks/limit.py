@@ -28,13 +28,14 @@ def seconds_each(work, repeats):
 
 
 def network_seconds(rows=CPU_SLICE_SIZE):
-    """Acting, and one forward and backward pass, with Scrimmage's kernels. The values come from that pass."""
+    """A pass to act, a pass for the values, and one forward and backward to learn, with Scrimmage's kernels."""
     network = Network(RoleSpec(ObsSpace.vector(132), ActionSpace.discrete(90)), PolicyConfig(hidden=HIDDEN))
     obs = torch.randn(rows, 132)
 
     def work():
         with torch.no_grad():
             network.actor(obs)
+            network.critic(obs)
         (network.actor(obs).square().sum() + network.critic(obs).square().sum()).backward()
 
     return seconds_each(work, 40) / rows

@@ -45,10 +45,11 @@ def costs():
     tally, take, describe = Counter(), coordinator.Dispatcher._take, coordinator.describe
     marks, learn = [], PPO.learn
 
-    def counted_take(self, member, delivery):
-        tally["up"] += sum(column.nbytes for column in delivery.collected["default"])
-        tally["up"] += len(pickle.dumps(delivery._replace(collected={})))
-        return take(self, member, delivery)
+    def counted_take(self, member, result):
+        rollout, in_flight = result.rollouts["default"]
+        tally["up"] += sum(column.nbytes for column in rollout.columns.values()) + in_flight.nbytes
+        tally["up"] += len(pickle.dumps(result._replace(rollouts={})))
+        return take(self, member, result)
 
     def counted_describe(*arguments):
         tally["weights"] = len(pickle.dumps(description := describe(*arguments)))

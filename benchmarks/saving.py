@@ -19,6 +19,7 @@ FREE = WORK | {"game.factory": "benchmarks.workloads:Free"}
 def save_costs(pending, scratch):
     """The time in the save call, the longest tick during the write, the write's time, and the memory that it adds."""
     from scrimmage.config.layers import combine
+    from scrimmage.controller.saving import pending_steps
     from scrimmage.training.build import build_session
     from scrimmage.training.controls import Controls
     from scrimmage.training.starting import Start
@@ -33,7 +34,7 @@ def save_costs(pending, scratch):
             session.receive(batch.play(session.controller.commands(games)))
             return time.perf_counter() - began
 
-        while session.controller.pending_steps < pending:
+        while sum(pending_steps(session.controller).values()) < pending:
             tick()
             session.advance()
         for _ in range(5):

@@ -5,6 +5,7 @@ import pytest
 
 import scrimmage
 from scrimmage.jobs.inspect import inspect
+from scrimmage.learners.kinds import KINDS
 from tests.support import ROOT, command, metrics, resume, toy, train, write_config
 from tests.test_docs import blocks
 
@@ -12,7 +13,7 @@ PAGE = ROOT / "docs" / "extending.md"
 
 
 def test_the_examples_in_the_docs_train(run, tmp_path):
-    callback, learner = blocks(PAGE, "python")
+    callback, learner, _ = blocks(PAGE, "python")
     assert learner in (ROOT / "examples" / "own_learner.py").read_text()
     (tmp_path / "mine.py").write_text(f"{callback}\n{learner}")
     own = {
@@ -54,3 +55,12 @@ def test_a_learner_that_fails_is_undone_and_its_steps_are_kept(run, tmp_path):
         resume(run)["weights_sha256"]
         == train(tmp_path / "b", settings={"learner": own, "total_steps": 600})["weights_sha256"]
     )
+
+
+def test_the_built_in_learner_in_the_docs_needs_one_file_and_one_line(run, tmp_path, monkeypatch):
+    source = blocks(PAGE, "python")[2].replace('batch["hint"]', 'batch["answer"]')
+    (tmp_path / "hinted_from_the_docs.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setitem(KINDS, "hinted", ("hinted_from_the_docs:HintedConfig", "hinted_from_the_docs:Hinted"))
+    train(run, "Hinted", {"learner.kind": "hinted", "total_steps": 1500})
+    assert metrics(run)[-1]["hint_loss"] < 0.3 < metrics(run)[0]["hint_loss"]

@@ -283,3 +283,87 @@ class Counted(Guess):
         with Path(self.tally).open("ab") as file:
             file.write(b"." * len(actions))
         return super().step(actions)
+
+
+class Wild(Guess):
+    """Gives one huge number: on the `at`-th step of the game that first makes `marker`, or else of every game."""
+
+    def __init__(self, where, at=150, marker=None):
+        super().__init__()
+        self.where, self.at, self.marker, self.steps = where, at, marker, 0
+
+    def step(self, actions):
+        obs, rewards, *flags = super().step(actions)
+        self.steps += 1
+        if self.steps == self.at and Faulty.is_due(self):
+            if self.where == "reward":
+                rewards["orange-0"] = 1e12
+            else:
+                obs["orange-0"] = np.array([0, 1e30, 0])
+        return obs, rewards, *flags
+
+
+class Huge(Guess):
+    """Honest at a large scale. With `from_step`, its rewards are small until then."""
+
+    def __init__(self, from_step=0):
+        super().__init__()
+        self.from_step, self.steps = from_step, 0
+
+    def deal(self):
+        return {agent: 1e8 * obs for agent, obs in super().deal().items()}
+
+    def step(self, actions):
+        self.steps += 1
+        self.shared_info["scale"] = 1e9 if self.steps > self.from_step else 1
+        return super().step(actions)
+
+
+class Meddling(Guess):
+    """Changes torch's settings for its whole process, as scripts that play a model of their own do."""
+
+    def __init__(self, what):
+        super().__init__()
+        self.what = what
+        self.meddle()
+
+    def meddle(self):
+        import torch
+
+        if self.what == "no_grad":
+            torch.set_grad_enabled(False)
+        else:
+            torch.set_default_dtype(torch.float64)
+
+    def step(self, actions):
+        self.meddle()
+        return super().step(actions)
+
+
+class Hinted(Guess):
+    """Pays nothing. The answer is in a column, so only a loss term that reads it can teach it."""
+
+    def deal(self):
+        obs = super().deal()
+        hints = {agent: {"answer": answer, "twice": 2 * obs[agent]} for agent, answer in self.answers.items()}
+        self.shared_info["rollout_columns"] = hints
+        return obs
+
+    def step(self, actions):
+        obs, rewards, *flags = super().step(actions)
+        return obs, dict.fromkeys(rewards, 0.0), *flags
+
+
+class Recall(Guess):
+    """Shows a number, and then nothing. It pays for naming the number on the last tick."""
+
+    def reset(self):
+        self.ticks, self.limit = 0, random.randint(2, 4)
+        return self.deal()
+
+    def step(self, actions):
+        self.ticks += 1
+        over = self.ticks >= self.limit
+        rewards = {agent: float(over and actions[agent][0] == self.answers[agent]) for agent in self.agents}
+        blank = {agent: np.zeros(self.choices) for agent in self.agents}
+        return blank, rewards, dict.fromkeys(self.agents, over), {}

@@ -1,7 +1,5 @@
 """Proximal Policy Optimization (Schulman et al., 2017), from a rollout to the optimiser's step."""
 
-from functools import partial
-
 import torch
 from torch import Tensor
 
@@ -49,15 +47,20 @@ class PPO(GradientLearner):
 
     def optimize(self, steps: Batch, hp: Hyperparameters) -> Metrics:
         """Epochs of batches, with an optimiser step for each. Returns the mean of every term."""
+
+        def forward(batch: Batch) -> dict[str, Term]:
+            outputs = unroll(self.network, batch)  # network(batch), step by step if it has a state
+            return self.loss_terms(outputs, batch, hp)
+
         experience = self.buffer.extend(steps, hp.buffer_size, hp.steps_to_keep)  # with no buffer_size, just `steps`
         metrics = MetricsAccumulator()
         for batch in self.batches(experience, hp):
             if self.config.normalize_advantages:
                 batch = batch.with_columns(advantage=standardize(batch["advantage"]))
 
-            # This is loss.backward(), where the loss is the sum over `loss_terms` of weight * mean.
+            # This is loss.backward(), where the loss is the sum over the terms of weight * mean.
             self.optimizers.zero_grad()
-            means = self.slicer.backward(partial(self.loss_terms, hp=hp), batch, self.optimizers.trained)
+            means = self.slicer.backward(forward, batch, self.optimizers.trained)
 
             if hp.kl_limit is not None and metrics.count > 0 and means["kl"] > hp.kl_limit:
                 break
@@ -68,9 +71,8 @@ class PPO(GradientLearner):
             metrics.add(means | grad_norms)
         return metrics.means() | {"optimizer_steps": metrics.count}
 
-    def loss_terms(self, batch: Batch, hp: Hyperparameters) -> dict[str, Term]:
+    def loss_terms(self, outputs: Tensors, batch: Batch, hp: Hyperparameters) -> dict[str, Term]:
         """Each term has a number for each row, and a weight. Its mean is logged under its name."""
-        outputs = unroll(self.network, batch)
         log_prob, entropy = self.network.head.evaluate(outputs["policy"], batch["mask"], batch["action"])
         terms = {
             **self.policy_terms(log_prob, batch, hp),

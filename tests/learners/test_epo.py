@@ -139,7 +139,7 @@ def test_the_masters_loss_on_a_followers_steps_is_the_papers(monkeypatch):
     advantage[0] += 0.9 * value[1]
     rho, mu = (new - behaviour).exp(), (old - behaviour).exp()
     expected = -0.5 * torch.minimum(rho * advantage, rho.clamp(0.8 * mu, 1.2 * mu) * advantage)
-    loss = learner.loss_terms(borrowed, hp)["policy_loss"].values
+    loss = learner.loss_terms(network(borrowed, {})[0], borrowed, hp)["policy_loss"].values
     assert torch.allclose(loss, expected, atol=1e-4) and not borrowed["variant"].any() and mu.std() > 0.1
     assert logged["off_policy_sample_size"] == pytest.approx(float(mu.sum() ** 2 / (32 * mu.square().sum())))
 

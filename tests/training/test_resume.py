@@ -169,27 +169,6 @@ def test_an_error_in_an_update_saves_its_data_and_none_of_its_half(run, tmp_path
     assert [line["steps"] for line in metrics(run)][2] < 650
 
 
-@pytest.mark.parametrize("stored", sorted((ROOT / "tests" / "stored").glob("*_format_*")), ids=lambda path: path.name)
-def test_a_stored_population_of_each_format_resumes_whole(run, stored, caplog):
-    shutil.copytree(stored, run)
-    before = len(metrics(run))
-    resume(run, {"game.factory": f"{TOYS}:Masked", "total_steps": 4000})
-    assert " 0 aborted" in caplog.text and "anew" not in caplog.text and len(metrics(run)) > before + 2
-    assert scrimmage.load_policy(run).act(np.eye(3), np.eye(3) + np.roll(np.eye(3), 1, 1)).tolist() == [0, 1, 2]
-
-
-@pytest.mark.parametrize("stored", sorted((ROOT / "tests" / "stored").glob("format_*")), ids=lambda path: path.name)
-def test_a_stored_run_of_each_format_resumes_whole(run, stored, caplog):
-    shutil.copytree(stored, run)
-    assert scrimmage.load_policy(run).act(np.eye(3)).tolist() == [0, 1, 2]
-    report = resume(run, {"game.factory": f"{TOYS}:Masked", "total_steps": 2000})
-    assert "4 continued, 0 aborted" in caplog.text
-    assert [line["iteration"] for line in metrics(run)] == list(range(1, report["iteration"] + 1))
-    assert {line["optimizer_steps"] for line in metrics(run)[2:]} == {8}  # the buffer came along
-    assert "league/rating" in metrics(run)[5] and "damaged" not in caplog.text and "lead up" not in caplog.text
-    assert report["metrics"]["league/snapshots"] == 4  # two of them stored
-
-
 def test_a_stop_during_start_up_changes_no_file(run):
     @contextmanager
     def stop_at_once(session):

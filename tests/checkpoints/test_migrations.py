@@ -1,0 +1,106 @@
+"""What a release stored opens, whole, in every later one."""
+
+import hashlib
+import json
+import shutil
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file
+
+import scrimmage
+from scrimmage.checkpoints import format as checkpoint_format
+from scrimmage.checkpoints.store import find_checkpoint
+from scrimmage.jobs.inspect import inspect
+from tests.stored import make
+from tests.support import ROOT, TOYS, command, files_in, metrics, resume
+
+WITH_ANSWERS = ROOT / "tests" / "stored" / "with_answers"
+
+
+@pytest.mark.parametrize("case", make.CASES)
+@pytest.mark.parametrize("version", range(1, checkpoint_format.FORMAT + 1))
+def test_a_stored_run_plays_and_learns_on_as_in_the_release_that_made_it(run, version, case, caplog, monkeypatch):
+    shutil.copytree(WITH_ANSWERS / f"format_{version}" / case, run)
+    monkeypatch.chdir(run)
+    expected, before = load_file(run / "answers.safetensors"), inspect(run)
+    saved_weights = load_file(make.newest(run) / "policy.safetensors")
+    found = make.answers(run) | make.weights_after_resuming(case, run)
+
+    assert found.keys() == expected.keys()
+    for name, array in expected.items():
+        np.testing.assert_allclose(found[name], array, rtol=0, atol=1e-5, err_msg=name)
+    assert max(np.abs(found[f"weights{name}"] - array).max() for name, array in saved_weights.items() if "actor" in name) > 1e-3
+    assert (before["format"], inspect(run)["format"]) == (version, checkpoint_format.FORMAT)
+    assert before["pending_steps"] > 0 and "anew" not in caplog.text
+    assert [line["iteration"] for line in metrics(run)] == list(range(1, inspect(run)["iteration"] + 1))
+
+
+def test_format_1s_pending_steps_learn_how_their_episodes_ended():
+    pending = find_checkpoint(WITH_ANSWERS / "format_1" / "failed_update").read("pending")
+    rows = pending["updaters"]["default"]["update"]["rollout"]
+    is_step = rows["successor"] >= 0
+    # In this game, only an episode's last observation has no action, and so no legal ones were kept for it.
+    is_last = ~rows["mask"].any(axis=1)
+    assert rows["truncated"].any() and rows["terminated"].any()
+    assert (rows["truncated"] == is_step & is_last[rows["successor"]]).all()
+    assert (rows["successor"][rows["successor"][rows["terminated"]]] == -1).all()
+
+
+def rewrite(checkpoint, part, change):
+    """Change a part, and leave its checksums right."""
+    file = checkpoint / f"{part}.json"
+    state = json.loads(file.read_bytes())
+    change(state)
+    file.write_text(json.dumps(state))
+    manifest = json.loads((checkpoint / "manifest.json").read_bytes())
+    manifest["files"][file.name]["sha256"] = hashlib.sha256(file.read_bytes()).hexdigest()
+    del manifest["checksum"]
+    manifest["checksum"] = checkpoint_format._json_checksum(manifest)
+    (checkpoint / "manifest.json").write_text(json.dumps(manifest))
+
+
+def swap_the_moments(training):
+    moments = training["learners"]["default"]["optimizer"]["moments"]
+    moments["0"], moments["1"] = moments["1"], moments["0"]
+
+
+@pytest.mark.parametrize(
+    ("part", "change"),
+    [
+        ("training", lambda training: training.pop("dealer")),
+        ("training", lambda training: training.pop("acting_generator")),  # which no migration reads
+        ("training", swap_the_moments),
+        ("pending", lambda pending: pending["collector"].update(recorders=None)),
+    ],
+)
+def test_a_failed_migration_is_explained_and_touches_no_file(run, capsys, part, change):
+    shutil.copytree(WITH_ANSWERS / "format_1" / "ppo_league", run)
+    rewrite(make.newest(run), part, change)
+    before = files_in(run)
+    assert command("resume", run, "--set", "total_steps=1000") == 2
+    assert "has format 1, and its migration to format" in " ".join(capsys.readouterr().err.split())
+    assert {path: data for path, data in files_in(run).items() if "lock" not in path.name} == before
+
+
+@pytest.mark.parametrize("stored", sorted((ROOT / "tests" / "stored").glob("*_format_*")), ids=lambda path: path.name)
+def test_a_stored_population_of_each_format_resumes_whole(run, stored, caplog):
+    shutil.copytree(stored, run)
+    before = len(metrics(run))
+    resume(run, {"game.factory": f"{TOYS}:Masked", "total_steps": 4000})
+    assert " 0 aborted" in caplog.text and "anew" not in caplog.text and len(metrics(run)) > before + 2
+    assert scrimmage.load_policy(run).act(np.eye(3), np.eye(3) + np.roll(np.eye(3), 1, 1)).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("stored", sorted((ROOT / "tests" / "stored").glob("format_*")), ids=lambda path: path.name)
+def test_a_stored_run_of_each_format_resumes_whole(run, stored, caplog):
+    shutil.copytree(stored, run)
+    assert scrimmage.load_policy(run).act(np.eye(3)).tolist() == [0, 1, 2]
+    report = resume(run, {"game.factory": f"{TOYS}:Masked", "total_steps": 2000})
+    assert "4 continued, 0 aborted" in caplog.text
+    assert [line["iteration"] for line in metrics(run)] == list(range(1, report["iteration"] + 1))
+    assert {line["optimizer_steps"] for line in metrics(run)[2:]} == {8}  # the buffer came along
+    assert "league/rating" in metrics(run)[5] and "damaged" not in caplog.text and "lead up" not in caplog.text
+    assert report["metrics"]["league/snapshots"] == 4  # two of them stored
+
+
