@@ -10,20 +10,23 @@ _RETRY_DELAYS = (0.02, 0.05, 0.1, 0.25, 0.5, 1.0)
 
 
 def sync_file(path: Path) -> None:
+    """Wait until the file's contents are on the disk."""
     with path.open("ab") as file:  # Windows syncs only what is open for writing
         os.fsync(file.fileno())
 
 
 def sync_folder(path: Path) -> None:
-    if sys.platform != "win32":  # which cannot open a folder
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        except OSError as error:
-            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # as some network shares answer
-                raise
-        finally:
-            os.close(descriptor)
+    """Wait until the folder's list of names is on the disk, so that a rename in it survives a power cut."""
+    if sys.platform == "win32":  # which cannot open a folder
+        return
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some network shares cannot sync a folder
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def replace(source: Path, target: Path) -> None:
@@ -38,6 +41,7 @@ def replace(source: Path, target: Path) -> None:
 
 
 def write_atomically(path: Path, data: bytes) -> None:
+    """After a crash, the file holds either all of `data` or what it held before."""
     partial = path.with_name(f".{path.name}.partial")
     partial.write_bytes(data)
     sync_file(partial)
@@ -48,7 +52,8 @@ def write_atomically(path: Path, data: bytes) -> None:
 def unused_path(folder: Path, name: str) -> Path:
     """`folder / name`, numbered if that is taken. The folder is made if need be."""
     folder.mkdir(parents=True, exist_ok=True)
-    path, number = folder / name, 1
+    path = folder / name
+    number = 1
     while path.exists():
         number += 1
         path = folder / f"{Path(name).stem}.{number}{Path(name).suffix}"

@@ -14,10 +14,14 @@ _LOCK = ".lock"
 
 @contextmanager
 def locked(run_dir: Path) -> Iterator[None]:
-    """The operating system holds the lock, so it ends with its process. A new folder that stays empty is removed."""
-    made = list(takewhile(lambda folder: not folder.exists(), [run_dir, *run_dir.parents]))
-    had_lock_file = (run_dir / _LOCK).exists()
-    lock = FileLock(run_dir / _LOCK, timeout=0, thread_local=False)
+    """Hold the run folder's lock, or refuse if another trainer has it.
+
+    The operating system holds the lock, so it ends with its process. A new folder that stays empty is removed.
+    """
+    new_folders = list(takewhile(lambda folder: not folder.exists(), [run_dir, *run_dir.parents]))
+    lock_file = run_dir / _LOCK
+    had_lock_file = lock_file.exists()
+    lock = FileLock(lock_file, timeout=0, thread_local=False)
     try:
         run_dir.mkdir(parents=True, exist_ok=True)
         lock.acquire()
@@ -29,8 +33,9 @@ def locked(run_dir: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
-        with suppress(OSError):
-            if not had_lock_file and not (run_dir / "config.toml").exists():
-                (run_dir / _LOCK).unlink(missing_ok=True)
-                for folder in made:
+        with suppress(OSError):  # such as a folder that is not empty
+            has_begun = (run_dir / "config.toml").exists()
+            if not had_lock_file and not has_begun:
+                lock_file.unlink(missing_ok=True)
+                for folder in new_folders:
                     folder.rmdir()

@@ -1,6 +1,6 @@
-"""Which checkpoints to keep. Pins are the store's business."""
+"""Which checkpoints to keep. The store also keeps those that are pinned."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 
 from scrimmage.checkpoints.config import CheckpointConfig
@@ -8,25 +8,37 @@ from scrimmage.checkpoints.format import Manifest
 
 
 def sequences_to_keep(manifests: Sequence[Manifest], config: CheckpointConfig) -> set[int]:
-    """`manifests` run from the oldest to the newest."""
+    """The sequence numbers of the checkpoints that some rule keeps. `manifests` run from the oldest to the newest."""
     kept = list(manifests[-config.keep_last :])
-    if every := config.keep_every_steps:
-        kept += _first_of_each(manifests, lambda steps: steps // every)
+    if config.keep_every_steps:
+        kept += _first_of_each_stretch(manifests, config.keep_every_steps)
     if config.keep_history and manifests:
         kept += _sparse_history(manifests)
-    return {manifest.sequence for manifest in kept + _best(manifests, config)}
+    kept += _best(manifests, config)
+    return {manifest.sequence for manifest in kept}
 
 
 def _best(manifests: Sequence[Manifest], config: CheckpointConfig) -> list[Manifest]:
-    """Of equals, the earliest. Ratings under different anchors cannot be compared, so each has its own best."""
-    key, sign = config.best_metric.removeprefix("-"), 1 if config.best_metric.startswith("-") else -1
-    by_scale: dict[str | None, list[Manifest]] = {}
+    """The `keep_best` checkpoints with the best metric. Of equals, the earliest wins."""
+    metric = config.best_metric.removeprefix("-")
+    highest_wins = not config.best_metric.startswith("-")
+    groups: dict[str | None, list[Manifest]] = {}
     for manifest in manifests:
-        if manifest.metrics.get(key) is not None:
-            anchor = (manifest.config.get("league") or {}).get("anchor") if key.startswith("league/rating") else None
-            by_scale.setdefault(anchor, []).append(manifest)
-    ranked = (sorted(group, key=lambda each: sign * (each.metrics[key] or 0)) for group in by_scale.values())
-    return [manifest for group in ranked for manifest in group[: config.keep_best]]
+        if manifest.metrics.get(metric) is not None:
+            groups.setdefault(_rating_anchor(manifest, metric), []).append(manifest)
+    best = []
+    for group in groups.values():
+        ranked = sorted(group, key=lambda manifest: manifest.metrics[metric] or 0, reverse=highest_wins)
+        best += ranked[: config.keep_best]
+    return best
+
+
+def _rating_anchor(manifest: Manifest, metric: str) -> str | None:
+    """Ratings under different anchors cannot be compared, so each anchor has its own best checkpoints."""
+    if not metric.startswith("league/rating"):
+        return None
+    league = manifest.config.get("league") or {}
+    return league.get("anchor")
 
 
 def _sparse_history(manifests: Sequence[Manifest]) -> list[Manifest]:
@@ -37,11 +49,15 @@ def _sparse_history(manifests: Sequence[Manifest]) -> list[Manifest]:
     """
     kept = list(manifests[:1])
     for before, manifest in pairwise(manifests):
-        width = 1 << max((manifests[-1].steps - manifest.steps).bit_length() - 2, 0)
+        age = manifests[-1].steps - manifest.steps
+        width = 2 ** max(age.bit_length() - 2, 0)  # a power of two, from a quarter to a half of the age
         if before.steps // width != manifest.steps // width:
             kept.append(manifest)
     return kept
 
 
-def _first_of_each(manifests: Sequence[Manifest], group: Callable[[int], Hashable]) -> list[Manifest]:
-    return list({group(manifest.steps): manifest for manifest in reversed(manifests)}.values())
+def _first_of_each_stretch(manifests: Sequence[Manifest], stretch_steps: int) -> list[Manifest]:
+    firsts: dict[int, Manifest] = {}
+    for manifest in manifests:
+        firsts.setdefault(manifest.steps // stretch_steps, manifest)
+    return list(firsts.values())

@@ -18,42 +18,58 @@ _TREE = "tree"
 
 
 def snapshot_name(state: State, steps: int) -> str:
-    digest = hashlib.sha256(split_tree(state)[0] + arrays_sha256(state).encode())
+    """The step count and a hash of the contents, so the name also serves as a checksum."""
+    tree, _ = split_tree(state)
+    digest = hashlib.sha256(tree + arrays_sha256(state).encode())
     return f"{steps:012d}-{digest.hexdigest()[:16]}"
 
 
 class SnapshotStore:
+    """Reads and writes the league's past policies, which checkpoints refer to by name."""
+
     def __init__(self, run_dir: Path) -> None:
         self.folder = run_dir / "snapshots"
         self._damaged: set[str] = set()
 
     def add_missing(self, snapshots: Mapping[str, State]) -> None:
+        """Write the snapshots that have no file yet, or whose file was found damaged."""
         for name, state in snapshots.items():
-            if name in self._damaged or not self.path(name).exists():
-                tree, arrays = split_tree(state)
-                self.folder.mkdir(exist_ok=True)
-                durable.write_atomically(self.path(name), save(arrays, {_TREE: tree.decode()}))
-                self._damaged.discard(name)
+            if name not in self._damaged and self.path(name).exists():
+                continue
+            tree, arrays = split_tree(state)
+            self.folder.mkdir(exist_ok=True)
+            durable.write_atomically(self.path(name), save(arrays, {_TREE: tree.decode()}))
+            self._damaged.discard(name)
 
     def read(self, name: str) -> State | None:
-        """None if the file is missing or damaged."""
+        """The snapshot's state, or None if its file is missing or damaged."""
         try:
-            data = self.path(name).read_bytes()
-            header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
-            state = join_tree(header["__metadata__"][_TREE], load(data))
+            state = _decode(self.path(name).read_bytes())
         except (FileNotFoundError, ValueError, LookupError, TypeError, SafetensorError):
             state = {}
-        if snapshot_name(state, int(name.partition("-")[0])) == name:
-            return state
-        self._damaged.add(name)
-        return None
+        steps = int(name.partition("-")[0])
+        if snapshot_name(state, steps) != name:
+            self._damaged.add(name)
+            return None
+        return state
 
     def names(self) -> set[str]:
-        return {match[1] for path in self.folder.glob("*") if (match := _FILE_NAME.fullmatch(path.name))}
+        """The snapshots that are on the disk."""
+        matches = [_FILE_NAME.fullmatch(path.name) for path in self.folder.glob("*")]
+        return {match[1] for match in matches if match}
 
     def remove(self, names: Collection[str]) -> None:
+        """Delete these snapshots' files."""
         for name in names:
             self.path(name).unlink()
 
     def path(self, name: str) -> Path:
+        """Where the snapshot's file is, or would be."""
         return self.folder / f"{name}.safetensors"
+
+
+def _decode(data: bytes) -> State:
+    # safetensors reads no metadata from bytes. Its format begins with the length of a JSON header, in 8 bytes.
+    header_length = int.from_bytes(data[:8], "little")
+    header = json.loads(data[8 : 8 + header_length])
+    return join_tree(header["__metadata__"][_TREE], load(data))

@@ -3,6 +3,7 @@
 import logging
 import re
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,7 +23,7 @@ _DELETING = ".deleting-"
 
 
 class CheckpointStore:
-    """Looks only at folders with names of its own making."""
+    """The checkpoints of one run. It touches only folders that are named as it names them."""
 
     def __init__(self, run_dir: Path) -> None:
         self.run_dir = run_dir
@@ -33,14 +34,18 @@ class CheckpointStore:
         self._manifests: dict[Path, Manifest] = {}
 
     def paths(self) -> list[Path]:
-        """This run's checkpoints, from the oldest to the newest. Those too damaged to say whose they are count."""
+        """This run's checkpoints, from the oldest to the newest. One too damaged to name its run is included."""
         run_id = self.recorded_run_id()
         paths = sorted(self._entries(self.folder), key=sequence_of)
-        return [path for path in paths if not run_id or not (own := self._manifest(path)) or own.run_id == run_id]
+        if not run_id:
+            return paths
+        return [path for path in paths if not self._is_from_another_run(path, run_id)]
 
     def recorded_run_id(self) -> str | None:
-        """There from the first commit on."""
-        return self._id_file.read_text().strip() if self._id_file.is_file() else None
+        """The id of the run that this folder belongs to. None until its first checkpoint is committed."""
+        if not self._id_file.is_file():
+            return None
+        return self._id_file.read_text().strip()
 
     def newest_good(self, part: str | None = None) -> Checkpoint | None:
         """The newest checkpoint that is whole, or whose one `part` is. None if there are no checkpoints at all."""
@@ -56,28 +61,29 @@ class CheckpointStore:
                 log.warning("%s Passing over it for %s.", problem, path.name)
             return checkpoint
         if problems:
-            raise ScrimmageError(
-                "\n".join([f"No checkpoint in {self.folder} is good.", *problems])
-                + "\nRestore one from a backup, or start again in another run folder."
-            )
+            headline = f"No checkpoint in {self.folder} is good."
+            fix = "Restore one from a backup, or start again in another run folder."
+            raise ScrimmageError("\n".join([headline, *problems, fix]))
         return None
 
     def next_sequence(self) -> int:
-        return max(map(sequence_of, self._entries(self.folder) + self._entries(self.aside)), default=0) + 1
+        """A number for the next checkpoint that no earlier one has, even one that was set aside."""
+        paths = self._entries(self.folder) + self._entries(self.aside)
+        return max(map(sequence_of, paths), default=0) + 1
 
     def set_aside_after(self, checkpoint: Checkpoint | None) -> None:
         """Make `checkpoint` the newest, and clear what an interrupted save or pruning left."""
         last = checkpoint.manifest.sequence if checkpoint else 0
         later = [path for path in self.paths() if sequence_of(path) > last]
         # The newest goes last: a kill on the way then leaves the run as it was, not at some point in between.
-        for path in later + self._entries(self.folder, _INCOMPLETE):
-            target = durable.unused_path(self.aside, path.name.lstrip("."))
-            durable.replace(path, target)
-            log.info("Set aside %s as %s.", "a later checkpoint" if path in later else "an incomplete save", target)
+        for path in later:
+            self._set_aside(path, "a later checkpoint")
+        for path in self._entries(self.folder, _INCOMPLETE):
+            self._set_aside(path, "an incomplete save")
         self._finish_deleting()
 
     def commit(self, manifest: Manifest, parts: dict[str, State], snapshots: dict[str, State] | None = None) -> Path:
-        """The checkpoint appears whole, by one rename, or not at all."""
+        """Write a checkpoint and return its path. It appears whole, by one rename, or not at all."""
         path = self.folder / checkpoint_name(manifest)
         incomplete = path.with_name(_INCOMPLETE + path.name)
         try:
@@ -93,17 +99,14 @@ class CheckpointStore:
         return path
 
     def prune(self, config: CheckpointConfig) -> None:
-        own = {path: manifest for path in self.paths() if (manifest := self._manifest(path))}
-        kept = sequences_to_keep(list(own.values()), config)
-        doomed = [
-            path for path, each in own.items() if each.sequence not in kept and not Checkpoint(path, each).is_pinned
-        ]
-        known = {name for manifest in own.values() for name in manifest.metrics}
-        if doomed and config.keep_best and (metric := config.best_metric.removeprefix("-")) not in known:
-            if known:
-                log.warning(
-                    "Nothing is pruned until there is a metric %r. %s", metric, suggestion(metric, sorted(known))
-                )
+        """Delete the checkpoints that no rule or pin keeps, and the snapshots that only they used."""
+        manifests = self._readable_manifests()
+        kept = sequences_to_keep(list(manifests.values()), config)
+        doomed = []
+        for path, manifest in manifests.items():
+            if manifest.sequence not in kept and not Checkpoint(path, manifest).is_pinned:
+                doomed.append(path)
+        if doomed and config.keep_best and not _check_best_metric(manifests.values(), config):
             return
         for path in doomed:
             try:
@@ -115,23 +118,46 @@ class CheckpointStore:
         self._prune_snapshots()
 
     def read_snapshots(self, checkpoint: Checkpoint) -> dict[str, State]:
-        """A damaged snapshot costs the league one opponent, which is no reason to give up a checkpoint."""
-        snapshots = {name: self.snapshots.read(name) for name in checkpoint.manifest.snapshots}
-        for name in [name for name, state in snapshots.items() if state is None]:
-            log.warning(
-                "The snapshot %s is damaged or missing. The league goes on without it.", self.snapshots.path(name)
-            )
-        return {name: state for name, state in snapshots.items() if state is not None}
+        """The checkpoint's snapshots. A damaged one is left out: that costs the league only one opponent."""
+        snapshots = {}
+        for name in checkpoint.manifest.snapshots:
+            state = self.snapshots.read(name)
+            if state is None:
+                path = self.snapshots.path(name)
+                log.warning("The snapshot %s is damaged or missing. The league goes on without it.", path)
+            else:
+                snapshots[name] = state
+        return snapshots
+
+    def _set_aside(self, path: Path, description: str) -> None:
+        target = durable.unused_path(self.aside, path.name.lstrip("."))
+        durable.replace(path, target)
+        log.info("Set aside %s as %s.", description, target)
 
     def _prune_snapshots(self) -> None:
-        """Checkpoints that were set aside, renamed or copied keep theirs too."""
+        """Delete the snapshots that no checkpoint uses. Those set aside, renamed or copied keep theirs too."""
         unused = self.snapshots.names()
-        for file in [*self.folder.glob(f"*/{MANIFEST}"), *self.aside.glob(f"*/{MANIFEST}")] if unused else []:
-            if manifest := self._manifest(file.parent):
-                unused -= set(manifest.snapshots)
+        if not unused:
+            return
+        for folder in (self.folder, self.aside):
+            for file in folder.glob(f"*/{MANIFEST}"):
+                if manifest := self._manifest(file.parent):
+                    unused -= set(manifest.snapshots)
         self.snapshots.remove(unused)
 
+    def _is_from_another_run(self, path: Path, run_id: str) -> bool:
+        manifest = self._manifest(path)
+        return manifest is not None and manifest.run_id != run_id
+
+    def _readable_manifests(self) -> dict[Path, Manifest]:
+        manifests = {}
+        for path in self.paths():
+            if manifest := self._manifest(path):
+                manifests[path] = manifest
+        return manifests
+
     def _manifest(self, path: Path) -> Manifest | None:
+        """A checkpoint's manifest, read only once. None if it cannot be read."""
         if path not in self._manifests:
             with suppress(ScrimmageError):
                 self._manifests[path] = Checkpoint.open(path).manifest
@@ -143,25 +169,42 @@ class CheckpointStore:
 
     @staticmethod
     def _entries(folder: Path, prefix: str = "") -> list[Path]:
+        """The subfolders whose names are `prefix` and then a checkpoint's name."""
         entries = folder.glob(f"{prefix}*")
         return [path for path in entries if _NAME.fullmatch(path.name.removeprefix(prefix)) and path.is_dir()]
 
 
+def _check_best_metric(manifests: Iterable[Manifest], config: CheckpointConfig) -> bool:
+    """Whether any checkpoint has `best_metric`. If it is misspelt, pruning would delete the best ones."""
+    metric = config.best_metric.removeprefix("-")
+    known = {name for manifest in manifests for name in manifest.metrics}
+    if known and metric not in known:
+        log.warning("Nothing is pruned until there is a metric %r. %s", metric, suggestion(metric, sorted(known)))
+    return metric in known
+
+
 def checkpoint_name(manifest: Manifest) -> str:
+    """The name of a checkpoint's folder: its steps, then its sequence number."""
     return f"{manifest.steps:012d}-{manifest.sequence:06d}"
 
 
 def sequence_of(path: Path) -> int:
+    """The sequence number in a checkpoint's name. It counts saves, and rises even when the steps go back."""
     return int(path.name.rpartition("-")[2])
 
 
 def is_checkpoint(path: Path) -> bool:
-    return (path / MANIFEST).is_file() or (path.is_dir() and _NAME.fullmatch(path.name) is not None)
+    """Whether the folder is a checkpoint, perhaps a renamed one or one that has lost its manifest."""
+    if (path / MANIFEST).is_file():
+        return True
+    return path.is_dir() and _NAME.fullmatch(path.name) is not None
 
 
 def find_checkpoint(path: Path, part: str | None = None) -> Checkpoint:
-    """`path` is a checkpoint, or a run whose newest good checkpoint is meant."""
-    checkpoint = Checkpoint.open(path) if is_checkpoint(path) else CheckpointStore(path).newest_good(part)
+    """Open `path` if it is a checkpoint. If it is a run, open its newest good checkpoint."""
+    if is_checkpoint(path):
+        return Checkpoint.open(path)
+    checkpoint = CheckpointStore(path).newest_good(part)
     if checkpoint is None:
         problem = "holds no checkpoint" if path.exists() else "does not exist"
         raise UserError(f"{path} {problem}. Give a run folder, or one of the folders in its checkpoints/.")

@@ -9,6 +9,8 @@ _LONGEST_RETRY_SECONDS = 60.0
 
 
 class SaveTimer:
+    """Says when a save is due: by steps, by seconds, or to retry a failed one, with longer waits each time."""
+
     def __init__(self, config: CheckpointConfig, steps: int) -> None:
         self._config = config
         self._retry_delay = _FIRST_RETRY_SECONDS
@@ -16,22 +18,30 @@ class SaveTimer:
 
     def reason(self, steps: int) -> str | None:
         """Why a save is due now, if one is."""
-        every_steps, every_seconds, now = self._config.every_steps, self._config.every_seconds, time.monotonic()
+        now = time.monotonic()
         if self._retry_at is not None:
             return "retry" if now >= self._retry_at else None
-        if every_steps and steps // every_steps > self._steps // every_steps:
+        every_steps = self._config.every_steps
+        if every_steps and steps // every_steps > self._last_steps // every_steps:
             return "steps"
-        return "seconds" if every_seconds and now - self._time >= every_seconds else None
+        every_seconds = self._config.every_seconds
+        if every_seconds and now - self._last_time >= every_seconds:
+            return "seconds"
+        return None
 
     def started(self, steps: int) -> None:
-        self._steps, self._time = steps, time.monotonic()
+        """Count the steps and seconds to the next save from now."""
+        self._last_steps = steps
+        self._last_time = time.monotonic()
         self._retry_at: float | None = None
 
     def succeeded(self) -> None:
+        """Go back to the shortest wait before a retry."""
         self._retry_delay = _FIRST_RETRY_SECONDS
 
     def failed(self) -> float:
         """Plan another try, and return the seconds until then."""
-        delay, self._retry_delay = self._retry_delay, min(2 * self._retry_delay, _LONGEST_RETRY_SECONDS)
+        delay = self._retry_delay
+        self._retry_delay = min(2 * delay, _LONGEST_RETRY_SECONDS)
         self._retry_at = time.monotonic() + delay
         return delay

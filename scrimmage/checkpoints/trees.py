@@ -12,27 +12,36 @@ _ARRAY_TAG = "$array"
 
 
 def split_tree(state: Any) -> tuple[bytes, dict[str, Array]]:
+    """Take a state apart into JSON and its arrays, each named by its path in the state."""
     arrays: dict[str, Array] = {}
-    return json.dumps(_without_arrays(state, "", arrays)).encode(), arrays
+    tree = _without_arrays(state, "", arrays)
+    return json.dumps(tree).encode(), arrays
 
 
 def join_tree(tree: str | bytes, arrays: dict[str, Array]) -> State:
-    state: State = json.loads(
-        tree, object_hook=lambda node: arrays[node[_ARRAY_TAG]] if node.keys() == {_ARRAY_TAG} else node
-    )
+    """Put together the state that `split_tree` took apart."""
+
+    def restore_array(node: State) -> Any:
+        if node.keys() == {_ARRAY_TAG}:
+            return arrays[node[_ARRAY_TAG]]
+        return node
+
+    state: State = json.loads(tree, object_hook=restore_array)
     return state
 
 
 def arrays_sha256(state: Any) -> str:
-    """Over the name, type, shape and bytes of every array."""
+    """A hash of the name, type, shape and bytes of every array in the state."""
+    _, arrays = split_tree(state)
     digest = hashlib.sha256()
-    for name, array in sorted(split_tree(state)[1].items()):
+    for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype} {array.shape}".encode())
         digest.update(array.tobytes())
     return digest.hexdigest()
 
 
 def _without_arrays(node: Any, path: str, arrays: dict[str, Array]) -> Any:
+    """A copy of `node` with a tag in place of each array. The arrays are added to `arrays`."""
     if isinstance(node, np.ndarray):
         arrays[path] = np.require(node, requirements="C")
         return {_ARRAY_TAG: path}

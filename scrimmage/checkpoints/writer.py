@@ -17,8 +17,14 @@ log = logging.getLogger(__name__)
 
 
 class CheckpointWriter:
+    """Saves and prunes in the background. Call `wait` after each `start`, before the next.
+
+    `parent` is the checkpoint that the run went on from, or None for a new run.
+    """
+
     def __init__(self, store: CheckpointStore, config: CheckpointConfig, parent: Checkpoint | None) -> None:
-        self._store, self._config = store, config
+        self._store = store
+        self._config = config
         self.run_id = parent.manifest.run_id if parent else uuid.uuid4().hex
         self._sequence = store.next_sequence()
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="checkpoint")
@@ -27,35 +33,44 @@ class CheckpointWriter:
 
     @property
     def is_writing(self) -> bool:
+        """Whether a save has been started and not yet waited for."""
         return self._writing is not None
 
     @property
     def is_done(self) -> bool:
-        """Whether a save has ended whose outcome `wait` has not yet told."""
+        """Whether that save has ended, so that `wait` would return at once."""
         return self._writing is not None and self._writing.done()
 
     def start(
         self, parts: dict[str, State], snapshots: dict[str, State], first: Callable[[], None], **summary: Any
     ) -> None:
-        """Begin to save. `first` flushes what must be on the disk before this checkpoint is."""
+        """Begin to save, and return at once.
+
+        `first` runs on the writer's thread, to flush what must be on the disk before this checkpoint is.
+        `summary` holds the other fields of the manifest.
+        """
         assert self._writing is None, "wait for the save before"
         created = datetime.now(UTC).isoformat(timespec="seconds")
-        manifest = Manifest(self.run_id, self._sequence, self.newest.name if self.newest else None, created, **summary)
+        parent = self.newest.name if self.newest else None
+        manifest = Manifest(self.run_id, self._sequence, parent, created, **summary)
         manifest.snapshots = sorted(snapshots)
         self._sequence += 1
         self._writing = self._thread.submit(self._write, manifest, parts, snapshots, first)
 
     def wait(self) -> OSError | None:
         """Let the save under way end, and return the error if the disk failed it."""
-        writing, self._writing = self._writing, None
+        writing = self._writing
+        if writing is None:
+            return None
+        self._writing = None
         try:
-            if writing is not None:
-                writing.result()
+            writing.result()
         except OSError as error:
             return error
         return None
 
     def close(self) -> None:
+        """Let any save end, and stop the thread."""
         self._thread.shutdown()
 
     def _write(

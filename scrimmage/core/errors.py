@@ -25,7 +25,9 @@ class GameError(ScrimmageError):
 def user_traceback(error: BaseException) -> str:
     """The traceback of an error from the user's code, without the frames that led into it."""
     frames = error.__traceback__
-    while frames is not None and frames.tb_next is not None and _is_plumbing(frames.tb_frame.f_code.co_filename):
+    while frames is not None and frames.tb_next is not None:
+        if not _is_plumbing(frames.tb_frame.f_code.co_filename):
+            break
         frames = frames.tb_next
     return "".join(traceback.format_exception(type(error), error, frames)).rstrip()
 
@@ -43,6 +45,7 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or tell the user which of Scrimmage's extras installs it."""
     try:
         return import_module(module)
     except ImportError as error:

@@ -1,6 +1,6 @@
 """What rlgym-ppo and rlgym-learn-algos call our config keys."""
 
-# Ours, then rlgym-ppo's, then rlgym-learn's and rlgym-learn-algos'.
+# Each row is our key, rlgym-ppo's, and that of rlgym-learn or rlgym-learn-algos. "" means that they have none.
 SPELLINGS = (
     ("total_steps", "timestep_limit", "timestep_limit"),
     ("seed", "random_seed", "random_seed"),
@@ -32,7 +32,8 @@ SPELLINGS = (
     ("wandb.name", "wandb_run_name", ""),
 )
 
-HINTS = {theirs: f"In Scrimmage it is {ours}." for ours, *spellings in SPELLINGS for theirs in spellings if theirs} | {
+# Keys that need more than a new name.
+_ADVICE = {
     "n_minibatches": "Leave it out: slicing is automatic. learner.slice_size would be batch_size over it.",
     "standardize_obs": "In Scrimmage it is policy.normalize_observations; but leave that off for an imported bot.",
     "log_to_wandb": "Add a [wandb] table instead.",
@@ -43,3 +44,16 @@ HINTS = {theirs: f"In Scrimmage it is {ours}." for ours, *spellings in SPELLINGS
     "experience_buffer_config": "In Scrimmage its keys are in [learner].",
     "process_config": "In Scrimmage it is [coordinator].",
 }
+
+
+def _renamings() -> dict[str, str]:
+    hints = {}
+    for ours, *spellings in SPELLINGS:
+        for theirs in spellings:
+            if theirs:
+                hints[theirs] = f"In Scrimmage it is {ours}."
+    return hints
+
+
+# What to tell a user who writes one of their keys in our config.
+HINTS = _renamings() | _ADVICE

@@ -15,27 +15,28 @@ def value_at(schedule: Schedule, steps: int) -> float:
     """The value after `steps` steps. It is flat before the first point and after the last."""
     if not isinstance(schedule, tuple):
         return schedule
-    if steps < schedule[0][0]:
-        return schedule[0][1]
-    for (start, first), (end, last) in pairwise(schedule):
+    first_step, first_value = schedule[0]
+    if steps < first_step:
+        return first_value
+    for (start, start_value), (end, end_value) in pairwise(schedule):
         if steps < end:
-            return first + (last - first) * (steps - start) / (end - start)
-    return schedule[-1][1]
+            return start_value + (end_value - start_value) * (steps - start) / (end - start)
+    _, last_value = schedule[-1]
+    return last_value
 
 
 def peak(schedule: Schedule) -> float:
-    return max(value for _, value in schedule) if isinstance(schedule, tuple) else schedule
+    """The highest value that the schedule ever takes."""
+    if not isinstance(schedule, tuple):
+        return schedule
+    return max(value for _, value in schedule)
 
 
 def _within(low: float, high: float = math.inf, *, whole: bool = False) -> PlainValidator:
+    """A validator for schedules whose values are from `low` to `high`, and with `whole` are counts."""
+
     def parse_value(raw: Any) -> float:
-        if whole:
-            value: float = parse_count(raw)
-        else:
-            try:
-                value = math.nan if isinstance(raw, bool) else float(raw)
-            except (TypeError, ValueError):
-                value = math.nan
+        value = parse_count(raw) if whole else _float_or_nan(raw)
         if not math.isfinite(value):
             raise ValueError('should be a number, or a schedule such as [[0, 0.1], ["10M", 0.01]]')
         if not low <= value <= high:
@@ -45,17 +46,37 @@ def _within(low: float, high: float = math.inf, *, whole: bool = False) -> Plain
     def parse(raw: Any) -> Schedule:
         if not isinstance(raw, list | tuple):
             return parse_value(raw)
-        if not raw or not all(isinstance(point, list | tuple) and len(point) == 2 for point in raw):
+        if not raw or not all(_is_pair(point) for point in raw):
             raise ValueError('should be a list of [step, value] points, such as [[0, 0.1], ["10M", 0.01]]')
         points = tuple((parse_count(step), parse_value(value)) for step, value in raw)
-        if any(before[0] > after[0] for before, after in pairwise(points)):
+        steps = [step for step, _ in points]
+        if steps != sorted(steps):
             raise ValueError("should list its points by rising step")
         return points
 
     return PlainValidator(parse)
 
 
-_AS_LISTS = PlainSerializer(lambda value: [list(point) for point in value] if isinstance(value, tuple) else value)
+def _float_or_nan(raw: Any) -> float:
+    if isinstance(raw, bool):
+        return math.nan
+    try:
+        return float(raw)
+    except (TypeError, ValueError):
+        return math.nan
+
+
+def _is_pair(point: Any) -> bool:
+    return isinstance(point, list | tuple) and len(point) == 2
+
+
+def _as_lists(schedule: Any) -> Any:
+    if not isinstance(schedule, tuple):
+        return schedule
+    return [list(point) for point in schedule]
+
+
+_AS_LISTS = PlainSerializer(_as_lists)
 
 AnySchedule = Annotated[Schedule, _within(-math.inf), _AS_LISTS]
 RateSchedule = Annotated[Schedule, _within(0), _AS_LISTS]

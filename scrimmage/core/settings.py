@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic_core import ErrorDetails
 
 from scrimmage.core.errors import suggestion
 from scrimmage.core.peer_keys import HINTS
@@ -16,6 +17,8 @@ _UNITS = {"": 1, "k": 10**3, "m": 10**6, "b": 10**9}
 
 
 class Settings(BaseModel):
+    """A config table. Unknown keys are refused, and it cannot be changed once it is read."""
+
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, ser_json_inf_nan="constants", defer_build=True
     )
@@ -27,13 +30,14 @@ class Settings(BaseModel):
 
 
 class ExplainedError(ValueError):
-    """Its message already names the key and the fix."""
+    """A validation error whose message already names the key and the fix, so `explain` passes it on as it is."""
 
 
 def parse_count(value: Any) -> int:
     """Read 50000, 5e4, "50k" or "1.5B"."""
     if match := _COUNT.fullmatch(str(value).strip()):
-        number = Decimal(match[1].replace("_", "")) * _UNITS[match[2].lower()]
+        digits, unit = match.groups()
+        number = Decimal(digits.replace("_", "")) * _UNITS[unit.lower()]
         if number == int(number):
             return int(number)
     raise ValueError('should be a whole number, such as 50000, "50k" or "1.5B"')
@@ -49,33 +53,45 @@ def _check_plain(values: dict[str, Any]) -> dict[str, Any]:
     return values
 
 
+def _lower_case(choice: Any) -> Any:
+    return choice.lower() if isinstance(choice, str) else choice
+
+
 Kwargs = Annotated[dict[str, Any], AfterValidator(_check_plain)]
 Count = Annotated[int, BeforeValidator(parse_count)]
-AnyCase = BeforeValidator(lambda choice: choice.lower() if isinstance(choice, str) else choice)
+AnyCase = BeforeValidator(_lower_case)
 
 
 def explain(
     error: ValidationError, model: type[BaseModel], prefix: str = "", root: type[BaseModel] | None = None
 ) -> str:
-    """A line for each wrong key, with the fix. `model` stands under the key `prefix` in `root`."""
-    lines = []
-    for problem in error.errors():
-        path = [str(key) for key in problem["loc"]]
-        key = ".".join(filter(None, [prefix, *path]))
-        message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
-        if isinstance(problem.get("ctx", {}).get("error"), ExplainedError):
-            lines.append(message)
-        elif problem["type"] == "extra_forbidden":
-            lines.append(f"{key} is not a config key. {_nearest_key(model, path, root or model)}")
-        elif problem["type"] == "missing":
-            lines.append(f"{key} is missing. Add it.")
-        elif problem["type"] in ("model_type", "dict_type"):
-            lines.append(f"{key} = {problem['input']!r}: should be a table, [{key}].")
-        elif problem["type"] == "value_error" and isinstance(problem["input"], dict) and "should" not in message[:6]:
-            lines.append(f"[{key}] {message}." if key else message)
-        else:
-            lines.append(f"{key} = {reprlib.repr(problem['input'])}: {message}.")
-    return "\n".join(lines)
+    """A line for each wrong key, with the fix.
+
+    `model` is the table that was checked. If it is part of a larger config, `root` is that and `prefix` its key there.
+    """
+    return "\n".join(_explain_one(problem, model, prefix, root or model) for problem in error.errors())
+
+
+def _explain_one(problem: ErrorDetails, model: type[BaseModel], prefix: str, root: type[BaseModel]) -> str:
+    path = [str(part) for part in problem["loc"]]
+    key = ".".join(part for part in [prefix, *path] if part)
+    kind = problem["type"]
+    given = problem["input"]
+    message = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+
+    if isinstance(problem.get("ctx", {}).get("error"), ExplainedError):
+        return message
+    if kind == "extra_forbidden":
+        return f"{key} is not a config key. {_nearest_key(model, path, root)}"
+    if kind == "missing":
+        return f"{key} is missing. Add it."
+    if kind in ("model_type", "dict_type"):
+        return f"{key} = {given!r}: should be a table, [{key}]."
+    # A check of one value says "should ...". Any other is about a table's keys together.
+    is_about_a_table = kind == "value_error" and isinstance(given, dict) and not message.startswith("should")
+    if is_about_a_table:
+        return f"[{key}] {message}." if key else message
+    return f"{key} = {reprlib.repr(given)}: {message}."
 
 
 def subtables(annotation: Any) -> list[type[BaseModel]]:
@@ -86,15 +102,25 @@ def subtables(annotation: Any) -> list[type[BaseModel]]:
 
 
 def _nearest_key(model: type[BaseModel], path: list[str], root: type[BaseModel]) -> str:
-    table = model
-    for key in path[:-1]:
-        if key in table.model_fields:
-            table = next(iter(subtables(table.model_fields[key].annotation)), table)
+    """A sentence on what an unknown key may have meant: another table's, another trainer's, or a misspelling."""
+    *table_names, key = path
+    table = _table_at(model, table_names)
     for name, field in root.model_fields.items():
-        if any(path[-1] in other.model_fields for other in subtables(field.annotation)):
+        if any(key in other.model_fields for other in subtables(field.annotation)):
             return f"It belongs in [{name}]."
-    if path[-1].lower() in HINTS:
-        return HINTS[path[-1].lower()]
-    if table is not root and path[-1] in root.model_fields:
+    if key.lower() in HINTS:
+        return HINTS[key.lower()]
+    if table is not root and key in root.model_fields:
         return "It belongs at the top of the file, before any table."
-    return suggestion(path[-1], table.model_fields)
+    return suggestion(key, table.model_fields)
+
+
+def _table_at(model: type[BaseModel], names: list[str]) -> type[BaseModel]:
+    """The class of a nested table. Names that are not fields, such as a role's, are passed over."""
+    table = model
+    for name in names:
+        if name in table.model_fields:
+            kinds = subtables(table.model_fields[name].annotation)
+            if kinds:
+                table = kinds[0]
+    return table

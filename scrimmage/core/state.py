@@ -19,6 +19,7 @@ def make_generator(seed: int, purpose: str) -> np.random.Generator:
 
 
 def generator_state(generator: np.random.Generator) -> State:
+    """What `restore_generator` needs to go on with the same draws."""
     return {"seed": _seed_of(generator), "position": generator.bit_generator.state}
 
 
