@@ -4,7 +4,6 @@ import json
 import logging
 import math
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 log = logging.getLogger(__name__)
@@ -13,52 +12,63 @@ Metrics = dict[str, float | None]
 
 
 def as_json_numbers(metrics: Mapping[str, float | None]) -> Metrics:
-    """JSON has no NaN, and knows no numpy types."""
-    return {
-        name: value if isinstance(value, int) else float(value) if value is not None and math.isfinite(value) else None
-        for name, value in metrics.items()
-    }
+    """The metrics as plain ints and floats. NaN and infinity, which JSON lacks, become None."""
+    return {name: _as_json_number(value) for name, value in metrics.items()}
+
+
+def _as_json_number(value: float | None) -> float | None:
+    if isinstance(value, int):
+        return value
+    if value is None or not math.isfinite(value):
+        return None
+    return float(value)
 
 
 class MetricsLog:
-    """Lines that the disk refuses wait in memory, and go out with the next that it takes."""
+    """Appends to metrics.jsonl. Lines that the disk refuses wait in memory, and go out with the next that it takes."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._unwritten = b""
-        self.position: list[str] = []  # the last line, after any before it that the file still lacks
+        # What a checkpoint stores of this log: the last line, after any before it that the file still lacks.
+        self.position: list[str] = []
 
     def append(self, metrics: Metrics) -> None:
-        is_first_failure = not self._unwritten
+        """Add an iteration's line. If the disk refuses it, warn once and go on."""
+        was_up_to_date = not self._unwritten
         line = json.dumps(metrics) + "\n"
-        self.position = [line] if is_first_failure else [*self.position, line]
+        # Always a new list, since a checkpoint that is being written may hold the old one.
+        self.position = [line] if was_up_to_date else [*self.position, line]
         self._unwritten += line.encode()
         try:
             self.flush()
         except OSError as error:
-            if is_first_failure:
+            if was_up_to_date:
                 log.warning("%s cannot be written (%s). Its lines are kept until it can.", self.path, error)
 
     def flush(self) -> None:
+        """Write the lines that are waiting. Raises OSError if the disk still refuses them."""
         with self.path.open("ab", buffering=0) as file:
             while self._unwritten:
-                self._unwritten = self._unwritten[file.write(self._unwritten) :]
+                written = file.write(self._unwritten)
+                self._unwritten = self._unwritten[written:]
 
     def go_on_from(self, position: list[str], kept: bytes) -> None:
-        """Make up the lines that a checkpoint has and the file's `kept` part lacks."""
-        last = kept[kept.rfind(b"\n", 0, -1) + 1 :]
-        logged = json.loads(last)["iteration"] if last else 0
-        missing = [line for line in position if json.loads(line)["iteration"] > logged]
-        follows = (
-            json.loads(missing[0])["iteration"] == logged + 1
-            if missing
-            else last.strip() == "".join(position[-1:]).strip().encode()
-        )
-        if not follows:
+        """Resume from a checkpoint's `position`, writing those of its lines that the file's `kept` part lacks."""
+        last_line = _last_line(kept)
+        last_iteration = _iteration_of(last_line) if last_line else 0
+        missing = [line for line in position if _iteration_of(line) > last_iteration]
+        if missing:
+            leads_up = _iteration_of(missing[0]) == last_iteration + 1
+        else:
+            expected = position[-1] if position else ""
+            leads_up = last_line.strip() == expected.strip().encode()
+        if not leads_up:
             log.warning(
                 "%s does not lead up to this checkpoint. Lines that were set aside may belong back in it.", self.path
             )
-        self.position, self._unwritten = position, "".join(missing).encode()
+        self.position = position
+        self._unwritten = "".join(missing).encode()
         self.flush()
 
     def split_after(self, iteration: int) -> tuple[bytes, bytes]:
@@ -66,8 +76,24 @@ class MetricsLog:
         data = self.path.read_bytes() if self.path.exists() else b""
         end = len(data)
         for line in reversed(data.splitlines(keepends=True)):
-            with suppress(ValueError, LookupError, TypeError):
-                if line.endswith(b"\n") and json.loads(line)["iteration"] <= iteration:
-                    break
+            if _is_whole_and_no_later(line, iteration):
+                break
             end -= len(line)
         return data[:end], data[end:]
+
+
+def _last_line(data: bytes) -> bytes:
+    start = data.rfind(b"\n", 0, -1) + 1  # the newline at the very end belongs to the last line
+    return data[start:]
+
+
+def _iteration_of(line: str | bytes) -> int:
+    iteration: int = json.loads(line)["iteration"]
+    return iteration
+
+
+def _is_whole_and_no_later(line: bytes, iteration: int) -> bool:
+    try:
+        return line.endswith(b"\n") and _iteration_of(line) <= iteration
+    except (ValueError, LookupError, TypeError):
+        return False

@@ -23,6 +23,8 @@ _STEPS_RESERVED = 100
 
 
 class RunFacts(NamedTuple):
+    """What a sink needs to know about the run."""
+
     folder: Path
     run_id: str
     config: State
@@ -31,13 +33,19 @@ class RunFacts(NamedTuple):
 
 
 class Sink(ABC):
-    name: str
+    """Sends metrics to another program. Call it with each line, and a thread passes the line on.
+
+    A subclass gives `_open`, `_write` and `_close`, which all run on that thread. Its failures cost one warning.
+    """
+
+    name: str  # of the package, and of the extra that installs it
 
     def __init__(self, run: RunFacts) -> None:
-        if find_spec(self.name) is None:
-            import_extra(self.name, self.name)
-        self._run, self._has_warned = run, False
-        self._lines: SimpleQueue[Metrics | None] = SimpleQueue()
+        if find_spec(self.name) is None:  # the import itself is slow, so it is left to the thread
+            import_extra(self.name, self.name)  # raises, and says what to install
+        self._run = run
+        self._has_warned = False
+        self._lines: SimpleQueue[Metrics | None] = SimpleQueue()  # None ends the thread
         self._thread = threading.Thread(target=self._work, name=self.name, daemon=True)
 
     @abstractmethod
@@ -58,21 +66,27 @@ class Sink(ABC):
             self._lines.put(line)
 
     def close(self) -> None:
+        """Send the lines that are waiting and end the thread, but do not wait for ever."""
+        if not self._thread.is_alive():
+            return
+        self._lines.put(None)
+        self._thread.join(_CLOSING_SECONDS)
         if self._thread.is_alive():
-            self._lines.put(None)
-            self._thread.join(_CLOSING_SECONDS)
-            if self._thread.is_alive():
-                log.warning("%s did not finish in %.0f s. metrics.jsonl has every line.", self.name, _CLOSING_SECONDS)
+            log.warning("%s did not finish in %.0f s. metrics.jsonl has every line.", self.name, _CLOSING_SECONDS)
 
     def _work(self) -> None:
         try:
             self._open()
             while (line := self._lines.get()) is not None:
-                try:
-                    self._write({name: value for name, value in line.items() if value is not None})
-                except Exception as error:
-                    self._warn(repr(error))
+                self._try_to_write(line)
             self._close()
+        except Exception as error:
+            self._warn(repr(error))
+
+    def _try_to_write(self, line: Metrics) -> None:
+        numbers = {name: value for name, value in line.items() if value is not None}
+        try:
+            self._write(numbers)
         except Exception as error:
             self._warn(repr(error))
 
@@ -83,18 +97,26 @@ class Sink(ABC):
 
 
 class Wandb(Sink):
-    """wandb drops a point whose own step goes back. So that one only ever rises, and charts use ours."""
+    """Logs to Weights & Biases, as one run across resumes.
+
+    wandb drops a point whose step goes back, as ours does on a resume from an older checkpoint. So wandb's step is
+    a counter that only rises, and charts are drawn against our `steps` metric.
+    """
 
     name = "wandb"
 
     def __init__(self, config: WandbConfig, run: RunFacts) -> None:
         super().__init__(run)
-        self._config, self._counter = config, run.folder / "wandb" / "next_step"
+        self._config = config
+        self._step_file = run.folder / "wandb" / "next_step"
 
     def _open(self) -> None:
-        wandb, run = import_extra("wandb", "wandb"), self._run
+        wandb = import_extra("wandb", "wandb")
+        run = self._run
+        options = self._config.model_dump()
+        options["name"] = self._config.name or run.folder.resolve().name
         self._wandb = wandb.init(
-            **self._config.model_dump() | {"name": self._config.name or run.folder.resolve().name},
+            **options,
             id=run.run_id,
             resume="allow",
             reinit="create_new",
@@ -105,14 +127,16 @@ class Wandb(Sink):
         self._wandb.define_metric("*", step_metric="steps")
         if self._wandb.url:
             log.info("wandb: %s", self._wandb.url)
-        self._step = self._reserved = self._wandb.step or 0
-        with suppress(OSError, ValueError):
-            self._step = self._reserved = max(self._step, int(self._counter.read_text()))
+        self._step = self._wandb.step or 0
+        with suppress(OSError, ValueError):  # offline, wandb does not know how far the run had come
+            self._step = max(self._step, int(self._step_file.read_text()))
+        self._reserved = self._step
 
     def _write(self, numbers: dict[str, float]) -> None:
+        # Steps are reserved ahead on the disk, so that a resume after a kill begins above every step used.
         if self._step >= self._reserved:
             self._reserved += _STEPS_RESERVED
-            self._counter.write_text(str(self._reserved))
+            self._step_file.write_text(str(self._reserved))
         self._wandb.log(numbers, step=self._step, commit=True)
         self._step += 1
 
@@ -121,6 +145,8 @@ class Wandb(Sink):
 
 
 class TensorBoard(Sink):
+    """Writes event files to the run's tensorboard folder."""
+
     name = "tensorboard"
 
     def __init__(self, config: TensorBoardConfig, run: RunFacts) -> None:
@@ -128,12 +154,13 @@ class TensorBoard(Sink):
         self._config = config
 
     def _open(self) -> None:
-        run, module = self._run, import_extra("torch.utils.tensorboard", "tensorboard")
-        first = run.logged_steps + 1  # TensorBoard hides what earlier files have from there on
+        module = import_extra("torch.utils.tensorboard", "tensorboard")
+        run = self._run
+        first_step = run.logged_steps + 1  # TensorBoard hides what earlier files have from there on
         self._writer = module.SummaryWriter(
-            run.folder / "tensorboard", purge_step=first, flush_secs=self._config.flush_seconds
+            run.folder / "tensorboard", purge_step=first_step, flush_secs=self._config.flush_seconds
         )
-        self._writer.add_text("config", textwrap.indent(run.config_toml, "    "), first)
+        self._writer.add_text("config", textwrap.indent(run.config_toml, "    "), first_step)
 
     def _write(self, numbers: dict[str, float]) -> None:
         for name, value in numbers.items():

@@ -6,28 +6,37 @@ PHASES = ("games", "acting", "learning", "evaluating", "saving", "paused")
 
 
 class Stopwatch:
-    """Every moment belongs to exactly one phase, so the phases add up to the wall time."""
+    """Times the phases of training. Every moment belongs to exactly one, so they add up to the wall time."""
 
     def __init__(self, steps: int) -> None:
         self._phase = "games"
         self.restart(steps)
 
     def restart(self, steps: int) -> None:
+        """Forget the time so far, and begin a lap at this step count."""
         self._seconds = dict.fromkeys(PHASES, 0.0)
-        self._since, self._steps = time.perf_counter(), steps
+        self._since = time.perf_counter()
+        self._steps = steps
 
     def enter(self, phase: str) -> None:
+        """End the current phase and begin this one."""
         now = time.perf_counter()
         self._seconds[self._phase] += now - self._since
-        self._phase, self._since = phase, now
+        self._phase = phase
+        self._since = now
 
     @property
     def phase(self) -> str:
+        """The phase that is being timed now."""
         return self._phase
 
     def lap(self, steps: int) -> dict[str, float]:
-        self.enter(self._phase)
-        metrics = {"steps_per_second": (steps - self._steps) / max(sum(self._seconds.values()), 1e-9)}
-        metrics |= {f"seconds/{phase}": round(seconds, 6) for phase, seconds in self._seconds.items()}
-        self._seconds, self._steps = dict.fromkeys(PHASES, 0.0), steps
+        """The speed and each phase's seconds since the last lap. A new lap begins."""
+        self.enter(self._phase)  # counts the time up to now
+        total_seconds = max(sum(self._seconds.values()), 1e-9)
+        metrics = {"steps_per_second": (steps - self._steps) / total_seconds}
+        for phase, seconds in self._seconds.items():
+            metrics[f"seconds/{phase}"] = round(seconds, 6)
+        self._seconds = dict.fromkeys(PHASES, 0.0)
+        self._steps = steps
         return metrics

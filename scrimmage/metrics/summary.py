@@ -29,9 +29,17 @@ _SECONDS_BETWEEN_LINES = 1.0
 
 
 def short_number(value: float | None) -> str:
+    """A number for people to read: whole if it is an int or large, and otherwise to three significant digits."""
     if value is None:
         return "-"
-    return f"{value:,.0f}" if abs(value) >= 1000 or isinstance(value, int) else f"{value:.3g}"
+    if abs(value) >= 1000 or isinstance(value, int):
+        return f"{value:,.0f}"
+    return f"{value:.3g}"
+
+
+def _is_headline(name: str) -> bool:
+    last_part = name.rpartition("/")[2]
+    return last_part in _HEADLINES or name == "league/rating"
 
 
 class PlainLines:
@@ -41,11 +49,13 @@ class PlainLines:
         self._next_at = 0.0
 
     def __call__(self, metrics: Metrics) -> None:
-        if time.monotonic() >= self._next_at:
-            self._next_at = time.monotonic() + _SECONDS_BETWEEN_LINES
-            names = ["iteration", "steps", "steps_per_second"]
-            names += [name for name in metrics if name.rpartition("/")[2] in _HEADLINES or name == "league/rating"]
-            log.info("%s", "  ".join(f"{name} {short_number(metrics[name])}" for name in names))
+        now = time.monotonic()
+        if now < self._next_at:
+            return
+        self._next_at = now + _SECONDS_BETWEEN_LINES
+        names = ["iteration", "steps", "steps_per_second"]
+        names += [name for name in metrics if _is_headline(name)]
+        log.info("%s", "  ".join(f"{name} {short_number(metrics[name])}" for name in names))
 
 
 @contextmanager
@@ -55,11 +65,14 @@ def logging_to(handler: logging.Handler | None = None) -> Iterator[None]:
     if handler is None and logger.hasHandlers():
         yield
         return
-    handler, level = handler or logging.StreamHandler(sys.stderr), logger.level
+    if handler is None:
+        handler = logging.StreamHandler(sys.stderr)
+    old_level = logger.level
     logger.addHandler(handler)
-    logger.setLevel(level or logging.INFO)
+    if old_level == logging.NOTSET:
+        logger.setLevel(logging.INFO)
     try:
         yield
     finally:
         logger.removeHandler(handler)
-        logger.setLevel(level)
+        logger.setLevel(old_level)

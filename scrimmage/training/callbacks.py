@@ -17,17 +17,22 @@ class Iteration:
     """What a callback is given, before the iteration's line of metrics is written."""
 
     def __init__(self, line: Metrics, run_dir: Path, controls: Controls) -> None:
-        self._line, self._controls, self._own = line, controls, frozenset(line)
-        self.metrics, self.run_dir = MappingProxyType(line), run_dir
+        self.metrics = MappingProxyType(line)  # read-only; `log` adds to it
+        self.run_dir = run_dir
+        self._line = line
+        self._controls = controls
+        self._built_in_names = frozenset(line)
 
     def log(self, name: str, value: Any) -> None:
-        """Add a metric."""
-        number = value.item() if hasattr(value, "item") else value
-        if not isinstance(name, str) or name in self._own or not isinstance(number, Real):
+        """Add a metric of your own to this iteration's line."""
+        number = value.item() if hasattr(value, "item") else value  # from numpy or torch
+        is_new_name = isinstance(name, str) and name not in self._built_in_names
+        if not is_new_name or not isinstance(number, Real):
             raise ValueError(f"log takes a new name and a number, and was given {name!r} and {value!r}")
         self._line.update(as_json_numbers({name: float(number)}))
 
     def save(self) -> None:
+        """Ask for a checkpoint after this iteration."""
         self._controls.save = True
 
     def stop(self) -> None:
@@ -39,24 +44,32 @@ Callback = Callable[[Iteration], object]
 
 
 def load_callbacks(given: Any) -> list[Callback]:
-    """Each is an object with `on_iteration`, a function, a class that takes no arguments, or a reference to one."""
-    callbacks = []
-    for each in given if isinstance(given, list | tuple) else [given]:
-        target = resolve(each, "callbacks") if isinstance(each, str) else each
+    """Turn one callback, or a list of them, into functions to call.
+
+    Each is an object with `on_iteration`, a function, a class that takes no arguments, or a reference to one.
+    """
+    if not isinstance(given, list | tuple):
+        given = [given]
+    return [_load_callback(each) for each in given]
+
+
+def _load_callback(given: Any) -> Callback:
+    target = resolve(given, "callbacks") if isinstance(given, str) else given
+    if isinstance(target, type):
         try:
-            target = target() if isinstance(target, type) else target
+            target = target()
         except Exception as error:
-            raise UserError(f"The callback {each} could not be built:\n{user_traceback(error)}") from None
-        callback = getattr(target, "on_iteration", target)
-        try:
-            inspect.signature(callback).bind("iteration")
-        except TypeError:
-            raise UserError(f"The callback {each} needs a method on_iteration(self, iteration). Add it.") from None
-        callbacks.append(callback)
-    return callbacks
+            raise UserError(f"The callback {given} could not be built:\n{user_traceback(error)}") from None
+    callback: Callback = getattr(target, "on_iteration", target)
+    try:
+        inspect.signature(callback).bind("iteration")  # checks, without calling it, that it takes one argument
+    except TypeError:
+        raise UserError(f"The callback {given} needs a method on_iteration(self, iteration). Add it.") from None
+    return callback
 
 
 def call_all(callbacks: Iterable[Callback], iteration: Iteration) -> None:
+    """Call each callback in turn. A failure is raised as a ScrimmageError with the user's traceback."""
     for callback in callbacks:
         try:
             callback(iteration)

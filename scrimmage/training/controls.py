@@ -13,6 +13,8 @@ _ONE_KEY_PRESS_SECONDS = 0.1  # a wrapper process may pass on a signal that has 
 
 @dataclass
 class Controls:
+    """The flags that keys, signals and callbacks set, and that the training loop acts on."""
+
     stop: bool = False
     save: bool = False
     paused: bool = False
@@ -21,24 +23,40 @@ class Controls:
 
 @contextmanager
 def signals_stop(controls: Controls) -> Iterator[None]:
-    """The first signal asks for a save and a stop. A second Ctrl-C raises KeyboardInterrupt."""
-    interrupted_at: list[float] = []
+    """Within this block, the first signal asks for a save and a stop. A second Ctrl-C raises KeyboardInterrupt."""
+    first_interrupt_at: float | None = None
 
     def handle(number: int, _: FrameType | None) -> None:
-        controls.stop = controls.was_signalled = True
-        if signal.Signals(number).name in ("SIGINT", "SIGBREAK"):
-            interrupted_at.append(time.monotonic())
-            if interrupted_at[-1] - interrupted_at[0] > _ONE_KEY_PRESS_SECONDS:
-                raise KeyboardInterrupt
+        nonlocal first_interrupt_at
+        controls.stop = True
+        controls.was_signalled = True
+        if signal.Signals(number).name not in ("SIGINT", "SIGBREAK"):
+            return
+        now = time.monotonic()
+        if first_interrupt_at is None:
+            first_interrupt_at = now
+        elif now - first_interrupt_at > _ONE_KEY_PRESS_SECONDS:
+            raise KeyboardInterrupt
 
     previous = {}
-    if threading.current_thread() is threading.main_thread():
-        for name in ("SIGINT", "SIGTERM", "SIGBREAK", "SIGHUP"):
-            number = getattr(signal, name, None)
-            if number and not (name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN):  # as under nohup
-                previous[number] = signal.signal(number, handle)
+    for number in _signals_to_handle():
+        previous[number] = signal.signal(number, handle)
     try:
         yield
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler or signal.SIG_DFL)
+
+
+def _signals_to_handle() -> list[signal.Signals]:
+    if threading.current_thread() is not threading.main_thread():
+        return []  # Python lets only the main thread set handlers
+    numbers = []
+    for name in ("SIGINT", "SIGTERM", "SIGBREAK", "SIGHUP"):
+        number = getattr(signal, name, None)
+        if number is None:
+            continue  # this system does not have it
+        if name == "SIGHUP" and signal.getsignal(number) == signal.SIG_IGN:
+            continue  # under nohup, the run should outlive its terminal
+        numbers.append(number)
+    return numbers

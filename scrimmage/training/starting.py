@@ -17,29 +17,41 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Start:
+    """Where training begins: the folder, the config, and the checkpoint to go on from, or None for a new run."""
+
     run_dir: Path
     config: RunConfig
     checkpoint: Checkpoint | None
 
     def announce(self) -> None:
+        """Tell the user whether this is a new run or a resume, and what has changed."""
         if self.checkpoint is None:
             note = " Its earlier attempt left no checkpoint." if (self.run_dir / "config.toml").exists() else ""
             log.info("Starting a new run in %s.%s", self.run_dir, note)
             return
         manifest = self.checkpoint.manifest
-        steps, pending = f"{manifest.steps:,}", f"{manifest.pending_steps:,}"
+        steps = f"{manifest.steps:,}"
+        pending = f"{manifest.pending_steps:,}"
         log.info("Resuming from %s at %s steps, %s of them pending.", self.checkpoint.path, steps, pending)
         for change in self.changes():
             log.info("Changed %s", change)
 
     def changes(self) -> list[str]:
-        return differences(combine([stored_layer(self.checkpoint)]), self.config) if self.checkpoint else []
+        """A line for each key that differs from the checkpoint's config."""
+        if self.checkpoint is None:
+            return []
+        saved = combine([stored_layer(self.checkpoint)])
+        return differences(saved, self.config)
 
 
 def plan_start(
     run_dir: Path, given: Layer | None, overrides: Mapping[str, Any] | None = None, origin: str | Path | None = None
 ) -> Start:
-    """The saved config holds, except for what is `given` now. Call this while holding the folder's lock."""
+    """Choose the checkpoint and the config. Call this while holding the folder's lock.
+
+    The saved config holds, except for what is `given` or overridden now.
+    `origin` names a checkpoint to go on from, in place of the newest good one.
+    """
     store = CheckpointStore(run_dir)
     checkpoint = store.newest_good() if origin is None else _chosen_checkpoint(store, origin)
     if checkpoint is None and store.recorded_run_id():
@@ -47,27 +59,46 @@ def plan_start(
             f"The run in {run_dir} has saved before, but none of its checkpoints is in {store.folder}. "
             "Put them back, or start again in another run folder."
         )
-    layers = [given] if given else []
+    layers = []
+    # Without a checkpoint, a given config starts afresh, whatever an earlier attempt left in the folder.
     if checkpoint is not None or given is None:
-        if (run_dir / "config.toml").is_file():
-            layers.insert(0, read_layer(run_dir / "config.toml"))
-        elif checkpoint is not None:
-            layers.insert(0, stored_layer(checkpoint))
-        else:
-            raise UserError(f"{run_dir} holds no run to resume. Give the folder that has config.toml and checkpoints/.")
+        layers.append(_saved_layer(run_dir, checkpoint))
+    if given is not None:
+        layers.append(given)
+
     if checkpoint is None:
         return Start(run_dir, new_config(layers, overrides), None)
-    config, before = combine(layers, overrides), checkpoint.manifest.config.get("warm_start") or {"bot": ""}
-    if config.warm_start and Path(config.warm_start.bot).name != Path(before["bot"]).name:
+    config = combine(layers, overrides)
+    if _has_a_new_warm_start(config, checkpoint):
         raise UserError(f"warm_start begins a new run, and {run_dir} holds one already. Give a new --run-dir.")
     return Start(run_dir, config, checkpoint)
 
 
 def new_config(layers: list[Layer], overrides: Mapping[str, Any] | None) -> RunConfig:
+    """The config of a new run. With a warm start, the other bot's [policy] goes under all the layers."""
     config = combine(layers, overrides)
     if config.warm_start is None:
         return config
-    return combine([_policy_layer(Path(config.warm_start.bot), config), *layers], overrides)
+    policy_layer = _policy_layer(Path(config.warm_start.bot), config)
+    return combine([policy_layer, *layers], overrides)
+
+
+def _saved_layer(run_dir: Path, checkpoint: Checkpoint | None) -> Layer:
+    """The run's config.toml, which the user may have edited, or failing that the checkpoint's copy."""
+    if (run_dir / "config.toml").is_file():
+        return read_layer(run_dir / "config.toml")
+    if checkpoint is not None:
+        return stored_layer(checkpoint)
+    raise UserError(f"{run_dir} holds no run to resume. Give the folder that has config.toml and checkpoints/.")
+
+
+def _has_a_new_warm_start(config: RunConfig, checkpoint: Checkpoint) -> bool:
+    """Only the bots' names are compared, since their folders may have moved."""
+    if config.warm_start is None:
+        return False
+    saved = checkpoint.manifest.config.get("warm_start")
+    saved_bot = saved["bot"] if saved else ""
+    return Path(config.warm_start.bot).name != Path(saved_bot).name
 
 
 def _policy_layer(bot: Path, config: RunConfig) -> Layer:
@@ -81,15 +112,15 @@ def _policy_layer(bot: Path, config: RunConfig) -> Layer:
 
 
 def stored_layer(checkpoint: Checkpoint) -> Layer:
+    """The config that the checkpoint was saved with."""
     return Layer(checkpoint.manifest.config, Path.cwd(), checkpoint.path.name)
 
 
 def _chosen_checkpoint(store: CheckpointStore, origin: str | Path) -> Checkpoint:
-    """By its path, its name or its step count."""
-    text, paths = str(origin), store.paths()
+    """The checkpoint that the user means by a path, a name or a step count."""
+    paths = store.paths()
     for path in reversed(paths):
-        has_steps = text.isdecimal() and int(path.name.partition("-")[0]) == int(text)
-        if has_steps or path in (store.folder / text, store.run_dir / text) or path.resolve() == Path(text).resolve():
+        if _is_meant_by(str(origin), path, store):
             checkpoint = Checkpoint.open(path)
             checkpoint.verify()
             return checkpoint
@@ -98,3 +129,12 @@ def _chosen_checkpoint(store: CheckpointStore, origin: str | Path) -> Checkpoint
         f"{origin} is not in {store.folder}. The newest there: {newest}. "
         "To use a checkpoint that was set aside, move it back first."
     )
+
+
+def _is_meant_by(origin: str, path: Path, store: CheckpointStore) -> bool:
+    steps = int(path.name.partition("-")[0])
+    if origin.isdecimal() and int(origin) == steps:
+        return True
+    if path in (store.folder / origin, store.run_dir / origin):
+        return True
+    return path.resolve() == Path(origin).resolve()
