@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_origin
 
-import tomli_w
 from pydantic import BaseModel, ValidationError
 
 from scrimmage.config import text as config_text
+from scrimmage.config import toml_items
 from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError, suggestion
 from scrimmage.core.settings import explain, subtables
@@ -23,15 +23,9 @@ from scrimmage.learners.config import GradientConfig
 from scrimmage.learners.kinds import KINDS, config_class, kind_of
 
 _MOST_PROBLEMS = 20
-_REPLACED_WHOLE = (
-    "kwargs",
-    "shared",
-    "rewards",
-    "starts",
-    "columns",
-    "opponents",
-    "space",
-)  # so that an entry removed from the file is gone
+_PLAIN_WORDS = {"none": None, "true": True, "false": False}
+# A later layer replaces these tables and does not merge into them, so that an entry removed from the file is gone.
+_REPLACED_WHOLE = ("kwargs", "shared", "rewards", "starts", "columns", "opponents", "space")
 # Tables whose entries may be bare weights, with the model that holds their defaults.
 _WEIGHTED: dict[tuple[str, ...], type[BaseModel]] = {
     ("game", "rocket_league", "rewards"): RocketLeagueConfig,
@@ -42,134 +36,189 @@ _WEIGHTED: dict[tuple[str, ...], type[BaseModel]] = {
 
 @dataclass(frozen=True)
 class Layer:
-    """The keys that one source gives."""
+    """The keys that one source gives: a file, a preset, a checkpoint or a dict."""
 
     values: State
     folder: Path  # what its paths are relative to
     name: str
-    file: str = ""
+    file: str = ""  # the file's name and text, for pointing to the line of a mistake
     text: str = ""
 
 
 def presets() -> dict[str, Path]:
-    in_wheel, in_checkout = Path(__file__).parents[1] / "presets", Path(__file__).parents[2] / "configs"
-    return {path.stem: path for path in sorted((in_wheel if in_wheel.is_dir() else in_checkout).glob("*.toml"))}
+    """The configs that come with Scrimmage, by name."""
+    folder = Path(__file__).parents[1] / "presets"  # in a wheel
+    if not folder.is_dir():
+        folder = Path(__file__).parents[2] / "configs"  # in a checkout
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
 
 
 def read_layer(source: str | Path | Mapping[str, Any] | RunConfig) -> Layer:
-    """`source` is a file, a preset's name or a config."""
+    """Read a file, a preset's name or a config object. Its keys are checked later, by `combine`."""
     if isinstance(source, RunConfig):
         return Layer(source.model_dump(mode="json", exclude_unset=True), Path.cwd(), "default")
     if isinstance(source, Mapping):
         return Layer(dict(source), Path.cwd(), "default")
-    path = Path(source)
-    if not path.is_file():
-        if str(source) not in presets():
-            fix = "To go on with a run, use resume." if path.is_dir() else suggestion(path.stem, presets())
-            raise UserError(f"{source} is neither a config file nor a preset. {fix}")
-        path = presets()[str(source)]
+    path = _find_file(source)
     text = config_text.read_text(path)
     return Layer(config_text.parse(text, path), path.resolve().parent, path.stem, path.name, text)
 
 
 def parse_setting(text: str) -> tuple[str, Any]:
-    """KEY=VALUE, where the value is TOML, `none`, or else plain text."""
+    """Split a `--set` argument, KEY=VALUE. The value is TOML, `none`, or else plain text."""
     key, equals, value = text.partition("=")
-    if not equals or not key.strip():
-        raise UserError(f"--set {text} has no value. Write it as KEY=VALUE, such as learner.lr=1e-4.")
+    key = key.strip()
     value = value.strip()
-    if value.lower() in ("none", "true", "false"):
-        return key.strip(), {"none": None, "true": True, "false": False}[value.lower()]
+    if not equals or not key:
+        raise UserError(f"--set {text} has no value. Write it as KEY=VALUE, such as learner.lr=1e-4.")
+    if value.lower() in _PLAIN_WORDS:
+        return key, _PLAIN_WORDS[value.lower()]
     try:
-        return key.strip(), tomllib.loads(f"value = {value}")["value"]
+        return key, tomllib.loads(f"value = {value}")["value"]
     except (tomllib.TOMLDecodeError, RecursionError):
-        return key.strip(), value
+        return key, value
 
 
 def combine(layers: list[Layer], overrides: Mapping[str, Any] | None = None) -> RunConfig:
-    """Later layers win, and dotted overrides win over all. An override of None restores the key's default."""
+    """Merge the layers into one checked config.
+
+    Later layers win, and dotted overrides win over all. An override of None restores the key's default.
+    """
+    overrides = overrides or {}
     values: State = {}
     for layer in layers:
         _merge(values, deepcopy(layer.values))
-    for key, value in sorted((overrides or {}).items(), key=lambda item: not item[0].endswith("learner.kind")):
-        _override(values, key, deepcopy(value))
+    # A change of kind drops the old kind's keys, so it goes before the overrides that set the new kind's.
+    kinds_first = sorted(overrides, key=lambda key: not key.endswith("learner.kind"))
+    for key in kinds_first:
+        _override(values, key, deepcopy(overrides[key]))
+
+    folder = layers[-1].folder if layers else None
     try:
-        return RunConfig.model_validate(values, context=layers[-1].folder if layers else None)
+        return RunConfig.model_validate(values, context=folder)
     except ValidationError as error:
         problems = explain(error, RunConfig).split("\n")[:_MOST_PROBLEMS]
-        raise UserError("\n".join(_with_line(each, layers, overrides or {}) for each in problems)) from None
+        raise UserError("\n".join(_with_line(problem, layers, overrides) for problem in problems)) from None
 
 
 def to_toml(config: RunConfig) -> str:
-    return tomli_w.dumps(_without_none(config.model_dump(mode="json")))
+    """The whole config, defaults included, as the text of a TOML file. TOML has no None, so those keys are left out."""
+    return toml_items.dumps(_without_none(config.model_dump(mode="json")))
 
 
 def differences(before: RunConfig, after: RunConfig) -> list[str]:
-    old, new = (dict(_flattened(config.model_dump(mode="json"))) for config in (before, after))
+    """A line, "key: old -> new", for each key that differs."""
+    old = dict(_flattened(before.model_dump(mode="json")))
+    new = dict(_flattened(after.model_dump(mode="json")))
     changed = [key for key in old | new if old.get(key) != new.get(key)]
     return [f"{key}: {_shown(old.get(key))} -> {_shown(new.get(key))}" for key in changed]
 
 
+def _find_file(source: str | Path) -> Path:
+    path = Path(source)
+    if path.is_file():
+        return path
+    if str(source) in presets():
+        return presets()[str(source)]
+    fix = "To go on with a run, use resume." if path.is_dir() else suggestion(path.stem, presets())
+    raise UserError(f"{source} is neither a config file nor a preset. {fix}")
+
+
 def _with_line(problem: str, layers: list[Layer], overrides: Mapping[str, Any]) -> str:
+    """Add the file and line to a problem, which begins with its key. An override has no line."""
     key = problem.partition(" ")[0].strip("[]")
-    if not any(f"{key}.".startswith(f"{each}.") or each.startswith(f"{key}.") for each in overrides):
-        for layer in reversed(layers):
-            if line := config_text.line_of(key, layer.text):
-                return f"{problem} (line {line} of {layer.file})"
+    if any(_is_within(key, override) or _is_within(override, key) for override in overrides):
+        return problem
+    for layer in reversed(layers):
+        if line := config_text.line_of(key, layer.text):
+            return f"{problem} (line {line} of {layer.file})"
     return problem
 
 
+def _is_within(dotted_key: str, table: str) -> bool:
+    return dotted_key == table or dotted_key.startswith(f"{table}.")
+
+
 def _merge(base: State, layer: State) -> None:
+    """Write the layer's keys into `base`, table by table."""
     for key, value in layer.items():
-        if isinstance(value, dict) and isinstance(base.get(key), dict) and key not in _REPLACED_WHOLE:
-            if key == "game":
-                _drop_other_sources(base[key], value)
-            elif key == "learner" and "kind" in value:
-                _drop_other_kinds(base[key], kind_of(value))
-            _merge(base[key], value)
-        else:
+        are_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
+        if not are_tables or key in _REPLACED_WHOLE:
             base[key] = value
+            continue
+        if key == "game":
+            _drop_other_sources(base[key], value)
+        elif key == "learner" and "kind" in value:
+            _drop_other_kinds(base[key], kind_of(value))
+        _merge(base[key], value)
 
 
 def _override(values: State, dotted_key: str, value: Any) -> None:
+    """Apply one `--set` to `values`."""
     path = dotted_key.split(".")
     if path[0] == "game" and len(path) > 1 and isinstance(values.get("game"), dict):
         _drop_other_sources(values["game"], {path[1]: value})
     if tuple(path[:-1]) in _WEIGHTED and not isinstance(value, dict | None):
-        path.append(_bare_key(path, value))
-    for depth, table in enumerate(path[:-1]):
-        if values.get(table) is None:
-            owner = _WEIGHTED.get(tuple(path[: depth + 1]))
-            values[table] = owner().model_dump(mode="json")[table] if owner else {}
-        elif tuple(path[:depth]) in _WEIGHTED and not isinstance(values[table], dict):
-            values[table] = {_bare_key(path, values[table]): values[table]}
-        elif not isinstance(values[table], dict):
-            raise UserError(f"{dotted_key} is not a config key: {table} is a value, not a table.")
-        values = values[table]
+        path.append(_bare_key(path, value))  # so that the entry keeps its other keys
+
+    table = _table_holding(path, values, dotted_key)
     if path[-2:] == ["learner", "kind"]:
-        _drop_other_kinds(values, kind_of({"kind": value}))
+        _drop_other_kinds(table, kind_of({"kind": value}))
     if value is None and _is_key(path):
-        values.pop(path[-1], None)
+        table.pop(path[-1], None)
     else:
-        values[path[-1]] = value
+        table[path[-1]] = value  # even None, so that a misspelt key is reported
+
+
+def _table_holding(path: list[str], values: State, dotted_key: str) -> State:
+    """Walk down to the table of the path's last key, making the tables that are missing."""
+    table = values
+    for depth, name in enumerate(path[:-1]):
+        child = table.get(name)
+        if child is None:
+            table[name] = _new_table(path[: depth + 1])
+        elif not isinstance(child, dict):
+            if tuple(path[:depth]) not in _WEIGHTED:
+                raise UserError(f"{dotted_key} is not a config key: {name} is a value, not a table.")
+            table[name] = {_bare_key(path, child): child}
+        table = table[name]
+    return table
+
+
+def _new_table(path: list[str]) -> State:
+    """A table of weights starts with its default entries, so that setting one does not remove the others."""
+    owner = _WEIGHTED.get(tuple(path))
+    if owner is None:
+        return {}
+    defaults: State = owner().model_dump(mode="json")[path[-1]]
+    return defaults
 
 
 def _bare_key(path: list[str], value: Any) -> str:
-    return "player" if path[0] == "league" and isinstance(value, str) else "weight"
+    """The key that a bare value stands for: `goal = 10` is short for `goal = {weight = 10}`."""
+    if path[0] == "league" and isinstance(value, str):
+        return "player"
+    return "weight"
 
 
 def _is_key(path: list[str]) -> bool:
+    """Whether a config can have this key."""
     tables: list[type[BaseModel]] = [RunConfig]
     for key in path:
-        if not (fields := [table.model_fields[key] for table in tables if key in table.model_fields]):
-            return not tables
-        tables = [] if get_origin(fields[0].annotation) is dict else subtables(fields[0].annotation)
+        if not tables:
+            return True  # below here the names are the user's own
+        fields = [table.model_fields[key] for table in tables if key in table.model_fields]
+        if not fields:
+            return False
+        annotation = fields[0].annotation
+        tables = [] if get_origin(annotation) is dict else subtables(annotation)
     return True
 
 
 def _drop_other_sources(game: State, layer: State) -> None:
     """A new kind of game takes none of the old one's settings."""
-    old, new = ({source for source in SOURCES if table.get(source) is not None} for table in (game, layer))
+    old = {source for source in SOURCES if game.get(source) is not None}
+    new = {source for source in SOURCES if layer.get(source) is not None}
     if old and new - old:
         game.clear()
 
@@ -191,12 +240,17 @@ def _drop_other_kinds(learner: State, kind: str) -> None:
 def _without_none(node: Any) -> Any:
     if isinstance(node, dict):
         return {key: _without_none(value) for key, value in node.items() if value is not None}
-    return [_without_none(value) for value in node] if isinstance(node, list) else node
+    if isinstance(node, list):
+        return [_without_none(value) for value in node]
+    return node
 
 
 def _flattened(table: State, prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in table.items():
-        yield from _flattened(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
 
 
 def _shown(value: Any) -> str:

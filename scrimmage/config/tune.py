@@ -11,7 +11,10 @@ from scrimmage.league.config import PlayerName
 
 
 def _as_a_bound(value: Any) -> int | float:
-    return value if isinstance(value, float) and math.isfinite(value) else parse_count(value)
+    """A float stays a float. Anything else must be a count, such as 64 or "50k"."""
+    if isinstance(value, float) and math.isfinite(value):
+        return value
+    return parse_count(value)
 
 
 Bound = Annotated[int | float, BeforeValidator(_as_a_bound)]
@@ -61,13 +64,26 @@ class TuneConfig(Settings):
     @field_validator("space", mode="before")
     @classmethod
     def _flatten(cls, space: Any) -> Any:
-        return dict(_dimensions(space, "")) if isinstance(space, dict) else space
+        if not isinstance(space, dict):
+            return space  # for pydantic to refuse
+        return dict(_dimensions(space, ""))
 
 
 def _dimensions(table: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    """TOML reads `learner.lr` without quotes as a table in a table."""
+    """Each dimension with its whole dotted key. TOML reads `learner.lr` without quotes as a table in a table."""
     for key, value in table.items():
-        if isinstance(value, dict) and value and not value.keys() & {*Dimension.model_fields, "lo", "hi", "min", "max"}:
+        if _holds_dimensions(value):
             yield from _dimensions(value, f"{prefix}{key}.")
+        elif isinstance(value, dict | Dimension):
+            yield prefix + key, value
         else:
-            yield prefix + key, value if isinstance(value, dict | Dimension) else {"choices": [value]}
+            yield prefix + key, {"choices": [value]}
+
+
+def _holds_dimensions(value: Any) -> bool:
+    """Whether this is a table of dimensions, and not one dimension."""
+    if not isinstance(value, dict) or not value:
+        return False
+    # The usual wrong names count too, so that they are reported as wrong keys of a dimension.
+    dimension_keys = {*Dimension.model_fields, "lo", "hi", "min", "max"}
+    return dimension_keys.isdisjoint(value)

@@ -1,4 +1,5 @@
 import json
+import re
 import tomllib
 
 import pytest
@@ -7,9 +8,11 @@ from hypothesis import strategies as st
 
 import scrimmage
 from scrimmage.config.layers import Layer, combine, presets, read_layer, to_toml
+from scrimmage.config.text import line_of
 from scrimmage.core.peer_keys import SPELLINGS
 from scrimmage.core.schedules import value_at
 from scrimmage.core.settings import parse_count
+from scrimmage.jobs.init import init
 from tests.support import ROOT, train
 
 TEXT = 'total_steps = "1.5M"\n# naïve\n[learner]\nlr = [[0, 1e-3], ["1M", 0]]\n'
@@ -115,6 +118,45 @@ def test_a_mistake_is_named_with_its_line(tmp_path, text, message):
     (tmp_path / "a.toml").write_text(text)
     with pytest.raises(scrimmage.UserError, match=message):
         combine([read_layer(tmp_path / "a.toml")])
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("key", "line"),
+    [
+        ("seed", 5),
+        ("policy.hidden.1", 6),
+        ("learner.lr", 11),
+        ("learner.gamma", 10),
+        ("tune.space.learner.lr", 13),
+        ("league.past", None),
+    ],
+)
+def test_a_key_is_found_on_its_line(key, line, newline):
+    lines = [
+        'note = """',
+        "seed = 1",
+        "[league]",
+        '"""',
+        "seed = 2",
+        "policy.hidden = [",
+        "  8, 8,",
+        "]",
+        "# lr = 1",
+        "[ 'learner' ]  # mine",
+        '  "lr" = 1',
+        "[tune.space]",
+        '"learner.lr" = { low = 0, high = 1 }',
+    ]
+    assert line_of(key, newline.join(lines)) == line
+
+
+@pytest.mark.parametrize("game", ["rlgym", "arrays"])
+def test_the_commented_lines_of_a_new_config_can_be_uncommented(tmp_path, game):
+    path = init(tmp_path, game)
+    assert combine([read_layer(path)]).total_steps == 2_000_000
+    path.write_text(re.sub(r"^# (\w+ = )", r"\1", path.read_text("utf-8"), flags=re.MULTILINE), "utf-8")
+    assert combine([read_layer(path)]).coordinator.workers == 2
 
 
 def test_choices_in_any_case_and_paths_as_windows_writes_them(tmp_path):
