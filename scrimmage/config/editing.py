@@ -1,0 +1,176 @@
+"""Brings an existing config file up to date, keeping the user's comments and layout."""
+
+import json
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tomlkit
+from tomlkit.container import Container
+from tomlkit.items import InlineTable, Table
+
+from scrimmage.config.layers import Layer, combine, to_toml
+from scrimmage.config.text import entries, parse, parse_layout, read_text
+from scrimmage.config.toml_items import toml_item, toml_key
+from scrimmage.core.errors import UserError
+from scrimmage.core.state import State
+
+# The order of these tables' entries is part of the config: it decides draws, sums and columns.
+_ORDERED_TABLES = ("rewards", "starts", "columns", "opponents", "space", "roles")
+# One edit can call for another: a new learner.kind changes the defaults of the keys that the file leaves out.
+_MOST_PASSES = 3
+
+
+class _Edit(NamedTuple):
+    path: tuple[str, ...]
+    value: Any  # None removes the key
+
+
+def updated_text(path: Path, config_toml: str) -> str:
+    """The text to save at `path` so that it reads as the same config as `config_toml`, which is from `to_toml`.
+
+    A TOML file that is there already changes only where its config differs. Anything else is replaced.
+    """
+    try:
+        old_text = read_text(path)
+        parse(old_text, path)
+    except (OSError, UserError):
+        return config_toml
+    has_crlf = "\r\n" in old_text
+    old_text = old_text.replace("\r\n", "\n")
+    if not old_text.endswith("\n"):
+        old_text += "\n"  # or tomlkit may add a key on the same line as the last one
+    old_document = parse_layout(old_text)
+    if old_document is None:
+        return config_toml
+    text = _edited(old_text, config_toml, path) or config_toml
+    text = _with_lost_comments(text, old_document)
+    return text.replace("\n", "\r\n") if has_crlf else text
+
+
+def _edited(text: str, config_toml: str, path: Path) -> str | None:
+    """The text with its keys edited. None unless reading it back proves that it gives the config."""
+    wanted = tomllib.loads(config_toml)
+    current = _config_in(text, path)
+    try:
+        for _ in range(_MOST_PASSES):
+            document = tomlkit.parse(text)
+            for edit in _edits((), tomllib.loads(text), current, wanted):
+                _apply(edit, document)
+            text = document.as_string()
+            current = _config_in(text, path)
+            if _are_equal(current, wanted):
+                return text
+    except Exception:  # tomlkit fails in many ways on tables that are written in several places
+        return None
+    return None
+
+
+def _config_in(text: str, path: Path) -> State:
+    """The config that the text gives, spelled as `to_toml` spells it. Empty if it gives none."""
+    try:
+        layer = Layer(parse(text, path), path.resolve().parent, path.stem)
+        return tomllib.loads(to_toml(combine([layer])))
+    except UserError:
+        return {}
+
+
+def _edits(path: tuple[str, ...], written: State, current: State, wanted: State) -> Iterator[_Edit]:
+    """What to change in one table. `written` is what the file says there, and `current` what that means."""
+    kept = [key for key in written if key in wanted]
+    if path and path[-1] in _ORDERED_TABLES:
+        kept = _common_start(kept, list(wanted))  # the others are added again, in order
+        current = {key: current[key] for key in kept if key in current}
+    for key in written:
+        if key not in kept:
+            yield _Edit((*path, key), None)
+
+    for key, value in wanted.items():
+        old_value = written[key] if key in kept else None
+        if _needs_no_edit(key, old_value, current.get(key), value):
+            continue
+        if isinstance(old_value, dict) and isinstance(value, dict):
+            yield from _edits((*path, key), old_value, current.get(key, {}), value)
+        else:
+            yield _Edit((*path, key), value)
+
+
+def _apply(edit: _Edit, document: tomlkit.TOMLDocument) -> None:
+    *table_names, key = edit.path
+    table: Any = document
+    # tomlkit would put a new [header] among dotted keys, where it takes over the keys that follow it.
+    needs_braces = bool(table_names) and _has_dotted_keys(document)
+    for name in table_names:
+        if name not in table:  # a table without a header goes when its last key does
+            table[toml_key(name)] = toml_item({}, inline=needs_braces)
+        table = table[name]
+        if isinstance(table, InlineTable):
+            needs_braces = True
+
+    if edit.value is None:
+        del table[key]
+    elif key in table:
+        table[key] = toml_item(edit.value, inline=True)  # inline, so that it stays on its line
+    else:
+        table[toml_key(key)] = toml_item(edit.value, inline=needs_braces)
+
+
+def _has_dotted_keys(container: Container) -> bool:
+    for key, item in container.body:
+        if key is not None and key.is_dotted():
+            return True
+        if isinstance(item, Table) and _has_dotted_keys(item.value):
+            return True
+    return False
+
+
+def _common_start(first: list[str], second: list[str]) -> list[str]:
+    common = []
+    for one, other in zip(first, second, strict=False):
+        if one != other:
+            break
+        common.append(one)
+    return common
+
+
+def _needs_no_edit(key: str, written: Any, current: Any, wanted: Any) -> bool:
+    """Whether the file has the wanted value already, in any spelling: "2M" for 2000000, or no line for a default."""
+    if _are_equal(written, wanted, key):
+        return True
+    # A relative path is written out in full, since it may lead elsewhere from another working directory.
+    has_full_paths = _absolute_paths(wanted) <= _absolute_paths(written)
+    return has_full_paths and _are_equal(current, wanted, key)
+
+
+def _absolute_paths(node: Any) -> set[str]:
+    if isinstance(node, str) and Path(node).is_absolute():
+        return {node}
+    if isinstance(node, dict):
+        node = list(node.values())
+    if isinstance(node, list):
+        return {path for child in node for path in _absolute_paths(child)}
+    return set()
+
+
+def _are_equal(first: Any, second: Any, key: str = "") -> bool:
+    """Stricter than `==`, which takes 1, 1.0 and true for one value, and ignores the order of every table."""
+    return bool(_comparable(first, key) == _comparable(second, key))
+
+
+def _comparable(node: Any, key: str) -> Any:
+    if isinstance(node, dict):
+        children = {name: _comparable(child, name) for name, child in node.items()}
+        return tuple(children.items()) if key in _ORDERED_TABLES else children
+    if isinstance(node, list):
+        return [_comparable(child, "") for child in node]
+    return json.dumps(node, default=repr)
+
+
+def _with_lost_comments(text: str, old_document: tomlkit.TOMLDocument) -> str:
+    """Put at the end those comments that went with a removed key or table. Those inside a list go with the list."""
+    comments = dict.fromkeys(item.trivia.comment for _, item in entries(old_document))
+    lost = [comment for comment in comments if comment and f"{comment}\n" not in text]
+    if not lost:
+        return text
+    return "\n".join([text.rstrip("\n"), "", *lost, ""])
