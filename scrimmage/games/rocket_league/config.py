@@ -78,15 +78,17 @@ class RocketLeagueConfig(Settings):
 
     @property
     def team_sizes(self) -> list[tuple[int, int]]:
+        """Blue's and orange's number of cars, for each entry of `teams`."""
         return [(int(match[0]), int(match[2])) for match in self.teams]
 
     @property
     def largest_team(self) -> int:
-        return max(map(max, self.team_sizes))
+        """The most cars that a team can have."""
+        return max(max(blue, orange) for blue, orange in self.team_sizes)
 
     def schedules(self) -> dict[str, Schedule]:
-        return (
-            {f"reward/{name}": reward.weight for name, reward in self.rewards.items()}
-            | {f"team_spirit/{name}": reward.team_spirit for name, reward in self.rewards.items()}
-            | {f"start/{name}": start.weight for name, start in self.starts.items()}
-        )
+        """The values that may change during a run. `RocketLeague.play` relies on their order."""
+        weights = {f"reward/{name}": reward.weight for name, reward in self.rewards.items()}
+        team_spirits = {f"team_spirit/{name}": reward.team_spirit for name, reward in self.rewards.items()}
+        start_weights = {f"start/{name}": start.weight for name, start in self.starts.items()}
+        return weights | team_spirits | start_weights

@@ -22,18 +22,22 @@ def touch(state: ArenaState) -> Array:
 
 def speed_toward_ball(state: ArenaState) -> Array:
     """From -1 to 1, as a fraction of a car's top speed."""
-    return _along(state.velocity, state.ball_position[:, None] - state.position) * _is_alive(state) / CAR_MAX_SPEED
+    to_ball = state.ball_position[:, None] - state.position
+    return _along(state.velocity, to_ball) * _is_alive(state) / CAR_MAX_SPEED
 
 
 def face_ball(state: ArenaState) -> Array:
     """The cosine of the angle between the car's nose and the ball."""
-    return _along(state.forward, state.ball_position[:, None] - state.position) * _is_alive(state)
+    to_ball = state.ball_position[:, None] - state.position
+    return _along(state.forward, to_ball) * _is_alive(state)
 
 
 def ball_speed_toward_goal(state: ArenaState) -> Array:
     """From -1 to 1, toward the back of the net that the car attacks, as a fraction of the ball's top speed."""
-    nets = np.where([False, True, False], state.side[:, None] * _BACK_OF_NET, _BACK_OF_NET)
-    return _along(state.ball_velocity[:, None], nets - state.ball_position[:, None]) / BALL_MAX_SPEED
+    nets = _BACK_OF_NET[None].repeat(len(state.side), axis=0)  # [cars, 3]
+    nets[:, 1] *= state.side
+    to_net = nets - state.ball_position[:, None]
+    return _along(state.ball_velocity[:, None], to_net) / BALL_MAX_SPEED
 
 
 def air_time(state: ArenaState) -> Array:
@@ -73,14 +77,23 @@ REWARDS: dict[str, Callable[[ArenaState], Array]] = {
 
 
 def shared_out(reward: Array, present: Array, team_spirit: Array, *, zero_sum: bool) -> Array:
-    """(1 - spirit) * own + spirit * the team's mean, less the other team's mean if zero-sum."""
-    by_team, is_there = reward.reshape(len(reward), 2, -1), present.reshape(len(reward), 2, -1)
-    means = (by_team * is_there).sum(axis=2, keepdims=True) / np.maximum(is_there.sum(axis=2, keepdims=True), 1)
+    """(1 - spirit) * own + spirit * the team's mean, less the other team's mean if zero-sum.
+
+    `reward`, `present` and the result are [arenas, cars]. `team_spirit` is [arenas].
+    """
+    by_team = reward.reshape(len(reward), 2, -1)  # [arenas, teams, cars of a team]
+    is_there = present.reshape(len(reward), 2, -1)
+    totals = (by_team * is_there).sum(axis=2, keepdims=True)
+    cars = is_there.sum(axis=2, keepdims=True)
+    means = totals / np.maximum(cars, 1)
     mixed = by_team + team_spirit[:, None, None] * (means - by_team)
-    return np.reshape(mixed - means[:, ::-1] if zero_sum else mixed, reward.shape)
+    if zero_sum:
+        mixed = mixed - means[:, ::-1]
+    return mixed.reshape(reward.shape)
 
 
 def _along(vector: Array, direction: Array) -> Array:
+    """The length of `vector` along `direction`, which need not be a unit vector."""
     length = np.sqrt((direction * direction).sum(axis=-1))
     return (vector * direction).sum(axis=-1) / (length + 1e-6)
 

@@ -10,6 +10,8 @@ from scrimmage.games.rocket_league.state import ArenaState
 
 
 class Scene(NamedTuple):
+    """The ball, the cars and the boost pads of one arena at one physics tick."""
+
     tick: int
     ball: list[float]
     teams: list[int]
@@ -18,36 +20,42 @@ class Scene(NamedTuple):
 
     @classmethod
     def of_arena(cls, state: ArenaState, row: int) -> "Scene":
+        """The scene in one arena of the built-in game."""
         slots = np.flatnonzero(state.present[row])
-        columns = state.position, state.forward, state.boost, state.is_boosting, state.respawn_timer
-        cars = [_car(*(column[row, slot] for column in columns)) for slot in slots]
-        ball, pads = state.ball_position[row].tolist(), state.pad_timers[row].copy()
-        return cls(int(state.ticks[row]), ball, state.team[slots].tolist(), cars, pads)
+        cars = [
+            _car(
+                state.position[row, slot],
+                state.forward[row, slot],
+                state.boost[row, slot],
+                state.is_boosting[row, slot],
+                state.respawn_timer[row, slot],
+            )
+            for slot in slots
+        ]
+        ball = state.ball_position[row].tolist()
+        teams = state.team[slots].tolist()
+        return cls(int(state.ticks[row]), ball, teams, cars, state.pad_timers[row].copy())
 
     @classmethod
     def of_rlgym(cls, state: Any) -> "Scene":
-        cars = list(state.cars.values())
-        rows = [
-            _car(c.physics.position, c.physics.forward, c.boost_amount, c.is_boosting, c.demo_respawn_timer)
-            for c in cars
-        ]
-        teams = [int(car.team_num) for car in cars]
-        return cls(state.tick_count, state.ball.position.tolist(), teams, rows, state.boost_pad_timers.copy())
+        """The scene in an RLGym `GameState`."""
+        teams = []
+        cars = []
+        for car in state.cars.values():
+            body = car.physics
+            teams.append(int(car.team_num))
+            cars.append(_car(body.position, body.forward, car.boost_amount, car.is_boosting, car.demo_respawn_timer))
+        return cls(state.tick_count, state.ball.position.tolist(), teams, cars, state.boost_pad_timers.copy())
 
 
 def pad_places() -> list[list[float]]:
-    """x, y, and whether it is a big one."""
+    """For each boost pad: x, y, and whether it is a big one."""
     load_rocketsim()
     from rlgym.rocket_league.common_values import BOOST_LOCATIONS
 
-    return [[x, y, z > 71] for x, y, z in BOOST_LOCATIONS]
+    return [[x, y, z > 71] for x, y, z in BOOST_LOCATIONS]  # RLGym lists the big pads a little higher
 
 
 def _car(position: Array, forward: Array, boost: float, is_boosting: float, respawn_timer: float) -> list[float]:
-    return [
-        *position,
-        np.degrees(np.arctan2(forward[1], forward[0])),
-        boost,
-        float(is_boosting),
-        float(respawn_timer > 0),
-    ]
+    heading = np.degrees(np.arctan2(forward[1], forward[0]))
+    return [*position, heading, boost, float(is_boosting), float(respawn_timer > 0)]

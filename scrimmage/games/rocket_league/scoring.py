@@ -14,19 +14,27 @@ from scrimmage.games.rocket_league.state import ArenaState
 
 
 class RewardMix:
+    """The weighted sum of the reward's terms, for `arenas` arenas with `slots` car slots each."""
+
     def __init__(self, terms: Mapping[str, RewardConfig], arenas: int, slots: int) -> None:
         self._names = list(terms)
-        self._functions = [
-            resolve(term.function, f"rewards.{name}.function") if term.function else REWARDS[name]
-            for name, term in terms.items()
-        ]
-        self._wrapped = {
-            index: term.zero_sum for index, term in enumerate(terms.values()) if term.zero_sum or peak(term.team_spirit)
-        }
-        self._terms, self._totals, self._magnitudes = np.zeros((3, len(terms), arenas, slots), np.float32)
+        self._functions = []
+        self._shared_terms: list[tuple[int, bool]] = []  # the index and `zero_sum` of each that mixes cars' rewards
+        for index, (name, term) in enumerate(terms.items()):
+            function = resolve(term.function, f"rewards.{name}.function") if term.function else REWARDS[name]
+            self._functions.append(function)
+            if term.zero_sum or peak(term.team_spirit):
+                self._shared_terms.append((index, term.zero_sum))
+        shape = (len(terms), arenas, slots)
+        self._terms = np.zeros(shape, np.float32)  # of this tick
+        self._totals = np.zeros(shape, np.float32)  # of the episode so far
+        self._magnitudes = np.zeros(shape, np.float32)  # the same, of absolute values
 
     def __call__(self, state: ArenaState, weights: Array, team_spirits: Array, counts: Array) -> Array:
-        """[arenas, cars]. The weights and spirits are [arenas, terms]; `counts` marks the cars that have acted."""
+        """This tick's reward, [arenas, cars].
+
+        `weights` and `team_spirits` are [arenas, terms]. `counts`, [arenas, cars], marks the cars that have acted.
+        """
         for index, function in enumerate(self._functions):
             term = function(state)
             if np.shape(term) != counts.shape:
@@ -35,7 +43,7 @@ class RewardMix:
                     f"Return one number for each car slot: [arenas, cars], here {counts.shape}."
                 )
             self._terms[index] = np.where(counts, term, 0)  # an empty slot may well have made a NaN
-        for index, zero_sum in self._wrapped.items():
+        for index, zero_sum in self._shared_terms:
             mixed = shared_out(self._terms[index], state.present, team_spirits[:, index], zero_sum=zero_sum)
             self._terms[index] = mixed * counts
         self._terms *= weights.T[:, :, None]
@@ -45,12 +53,16 @@ class RewardMix:
         return total
 
     def clear(self, arena: int) -> None:
-        self._totals[:, arena] = self._magnitudes[:, arena] = 0
+        """Begin the account of a new episode in this arena."""
+        self._totals[:, arena] = 0
+        self._magnitudes[:, arena] = 0
 
     def stats(self, arena: int, cars: int) -> dict[str, float]:
         """Each term's total per car, and its share of all the reward that was given or taken."""
-        totals, sizes = self._totals[:, arena].sum(axis=1).tolist(), self._magnitudes[:, arena].sum(axis=1).tolist()
+        totals = self._totals[:, arena].sum(axis=1).tolist()
+        sizes = self._magnitudes[:, arena].sum(axis=1).tolist()
         stats = {f"reward/{name}": total / cars for name, total in zip(self._names, totals, strict=True)}
-        if whole := sum(sizes):
+        whole = sum(sizes)
+        if whole:
             stats |= {f"reward_share/{name}": size / whole for name, size in zip(self._names, sizes, strict=True)}
         return stats

@@ -11,6 +11,7 @@ from scrimmage.core.errors import UserError
 
 @cache
 def load_rocketsim() -> Any:
+    """The RocketSim module, ready to make arenas. Raises a UserError that says what to do if it is missing."""
     try:
         import RocketSim
         from rlgym.rocket_league import sim

@@ -12,9 +12,10 @@ from scrimmage.core.state import Array
 _KICKOFFS = np.array(
     [(-2048, -2560, 0.25), (2048, -2560, 0.75), (-256, -3840, 0.5), (256, -3840, 0.5), (0, -4608, 0.5)]
 ) * [1, 1, math.pi]
-_CAR_HEIGHT, _BALL_HEIGHT = 17.0, 93.15
+_CAR_HEIGHT = 17.0
+_BALL_HEIGHT = 93.15
 _OPEN_FIELD = np.array([3300.0, 4100.0])  # clear of the corners and the ramps
-_CLEARANCE = 300.0
+_CLEARANCE = 300.0  # the least distance between any two of the cars and the ball
 
 
 @dataclass
@@ -33,12 +34,25 @@ class Start:
 
     @classmethod
     def kickoff(cls, blue: int, orange: int, rng: np.random.Generator) -> "Start":
-        team, places = np.repeat([0, 1], [blue, orange]), rng.permutation(_KICKOFFS)
-        x, y, yaw = np.concatenate([places[:blue], places[:orange] * [-1, -1, 1] - [0, 0, math.pi]]).T
-        position, velocity, angular_velocity, angles = np.zeros((4, len(team), 3))
-        position[:, 0], position[:, 1], position[:, 2], angles[:, 1] = x, y, _CAR_HEIGHT, yaw
-        ball = np.array([0, 0, _BALL_HEIGHT]), np.zeros(3), np.zeros(3)
-        return cls(team, *ball, position, velocity, angular_velocity, angles, np.full(len(team), 33.3))
+        """A kickoff with `blue` and `orange` cars, at places drawn from the game's five."""
+        cars = blue + orange
+        places = rng.permutation(_KICKOFFS)
+        blue_places = places[:blue]
+        orange_places = places[:orange] * [-1, -1, 1] - [0, 0, math.pi]
+        x, y, yaw = np.concatenate([blue_places, orange_places]).T
+        angles = np.zeros((cars, 3))
+        angles[:, 1] = yaw
+        return cls(
+            team=np.repeat([0, 1], [blue, orange]),
+            ball_position=np.array([0, 0, _BALL_HEIGHT]),
+            ball_velocity=np.zeros(3),
+            ball_angular_velocity=np.zeros(3),
+            position=np.column_stack([x, y, np.full(cars, _CAR_HEIGHT)]),
+            velocity=np.zeros((cars, 3)),
+            angular_velocity=np.zeros((cars, 3)),
+            angles=angles,
+            boost=np.full(cars, 33.3),
+        )
 
 
 def kickoff(start: Start, rng: np.random.Generator) -> None:
@@ -48,16 +62,29 @@ def kickoff(start: Start, rng: np.random.Generator) -> None:
 def random(start: Start, rng: np.random.Generator) -> None:
     """Cars drive anywhere on the floor with any boost, and the ball rolls or flies."""
     cars = len(start.team)
-    while True:
-        spots = rng.uniform(-_OPEN_FIELD, _OPEN_FIELD, (cars + 1, 2))
-        if np.linalg.norm(spots[:, None] - spots, axis=2)[np.triu_indices(cars + 1, 1)].min() > _CLEARANCE:
-            break
-    start.ball_position[:] = *spots[-1], _BALL_HEIGHT + max(rng.uniform(-1000, 1000), 0)
+    spots = _spots_apart(cars + 1, rng)  # the last is the ball's
+
+    start.ball_position[:2] = spots[-1]
+    start.ball_position[2] = _BALL_HEIGHT + max(rng.uniform(-1000, 1000), 0)  # on the floor half of the time
     start.ball_velocity[:] = rng.uniform(-1, 1, 3) * [1000, 1000, 300]
+
+    yaw = rng.uniform(-math.pi, math.pi, cars)
+    heading = np.stack([np.cos(yaw), np.sin(yaw)], axis=1)
+    speed = rng.uniform(0, 1200, (cars, 1))
     start.position[:, :2] = spots[:-1]
-    yaw = start.angles[:, 1] = rng.uniform(-math.pi, math.pi, cars)
-    start.velocity[:, :2] = np.stack([np.cos(yaw), np.sin(yaw)], axis=1) * rng.uniform(0, 1200, (cars, 1))
+    start.angles[:, 1] = yaw
+    start.velocity[:, :2] = heading * speed
     start.boost[:] = rng.uniform(0, 100, cars)
+
+
+def _spots_apart(count: int, rng: np.random.Generator) -> Array:
+    """Random points on the floor, [count, 2], of which no two are close."""
+    pairs = np.triu_indices(count, 1)
+    while True:
+        spots: Array = rng.uniform(-_OPEN_FIELD, _OPEN_FIELD, (count, 2))
+        distances = np.linalg.norm(spots[:, None] - spots, axis=2)
+        if distances[pairs].min() > _CLEARANCE:
+            return spots
 
 
 STARTS: dict[str, Callable[[Start, np.random.Generator], None]] = {"kickoff": kickoff, "random": random}

@@ -13,12 +13,13 @@ BALL_MAX_SPEED = 6000.0
 BALL_COLUMNS = 9
 VISIBLE_COLUMNS = 20  # what `DefaultObs` shows of every car, in its order
 PRIVATE_COLUMNS = 9  # what it shows of the observer alone
-CAR_COLUMNS = VISIBLE_COLUMNS + PRIVATE_COLUMNS + 4
+CAR_COLUMNS = VISIBLE_COLUMNS + PRIVATE_COLUMNS + 4  # and has_flip, present, touches and demolitions
 
 
 class ArenaState:
-    """Shapes are [arenas, ...] for the ball and [arenas, cars, ...] for cars. Units are RLGym's; flags are 0 or 1.
+    """The ball, pads and cars of many arenas. The named arrays are views of two blocks, `world` and `cars`.
 
+    Shapes are [arenas, ...] for the ball and [arenas, cars, ...] for cars. Units are RLGym's; flags are 0 or 1.
     The first half of the car slots is blue and the second orange. A slot with no car is all zeros.
     """
 
@@ -31,20 +32,38 @@ class ArenaState:
         self.controls = np.zeros((arenas, slots, 8), np.float32)  # the last action
 
         self.world = np.zeros((arenas, BALL_COLUMNS + PADS), np.float32)
-        self.ball_position, self.ball_velocity, self.ball_angular_velocity, self.pad_timers = np.split(
-            self.world, [3, 6, 9], axis=1
-        )
+        self.ball_position = self.world[:, 0:3]
+        self.ball_velocity = self.world[:, 3:6]
+        self.ball_angular_velocity = self.world[:, 6:9]
+        self.pad_timers = self.world[:, 9:]
 
         self.cars = np.zeros((arenas, slots, CAR_COLUMNS), np.float32)
-        self.position, self.forward, self.up, self.velocity, self.angular_velocity = np.split(
-            self.cars[..., :15], 5, axis=2
-        )
-        scalars = np.moveaxis(self.cars[..., 15:], 2, 0)
-        self.boost, self.respawn_timer, self.on_ground, self.is_boosting, self.is_supersonic = scalars[:5]
-        self.is_holding_jump, self.handbrake, self.has_jumped, self.is_jumping, self.has_flipped = scalars[5:10]
-        self.is_flipping, self.has_double_jumped, self.can_flip, self.air_time_since_jump = scalars[10:14]
-        self.has_flip, self.present = scalars[14:16]
-        self.touches, self.demolitions = scalars[16:]  # since the last action
+        # The visible columns.
+        self.position = self.cars[..., 0:3]
+        self.forward = self.cars[..., 3:6]
+        self.up = self.cars[..., 6:9]
+        self.velocity = self.cars[..., 9:12]
+        self.angular_velocity = self.cars[..., 12:15]
+        self.boost = self.cars[..., 15]
+        self.respawn_timer = self.cars[..., 16]
+        self.on_ground = self.cars[..., 17]
+        self.is_boosting = self.cars[..., 18]
+        self.is_supersonic = self.cars[..., 19]
+        # The private columns.
+        self.is_holding_jump = self.cars[..., 20]
+        self.handbrake = self.cars[..., 21]
+        self.has_jumped = self.cars[..., 22]
+        self.is_jumping = self.cars[..., 23]
+        self.has_flipped = self.cars[..., 24]
+        self.is_flipping = self.cars[..., 25]
+        self.has_double_jumped = self.cars[..., 26]
+        self.can_flip = self.cars[..., 27]
+        self.air_time_since_jump = self.cars[..., 28]
+        # The columns that `DefaultObs` does not show.
+        self.has_flip = self.cars[..., 29]
+        self.present = self.cars[..., 30]
+        self.touches = self.cars[..., 31]  # since the last action
+        self.demolitions = self.cars[..., 32]  # since the last action
 
         # One action earlier. At an episode's start it equals this state.
         self.previous: ArenaState = ArenaState(arenas, team_size, has_previous=False) if has_previous else self
@@ -64,5 +83,8 @@ class ArenaState:
                     view.flags.writeable = False
 
     def remember(self, arenas: Array | slice) -> None:
-        for name in ("world", "cars", "ticks", "controls"):
-            getattr(self.previous, name)[arenas] = getattr(self, name)[arenas]
+        """Copy the present state of these arenas into `previous`."""
+        self.previous.world[arenas] = self.world[arenas]
+        self.previous.cars[arenas] = self.cars[arenas]
+        self.previous.ticks[arenas] = self.ticks[arenas]
+        self.previous.controls[arenas] = self.controls[arenas]

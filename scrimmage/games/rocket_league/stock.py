@@ -11,14 +11,16 @@ class SpeedTowardBall:
     """An RLGym reward function: the car's speed toward the ball, as a fraction of its top speed."""
 
     def reset(self, *_: Any) -> None:
-        pass
+        """It keeps nothing between episodes."""
 
     def get_rewards(self, agents: list[str], state: Any, *_: Any) -> dict[str, float]:
+        """Each agent's reward, from -1 to 1."""
         rewards = {}
         for agent in agents:
             car = state.cars[agent].physics
             offset = state.ball.position - car.position
-            rewards[agent] = float(car.linear_velocity @ offset / np.sqrt(offset @ offset)) / 2300
+            speed = float(car.linear_velocity @ offset / np.sqrt(offset @ offset))
+            rewards[agent] = speed / 2300
         return rewards
 
 
