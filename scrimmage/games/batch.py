@@ -16,46 +16,58 @@ class GameBatch(Protocol):
     """Games numbered from 0 that advance together. They never reset themselves."""
 
     @property
-    def spec(self) -> GameSpec: ...
+    def spec(self) -> GameSpec:
+        """The game's roles, spaces and seats. It is known before `start`."""
 
     def start(self, count: int) -> None:
-        """Make `count` games. Their first order is RESET or WAIT."""
+        """Make `count` games. Their first command is RESET or WAIT."""
 
     def play(self, commands: EnvCommands) -> Tick:
-        """Carry out one order in each game. The tick is valid until the next call."""
+        """Carry out one command in each game. The tick is valid until the next call."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Release whatever the games hold."""
 
 
 class Games:
-    """A batch as one stretch of a run's games: numbered from `first`, and screened."""
+    """A batch as the run sees it: its games are numbered from `first`, and their ticks are checked for bad numbers."""
 
     def __init__(self, batch: GameBatch, first: int) -> None:
-        self._batch, self._first = batch, first
+        self._batch = batch
+        self._first = first
 
     def play(self, commands: EnvCommands) -> Tick:
+        """Carry out one command in each game. If the batch itself raises, all its episodes are aborted."""
         try:
             tick = self._batch.play(commands)
         except ScrimmageError:
             raise
         except Exception as error:
-            tick = Tick.lost(
-                np.arange(len(commands.kind)), commands.kind, f"it raised an error:\n{user_traceback(error)}"
-            )
-        return screen(tick.shifted(self._first) if self._first else tick, self._name_seat)
+            every_game = np.arange(len(commands.kind))
+            tick = Tick.lost(every_game, commands.kind, f"it raised an error:\n{user_traceback(error)}")
+        if self._first:
+            tick = tick.shifted(self._first)
+        return screen(tick, self._name_seat)
 
     def scene(self, game: int) -> Scene | None:
-        """None unless the game is Rocket League."""
-        return self._batch.scene(game - self._first) if hasattr(self._batch, "scene") else None
+        """What a replay shows of this game now. None unless the game is Rocket League."""
+        if not hasattr(self._batch, "scene"):
+            return None
+        scene: Scene | None = self._batch.scene(game - self._first)
+        return scene
 
     def render(self, game: int) -> None:
+        """Draw this game with its env's own renderer."""
         if not hasattr(self._batch, "render"):
             raise UserError("This game has no renderer. Leave --render out, or play the bot in an RLGym env with one.")
         self._batch.render(game - self._first)
 
     def close(self) -> None:
+        """Release whatever the games hold."""
         self._batch.close()
 
     def _name_seat(self, game: int, seat: int) -> str:
         name_seat = getattr(self._batch, "name_seat", None)
-        return str(name_seat(game - self._first, seat) if name_seat else seat)
+        if name_seat is None:
+            return str(seat)
+        return str(name_seat(game - self._first, seat))

@@ -36,6 +36,7 @@ def write_columns(writer: RowWriter, agent: Agent, frame: Frame, *, is_needed: b
 
 
 def _values_of(agent: Agent, frame: Frame) -> Columns:
+    """One agent's columns in the frame, as float32 arrays by name."""
     by_agent = frame.columns
     if not isinstance(by_agent, Mapping) or not all(isinstance(own, Mapping) for own in by_agent.values()):
         raise UserError(

@@ -26,6 +26,7 @@ class GameRecipe(Settings):
     role_patterns: dict[str, list[str]]
 
     def open(self, count: int, first: int = 0) -> Games:
+        """Make `count` games, which the run numbers from `first`."""
         with blamed_on_the_game():
             batch = self._make()
             batch.start(count)
@@ -41,13 +42,14 @@ class GameRecipe(Settings):
         np.random.seed(0)
         build = self._builder()
         game = build()
-        if not isinstance(game, GameBatch):
+        if not isinstance(game, GameBatch):  # a single env, of which a batch needs one for each game
             return EnvBatch(game, build, self.game, self.role_patterns)
         if self.role_patterns:
             raise UserError("This game has one role for all its seats. Remove the agents keys from [roles].")
         return game
 
     def _builder(self) -> Callable[[], Any]:
+        """The function that makes what the config names: one env, or a whole batch."""
         if self.game.rocket_league is not None:
             return partial(RocketLeague, self.game.rocket_league)
         if self.game.gymnasium is not None:
@@ -76,6 +78,7 @@ def _make_gymnasium(name: str, kwargs: dict[str, Any]) -> Any:
 
 @contextmanager
 def blamed_on_the_game() -> Iterator[None]:
+    """Turn an error from the user's code into a GameError that shows their part of the traceback."""
     try:
         yield
     except ScrimmageError:
@@ -86,7 +89,7 @@ def blamed_on_the_game() -> Iterator[None]:
 
 @contextmanager
 def global_generators_restored() -> Iterator[None]:
-    """Games seed `random` and `numpy.random`. A caller whose process they run in should not notice."""
+    """Put `random` and `numpy.random` back as they were, since the games in this block seed them."""
     python_state = random.getstate()
     numpy_bits = np.random.get_bit_generator()
     np.random.set_bit_generator(np.random.MT19937(0))

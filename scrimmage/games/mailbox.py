@@ -12,32 +12,48 @@ from scrimmage.core.timesteps import Ending, EnvCommands, SeatNames, Tick, Times
 
 _ALIGNMENT = 64
 
-Receipt = tuple[dict[str, int], list[Ending], SeatNames]  # a tick's small parts, which go by pipe: first, rows by role
+# A tick's small parts, which go by pipe: the number of rows for each role, the endings and the seat names.
+Receipt = tuple[dict[str, int], list[Ending], SeatNames]
 
 
 class Mailbox:
-    """Its memory has no name in the file system, so it cannot outlive its processes, however they end."""
+    """Room for the commands and the tick of the run's `games`, shared by the trainer and one worker.
+
+    A pickled copy, given to a process as it starts, uses the same memory. That memory has no name in the file system,
+    so it cannot outlive its processes, however they end.
+    """
 
     def __init__(
         self, spec: GameSpec, games: range, shared_values: int, memory: "ctypes.Array[ctypes.c_byte] | None" = None
     ) -> None:
         self.games = games
         self._arguments = spec, games, shared_values
+
+        # Ordinary arrays serve as templates: they give the shape and type of each array in the shared memory.
         commands = EnvCommands.waiting(spec, len(games), shared_values)
         rows = {name: Timesteps.zeros(role, len(games) * spec.max_seats) for name, role in spec.roles.items()}
         templates = [commands.kind, commands.seed, commands.shared, *commands.actions.values()]
-        templates += [column for timesteps in rows.values() for column in timesteps.arrays()]
-        self._memory = RawArray(ctypes.c_byte, sum(map(_padded_size, templates))) if memory is None else memory
+        for timesteps in rows.values():
+            templates += timesteps.arrays()
+        if memory is None:
+            memory = RawArray(ctypes.c_byte, sum(map(_padded_size, templates)))
+        self._memory = memory
 
-        arrays = self._carve(templates)
-        command, seed, shared = next(arrays), next(arrays), next(arrays)
-        self.commands = EnvCommands(command, seed, {name: next(arrays) for name in spec.roles}, shared)
-        self._rows = {name: own.with_arrays([next(arrays) for _ in own.arrays()]) for name, own in rows.items()}
+        arrays = self._carve(templates)  # taken below in the order of `templates`
+        kind = next(arrays)
+        seed = next(arrays)
+        shared = next(arrays)
+        actions = {name: next(arrays) for name in spec.roles}
+        self.commands = EnvCommands(kind, seed, actions, shared)
+        self._rows: dict[str, Timesteps] = {}
+        for name, timesteps in rows.items():
+            self._rows[name] = timesteps.with_arrays([next(arrays) for _ in timesteps.arrays()])
 
     def __reduce__(self) -> tuple[type["Mailbox"], tuple[object, ...]]:
         return Mailbox, (*self._arguments, self._memory)
 
     def put_commands(self, commands: EnvCommands, rows: slice) -> None:
+        """In the trainer: copy in these rows of `commands`, one for each of the mailbox's games."""
         self.commands.kind[:] = commands.kind[rows]
         self.commands.seed[:] = commands.seed[rows]
         self.commands.shared[:] = commands.shared[rows]
@@ -45,19 +61,22 @@ class Mailbox:
             table[:] = commands.actions[role][rows]
 
     def put_tick(self, tick: Tick) -> Receipt:
+        """In the worker: copy in the tick's arrays, and return the rest of it, to be sent by pipe."""
         for role, timesteps in tick.roles.items():
             for target, column in zip(self._rows[role].arrays(), timesteps.arrays(), strict=True):
                 target[: len(column)] = column
-        return {role: timesteps.rows for role, timesteps in tick.roles.items()}, tick.endings, tick.seat_names
+        counts = {role: timesteps.rows for role, timesteps in tick.roles.items()}
+        return counts, tick.endings, tick.seat_names
 
     def get_tick(self, receipt: Receipt) -> Tick:
-        """Views that are valid until the next commands are put."""
+        """In the trainer: the tick that the worker put. Its arrays are views, valid until the next commands are put."""
         counts, endings, seat_names = receipt
         games = np.flatnonzero(self.commands.kind) + self.games.start
         roles = {role: self._rows[role].take(slice(count)) for role, count in counts.items()}
         return Tick(games, roles, endings, seat_names)
 
     def _carve(self, templates: list[Array]) -> Iterator[Array]:
+        """For each template, an array like it in the next free part of the shared memory."""
         offset = 0
         for template in templates:
             yield np.ndarray(template.shape, template.dtype, memoryview(self._memory), offset)

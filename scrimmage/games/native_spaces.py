@@ -15,7 +15,7 @@ _LARGEST = float(np.finfo(np.float32).max)  # stands for infinity, which JSON ca
 
 
 def read_obs_space(space: Any, example: Any) -> ObsSpace:
-    """`example` is one observation; it gives the layout where the space leaves that open."""
+    """An env's observation space as an ObsSpace. `example`, one observation, gives any layout that it leaves open."""
     parts = tuple(_parts(space, example, ()))
     if not sum(part.size for part in parts):
         raise UserError(f"The observation space {space!r} is empty. A policy needs at least one number.")
@@ -23,21 +23,25 @@ def read_obs_space(space: Any, example: Any) -> ObsSpace:
 
 
 def _parts(space: Any, example: Any, path: tuple[str | int, ...]) -> Iterator[Part]:
+    """The arrays and numbers inside an observation. `path` holds the keys and indices that lead to `space`."""
     kind = _gymnasium_kind(space)
     if kind in ("Box", "MultiBinary"):
         yield Part(path, _ints(space.shape))
     elif kind == "Discrete":
         yield Part(path, (), ((int(space.start), int(space.n)),))
     elif kind == "MultiDiscrete":
-        yield Part(path, _ints(space.shape), tuple(zip(_ints(space.start), _ints(space.nvec), strict=True)))
+        ranges = tuple(zip(_ints(space.start), _ints(space.nvec), strict=True))
+        yield Part(path, _ints(space.shape), ranges)
     elif _is_named(space) and space[0] == "discrete":
         yield Part(path, (), ((0, int(space[1])),))
     elif _is_named(space) or isinstance(space, int):
         size = space if isinstance(space, int) else space[1]
         if isinstance(example, Mapping | tuple) and _is_nested(example):
             yield from _parts(None, example, path)
+        elif any(length < 0 for length in _ints(size)):  # RLGym's way to say that it does not know
+            yield Part(path, np.shape(example))
         else:
-            yield Part(path, np.shape(example) if min(_ints(size), default=0) < 0 else _ints(size))
+            yield Part(path, _ints(size))
     elif isinstance(space, Mapping | tuple | list) or kind == "Tuple":
         for key, child in _children(space):
             yield from _parts(child, _child(example, key), (*path, key))
@@ -54,6 +58,7 @@ def _parts(space: Any, example: Any, path: tuple[str | int, ...]) -> Iterator[Pa
 
 
 def read_action_space(space: Any) -> ActionSpace:
+    """An env's action space as an ActionSpace."""
     kind = _gymnasium_kind(space)
     if kind == "Discrete":
         return ActionSpace.discrete(int(space.n), int(space.start))
@@ -61,15 +66,11 @@ def read_action_space(space: Any) -> ActionSpace:
         return ActionSpace("multi_discrete", _ints(space.shape), _ints(space.nvec), _ints(space.start))
     if kind == "MultiBinary":
         return ActionSpace("multi_binary", _ints(space.shape))
-    if kind == "Box" and np.issubdtype(space.dtype, np.integer):
-        if max(choices := _ints(space.high.astype(float) - space.low + 1)) > _MOST_CHOICES:
-            raise UserError(f"The action space {space!r} has too many whole numbers to choose from. Make it float32.")
-        return ActionSpace("multi_discrete", _ints(space.shape), choices, _ints(space.low))
     if kind == "Box":
-        low, high = (tuple(np.clip(side, -_LARGEST, _LARGEST).ravel().tolist()) for side in (space.low, space.high))
-        return ActionSpace("continuous", _ints(space.shape), (), low, high)
+        return _box_actions(space)
     if _is_named(space):
-        name, sizes = space[0].lower().replace("-", "").replace("_", ""), _ints(space[1])
+        name = space[0].lower().replace("-", "").replace("_", "")
+        sizes = _ints(space[1])
         if name == "discrete" and len(sizes) == 1:
             return ActionSpace.discrete(sizes[0])
         if name in ("discrete", "multidiscrete"):
@@ -77,24 +78,46 @@ def read_action_space(space: Any) -> ActionSpace:
         if name == "multibinary":
             return ActionSpace("multi_binary", sizes)
         if name in ("continuous", "real"):
-            return ActionSpace("continuous", sizes, (), (-1.0,) * math.prod(sizes), (1.0,) * math.prod(sizes))
+            count = math.prod(sizes)
+            return ActionSpace("continuous", sizes, (), (-1.0,) * count, (1.0,) * count)
     raise UserError(
         f'The action space {space!r} is not supported. Use ("discrete", n), ("multi_discrete", [n, ...]), '
         '("multi_binary", n), ("continuous", n), or Gymnasium\'s Discrete, MultiDiscrete, MultiBinary or Box.'
     )
 
 
+def _box_actions(space: Any) -> ActionSpace:
+    """A Box of whole numbers is a choice among them for each entry. Any other is continuous."""
+    shape = _ints(space.shape)
+    if np.issubdtype(space.dtype, np.integer):
+        choices = _ints(space.high.astype(float) - space.low + 1)
+        if max(choices) > _MOST_CHOICES:
+            raise UserError(f"The action space {space!r} has too many whole numbers to choose from. Make it float32.")
+        return ActionSpace("multi_discrete", shape, choices, _ints(space.low))
+    return ActionSpace("continuous", shape, (), _finite(space.low), _finite(space.high))
+
+
+def _finite(bounds: Any) -> tuple[float, ...]:
+    return tuple(np.clip(bounds, -_LARGEST, _LARGEST).ravel().tolist())
+
+
 def _gymnasium_kind(space: Any) -> str | None:
-    kinds = ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Tuple")
-    return next((base.__name__ for base in type(space).__mro__ if base.__name__ in kinds), None)
+    """The name of the Gymnasium class that the space is or derives from, if any."""
+    for base in type(space).__mro__:
+        if base.__name__ in ("Box", "Discrete", "MultiDiscrete", "MultiBinary", "Tuple"):
+            return base.__name__
+    return None
 
 
 def _is_named(space: Any) -> bool:
+    """Whether this is an RLGym space: a name and a size."""
     return isinstance(space, tuple | list) and len(space) == 2 and isinstance(space[0], str)
 
 
 def _is_nested(example: Any) -> bool:
-    return isinstance(example, Mapping) or (isinstance(example, tuple) and not all(map(np.isscalar, example)))
+    if isinstance(example, tuple):
+        return not all(map(np.isscalar, example))  # a tuple of plain numbers is one vector
+    return isinstance(example, Mapping)
 
 
 def _children(node: Any) -> list[tuple[Any, Any]]:

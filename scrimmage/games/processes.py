@@ -17,16 +17,20 @@ _THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 def leave_signals_to_the_trainer() -> None:
-    """Ctrl-C and service managers signal every process of a run; the trainer saves, and then ends the games."""
+    """Make this process ignore requests to stop.
+
+    Ctrl-C and service managers signal every process of a run. The trainer saves, and then ends the games.
+    """
     for name in ("SIGINT", "SIGTERM", "SIGBREAK", "SIGHUP"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), lambda *_: None)  # an env's own children would inherit SIG_IGN
 
 
 def give_way_to_the_trainer(pid: int) -> None:
-    """A game that takes the core as soon as it is woken holds up the commands of all the others.
+    """Lower a game process's priority.
 
-    Under rlgym-learn, which wakes a game and then empties its socket, it also loses its reply.
+    A game that takes the core as soon as it is woken holds up the commands of all the others. Under rlgym-learn,
+    which wakes a game and then empties its socket, it also loses its reply.
     """
     with suppress(OSError, psutil.Error):
         process = psutil.Process(pid)
@@ -39,21 +43,24 @@ def give_way_to_the_trainer(pid: int) -> None:
 
 
 def collect_garbage_less() -> None:
-    """Envs make many short-lived objects. Call this once they are built."""
+    """Run the garbage collector less often, as envs make many short-lived objects. Call this once they are built."""
     gc.freeze()
     gc.set_threshold(20_000)
 
 
 def exit_with_parent() -> None:
+    """Make this process end when its parent does, even if the parent is killed."""
     if sys.platform == "linux":  # works even if a game hangs while it holds the GIL
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    if (parent := multiprocessing.parent_process()) is not None:
+    parent = multiprocessing.parent_process()
+    if parent is None:
+        return
 
-        def watch() -> None:
-            parent.join()
-            os._exit(1)
+    def watch() -> None:
+        parent.join()
+        os._exit(1)
 
-        threading.Thread(target=watch, daemon=True).start()
+    threading.Thread(target=watch, daemon=True).start()
 
 
 @contextmanager

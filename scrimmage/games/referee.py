@@ -12,27 +12,32 @@ from scrimmage.games.roster import family
 
 
 class Referee:
-    """Asks the user's hooks first, then Rocket League's state, then falls back on names and returns."""
+    """Decides teams and winners: by the user's hooks, or else Rocket League's state, or else names and returns."""
 
     def __init__(self, config: GameConfig, agents: Sequence[Agent]) -> None:
         self._team_hook = resolve(config.team, "game.team") if config.team else None
         self._winner_hook = resolve(config.winner, "game.winner") if config.winner else None
         self._agents = list(agents)
-        self._families = list(dict.fromkeys(map(family, agents)))
+        self._families = list(dict.fromkeys(map(family, agents)))  # such as ["blue", "orange"]
 
     def team(self, env: Any, agent: Agent, seat: int) -> int:
+        """The number of the agent's team. With nothing else to go by, each agent is a team of its own."""
         if self._team_hook:
             return int(self._team_hook(env, agent))
         if is_rocket_league(env) and agent in env.state.cars:
             return int(env.state.cars[agent].team_num)
         if len(self._families) > 1 and family(agent) in self._families:
             return self._families.index(family(agent))
-        return self._agents.index(agent) if agent in self._agents else seat
+        if agent in self._agents:
+            return self._agents.index(agent)
+        return seat
 
     def knows_winner(self, env: Any) -> bool:
+        """Whether the game itself says who won, so that returns need not be compared."""
         return self._winner_hook is not None or is_rocket_league(env)
 
     def winner(self, env: Any, timed_out: bool) -> int:
+        """The team that won the episode that has just ended, or DRAW, or BY_RETURNS."""
         if self._winner_hook:
             team = self._winner_hook(env)
         elif is_rocket_league(env):

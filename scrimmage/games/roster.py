@@ -16,38 +16,61 @@ DEFAULT_ROLE = "default"
 
 
 class Roster:
-    """An agent's role is the first whose patterns match its name, or else that of the agents with equal spaces."""
+    """Says which role each agent plays. `seats` has each agent's spaces, and `patterns` each role's name patterns.
+
+    An agent's role is the first whose patterns match its name, or else that of the agents with equal spaces.
+    """
 
     def __init__(self, seats: Mapping[Agent, RoleSpec], patterns: Mapping[str, Sequence[str]]) -> None:
         self._patterns = patterns
         self.roles: dict[str, RoleSpec] = {}
         self._role_of: dict[Agent, str] = {}
-        groups: dict[object, list[Agent]] = {}
+
+        groups: dict[object, list[Agent]] = {}  # by the role's name, or by the spaces where no pattern matches
         for agent, seat in seats.items():
-            groups.setdefault(self._named_role(agent) or (seat.obs, seat.action), []).append(agent)
+            group = self._named_role(agent) or (seat.obs, seat.action)
+            groups.setdefault(group, []).append(agent)
+
         for key, agents in groups.items():
-            name = key if isinstance(key, str) else DEFAULT_ROLE if len(groups) == 1 else self._new_name(agents)
-            first = seats[agents[0]]
-            self.roles[name] = replace(first, masked=any(seats[agent].masked for agent in agents))
+            if isinstance(key, str):
+                name = key
+            elif len(groups) == 1:
+                name = DEFAULT_ROLE
+            else:
+                name = self._new_name(agents)
+            masked = any(seats[agent].masked for agent in agents)
+            self.roles[name] = replace(seats[agents[0]], masked=masked)
             for agent in agents:
                 self._admit(agent, seats[agent], name)
-        for name in patterns.keys() - self.roles.keys():
+
+        unmatched = [name for name in patterns if name not in self.roles]
+        if unmatched:
             raise UserError(
-                f"roles.{name}.agents matches none of the game's agents: {', '.join(map(str, seats))}. "
+                f"roles.{unmatched[0]}.agents matches none of the game's agents: {', '.join(map(str, seats))}. "
                 'Use these names, or patterns such as "blue-*".'
             )
 
     def knows(self, agent: Agent) -> bool:
+        """Whether the agent has been given a role."""
         return agent in self._role_of
 
     def role_of(self, agent: Agent) -> str:
+        """The name of a known agent's role."""
         return self._role_of[agent]
 
     def add(self, agent: Agent, seat: RoleSpec) -> None:
         """Take in an agent that the first episode did not have."""
+        self._admit(agent, seat, self._named_role(agent) or self._fitting_role(seat))
+
+    def _fitting_role(self, seat: RoleSpec) -> str:
+        """A role with this seat's spaces, if possible one that the user has not reserved with patterns."""
         fitting = [name for name, role in self.roles.items() if role.fits(seat)]
-        fitting.sort(key=lambda name: name in self._patterns)
-        self._admit(agent, seat, self._named_role(agent) or next(iter(fitting or self.roles)))
+        for name in fitting:
+            if name not in self._patterns:
+                return name
+        if fitting:
+            return fitting[0]
+        return next(iter(self.roles))  # `_admit` then says how the spaces differ
 
     def _admit(self, agent: Agent, seat: RoleSpec, name: str) -> None:
         if not self.roles[name].fits(seat):
@@ -64,9 +87,13 @@ class Roster:
         return None
 
     def _new_name(self, agents: list[Agent]) -> str:
+        """A name for the role of these agents: their common family if that is free, or else the first one's name."""
         name = family(agents[0])
-        is_usable = name and name not in self.roles and name not in self._patterns
-        return name if is_usable and all(family(agent) == name for agent in agents) else str(agents[0])
+        is_common = all(family(agent) == name for agent in agents)
+        is_free = name not in self.roles and name not in self._patterns
+        if name and is_common and is_free:
+            return name
+        return str(agents[0])
 
 
 def family(agent: Agent) -> str:
@@ -77,9 +104,12 @@ def family(agent: Agent) -> str:
 def read_seat(agent: Agent, spaces: tuple[Any, Any], frame: Frame) -> RoleSpec:
     """One agent's spaces. An agent that is absent from the frame is judged by one that is there."""
     example = frame.obs[agent] if agent in frame.obs else next(iter(frame.obs.values()), None)
+    obs_space, action_space = spaces
     try:
-        obs, action = read_obs_space(spaces[0], example), read_action_space(spaces[1])
+        obs = read_obs_space(obs_space, example)
+        action = read_action_space(action_space)
     except UserError as error:
         raise UserError(f"Seat {agent!r}: {error}") from None
     has_mask = bool(frame.masks) or (isinstance(example, Mapping) and MASK_KEY in example)
-    return RoleSpec(obs, action, has_mask and action.kind == "discrete", read_columns(agent, frame))
+    masked = has_mask and action.kind == "discrete"
+    return RoleSpec(obs, action, masked, read_columns(agent, frame))

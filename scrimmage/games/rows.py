@@ -14,44 +14,55 @@ LABEL = Struct("6i")  # game, seat, team, terminated, truncated, acting
 
 
 class RowWriter:
-    """One role's rows. Fill in `columns` from row `rows` on, and then `commit`."""
+    """Gathers up to `capacity` rows of one role. Fill in `columns` from row `rows` on, and then `commit`."""
 
     def __init__(self, role: RoleSpec, capacity: int) -> None:
         self.role = role
         self.columns = columns.allocate(role.columns, capacity)
         self.obs = self.columns["obs"]
         self.mask = self.columns["mask"]
-        self.row_shape = (role.obs.size,) if role.obs.is_array else None
+        self.row_shape = (role.obs.size,) if role.obs.is_array else None  # of an observation that needs no flattening
         self.rows = 0
-        self._flat_obs, self._width = self.obs.reshape(-1), role.obs.size
+        self._flat_obs = self.obs.reshape(-1)
+        self._width = role.obs.size
         self._labels = bytearray()
         self._rewards: list[float] = []
 
     def put_vectors(self, vectors: Sequence[Any]) -> bool:
         """Fill in several observations with one call. False unless each is a vector of the right length."""
         start = self.rows * self._width
+        end = start + len(vectors) * self._width
         try:
-            np.concatenate(vectors, out=self._flat_obs[start : start + len(vectors) * self._width])
+            np.concatenate(vectors, out=self._flat_obs[start:end])
         except (TypeError, ValueError):
             return False
-        return min(map(len, vectors)) == self._width
+        return min(map(len, vectors)) == self._width  # the total is right, so if none is short, none is long
 
     def commit(self, labels: bytes, rewards: list[float]) -> None:
+        """Complete the rows that were just filled in, with a packed `LABEL` and a reward for each."""
         self._labels += labels
         self._rewards += rewards
         self.rows += len(rewards)
 
     def discard(self, game: int) -> None:
         """Take back the last rows, as far as they are this game's."""
-        while self.rows and LABEL.unpack_from(self._labels, -LABEL.size)[0] == game:
-            del self._labels[-LABEL.size :], self._rewards[-1]
+        while self.rows:
+            last_game = LABEL.unpack_from(self._labels, -LABEL.size)[0]
+            if last_game != game:
+                break
+            del self._labels[-LABEL.size :]
+            del self._rewards[-1]
             self.rows -= 1
 
     def finish(self) -> Timesteps:
-        labels, reward = np.frombuffer(self._labels, np.int32).reshape(self.rows, -1).T, np.array(self._rewards, "f4")
-        rows, self.rows, self._labels, self._rewards = self.rows, 0, bytearray(), []
+        """Hand over the rows, and begin anew. Their columns are views, valid until the next row is filled in."""
+        labels = np.frombuffer(self._labels, np.int32).reshape(self.rows, -1).T  # [6, rows]
         game, seat, team = labels[:3].copy()
         terminated, truncated, acting = labels[3:].astype(np.bool_, order="C")
-        return Timesteps(
-            game, seat, team, reward, terminated, truncated, acting, columns.take(self.columns, slice(rows))
-        )
+        reward = np.array(self._rewards, np.float32)
+        filled = columns.take(self.columns, slice(self.rows))
+
+        self.rows = 0
+        self._labels = bytearray()
+        self._rewards = []
+        return Timesteps(game, seat, team, reward, terminated, truncated, acting, filled)

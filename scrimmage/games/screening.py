@@ -22,10 +22,12 @@ def screen(tick: Tick, name_seat: SeatNamer) -> Tick:
             if np.abs(values).max(initial=0) <= LARGE:  # false for NaN too
                 continue
             sizes = np.abs(values).reshape(rows.rows, -1)
-            for row in np.flatnonzero(~(sizes.max(axis=1) <= LARGE)):
+            is_ordinary = sizes.max(axis=1) <= LARGE
+            for row in np.flatnonzero(~is_ordinary):
                 game = int(rows.game[row])
                 seat = int(rows.seat[row])
-                seat_name = tick.seat_names[game, seat] = name_seat(game, seat)
+                seat_name = name_seat(game, seat)
+                tick.seat_names[game, seat] = seat_name
                 is_finite = np.isfinite(sizes[row])
                 if not is_finite.all():
                     number = describe_number(name, values[row], int(is_finite.argmin()))
@@ -35,7 +37,7 @@ def screen(tick: Tick, name_seat: SeatNamer) -> Tick:
 
 def _check_masks(rows: Timesteps, name_seat: SeatNamer) -> None:
     mask = rows.columns["mask"]
-    if not mask.shape[1]:
+    if mask.shape[1] == 0:  # the role has no masks
         return
     is_stuck = rows.acting & ~mask.any(axis=1)
     if is_stuck.any():

@@ -22,17 +22,19 @@ _MOST_IDLE_TICKS = 1000
 
 @dataclass(slots=True)
 class _Seat:
+    """One agent's place in an episode."""
+
     index: int
     team: int
     role: str
     writer: RowWriter
-    obs: Any = None
+    obs: Any = None  # the newest, which is written again if a frame has news for the seat but no observation
     ended: bool = False
 
 
 @dataclass(slots=True)
 class _Routine:
-    """The usual tick, which takes a shorter way: every seat acts, in one role, on a vector with no mask."""
+    """What is needed to write the usual tick in one go: every seat acts, in one role, on a vector with no mask."""
 
     agents: list[Agent]
     role: str
@@ -42,111 +44,150 @@ class _Routine:
 
 
 class Table:
-    """The seats of one episode. They are given out as agents appear."""
+    """Turns the frames of one episode into rows. Seats are given out as agents appear.
+
+    `spaces(agent)` gives the env's own observation space and action space for an agent.
+    """
 
     def __init__(self, seating: "Seating", game: int, env: Any, spaces: Callable[[Agent], tuple[Any, Any]]) -> None:
-        self._seating, self._game, self._env, self._spaces = seating, game, env, spaces
+        self._seating = seating
+        self._game = game
+        self._env = env
+        self._spaces = spaces
         self._seats: dict[Agent, _Seat] = {}
-        self._acting: list[tuple[Agent, str, int]] = []
+        self._acting: list[tuple[Agent, str, int]] = []  # the agent, role and index of each seat that must act
         self._routine: _Routine | None = None
-        self._playing = self._idle_ticks = 0
-        self.timed_out = True
+        self._playing = 0  # seats that have not ended
+        self._idle_ticks = 0  # ticks in a row in which no seat had to act
+        self.timed_out = True  # until a seat is terminated
 
     @property
     def is_over(self) -> bool:
+        """Whether every seat has ended."""
         return self._playing == 0
 
     def actions(self, tables: Mapping[str, Array], row: int) -> dict[Agent, Any]:
-        """The action of each seat that must act, from `Seating.native_actions`."""
-        if routine := self._routine:
+        """The action of each agent that must act. `tables` is from `Seating.native_actions`; `row` is this game's."""
+        routine = self._routine
+        if routine is not None:
             return dict(zip(routine.agents, tables[routine.role][row], strict=False))
         return {agent: tables[role][row, index] for agent, role, index in self._acting}
 
     def name_seat(self, seat: int) -> str:
+        """The env's own name for the agent in this seat, for messages."""
         return repr(list(self._seats)[seat])
 
     def write(self, frame: Frame) -> None:
-        if routine := self._routine:
+        """Add a row to the coming tick for each seat that has news in the frame."""
+        routine = self._routine
+        if routine is not None:
             if self._write_routine(routine, frame):
                 return
-            for seat, obs in zip(self._seats.values(), routine.observations, strict=True):
-                seat.obs = obs
-        # Looking for one at every tick would slow the games that have none.
-        self._routine, may_become_routine = None, not self._seats
+            self._leave_routine(routine)
+        is_first_frame = not self._seats
         self._write_seat_by_seat(frame)
-        if may_become_routine and len(self._acting) == len(self._seats):
+        # Looking for a routine at every tick would slow the games that have none.
+        if is_first_frame and len(self._acting) == len(self._seats):
             self._routine = self._find_routine()
 
     @staticmethod
     def _write_routine(routine: _Routine, frame: Frame) -> bool:
+        """Write all the seats' rows at once. False, with no row added, if the frame is not of the usual kind."""
         observations, rewards, terminations, truncations, _, columns = frame
-        if (
-            not [*observations] == [*rewards] == routine.agents
-            or any(terminations.values())
-            or any(truncations.values())
-            or columns
-        ):
+        if [*observations] != routine.agents or [*rewards] != routine.agents:
             return False
-        if not routine.writer.put_vectors(vectors := [*observations.values()]):
+        if any(terminations.values()) or any(truncations.values()) or columns:
+            return False
+        vectors = [*observations.values()]
+        if not routine.writer.put_vectors(vectors):
             return False
         routine.writer.commit(routine.labels, [*map(float, rewards.values())])
         routine.observations = vectors
         return True
 
     def _find_routine(self) -> _Routine | None:
-        seats = [*self._seats.values()]
-        role, writer = seats[0].role, seats[0].writer
-        if (
-            writer.role.masked
-            or writer.role.extra_columns
-            or not writer.role.obs.is_vector
-            or any(seat.role != role for seat in seats)
-        ):
+        seats = list(self._seats.values())
+        role = seats[0].role
+        writer = seats[0].writer
+        if writer.role.masked or writer.role.extra_columns or not writer.role.obs.is_vector:
             return None
-        labels = b"".join([LABEL.pack(self._game, seat.index, seat.team, False, False, True) for seat in seats])
-        return _Routine([*self._seats], role, writer, labels, [seat.obs for seat in seats])
+        if any(seat.role != role for seat in seats):
+            return None
+        labels = [LABEL.pack(self._game, seat.index, seat.team, False, False, True) for seat in seats]
+        observations = [seat.obs for seat in seats]
+        return _Routine(list(self._seats), role, writer, b"".join(labels), observations)
+
+    def _leave_routine(self, routine: _Routine) -> None:
+        """Bring the seats up to date, since the routine has kept their observations for them."""
+        for seat, obs in zip(self._seats.values(), routine.observations, strict=True):
+            seat.obs = obs
+        self._routine = None
 
     def _write_seat_by_seat(self, frame: Frame) -> None:
+        """Write any frame. This runs for each seat at each tick, so the common cases make no calls of their own."""
         observations, rewards, terminations, truncations, _, columns = frame
-        acting_seats = self._acting = []
-        agents, shown = observations, observations.keys()
-        if not (rewards.keys() <= shown and terminations.keys() <= shown and truncations.keys() <= shown):
-            agents = {**observations, **rewards, **{a: None for a in (*terminations, *truncations) if a in self._seats}}
+        shown = observations.keys()
+        if rewards.keys() <= shown and terminations.keys() <= shown and truncations.keys() <= shown:
+            agents = observations
+        else:
+            # A reward can give an agent a seat, but a done flag alone cannot.
+            flagged = {agent: None for agent in (*terminations, *truncations) if agent in self._seats}
+            agents = {**observations, **rewards, **flagged}
+
+        self._acting = []
         for agent in agents:
-            seat = self._seats.get(agent) or self._add_seat(agent, frame)
+            seat = self._seats.get(agent)
+            if seat is None:
+                seat = self._add_seat(agent, frame)
             if seat.ended:
                 continue
-            terminated, truncated = terminations.get(agent, False), truncations.get(agent, False)
-            if acting := agent in observations:
+
+            # What has become of the seat.
+            terminated = terminations.get(agent, False)
+            truncated = truncations.get(agent, False)
+            acting = agent in observations
+            if acting:
                 seat.obs = observations[agent]
             if terminated or truncated:
-                seat.ended, acting = True, False
+                acting = False
+                seat.ended = True
                 self._playing -= 1
-                self.timed_out = self.timed_out and not terminated
+                if terminated:
+                    self.timed_out = False
             elif acting:
-                acting_seats.append((agent, seat.role, seat.index))
+                self._acting.append((agent, seat.role, seat.index))
 
-            writer, obs, row = seat.writer, seat.obs, seat.writer.rows
+            # Its row.
+            writer = seat.writer
+            row = writer.rows
+            obs = seat.obs
             if type(obs) is np.ndarray and obs.shape == writer.row_shape:
                 writer.obs[row] = obs
+            elif obs is None and not acting:  # it has a reward before its first observation
+                writer.obs[row] = 0
             else:
-                writer.obs[row] = self._flatten(agent, seat) if obs is not None or acting else 0
+                writer.obs[row] = self._flatten(agent, seat)
             if writer.role.masked:
                 writer.mask[row] = self._mask(agent, seat, frame) if acting else True
             if columns or writer.role.extra_columns:
                 write_columns(writer, agent, frame, is_needed=acting)
             label = LABEL.pack(self._game, seat.index, seat.team, bool(terminated), bool(truncated), acting)
             writer.commit(label, [float(rewards.get(agent, 0.0))])
+
         if not self._seats:
             raise UserError("An episode began with no agents. The reset must return an observation for each.")
-        self._idle_ticks = 0 if acting_seats else self._idle_ticks + 1
-        if self._idle_ticks and self._playing:
-            self._dismiss_the_departed()
+        if self._acting:
+            self._idle_ticks = 0
+        else:
+            self._idle_ticks += 1
+            if self._playing:
+                self._dismiss_the_departed()
 
     def _dismiss_the_departed(self) -> None:
-        """Agents may leave with no done flag, and the episode must end all the same."""
+        """End the seats of agents that have left `env.agents` with no done flag, so that the episode can end."""
         waiting = [agent for agent, seat in self._seats.items() if not seat.ended]
-        for agent in set(waiting) - set(getattr(self._env, "agents", waiting)):
+        still_there = getattr(self._env, "agents", waiting)
+        for agent in set(waiting) - set(still_there):
             self._seats[agent].ended = True
             self._playing -= 1
         if self._idle_ticks > _MOST_IDLE_TICKS:
@@ -156,7 +197,8 @@ class Table:
             )
 
     def _add_seat(self, agent: Agent, frame: Frame) -> _Seat:
-        seating, index = self._seating, len(self._seats)
+        seating = self._seating
+        index = len(self._seats)
         if not seating.roster.knows(agent):
             seating.roster.add(agent, read_seat(agent, self._spaces(agent), frame))
         team = seating.referee.team(self._env, agent, index)
@@ -180,8 +222,11 @@ class Table:
             ) from None
 
     def _mask(self, agent: Agent, seat: _Seat, frame: Frame) -> Any:
+        """The seat's action mask, from its observation or else the frame. With neither, True allows every action."""
         mask = seat.obs.get(MASK_KEY) if isinstance(seat.obs, Mapping) else None
-        if mask is None and (mask := frame.masks.get(agent)) is None:
+        if mask is None:
+            mask = frame.masks.get(agent)
+        if mask is None:
             return True
         if np.shape(mask) != seat.writer.mask.shape[1:]:
             raise UserError(
@@ -192,16 +237,26 @@ class Table:
 
 
 class Seating:
-    """Builds the ticks of up to `games` games."""
+    """Builds the ticks of up to `games` games. Their `Table`s write rows into its writers, one for each role."""
 
     def __init__(self, spec: GameSpec, roster: Roster, referee: Referee, games: int) -> None:
-        self.spec, self.roster, self.referee = spec, roster, referee
+        self.spec = spec
+        self.roster = roster
+        self.referee = referee
         self.writers = {name: RowWriter(role, games * spec.max_seats) for name, role in spec.roles.items()}
 
     def native_actions(self, actions: Mapping[str, Array], *, as_arrays: bool) -> dict[str, Array]:
-        """Fresh arrays, since an env may keep the actions that it is given."""
-        tables = {name: role.action.to_game(actions[name]) for name, role in self.spec.roles.items()}
-        return {name: table[..., None] if as_arrays and table.ndim == 2 else table for name, table in tables.items()}
+        """Each role's actions in the env's own form, [games, seats, ...]. They are copies, since an env may keep them.
+
+        With `as_arrays`, a discrete action has the shape (1,) and is not a bare number.
+        """
+        tables = {}
+        for name, role in self.spec.roles.items():
+            table = role.action.to_game(actions[name])
+            if as_arrays and table.ndim == 2:
+                table = table[..., None]
+            tables[name] = table
+        return tables
 
     def discard(self, game: int) -> None:
         """Take back the rows of the game that was written last."""
@@ -209,6 +264,7 @@ class Seating:
             writer.discard(game)
 
     def finish(self) -> dict[str, Timesteps]:
+        """Hand over the rows written since the last call, for each role that has any."""
         return {name: writer.finish() for name, writer in self.writers.items() if writer.rows}
 
 
@@ -223,8 +279,10 @@ def describe(
     """Work out a game's spec from its first frame, and check that frame against it."""
     if not spaces:
         raise UserError("The game has no agents after its reset. The reset must return an observation for each.")
-    roster = Roster({agent: read_seat(agent, pair, frame) for agent, pair in spaces.items()}, patterns)
+    seats = {agent: read_seat(agent, pair, frame) for agent, pair in spaces.items()}
+    roster = Roster(seats, patterns)
     teams = {referee.team(env, agent, seat) for seat, agent in enumerate(spaces)}
     spec = GameSpec(roster.roles, max_seats, max(teams) + 1, referee.knows_winner(env))
-    Table(Seating(spec, roster, referee, 1), 0, env, spaces.__getitem__).write(frame)
+    trial = Table(Seating(spec, roster, referee, games=1), 0, env, spaces.__getitem__)
+    trial.write(frame)  # raises if the frame does not fit
     return spec, roster

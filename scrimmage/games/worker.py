@@ -21,8 +21,11 @@ def serve(connection: Connection, recipe_json: str, mailboxes: list[Mailbox]) ->
     exit_with_parent()
     recipe = GameRecipe.model_validate_json(recipe_json)
     with ExitStack() as stack, suppress(EOFError, ConnectionError):  # the trainer hangs up when it is done
+        batches = []
         try:
-            batches = [stack.enter_context(closing(recipe.open(len(box.games), box.games.start))) for box in mailboxes]
+            for mailbox in mailboxes:
+                batch = recipe.open(len(mailbox.games), mailbox.games.start)
+                batches.append(stack.enter_context(closing(batch)))
         except ScrimmageError as error:
             connection.send(error)
             return
@@ -30,7 +33,9 @@ def serve(connection: Connection, recipe_json: str, mailboxes: list[Mailbox]) ->
         give_way_to_the_trainer(os.getpid())
         while True:
             index = connection.recv_bytes()[0]
+            mailbox = mailboxes[index]
             try:
-                connection.send(mailboxes[index].put_tick(batches[index].play(mailboxes[index].commands)))
+                tick = batches[index].play(mailbox.commands)
+                connection.send(mailbox.put_tick(tick))
             except ScrimmageError as error:
                 connection.send(error)

@@ -24,6 +24,8 @@ class Frame(NamedTuple):
 
 
 class Adapter(ABC):
+    """Gives one env, of whichever API, the same few methods. Everything is by agent."""
+
     takes_action_arrays = False  # RLGym wants a discrete action as an array of shape (1,)
 
     def __init__(self, env: Any) -> None:
@@ -31,10 +33,12 @@ class Adapter(ABC):
         self._infos: Iterable[Any] = ()  # of the last step
 
     @abstractmethod
-    def reset(self, seed: int) -> Frame: ...
+    def reset(self, seed: int) -> Frame:
+        """Begin an episode, and return its first frame."""
 
     @abstractmethod
-    def step(self, actions: dict[Agent, Any]) -> Frame: ...
+    def step(self, actions: dict[Agent, Any]) -> Frame:
+        """Play an action for each agent that must act, and return the next frame."""
 
     def spaces(self, agent: Agent) -> tuple[Any, Any]:
         """The env's own observation space and action space."""
@@ -48,11 +52,18 @@ class Adapter(ABC):
         """Pass on the shared values, if the env has a place for them."""
 
     def stats(self) -> dict[str, float]:
-        """Numbers about the episode that has just ended."""
-        tables = [info.get("metrics") for info in self._infos if isinstance(info, Mapping)]
-        items = [item for table in tables if isinstance(table, dict) for item in table.items()]
-        return {str(name): float(value) for name, value in items if isinstance(value, Real | np.bool_)}
+        """Numbers about the episode that has just ended: those under "metrics" in the last step's infos."""
+        stats = {}
+        for info in self._infos:
+            metrics = info.get("metrics") if isinstance(info, Mapping) else None
+            if not isinstance(metrics, dict):
+                continue
+            for name, value in metrics.items():
+                if isinstance(value, Real | np.bool_):
+                    stats[str(name)] = float(value)
+        return stats
 
     def close(self) -> None:
+        """Close the env, if it has a way to."""
         if hasattr(self.env, "close"):
             self.env.close()

@@ -10,13 +10,17 @@ AGENT = "agent"
 
 
 class GymnasiumAdapter(Adapter):
+    """Shows a Gymnasium env as a game with one agent, named `AGENT`."""
+
     def reset(self, seed: int) -> Frame:
         obs, info = self.env.reset(seed=seed)
         return Frame({AGENT: obs}, masks=_entry(info, MASK_KEY), columns=_entry(info, COLUMNS_KEY))
 
     def step(self, actions: dict[Agent, Any]) -> Frame:
-        action = actions[AGENT]  # a plain number is much quicker for Gymnasium's checks than numpy's
-        obs, reward, terminated, truncated, info = self.env.step(action if action.ndim else action.item())
+        action = actions[AGENT]
+        if action.ndim == 0:
+            action = action.item()  # a plain number is much quicker for Gymnasium's checks than numpy's
+        obs, reward, terminated, truncated, info = self.env.step(action)
         self._infos = (info,)
         masks = _entry(info, MASK_KEY)
         columns = _entry(info, COLUMNS_KEY)

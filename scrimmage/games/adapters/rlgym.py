@@ -10,7 +10,7 @@ from scrimmage.games.native_spaces import MASK_KEY
 
 
 class RLGymAdapter(Adapter):
-    """RLGym takes no seed, so each game gets the global generators to itself while it runs.
+    """An RLGym v2 env. RLGym takes no seed, so each game gets the global generators to itself while it runs.
 
     An episode then depends on its seed and actions alone, however many games share the process.
     """
@@ -27,8 +27,9 @@ class RLGymAdapter(Adapter):
         self._is_rocket_league = False
 
     def reset(self, seed: int) -> Frame:
-        self._tick_seed = seed << 32
-        self._actions, self._touches = {}, 0
+        self._tick_seed = seed << 32  # the low bits count the episode's ticks
+        self._actions = {}
+        self._touches = 0
         self._lend_generators()
         np.random.seed(seed)
         self._obs = self.env.reset()
@@ -38,7 +39,8 @@ class RLGymAdapter(Adapter):
     def step(self, actions: dict[Agent, Any]) -> Frame:
         if len(actions) < len(self._obs):
             # Engines want an action for every agent that they show, even one that is done.
-            actions = {agent: self._actions[agent] for agent in self._obs if agent in self._actions} | actions
+            repeated = {agent: self._actions[agent] for agent in self._obs if agent in self._actions}
+            actions = repeated | actions
         self._actions = actions
         self._lend_generators()
         self._obs, rewards, terminated, truncated = self.env.step(actions)
@@ -57,27 +59,33 @@ class RLGymAdapter(Adapter):
     def stats(self) -> dict[str, float]:
         self._infos = (self._shared_info(),)
         stats = super().stats()
-        if self._is_rocket_league:
-            goal = float(self.env.state.goal_scored)
-            return {"touch_rate": float(self._touches > 0), "touches": self._touches, "goal_rate": goal} | stats
-        return stats
+        if not self._is_rocket_league:
+            return stats
+        built_in = {
+            "touch_rate": float(self._touches > 0),
+            "touches": self._touches,
+            "goal_rate": float(self.env.state.goal_scored),
+        }
+        return built_in | stats
 
     def _frame(self, rewards: Any, terminated: Any, truncated: Any) -> Frame:
         info = self._shared_info()
-        return Frame(
-            self._obs, rewards, terminated, truncated, info.get(MASK_KEY, NOTHING), info.get(COLUMNS_KEY, NOTHING)
-        )
+        masks = info.get(MASK_KEY, NOTHING)
+        columns = info.get(COLUMNS_KEY, NOTHING)
+        return Frame(self._obs, rewards, terminated, truncated, masks, columns)
 
     def _shared_info(self) -> dict[str, Any]:
         shared_info = getattr(self.env, "shared_info", None)
         return {} if shared_info is None else shared_info
 
     def _lend_generators(self) -> None:
+        """Make `numpy.random` and `random` draw from this game's own streams."""
         np.random.set_bit_generator(self._numpy_bits)
         self._tick_seed += 1
         random.seed(self._tick_seed)  # cheaper than swapping its state in and out
 
 
 def is_rocket_league(env: Any) -> bool:
+    """Whether the env's state looks like RLGym's Rocket League `GameState`."""
     state = getattr(env, "state", None)
     return hasattr(state, "cars") and hasattr(state, "scoring_team")
