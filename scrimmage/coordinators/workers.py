@@ -19,12 +19,15 @@ _LEAST_STARTUP_SECONDS = 120.0
 
 
 class Worker:
+    """Starts a process that plays one batch of games for each mailbox. It may take `timeout` seconds to reply."""
+
     def __init__(self, recipe: GameRecipe, mailboxes: list[Mailbox], timeout: float) -> None:
         self.mailboxes = mailboxes
-        self._recipe, self._timeout = recipe, timeout
+        self._recipe = recipe
+        self._timeout = timeout
         self._faults: dict[int, str] = {}  # by mailbox: why its games are gone
         self._has_ever_replied = False
-        self._is_warm = False
+        self._is_warm = False  # whether the present process has replied, and so is done with starting
         self._spawn()
 
     def send(self, index: int) -> None:
@@ -34,7 +37,10 @@ class Worker:
                 self._connection.send_bytes(bytes([index]))
 
     def receive(self, index: int, gives_up: Callable[[], bool]) -> Tick | None:
-        """The answer to the oldest `send`. None if the wait was long and `gives_up` said so."""
+        """The answer to the oldest `send`. None if the wait was long and `gives_up()` was true.
+
+        If the process has died or hung, it is replaced, and the tick aborts the mailbox's episodes.
+        """
         mailbox = self.mailboxes[index]
         if index not in self._faults:
             limit = self._timeout if self._is_warm else max(self._timeout, _LEAST_STARTUP_SECONDS)
@@ -42,11 +48,7 @@ class Worker:
                 # Counting polls, not reading a clock, forgives the time that the machine spends asleep.
                 for _ in range(int(limit / _POLL_SECONDS) + 1):
                     if self._has_reply():
-                        reply = self._connection.recv()
-                        if isinstance(reply, ScrimmageError):
-                            raise reply
-                        self._is_warm = self._has_ever_replied = True
-                        return mailbox.get_tick(reply)
+                        return self._read_reply(mailbox)
                     if gives_up():
                         return None
                 self._replace(f"its worker hung for over {limit:g} s (coordinator.timeout) and was replaced.")
@@ -56,9 +58,11 @@ class Worker:
         return Tick.lost(np.array(mailbox.games), mailbox.commands.kind, fault)
 
     def hang_up(self) -> None:
+        """Close the pipe, which tells the process to close its games and exit."""
         self._connection.close()
 
     def reap(self, deadline: float) -> None:
+        """Let the process exit until `deadline`, a `time.monotonic()` value, and then kill it."""
         self._process.join(max(deadline - time.monotonic(), 0))
         self._process.kill()
         self._process.join()
@@ -68,6 +72,14 @@ class Worker:
             return self._connection.poll(_POLL_SECONDS)
         except InterruptedError:  # Ctrl-C on Windows, which says nothing about the worker
             return False
+
+    def _read_reply(self, mailbox: Mailbox) -> Tick:
+        reply = self._connection.recv()
+        if isinstance(reply, ScrimmageError):
+            raise reply
+        self._is_warm = True
+        self._has_ever_replied = True
+        return mailbox.get_tick(reply)
 
     def _spawn(self) -> None:
         context = multiprocessing.get_context("spawn")
@@ -86,6 +98,7 @@ class Worker:
         self._spawn()
 
     def _cause_of_death(self) -> str:
+        """The fault to report. Raises if the process could not even start, since a replacement would fail too."""
         self._process.join(2)
         if self._process.exitcode == 1 and not self._has_ever_replied:
             raise GameError(
