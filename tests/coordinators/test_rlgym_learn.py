@@ -144,3 +144,24 @@ def test_the_other_learners_learn_too(run, learner, kind):
         hosted = {"coordinator": {"kind": "rlgym_learn", "workers": 2, "games_per_worker": 3}}
         train(run, settings=more | hosted | {"league.opponents.random": 0.2})
     assert scrimmage.load_policy(run).act(np.eye(3)).tolist() == [0, 1, 2]
+
+
+def test_a_hosted_run_prints_none_of_rlgym_learns_key_hints_or_messages(run, capfd):
+    train(run, settings={"coordinator": {"kind": "rlgym_learn", "workers": 1}, "total_steps": 300})
+    output = "".join(capfd.readouterr()).lower()
+    for words in ("press (p)", "processes...", "agent controllers", "initialized", "kbhit", "cleaning up", "it/s"):
+        assert words not in output
+
+
+def test_a_hosted_run_raises_an_error_from_rlgym_learns_side(run, monkeypatch):
+    real, calls = Supervisor._collect_into, count()
+
+    def fails_once(*arguments):
+        if next(calls) == 40:
+            raise OSError("no more sockets")
+        return real(*arguments)
+
+    monkeypatch.setattr(Supervisor, "_collect_into", fails_once)
+    with pytest.raises(OSError, match="no more sockets"):
+        train(run, settings={"coordinator": {"kind": "rlgym_learn", "workers": 1}, "total_steps": 10**6})
+    assert inspect(run)["reason"] == "error"

@@ -16,24 +16,30 @@ class BatchEnvWrapper:
 
     def __init__(self, recipe_json: str, games: int) -> None:
         leave_signals_to_the_trainer()
-        self._recipe, self._count = GameRecipe.model_validate_json(recipe_json), games
+        self._recipe = GameRecipe.model_validate_json(recipe_json)
+        self._count = games
         self._games: Games | None = None
         self.agents = [AGENT]
-        self.observation_spaces = self.action_spaces = {AGENT: b""}
+        self.observation_spaces = {AGENT: b""}
+        self.action_spaces = {AGENT: b""}
 
     def reset(self) -> dict[str, bytes]:
+        """An empty observation. The games themselves are reset by commands, through `step`."""
         return {AGENT: b""}
 
     def step(self, actions: dict[str, bytes]) -> tuple[dict[str, Any], ...]:
+        """Play the pickled commands. The observation is the pickled tick, or an error for the trainer to raise."""
         first_game, commands = pickle.loads(actions[AGENT])
         reply: object
         try:
-            self._games = self._games or self._recipe.open(self._count, first_game)
+            if self._games is None:  # only the first commands say which of the run's games these are
+                self._games = self._recipe.open(self._count, first_game)
             reply = self._games.play(commands)
         except ScrimmageError as error:
             reply = error
         return {AGENT: pickle.dumps(reply)}, {AGENT: 0.0}, {AGENT: False}, {AGENT: False}
 
     def close(self) -> None:
+        """Close the games, if any were opened."""
         if self._games is not None:
             self._games.close()

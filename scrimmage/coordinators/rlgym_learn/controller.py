@@ -1,10 +1,13 @@
 """The plug-in for a user's own rlgym-learn script."""
 
+import inspect
+import os
+import sys
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rlgym_learn import EnvAction
+from rlgym_learn import EnvAction, LearningCoordinator
 from rlgym_learn.pyany_serde import PyAnySerdeType as Serde
 
 from scrimmage.checkpoints.lock import locked
@@ -47,32 +50,50 @@ class RLGymLearnController(SessionDriver):
         self._deferred: set[int] = set()  # env ids, whose last news will come again
 
     def set_space_types(self, env_spaces_data_dict: dict[int, dict[Any, tuple[Any, Any]]]) -> None:
+        """Remember each agent's observation space and action space."""
         for spaces in env_spaces_data_dict.values():
             self._spaces.update(spaces)
 
     def process_timestep_data(self, timestep_data: dict[int, Any]) -> None:
+        """Keep the newest timesteps, by env id, for the rewards in them."""
         self._timesteps = timestep_data
 
     def load(self, config: Any) -> None:
-        base, given = config.base_config, config.agent_controller_config or RunConfig()
+        """Lock the run folder and work out where the run starts. The session opens with the first observations."""
+        base = config.base_config
+        run_config = config.agent_controller_config or RunConfig()
         self._controls = Controls()
         self._limit = base.timestep_limit if "timestep_limit" in base.model_fields_set else None
         self._games = config.process_config.n_proc + _SPARE_SLOTS
         self._action_serde = base.serde_types.action_serde_type
         self._can_share = isinstance(base.serde_types.shared_info_setter_serde_type, Serde.PICKLE)
         try:
-            self._take_charge(base, given.coordinator.timeout if isinstance(given, RunConfig) else 0)
-            if not isinstance(given, RunConfig):
-                raise UserError(f"agent_controller_config is a {type(given).__name__}. Give a scrimmage.RunConfig.")
-            for context in (logging_to(), signals_stop(self._controls), locked(Path(config.save_folder))):
-                self._stack.enter_context(context)
-            self._start = plan_start(Path(config.save_folder), read_layer(given))
+            # This comes before any check, since it is the Supervisor that closes the processes after a refusal.
+            timeout = run_config.coordinator.timeout if isinstance(run_config, RunConfig) else 0
+            self.take_charge(_calling_coordinator(), base, timeout)
+            self._ensure_stdin_is_a_file()
+            if not isinstance(run_config, RunConfig):
+                kind = type(run_config).__name__
+                raise UserError(f"agent_controller_config is a {kind}. Give a scrimmage.RunConfig.")
+            run_dir = Path(config.save_folder)
+            self._stack.enter_context(logging_to())
+            self._stack.enter_context(signals_stop(self._controls))
+            self._stack.enter_context(locked(run_dir))
+            self._start = plan_start(run_dir, read_layer(run_config))
             self._check_is_within_reach(self._start.config)
         except BaseException:
             if self._supervisor is not None:
                 self._supervisor.cleanup()
             self._stack.close()
             raise
+
+    def _ensure_stdin_is_a_file(self) -> None:
+        """In a notebook, say, it is not, and rlgym-learn's key reader would end the run before the first step."""
+        try:
+            sys.stdin.fileno()
+        except (AttributeError, OSError, ValueError):
+            self._stack.callback(setattr, sys, "stdin", sys.stdin)
+            sys.stdin = self._stack.enter_context(open(os.devnull))  # noqa: PTH123, SIM115
 
     def _check_is_within_reach(self, config: RunConfig) -> None:
         if config.game.shared and not self._can_share:
@@ -85,8 +106,8 @@ class RLGymLearnController(SessionDriver):
 
     def _open_session(self, observations: Observations, infos: Infos) -> Session:
         config = self._start.config
-        env_id = max(observations, key=lambda env_id: len(observations[env_id][0]))
-        frame = self._frame(env_id, observations, infos)
+        env_with_most_agents = max(observations, key=lambda env_id: len(observations[env_id][0]))
+        frame = self._frame(env_with_most_agents, observations, infos)
         spaces = {agent: self._spaces_of(agent) for agent in frame.obs}
         referee = Referee(GameConfig(), list(spaces))  # the user's hooks need the env, which is in another process
         max_seats = config.game.max_seats or max(USUAL_MAX_SEATS, len(spaces))
@@ -95,19 +116,23 @@ class RLGymLearnController(SessionDriver):
         self._seating = Seating(spec, roster, referee, self._games)
         self._shared_names = list(config.game.shared_values(0))
         session = build_session(self._start, spec, self._games, self._controls, can_replay=False)
-        session.total_steps = min(filter(None, [config.total_steps, self._limit]), default=None)
+        limits = [limit for limit in (config.total_steps, self._limit) if limit]
+        session.total_steps = min(limits, default=None)
         session.listeners.append(PlainLines())
-        session.controller.set_present(np.arange(self._games), False)
+        session.controller.set_present(np.arange(self._games), False)  # until a process takes the slot
         return session
 
     def _note_slot(self, session: Session, slot: int, *, is_filled: bool) -> None:
         session.controller.set_present(np.array([slot]), is_filled)
 
     def _read(self, observations: Observations, infos: Infos) -> Tick:
-        games, endings = [], []
-        for env_id in observations.keys() & self._slots.keys() - self._deferred:
+        games = []
+        endings = []
+        expected = self._slots.keys() - self._deferred
+        for env_id in observations.keys() & expected:
             game = self._slots[env_id]
-            if infos[env_id][2] is None:  # no done flags: this follows a reset
+            _, _, terminated, _ = infos[env_id]
+            if terminated is None:  # no done flags: this follows a reset
                 self._tables[game] = Table(self._seating, game, None, self._spaces_of)
             table = self._tables[game]
             table.write(self._frame(env_id, observations, infos))
@@ -121,17 +146,22 @@ class RLGymLearnController(SessionDriver):
     def _write(self, session: Session, env_ids: list[int]) -> dict[int, Any]:
         games = [self._slots[env_id] for env_id in env_ids]
         commands = session.controller.commands(np.array(games, np.intp))
-        tables = {role: self._for_serde(table) for role, table in self._native(commands.actions).items()}
+        native_actions = self._native_actions(commands.actions)
+        shared_rows = commands.shared.tolist()
         answers: dict[int, Any] = {}
-        for row, (command, shared) in enumerate(zip(commands.kind.tolist(), commands.shared.tolist(), strict=True)):
-            env_id, game, setter = env_ids[row], games[row], None
+        for row, command in enumerate(commands.kind.tolist()):
+            env_id = env_ids[row]
+            game = games[row]
+            shared = shared_rows[row]
+            setter = None  # values for the env's shared_info, sent at a reset and when they change
             if self._can_share and (command != STEP or shared != self._shared_sent[game]):
                 self._shared_sent[game] = shared
-                setter = dict(zip(self._shared_names, [int(shared[0]), *shared[1:]], strict=True))
+                steps, *scheduled = shared
+                setter = dict(zip(self._shared_names, [int(steps), *scheduled], strict=True))
             if command == STEP:
                 # An agent that is done still needs an action, and repeats its last.
                 actions = self._last_actions.setdefault(game, {})
-                actions.update(self._tables[game].actions(tables, row))
+                actions.update(self._tables[game].actions(native_actions, row))
                 answers[env_id] = EnvAction.STEP([actions[agent] for agent in self._agents[game]], setter)
             elif command == WAIT:
                 self._deferred.add(env_id)
@@ -141,17 +171,18 @@ class RLGymLearnController(SessionDriver):
                 answers[env_id] = EnvAction.RESET(setter)
         return answers
 
-    def _native(self, actions: dict[str, Array]) -> dict[str, Array]:
-        return self._seating.native_actions(actions, as_arrays=not isinstance(self._action_serde, Serde.INT))
-
-    def _for_serde(self, table: Array) -> Array:
-        return (
-            table.astype(self._action_serde.dtype, copy=False) if isinstance(self._action_serde, Serde.NUMPY) else table
-        )
+    def _native_actions(self, actions: dict[str, Array]) -> dict[str, Array]:
+        """Each role's actions, in the shape and type that the user's action serde can send."""
+        serde = self._action_serde
+        tables = self._seating.native_actions(actions, as_arrays=not isinstance(serde, Serde.INT))
+        if isinstance(serde, Serde.NUMPY):
+            return {role: table.astype(serde.dtype, copy=False) for role, table in tables.items()}
+        return tables
 
     def _frame(self, env_id: int, observations: Observations, infos: Infos) -> Frame:
         _, _, terminated, truncated = infos[env_id]
-        obs = dict(zip(*observations[env_id], strict=True))
+        agents, agent_observations = observations[env_id]
+        obs = dict(zip(agents, agent_observations, strict=True))
         if terminated is None:
             return Frame(obs)
         rewards = {timestep.agent_id: timestep.reward for timestep in self._timesteps[env_id][0]}
@@ -159,4 +190,17 @@ class RLGymLearnController(SessionDriver):
 
     def _spaces_of(self, agent: Any) -> tuple[Any, Any]:
         """rlgym-learn reports spaces for each game's first episode only; later agents are taken to be alike."""
-        return self._spaces.get(agent) or next(iter(self._spaces.values()))
+        if agent in self._spaces:
+            return self._spaces[agent]
+        return next(iter(self._spaces.values()))
+
+
+def _calling_coordinator() -> Any:
+    """The user's LearningCoordinator, or None. A controller is given no handle on it, but it is what calls `load`."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        caller = frame.f_locals.get("self")
+        if isinstance(caller, LearningCoordinator):
+            return caller
+        frame = frame.f_back
+    return None

@@ -4,35 +4,37 @@ The wrapping supplies what rlgym-learn has no words for: seeds, teams, winners, 
 """
 
 import pickle
-from contextlib import ExitStack
 from functools import partial
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
-from rlgym_learn import EnvAction, LearningCoordinator, SerdeTypesModel
+from rlgym_learn import EnvAction, SerdeTypesModel
 from rlgym_learn.pyany_serde import PyAnySerdeType as Serde
 
 from scrimmage.config.run import RunConfig
 from scrimmage.coordinators.rlgym_learn.batch_env import BatchEnvWrapper
 from scrimmage.coordinators.rlgym_learn.driver import Infos, Observations, SessionDriver
+from scrimmage.coordinators.rlgym_learn.quiet import QuietCoordinator
 from scrimmage.coordinators.rlgym_learn.serdes import coordinator_config
 from scrimmage.core.columns import row_bytes
 from scrimmage.core.errors import ScrimmageError
+from scrimmage.core.spaces import GameSpec
 from scrimmage.core.timesteps import Tick
 from scrimmage.games.processes import single_threaded_children
 from scrimmage.training.session import Session
 
-_TALKATIVE_MODULES = ("learning_coordinator", "env_processing.env_process_interface", "util.kbhit")
 _ENDING_BYTES = 16_384  # room for a traceback
 _SEAT_BYTES = 128  # beside its columns and its action
 
 
 class HostedController(SessionDriver):
-    def __init__(self, session: Session, config: RunConfig) -> None:
+    """Drives a session that is already built. Each process runs a `BatchEnvWrapper`: commands in, a tick out."""
+
+    def __init__(self, session: Session, games_per_process: int) -> None:
         super().__init__()
-        self._prepared, self._controls = session, session.controls
-        self._games_per_slot, self._timeout = config.games_per_worker, config.coordinator.timeout
+        self._prepared = session
+        self._controls = session.controls
+        self._games_per_slot = games_per_process
 
     def set_space_types(self, env_spaces_data_dict: dict[int, Any]) -> None:
         """The session knows the spaces already."""
@@ -41,32 +43,61 @@ class HostedController(SessionDriver):
         """Everything is in the observations."""
 
     def load(self, config: Any) -> None:
-        self._hide_stdin()  # the keys belong to the live view
-        self._take_charge(config.base_config, self._timeout)
+        """The session has its config already, and `QuietCoordinator` calls `take_charge` itself."""
 
     def _open_session(self, observations: Observations, infos: Infos) -> Session:
         return self._prepared
 
     def _read(self, observations: Observations, infos: Infos) -> Tick:
-        ticks = [pickle.loads(observations[env_id][1][0]) for env_id in observations.keys() & self._slots.keys()]
-        for tick in ticks:
-            if isinstance(tick, ScrimmageError):
-                raise tick
-        return Tick.join(ticks) if ticks else Tick(np.zeros(0, np.intp), {})
+        ticks = []
+        for env_id in observations.keys() & self._slots.keys():
+            _, messages = observations[env_id]
+            reply = pickle.loads(messages[0])  # the wrapper has one agent
+            if isinstance(reply, ScrimmageError):
+                raise reply
+            ticks.append(reply)
+        if not ticks:
+            return Tick(np.zeros(0, np.intp), {})
+        return Tick.join(ticks)
 
     def _write(self, session: Session, env_ids: list[int]) -> dict[int, Any]:
         answers: dict[int, Any] = {}
         for env_id in env_ids:
             games = self._games_of(self._slots[env_id])
-            answers[env_id] = EnvAction.STEP([pickle.dumps((int(games[0]), session.controller.commands(games)))])
+            first_game = int(games[0])
+            message = pickle.dumps((first_game, session.controller.commands(games)))
+            answers[env_id] = EnvAction.STEP([message])
         return answers
 
 
 def coordinate(session: Session, config: RunConfig) -> None:
-    spec, games = session.controller.spec, config.games_per_worker
-    seat_bytes = sum(row_bytes(role.columns) + 4 * role.action.width for role in spec.roles.values())
-    message_bytes = games * (spec.max_seats * (seat_bytes + _SEAT_BYTES) + _ENDING_BYTES)
-    serdes: Any = SerdeTypesModel(
+    """Run the session to its end, with the games in rlgym-learn's processes."""
+    games = config.games_per_worker
+    message_bytes = _largest_message(session.controller.spec, games)
+    processes = config.coordinator.worker_count
+    settings = coordinator_config(_bytes_serdes(), message_bytes, config, session.folder.path, processes)
+    build_env = partial(BatchEnvWrapper, config.recipe.model_dump_json(), games)
+    controller = HostedController(session, games)
+    try:
+        with single_threaded_children():
+            coordinator = QuietCoordinator(build_env, controller, settings, config.coordinator.timeout)
+    except InterruptedError:
+        if session.controls.stop:  # a signal asked for a stop while the processes were starting
+            return
+        raise
+    coordinator.start()
+
+
+def _largest_message(spec: GameSpec, games: int) -> int:
+    """An upper bound on the bytes in one process's commands or tick."""
+    seat_bytes = _SEAT_BYTES
+    for role in spec.roles.values():
+        seat_bytes += row_bytes(role.columns) + 4 * role.action.width
+    return games * (spec.max_seats * seat_bytes + _ENDING_BYTES)
+
+
+def _bytes_serdes() -> Any:
+    return SerdeTypesModel(
         agent_id_serde_type=Serde.STRING(),
         obs_serde_type=Serde.BYTES(),
         action_serde_type=Serde.BYTES(),
@@ -74,17 +105,3 @@ def coordinate(session: Session, config: RunConfig) -> None:
         obs_space_serde_type=Serde.BYTES(),
         action_space_serde_type=Serde.BYTES(),
     )
-    settings = coordinator_config(serdes, message_bytes, config, session.folder.path, config.coordinator.worker_count)
-    build: Any = partial(BatchEnvWrapper, config.recipe.model_dump_json(), games)
-    with ExitStack() as stack:
-        for module in _TALKATIVE_MODULES:  # their keys and advice do not apply here
-            stack.enter_context(patch(f"rlgym_learn.{module}.print", lambda *_: None, create=True))
-        try:
-            with single_threaded_children():
-                coordinator: Any = LearningCoordinator(build, HostedController(session, config), settings)
-        except InterruptedError:
-            if not session.controls.stop:
-                raise
-            return
-        coordinator.process_kbhit = lambda _: False
-        coordinator.start()

@@ -10,24 +10,32 @@ from threading import current_thread, main_thread
 
 
 def unlink_shared_memory(flink: Path) -> None:
-    """Once both sides have mapped it, its name serves only to leak it after a kill."""
+    """Remove the name of a game's shared memory, which the file `flink` holds.
+
+    Once both sides have mapped the memory the name is not needed, and would leak the memory after a kill.
+    """
     with suppress(OSError):
         if sys.platform == "linux":
-            (Path("/dev/shm") / Path(flink.read_text()).name).unlink()
+            name = Path(flink.read_text()).name
+            Path("/dev/shm", name).unlink()
         flink.unlink()
 
 
 class Reaper:
+    """The trainer's handle on reaper.py, a process that kills the games if the trainer dies."""
+
     def __init__(self) -> None:
         command = [sys.executable, "-P", str(Path(__file__).with_name("reaper.py"))]
         self._process = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
 
     def watch(self, pid: int) -> None:
+        """Have this process killed when the trainer ends."""
         assert self._process.stdin is not None
         with suppress(OSError):
             self._process.stdin.write(b"%d\n" % pid)
 
     def close(self) -> None:
+        """Kill the watched processes that still live, and wait for the reaper to exit."""
         self._process.communicate()
 
 
@@ -39,6 +47,7 @@ class Alarm:
 
     @contextmanager
     def installed(self) -> Iterator[None]:
+        """Handle SIGALRM inside this block. If other code uses that signal, leave it alone and clear `works`."""
         if sys.platform == "win32" or not self.works or signal.getsignal(signal.SIGALRM) != signal.SIG_DFL:
             self.works = False
             yield
@@ -51,5 +60,6 @@ class Alarm:
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
 
     def set(self, seconds: float) -> None:
+        """Ring every `seconds` from now on. 0 turns the alarm off."""
         if sys.platform != "win32" and self.works:
             signal.setitimer(signal.ITIMER_REAL, seconds, seconds)

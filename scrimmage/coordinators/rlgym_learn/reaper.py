@@ -9,7 +9,10 @@ from contextlib import suppress
 
 import psutil
 
-if __name__ == "__main__":
+
+def main() -> None:
+    """Wait for standard input to close, and then kill the processes that it named."""
+    # A signal that stops the whole run must leave this process alive to do its work.
     for name in ("SIGINT", "SIGTERM", "SIGBREAK", "SIGHUP"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), signal.SIG_IGN)
@@ -20,3 +23,7 @@ if __name__ == "__main__":
     for game in games:
         with suppress(psutil.Error):
             game.kill()
+
+
+if __name__ == "__main__":
+    main()

@@ -21,13 +21,14 @@ from scrimmage.games.env_batch import adapt
 from scrimmage.games.factory import global_generators_restored
 from scrimmage.games.native_spaces import MASK_KEY, read_action_space
 
-_NUMPY_TYPES = {np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)} | {np.dtype("f4"), np.dtype("f8")}
+_NUMPY_TYPES = {np.dtype(code) for code in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")}
 _ROOM_TO_GROW = 8  # later episodes may have more agents than the first
 
 
 def serde_types(build_env: Callable[[], Any]) -> Any:
     """A `SerdeTypesModel` for this env: fast types where they are safe, and pickling for the rest."""
-    return _examine(build_env)[0]
+    serdes, _ = _examine(build_env)
+    return serdes
 
 
 def rlgym_learn_config(
@@ -37,12 +38,14 @@ def rlgym_learn_config(
     processes: int = 8,
 ) -> Any:
     """A whole `LearningCoordinatorConfigModel`: serde types, a buffer that fits, and a private flinks folder."""
-    config = config if isinstance(config, RunConfig) else combine([read_layer(config or {})])
+    if not isinstance(config, RunConfig):
+        config = combine([read_layer(config or {})])
     serdes, message_bytes = _examine(build_env)
     return coordinator_config(serdes, message_bytes * _ROOM_TO_GROW, config, run_dir, processes)
 
 
 def coordinator_config(serdes: Any, message_bytes: int, config: RunConfig, run_dir: str | Path, processes: int) -> Any:
+    """A `LearningCoordinatorConfigModel` whose shared memory has room for messages of `message_bytes`."""
     base: Any = BaseConfigModel(
         serde_types=serdes,
         random_seed=config.seed % 2**31,
@@ -58,6 +61,7 @@ def coordinator_config(serdes: Any, message_bytes: int, config: RunConfig, run_d
 
 
 def _examine(build_env: Callable[[], Any]) -> tuple[Any, int]:
+    """Build and reset one env. Returns its `SerdeTypesModel`, and the bytes in its first observations."""
     with global_generators_restored(), closing(adapt(build_env())) as adapter:
         if not isinstance(adapter, RLGymAdapter):
             raise UserError(
@@ -77,8 +81,9 @@ def _examine(build_env: Callable[[], Any]) -> tuple[Any, int]:
             f"rlgym-learn cannot send the {COLUMNS_KEY} in shared_info. "
             'Use scrimmage.train with coordinator.kind = "rlgym_learn".'
         )
+    agents_are_strings = all(type(agent) is str for agent in frame.obs)
     serdes: Any = SerdeTypesModel(
-        agent_id_serde_type=Serde.STRING() if all(type(agent) is str for agent in frame.obs) else Serde.PICKLE(),
+        agent_id_serde_type=Serde.STRING() if agents_are_strings else Serde.PICKLE(),
         obs_serde_type=_array_serde(frame.obs.values()),
         action_serde_type=_array_serde(actions),
         reward_serde_type=Serde.FLOAT(),
@@ -86,15 +91,24 @@ def _examine(build_env: Callable[[], Any]) -> tuple[Any, int]:
         action_space_serde_type=Serde.PICKLE(),
         shared_info_setter_serde_type=Serde.PICKLE() if isinstance(shared_info, dict) else None,
     )
-    return serdes, sum(len(pickle.dumps(item)) for item in frame.obs.values())
+    message_bytes = sum(len(pickle.dumps(obs)) for obs in frame.obs.values())
+    return serdes, message_bytes
 
 
 def _array_serde(examples: Iterable[Any]) -> Any:
+    """The fast NUMPY serde if the examples are safe for it and of one dtype, or else PICKLE."""
+    dtypes = set()
+    for example in examples:
+        if not _is_safe(example):
+            return Serde.PICKLE()
+        dtypes.add(example.dtype)
+    if len(dtypes) > 1:
+        return Serde.PICKLE()
+    return Serde.NUMPY(dtypes.pop().type)
+
+
+def _is_safe(example: Any) -> bool:
     """The NUMPY serde silently scrambles an array that is not in C order, which only a vector is sure to be."""
-    types = {each.dtype if isinstance(each, np.ndarray) and _is_safe(each) else None for each in examples}
-    dtype = types.pop()
-    return Serde.PICKLE() if types or dtype is None else Serde.NUMPY(dtype.type)
-
-
-def _is_safe(array: Any) -> bool:
-    return bool(array.dtype in _NUMPY_TYPES and array.squeeze().ndim <= 1 and array.flags.c_contiguous)
+    if not isinstance(example, np.ndarray) or example.dtype not in _NUMPY_TYPES:
+        return False
+    return example.squeeze().ndim <= 1 and example.flags.c_contiguous

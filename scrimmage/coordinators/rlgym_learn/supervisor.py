@@ -36,11 +36,24 @@ class Replies(NamedTuple):
 
     @classmethod
     def empty(cls) -> "Replies":
+        """No replies yet, in fresh dicts."""
         return cls(0, {}, {}, {}, {}, {})
+
+    def add(self, news: "Replies") -> None:
+        """Merge later replies into these."""
+        self.closes.update(news.closes)
+        self.observations.update(news.observations)
+        self.timesteps.update(news.timesteps)
+        self.infos.update(news.infos)
+        self.spaces.update(news.spaces)
 
 
 class Supervisor:
-    """It asks for replies one at a time and does the batching itself, so that a wait can be broken with no loss."""
+    """Takes the place of a coordinator's `env_process_interface`, and reports games that die or hang as closed.
+
+    It asks for replies one at a time and does the batching itself, so that a wait can be broken with no loss.
+    A game may take `timeout` seconds to reply. A wait ends early when `gives_up()` is true.
+    """
 
     def __init__(
         self,
@@ -49,54 +62,71 @@ class Supervisor:
         gives_up: Callable[[], bool],
     ) -> None:
         self._inner: Any = coordinator.env_process_interface
-        self._config, self._gives_up = coordinator.config, gives_up
+        self._config = coordinator.config
+        self._gives_up = gives_up
         self._timeout = timeout + _HEARTBEAT_SECONDS
         self._flinks = Path(self._inner.flinks_folder)
-        self._games: dict[int, psutil.Process] = {}
+        self._games: dict[int, psutil.Process] = {}  # by env id
         self._deadlines: dict[int, float] = {}  # of the games that owe a reply
-        self._unheard: set[int] = set()
-        self._next_check, self._cores = 0.0, usable_cores()
+        self._unheard: set[int] = set()  # games that have yet to send their first reply
+        self._next_check = 0.0
+        self._cores = usable_cores()
         self._latest = Replies.empty()
         self._stack = ExitStack()
         self._reaper = self._stack.enter_context(closing(Reaper()))
         self._alarm = Alarm()
         self._stack.enter_context(self._alarm.installed())
         self._adopt()
-        self.error: BaseException | None = None
+        self.error: BaseException | None = None  # kept for the controller, since rlgym-learn's loop swallows it
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._inner, name)
 
     def collect_env_responses(self, previous_obs: dict[int, Any], previous_infos: dict[int, Any]) -> Replies:
-        replies = self._latest = Replies.empty()
-        share = self._config.process_config.min_frac_process_responses_per_collection
+        """Wait for a batch of replies, or for news that a game has ended."""
+        replies = Replies.empty()
+        self._latest = replies
         while not self._gives_up():
             try:
-                is_late = not self._collect_into(replies, previous_obs, previous_infos)
+                got_reply = self._collect_into(replies, previous_obs, previous_infos)
             except BaseException as error:
-                if type(error).__name__ != "PanicException":
-                    self.error = error
-                    raise
-                return self._restart()  # it loses track of its games when one fails as another replies
+                # rlgym-learn's Rust side panics, and loses track of its games, when one fails as another replies.
+                if type(error).__name__ == "PanicException":
+                    return self._restart()
+                self.error = error
+                raise
             if time.monotonic() >= self._next_check:
                 replies.closes.update(self._find_lost_games())
-            count = len(replies.observations)
-            # While the games that are still at work can keep every core busy, waiting for a larger batch is free.
-            is_enough = count >= share * len(self._games) and len(self._deadlines) <= self._cores + 1
-            if replies.closes or (count and (is_late or is_enough or not self._deadlines)):
+            if replies.closes:
+                break
+            if replies.observations and (not got_reply or self._is_enough(len(replies.observations))):
                 break
         return replies
 
+    def _is_enough(self, reply_count: int) -> bool:
+        """Whether to act on this many replies, rather than wait for more."""
+        still_working = len(self._deadlines)
+        if still_working == 0:
+            return True
+        # While the games that are still at work can keep every core busy, waiting for a larger batch is free.
+        if still_working > self._cores + 1:
+            return False
+        share = self._config.process_config.min_frac_process_responses_per_collection
+        return bool(reply_count >= share * len(self._games))
+
     def send_env_actions(self, actions: dict[int, Any]) -> None:
+        """Send an EnvAction to each of these env ids, and start the clock on its reply."""
         try:
             self._inner.send_env_actions(actions)
         except BaseException as error:
             self.error = error
             raise
         if self._config.base_config.timestep_limit > 0:  # else the run is over, and these only defer
-            self._deadlines.update(dict.fromkeys(actions, time.monotonic() + self._timeout))
+            deadline = time.monotonic() + self._timeout
+            self._deadlines.update(dict.fromkeys(actions, deadline))
 
     def add_processes(self, count: int, delay: float | None = None) -> None:
+        """Start more game processes, with seeds that no live game has."""
         self._flinks.mkdir(parents=True, exist_ok=True)  # another run may have deleted it
         self._inner.seed += len(self._inner.processes) + count + self._config.process_config.n_proc
         self._inner.add_processes(count, delay)
@@ -119,6 +149,7 @@ class Supervisor:
             self._flinks.rmdir()
 
     def _collect_into(self, replies: Replies, previous_obs: dict[int, Any], previous_infos: dict[int, Any]) -> bool:
+        """Add the next replies to `replies`. False if the alarm or another signal broke the wait first."""
         self._alarm.set(_PATIENCE_SECONDS)
         try:
             news = Replies(*self._inner.collect_env_responses(previous_obs, previous_infos))
@@ -126,8 +157,7 @@ class Supervisor:
             return False
         finally:
             self._alarm.set(0)
-        for gathered, new in zip(replies[1:], news[1:], strict=True):
-            gathered.update(new)
+        replies.add(news)
         for env_id in news.observations:
             self._deadlines.pop(env_id, None)
         for env_id in self._unheard & news.observations.keys():
@@ -138,7 +168,7 @@ class Supervisor:
         return True
 
     def _find_lost_games(self) -> dict[int, str | None]:
-        """Why each is lost; None if the user has removed it."""
+        """Drop the games that will never reply. Returns why, by env id: None if the user has removed the game."""
         now = time.monotonic()
         self._next_check = now + _CHECK_SECONDS
         processes = {env_id: process for process, env_id in self._inner.processes}
@@ -146,8 +176,8 @@ class Supervisor:
         for env_id, deadline in self._deadlines.items():
             if env_id not in processes:
                 lost[env_id] = None
-            elif (code := processes[env_id].exitcode) is not None:
-                lost[env_id] = f"its process died with exit code {code} and was replaced."
+            elif processes[env_id].exitcode is not None:
+                lost[env_id] = f"its process died with exit code {processes[env_id].exitcode} and was replaced."
             elif now > deadline:
                 lost[env_id] = "its process hung (coordinator.timeout) and was replaced."
         for env_id in lost:
@@ -155,6 +185,8 @@ class Supervisor:
         return lost
 
     def _adopt(self) -> None:
+        """Begin to watch the processes that are new."""
+        # At a fraction of 0 it returns each reply as it comes. The fraction can only be lowered in steps.
         while self._inner.decrease_min_frac_process_responses_per_collection() > 0:
             pass
         for process, env_id in self._inner.processes:
@@ -167,7 +199,9 @@ class Supervisor:
                 self._reaper.watch(process.pid)
 
     def _drop(self, env_id: int) -> None:
-        if game := self._games.pop(env_id, None):
+        """Kill a game's process, and forget it."""
+        game = self._games.pop(env_id, None)
+        if game is not None:
             with suppress(psutil.Error):
                 game.kill()
         self._deadlines.pop(env_id, None)
@@ -180,15 +214,16 @@ class Supervisor:
         closes = dict.fromkeys(self._games, "rlgym-learn failed while it reported an error, and was restarted.")
         for env_id in closes:
             self._drop(env_id)
-        old, base, processes = self._inner, self._config.base_config, self._config.process_config
+        old = self._inner
+        base = self._config.base_config
         self._inner = type(old)(
             old.build_env_fn,
             base.serde_types,
-            0.0,
+            0.0,  # min_frac_process_responses_per_collection
             old.flinks_folder,
             base.shm_buffer_size,
             old.seed,
-            processes.recalculate_agent_id_every_step,
+            self._config.process_config.recalculate_agent_id_every_step,
         )
         self._inner.processes = []
         return Replies.empty()._replace(closes=closes)
