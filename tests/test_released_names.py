@@ -28,13 +28,16 @@ def test_a_released_module_path_resolves(name):
 def test_the_coordinators_reach_into_no_part_of_the_controller():
     allowed = {"spec", "games", "steps", "is_replaying", "commands", "answer_order", "set_present"}
     used = set()
+    of_rlgym_learn = {"quiet.py", "hosted.py"}  # where a bare `controller` is rlgym-learn's agent controller
     for file in (ROOT / "scrimmage" / "coordinators").rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_bytes())):
-            if isinstance(node, ast.Attribute) and ast.unparse(node.value).endswith(("controller", "_controller")):
-                used.add(node.attr)
+            if isinstance(node, ast.Attribute) and ast.unparse(node.value).endswith("controller"):
+                is_ours = file.name not in of_rlgym_learn or ast.unparse(node.value) == "session.controller"
+                used |= {node.attr} if is_ours else set()
     assert "commands" in used and used <= allowed
 
 
 def test_the_public_names_of_the_first_release_are_all_there():
-    released = "RLGymLearnController RunConfig ScrimmageError UserError load_policy resume rlgym_learn_config serde_types train"
+    released = "train resume load_policy RunConfig ScrimmageError UserError "
+    released += "RLGymLearnController rlgym_learn_config serde_types"
     assert all(callable(getattr(scrimmage, name)) for name in released.split())

@@ -125,7 +125,9 @@ def test_agrees_with_stable_baselines3():
     buffer.rewards[:], buffer.values[:], buffer.episode_starts[1:] = rewards, values[:-1], done[:-1]
     buffer.compute_returns_and_advantage(torch.tensor(values[-1]), done[-1])
 
-    successor = np.append(np.arange(ticks * games) + games, [OPEN] * games)
+    last_observation = ticks * games  # any row that is no step will do, as its value is not read
+    successor = np.where(done.ravel(), last_observation, np.arange(ticks * games) + games)
+    successor = np.append(successor, [OPEN] * games)
     rollout = Rollout({"successor": successor, "terminated": np.append(done, [False] * games)})
     ours = generalized_advantages(rollout, np.append(rewards, [0] * games), values.ravel(), 0.97, 0.9)
     np.testing.assert_allclose(ours[:-games], buffer.advantages.ravel(), atol=1e-5)

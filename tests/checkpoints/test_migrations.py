@@ -30,7 +30,8 @@ def test_a_stored_run_plays_and_learns_on_as_in_the_release_that_made_it(run, ve
     assert found.keys() == expected.keys()
     for name, array in expected.items():
         np.testing.assert_allclose(found[name], array, rtol=0, atol=1e-5, err_msg=name)
-    assert max(np.abs(found[f"weights{name}"] - array).max() for name, array in saved_weights.items() if "actor" in name) > 1e-3
+    moved = [np.abs(found[f"weights{name}"] - array).max() for name, array in saved_weights.items() if "actor" in name]
+    assert max(moved) > 1e-3
     assert (before["format"], inspect(run)["format"]) == (version, checkpoint_format.FORMAT)
     assert before["pending_steps"] > 0 and "anew" not in caplog.text
     assert [line["iteration"] for line in metrics(run)] == list(range(1, inspect(run)["iteration"] + 1))
@@ -102,5 +103,3 @@ def test_a_stored_run_of_each_format_resumes_whole(run, stored, caplog):
     assert {line["optimizer_steps"] for line in metrics(run)[2:]} == {8}  # the buffer came along
     assert "league/rating" in metrics(run)[5] and "damaged" not in caplog.text and "lead up" not in caplog.text
     assert report["metrics"]["league/snapshots"] == 4  # two of them stored
-
-

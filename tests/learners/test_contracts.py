@@ -5,7 +5,6 @@ from typing import Literal
 import gymnasium
 import numpy as np
 import pytest
-import torch
 from torch import nn
 
 import scrimmage
@@ -80,7 +79,7 @@ def test_a_games_column_teaches_through_a_new_learners_loss_term_and_resumes_to_
     train(run, "Hinted", settings | {"total_steps": 700})
     assert resume(run, {"total_steps": 1500})["weights_sha256"] == unbroken["weights_sha256"]
     assert np.diag(scrimmage.load_policy(run).probabilities(np.eye(3))).min() > 0.8
-    with pytest.raises(scrimmage.UserError, match=r"learner\.hint_coef"):
+    with pytest.raises(scrimmage.UserError, match="Did you mean 'hint_coef'"):
         resume(run, {"learner.hint_cof": 2})
 
 

@@ -20,13 +20,16 @@ class Watching(VanillaPolicyGradient):
 
 
 @pytest.fixture
-def batches(monkeypatch):
+def batches(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)  # or the config would load this file a second time, by its path
     monkeypatch.setattr(Watching, "seen", [])
     return Watching.seen
 
 
 def own(**kwargs):
-    return {"learner": {"kind": "custom", "factory": f"{__name__}:Watching", "steps_per_iteration": 200, "kwargs": kwargs}}
+    return {
+        "learner": {"kind": "custom", "factory": f"{__name__}:Watching", "steps_per_iteration": 200, "kwargs": kwargs}
+    }
 
 
 class Counting:

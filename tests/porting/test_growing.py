@@ -12,6 +12,7 @@ from scrimmage.games.rocket_league.observations import columns_with_more_padding
 from scrimmage.games.rocket_league.state import ArenaState
 from scrimmage.jobs.inspect import inspect
 from scrimmage.policies.config import Genome, PolicyConfig
+from scrimmage.policies.genes import GeneNetwork
 from scrimmage.policies.heads import make_head
 from scrimmage.policies.network import Network
 from scrimmage.policies.policy import Policy
@@ -20,6 +21,12 @@ from tests.learners.test_ppo import BOX, DISCRETE
 from tests.support import TOYS, metrics, resume, toy, train
 
 widths = st.lists(st.integers(1, 5), min_size=1, max_size=3)
+
+
+def network_with(role, config, genome, seed=0):
+    return GeneNetwork(role, config, genome, seed) if genome else Network(role, config, seed)
+
+
 genomes = st.sampled_from([None, Genome(2, 3, "concat")])
 
 
@@ -33,10 +40,10 @@ genomes = st.sampled_from([None, Genome(2, 3, "concat")])
     st.randoms(),
 )
 def test_widening_changes_nothing(hidden, wider, deeper, shared_trunk, old_genome, new_genome, random):
-    old = Network(
+    old = network_with(
         RoleSpec(ObsSpace.vector(3), DISCRETE),
         PolicyConfig(hidden=hidden, shared_trunk=shared_trunk, normalize_observations=True),
-        genome=old_genome,
+        old_genome,
     )
     for parameter in old.parameters():
         parameter.data.normal_(generator=torch.Generator().manual_seed(random.randrange(99)))
@@ -45,8 +52,8 @@ def test_widening_changes_nothing(hidden, wider, deeper, shared_trunk, old_genom
     old.observe(obs[:, columns], np.arange(20))
     old.gene = 1
     grown = [width + wider for width in hidden + hidden[-1:] * deeper]
-    new = Network(
-        RoleSpec(ObsSpace.vector(5), DISCRETE), old.config.model_copy(update={"hidden": grown}), 1, genome=new_genome
+    new = network_with(
+        RoleSpec(ObsSpace.vector(5), DISCRETE), old.config.model_copy(update={"hidden": grown}), new_genome, seed=1
     )
     assert widening.obstacle(old, new) is None and widening.widen(old, new, columns)
     np.testing.assert_allclose(Policy(new).probabilities(obs), Policy(old).probabilities(obs[:, columns]), atol=1e-4)

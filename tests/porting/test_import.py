@@ -79,16 +79,16 @@ def test_everything_comes_along_and_trains_on(run, tmp_path, layout):
     np.testing.assert_allclose(policy.probabilities(OBS), logits.softmax(1), atol=1e-5)
     np.testing.assert_allclose(policy.value(OBS), values, atol=1e-5)
     assert checkpoint.read("policy")["default"]["return_moments"]["variance"] == pytest.approx(0.04)
-    moments = checkpoint.read("training")["learners"]["default"]["optimizer"]["moments"]["0"]
-    assert (
-        moments["exp_avg"].tolist() == torch.cat([each["exp_avg"].flatten() for each in adam.state.values()]).tolist()
-    )
+    moments = checkpoint.read("training")["learners"]["default"]["moments"]
+    actors = [saved["arrays"]["exp_avg"].tolist() for name, saved in moments.items() if name.startswith("actor.")]
+    assert actors == [each["exp_avg"].tolist() for each in adam.state.values()]
 
     values = toy(settings={"total_steps": 5400, "learner": {"steps_per_iteration": 200}})
     del values["policy"]
     assert command("train", write_config(tmp_path / "c.toml", values), "--run-dir", run) == 0
     assert 5200 <= metrics(run)[0]["steps"] < 5210 and metrics(run)[0]["actor_lr"] == 0.002
-    assert find_checkpoint(run).read("training")["learners"]["default"]["optimizer"]["moments"]["0"]["step"] == 3 + 4
+    moments = find_checkpoint(run).read("training")["learners"]["default"]["moments"]
+    assert moments["actor.0.weight"]["arrays"]["step"] == 3 + 4
 
 
 @pytest.mark.parametrize("expected", SAMPLES, ids=lambda path: path.parent.name)
@@ -163,7 +163,7 @@ def test_the_squashed_head_of_rlgym_learn_algos(run, tmp_path):
     expected = torch.distributions.TransformedDistribution(normal, torch.distributions.TanhTransform())
     with torch.no_grad():
         actions, log_prob = network.head.sample(
-            network.actor_outputs(torch.from_numpy(OBS)), None, np.random.default_rng(0)
+            network({"obs": torch.from_numpy(OBS)}, {})[0]["policy"], None, np.random.default_rng(0)
         )
     assert torch.allclose(log_prob, expected.log_prob(actions).sum(1), atol=1e-3)
 

@@ -1,7 +1,5 @@
 """Games, scripts and modules that would ruin a run in silence."""
 
-import json
-
 import numpy as np
 import pytest
 import torch
@@ -57,7 +55,7 @@ def test_each_role_has_its_own_count_of_discarded_updates(run):
     with pytest.raises(scrimmage.ScrimmageError, match="10 updates in a row were not finite for the role coach"):
         train(run, "Ragged", {"roles.coach.learner": {"lr": 1e30, "steps_per_iteration": 60}, "total_steps": 9000})
     assert sum("coach/update_discarded" in line for line in metrics(run)) == 10
-    assert any("default/kl" in line for line in metrics(run))
+    assert any(name.endswith("/kl") for line in metrics(run)[-10:] for name in line)  # the other role learned between
 
 
 def test_an_actor_that_a_collector_does_not_know_is_an_error():
@@ -125,22 +123,18 @@ def _torch_restored():
 @pytest.mark.parametrize(
     "settings",
     [
-        {"league.snapshot_every_steps": 500, "evaluation.every_steps": 1000, "learner.critic_ema": 0.5},
+        {"league.snapshot_every_steps": 500, "evaluation.every_steps": 500, "learner.critic_ema": 0.5},
         {"learner.overlap": True, "learner.kind": "epo", "policy.critic_bins": 11},
-        {"learner": OWN | {"kwargs": {"gamma": 0, "lr": 0.05}}},
-        ES | {"total_steps": 6000},
+        {"learner": OWN},
+        ES,
     ],
     ids=["ppo", "epo", "custom", "es"],
 )
-def test_a_game_that_changes_torchs_settings_still_trains(run, what, settings):
+def test_a_game_that_changes_torchs_settings_trains_as_any_other(run, tmp_path, what, settings):
+    plain = train(tmp_path / "plain", "Guess", settings | {"total_steps": 900})
     train(run, "Meddling", settings | {"total_steps": 500}, what=what)
-    resume(run, {"total_steps": settings.get("total_steps", 3000)})
-    assert scrimmage.load_policy(run).act(np.eye(3)).tolist() == [0, 1, 2]
-    assert {each.dtype.name for each in saved_weights(run).values()} == {"float32"}
-
-
-def saved_weights(run):
-    return find_checkpoint(run).read("policy")["default"]["weights"]
+    assert resume(run, {"total_steps": 900})["weights_sha256"] == plain["weights_sha256"] and plain["iteration"] >= 2
+    np.testing.assert_array_equal(*(scrimmage.load_policy(each).act(np.eye(3)) for each in (run, tmp_path / "plain")))
 
 
 @pytest.mark.filterwarnings("ignore:.*weight_norm.*deprecated")

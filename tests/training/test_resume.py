@@ -1,7 +1,6 @@
 """A run that is stopped and resumed must be the run that was never stopped."""
 
 import random
-import shutil
 from contextlib import contextmanager
 from pathlib import Path
 

@@ -12,7 +12,6 @@ from scrimmage.learners.es.config import USUAL, ESConfig
 from scrimmage.learners.es.learner import STRATEGIES
 from scrimmage.learners.es.noise import Layer
 from scrimmage.learners.es.pacing import Pacing
-from scrimmage.policies.actors import NetworkActor
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.network import Network
 
@@ -160,11 +159,11 @@ def test_one_pass_equals_a_network_for_each_candidate(keys, is_large, monkeypatc
     obs, variants = np.random.default_rng(0).normal(size=(8, 5)).astype("f4"), np.array([0, 1, 5, -1, 2, 2, 4, 3])
     with torch.inference_mode():
         for batch in (variants[::-1], variants, variants[:5], np.roll(variants, 1), variants):
-            together = actor.outputs(obs[: len(batch)], batch).numpy()
+            together = actor.policy({"obs": obs[: len(batch)], "variant": batch}, {})[0].numpy()
     for row, variant in enumerate(variants):
         genotype.write(mean + (actor.noise.deviation(variant) if variant >= 0 else 0))
-        assert together[row] == pytest.approx(NetworkActor(network).outputs(obs[[row]])[0].detach().numpy(), abs=1e-4)
-    assert np.abs(together[0] - NetworkActor(network).outputs(obs[[0]])[0].detach().numpy()).max() > 0.01
+        assert together[row] == pytest.approx(network.actor(torch.from_numpy(obs[row])).detach().numpy(), abs=1e-4)
+    assert np.abs(together[0] - network.actor(torch.from_numpy(obs[0])).detach().numpy()).max() > 0.01
 
 
 @pytest.mark.parametrize("name", ["openai", "low_rank", "pgpe", "ars", "cem"])
