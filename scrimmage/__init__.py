@@ -38,6 +38,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "rocket_league":
+        return import_module("scrimmage.rocket_league")
     if name not in _MODULES:
         raise AttributeError(f"module 'scrimmage' has no attribute {name!r}")
     return getattr(import_module(f"scrimmage.{_MODULES[name]}"), name)

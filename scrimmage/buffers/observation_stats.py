@@ -37,7 +37,7 @@ class ObservationStatsRecorder:
     def steps(self) -> int:
         return self._sums.steps
 
-    def record(self, seats: Array, timesteps: Timesteps, decisions: Columns) -> int:
+    def record(self, seats: Array, timesteps: Timesteps, decisions: Columns, version: int) -> int:
         had_acted = self._has_acted[seats]
         has_ended = timesteps.terminated | timesteps.truncated
         completed = int(np.count_nonzero(had_acted & (timesteps.acting | has_ended)))

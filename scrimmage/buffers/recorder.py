@@ -6,7 +6,7 @@ import numpy as np
 
 from scrimmage.buffers.rollout import OPEN, OUTCOME, Rollout
 from scrimmage.core import columns
-from scrimmage.core.columns import Columns, Layout
+from scrimmage.core.columns import Columns, Layout, selection
 from scrimmage.core.state import Array, State
 from scrimmage.core.timesteps import Timesteps
 
@@ -24,19 +24,22 @@ class RolloutRecorder:
         self._rows = 0
         self._row_in_flight = np.full(seats, OPEN, np.int32)  # each seat's decision that has not been answered
 
-    def record(self, seats: Array, timesteps: Timesteps, decisions: Columns) -> int:
+    def record(self, seats: Array, timesteps: Timesteps, decisions: Columns, version: int) -> int:
         """Add one tick, and return the number of steps that it completed.
 
-        `decisions` has the columns `action`, `log_prob` and `version`, with a row for each seat that acted.
+        `decisions` has the columns `action` and `log_prob`, with a row for each seat that acted.
         """
         self._make_room(len(seats))
+        first_row = self._rows
         previous = self._row_in_flight[seats]
         if timesteps.acting.all():
-            successor = self._row_in_flight[seats] = self._append(timesteps.columns | decisions)
+            successor = self._append(timesteps.columns | decisions)
+            self._row_in_flight[seats] = successor
         else:
             successor = self._append_uneven_tick(seats, timesteps, decisions)
+        self._columns["version"][first_row : self._rows] = version
 
-        had_acted = previous != OPEN
+        had_acted = selection(previous != OPEN)
         previous = previous[had_acted]
         successor = successor[had_acted]
         self._columns["reward"][previous] += timesteps.reward[had_acted]

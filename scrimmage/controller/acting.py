@@ -8,7 +8,7 @@ import numpy as np
 from scrimmage.buffers.rollout import STATE_PREFIX
 from scrimmage.controller.seat_states import SeatStates
 from scrimmage.core import columns
-from scrimmage.core.columns import Columns
+from scrimmage.core.columns import ALL, Columns, selection
 from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.lineups import Lineup
 from scrimmage.core.spaces import GameSpec
@@ -16,17 +16,16 @@ from scrimmage.core.state import Array
 from scrimmage.core.timesteps import Timesteps
 from scrimmage.policies.actors import Actor, Share, act_together
 
-_ALL = slice(None)
-
 
 class Turn(NamedTuple):
     """One role's rows of a tick, with what the actors chose for them."""
 
-    seats: Array  # [rows], numbered through all games
     timesteps: Timesteps  # its columns have gained `variant`, and the live policy's state
+    seats: Array  # [rows], numbered through all games
     learns: Array  # [rows]: a learner plays the seat
-    action: Array  # [rows, action width]; 0 where the seat did not act
-    log_prob: Array  # [rows]
+    acting_seats: Array  # [rows that act]
+    action: Array  # [rows that act, action width]
+    log_prob: Array  # [rows that act]
     next_states: list[tuple[str, Array, Columns]]  # an actor's name, its seats, and what it now remembers of them
 
 
@@ -40,57 +39,56 @@ class Acting:
         self._actors = actors
         self._numbers: dict[str, int] = {}  # arrays hold an actor as a number
         self._names: list[str] = []
-        # By role, then [game, team].
-        self._actor = {role: np.zeros((games, spec.max_seats), np.int32) for role in spec.roles}
-        self._variant = {role: np.zeros((games, spec.max_seats), np.int32) for role in spec.roles}
-        self._learns = {role: np.zeros((games, spec.max_seats), np.bool_) for role in spec.roles}
+        # By role, [game, team]: the actor's number, its variant, and whether it learns.
+        self._casts = {role: np.zeros((games, spec.max_seats, 3), np.int32) for role in spec.roles}
 
     def cast(self, game: int, lineup: Lineup) -> None:
         """The lineup's players take the game's teams."""
         for role, players in lineup.players.items():
             for first, player in enumerate(players):
                 teams = slice(first, None, len(players))  # a short tuple repeats
-                self._actor[role][game, teams] = self._number_of(player.actor)
-                self._variant[role][game, teams] = player.variant
-                self._learns[role][game, teams] = player.learns
+                self._casts[role][game, teams] = self._number_of(player.actor), player.variant, player.learns
 
     def decide(self, role: str, timesteps: Timesteps) -> Turn:
         """Choose an action for each seat that must act. Only the generator changes."""
         seats = timesteps.game.astype(np.intp) * self._spec.max_seats + timesteps.seat
-        teams = timesteps.game, timesteps.team
-        inputs = timesteps.columns | {"variant": self._variant[role][teams]}
+        numbers, variant, learns = self._casts[role][timesteps.game, timesteps.team].T
+        inputs = timesteps.columns | {"variant": variant}
+        acting = selection(timesteps.acting)
+        acting_seats = seats[acting]
+        acting_inputs = columns.take(inputs, acting)
 
-        rows_by_actor = self._rows_by_actor(self._actor[role][teams], timesteps.acting)
-        shares = [
-            Share(self._actor_named(name), columns.take(inputs, rows), self.states.get(name, seats[rows]))
-            for name, rows in rows_by_actor.items()
-        ]
+        rows_by_actor = self._rows_by_actor(numbers[acting])
+        shares = []
+        for name, rows in rows_by_actor.items():
+            actor = self._actor_named(name)
+            shares.append(Share(actor, columns.take(acting_inputs, rows), self.states.get(name, acting_seats[rows])))
         space = self._spec.roles[role].action
-        action = np.zeros((len(seats), space.width), space.dtype)
-        log_prob = np.zeros(len(seats), np.float32)
+        action = np.empty((len(acting_seats), space.width), space.dtype)
+        log_prob = np.empty(len(acting_seats), np.float32)
         next_states = []
         for (name, rows), decisions in zip(rows_by_actor.items(), act_together(shares, self.rng), strict=True):
             action[rows] = decisions.action
             log_prob[rows] = decisions.log_prob
             if decisions.state:
-                next_states.append((name, seats[rows], decisions.state))
+                next_states.append((name, acting_seats[rows], decisions.state))
 
         if role in self._actors:  # the live policy goes by its role's name
             inputs |= {STATE_PREFIX + name: array for name, array in self.states.get(role, seats).items()}
-        return Turn(seats, timesteps._replace(columns=inputs), self._learns[role][teams], action, log_prob, next_states)
+        timesteps = timesteps._replace(columns=inputs)
+        return Turn(timesteps, seats, learns > 0, acting_seats, action, log_prob, next_states)
 
     def remember(self, turn: Turn) -> None:
         """The turn's actions will be played, so its states take the place of those before."""
         for name, seats, state in turn.next_states:
             self.states.put(name, seats, state)
 
-    def _rows_by_actor(self, numbers: Array, acting: Array) -> dict[str, Array | slice]:
+    def _rows_by_actor(self, numbers: Array) -> dict[str, Array | slice]:
         """In the order of their names, which unlike their numbers are the same after a resume."""
-        present = set(numbers[acting].tolist())
-        if len(present) == 1 and acting.all():
-            return {self._names[present.pop()]: _ALL}  # with no copy of the observations
-        names = sorted(self._names[number] for number in present)
-        return {name: np.flatnonzero(acting & (numbers == self._numbers[name])) for name in names}
+        names = sorted(self._names[number] for number in set(numbers.tolist()))
+        if len(names) == 1:
+            return {names[0]: ALL}
+        return {name: np.flatnonzero(numbers == self._numbers[name]) for name in names}
 
     def _actor_named(self, name: str) -> Actor:
         if name not in self._actors:

@@ -11,6 +11,8 @@ from scrimmage.controller.episode_log import EpisodeLog
 from scrimmage.controller.faults import FaultWatch
 from scrimmage.controller.outliers import OutlierGuard
 from scrimmage.controller.scoreboard import Scoreboard
+from scrimmage.core import columns
+from scrimmage.core.columns import ALL, selection
 from scrimmage.core.lineups import EpisodeResult, Lineup
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import Array, State
@@ -65,7 +67,7 @@ class Collector:
 
     def receive(self, tick: Tick) -> tuple[dict[str, int], list[EpisodeResult]]:
         """Take the games' answers and replace their commands. Returns the new steps by role, and the ended episodes."""
-        tick = self.outliers.screen(tick)
+        tick = self.outliers.screen(tick, self.ticks)
         # Acting is what can fail, so it comes before any change.
         turns = {role: self.acting.decide(role, rows) for role, rows in tick.roles.items() if rows.rows}
 
@@ -173,24 +175,25 @@ class Collector:
 
     def _play(self, role: str, turn: Turn) -> None:
         """Put the turn's actions into the standing commands, and follow its episodes."""
-        timesteps = turn.timesteps
         table = self.standing.actions[role]
         by_seat = table.reshape(-1, table.shape[2])
-        by_seat[turn.seats[timesteps.acting]] = turn.action[timesteps.acting]
+        by_seat[turn.acting_seats] = turn.action
         self.acting.remember(turn)
-        self._scoreboard.add(role, turn.seats, timesteps)
-        self.log.fold(turn.seats, timesteps)
+        self._scoreboard.add(role, turn.seats, turn.timesteps)
+        self.log.fold(turn.seats, turn.timesteps)
 
     def _record(self, role: str, turn: Turn) -> int:
         """Add the learner's rows to its rollout. Returns the number of steps that they completed."""
-        if not turn.learns.any():
+        seats = turn.seats
+        timesteps = turn.timesteps
+        decisions = {"action": turn.action, "log_prob": turn.log_prob}
+        if selection(turn.learns) is not ALL:
+            decisions = columns.take(decisions, turn.learns[timesteps.acting])
+            seats = seats[turn.learns]
+            timesteps = timesteps.take(turn.learns)
+        if not len(seats):
             return 0
-        rows = slice(None) if turn.learns.all() else turn.learns
-        chose = turn.learns & turn.timesteps.acting
-        log_prob = turn.log_prob[chose]
-        version = np.full(len(log_prob), self._actors[role].version)
-        decisions = {"action": turn.action[chose], "log_prob": log_prob, "version": version}
-        return self.recorders[role].record(turn.seats[rows], turn.timesteps.take(rows), decisions)
+        return self.recorders[role].record(seats, timesteps, decisions, self._actors[role].version)
 
     def _cut_off(self, tick: Tick, games: Array) -> list[EpisodeResult]:
         """End these games' episodes as draws."""

@@ -5,12 +5,14 @@ from collections import deque
 
 import numpy as np
 
+from scrimmage.core.columns import Columns
 from scrimmage.core.state import Array, State
-from scrimmage.core.timesteps import LARGE, Tick, Timesteps, describe_number, numbers_in
+from scrimmage.core.timesteps import LARGE, Tick, describe_number, numbers_in
 
 log = logging.getLogger(__name__)
 
 _NO_OUTLIER = -1
+_TICKS_BETWEEN_SAMPLES = 15  # odd, so that two groups of games that take turns are both seen
 _FEWEST_RECENT_EPISODES = 20
 _SHARE_THAT_IS_NO_ACCIDENT = 0.15
 
@@ -27,7 +29,7 @@ class OutlierGuard:
         # For each of the last episodes to end: its game, if an outlier ended it.
         self._recent: deque[int] = deque(maxlen=max(_FEWEST_RECENT_EPISODES, 2 * games))
 
-    def screen(self, tick: Tick) -> Tick:
+    def screen(self, tick: Tick, tick_number: int) -> Tick:
         """The tick, with the episodes aborted in which an outlier came."""
         if not self._factor:
             return tick
@@ -35,8 +37,10 @@ class OutlierGuard:
         if faults:
             tick = tick.with_aborted(faults)
         self._recent.extend(ending.game if ending.game in faults else _NO_OUTLIER for ending in tick.endings)
+        # A reward may be rare, but a sample of the other columns shows their scale.
+        is_sampled = tick_number % _TICKS_BETWEEN_SAMPLES == 0 or bool(tick.seat_names)
         for role, timesteps in tick.roles.items():
-            self._take_in(role, timesteps)
+            self._take_in(role, numbers_in(timesteps) if is_sampled else {"reward": timesteps.reward})
         return tick
 
     def state_dict(self) -> State:
@@ -83,8 +87,8 @@ class OutlierGuard:
         with_outlier = len(self._recent) - self._recent.count(_NO_OUTLIER)
         return game in self._recent and with_outlier >= _SHARE_THAT_IS_NO_ACCIDENT * self._recent.maxlen
 
-    def _take_in(self, role: str, timesteps: Timesteps) -> None:
-        for name, values in numbers_in(timesteps).items():
+    def _take_in(self, role: str, numbers: Columns) -> None:
+        for name, values in numbers.items():
             key = f"{role}/{name}"
             peaks = np.abs(values).max(axis=0, keepdims=True, initial=0)
             known = self._largest.get(key)

@@ -18,7 +18,7 @@ class SeatStates:
 
     def get(self, actor: str, seats: Array) -> Columns:
         """A copy of the actor's state for these seats."""
-        return columns.take(self._columns_of(actor), seats)
+        return {name: array[seats] for name, array in self._columns_of(actor).items()}
 
     def put(self, actor: str, seats: Array, state: Columns) -> None:
         for name, array in self._columns_of(actor).items():

@@ -37,6 +37,8 @@ class Column:
 Layout = Mapping[str, Column]
 Columns = dict[str, Array]
 
+ALL = slice(None)
+
 
 def check_name(name: object) -> None:
     """Refuse a name that a game cannot give to a column of its own."""
@@ -54,7 +56,14 @@ def row_bytes(layout: Layout) -> int:
     return sum(column.allocate(1).nbytes for column in layout.values())
 
 
+def selection(is_chosen: Array) -> Array | slice:
+    """An index for the chosen rows. When that is all of them, as it mostly is, it copies nothing."""
+    return ALL if np.count_nonzero(is_chosen) == len(is_chosen) else is_chosen
+
+
 def take(columns: Columns, rows: Array | slice) -> Columns:
+    if rows is ALL:
+        return columns
     return {name: array[rows] for name, array in columns.items()}
 
 

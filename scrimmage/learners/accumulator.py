@@ -1,6 +1,6 @@
 """The metrics of an update."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 import torch
@@ -10,23 +10,37 @@ from scrimmage.buffers.batch import Batch
 from scrimmage.metrics.log import Metrics
 from scrimmage.policies.network import Network
 
+_BATCHES_IN_A_SUM = 64  # on a small batch, an operation costs more than its arithmetic
+
 
 class MetricsAccumulator:
     """Means over an update's batches. The numbers stay on their device until the end, so a GPU is not waited for."""
 
     def __init__(self) -> None:
-        self.count = 0
-        self._numbers: dict[str, list[Tensor]] = defaultdict(list)
+        self.count = 0  # of batches
+        self._waiting: dict[str, list[Tensor]] = defaultdict(list)
+        self._sums: dict[str, Tensor] = {}
+        self._sizes: Counter[str] = Counter()
 
-    def add(self, numbers: Mapping[str, Tensor]) -> None:
-        """Take one batch's numbers."""
+    def add(self, values: Mapping[str, Tensor]) -> None:
+        """Take one batch's values: under each name a number for each row, or a single one."""
         self.count += 1
-        for name, number in numbers.items():
-            self._numbers[name].append(number)
+        for name, own in values.items():
+            self._waiting[name].append(own)
+        if self.count % _BATCHES_IN_A_SUM == 0:
+            self._add_up()
 
     def means(self) -> Metrics:
-        means = [torch.stack(numbers).mean() for numbers in self._numbers.values()]
-        return dict(zip(self._numbers, torch.stack(means).tolist(), strict=True))
+        self._add_up()
+        sums = torch.stack(list(self._sums.values())).tolist()
+        return {name: total / self._sizes[name] for name, total in zip(self._sums, sums, strict=True)}
+
+    def _add_up(self) -> None:
+        for name, waiting in self._waiting.items():
+            numbers = torch.hstack(waiting).float()
+            self._sums[name] = numbers.sum() + self._sums.get(name, 0)
+            self._sizes[name] += len(numbers)
+        self._waiting.clear()
 
 
 def critic_metrics(steps: Batch, network: Network) -> Metrics:

@@ -113,7 +113,7 @@ class EPO(PPO):
         for gene, first, second in replacements:
             child = genetics.child(parents[first], parents[second], self.config.crossover, mutation, self.rng)
             network.genes[gene] = torch.from_numpy(child)  # in place: the optimiser holds this very tensor
-            self.optimizers.forget(network.genes, gene)
+            self.optimizers.forget("genes", gene)
         network.gene = MASTER if self.config.master else self._fittest
         return {"genes_replaced": len(replacements), "deployed_gene": network.gene}
 

@@ -5,6 +5,7 @@ import logging
 import math
 from abc import abstractmethod
 from collections.abc import Iterator
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -38,7 +39,7 @@ class GradientLearner(Learner):
     def __init__(self, config: GradientConfig, network: Network, setup: Setup) -> None:
         super().__init__(config, network, setup)
         self.overlaps = config.overlap
-        self.optimizers = Optimizers(network, make_optimizers(network, config.optimizer, config.momentum))
+        self.optimizers = Optimizers(network, partial(make_optimizers, name=config.optimizer, momentum=config.momentum))
         self.buffer = ExperienceBuffer(rollout_layout(network.role, network.state_columns), network.device)
         self.slicer = Slicer(network, config.slice_size, setup.threads)
         self.averaged_critic = AveragedCritic(network, config.critic_ema) if config.critic_ema else None

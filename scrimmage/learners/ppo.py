@@ -60,15 +60,15 @@ class PPO(GradientLearner):
 
             # This is loss.backward(), where the loss is the sum over the terms of weight * mean.
             self.optimizers.zero_grad()
-            means = self.slicer.backward(forward, batch, self.optimizers.trained)
+            terms = self.slicer.backward(forward, batch)
 
-            if hp.kl_limit is not None and metrics.count > 0 and means["kl"] > hp.kl_limit:
+            if hp.kl_limit is not None and metrics.count > 0 and terms["kl"].mean() > hp.kl_limit:
                 break
             grad_norms = self.optimizers.clip_gradients(hp.max_grad_norm)
             self.optimizers.step()
             if self.averaged_critic is not None:
                 self.averaged_critic.follow()
-            metrics.add(means | grad_norms)
+            metrics.add(terms | grad_norms)
         return metrics.means() | {"optimizer_steps": metrics.count}
 
     def loss_terms(self, outputs: Tensors, batch: Batch, hp: Hyperparameters) -> dict[str, Term]:
@@ -97,7 +97,7 @@ class PPO(GradientLearner):
         return {
             "policy_loss": Term(loss, weight=1),
             "kl": Term(kl, weight=0),
-            "clip_fraction": Term(is_clipped.float(), weight=0),
+            "clip_fraction": Term(is_clipped, weight=0),
         }
 
     def value_loss(self, outputs: Tensors, batch: Batch, hp: Hyperparameters) -> Tensor:

@@ -4,10 +4,10 @@ A slice for each thread scales better than threads within each operation, which 
 """
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from math import ceil
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,8 +15,6 @@ from torch import Tensor
 
 from scrimmage.buffers.batch import Batch
 from scrimmage.policies.network import Network
-
-Result = TypeVar("Result")
 
 CPU_SLICE_SIZE = 2048
 GPU_SLICE_SIZE = 32768
@@ -38,6 +36,7 @@ class Slicer:
     def __init__(self, network: Network, slice_size: int | None, threads: int) -> None:
         on_cpu = network.device.type == "cpu"
         weights = sum(parameter.numel() for parameter in network.parameters())
+        self._network = network
         self._largest_slice = slice_size or (CPU_SLICE_SIZE if on_cpu else GPU_SLICE_SIZE)
         self._threads = threads if on_cpu and network.is_thread_safe else 1
         self._rows_worth_a_thread = _PRODUCTS_WORTH_A_THREAD // max(weights, 1) + 1
@@ -47,40 +46,50 @@ class Slicer:
 
     def infer(self, function: Callable[[Batch], Tensor], batch: Batch) -> Tensor:
         """`function(batch)`, with no gradient. It gives a result for each row."""
-        return torch.cat(list(self._map(torch.no_grad()(function), batch)))
+        apply = self._pool.map if self._threads_for(batch) > 1 else map
+        return torch.cat(list(apply(torch.no_grad()(function), self._slices(batch))))
 
-    def backward(
-        self, terms_of: Callable[[Batch], dict[str, Term]], batch: Batch, parameters: Sequence[Tensor]
-    ) -> dict[str, Tensor]:
-        """Add the gradient of sum(weight * mean(values)) to the parameters' `grad`, and return each term's mean."""
+    def backward(self, terms_of: Callable[[Batch], dict[str, Term]], batch: Batch) -> dict[str, Tensor]:
+        """Add the gradient of sum(weight * mean(values)) to the network's. Returns each term's values."""
+        if self._threads_for(batch) == 1:
+            results = [self._backward(terms_of(part), part.size, batch.size) for part in self._slices(batch)]
+        else:
+            results = self._backward_on_threads(terms_of, batch)
+        if len(results) == 1:
+            return results[0]
+        return {name: torch.cat([values[name] for values in results]) for name in results[0]}
 
-        def differentiate(part: Batch) -> tuple[list[str], Tensor, Sequence[Tensor | None]]:
+    def _backward(self, terms: dict[str, Term], rows: int, rows_in_batch: int) -> dict[str, Tensor]:
+        loss = _share_of_the_loss(terms, rows, rows_in_batch)
+        if loss is not None:
+            loss.backward()
+        return _values_of(terms)
+
+    def _backward_on_threads(
+        self, terms_of: Callable[[Batch], dict[str, Term]], batch: Batch
+    ) -> list[dict[str, Tensor]]:
+        """The threads' gradients are added in the order of their slices, so that the rounding is always the same."""
+        parameters = [parameter for parameter in self._network.parameters() if parameter.requires_grad]
+
+        def differentiate(part: Batch) -> tuple[dict[str, Tensor], Sequence[Tensor | None]]:
             terms = terms_of(part)
-            for name, term in terms.items():
-                if term.values.shape != (part.size,):
-                    raise ValueError(f"The term {name} has shape {tuple(term.values.shape)}, not one number a row.")
-            shares = torch.stack([term.values for term in terms.values()]).detach().sum(1) / batch.size
-            # Each row's share of the loss has this slope, so the sum need not be built only to be differentiated.
-            roots = [term for term in terms.values() if term.weight and term.values.requires_grad]
-            if not (roots and parameters):
-                return list(terms), shares, [None] * len(parameters)
-            slopes = [torch.full_like(term.values, term.weight / batch.size) for term in roots]
-            gradients = torch.autograd.grad([term.values for term in roots], parameters, slopes, allow_unused=True)
-            return list(terms), shares, gradients
+            loss = _share_of_the_loss(terms, part.size, batch.size)
+            gradients = () if loss is None else torch.autograd.grad(loss, parameters, allow_unused=True)
+            return _values_of(terms), gradients
 
-        names: list[str] = []
-        means = None
-        for names, shares, gradients in self._map(differentiate, batch):  # noqa: B007
-            means = shares if means is None else means + shares
-            _add_gradients(parameters, gradients)
-        assert means is not None
-        return dict(zip(names, means.unbind(), strict=True))
+        results = []
+        for values, gradients in self._pool.map(differentiate, self._slices(batch)):
+            results.append(values)
+            for parameter, gradient in zip(parameters, gradients, strict=False):
+                if gradient is not None:
+                    parameter.grad = gradient.clone() if parameter.grad is None else parameter.grad.add_(gradient)
+        return results
 
-    def _map(self, work: Callable[[Batch], Result], batch: Batch) -> Iterator[Result]:
-        """The slices' results come in order, whichever thread is faster."""
-        threads = max(min(self._threads, batch.size // self._rows_worth_a_thread), 1)
-        slices = batch.split(self._slice_size(batch.size, threads))
-        return self._pool.map(work, slices) if threads > 1 else map(work, slices)
+    def _threads_for(self, batch: Batch) -> int:
+        return max(min(self._threads, batch.size // self._rows_worth_a_thread), 1)
+
+    def _slices(self, batch: Batch) -> list[Batch]:
+        return batch.split(self._slice_size(batch.size, self._threads_for(batch)))
 
     def _slice_size(self, rows: int, threads: int) -> int:
         """Equal shares let the threads finish together. A large batch is cut alike for most thread counts."""
@@ -90,15 +99,20 @@ class Slicer:
         return min(self._largest_slice, _SIZE_STEP * ceil(rows / (_SIZE_STEP * count)))
 
 
-def _add_gradients(parameters: Sequence[Tensor], gradients: Sequence[Tensor | None]) -> None:
-    for parameter, gradient in zip(parameters, gradients, strict=True):
-        if gradient is None:
-            continue
-        if parameter.grad is None:
-            # A copy, since autograd may give two parameters one tensor, or a layout that a fused optimiser misreads.
-            parameter.grad = torch.empty_like(parameter).copy_(gradient)
-        else:
-            parameter.grad += gradient
+def _share_of_the_loss(terms: dict[str, Term], rows: int, rows_in_batch: int) -> Tensor | None:
+    """A slice's part of the batch's loss. None if it depends on no weight that is trained."""
+    per_row = None
+    for name, (values, weight) in terms.items():
+        if values.shape != (rows,):
+            raise ValueError(f"The term {name} has shape {tuple(values.shape)}, not one number for each row.")
+        if weight and values.requires_grad:
+            scale = weight / rows_in_batch
+            per_row = values * scale if per_row is None else per_row.add(values, alpha=scale)
+    return None if per_row is None else per_row.sum()
+
+
+def _values_of(terms: dict[str, Term]) -> dict[str, Tensor]:
+    return {name: term.values.detach() for name, term in terms.items()}
 
 
 def _keep_freed_memory() -> None:

@@ -223,10 +223,9 @@ class Network(nn.Module):
     def _run(self, module: nn.Module, inputs: Tensor) -> Tensor:
         if self.config.module is not None:
             inputs = inputs.clone()  # the user's module may write to its input
-        precision = torch.autocast(inputs.device.type, torch.bfloat16) if self.bf16 else nullcontext()
-        with precision:
+        with torch.autocast(inputs.device.type, torch.bfloat16) if self.bf16 else nullcontext():
             outputs: Tensor = module(inputs)
-        return outputs.float()
+        return outputs.float() if self.bf16 else outputs
 
     def _distribution_parameters(self, outputs: Tensor) -> Tensor:
         """A Gaussian head takes the means, and then the logarithms of the spreads."""

@@ -23,7 +23,7 @@ def feed(recorder, rows):
     timesteps = Timesteps(
         seat, seat, seat, reward, kind == "terminated", kind == "truncated", acting, {"obs": obs, "mask": mask}
     )
-    return recorder.record(seat, timesteps, {"action": np.zeros((acting.sum(), 1))})
+    return recorder.record(seat, timesteps, {"action": np.zeros((acting.sum(), 1))}, 0)
 
 
 def advantages_by_label(rollout, gamma, lam):

@@ -1,16 +1,17 @@
 import copy
+from functools import partial
 
 import pytest
 import torch
 
-from scrimmage.learners.optimizers import Optimizers, make_optimizers, parameter_groups
+from scrimmage.learners.optimizers import Optimizers, make_optimizers
 from tests.learners.support import make
 
 
 def step(optimizers, network, size, generator):
     optimizers.set_rates(0.1, 0.03, 0.2)
     for parameter in network.parameters():
-        parameter.grad = size * torch.randn(parameter.shape, generator=generator)
+        parameter.grad.copy_(size * torch.randn(parameter.shape, generator=generator))
     gradients = [parameter.grad.clone() for parameter in network.parameters()]
     norms = optimizers.clip_gradients(2.0)
     optimizers.step()
@@ -35,7 +36,7 @@ def test_steps_across_reloads_equal_those_of_one_plain_optimiser(name, theirs, o
     oracle = theirs([{"params": parts[0], "lr": 0.1}, {"params": parts[1], "lr": 0.03}], weight_decay=0.2, **options)
     saved = {}
     for size in (1, 0.01, 3, 0.1):
-        ours = Optimizers(network, make_optimizers(network, name, options.get("momentum", 0)))
+        ours = Optimizers(network, partial(make_optimizers, name=name, momentum=options.get("momentum", 0)))
         ours.load_state_dict(saved)
         gradients, norms = step(ours, network, size, generator)
         for parameter, gradient in zip(twin.parameters(), gradients, strict=True):
@@ -50,11 +51,22 @@ def test_steps_across_reloads_equal_those_of_one_plain_optimiser(name, theirs, o
 
 def test_a_parameter_keeps_its_moments_when_others_move_to_a_second_optimiser(caplog):
     network, generator = make().network, torch.Generator().manual_seed(0)
-    one = Optimizers(network, make_optimizers(network, "adam", 0))
+    one = Optimizers(network, partial(make_optimizers, name="adam", momentum=0))
     step(one, network, 1, generator)
     matrices, vectors = ([each for each in network.named_parameters() if each[1].ndim == ndim] for ndim in (2, 1))
-    sgd = torch.optim.SGD(parameter_groups(matrices), momentum=0.9)
-    two = Optimizers(network, [sgd, torch.optim.AdamW(parameter_groups(vectors))])
+
+    def by_shape(parts):
+        weights, biases = (
+            [
+                {"params": [part.block([name]) for name in part.names if name.endswith(end)], "part": part.name}
+                for part in parts
+            ]
+            for end in ("weight", "bias")
+        )
+        assert all(tensor.ndim == 2 for group in weights for tensor in group["params"])
+        return [torch.optim.SGD(weights, momentum=0.9), torch.optim.AdamW(biases)]
+
+    two = Optimizers(network, by_shape)
     two.load_state_dict(one.state_dict())
     step(two, network, 1, generator)
 

@@ -1,0 +1,83 @@
+"""Lets an optimiser step many parameters as one tensor.
+
+With a small network, each operation costs more than its arithmetic. Clipping and stepping a part as one vector saves
+about 9% of the time of PPO on CartPole.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from scrimmage.core.state import Array
+
+Moments = dict[str, Tensor]  # an optimiser's state for one tensor: some of that tensor's shape, and counts
+
+
+class Block(NamedTuple):
+    """Neighbouring parameters, as the one tensor that an optimiser is given."""
+
+    tensor: Tensor
+    gradient: Tensor
+    shapes: dict[str, torch.Size]  # of the parameters, by name
+
+    def split(self, moments: Moments) -> dict[str, Moments]:
+        """The block's moments, as views for each of its parameters. Empty before its first step."""
+        by_parameter: dict[str, Moments] = {}
+        start = 0
+        for name, shape in self.shapes.items():
+            own = slice(start, start + math.prod(shape))
+            for key, moment in moments.items():
+                view = moment if key == "step" else moment.view(-1)[own].view(shape)
+                by_parameter.setdefault(name, {})[key] = view
+            start = own.stop
+        return by_parameter
+
+    def join(self, saved: list[dict[str, Array]]) -> Moments:
+        """The block's moments, from each of its parameters' in turn."""
+        moments = {}
+        for key in saved[0]:
+            if key == "step":
+                moments[key] = torch.tensor(saved[0][key])
+            else:
+                vector = np.concatenate([arrays[key].ravel() for arrays in saved])
+                moments[key] = torch.from_numpy(vector).view_as(self.tensor)
+        return moments
+
+
+class Part:
+    """The actor's or the critic's parameters. They become views of one vector, and their gradients of another."""
+
+    def __init__(self, name: str, parameters: dict[str, nn.Parameter]) -> None:
+        self.name = name
+        self.names = list(parameters)
+        self.blocks: dict[Tensor, Block] = {}  # by their tensors
+        self._parameters = parameters
+        self._weights = torch.cat([parameter.detach().reshape(-1) for parameter in parameters.values()])
+        self.gradient = torch.zeros_like(self._weights)
+        self._places: dict[str, slice] = {}
+        start = 0
+        for own_name, parameter in parameters.items():
+            place = slice(start, start + parameter.numel())
+            parameter.data = self._weights[place].view_as(parameter)
+            parameter.grad = self.gradient[place].view_as(parameter)
+            self._places[own_name] = place
+            start = place.stop
+
+    def block(self, names: list[str]) -> Tensor:
+        """A tensor that stands for these neighbouring parameters. A lone one keeps its shape."""
+        shapes = {name: self._parameters[name].shape for name in names}
+        place = slice(self._places[names[0]].start, self._places[names[-1]].stop)
+        shape = shapes[names[0]] if len(names) == 1 else (-1,)
+        block = Block(self._weights[place].view(shape), self.gradient[place].view(shape), shapes)
+        self.blocks[block.tensor] = block
+        return block.tensor
+
+    def set_trained(self, is_trained: bool) -> None:
+        """torch computes no gradient for a part that is not trained, and its optimisers pass it over."""
+        for parameter in self._parameters.values():
+            parameter.requires_grad_(is_trained)
+        for block in self.blocks.values():
+            block.tensor.grad = block.gradient if is_trained else None
