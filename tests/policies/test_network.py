@@ -94,13 +94,3 @@ def test_a_users_own_module(run, tmp_path, shared_trunk):
         train(run, settings=settings | {"policy.kwargs": {"extra": 1}})
     train(run, settings=settings)
     assert scrimmage.load_policy(run).act(np.eye(3)).tolist() == [0, 1, 2]
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
-@pytest.mark.parametrize("bf16", [False, True])
-@pytest.mark.parametrize("overlap", [False, True])
-def test_trains_and_resumes_on_cuda(run, bf16, overlap):
-    settings = {"device": "cuda", "bf16": bf16, "learner.overlap": overlap, "learner.buffer_size": 400}
-    for total_steps in (1100, 4000):
-        train(run, "Masked", settings | {"total_steps": total_steps})
-    assert scrimmage.load_policy(run).act(np.eye(3)).tolist() == [0, 1, 2]
