@@ -1,7 +1,7 @@
 """Runs Scrimmage from this checkout. The first use makes `.venv`, with the versions in constraints.txt.
 
 python dev.py demo [TRAIN OPTIONS]    train a Rocket League bot to reach the ball
-python dev.py test [PYTEST OPTIONS]   run the tests
+python dev.py test [PYTEST OPTIONS]   run the tests; --quick for fewer, --slow for the rest
 python dev.py lint                    run ruff, mypy and import-linter
 python dev.py bench NAME [OPTIONS]    run benchmarks/NAME.py
 python dev.py scrimmage ...           any `scrimmage` command

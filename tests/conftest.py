@@ -14,6 +14,26 @@ torch.set_num_threads(1)
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", ORT_DISABLE_TELEMETRY="1")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="only the tests of parts, which write no files")
+    parser.addoption("--slow", action="store_true", help="only the tests marked slow, which are otherwise left out")
+
+
+def is_in_tier(test, options):
+    is_slow = test.get_closest_marker("slow") is not None
+    if options.slow:
+        return is_slow
+    if options.quick:
+        # Whatever trains needs a run folder, so asking for a folder tells the tests of whole runs from the rest.
+        return not is_slow and "tmp_path_factory" not in test.fixturenames
+    return not is_slow
+
+
+def pytest_collection_modifyitems(config, items):
+    config.hook.pytest_deselected(items=[test for test in items if not is_in_tier(test, config.option)])
+    items[:] = [test for test in items if is_in_tier(test, config.option)]
+
+
 @pytest.fixture(autouse=True)
 def _capture_notices(caplog):
     caplog.set_level(logging.INFO, "scrimmage")

@@ -185,6 +185,7 @@ def test_a_failed_last_save_exits_with_1(run, monkeypatch, capfd):
     assert list((run / "checkpoints").iterdir()) == [Path(before["path"])]
 
 
+@pytest.mark.slow
 def test_saves_come_by_seconds(run):
     report = train(run, settings={"checkpoint.every_seconds": 0.01})
     assert report["checkpoints"][0]["reason"] == "seconds"

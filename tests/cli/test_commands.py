@@ -118,6 +118,7 @@ def test_the_command_line_and_game_processes_load_no_torch():
 
 
 @posix_only
+@pytest.mark.slow
 def test_the_live_view_shows_the_run_and_takes_keys(run, tmp_path):
     config = write_config(tmp_path / "config.toml", toy(settings={"total_steps": "1B", "checkpoint.every_steps": 0}))
     ours, theirs = os.openpty()

@@ -88,6 +88,7 @@ def test_a_stop_on_rocketsim_loses_no_step(run, caplog):
 
 
 @pytest.mark.parametrize(("fault", "warning"), [("raise", "raised an error"), ("die", "exit code 7"), ("hang", "hung")])
+@pytest.mark.slow
 def test_a_failing_game_is_replaced(run, tmp_path, caplog, monkeypatch, fault, warning):
     monkeypatch.setattr("scrimmage.coordinators.rlgym_learn.supervisor._HEARTBEAT_SECONDS", 0)
     build_env = partial(toy_games.Faulty, fault, str(tmp_path / "once"))
@@ -95,6 +96,7 @@ def test_a_failing_game_is_replaced(run, tmp_path, caplog, monkeypatch, fault, w
     assert warning in caplog.text and sum(line["episodes_aborted"] for line in metrics(run)) >= 1
 
 
+@pytest.mark.slow
 def test_the_games_are_started_anew_after_a_panic(run, monkeypatch, caplog):
     real, calls = Supervisor._collect_into, count()
 
@@ -122,6 +124,7 @@ def test_from_a_config_it_learns_and_continues_the_local_coordinators_episodes(r
     assert scrimmage.load_policy(run, "coach").act(np.eye(5)[:3]).tolist() == [0, 1, 2]
 
 
+@pytest.mark.slow
 def test_the_example_runs(run):
     example = launch("--run-dir", run, "--steps", 500, "--processes", 2, module="examples.rlgym_learn_script")
     output = finish(example)
@@ -131,6 +134,7 @@ def test_the_example_runs(run):
 
 @pytest.mark.parametrize("kind", ["plug-in", "hosted"])
 @pytest.mark.parametrize("learner", ["es", "a2c", "epo"])
+@pytest.mark.slow
 def test_the_other_learners_learn_too(run, learner, kind):
     more = {
         # These runs are not repeatable, and with less noise one in six settles on a wrong action.

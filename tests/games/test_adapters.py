@@ -26,6 +26,7 @@ def test_a_nested_observation_is_flattened_and_can_be_viewed_again():
 
 
 @pytest.mark.parametrize(("action", "continuous"), [*((name, "gaussian") for name in ACTIONS), ("box", "beta")])
+@pytest.mark.slow
 def test_every_action_space_learns_from_a_nested_observation(run, action, continuous):
     settings = {"game.factory": f"{GYM_GAMES}:Nested", "policy.continuous": continuous, "total_steps": 3000}
     train(run, settings=settings | {"learner.epochs": 4}, action=action)
@@ -36,6 +37,7 @@ def test_every_action_space_learns_from_a_nested_observation(run, action, contin
 
 @pytest.mark.parametrize("action", ACTIONS)
 @pytest.mark.parametrize("kind", ["a2c", "es"])
+@pytest.mark.slow
 def test_the_other_learners_learn_every_action_space(run, kind, action):
     learner = {
         "a2c": {"kind": "a2c", "lr": [[0, 0.01], [5000, 0]], "steps_per_iteration": 50},

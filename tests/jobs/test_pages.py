@@ -32,6 +32,7 @@ def browse():
     assert not trouble
 
 
+@pytest.mark.slow
 def test_the_report_shows_the_runs_and_keeps_names_as_text(tmp_path, browse):
     first, second, metric = tmp_path / NASTY, tmp_path / "plain", f"game/</script>{NASTY}"
     train(
@@ -79,6 +80,7 @@ def test_a_rollback_takes_its_marks_along(run):
 @pytest.mark.parametrize(
     "game", ["game.rocket_league.teams=['2v1']", "game.factory=scrimmage.games.rocket_league.stock:kickoffs"]
 )
+@pytest.mark.slow
 def test_the_replay_plays_pauses_scrubs_and_keeps_score(tmp_path, browse, game):
     settings = (
         [game, "game.rocket_league.max_seconds=20", "game.rocket_league.zero_padding=2"] if "teams" in game else [game]

@@ -68,6 +68,7 @@ def test_failed_and_diverged_trials_are_recorded_and_the_study_goes_on(tmp_path,
 
 
 @posix_only
+@pytest.mark.slow
 def test_a_killed_study_goes_on_and_two_processes_share_it(tmp_path):
     arguments = study(
         tmp_path,

@@ -134,6 +134,7 @@ def test_evaluation_repeats_its_games_changes_nothing_and_can_pick_the_best(run,
     assert report["checkpoints"][0]["iteration"] == max(scores, key=scores.get)
 
 
+@pytest.mark.slow
 def test_it_runs_and_resumes_under_rlgym_learn(run):
     hosted = {
         "coordinator": {"kind": "rlgym_learn", "workers": 2, "games_per_worker": 4},

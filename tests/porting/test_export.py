@@ -30,6 +30,7 @@ OWN = {"kind": "custom", "factory": f"{ROOT}/examples/own_learner.py:VanillaPoli
         ("box", {"policy.continuous": "squashed_gaussian"}, None),
     ],
 )
+@pytest.mark.slow
 def test_onnxruntime_reproduces_every_head_and_learner(run, tmp_path, action, settings, gene):
     (tmp_path / "out").mkdir()
     settings = NESTED | settings | ({"learner": {"kind": "a2c"}} if settings.get("learner.kind") == "a2c" else {})

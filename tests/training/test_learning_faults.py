@@ -24,6 +24,7 @@ def knows_the_answers(run, scale=1):
 
 
 @pytest.mark.parametrize("bins", [None, 51])
+@pytest.mark.slow
 def test_a2c_values_a_reward_of_one_for_ever_at_a_hundred(run, bins):
     learner = {"kind": "a2c", "gamma": 0.99, "lr": [[0, 0.01], [12_000, 0.001]], "steps_per_iteration": 80}
     settings = {"learner": learner, "total_steps": 12_000} | ({"policy.critic_bins": bins} if bins else {})

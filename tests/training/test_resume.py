@@ -64,7 +64,12 @@ def untimed(run_dir):
     return [{key: value for key, value in line.items() if "second" not in key} for line in metrics(run_dir)]
 
 
-@pytest.mark.parametrize("case", CASES)
+def with_tier(case):
+    is_everyday = case in ("ppo", "league", "es_novelty", "custom")
+    return case if is_everyday else pytest.param(case, marks=pytest.mark.slow)
+
+
+@pytest.mark.parametrize("case", [with_tier(case) for case in CASES])
 def test_resuming_from_any_save_gives_the_same_run(tmp_path, case):
     game, settings = CASES[case]
     unbroken = train(tmp_path / "unbroken", game, settings | {"checkpoint.every_steps": 0})

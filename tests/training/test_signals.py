@@ -26,7 +26,7 @@ from tests.support import (
     write_config,
 )
 
-pytestmark = posix_only
+pytestmark = [posix_only, pytest.mark.slow]
 WORKERS = {"coordinator.workers": 2, "coordinator.games_per_worker": 2}
 ENDLESS = {"total_steps": "1B"}
 

@@ -52,6 +52,7 @@ def rosenbrock(x):
     ],
     ids=lambda keys: keys["strategy"],
 )
+@pytest.mark.slow
 def test_every_strategy_finds_the_minimum(keys, function):
     strategy, state = strategy_of(**keys), {"mean": np.zeros(4)}
     pacing = Pacing(strategy.config)
