@@ -84,5 +84,5 @@ class Batch(Mapping[str, Tensor]):
         return [self.take_sequences(table[start : start + count]) for start in range(0, len(table), count)]
 
     def successors(self) -> "Batch":
-        """The row that follows each of these steps in their rollout."""
+        """The row that follows each of these steps in their rollout. A joined batch has lost these links."""
         return Batch(self._source, self["successor"].long())

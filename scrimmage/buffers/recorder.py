@@ -105,8 +105,6 @@ class RolloutRecorder:
 
     def revive(self, saved: State) -> Rollout:
         """A rollout from its `state_dict`, in today's layout."""
-        for name in sorted(self._layout.keys() - saved.keys()):
-            log.info("The column %s is new, so it is 0 in the steps that were saved.", name)
         return Rollout(columns.conform(saved, self._layout))
 
     def state_dict(self) -> State:
@@ -115,6 +113,7 @@ class RolloutRecorder:
         return {"rows": recorded | still_changing, "row_in_flight": self._row_in_flight.copy()}
 
     def load_state_dict(self, state: State) -> None:
+        _warn_of_changed_columns(state["rows"], self._layout)
         rollout = self.revive(state["rows"])
         self._begin_with(rollout, self._capacity)
         self.steps = rollout.steps
@@ -145,3 +144,17 @@ class RolloutRecorder:
         self._columns = columns.allocate(self._layout, max(capacity, rollout.rows))
         self._rows = 0
         self._append(rollout.columns)
+
+
+def _warn_of_changed_columns(saved: Columns, layout: Layout) -> None:
+    """A loss cannot tell a value that was filled in from a true one, so the user has to know."""
+    for name, column in layout.items():
+        if name not in saved or saved[name].shape[1:] != column.shape:
+            log.warning(
+                "The column %s is new or has a new shape, so it is %g in the saved steps, and they are learned from. "
+                "If a loss term reads it, keep its weight at 0 until those steps are used up.",
+                name,
+                column.default,
+            )
+    for name in sorted(saved.keys() - layout.keys()):
+        log.warning("The game no longer gives the column %s, so new checkpoints will not hold it.", name)

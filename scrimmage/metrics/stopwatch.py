@@ -34,9 +34,10 @@ class Stopwatch:
         """The speed and each phase's seconds since the last lap. A new lap begins."""
         self.enter(self._phase)  # counts the time up to now
         total_seconds = max(sum(self._seconds.values()), 1e-9)
-        metrics = {"steps_per_second": (steps - self._steps) / total_seconds}
+        collected = max(steps - self._steps, 0)  # an update that waited through a resume is older than the lap
+        metrics = {"steps_per_second": collected / total_seconds}
         for phase, seconds in self._seconds.items():
             metrics[f"seconds/{phase}"] = round(seconds, 6)
         self._seconds = dict.fromkeys(PHASES, 0.0)
-        self._steps = steps
+        self._steps += collected
         return metrics

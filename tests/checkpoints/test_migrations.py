@@ -33,6 +33,7 @@ def test_a_stored_run_plays_and_learns_on_as_in_the_release_that_made_it(run, ve
     moved = [np.abs(found[f"weights{name}"] - array).max() for name, array in saved_weights.items() if "actor" in name]
     assert max(moved) > 1e-3
     assert (before["format"], inspect(run)["format"]) == (version, checkpoint_format.FORMAT)
+    assert min(line["steps_per_second"] for line in metrics(run)) >= 0
     assert before["pending_steps"] > 0 and "anew" not in caplog.text
     assert [line["iteration"] for line in metrics(run)] == list(range(1, inspect(run)["iteration"] + 1))
 
@@ -46,6 +47,11 @@ def test_format_1s_pending_steps_learn_how_their_episodes_ended():
     assert rows["truncated"].any() and rows["terminated"].any()
     assert (rows["truncated"] == is_step & is_last[rows["successor"]]).all()
     assert (rows["successor"][rows["successor"][rows["terminated"]]] == -1).all()
+
+
+def test_no_reward_that_format_1_has_seen_becomes_an_outlier():
+    training = find_checkpoint(WITH_ANSWERS / "format_1" / "ppo_league").read("training")
+    assert 1 <= training["outliers"]["largest"]["default/reward"][0] < 100  # the game pays at most 1
 
 
 def rewrite(checkpoint, part, change):

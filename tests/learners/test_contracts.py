@@ -16,7 +16,7 @@ from scrimmage.learners.slicing import Term
 from scrimmage.policies.layers import Linear
 from scrimmage.policies.network import Network
 from tests.games.gym_games import noughts_and_crosses
-from tests.support import metrics, resume, train
+from tests.support import TOYS, metrics, resume, train
 
 
 class ImitatorConfig(PPOConfig):
@@ -154,3 +154,16 @@ def test_the_update_sees_the_states_that_acted_and_a_resume_keeps_them(run, tmp_
     resume(run, {"learner.lr": 0, "total_steps": 2000})
     kls = [value for line in metrics(run)[learned + 6 :] for name, value in line.items() if name.endswith("kl")]
     assert kls and max(kls) < 1e-9
+
+
+@pytest.mark.parametrize(
+    ("game", "settings", "warning"),
+    [
+        ("Guess", {"game.factory": f"{TOYS}:Hinted"}, "The column answer is new"),
+        ("Hinted", {"game.factory": f"{TOYS}:Guess"}, "no longer gives the column answer"),
+    ],
+)
+def test_a_column_that_changes_on_a_resume_is_named_once(run, caplog, game, settings, warning):
+    train(run, game, {"total_steps": 300})
+    resume(run, settings | {"total_steps": 500})
+    assert caplog.text.count(warning) == 1

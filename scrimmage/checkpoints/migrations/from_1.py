@@ -29,7 +29,13 @@ def rename_training_keys(training: State, context: Context) -> None:
 
 
 def add_outlier_history(training: State, context: Context) -> None:
-    training["outliers"] = {"largest": {}, "recent": []}
+    """Format 1 did not keep its largest reward. The returns' moments bound it, so that none it has had is refused."""
+    largest = {}
+    for role, network in context.read("policy").items():
+        moments = network["return_moments"]
+        if moments["count"][0] > 0:
+            largest[f"{role}/reward"] = np.abs(moments["mean"]) + np.sqrt(moments["count"] * moments["variance"])
+    training["outliers"] = {"largest": largest, "recent": []}
 
 
 def name_the_moments(training: State, context: Context) -> None:
