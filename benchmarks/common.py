@@ -18,7 +18,8 @@ def scrimmage(*arguments, timeout=3600):
 
 def python(module, *arguments, timeout, checkout=ROOT):
     command = [sys.executable, "-m", module, *map(str, arguments)]
-    where = {"cwd": checkout, "env": os.environ | {"PYTHONPATH": str(checkout)}}
+    search_path = os.pathsep.join([str(checkout), os.environ.get("PYTHONPATH", "")])
+    where = {"cwd": checkout, "env": os.environ | {"PYTHONPATH": search_path}}
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=timeout, **where)
     if done.returncode:
         raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr}")
