@@ -1,5 +1,6 @@
 import logging
 import os
+import tempfile
 
 import pytest
 import torch
@@ -12,6 +13,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 torch.set_num_threads(1)
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", ORT_DISABLE_TELEMETRY="1")
+_HOME = tempfile.TemporaryDirectory(prefix="scrimmage-home-")  # removed when the tests end
+os.environ["SCRIMMAGE_HOME"] = _HOME.name
 
 
 def pytest_addoption(parser):

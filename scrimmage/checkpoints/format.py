@@ -2,18 +2,23 @@
 
 import hashlib
 import json
+import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
 
 from safetensors import SafetensorError
 from safetensors.numpy import load, save_file
 
+from scrimmage.checkpoints import home
 from scrimmage.checkpoints.durable import sync_file, sync_folder
+from scrimmage.checkpoints.locating import Locator
 from scrimmage.checkpoints.migrations import FORMAT, migrate
 from scrimmage.checkpoints.migrations.context import Context, Shapes
+from scrimmage.checkpoints.named import convert_config, convert_part
 from scrimmage.checkpoints.trees import arrays_sha256, join_tree, split_tree
 from scrimmage.core.errors import ScrimmageError, UserError
 from scrimmage.core.state import State
@@ -30,6 +35,13 @@ class DamagedCheckpointError(ScrimmageError):
         self.problem = problem
 
 
+class PrunedError(ScrimmageError):
+    """A running trainer has deleted the checkpoint that was being read. `store.read_whole` then begins again."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"The checkpoint {path} was pruned while it was being read. Pin it, or give the run folder.")
+
+
 @dataclass
 class Manifest:
     """What a checkpoint says of itself. The fields' names are the keys of manifest.json."""
@@ -43,12 +55,15 @@ class Manifest:
     iteration: int
     pending_steps: int
     metrics: dict[str, float | None]  # the newest value of each
-    config: State
+    config: State  # with paths as the run stores them
     metrics_position: list[str] = field(default_factory=list)  # the last lines of metrics.jsonl
     snapshots: list[str] = field(default_factory=list)  # those in the run's snapshots folder that it needs
     weights_sha256: str = ""
     files: dict[str, State] = field(default_factory=dict)
     format: int = FORMAT
+    code: dict[str, str] = field(default_factory=dict)  # the version of each of the user's files, by its path
+    origin: str | None = None  # stands for where the run folder was; see locating.py
+    signature: str | None = None  # see trust.py
 
 
 @dataclass(frozen=True)
@@ -57,12 +72,15 @@ class Checkpoint:
 
     path: Path
     manifest: Manifest
+    manifest_hash: str = ""  # of the file
+    content_hash: str = ""  # of what its signature vouches for
 
     @classmethod
     def open(cls, path: Path) -> "Checkpoint":
         """Read and check the manifest alone."""
+        text = _read(path, MANIFEST)
         try:
-            data = json.loads(_read(path, MANIFEST))
+            data = json.loads(text)
             version = int(data["format"])
             checksum = data.pop("checksum", None)
         except (ValueError, LookupError, TypeError):
@@ -74,7 +92,37 @@ class Checkpoint:
             )
         if checksum != _json_checksum(data):
             raise DamagedCheckpointError(path, f"{MANIFEST} does not match its checksum")
-        return cls(path, Manifest(**{entry.name: data[entry.name] for entry in fields(Manifest)}))
+        try:
+            manifest = Manifest(**{entry.name: data[entry.name] for entry in fields(Manifest) if entry.name in data})
+        except TypeError:
+            raise DamagedCheckpointError(path, f"{MANIFEST} lacks some of its keys") from None
+        return cls(path, manifest, hashlib.sha256(text).hexdigest(), _json_checksum(data | {"signature": None}))
+
+    @cached_property
+    def run_dir(self) -> Path:
+        """The run folder that it is in. For one that was taken out of its run, the place where that would be."""
+        for path in (Path(os.path.abspath(self.path)), self.path.resolve()):  # noqa: PTH100  (either may be a link)
+            if path.parent.name in ("checkpoints", "set_aside"):
+                return path.parents[1]
+        return path / "runs" / "run"  # inside it, so that its paths lead to nothing that happens to lie around
+
+    @cached_property
+    def locator(self) -> Locator:
+        """Finds what the paths in this checkpoint lead to today."""
+        return Locator(self.run_dir, self.manifest.origin)
+
+    @cached_property
+    def config(self) -> State:
+        """The config that it was saved with, with full paths."""
+        return convert_config(self.manifest.config, self.locator)
+
+    @property
+    def has_its_files(self) -> bool:
+        """A quick look, where `verify` would take too long: whether each file is there, at its full size."""
+        try:
+            return all((self.path / name).stat().st_size == each["bytes"] for name, each in self.manifest.files.items())
+        except OSError:
+            return False
 
     @property
     def parts(self) -> list[str]:
@@ -83,7 +131,10 @@ class Checkpoint:
     @property
     def is_pinned(self) -> bool:
         """Any file of the user's pins it, since deleting the checkpoint would delete that file."""
-        names = {entry.name for entry in self.path.iterdir()} - {MANIFEST, *self.manifest.files}
+        try:
+            names = {entry.name for entry in self.path.iterdir()} - {MANIFEST, *self.manifest.files}
+        except FileNotFoundError:
+            raise PrunedError(self.path) from None
         return any(not name.startswith(".") and name.lower() not in _FILE_MANAGERS_FILES for name in names)
 
     def verify(self, part: str | None = None) -> None:
@@ -93,12 +144,12 @@ class Checkpoint:
                 self._checked_bytes(name)
 
     def read(self, part: str, trainable: Mapping[str, Shapes] | None = None) -> State:
-        """One part, in today's format. To train on from it, also give each role's `trainable` parameters."""
+        """One part, in today's format and with full paths. To train on, give each role's `trainable` parameters."""
         state = self._read_as_saved(part)
         context = Context(self.manifest.config, self._read_as_saved, trainable or {})
         with self.explaining_migration_errors():
             migrate(part, state, self.manifest.format, context)
-        return state
+            return convert_part(part, state, self.locator)
 
     @contextmanager
     def explaining_migration_errors(self) -> Iterator[None]:
@@ -146,6 +197,7 @@ def write_checkpoint(folder: Path, manifest: Manifest, parts: dict[str, State]) 
         with path.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
         manifest.files[path.name] = {"bytes": path.stat().st_size, "sha256": digest}
+    manifest.signature = home.sign(_json_checksum(asdict(manifest) | {"signature": None}))
     data = asdict(manifest)
     (folder / MANIFEST).write_bytes(json.dumps(data | {"checksum": _json_checksum(data)}, indent=1).encode())
     sync_file(folder / MANIFEST)
@@ -158,6 +210,8 @@ def _read(folder: Path, name: str) -> bytes:
     except PermissionError:
         raise  # a locked file is not damaged, and must not send a run back to an older checkpoint
     except OSError as error:
+        if not folder.exists():
+            raise PrunedError(folder) from None
         problem = "is missing" if isinstance(error, FileNotFoundError) else f"cannot be read ({error.strerror})"
         raise DamagedCheckpointError(folder, f"{name} {problem}") from None
 

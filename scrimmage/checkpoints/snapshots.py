@@ -4,12 +4,16 @@ import hashlib
 import json
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from scrimmage.checkpoints import durable
+from scrimmage.checkpoints.locating import relative_path
+from scrimmage.checkpoints.named import convert_networks
 from scrimmage.checkpoints.trees import arrays_sha256, join_tree, split_tree
 from scrimmage.core.state import State
 
@@ -18,10 +22,19 @@ _TREE = "tree"
 
 
 def snapshot_name(state: State, steps: int) -> str:
-    """The step count and a hash of the contents, so the name also serves as a checksum."""
+    """The step count and a hash of the contents, so the name also serves as a checksum. A run may move and keep it."""
+    return _name_of(convert_networks(state, lambda path: path.rpartition("/")[2]), steps)
+
+
+def _name_of(state: State, steps: int) -> str:
     tree, _ = split_tree(state)
     digest = hashlib.sha256(tree + arrays_sha256(state).encode())
     return f"{steps:012d}-{digest.hexdigest()[:16]}"
+
+
+def steps_of(name: str) -> int:
+    """The step count with which the name of a snapshot or a checkpoint begins."""
+    return int(name.partition("-")[0])
 
 
 class SnapshotStore:
@@ -36,22 +49,22 @@ class SnapshotStore:
         for name, state in snapshots.items():
             if name not in self._damaged and self.path(name).exists():
                 continue
+            if name == snapshot_name(state, steps_of(name)):  # else it is format 1's, whose name covers its paths
+                state = convert_networks(state, partial(relative_path, self.folder.parent))
             tree, arrays = split_tree(state)
-            self.folder.mkdir(exist_ok=True)
+            self.folder.mkdir(parents=True, exist_ok=True)
             durable.write_atomically(self.path(name), save(arrays, {_TREE: tree.decode()}))
             self._damaged.discard(name)
 
     def read(self, name: str) -> State | None:
-        """The snapshot's state, or None if its file is missing or damaged."""
-        try:
+        """The snapshot's state, with paths as the run stores them, or None if its file is missing or damaged."""
+        steps = steps_of(name)
+        with suppress(FileNotFoundError, ValueError, LookupError, TypeError, AttributeError, SafetensorError):
             state = _decode(self.path(name).read_bytes())
-        except (FileNotFoundError, ValueError, LookupError, TypeError, SafetensorError):
-            state = {}
-        steps = int(name.partition("-")[0])
-        if snapshot_name(state, steps) != name:
-            self._damaged.add(name)
-            return None
-        return state
+            if name == snapshot_name(state, steps) or name == _name_of(state, steps):  # the second is format 1's
+                return state
+        self._damaged.add(name)
+        return None
 
     def names(self) -> set[str]:
         """The snapshots that are on the disk."""

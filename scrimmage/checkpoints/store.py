@@ -1,18 +1,35 @@
 """A run's checkpoints folder: finding, committing, setting aside and pruning."""
 
 import logging
+import os
 import re
 import shutil
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from difflib import SequenceMatcher
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from scrimmage.checkpoints import durable
 from scrimmage.checkpoints.config import CheckpointConfig
-from scrimmage.checkpoints.format import MANIFEST, Checkpoint, DamagedCheckpointError, Manifest, write_checkpoint
+from scrimmage.checkpoints.format import (
+    MANIFEST,
+    Checkpoint,
+    DamagedCheckpointError,
+    Manifest,
+    PrunedError,
+    write_checkpoint,
+)
+from scrimmage.checkpoints.kept_code import KeptCode, version_of
+from scrimmage.checkpoints.locating import origin_of, relative_path
+from scrimmage.checkpoints.named import convert_config, convert_networks, convert_part
 from scrimmage.checkpoints.retention import sequences_to_keep
-from scrimmage.checkpoints.snapshots import SnapshotStore
+from scrimmage.checkpoints.snapshots import SnapshotStore, steps_of
 from scrimmage.core.errors import ScrimmageError, UserError, suggestion
+from scrimmage.core.notices import warn_once
+from scrimmage.core.sources import Files
 from scrimmage.core.state import State
 
 log = logging.getLogger(__name__)
@@ -20,6 +37,9 @@ log = logging.getLogger(__name__)
 _NAME = re.compile(r"(\d{12,})-(\d{6,})")  # steps, sequence
 _INCOMPLETE = ".incomplete-"
 _DELETING = ".deleting-"
+_MOST_READS = 200
+
+Result = TypeVar("Result")
 
 
 class CheckpointStore:
@@ -30,13 +50,14 @@ class CheckpointStore:
         self.folder = run_dir / "checkpoints"
         self.aside = run_dir / "set_aside"
         self.snapshots = SnapshotStore(run_dir)
+        self.code = KeptCode(run_dir)
         self._id_file = run_dir / "run_id"
         self._manifests: dict[Path, Manifest] = {}
 
     def paths(self) -> list[Path]:
         """This run's checkpoints, from the oldest to the newest. One too damaged to name its run is included."""
-        run_id = self.recorded_run_id()
         paths = sorted(self._entries(self.folder), key=sequence_of)
+        run_id = self._run_id_among(paths)
         if not run_id:
             return paths
         return [path for path in paths if not self._is_from_another_run(path, run_id)]
@@ -45,7 +66,7 @@ class CheckpointStore:
         """The id of the run that this folder belongs to. None until its first checkpoint is committed."""
         if not self._id_file.is_file():
             return None
-        return self._id_file.read_text().strip()
+        return self._id_file.read_text("utf-8-sig", "replace").strip()
 
     def newest_good(self, part: str | None = None) -> Checkpoint | None:
         """The newest checkpoint that is whole, or whose one `part` is. None if there are no checkpoints at all."""
@@ -81,26 +102,43 @@ class CheckpointStore:
         for path in self._entries(self.folder, _INCOMPLETE):
             self._set_aside(path, "an incomplete save")
         self._finish_deleting()
+        if checkpoint:
+            self._record_run_id(checkpoint.manifest.run_id)
 
-    def commit(self, manifest: Manifest, parts: dict[str, State], snapshots: dict[str, State] | None = None) -> Path:
-        """Write a checkpoint and return its path. It appears whole, by one rename, or not at all."""
+    def commit(
+        self,
+        manifest: Manifest,
+        parts: dict[str, State],
+        snapshots: dict[str, State] | None = None,
+        code: Files | None = None,
+    ) -> Path:
+        """Write a checkpoint and return its path. It appears whole, by one rename, or not at all.
+
+        `code` has the user's files. All paths are given in full, and stored relative to the run folder.
+        """
+        code = code or {}
+        relative = partial(relative_path, self.run_dir)
+        manifest.config = convert_config(manifest.config, relative)
+        manifest.code = {relative(path.as_posix()): version_of(text) for path, text in code.items()}
+        manifest.origin = origin_of(self.run_dir)
+        parts = {part: convert_part(part, state, relative) for part, state in parts.items()}
         path = self.folder / checkpoint_name(manifest)
         incomplete = path.with_name(_INCOMPLETE + path.name)
         try:
             self.snapshots.add_missing(snapshots or {})
+            self.code.add_missing(code)
             write_checkpoint(incomplete, manifest, parts)
             durable.replace(incomplete, path)
         except Exception:
             shutil.rmtree(incomplete, ignore_errors=True)
             raise
         durable.sync_folder(self.folder)
-        if self.recorded_run_id() != manifest.run_id:
-            durable.write_atomically(self._id_file, manifest.run_id.encode())
+        self._record_run_id(manifest.run_id)
         return path
 
     def prune(self, config: CheckpointConfig) -> None:
         """Delete the checkpoints that no rule or pin keeps, and the snapshots that only they used."""
-        manifests = self._readable_manifests()
+        manifests = self._sound_manifests()
         kept = sequences_to_keep(list(manifests.values()), config)
         doomed = []
         for path, manifest in manifests.items():
@@ -126,8 +164,27 @@ class CheckpointStore:
                 path = self.snapshots.path(name)
                 log.warning("The snapshot %s is damaged or missing. The league goes on without it.", path)
             else:
-                snapshots[name] = state
+                snapshots[name] = convert_networks(state, checkpoint.locator)
         return snapshots
+
+    def _record_run_id(self, run_id: str) -> None:
+        if self.recorded_run_id() != run_id:
+            durable.write_atomically(self._id_file, run_id.encode())
+
+    def _run_id_among(self, paths: list[Path]) -> str | None:
+        """The recorded id, or if that is missing or damaged, the one that most of these checkpoints have."""
+        recorded = self.recorded_run_id()
+        counts = Counter(manifest.run_id for manifest in map(self._manifest, reversed(paths)) if manifest)
+        if recorded in counts or not counts:
+            return recorded
+        commonest, _ = counts.most_common(1)[0]
+        if recorded is None:
+            return commonest
+        is_well_formed = re.fullmatch(r"[0-9a-f]{32}", recorded) is not None
+        if is_well_formed and SequenceMatcher(None, recorded, commonest).ratio() < 0.6:
+            return recorded  # it is whole, and these checkpoints are another run's
+        warn_once(log, f"{self._id_file} is damaged. The checkpoints' own id is used, and a resume repairs the file.")
+        return commonest
 
     def _set_aside(self, path: Path, description: str) -> None:
         target = durable.unused_path(self.aside, path.name.lstrip("."))
@@ -140,19 +197,23 @@ class CheckpointStore:
         if not unused:
             return
         for folder in (self.folder, self.aside):
-            for file in folder.glob(f"*/{MANIFEST}"):
-                if manifest := self._manifest(file.parent):
+            for path in filter(is_checkpoint, folder.glob("*")):
+                if manifest := self._manifest(path):
                     unused -= set(manifest.snapshots)
+                elif steps := _NAME.search(path.name):  # it cannot say which it needs, but none that came after it
+                    unused = {name for name in unused if steps_of(name) > int(steps[1])}
         self.snapshots.remove(unused)
 
     def _is_from_another_run(self, path: Path, run_id: str) -> bool:
         manifest = self._manifest(path)
         return manifest is not None and manifest.run_id != run_id
 
-    def _readable_manifests(self) -> dict[Path, Manifest]:
+    def _sound_manifests(self) -> dict[Path, Manifest]:
+        """A damaged checkpoint is not among them, so it is neither deleted nor kept in place of a good one."""
         manifests = {}
         for path in self.paths():
-            if manifest := self._manifest(path):
+            manifest = self._manifest(path)
+            if manifest and Checkpoint(path, manifest).has_its_files:
                 manifests[path] = manifest
         return manifests
 
@@ -170,8 +231,12 @@ class CheckpointStore:
     @staticmethod
     def _entries(folder: Path, prefix: str = "") -> list[Path]:
         """The subfolders whose names are `prefix` and then a checkpoint's name."""
-        entries = folder.glob(f"{prefix}*")
-        return [path for path in entries if _NAME.fullmatch(path.name.removeprefix(prefix)) and path.is_dir()]
+        # One look at the folder says what is a subfolder too. A second might find that all were pruned since.
+        try:
+            names = [entry.name for entry in os.scandir(folder) if entry.name.startswith(prefix) and entry.is_dir()]
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        return [folder / name for name in names if _NAME.fullmatch(name.removeprefix(prefix))]
 
 
 def _check_best_metric(manifests: Iterable[Manifest], config: CheckpointConfig) -> bool:
@@ -209,3 +274,11 @@ def find_checkpoint(path: Path, part: str | None = None) -> Checkpoint:
         problem = "holds no checkpoint" if path.exists() else "does not exist"
         raise UserError(f"{path} {problem}. Give a run folder, or one of the folders in its checkpoints/.")
     return checkpoint
+
+
+def read_whole(read: Callable[[], Result]) -> Result:
+    """Call a function that finds a checkpoint and reads from it, and again if a trainer prunes that one meanwhile."""
+    for _ in range(_MOST_READS):
+        with suppress(PrunedError):
+            return read()
+    return read()

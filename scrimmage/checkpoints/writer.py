@@ -11,6 +11,7 @@ from typing import Any
 from scrimmage.checkpoints.config import CheckpointConfig
 from scrimmage.checkpoints.format import Checkpoint, Manifest
 from scrimmage.checkpoints.store import CheckpointStore
+from scrimmage.core.sources import Files
 from scrimmage.core.state import State
 
 log = logging.getLogger(__name__)
@@ -19,10 +20,11 @@ log = logging.getLogger(__name__)
 class CheckpointWriter:
     """Saves and prunes in the background. Call `wait` after each `start`, before the next.
 
-    `parent` is the checkpoint that the run went on from, or None for a new run.
+    `parent` is the checkpoint that the run went on from, or None for a new run. `code` has the user's files.
     """
 
-    def __init__(self, store: CheckpointStore, config: CheckpointConfig, parent: Checkpoint | None) -> None:
+    def __init__(self, store: CheckpointStore, config: CheckpointConfig, parent: Checkpoint | None, code: Files) -> None:
+        self._code = code
         self._store = store
         self._config = config
         self.run_id = parent.manifest.run_id if parent else uuid.uuid4().hex
@@ -77,7 +79,7 @@ class CheckpointWriter:
         self, manifest: Manifest, parts: dict[str, State], snapshots: dict[str, State], first: Callable[[], None]
     ) -> None:
         first()
-        self.newest = self._store.commit(manifest, parts, snapshots)
+        self.newest = self._store.commit(manifest, parts, snapshots, self._code)
         try:
             self._store.prune(self._config)
         except OSError as error:

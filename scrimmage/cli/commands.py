@@ -45,7 +45,7 @@ def resume_command(options: Namespace) -> None:
 def inspect_command(options: Namespace) -> None:
     """Verify a run's checkpoints, and list them."""
     with printing_messages(), stdout_to_stderr():
-        result = inspect(Path(options.path))
+        result = inspect(Path(options.path), with_diffs=options.diff)
     print_result(result, tables.checkpoints, as_json=options.json)
 
 
@@ -54,6 +54,18 @@ def eval_command(options: Namespace) -> None:
     with printing_messages(), stdout_to_stderr():
         result = _play_matches(options)
     print_result(result, tables.evaluation, as_json=options.json)
+
+
+def check_command(options: Namespace) -> None:
+    """Play a config's game at random for a moment, and print what it is like."""
+    given = read_layer(options.config)
+    with printing_messages(), stdout_to_stderr():
+        from scrimmage.jobs.check import check
+
+        result = check(given, _overrides(options))
+    print_result(result, tables.game_check, as_json=options.json)
+    if result["faults"]:
+        raise UserError(f"{result['game']} failed in some episodes, which training would abort. Mend what is shown.")
 
 
 def tune_command(options: Namespace) -> None:
@@ -73,7 +85,7 @@ def import_command(options: Namespace) -> None:
 
     overrides = _overrides(options)
     with printing_messages(), stdout_to_stderr():
-        result = import_bot(Path(options.path), Path(options.out), options.head, options.bins, overrides)
+        result = import_bot(Path(options.path), Path(options.out).absolute(), options.head, options.bins, overrides)
     print_result(result, tables.pairs, as_json=options.json)
 
 
@@ -104,7 +116,7 @@ def watch_command(options: Namespace) -> None:
         if options.render:
             render(players, _match_options(options), options.speed)
         else:
-            write_replay(players, _match_options(options), Path(options.out))
+            write_replay(players, _match_options(options), Path(options.out).absolute())
             say(f"Wrote {options.out}. Open it in a browser.")
 
 
@@ -112,22 +124,25 @@ def export_command(options: Namespace) -> None:
     """Write a trained policy as an ONNX file or as an RLBot folder."""
     if not options.rlbot and (options.sample or options.set):
         raise UserError("--sample and --set are for --rlbot. An ONNX file holds only the policy and its probabilities.")
-    from scrimmage.jobs.load import load_network
+    from scrimmage.jobs.load import network_of
+    from scrimmage.league.players import read_bot
     from scrimmage.porting.exporting import export_onnx, export_rlbot
 
-    out = Path(options.out)
+    out = Path(options.out).absolute()  # a game may change the working directory
     with printing_messages():
-        network = load_network(options.path, options.role, gene=options.gene, best=options.best)
+        bot = read_bot(Path(options.path), gene=options.gene, best=options.best)
+        network = network_of(bot, options.role)
         if options.rlbot:
-            export_rlbot(network, Path(options.path), out, _overrides(options), sample=options.sample)
-            say(f"Wrote {out}. Install its requirements.txt, and add its bot.toml in RLBot.")
+            export_rlbot(network, bot.checkpoint, out, _overrides(options), sample=options.sample)
+            say(f"Wrote {options.out}. Install its requirements.txt, and add its bot.toml in RLBot.")
         else:
             export_onnx(network, out, with_mask=options.mask)
-            say(f"Wrote {out}.")
+            say(f"Wrote {options.out}.")
 
 
 COMMANDS = {
     "init": init_command,
+    "check": check_command,
     "train": train_command,
     "resume": resume_command,
     "inspect": inspect_command,
@@ -141,18 +156,17 @@ COMMANDS = {
 
 
 def _play_matches(options: Namespace) -> State:
-    from scrimmage.jobs.evaluate import evaluate, history, round_robin
+    from scrimmage.jobs.evaluate import evaluate, round_robin
 
     match_options = _match_options(options)
     first, *others = options.players
     if not others and not options.history:
         return evaluate(first, options.vs, match_options)
 
-    players = history(first, options.history) if options.history else [first]
-    players += others
+    players = [first, *others]
     if options.vs:
         players.append(options.vs)
-    return round_robin(players, match_options)
+    return round_robin(players, match_options, past=options.history)
 
 
 def _match_options(options: Namespace) -> "Options":

@@ -45,13 +45,16 @@ _LEARNING_METRICS = (
 _BARS = "▁▂▃▄▅▆▇█"
 _TREND_ITERATIONS = 16
 _SPEED_ITERATIONS = 5
-_MOST_ROWS = 14
+_WIDTH = 100
+_LINES_AROUND_THE_TABLES = 9  # the frame, the progress, the status, and one to spare
+_SHARE_PREFIX = "game/reward_share/"
 
 
 @contextmanager
 def live_view(session: "Session") -> Iterator[None]:
     """Inside this block, the terminal shows the session's progress, and keys save, pause or stop it."""
-    view = _View(session)
+    console = Console(file=sys.stdout, markup=False, highlight=False, emoji=False)
+    view = _View(session, console)
     controls = session.controls
 
     def handle_key(key: str) -> None:
@@ -63,7 +66,6 @@ def live_view(session: "Session") -> Iterator[None]:
             controls.stop = True
 
     session.listeners.append(view.recent.append)
-    console = Console(file=sys.stdout, markup=False, highlight=False, emoji=False)
     live = Live(get_renderable=view.render, console=console, refresh_per_second=2, redirect_stderr=sys.stderr.isatty())
     with live, on_keys(handle_key):
         yield
@@ -72,8 +74,9 @@ def live_view(session: "Session") -> Iterator[None]:
 class _View:
     """Draws the panel: progress on top, episode and learning metrics side by side, and a status line."""
 
-    def __init__(self, session: "Session") -> None:
+    def __init__(self, session: "Session", console: Console) -> None:
         self._session = session
+        self._console = console
         self.recent: deque[Metrics] = deque(maxlen=_TREND_ITERATIONS)  # one entry per iteration, oldest first
 
     def render(self) -> RenderableType:
@@ -83,18 +86,38 @@ class _View:
         seconds = _busy_seconds(recent[-_SPEED_ITERATIONS:])
         steps = _steps_collected(recent[-_SPEED_ITERATIONS:])
 
-        metrics = Table.grid(Column(), Column(), padding=(0, 4))
-        metrics.add_row(_episode_table(session.latest, recent), _learning_table(session.latest))
         body = Group(
             self._progress_bar(),
             self._progress_line(steps, sum(seconds.values())),
             _time_shares(seconds),
             Text(),
-            metrics,
+            *self._metrics(recent),
             Text(),
             self._status_line(),
         )
-        return Panel(body, title=Text(str(session.folder.path)), title_align="left", width=100)
+        return Panel(body, title=Text(str(session.folder.path)), title_align="left", width=_WIDTH)
+
+    def _metrics(self, recent: list[Metrics]) -> list[RenderableType]:
+        """The two tables and the reward's shares, in as many lines as the terminal has for them."""
+        latest = self._session.latest
+        width = min(self._console.width, _WIDTH) - 4
+        shares = list(_reward_shares(latest).wrap(self._console, width)) if _share_names(latest) else []
+        episode_names = _episode_metric_names(latest)
+        learning_names = [name for name in latest if name.split("/")[-1] in _LEARNING_METRICS]
+        rows = self._console.height - _LINES_AROUND_THE_TABLES - len(shares)
+        notes = []
+        if max(len(episode_names), len(learning_names)) > rows:
+            rows = max(rows - 1, 0)
+            hidden = len(episode_names[rows:]) + len(learning_names[rows:])
+            notes.append(Text(f"{hidden} more in a taller window, or with scrimmage report", "dim"))
+
+        has_room_for_trends = width >= _WIDTH - 14
+        tables = Table.grid(Column(no_wrap=True), Column(no_wrap=True), padding=(0, 4))
+        tables.add_row(
+            _episode_table(episode_names[:rows], latest, recent if has_room_for_trends else recent[-6:]),
+            _learning_table(learning_names[:rows], latest),
+        )
+        return [tables, *shares, *notes]
 
     def _progress_bar(self) -> RenderableType:
         controller = self._session.controller
@@ -160,10 +183,11 @@ def _time_shares(seconds: dict[str, float]) -> Text:
     return Text.assemble(("time  ", "dim"), shares)
 
 
-def _episode_table(latest: Metrics, recent: list[Metrics]) -> Table:
+def _episode_table(names: list[str], latest: Metrics, recent: list[Metrics]) -> Table:
     """A row for each metric of play: its name, its value, its standard deviation and its trend."""
-    table = Table.grid(Column(style="dim"), Column(justify="right"), Column(), Column(style="cyan"), padding=(0, 1))
-    for name in _episode_metric_names(latest)[:_MOST_ROWS]:
+    columns = Column(style="dim"), Column(justify="right"), Column(), Column(style="cyan")
+    table = _grid(*columns)
+    for name in names:
         label = _label(name.removeprefix("game/").removeprefix("league/"))
         std_name = f"{name}_std"
         spread = f"± {short_number(latest[std_name])}" if std_name in latest else ""
@@ -178,20 +202,37 @@ def _episode_metric_names(latest: Metrics) -> list[str]:
     episodes = [name for name in latest if name.endswith(("episode_return", "episode_length"))]
     league = [name for name in latest if name.startswith("league/") and not name.endswith("_std")]
     evaluation = [name for name in latest if name.startswith("eval/") and name.endswith(("/win_rate", "/return"))]
-    game = [name for name in latest if name.startswith("game/") and not name.startswith("game/reward/")]
+    game = [name for name in latest if name.startswith("game/") and not name.startswith(("game/reward/", _SHARE_PREFIX))]
     return episodes + sorted(league) + evaluation + game
 
 
-def _learning_table(latest: Metrics) -> Table:
-    table = Table.grid(Column(style="dim"), Column(justify="right"), padding=(0, 1))
-    names = [name for name in latest if name.split("/")[-1] in _LEARNING_METRICS]
-    for name in names[:_MOST_ROWS]:
+def _share_names(latest: Metrics) -> list[str]:
+    return [name for name in latest if name.startswith(_SHARE_PREFIX)]
+
+
+def _reward_shares(latest: Metrics) -> Text:
+    """The largest first."""
+    names = sorted(_share_names(latest), key=lambda name: -(latest[name] or 0))
+    shares = [f"{name.removeprefix(_SHARE_PREFIX)} {latest[name] or 0:.0%}" for name in names]
+    return Text.assemble(("reward shares  ", "dim"), ", ".join(shares))
+
+
+def _grid(*columns: Column) -> Table:
+    """A table in which each row is one line."""
+    for column in columns:
+        column.no_wrap = True
+    return Table.grid(*columns, padding=(0, 1))
+
+
+def _learning_table(names: list[str], latest: Metrics) -> Table:
+    table = _grid(Column(style="dim"), Column(justify="right"))
+    for name in names:
         table.add_row(_label(name), short_number(latest[name]))
     return table
 
 
 def _label(name: str) -> str:
-    return name.replace("_", " ").replace("episode ", "").replace("reward share/", "share: ")
+    return name.replace("_", " ").replace("episode ", "")
 
 
 def _sparkline(values: list[float]) -> str:

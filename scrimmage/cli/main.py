@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from scrimmage.cli.parser import build_parser
 from scrimmage.core.errors import ScrimmageError, UserError
+from scrimmage.core.streams import forgiving_output
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
@@ -14,13 +15,26 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     options = build_parser().parse_args(arguments)
     try:
         from scrimmage.cli.commands import COMMANDS
+        from scrimmage.training.job import job
 
         run_command = COMMANDS[options.command]
-        run_command(options)
+        with job(trust=options.trust):
+            run_command(options)
     except (ScrimmageError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        _complain(f"error: {error}")
         sys.exit(2 if isinstance(error, UserError) else 1)
+    except MemoryError:
+        from scrimmage.core.memory import memory_limit
+
+        limit = f"{memory_limit() / 1e9:,.1f} GB"
+        _complain(f"error: Out of memory, of which the limit here is {limit}. Lower policy.hidden, or the counts of steps.")
+        sys.exit(2)
     except KeyboardInterrupt:
-        print("Left at once. Every finished checkpoint is intact.", file=sys.stderr, flush=True)
+        _complain("Left at once. Every finished checkpoint is intact.")
         os._exit(1)  # a normal exit would wait for the save or the update that is under way
     sys.exit(0)
+
+
+def _complain(text: str) -> None:
+    with forgiving_output():
+        print(text, file=sys.stderr)

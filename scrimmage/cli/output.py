@@ -15,7 +15,7 @@ from scrimmage.metrics.summary import logging_to
 
 
 def say(text: str) -> None:
-    """Print a line on standard output, even if that is closed or cannot encode the text."""
+    """Print a line on standard output, even if that cannot encode the text."""
     _print_safely(text, sys.stdout)
 
 
@@ -27,7 +27,7 @@ def printing_messages() -> AbstractContextManager[None]:
 def print_result(result: State, render: Callable[[State], RenderableType], *, as_json: bool) -> None:
     """Print a job's result as one JSON object, or as `render` lays it out for people."""
     if as_json:
-        print(json.dumps(result))
+        print(json.dumps(result, allow_nan=False))
     else:
         console = Console(markup=False, highlight=False, emoji=False)
         console.print(render(result), crop=False)
@@ -62,9 +62,6 @@ class _MessageHandler(logging.Handler):
 
 
 def _print_safely(text: str, stream: TextIO) -> None:
-    try:
-        encoding = stream.encoding or "utf-8"
-        printable = text.encode(encoding, "backslashreplace").decode(encoding)
-        print(printable, file=stream, flush=True)
-    except OSError:
-        pass  # a closed terminal or pipe must not cost the run its last save
+    encoding = stream.encoding or "utf-8"
+    printable = text.encode(encoding, "backslashreplace").decode(encoding)
+    print(printable, file=stream, flush=True)

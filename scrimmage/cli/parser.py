@@ -4,16 +4,21 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 
+_MOST_EPISODES = 1_000_000
+_MOST_EPISODES_TO_WATCH = 1_000
+
 
 def build_parser() -> ArgumentParser:
     """The parser of the whole command line. In its result, `command` is a key of `commands.COMMANDS`."""
     parser = ArgumentParser(prog="scrimmage", description="Train bots for RLGym-style games.")
+    parser.set_defaults(trust=False)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary)
 
     _define_init(command("init", "Write a commented config and a small game file, which train as they are."))
+    _define_check(command("check", "Play a config's game at random for a moment, and report on it."))
     _define_train(command("train", "Train from a config. A run folder that holds checkpoints is resumed."))
     _define_resume(command("resume", "Go on with a run."))
     _define_inspect(command("inspect", "List and verify checkpoints."))
@@ -37,9 +42,16 @@ def _define_init(parser: ArgumentParser) -> None:
     )
 
 
+def _define_check(parser: ArgumentParser) -> None:
+    parser.add_argument("config", metavar="CONFIG", help="a TOML or JSON file, or a preset's name")
+    _add_set_flag(parser)
+    _add_json_flag(parser)
+
+
 def _define_train(parser: ArgumentParser) -> None:
     parser.add_argument("config", metavar="CONFIG", help="a TOML or JSON file, or a preset's name, such as rocket_1v1")
     parser.add_argument("--run-dir", metavar="DIR", help="the run folder (default: runs/ and the config's name)")
+    _add_trust_flag(parser)
     _add_set_flag(parser)
 
 
@@ -48,11 +60,14 @@ def _define_resume(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--from", dest="origin", metavar="CHECKPOINT", help="an older checkpoint, by path, name or step count"
     )
+    _add_trust_flag(parser)
     _add_set_flag(parser)
 
 
 def _define_inspect(parser: ArgumentParser) -> None:
     parser.add_argument("path", metavar="RUN|CHECKPOINT")
+    parser.add_argument("--diff", action="store_true", help="show each edit of your code, line by line")
+    _add_trust_flag(parser)
     _add_json_flag(parser)
 
 
@@ -67,7 +82,7 @@ def _define_eval(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--history", type=_at_least(2), metavar="N", help="a round robin of N checkpoints of the first run"
     )
-    _add_match_flags(parser, episodes=100)
+    _add_match_flags(parser, episodes=100, most=_MOST_EPISODES)
     _add_policy_flags(parser)
     _add_set_flag(parser)
     _add_json_flag(parser)
@@ -78,6 +93,7 @@ def _define_tune(parser: ArgumentParser) -> None:
         "config", metavar="CONFIG", help="a file or a preset's name; its [tune] table shapes the search"
     )
     parser.add_argument("--study-dir", metavar="DIR", help="default: studies/ and the config's name")
+    _add_trust_flag(parser)
     _add_set_flag(parser)
     _add_json_flag(parser)
 
@@ -114,7 +130,7 @@ def _define_watch(parser: ArgumentParser) -> None:
     parser.add_argument("--out", default="replay.html", metavar="FILE", help="default: replay.html")
     parser.add_argument("--render", action="store_true", help="drive the env's own renderer, in place of the page")
     parser.add_argument("--speed", type=_above_zero, default=1.0, help="of --render, for Rocket League (default: 1)")
-    _add_match_flags(parser, episodes=4)
+    _add_match_flags(parser, episodes=4, most=_MOST_EPISODES_TO_WATCH)
     _add_policy_flags(parser)
     _add_set_flag(parser)
 
@@ -131,10 +147,10 @@ def _define_export(parser: ArgumentParser) -> None:
     _add_set_flag(parser)
 
 
-def _add_match_flags(parser: ArgumentParser, *, episodes: int) -> None:
+def _add_match_flags(parser: ArgumentParser, *, episodes: int, most: int) -> None:
     """Which episodes are played."""
     parser.add_argument(
-        "--episodes", type=_at_least(1), default=episodes, metavar="N", help=f"for each pair (default: {episodes})"
+        "--episodes", type=_at_least(1, most), default=episodes, metavar="N", help=f"for each pair (default: {episodes})"
     )
     parser.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="default: 0")
     parser.add_argument(
@@ -147,6 +163,11 @@ def _add_policy_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--sample", action="store_true", help="sample actions, in place of the most likely one")
     parser.add_argument("--gene", type=_at_least(0), metavar="N", help="take this gene of an EPO bot")
     parser.add_argument("--best", action="store_true", help="take the fittest policy that an ES run has had")
+    _add_trust_flag(parser)
+
+
+def _add_trust_flag(parser: ArgumentParser) -> None:
+    parser.add_argument("--trust", action="store_true", help="let runs from elsewhere run their code, from now on")
 
 
 def _add_set_flag(parser: ArgumentParser) -> None:
@@ -169,10 +190,12 @@ def _above_zero(text: str) -> float:
     return float(text)
 
 
-def _at_least(lowest: int) -> Callable[[str], int]:
+def _at_least(lowest: int, highest: int = 2**63 - 1) -> Callable[[str], int]:
     def whole_number(text: str) -> int:
         if not text.isdecimal() or int(text) < lowest:
             raise ArgumentTypeError(f"{text!r} should be a whole number, at least {lowest}")
+        if int(text) > highest:
+            raise ArgumentTypeError(f"{text!r} is over the limit of {highest:,}")
         return int(text)
 
     return whole_number

@@ -11,6 +11,8 @@ from rich.text import Text
 from scrimmage.core.state import State
 from scrimmage.metrics.summary import short_number
 
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
 
 def checkpoints(report: State) -> RenderableType:
     """The result of `inspect`: a row for each checkpoint, then details of the one that a resume would take."""
@@ -42,7 +44,56 @@ def checkpoints(report: State) -> RenderableType:
     detail_keys = ("path", "steps", "pending_steps", "iteration", "reason", "weights_sha256")
     details = pairs({key: report[key] for key in detail_keys})
     warnings = [Text(f"The snapshot {name} is damaged or missing.", "red") for name in report["damaged_snapshots"]]
-    return Group(table, details, *warnings)
+    return Group(table, details, *_code_lines(report), *_change_lines(report["changes"]), *warnings)
+
+
+def _code_lines(report: State) -> list[Text]:
+    if not report["code"]:
+        return []
+    heading = "It names this code:" if report["trusted"] else "It was not saved here, or is of format 1. Its code:"
+    return [Text(f"\n{heading}", "bold"), *(Text(f"  {key} = {name}") for key, name in report["code"].items())]
+
+
+def _change_lines(changes: list[State]) -> list[Text]:
+    lines = []
+    for record in changes:
+        when = f", {datetime.fromisoformat(record['time']).astimezone():%b %d %H:%M}" if record["time"] else ""
+        lines.append(Text(f"\nChanged at {record['steps']:,} steps{when}:", "bold"))
+        lines += [Text(f"  {change}") for change in record["changes"]]
+        for diff in record.get("diffs", {}).values():
+            lines += [Text(line, _DIFF_COLOURS.get(line[:1], "")) for line in diff.splitlines()]
+    if any(record["code"] and "diffs" not in record for record in changes):
+        lines.append(Text("Add --diff to see the edits of the code.", "dim"))
+    return lines
+
+
+def game_check(report: State) -> RenderableType:
+    """The result of `check`: the game as a whole, then each role, and then what went wrong."""
+    overview = {
+        "game": report["game"],
+        "teams": f"{report['teams']}, with up to {report['max_seats']} seats",
+        "winner": "as the game says" if report["knows_winner"] else "the team with the higher return",
+        "episodes": f"{report['episodes']:,} ended, after {short_number(report['mean_ticks'])} ticks on average",
+        "repeats": report["repeats_note"],
+        "speed": f"{report['steps_per_second']:,.0f} steps/s on one core, with no policy",
+    }
+    parts: list[RenderableType] = [pairs(overview)]
+    for name, role in report["roles"].items():
+        legal = role["legal_share"]
+        facts = {
+            "seats": ", ".join(role["seats"]),
+            "observations": f"{role['observations']}, {_span(role['observation_range'])}",
+            "actions": role["actions"],
+            "masks": "none" if legal is None else f"{legal:.0%} of the actions are legal on average",
+            "reward": f"{_span(role['reward_range'])}, with a mean of {short_number(role['mean_reward'])}",
+        }
+        parts += [Text(f"\nThe role {name}", "bold"), pairs(facts)]
+    parts += [Text(f"\nAn episode failed, as {fault}", "red") for fault in report["faults"]]
+    return Group(*parts)
+
+
+def _span(extremes: list[float] | None) -> str:
+    return "none seen" if extremes is None else f"from {short_number(extremes[0])} to {short_number(extremes[1])}"
 
 
 def evaluation(report: State) -> RenderableType:

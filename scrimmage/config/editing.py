@@ -28,7 +28,7 @@ class _Edit(NamedTuple):
 
 
 def updated_text(path: Path, config_toml: str) -> str:
-    """The text to save at `path` so that it reads as the same config as `config_toml`, which is from `to_toml`.
+    """The text to save at `path` so that it reads as the same config as `config_toml`, from `to_toml` for its folder.
 
     A TOML file that is there already changes only where its config differs. Anything else is replaced.
     """
@@ -71,7 +71,7 @@ def _config_in(text: str, path: Path) -> State:
     """The config that the text gives, spelled as `to_toml` spells it. Empty if it gives none."""
     try:
         layer = Layer(parse(text, path), path.resolve().parent, path.stem)
-        return tomllib.loads(to_toml(combine([layer])))
+        return tomllib.loads(to_toml(combine([layer]), path.parent))
     except UserError:
         return {}
 
@@ -138,18 +138,18 @@ def _needs_no_edit(key: str, written: Any, current: Any, wanted: Any) -> bool:
     """Whether the file has the wanted value already, in any spelling: "2M" for 2000000, or no line for a default."""
     if _are_equal(written, wanted, key):
         return True
-    # A relative path is written out in full, since it may lead elsewhere from another working directory.
-    has_full_paths = _absolute_paths(wanted) <= _absolute_paths(written)
-    return has_full_paths and _are_equal(current, wanted, key)
+    # A path is always spelled from the run folder. Another spelling may lead elsewhere after a move, or a `cd`.
+    has_same_paths = _paths_in(wanted) <= _paths_in(written)
+    return has_same_paths and _are_equal(current, wanted, key)
 
 
-def _absolute_paths(node: Any) -> set[str]:
-    if isinstance(node, str) and Path(node).is_absolute():
+def _paths_in(node: Any) -> set[str]:
+    if isinstance(node, str) and (node.startswith(("./", "../")) or Path(node).is_absolute()):
         return {node}
     if isinstance(node, dict):
         node = list(node.values())
     if isinstance(node, list):
-        return {path for child in node for path in _absolute_paths(child)}
+        return {path for child in node for path in _paths_in(child)}
     return set()
 
 

@@ -5,11 +5,14 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, get_origin
 
 from pydantic import BaseModel, ValidationError
 
+from scrimmage.checkpoints.locating import relative_path
+from scrimmage.checkpoints.named import convert_config
 from scrimmage.config import text as config_text
 from scrimmage.config import toml_items
 from scrimmage.config.run import RunConfig
@@ -85,14 +88,7 @@ def combine(layers: list[Layer], overrides: Mapping[str, Any] | None = None) -> 
     Later layers win, and dotted overrides win over all. An override of None restores the key's default.
     """
     overrides = overrides or {}
-    values: State = {}
-    for layer in layers:
-        _merge(values, deepcopy(layer.values))
-    # A change of kind drops the old kind's keys, so it goes before the overrides that set the new kind's.
-    kinds_first = sorted(overrides, key=lambda key: not key.endswith("learner.kind"))
-    for key in kinds_first:
-        _override(values, key, deepcopy(overrides[key]))
-
+    values = merged(layers, overrides)
     folder = layers[-1].folder if layers else None
     try:
         return RunConfig.model_validate(values, context=folder)
@@ -101,15 +97,31 @@ def combine(layers: list[Layer], overrides: Mapping[str, Any] | None = None) -> 
         raise UserError("\n".join(_with_line(problem, layers, overrides) for problem in problems)) from None
 
 
-def to_toml(config: RunConfig) -> str:
-    """The whole config, defaults included, as the text of a TOML file. TOML has no None, so those keys are left out."""
-    return toml_items.dumps(_without_none(config.model_dump(mode="json")))
+def merged(layers: list[Layer], overrides: Mapping[str, Any] | None = None) -> State:
+    """The values that `combine` would check."""
+    overrides = overrides or {}
+    values: State = {}
+    for layer in layers:
+        _merge(values, deepcopy(layer.values))
+    # A change of kind drops the old kind's keys, so it goes before the overrides that set the new kind's.
+    kinds_first = sorted(overrides, key=lambda key: not key.endswith("learner.kind"))
+    for key in kinds_first:
+        _override(values, key, deepcopy(overrides[key]))
+    return values
 
 
-def differences(before: RunConfig, after: RunConfig) -> list[str]:
-    """A line, "key: old -> new", for each key that differs."""
-    old = dict(_flattened(before.model_dump(mode="json")))
-    new = dict(_flattened(after.model_dump(mode="json")))
+def to_toml(config: RunConfig, folder: Path | None = None) -> str:
+    """The whole config, defaults included, as the text of a TOML file. Its paths are relative to `folder`, or full."""
+    values = config.model_dump(mode="json")
+    if folder is not None:
+        values = convert_config(values, partial(relative_path, folder))
+    return toml_items.dumps(_for_toml(values))
+
+
+def differences(before: State, after: State) -> list[str]:
+    """A line, "key: old -> new", for each key that differs between two configs' values."""
+    old = dict(flattened(before))
+    new = dict(flattened(after))
     changed = [key for key in old | new if old.get(key) != new.get(key)]
     return [f"{key}: {_shown(old.get(key))} -> {_shown(new.get(key))}" for key in changed]
 
@@ -237,18 +249,28 @@ def _drop_other_kinds(learner: State, kind: str) -> None:
         learner.pop(key, None)
 
 
-def _without_none(node: Any) -> Any:
+def _for_toml(node: Any, *, is_users: bool = False) -> Any:
+    """TOML has no None. A key of ours that has it is left out, and among the user's own values it is written as NULL."""
     if isinstance(node, dict):
-        return {key: _without_none(value) for key, value in node.items() if value is not None}
+        kept = {key: value for key, value in node.items() if is_users or value is not None}
+        return {key: _for_toml(value, is_users=is_users or key == "kwargs") for key, value in kept.items()}
     if isinstance(node, list):
-        return [_without_none(value) for value in node]
+        return [_for_toml(value, is_users=True) for value in node]
+    return config_text.NULL if node is None else node
+
+
+def without_none(node: Any) -> Any:
+    """A table without the keys that are None, at any depth."""
+    if isinstance(node, dict):
+        return {key: without_none(value) for key, value in node.items() if value is not None}
     return node
 
 
-def _flattened(table: State, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flattened(table: State, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each value in the table and in its subtables, with its dotted key."""
     for key, value in table.items():
         if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
+            yield from flattened(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
 

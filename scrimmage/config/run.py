@@ -156,7 +156,8 @@ class RunConfig(Settings):
     def recipe(self) -> GameRecipe:
         """What a process needs to make this run's games."""
         patterns = {name: role.agents for name, role in self.roles.items() if role.agents}
-        return GameRecipe(game=self.game, role_patterns=patterns)
+        has_matches = self.league is not None or bool(self.evaluation and self.evaluation.opponents)
+        return GameRecipe(game=self.game, role_patterns=patterns, seeks_opponents=has_matches)
 
     @property
     def games_per_worker(self) -> int:

@@ -19,6 +19,7 @@ from scrimmage.core.state import State
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
+NULL = {"$null": True}  # how TOML, which has none, spells a None in `kwargs`
 # tomlkit can take minutes over thousands of dotted keys. A full config has 3,000 characters and 300 key parts.
 MAX_LAYOUT_CHARACTERS = 100_000
 MAX_LAYOUT_KEY_PARTS = 3_000
@@ -56,7 +57,13 @@ def parse(text: str, path: Path) -> State:
         raise too_deep from None
     if _is_deeper_than(values, MAX_DEPTH):
         raise too_deep
-    return dict(values)
+    return {key: _with_nones(value) for key, value in values.items()}
+
+
+def _with_nones(node: Any) -> Any:
+    if isinstance(node, dict):
+        return None if node == NULL else {key: _with_nones(value) for key, value in node.items()}
+    return [_with_nones(value) for value in node] if isinstance(node, list) else node
 
 
 def parse_layout(text: str) -> tomlkit.TOMLDocument | None:

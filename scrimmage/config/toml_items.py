@@ -6,6 +6,7 @@ from typing import Any
 import tomlkit
 from tomlkit.items import Item, KeyType, SingleKey, String, StringType, Trivia
 
+from scrimmage.config.text import NULL
 from scrimmage.core.state import State
 
 # tomlkit writes this character as \e, which is TOML 1.1. Python's tomllib reads only 1.0.
@@ -30,6 +31,7 @@ def toml_key(name: str) -> SingleKey:
 def toml_item(value: Any, *, inline: bool = False) -> Item:
     """One value. A dict becomes a table with a [header], or with `inline` a table in {braces}."""
     if isinstance(value, dict):
+        inline = inline or value == NULL
         table = tomlkit.inline_table() if inline else tomlkit.table()
         for name, child in value.items():
             table.add(toml_key(name), toml_item(child, inline=inline))

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from scrimmage.core.settings import AnyCase, Settings, parse_count
-from scrimmage.league.config import PlayerName
+from scrimmage.league.config import MOST_EPISODES, PlayerName
 
 
 def _as_a_bound(value: Any) -> int | float:
@@ -50,7 +50,7 @@ class TuneConfig(Settings):
     target: float | None = Field(None, description="Begin no new trial once one has scored this much.")
     seeds: int = Field(2, ge=1, le=100, description="Runs in each trial. Its score is their mean.")
     checks: int = Field(4, ge=1, le=1000, description="Evaluations in each trial, at even shares of `total_steps`.")
-    episodes: int = Field(20, ge=1, description="In each evaluation of each run.")
+    episodes: int = Field(20, ge=1, le=MOST_EPISODES, description="In each evaluation of each run.")
     opponent: PlayerName | None = Field(None, description="Score by the win rate against this player, not by return.")
     sample: bool = Field(False, description="Sample actions in evaluations, in place of the most likely one.")
     sampler: Annotated[Literal["tpe", "random", "nsga2"], AnyCase] = Field("tpe", description="What picks the values.")

@@ -82,6 +82,8 @@ class Acting:
         """The turn's actions will be played, so its states take the place of those before."""
         for name, seats, state in turn.next_states:
             self.states.put(name, seats, state)
+        if self.states.has_any:  # a seat that ends may come back within the episode
+            self.states.clear(turn.seats[turn.timesteps.terminated | turn.timesteps.truncated])
 
     def _rows_by_actor(self, numbers: Array) -> dict[str, Array | slice]:
         """In the order of their names, which unlike their numbers are the same after a resume."""

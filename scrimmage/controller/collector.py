@@ -16,7 +16,7 @@ from scrimmage.core.columns import ALL, selection
 from scrimmage.core.lineups import EpisodeResult, Lineup
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import Array, State
-from scrimmage.core.timesteps import DRAW, RESET, STEP, WAIT, Ending, EnvCommands, Tick
+from scrimmage.core.timesteps import BY_RETURNS, DRAW, RESET, STEP, WAIT, Ending, EnvCommands, Tick
 from scrimmage.policies.actors import Actor
 
 
@@ -68,6 +68,8 @@ class Collector:
     def receive(self, tick: Tick) -> tuple[dict[str, int], list[EpisodeResult]]:
         """Take the games' answers and replace their commands. Returns the new steps by role, and the ended episodes."""
         tick = self.outliers.screen(tick, self.ticks)
+        if self.spec.has_lone_teams:
+            self._give_lone_teams_to_learners(tick)
         # Acting is what can fail, so it comes before any change.
         turns = {role: self.acting.decide(role, rows) for role, rows in tick.roles.items() if rows.rows}
 
@@ -173,6 +175,14 @@ class Collector:
         self.log.load_state_dict(games["log"], self._shared)
         return 0
 
+    def _give_lone_teams_to_learners(self, tick: Tick) -> None:
+        """An episode that begins with one team only is no match, so an opponent that has that team gives it up."""
+        for game in tick.games[self.standing.kind[tick.games] == RESET].tolist():
+            lineup = self.lineups[game]
+            teams = {team for rows in tick.roles.values() for team in rows.team[rows.game == game].tolist()}
+            if lineup is not None and len(teams) == 1:
+                self.seat(game, lineup.without_opponents())
+
     def _play(self, role: str, turn: Turn) -> None:
         """Put the turn's actions into the standing commands, and follow its episodes."""
         table = self.standing.actions[role]
@@ -196,13 +206,14 @@ class Collector:
         return self.recorders[role].record(seats, timesteps, decisions, self._actors[role].version)
 
     def _cut_off(self, tick: Tick, games: Array) -> list[EpisodeResult]:
-        """End these games' episodes as draws."""
+        """End these games' episodes as a time limit of their own would."""
         if not len(games):
             return []
         for rows in tick.roles.values():
             unplayed = rows.take(rows.acting & np.isin(rows.game, games))
             self._scoreboard.uncount(unplayed.game * self.spec.max_seats + unplayed.seat)
-        return [self._end_episode(Ending(game, DRAW)) for game in games.tolist()]
+        winner = DRAW if self.spec.knows_winner else BY_RETURNS
+        return [self._end_episode(Ending(game, winner)) for game in games.tolist()]
 
     def _end_episode(self, ending: Ending) -> EpisodeResult:
         game = ending.game

@@ -1,6 +1,7 @@
 """Brings open episodes back after a resume, by playing them again."""
 
 import logging
+import time
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from scrimmage.core.state import Array
 from scrimmage.core.timesteps import STEP, WAIT, EnvCommands, Tick
 
 log = logging.getLogger(__name__)
+
+_SECONDS_BETWEEN_LINES = 2.0
 
 
 class Replay:
@@ -25,6 +28,7 @@ class Replay:
         self._is_on_track: Array = self._is_open & self._log.replayable() & is_possible
         self._position = np.zeros(len(self._is_open), np.int64)
         self._digests = Digests(collector.spec, len(self._is_open))
+        self._last_line_at = time.monotonic()
 
     @property
     def is_done(self) -> bool:
@@ -44,6 +48,14 @@ class Replay:
             self._digests.fold(rows.game * self._max_seats + rows.seat, rows)
         for ending in tick.endings:
             self._is_on_track[ending.game] = False
+        if time.monotonic() - self._last_line_at > _SECONDS_BETWEEN_LINES:
+            self._say_how_far()
+
+    def _say_how_far(self) -> None:
+        self._last_line_at = time.monotonic()
+        longest = int(self._log.length[self._is_on_track].max(initial=0))
+        done = int(self._position[self._is_on_track].max(initial=0))
+        log.info("Replaying the open episodes: tick %s of %s.", f"{done:,}", f"{longest:,}")
 
     def finish(self) -> list[int]:
         """Say how it went, and return the games whose episodes did not come out as they had."""

@@ -16,6 +16,11 @@ class SeatStates:
         self._seats = seats
         self._by_actor: dict[str, Columns] = {}
 
+    @property
+    def has_any(self) -> bool:
+        """Whether any actor remembers anything."""
+        return bool(self._by_actor)
+
     def get(self, actor: str, seats: Array) -> Columns:
         """A copy of the actor's state for these seats."""
         return {name: array[seats] for name, array in self._columns_of(actor).items()}
@@ -24,8 +29,8 @@ class SeatStates:
         for name, array in self._columns_of(actor).items():
             array[seats] = state[name]
 
-    def clear(self, seats: slice) -> None:
-        """These seats' episode is over, so their next begins with the defaults."""
+    def clear(self, seats: Array | slice) -> None:
+        """These seats' trajectories are over, so their next begins with the defaults."""
         for actor in list(self._by_actor):
             if actor not in self._actors:  # an opponent that has left the league
                 del self._by_actor[actor]

@@ -3,77 +3,18 @@
 While the controller acts for one group, the workers step the other. The turns are fixed, so a run is repeatable.
 """
 
-import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from typing import Protocol
-
-import numpy as np
 
 from scrimmage.config.run import RunConfig
-from scrimmage.coordinators.workers import Worker
 from scrimmage.core.spaces import GameSpec
-from scrimmage.core.state import Array
-from scrimmage.core.timesteps import EnvCommands, Tick
-from scrimmage.games.batch import Games
-from scrimmage.games.factory import global_generators_restored
+from scrimmage.core.timesteps import Tick
+from scrimmage.games.generators import global_generators_restored
+from scrimmage.games.groups import Group, InProcessGroup, WorkerGroup
 from scrimmage.games.mailbox import Mailbox
+from scrimmage.games.worker import Worker, close_workers
 from scrimmage.training.session import Session
-
-_CLOSING_SECONDS = 2.0
-
-
-class Group(Protocol):
-    """Games that take their turn together. Each `send` is followed by one `receive`."""
-
-    games: Array  # their numbers in the run
-
-    def send(self, commands: EnvCommands) -> None:
-        """Hand over a command for each of `games`, without waiting."""
-
-    def receive(self, gives_up: Callable[[], bool]) -> Tick | None:
-        """Wait for the games' answer. None if the wait was long and `gives_up()` was true."""
-
-
-class InProcessGroup:
-    """A `Group` that is played in the trainer's own process, during `receive`."""
-
-    def __init__(self, games: Games, count: int) -> None:
-        self.games = np.arange(count)
-        self._batch = games
-
-    def send(self, commands: EnvCommands) -> None:
-        self._commands = commands
-
-    def receive(self, gives_up: Callable[[], bool]) -> Tick:
-        return self._batch.play(self._commands)
-
-
-class WorkerGroup:
-    """A `Group` spread over worker processes. A member is a worker and the index of its mailbox for this group."""
-
-    def __init__(self, members: list[tuple[Worker, int]]) -> None:
-        self._members = members
-        self.games = np.concatenate([worker.mailboxes[index].games for worker, index in members])
-
-    def send(self, commands: EnvCommands) -> None:
-        start = 0
-        for worker, index in self._members:
-            mailbox = worker.mailboxes[index]
-            end = start + len(mailbox.games)
-            mailbox.put_commands(commands, slice(start, end))
-            worker.send(index)
-            start = end
-
-    def receive(self, gives_up: Callable[[], bool]) -> Tick | None:
-        ticks = []
-        for worker, index in self._members:
-            tick = worker.receive(index, gives_up)
-            if tick is None:
-                return None
-            ticks.append(tick)
-        return Tick.join(ticks)
 
 
 def coordinate(session: Session, config: RunConfig) -> None:
@@ -139,11 +80,7 @@ def _open_groups(config: RunConfig, spec: GameSpec) -> Iterator[list[Group]]:
                 members[group].append((worker, index))
         yield [WorkerGroup(own) for own in members.values() if own]
     finally:
-        for worker in workers:
-            worker.hang_up()
-        deadline = time.monotonic() + _CLOSING_SECONDS
-        for worker in workers:
-            worker.reap(deadline)
+        close_workers(workers)
 
 
 def _make_mailboxes(config: RunConfig, spec: GameSpec) -> list[dict[int, Mailbox]]:

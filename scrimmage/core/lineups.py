@@ -48,6 +48,15 @@ class Lineup(NamedTuple):
         }
         return self._replace(players=players)
 
+    def without_opponents(self) -> "Lineup":
+        """Each role's learner plays every team. One on trial goes before its rival."""
+        players = dict(self.players)
+        for role, teams in self.players.items():
+            learners = [player for player in teams if player.learns]
+            if learners:
+                players[role] = (min(learners, key=lambda player: player.trial is None),)
+        return self._replace(players=players)
+
     @classmethod
     def from_json(cls, data: State) -> "Lineup":
         players = {role: tuple(Player(**player) for player in teams) for role, teams in data["players"].items()}

@@ -1,8 +1,5 @@
 """Finds the user's code from a reference: "path/to/file.py:name" or "package.module:name"."""
 
-import importlib.util
-import sys
-import zlib
 from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
@@ -11,6 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, ValidationInfo
 
+from scrimmage.core.code import live_code
 from scrimmage.core.errors import UserError, user_traceback
 
 # Filled in on a remote worker: for each reference to a user's file, the reference to its copy there.
@@ -27,9 +25,10 @@ def anchor(reference: str, info: ValidationInfo) -> str:
     if location.endswith(".py"):
         return f"{locate(location, info).as_posix()}:{name}"
     # "package.module" may be a file beside the config, which could not be imported from elsewhere.
-    path = locate(f"{location.replace('.', '/')}.py", info)
-    if path.is_file() and not location.startswith("scrimmage."):
-        return f"{path.as_posix()}:{name}"
+    for ending in (".py", "/__init__.py"):
+        path = locate(location.replace(".", "/") + ending, info)
+        if path.is_file() and location.partition(".")[0] != "scrimmage":
+            return f"{path.as_posix()}:{name}"
     return reference
 
 
@@ -61,6 +60,12 @@ Reference = Annotated[str, AfterValidator(anchor)]
 Location = Annotated[str, AfterValidator(_anchor_path)]
 
 
+def file_of(reference: str) -> Path | None:
+    """The file in "file.py:name". None for any other text."""
+    location, _, name = reference.rpartition(":")
+    return Path(location) if location.endswith(".py") and name.isidentifier() else None
+
+
 def resolve(reference: str, key: str) -> Callable[..., Any]:
     """Import what `reference` names. `key` is the config key that errors point to."""
     location, _, name = STAND_INS.get(reference, reference).rpartition(":")
@@ -72,21 +77,28 @@ def resolve(reference: str, key: str) -> Callable[..., Any]:
     return target
 
 
-def import_root(path: Path) -> Path:
-    """The folder that a file's imports are relative to: its own, or the one above its outermost package."""
-    root = path.parent
-    while (root / "__init__.py").is_file() and root != root.parent:
-        root = root.parent
-    return root
+def pack(reference: str) -> tuple[str, dict[str, bytes]]:
+    """Gather what a "file.py:name" reference needs, so that it can run somewhere else.
+
+    Returns the reference and the files' contents, both with paths relative to the folder that it imports from.
+    """
+    resolve(reference, "The file")  # so that what it imports by other means than a statement is loaded too
+    location, _, name = reference.rpartition(":")
+    code = live_code()
+    root = code.sources.import_root(Path(location))
+    files = {path.relative_to(root).as_posix(): text for path, text in code.files_of(Path(location)).items()}
+    return f"{Path(location).relative_to(root).as_posix()}:{name}", files
 
 
 def _import(location: str, name: str, key: str) -> ModuleType:
     """Import a file or a module, and turn any failure into a message for the user."""
+    code = live_code()
     is_file = location.endswith(".py")
-    if is_file and not Path(location).is_file():
+    path = Path(location).resolve()
+    if is_file and code.sources.read(path) is None:
         raise UserError(f"{key}: there is no file {location}. Correct the path, which is relative to the config file.")
     try:
-        return _import_file(Path(location)) if is_file else import_module(location)
+        return code.import_file(path) if is_file else import_module(location)
     except UserError:
         raise
     except Exception as error:
@@ -99,31 +111,3 @@ def _import(location: str, name: str, key: str) -> ModuleType:
 
 def _names_defined_in(module: ModuleType) -> list[str]:
     return [name for name, item in vars(module).items() if getattr(item, "__module__", "") == module.__name__]
-
-
-def _import_file(path: Path) -> ModuleType:
-    root = import_root(path)
-    if str(root) not in sys.path:
-        sys.path.append(str(root))  # the file may import its neighbours
-    is_in_a_package = root != path.parent
-    if is_in_a_package:
-        parts = path.relative_to(root).with_suffix("").parts
-        return import_module(".".join(parts))
-    return _import_lone_file(path)
-
-
-def _import_lone_file(path: Path) -> ModuleType:
-    # Two runs in one process may each have a file of this name, or edit it in between. So the name has a checksum.
-    source = path.read_bytes()
-    name = f"{path.stem}_{zlib.crc32(bytes(path) + source):08x}"
-    if name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(name, path)
-        assert spec is not None
-        module = importlib.util.module_from_spec(spec)
-        sys.modules[name] = module
-        try:
-            exec(compile(source, path, "exec"), vars(module))
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]

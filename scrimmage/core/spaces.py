@@ -34,6 +34,13 @@ class Part:
             observation = observation[key]
         return np.asarray(observation, dtype=np.float32)
 
+    def takes(self, shape: tuple[int, ...]) -> bool:
+        """Whether values of this shape are the part's. They may come flat, but not with their axes in another order."""
+        given = [length for length in shape if length != 1]
+        wanted = [length for length in self.shape if length != 1]
+        either_is_flat = len(given) <= 1 or len(wanted) <= 1
+        return given == wanted or (either_is_flat and math.prod(given) == math.prod(wanted))
+
     def encode(self, values: Array) -> Array:
         """[rows, entries] -> [rows, size]"""
         if not self.categories:
@@ -75,7 +82,7 @@ class ObsSpace:
                 values = part.pick(observation)
             except (LookupError, TypeError, ValueError) as error:
                 raise ValueError(f"{label} is missing or is not numbers ({error!r})") from None
-            if values.size != math.prod(part.shape):
+            if not part.takes(values.shape):
                 raise ValueError(f"{label} has shape {values.shape}, and the space says {part.shape}")
             pieces.append(part.encode(values.reshape(1, -1))[0])
         return np.concatenate(pieces)
@@ -103,6 +110,7 @@ class ActionSpace:
     choices: tuple[int, ...] = ()  # per entry, for the two discrete kinds
     low: tuple[float, ...] = ()  # per entry: the lower bound, or the first choice
     high: tuple[float, ...] = ()
+    native_dtype: str = field(default="", compare=False)  # what the game's own space asks for, if it says
 
     @classmethod
     def discrete(cls, count: int, first: int = 0) -> "ActionSpace":
@@ -120,16 +128,31 @@ class ActionSpace:
     def is_bounded(self) -> bool:
         return all(abs(bound) < 1e30 for bound in (*self.low, *self.high))
 
+    @property
+    def starting_point(self) -> Array:
+        """For continuous actions, [width]: 0, but a little inside the bound of an entry that has only one."""
+        low = np.array(self.low)
+        high = np.array(self.high)
+        has_range = high - low < 1e30
+        point: Array = np.where(has_range, 0, np.clip(0, low + 1, high - 1))
+        return point
+
     def to_game(self, actions: Array) -> Array:
         """[..., width] -> a new array [..., *shape] of values that the game accepts."""
         values: Array
         if self.kind == "continuous":
-            values = np.clip(actions, self.low, self.high).astype(np.float32)
+            values = np.clip(actions, self.low, self.high).astype(self.native_dtype or np.float32)
         elif self.kind == "multi_binary":
-            values = actions.astype(np.int8)
+            values = actions.astype(self.native_dtype or np.int8)
         else:
-            values = actions + np.array(self.low, dtype=np.int64)
+            values = (actions + np.array(self.low, dtype=np.int64)).astype(self.native_dtype or np.int64, copy=False)
         return np.reshape(values, (*actions.shape[:-1], *self.shape))
+
+    def allows_an_action(self, masks: Array) -> Array:
+        """[rows, sum(choices)] -> [rows]: whether each mask leaves a legal value for every choice."""
+        firsts = np.cumsum([0, *self.choices[:-1]])
+        allows: Array = np.logical_or.reduceat(masks, firsts, axis=1).all(axis=1)
+        return allows
 
     def __str__(self) -> str:
         size = "x".join(map(str, self.choices)) or self.width
@@ -157,7 +180,7 @@ class RoleSpec:
 
     @property
     def mask_width(self) -> int:
-        return self.action.choices[0] if self.masked else 0
+        return sum(self.action.choices) if self.masked else 0
 
     def fits(self, other: "RoleSpec") -> bool:
         """Whether one policy can play both."""
@@ -188,3 +211,4 @@ class GameSpec:
     max_seats: int  # in one game, over all roles
     teams: int
     knows_winner: bool = False  # if not, the team with the higher return wins
+    has_lone_teams: bool = False  # some episodes have one team only, which then shows at their reset

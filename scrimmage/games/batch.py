@@ -1,5 +1,7 @@
 """The one interface through which every game is played."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Protocol, runtime_checkable
 
 import numpy as np
@@ -32,12 +34,20 @@ class GameBatch(Protocol):
 class Games:
     """A batch as the run sees it: its games are numbered from `first`, and their ticks are checked for bad numbers."""
 
-    def __init__(self, batch: GameBatch, first: int) -> None:
+    def __init__(self, batch: GameBatch, first: int, name: str) -> None:
         self._batch = batch
+        self._spec = batch.spec
+        self._name = name
         self._first = first
 
     def play(self, commands: EnvCommands) -> Tick:
         """Carry out one command in each game. If the batch itself raises, all its episodes are aborted."""
+        try:
+            return self._play(commands)
+        except UserError as error:
+            raise _with_name(error, self._name) from None
+
+    def _play(self, commands: EnvCommands) -> Tick:
         try:
             tick = self._batch.play(commands)
         except ScrimmageError:
@@ -47,7 +57,7 @@ class Games:
             tick = Tick.lost(every_game, commands.kind, f"it raised an error:\n{user_traceback(error)}")
         if self._first:
             tick = tick.shifted(self._first)
-        return screen(tick, self._name_seat)
+        return screen(tick, self._spec, self._name_seat)
 
     def scene(self, game: int) -> Scene | None:
         """What a replay shows of this game now. None unless the game is Rocket League."""
@@ -71,3 +81,16 @@ class Games:
         if name_seat is None:
             return str(seat)
         return str(name_seat(game - self._first, seat))
+
+
+@contextmanager
+def naming_the_game(name: str) -> Iterator[None]:
+    """A refusal in this block says which game it is about."""
+    try:
+        yield
+    except UserError as error:
+        raise _with_name(error, name) from None
+
+
+def _with_name(error: UserError, name: str) -> UserError:
+    return error if name in str(error) else UserError(f"In {name}: {error}")

@@ -1,12 +1,13 @@
 """The [game] table."""
 
-from typing import Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
 from scrimmage.core.references import Reference
 from scrimmage.core.schedules import AnySchedule, Schedule, value_at
-from scrimmage.core.settings import Kwargs, Settings
+from scrimmage.core.settings import AnyCase, Kwargs, Settings
+from scrimmage.games.masks import MaskRule
 from scrimmage.games.rocket_league.config import RocketLeagueConfig
 
 SOURCES = ("factory", "gymnasium", "rocket_league")
@@ -28,6 +29,9 @@ class GameConfig(Settings):
     max_seats: int | None = Field(
         None, ge=1, le=4096, description="The most agents in one episode. By default 8, or as many as the game shows."
     )
+    masks: Annotated[MaskRule, AnyCase] = Field(
+        "auto", description="[Action masks](games.md#action-masks): `auto` goes by what the first reset shows."
+    )
     outlier_factor: float = Field(
         1e4,
         ge=0,
@@ -45,9 +49,16 @@ class GameConfig(Settings):
         for key in ("kwargs", "team", "winner", "max_seats", "shared") if self.rocket_league else ():
             if getattr(self, key):
                 raise ValueError(f"has {key}, which rocket_league has no use for; remove it")
+        if self.rocket_league and self.masks != "auto":
+            raise ValueError("has masks, which rocket_league has no use for; set game.rocket_league.mask_actions")
         if "steps" in self.shared:
             raise ValueError("shares a value named steps, which is the step count's name; rename it")
         return self
+
+    @property
+    def name(self) -> str:
+        """What messages call the game."""
+        return self.factory or self.gymnasium or "game.rocket_league"
 
     @property
     def has_source(self) -> bool:

@@ -1,8 +1,8 @@
 """A batch of games made of single envs."""
 
-import random
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,73 +10,69 @@ import numpy as np
 from scrimmage.core.errors import GameError, UserError, user_traceback
 from scrimmage.core.timesteps import RESET, WAIT, Ending, EnvCommands, Tick
 from scrimmage.games.adapters.base import Adapter
-from scrimmage.games.adapters.gymnasium import GymnasiumAdapter
-from scrimmage.games.adapters.pettingzoo import ParallelAdapter, TurnBasedAdapter
+from scrimmage.games.adapters.choosing import adapt
 from scrimmage.games.adapters.rlgym import RLGymAdapter, is_rocket_league
 from scrimmage.games.config import GameConfig
+from scrimmage.games.frame_faults import refuse_if_malformed
+from scrimmage.games.generators import seed_global_generators
+from scrimmage.games.own_parts import PartCopier
 from scrimmage.games.referee import Referee
 from scrimmage.games.rocket_league.scenes import Scene
 from scrimmage.games.seating import Seating, Table, describe
 
 USUAL_MAX_SEATS = 8
 
-
-def adapt(env: Any) -> Adapter:
-    """Wrap an env in the adapter for its API. Envs are known by their methods, not their classes."""
-    if hasattr(env, "reset") and hasattr(env, "step"):
-        if hasattr(env, "agent_iter"):
-            return TurnBasedAdapter(env)
-        if hasattr(env, "possible_agents") and not hasattr(env, "shared_info"):
-            return ParallelAdapter(env)
-        if hasattr(env, "action_space") and not callable(env.action_space):
-            return GymnasiumAdapter(env)
-        # The class is asked before the env, whose `action_spaces` may be a property that fails until a reset.
-        if hasattr(env, "action_space") or hasattr(type(env), "action_spaces") or hasattr(env, "action_spaces"):
-            return RLGymAdapter(env)
-    raise UserError(
-        f"game.factory returned {type(env).__name__}, which is not an env. "
-        "Return an RLGym v2, Gymnasium or PettingZoo env."
-    )
+_RESETS_TO_FIND_AN_OPPONENT = 32
+_in_play: dict[int, Any] = {}  # by id: each env that some batch of this process holds
 
 
 class EnvBatch:
     """A `GameBatch` that steps its envs one after another. One that raises is reported and built anew.
 
-    `first` is an env that `build` has made. It is reset once to learn the spec, and then serves as game 0.
+    `example` is an env that is reset to learn the spec, and closed. `build(game)` makes those that are played.
     `patterns` has, by role, the patterns for its agents' names.
     """
 
-    def __init__(self, first: Any, build: Callable[[], Any], config: GameConfig, patterns: Mapping[str, list[str]]):
+    def __init__(
+        self,
+        example: Any,
+        build: Callable[[int], Any],
+        config: GameConfig,
+        patterns: Mapping[str, list[str]],
+        *,
+        seeks_opponents: bool = False,
+    ) -> None:
         self._build = build
+        self._config = config
         self._shared_names = list(config.schedules())
-        adapter = adapt(first)
-        self._adapters: list[Adapter | None] = [adapter]  # None after an error, until the game is next played
-        self._takes_arrays = adapter.takes_action_arrays
+        self._adapters: list[Adapter | None] = []  # None after an error, until the game is next played
         self._tables: dict[int, Table] = {}
         self._shared: dict[int, list[float]] = {}  # by game, the values that its env was last given
 
-        self._share(0, adapter, list(config.shared_values(0).values()))
-        frame = adapter.reset(0)
-        possible = adapter.possible_agents()
-        agents = possible or list(frame.obs)
-        if config.max_seats:
-            max_seats = config.max_seats
-        elif possible:
-            max_seats = len(possible)
-        else:
-            max_seats = max(USUAL_MAX_SEATS, len(agents))  # later episodes may have more agents than this one
-        self._referee = Referee(config, agents)
-        spaces = {agent: adapter.spaces(agent) for agent in agents}
-        self.spec, self._roster = describe(frame, spaces, first, self._referee, patterns, max_seats)
+        _refuse_if_in_play(example)
+        self._copier = PartCopier(example)
+        adapter = adapt(example)
+        self._adapter_class = type(adapter)
+        try:
+            self._describe(adapter, patterns, seed=0)
+            shows_all_at_reset = adapter.possible_agents() is None
+            if seeks_opponents and shows_all_at_reset and self.spec.teams == 1:
+                self._look_for_opponents(adapter, patterns)
+            elif is_rocket_league(example):
+                self.spec = replace(self.spec, has_lone_teams=True)
+        finally:
+            with suppress(Exception):
+                adapter.close()
 
     def start(self, count: int) -> None:
-        """Build the other envs, to make `count` in all."""
-        self._adapters += [adapt(self._build()) for _ in range(count - 1)]
-        self._seating = Seating(self.spec, self._roster, self._referee, count)
+        """Build `count` envs."""
+        for game in range(count):
+            self._adapters.append(self._open(game))
+        self._seating = Seating(self.spec, self._roster, self._referee, count, self._config.masks)
 
     def play(self, commands: EnvCommands) -> Tick:
         """Carry out one command in each env. The tick is valid until the next call."""
-        actions = self._seating.native_actions(commands.actions, as_arrays=self._takes_arrays)
+        actions = self._seating.native_actions(commands.actions, as_arrays=self._adapter_class.takes_action_arrays)
         endings = []
         shared_rows = commands.shared.tolist()
         for game, command in enumerate(commands.kind.tolist()):
@@ -86,7 +82,7 @@ class EnvBatch:
             try:
                 adapter = self._adapters[game]
                 if adapter is None:
-                    adapter = adapt(self._build())
+                    adapter = self._open(game)
                     self._adapters[game] = adapter
                 if command == RESET:
                     table = self._reset(game, adapter, int(commands.seed[game]), shared)
@@ -97,7 +93,7 @@ class EnvBatch:
                     frame = adapter.step(table.actions(actions, game))
                     table.write(frame)
                 if table.is_over:
-                    winner = self._referee.winner(adapter.env, table.timed_out)
+                    winner = self._referee.winner(adapter.env)
                     endings.append(Ending(game, winner, adapter.stats()))
             except UserError:
                 raise
@@ -138,10 +134,42 @@ class EnvBatch:
         for game in range(len(self._adapters)):
             self._close(game)
 
+    def _describe(self, adapter: Adapter, patterns: Mapping[str, list[str]], seed: int) -> None:
+        """Work out the spec, the roles and the teams from the first frame of one episode."""
+        config = self._config
+        adapter.share(self._named(list(config.shared_values(0).values())))
+        frame = adapter.reset(seed)
+        refuse_if_malformed(frame)
+        possible = adapter.possible_agents()
+        agents = possible or adapter.present_agents(frame)
+        if config.max_seats:
+            max_seats = config.max_seats
+        elif possible:
+            max_seats = len(possible)
+        else:
+            max_seats = max(USUAL_MAX_SEATS, len(agents))  # later episodes may have more agents than this one
+        self._referee = Referee(config, agents)
+        spaces = {agent: adapter.spaces(agent) for agent in agents}
+        self.spec, self._roster = describe(frame, spaces, adapter.env, self._referee, patterns, max_seats, config.masks)
+
+    def _look_for_opponents(self, adapter: Adapter, patterns: Mapping[str, list[str]]) -> None:
+        """The first episode had one team. If another has more, that one describes the game."""
+        for seed in range(1, _RESETS_TO_FIND_AN_OPPONENT):
+            self._describe(adapter, patterns, seed)
+            if self.spec.teams > 1:
+                self.spec = replace(self.spec, has_lone_teams=True)
+                return
+
+    def _open(self, game: int) -> Adapter:
+        env = self._build(game)
+        _refuse_if_in_play(env)
+        self._copier.separate(env)
+        _in_play[id(env)] = env
+        return self._adapter_class(env)
+
     def _reset(self, game: int, adapter: Adapter, seed: int, shared: list[float]) -> Table:
         if not isinstance(adapter, RLGymAdapter):  # for envs that ignore their seed argument
-            random.seed(seed)
-            np.random.seed(seed)
+            seed_global_generators(seed)
         self._share(game, adapter, shared)
         frame = adapter.reset(seed)
         adapter.share(self._named(shared))  # the reset may have replaced `shared_info`
@@ -162,5 +190,14 @@ class EnvBatch:
         adapter = self._adapters[game]
         self._adapters[game] = None
         if adapter is not None:
+            del _in_play[id(adapter.env)]
             with suppress(Exception):  # a broken env must not keep the others from closing
                 adapter.close()
+
+
+def _refuse_if_in_play(env: Any) -> None:
+    if id(env) in _in_play:
+        raise UserError(
+            "game.factory returns the same env each time, so all games would be one. "
+            "Make the env inside the factory, and not at the top level of its module."
+        )

@@ -1,21 +1,19 @@
 """From a config to a batch of games."""
 
 import inspect
-import random
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from scrimmage.core.errors import GameError, ScrimmageError, UserError, import_extra, user_traceback
 from scrimmage.core.references import resolve
 from scrimmage.core.settings import Settings
 from scrimmage.core.spaces import GameSpec
-from scrimmage.games.batch import GameBatch, Games
+from scrimmage.games.batch import GameBatch, Games, naming_the_game
 from scrimmage.games.config import GameConfig
 from scrimmage.games.env_batch import EnvBatch
+from scrimmage.games.generators import global_generators_restored, seed_global_generators
 from scrimmage.games.rocket_league.game import RocketLeague
 
 
@@ -24,29 +22,37 @@ class GameRecipe(Settings):
 
     game: GameConfig
     role_patterns: dict[str, list[str]]
+    seeks_opponents: bool = False  # matches will be played, so a first episode with one team is not the last word
 
     def open(self, count: int, first: int = 0) -> Games:
         """Make `count` games, which the run numbers from `first`."""
         with blamed_on_the_game():
-            batch = self._make()
-            batch.start(count)
-        return Games(batch, first)
+            batch = self._make(first)
+            with naming_the_game(self.game.name):
+                batch.start(count)
+        return Games(batch, first, self.game.name)
 
     def probe(self) -> GameSpec:
         """Build one game and throw it away, to learn its spaces and to fail early."""
-        with global_generators_restored(), blamed_on_the_game(), closing(self._make()) as batch:
+        with global_generators_restored(), blamed_on_the_game(), closing(self._make(0)) as batch:
             return batch.spec
 
-    def _make(self) -> GameBatch:
-        random.seed(0)  # what an env draws while it is built is then the same in every run
-        np.random.seed(0)
+    def _make(self, first: int) -> GameBatch:
+        seed_global_generators(0)  # for what a module draws as it is imported
         build = self._builder()
-        game = build()
-        if not isinstance(game, GameBatch):  # a single env, of which a batch needs one for each game
-            return EnvBatch(game, build, self.game, self.role_patterns)
+
+        def build_game(game: int) -> Any:
+            seed_global_generators(first + game)  # what it draws while it is built is then the same in every run
+            return build()
+
+        with naming_the_game(self.game.name):
+            seed_global_generators(0)
+            made = build()
+            if not isinstance(made, GameBatch):  # a single env, of which a batch needs one for each game
+                return EnvBatch(made, build_game, self.game, self.role_patterns, seeks_opponents=self.seeks_opponents)
         if self.role_patterns:
             raise UserError("This game has one role for all its seats. Remove the agents keys from [roles].")
-        return game
+        return made
 
     def _builder(self) -> Callable[[], Any]:
         """The function that makes what the config names: one env, or a whole batch."""
@@ -85,16 +91,3 @@ def blamed_on_the_game() -> Iterator[None]:
         raise
     except Exception as error:
         raise GameError(f"The game could not be started:\n{user_traceback(error)}") from None
-
-
-@contextmanager
-def global_generators_restored() -> Iterator[None]:
-    """Put `random` and `numpy.random` back as they were, since the games in this block seed them."""
-    python_state = random.getstate()
-    numpy_bits = np.random.get_bit_generator()
-    np.random.set_bit_generator(np.random.MT19937(0))
-    try:
-        yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_bit_generator(numpy_bits)

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import ActionSpace, ObsSpace, Part
+from scrimmage.games.masks import MASK_KEY, find_mask
 
-MASK_KEY = "action_mask"
 _MOST_CHOICES = 4096
 _LARGEST = float(np.finfo(np.float32).max)  # stands for infinity, which JSON cannot hold
 
@@ -57,8 +58,24 @@ def _parts(space: Any, example: Any, path: tuple[str | int, ...]) -> Iterator[Pa
         )
 
 
+def declares_a_mask(obs_space: Any) -> bool:
+    """Whether an observation space has an action mask among its parts."""
+    return find_mask(_as_tables(obs_space)) is not None
+
+
+def _as_tables(space: Any) -> Any:
+    if isinstance(space, Mapping):
+        return {key: _as_tables(child) for key, child in space.items()}
+    return tuple(map(_as_tables, space)) if _gymnasium_kind(space) == "Tuple" else space
+
+
 def read_action_space(space: Any) -> ActionSpace:
     """An env's action space as an ActionSpace."""
+    dtype = getattr(space, "dtype", None)
+    return replace(_action_space(space), native_dtype="" if dtype is None else np.dtype(dtype).name)
+
+
+def _action_space(space: Any) -> ActionSpace:
     kind = _gymnasium_kind(space)
     if kind == "Discrete":
         return ActionSpace.discrete(int(space.n), int(space.start))
@@ -89,7 +106,7 @@ def read_action_space(space: Any) -> ActionSpace:
 def _box_actions(space: Any) -> ActionSpace:
     """A Box of whole numbers is a choice among them for each entry. Any other is continuous."""
     shape = _ints(space.shape)
-    if np.issubdtype(space.dtype, np.integer):
+    if np.dtype(space.dtype).kind in "biu":
         choices = _ints(space.high.astype(float) - space.low + 1)
         if max(choices) > _MOST_CHOICES:
             raise UserError(f"The action space {space!r} has too many whole numbers to choose from. Make it float32.")
@@ -98,7 +115,7 @@ def _box_actions(space: Any) -> ActionSpace:
 
 
 def _finite(bounds: Any) -> tuple[float, ...]:
-    return tuple(np.clip(bounds, -_LARGEST, _LARGEST).ravel().tolist())
+    return tuple(np.clip(np.asarray(bounds, np.float64), -_LARGEST, _LARGEST).ravel().tolist())
 
 
 def _gymnasium_kind(space: Any) -> str | None:

@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from multiprocessing import resource_tracker
 
 import psutil
 
@@ -61,6 +62,12 @@ def exit_with_parent() -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def start_resource_tracker() -> None:
+    """multiprocessing would start it with the first worker, and it would then pass for that worker's helper."""
+    if sys.platform != "win32":
+        resource_tracker.ensure_running()
 
 
 @contextmanager

@@ -36,12 +36,12 @@ class Referee:
         """Whether the game itself says who won, so that returns need not be compared."""
         return self._winner_hook is not None or is_rocket_league(env)
 
-    def winner(self, env: Any, timed_out: bool) -> int:
+    def winner(self, env: Any) -> int:
         """The team that won the episode that has just ended, or DRAW, or BY_RETURNS."""
         if self._winner_hook:
             team = self._winner_hook(env)
         elif is_rocket_league(env):
             team = env.state.scoring_team
         else:
-            return DRAW if timed_out else BY_RETURNS
+            return BY_RETURNS
         return DRAW if team is None else int(team)

@@ -10,7 +10,8 @@ from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import RoleSpec
 from scrimmage.games.adapters.base import Agent, Frame
 from scrimmage.games.extra_columns import read_columns
-from scrimmage.games.native_spaces import MASK_KEY, read_action_space, read_obs_space
+from scrimmage.games.masks import MaskRule, find_mask
+from scrimmage.games.native_spaces import declares_a_mask, read_action_space, read_obs_space
 
 DEFAULT_ROLE = "default"
 
@@ -101,7 +102,7 @@ def family(agent: Agent) -> str:
     return re.sub(r"[-_ ]?\d+$", "", str(agent))
 
 
-def read_seat(agent: Agent, spaces: tuple[Any, Any], frame: Frame) -> RoleSpec:
+def read_seat(agent: Agent, spaces: tuple[Any, Any], frame: Frame, mask_rule: MaskRule) -> RoleSpec:
     """One agent's spaces. An agent that is absent from the frame is judged by one that is there."""
     example = frame.obs[agent] if agent in frame.obs else next(iter(frame.obs.values()), None)
     obs_space, action_space = spaces
@@ -110,6 +111,6 @@ def read_seat(agent: Agent, spaces: tuple[Any, Any], frame: Frame) -> RoleSpec:
         action = read_action_space(action_space)
     except UserError as error:
         raise UserError(f"Seat {agent!r}: {error}") from None
-    has_mask = bool(frame.masks) or (isinstance(example, Mapping) and MASK_KEY in example)
-    masked = has_mask and action.kind == "discrete"
+    shows_a_mask = bool(frame.masks) or find_mask(example) is not None or declares_a_mask(obs_space)
+    masked = bool(action.choices) and (shows_a_mask if mask_rule == "auto" else mask_rule != "off")
     return RoleSpec(obs, action, masked, read_columns(agent, frame))

@@ -9,6 +9,7 @@ import numpy as np
 from scrimmage.core import columns
 from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.timesteps import Timesteps
+from scrimmage.games.masks import legal_actions
 
 LABEL = Struct("6i")  # game, seat, team, terminated, truncated, acting
 
@@ -16,11 +17,12 @@ LABEL = Struct("6i")  # game, seat, team, terminated, truncated, acting
 class RowWriter:
     """Gathers up to `capacity` rows of one role. Fill in `columns` from row `rows` on, and then `commit`."""
 
-    def __init__(self, role: RoleSpec, capacity: int) -> None:
+    def __init__(self, role: RoleSpec, capacity: int, *, masks_are_additive: bool = False) -> None:
         self.role = role
         self.columns = columns.allocate(role.columns, capacity)
         self.obs = self.columns["obs"]
-        self.mask = self.columns["mask"]
+        self.mask = np.ones(self.columns["mask"].shape)  # as the games give them, until `finish` reads them all at once
+        self._masks_are_additive = masks_are_additive
         self.row_shape = (role.obs.size,) if role.obs.is_array else None  # of an observation that needs no flattening
         self.rows = 0
         self._flat_obs = self.obs.reshape(-1)
@@ -61,6 +63,8 @@ class RowWriter:
         terminated, truncated, acting = labels[3:].astype(np.bool_, order="C")
         reward = np.array(self._rewards, np.float32)
         filled = columns.take(self.columns, slice(self.rows))
+        if self.role.masked:
+            filled["mask"] = legal_actions(self.mask[: self.rows], is_additive=self._masks_are_additive)
 
         self.rows = 0
         self._labels = bytearray()

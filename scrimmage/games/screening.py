@@ -5,19 +5,20 @@ from collections.abc import Callable
 import numpy as np
 
 from scrimmage.core.errors import UserError
+from scrimmage.core.spaces import ActionSpace, GameSpec
 from scrimmage.core.timesteps import LARGE, Tick, Timesteps, describe_number, numbers_in
 
 SeatNamer = Callable[[int, int], str]
 
 
-def screen(tick: Tick, name_seat: SeatNamer) -> Tick:
+def screen(tick: Tick, spec: GameSpec, name_seat: SeatNamer) -> Tick:
     """Abort each episode that returned a non-finite number. Refuse a seat that has no legal action.
 
     A seat with a very large number is only named. The collector judges it, since it knows what the run has seen.
     """
     faults: dict[int, str] = {}
-    for rows in tick.roles.values():
-        _check_masks(rows, name_seat)
+    for role, rows in tick.roles.items():
+        _check_masks(rows, spec.roles[role].action, name_seat)
         for name, values in numbers_in(rows).items():
             if np.abs(values).max(initial=0) <= LARGE:  # false for NaN too
                 continue
@@ -35,15 +36,17 @@ def screen(tick: Tick, name_seat: SeatNamer) -> Tick:
     return tick.with_aborted(faults) if faults else tick
 
 
-def _check_masks(rows: Timesteps, name_seat: SeatNamer) -> None:
+def _check_masks(rows: Timesteps, space: ActionSpace, name_seat: SeatNamer) -> None:
     mask = rows.columns["mask"]
     if mask.shape[1] == 0:  # the role has no masks
         return
-    is_stuck = rows.acting & ~mask.any(axis=1)
+    can_act = mask.any(axis=1) if space.kind == "discrete" else space.allows_an_action(mask)
+    is_stuck = rows.acting & ~can_act
     if is_stuck.any():
         game = int(rows.game[is_stuck][0])
         seat = int(rows.seat[is_stuck][0])
         raise UserError(
             f"In game {game}, seat {name_seat(game, seat)} must act, but its action mask allows nothing. "
-            "Allow at least one action, or end the seat's episode."
+            "Allow at least one action, or end the seat's episode. "
+            'If 0 means legal in this game, as in a mask that is added to the logits, set game.masks = "additive".'
         )

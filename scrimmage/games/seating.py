@@ -12,7 +12,8 @@ from scrimmage.core.state import Array
 from scrimmage.core.timesteps import Timesteps
 from scrimmage.games.adapters.base import Agent, Frame
 from scrimmage.games.extra_columns import write_columns
-from scrimmage.games.native_spaces import MASK_KEY
+from scrimmage.games.frame_faults import refuse_if_malformed
+from scrimmage.games.masks import MaskRule, as_row, find_mask
 from scrimmage.games.referee import Referee
 from scrimmage.games.roster import Roster, read_seat
 from scrimmage.games.rows import LABEL, RowWriter
@@ -59,7 +60,6 @@ class Table:
         self._routine: _Routine | None = None
         self._playing = 0  # seats that have not ended
         self._idle_ticks = 0  # ticks in a row in which no seat had to act
-        self.timed_out = True  # until a seat is terminated
 
     @property
     def is_over(self) -> bool:
@@ -80,12 +80,16 @@ class Table:
     def write(self, frame: Frame) -> None:
         """Add a row to the coming tick for each seat that has news in the frame."""
         routine = self._routine
-        if routine is not None:
-            if self._write_routine(routine, frame):
-                return
-            self._leave_routine(routine)
         is_first_frame = not self._seats
-        self._write_seat_by_seat(frame)
+        try:
+            if routine is not None:
+                if self._write_routine(routine, frame):
+                    return
+                self._leave_routine(routine)
+            self._write_seat_by_seat(frame)
+        except (TypeError, ValueError, AttributeError, RuntimeError):
+            refuse_if_malformed(frame)
+            raise
         # Looking for a routine at every tick would slow the games that have none.
         if is_first_frame and len(self._acting) == len(self._seats):
             self._routine = self._find_routine()
@@ -93,10 +97,10 @@ class Table:
     @staticmethod
     def _write_routine(routine: _Routine, frame: Frame) -> bool:
         """Write all the seats' rows at once. False, with no row added, if the frame is not of the usual kind."""
-        observations, rewards, terminations, truncations, _, columns = frame
+        observations, rewards, terminations, truncations, masks, columns = frame
         if [*observations] != routine.agents or [*rewards] != routine.agents:
             return False
-        if any(terminations.values()) or any(truncations.values()) or columns:
+        if any(terminations.values()) or any(truncations.values()) or columns or masks:
             return False
         vectors = [*observations.values()]
         if not routine.writer.put_vectors(vectors):
@@ -125,7 +129,7 @@ class Table:
 
     def _write_seat_by_seat(self, frame: Frame) -> None:
         """Write any frame. This runs for each seat at each tick, so the common cases make no calls of their own."""
-        observations, rewards, terminations, truncations, _, columns = frame
+        observations, rewards, terminations, truncations, masks, columns = frame
         shown = observations.keys()
         if rewards.keys() <= shown and terminations.keys() <= shown and truncations.keys() <= shown:
             agents = observations
@@ -139,21 +143,22 @@ class Table:
             seat = self._seats.get(agent)
             if seat is None:
                 seat = self._add_seat(agent, frame)
-            if seat.ended:
-                continue
 
             # What has become of the seat.
             terminated = terminations.get(agent, False)
             truncated = truncations.get(agent, False)
             acting = agent in observations
+            if seat.ended:
+                if terminated or truncated or not acting:
+                    continue
+                seat.ended = False  # it has come back, and begins a new trajectory
+                self._playing += 1
             if acting:
                 seat.obs = observations[agent]
             if terminated or truncated:
                 acting = False
                 seat.ended = True
                 self._playing -= 1
-                if terminated:
-                    self.timed_out = False
             elif acting:
                 self._acting.append((agent, seat.role, seat.index))
 
@@ -169,6 +174,8 @@ class Table:
                 writer.obs[row] = self._flatten(agent, seat)
             if writer.role.masked:
                 writer.mask[row] = self._mask(agent, seat, frame) if acting else True
+            elif acting and (masks or type(obs) is not np.ndarray):
+                self._refuse_any_mask(agent, seat, frame)
             if columns or writer.role.extra_columns:
                 write_columns(writer, agent, frame, is_needed=acting)
             label = LABEL.pack(self._game, seat.index, seat.team, bool(terminated), bool(truncated), acting)
@@ -200,7 +207,7 @@ class Table:
         seating = self._seating
         index = len(self._seats)
         if not seating.roster.knows(agent):
-            seating.roster.add(agent, read_seat(agent, self._spaces(agent), frame))
+            seating.roster.add(agent, read_seat(agent, self._spaces(agent), frame, seating.mask_rule))
         team = seating.referee.team(self._env, agent, index)
         if max(index, team) >= seating.spec.max_seats or team < 0:
             raise UserError(
@@ -222,28 +229,51 @@ class Table:
             ) from None
 
     def _mask(self, agent: Agent, seat: _Seat, frame: Frame) -> Any:
-        """The seat's action mask, from its observation or else the frame. With neither, True allows every action."""
-        mask = seat.obs.get(MASK_KEY) if isinstance(seat.obs, Mapping) else None
-        if mask is None:
-            mask = frame.masks.get(agent)
+        """The seat's action mask. If it has none at this tick, True allows every action."""
+        mask = _given_mask(agent, seat, frame)
         if mask is None:
             return True
-        if np.shape(mask) != seat.writer.mask.shape[1:]:
+        if type(mask) is np.ndarray and mask.shape == seat.writer.mask.shape[1:]:
+            return mask
+        space = seat.writer.role.action
+        try:
+            return as_row(mask, space)
+        except ValueError as error:
             raise UserError(
-                f"The action mask of seat {agent!r} has shape {np.shape(mask)}, but the seat has "
-                f"{seat.writer.role.action}. Give one entry for each action."
-            )
-        return mask
+                f"The action mask of seat {agent!r} {error}, but the seat has {space}. "
+                "Give one entry for each action, true where it is legal."
+            ) from None
+
+    def _refuse_any_mask(self, agent: Agent, seat: _Seat, frame: Frame) -> None:
+        """The seat's role has no masks, so one that comes now could not be obeyed."""
+        if self._seating.mask_rule == "off" or _given_mask(agent, seat, frame) is None:
+            return
+        space = seat.writer.role.action
+        if space.choices:
+            problem = 'its role had none at the first reset. Set game.masks = "on" to obey it'
+        else:
+            problem = f"masks are for discrete and multi-discrete actions, and it has {space}. Remove it"
+        raise UserError(f'Seat {agent!r} has an action mask, but {problem}, or set game.masks = "off" to ignore it.')
+
+
+def _given_mask(agent: Agent, seat: _Seat, frame: Frame) -> Any:
+    """From the seat's observation, or else from the frame. None if there is none."""
+    mask = None if type(seat.obs) is np.ndarray else find_mask(seat.obs)
+    return frame.masks.get(agent) if mask is None else mask
 
 
 class Seating:
     """Builds the ticks of up to `games` games. Their `Table`s write rows into its writers, one for each role."""
 
-    def __init__(self, spec: GameSpec, roster: Roster, referee: Referee, games: int) -> None:
+    def __init__(self, spec: GameSpec, roster: Roster, referee: Referee, games: int, mask_rule: MaskRule) -> None:
         self.spec = spec
         self.roster = roster
         self.referee = referee
-        self.writers = {name: RowWriter(role, games * spec.max_seats) for name, role in spec.roles.items()}
+        self.mask_rule = mask_rule
+        self.writers = {
+            name: RowWriter(role, games * spec.max_seats, masks_are_additive=mask_rule == "additive")
+            for name, role in spec.roles.items()
+        }
 
     def native_actions(self, actions: Mapping[str, Array], *, as_arrays: bool) -> dict[str, Array]:
         """Each role's actions in the env's own form, [games, seats, ...]. They are copies, since an env may keep them.
@@ -275,14 +305,15 @@ def describe(
     referee: Referee,
     patterns: Mapping[str, list[str]],
     max_seats: int,
+    mask_rule: MaskRule,
 ) -> tuple[GameSpec, Roster]:
     """Work out a game's spec from its first frame, and check that frame against it."""
     if not spaces:
         raise UserError("The game has no agents after its reset. The reset must return an observation for each.")
-    seats = {agent: read_seat(agent, pair, frame) for agent, pair in spaces.items()}
+    seats = {agent: read_seat(agent, pair, frame, mask_rule) for agent, pair in spaces.items()}
     roster = Roster(seats, patterns)
     teams = {referee.team(env, agent, seat) for seat, agent in enumerate(spaces)}
     spec = GameSpec(roster.roles, max_seats, max(teams) + 1, referee.knows_winner(env))
-    trial = Table(Seating(spec, roster, referee, games=1), 0, env, spaces.__getitem__)
+    trial = Table(Seating(spec, roster, referee, 1, mask_rule), 0, env, spaces.__getitem__)
     trial.write(frame)  # raises if the frame does not fit
     return spec, roster

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import chdir
 from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
@@ -11,17 +12,19 @@ from typing import Any
 import numpy as np
 
 from scrimmage.checkpoints.format import Checkpoint, DamagedCheckpointError
-from scrimmage.checkpoints.store import CheckpointStore, find_checkpoint
+from scrimmage.checkpoints.named import READY_PLAYERS
+from scrimmage.checkpoints.store import CheckpointStore, read_whole
 from scrimmage.config.layers import combine
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import State
 from scrimmage.league import standings
-from scrimmage.league.config import READY_PLAYERS, is_script
-from scrimmage.league.players import Players, Side, read_bot
+from scrimmage.league.players import Players, SavedBot, Side, read_player
 from scrimmage.training.matches import MatchRules, check_opposing_teams, play_match, summarize
-from scrimmage.training.starting import stored_layer
+from scrimmage.training.saved_config import SavedConfig
 
 log = logging.getLogger(__name__)
+
+_Entrant = tuple[str, SavedBot | None]  # a player's name, and what was read of it if it is a saved bot
 
 
 @dataclass(frozen=True)
@@ -45,15 +48,18 @@ def evaluate(bot: str, opponent: str | None, options: Options) -> State:
     return summarize(results, has_opponent=opponent is not None)
 
 
-def round_robin(players: Sequence[str], options: Options) -> State:
+def round_robin(players: Sequence[str], options: Options, past: int | None = None) -> State:
     """Let every pair play the same episodes, and rank the players by their mean win rate.
 
+    With `past`, the first player is a run, and that many of its checkpoints take its place.
     In the result, `table[a][b]` is a's record against b, and `cycles` lists players that beat each other in a ring.
     """
-    names = list(dict.fromkeys(players))  # without repeats, in order
+    bots = read_whole(lambda: _read_players([*history(players[0], past), *players[1:]] if past else players, options))
+    bots = list(dict(bots).items())  # without repeats, in order
+    names = [name for name, _ in bots]
     if len(names) < 2:
         raise UserError("A round robin needs two different players. Add one, or use --vs for a mirror match.")
-    table = _play_every_pair(names, options)
+    table = _play_every_pair(bots, options)
 
     win_rates = {}
     beats = {}
@@ -80,19 +86,20 @@ def history(run: str, count: int) -> list[str]:
             log.warning("%s It is left out.", error)
     if not paths:
         raise UserError(f"--history needs a run folder with checkpoints, and {run} has none.")
-    indices = np.linspace(0, len(paths) - 1, count).round().astype(int)
+    indices = np.linspace(0, len(paths) - 1, min(count, len(paths))).round().astype(int)
     return [str(paths[index]) for index in np.unique(indices)]
 
 
 def prepare_match(names: Sequence[str], options: Options) -> tuple[MatchRules, Side, Side | None]:
     """Load one player or two. Returns the rules, the home side, and the away side if there is one."""
-    rules, sides = _load_players(names, options)
+    rules, sides = _seat_players(_read_players(names, options), options)
     away = sides[1] if len(sides) > 1 else None
     return rules, sides[0], away
 
 
-def _play_every_pair(names: list[str], options: Options) -> dict[str, dict[str, State]]:
-    rules, sides = _load_players(names, options)
+def _play_every_pair(bots: list[_Entrant], options: Options) -> dict[str, dict[str, State]]:
+    rules, sides = _seat_players(bots, options)
+    names = [name for name, _ in bots]
     side_of = dict(zip(names, sides, strict=True))
     table: dict[str, dict[str, State]] = {name: {} for name in names}
     for home, away in combinations(names, 2):
@@ -109,35 +116,33 @@ def _is_clear_win(record: State) -> bool:
     return low > 0.5
 
 
-def _load_players(names: Sequence[str], options: Options) -> tuple[MatchRules, list[Side]]:
-    """The rules, and a side for each name.
+def _read_players(names: Sequence[str], options: Options) -> list[_Entrant]:
+    """Read all at once, before anything slow, since a run that is training soon prunes its checkpoints."""
+    first, *others = [name.lower() if name.lower() in READY_PLAYERS else name for name in names]
+    bots = [(first, read_player(first, gene=options.gene, best=options.best))]
+    return bots + [(name, read_player(name)) for name in others]
+
+
+def _seat_players(bots: list[_Entrant], options: Options) -> tuple[MatchRules, list[Side]]:
+    """The rules, and a side for each player.
 
     The game is that of the first saved bot, with its schedules at that bot's step count.
     """
-    names = [name.lower() if name.lower() in READY_PLAYERS else name for name in names]
-    checkpoint = _first_checkpoint(names)
-    layers = [stored_layer(checkpoint)] if checkpoint else []
-    steps = checkpoint.manifest.steps if checkpoint else 0
-
-    config = combine(layers, options.overrides)
+    checkpoint = next((saved.checkpoint for _, saved in bots if saved), None)
+    if checkpoint is None:
+        config = combine([], options.overrides)
+    else:
+        config = SavedConfig.of_checkpoint(checkpoint).with_changes(None, options.overrides, used=("game",))
     if not config.game.has_source:
         raise UserError("No player records a game. Name one, as in --set game.factory=my_env.py:build.")
-    spec = config.recipe.probe()
-    if len(names) > 1:
+    folder = Path.cwd()  # before the game can change it
+    recipe = config.recipe.model_copy(update={"seeks_opponents": config.recipe.seeks_opponents or len(bots) > 1})
+    spec = recipe.probe()
+    if len(bots) > 1:
         check_opposing_teams(spec, "A match")
-    rules = MatchRules(config.recipe, spec, options.episodes, options.seed, steps, options.max_ticks)
+    steps = checkpoint.manifest.steps if checkpoint else 0
+    rules = MatchRules(recipe, spec, config.coordinator, options.episodes, options.seed, steps, options.max_ticks)
 
     players = Players(spec, deterministic=not options.sample)
-    sides = [players.load(name) for name in names]
-    if options.best or options.gene is not None:
-        snapshots = read_bot(Path(names[0]), gene=options.gene, best=options.best)
-        sides[0] = players.networks(snapshots, names[0])
-    return rules, sides
-
-
-def _first_checkpoint(names: Sequence[str]) -> Checkpoint | None:
-    """That of the first player who is a saved bot, and not a built-in player or a script."""
-    for name in names:
-        if name not in READY_PLAYERS and not is_script(name):
-            return find_checkpoint(Path(name), "policy")
-    return None
+    with chdir(folder):
+        return rules, [players.seat(name, saved) for name, saved in bots]

@@ -1,32 +1,57 @@
 """Lists and verifies checkpoints, without loading torch."""
 
+from difflib import unified_diff
 from pathlib import Path
 
-from scrimmage.checkpoints.format import Checkpoint, DamagedCheckpointError
+from scrimmage.checkpoints.format import Checkpoint, DamagedCheckpointError, PrunedError
+from scrimmage.checkpoints.kept_code import KeptCode
+from scrimmage.checkpoints.named import code_in_config
 from scrimmage.checkpoints.snapshots import SnapshotStore
-from scrimmage.checkpoints.store import CheckpointStore, find_checkpoint, is_checkpoint
+from scrimmage.checkpoints.store import CheckpointStore, find_checkpoint, is_checkpoint, read_whole
+from scrimmage.checkpoints.trust import is_trusted
 from scrimmage.core.state import State
+from scrimmage.training.run_folder import RunFolder
 
 
-def inspect(path: Path) -> State:
+def inspect(path: Path, *, with_diffs: bool = False) -> State:
     """Verify a run folder or one checkpoint, and summarize the checkpoint that a resume would take.
 
     Under "checkpoints", the result also lists every checkpoint, each with its "problem", or None if it is good.
+    Under "changes", it lists what each resume has changed; `with_diffs`, also each edit of the user's code.
     """
+    result, checkpoint = read_whole(lambda: _inspect_newest(path))
+    paths = [path] if is_checkpoint(path) else CheckpointStore(path).paths()
+    summaries = [summary for summary in map(_verified_summary, paths) if summary is not None]
+
+    changes = RunFolder(checkpoint.run_dir).recorded_changes()
+    if is_checkpoint(path):
+        changes = [record for record in changes if record["steps"] < checkpoint.manifest.steps]
+    for record in changes if with_diffs else ():
+        kept = KeptCode(checkpoint.run_dir)
+        record["diffs"] = {name: _diff(kept, name, *versions) for name, versions in record["code"].items()}
+    return result | {"changes": changes, "checkpoints": summaries}
+
+
+def _inspect_newest(path: Path) -> tuple[State, Checkpoint]:
     checkpoint = find_checkpoint(path)
     checkpoint.verify()
-
-    paths = [path] if is_checkpoint(path) else CheckpointStore(path).paths()
-    summaries = [_verified_summary(each) for each in paths]
-
-    run_folder = checkpoint.path.resolve().parents[1]
-    snapshots = SnapshotStore(run_folder)
-    damaged_snapshots = [name for name in checkpoint.manifest.snapshots if snapshots.read(name) is None]
-    return _summary(checkpoint) | {
+    snapshots = SnapshotStore(checkpoint.run_dir)
+    details = {
         "metrics": checkpoint.manifest.metrics,
-        "damaged_snapshots": damaged_snapshots,
-        "checkpoints": [summary for summary in summaries if summary is not None],
+        "damaged_snapshots": [name for name in checkpoint.manifest.snapshots if snapshots.read(name) is None],
+        "code": code_in_config(checkpoint.manifest.config),
+        "trusted": is_trusted(checkpoint),
     }
+    # Last, since it finds out if the checkpoint has been pruned, and its snapshots with it.
+    return _summary(checkpoint) | details, checkpoint
+
+
+def _diff(kept: KeptCode, name: str, old_version: str, new_version: str) -> str:
+    texts = [kept.read(name, version) for version in (old_version, new_version)]
+    old, new = (None if text is None else text.decode(errors="replace").splitlines() for text in texts)
+    if old is None or new is None:
+        return f"A version of {name} is missing from {kept.folder}."
+    return "\n".join(unified_diff(old, new, name, name, lineterm=""))
 
 
 def _verified_summary(path: Path) -> State | None:
@@ -35,11 +60,10 @@ def _verified_summary(path: Path) -> State | None:
         checkpoint = Checkpoint.open(path)
         checkpoint.verify()
         return _summary(checkpoint) | {"problem": None}
-    except (DamagedCheckpointError, FileNotFoundError) as error:
-        if not path.exists():
-            return None  # a running trainer has just pruned it
-        problem = error.problem if isinstance(error, DamagedCheckpointError) else str(error)
-        return {"name": path.name, "path": str(path), "problem": problem}
+    except PrunedError:
+        return None
+    except DamagedCheckpointError as error:
+        return {"name": path.name, "path": str(path), "problem": error.problem}
 
 
 def _summary(checkpoint: Checkpoint) -> State:

@@ -13,6 +13,7 @@ from scrimmage.core.errors import UserError
 from scrimmage.metrics.summary import PlainLines, logging_to
 from scrimmage.training.callbacks import load_callbacks
 from scrimmage.training.controls import Controls, signals_stop
+from scrimmage.training.job import job
 from scrimmage.training.memory import check_memory
 from scrimmage.training.starting import plan_start
 
@@ -35,12 +36,16 @@ def train(
     run_dir: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
     callbacks: Sequence[Any] = (),
+    *,
+    trust: bool = False,
 ) -> Path:
     """Train from a config file, a preset's name, a dict or a RunConfig, and return the run folder.
 
     A folder that holds checkpoints is resumed. `overrides` maps dotted keys to values, as `--set` does.
+    `trust` lets runs from elsewhere run the code that they name.
     """
-    return run(read_layer(config), run_dir, overrides, callbacks=callbacks)
+    with job(trust=trust):
+        return run(read_layer(config), run_dir, overrides, callbacks=callbacks)
 
 
 def resume(
@@ -48,9 +53,12 @@ def resume(
     checkpoint: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
     callbacks: Sequence[Any] = (),
+    *,
+    trust: bool = False,
 ) -> Path:
     """Go on from a run's newest good checkpoint, or from an older one, and return the run folder."""
-    return run(None, run_dir, overrides, checkpoint, callbacks=callbacks)
+    with job(trust=trust):
+        return run(None, run_dir, overrides, checkpoint, callbacks=callbacks)
 
 
 def run(
@@ -70,8 +78,9 @@ def run(
     if given is None and not folder.is_dir():
         raise UserError(f"There is no run folder {folder}. Check the path, or start a run with train.")
     controls = Controls()
-    with logging_to(), signals_stop(controls), locked(folder):
-        start = plan_start(folder, given, overrides, origin)
+    full_path = folder.absolute()  # a game may change the working directory
+    with job(), logging_to(), signals_stop(controls), locked(full_path):
+        start = plan_start(full_path, given, overrides, origin)
         config = start.config
         spec = config.recipe.probe()
         check_memory(config, spec)

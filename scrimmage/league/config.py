@@ -1,21 +1,16 @@
 """The [league] and [evaluation] tables."""
 
-import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
+from scrimmage.checkpoints.named import READY_PLAYERS, is_script
 from scrimmage.core.references import anchor, locate
 from scrimmage.core.schedules import RateSchedule, peak
 from scrimmage.core.settings import AnyCase, Count, Settings
 
-READY_PLAYERS = ("random", "ball_chaser")
+MOST_EPISODES = 1_000_000  # in one match
 PAST = "past"  # what all snapshots are called together in the metrics
-
-
-def is_script(player: str) -> bool:
-    """Whether a player is a function, "file.py:name" or "module:name". One letter before the colon is a drive."""
-    return re.fullmatch(r"(.+\.py|[\w.]{2,}):[A-Za-z_]\w*", player) is not None
 
 
 def _locate_player(player: str, info: ValidationInfo) -> str:
@@ -104,10 +99,10 @@ class EvaluationConfig(Settings):
     """Measure the policy during training, in games of their own. The table's presence turns this on."""
 
     every_steps: Count = Field(1_000_000, ge=1, description="Evaluate after the update at each multiple of this.")
-    episodes: int = Field(32, ge=1, description="Against each opponent.")
+    episodes: int = Field(32, ge=1, le=MOST_EPISODES, description="Against each opponent.")
     opponents: dict[str, PlayerName] = Field(
         {}, description='By name, such as `{ chaser = "ball_chaser" }`. With none, the policy fills every seat.'
     )
     sample: bool = Field(False, description="Sample actions, in place of the most likely one.")
-    max_ticks: Count = Field(10_000, ge=1, description="Cut longer episodes off as draws.")
+    max_ticks: Count = Field(10_000, ge=1, description="Cut longer episodes off.")
     seed: int = Field(0, ge=0, lt=2**63, description="Every evaluation plays the same episodes, drawn from this.")

@@ -14,7 +14,7 @@ from scrimmage.core.schedules import value_at
 from scrimmage.core.state import State, generator_state, restore_generator
 from scrimmage.core.timesteps import DRAW
 from scrimmage.league.config import PAST, LeagueConfig
-from scrimmage.league.players import Players
+from scrimmage.league.players import Players, read_player
 from scrimmage.league.pool import Pool
 from scrimmage.league.ratings import LIVE, Ratings
 from scrimmage.metrics.log import Metrics
@@ -200,9 +200,9 @@ class League:
                 return
             del self._copies[player]  # its weights were lost
             log.warning("The opponent %s is copied again, as %s is now.", name, player)
-        saved = self._players.read(player)
+        saved = read_player(player)
         if saved is not None:
-            self._copies[player] = self._store(saved, 0)
+            self._copies[player] = self._store(saved.networks, 0)
 
     def _store(self, networks: State, steps: int) -> str:
         """Keep saved networks, by role, as a snapshot. Returns its name."""

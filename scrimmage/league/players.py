@@ -1,26 +1,44 @@
 """Makes actors for one game from a player's name: a ready player, a script, a run or a checkpoint."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
-from scrimmage.checkpoints.store import find_checkpoint
+from scrimmage.checkpoints.format import Checkpoint
+from scrimmage.checkpoints.named import READY_PLAYERS, is_script
+from scrimmage.checkpoints.store import find_checkpoint, read_whole
+from scrimmage.checkpoints.trust import check_networks
 from scrimmage.core.errors import UserError
 from scrimmage.core.references import resolve
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import State
 from scrimmage.games.rocket_league import chaser
-from scrimmage.league.config import READY_PLAYERS, is_script
 from scrimmage.policies.actors import Actor, NetworkActor, RandomActor, ScriptActor
 from scrimmage.policies.snapshots import rebuild
 
 Side = dict[str, Actor]  # by role
 
 
-def read_bot(path: Path, *, gene: int | None = None, best: bool = False) -> State:
-    """The saved networks by role: as they are deployed, with another gene, or as they were at their fittest."""
+class SavedBot(NamedTuple):
+    """A checkpoint, and the networks that were read from it."""
+
+    checkpoint: Checkpoint
+    networks: State  # by role
+
+
+def read_bot(path: Path, *, gene: int | None = None, best: bool = False) -> SavedBot:
+    """A run's or a checkpoint's networks: as they are deployed, with another gene, or as they were at their fittest.
+
+    One that the user's code builds is refused unless the run is trusted.
+    """
+    return read_whole(lambda: _read_bot(path, gene, best))
+
+
+def _read_bot(path: Path, gene: int | None, best: bool) -> SavedBot:
     checkpoint = find_checkpoint(path, "policy")
     roles = checkpoint.read("policy")
+    check_networks(roles, checkpoint)
     if best:
         learners = checkpoint.read("training")["learners"]
         kept = {role: state["best"]["policy"] for role, state in learners.items() if state.get("best")}
@@ -28,7 +46,9 @@ def read_bot(path: Path, *, gene: int | None = None, best: bool = False) -> Stat
             raise UserError(
                 f"{path} has no best policy. ES keeps one after a generation; else set checkpoint.keep_best."
             )
-        roles |= kept
+        for role, network in kept.items():
+            deployed = roles[role]  # whose code has been checked
+            roles[role] = network | {"config": deployed["config"], "code": deployed.get("code")}
     if gene is not None:
         counts = {role: len(state["weights"]["genes"]) for role, state in roles.items() if state.get("genome")}
         if not counts:
@@ -36,7 +56,21 @@ def read_bot(path: Path, *, gene: int | None = None, best: bool = False) -> Stat
         if gene not in range(min(counts.values())):
             raise UserError(f"{path} has no gene {gene!r}. Choose from 0 to {min(counts.values()) - 1}.")
         roles |= {role: roles[role] | {"gene": int(gene)} for role in counts}
-    return roles
+    return SavedBot(checkpoint, roles)
+
+
+def read_player(player: str, *, gene: int | None = None, best: bool = False) -> SavedBot | None:
+    """As `read_bot`, but None if the player is not a saved bot."""
+    if player in READY_PLAYERS or is_script(player):
+        if best or gene is not None:
+            raise UserError(f"--gene and --best are for the first player, and {player} is no saved bot. Put one first.")
+        return None
+    if not Path(player).exists():
+        raise UserError(
+            f"There is no player {player}. Give a run folder, a checkpoint, a script as file.py:name, "
+            f"or one of: {', '.join(READY_PLAYERS)}."
+        )
+    return read_bot(Path(player), gene=gene, best=best)
 
 
 class Players:
@@ -49,19 +83,11 @@ class Players:
 
     def load(self, player: str) -> Side:
         """The player's actor for each role."""
-        saved = self.read(player)
-        return self.script(player) if saved is None else self.networks(saved, player)
+        return self.seat(player, read_player(player))
 
-    def read(self, player: str) -> State | None:
-        """The saved networks by role, or None if the player is not a saved bot."""
-        if player in READY_PLAYERS or is_script(player):
-            return None
-        if not Path(player).exists():
-            raise UserError(
-                f"There is no player {player}. Give a run folder, a checkpoint, a script as file.py:name, "
-                f"or one of: {', '.join(READY_PLAYERS)}."
-            )
-        return read_bot(Path(player))
+    def seat(self, player: str, saved: SavedBot | None) -> Side:
+        """The same, from what `read_player` gave."""
+        return self.script(player) if saved is None else self.networks(saved.networks, player)
 
     def networks(self, saved: State, label: str) -> Side:
         """A role is played by the network of that name, or else by the first that fits."""

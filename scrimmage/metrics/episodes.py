@@ -6,7 +6,7 @@ from copy import deepcopy
 
 from scrimmage.core.lineups import EpisodeResult
 from scrimmage.core.state import State
-from scrimmage.metrics.log import Metrics
+from scrimmage.metrics.log import Metrics, warn_of_non_finite
 
 SPREADS = ("episode_return", "episode_length")
 _NO_EPISODES = {"episodes": 0, "episodes_aborted": 0}
@@ -23,7 +23,7 @@ class EpisodeTally:
     def __init__(self, prefixes: Mapping[str, str]) -> None:
         self._prefixes = prefixes
         self._sums: dict[str, list[float]] = {}
-        self._counts = dict(_NO_EPISODES)
+        self._counts: Metrics = dict(_NO_EPISODES)
 
     def add_episode(self, result: EpisodeResult, league_score: tuple[str, float] | None = None) -> None:
         """`league_score` is the opponent's name and the live policy's score, if the league rated the episode."""
@@ -40,11 +40,14 @@ class EpisodeTally:
                     self.add(f"{prefix}episode_return", seat.total_reward)
                     self.add(f"{prefix}episode_length", seat.decisions)
         for name, value in result.stats.items():
+            if not math.isfinite(value):
+                warn_of_non_finite(f"game/{name}")
+                self._counts.setdefault(f"game/{name}", None)  # null, unless it gets a finite value too
             self.add(f"game/{name}", value)
 
     def add_up(self, name: str, count: int) -> None:
         """For a metric that is a total."""
-        self._counts[name] = self._counts.get(name, 0) + count
+        self._counts[name] = (self._counts.get(name) or 0) + count
 
     def add(self, name: str, value: float) -> None:
         """For a metric that is a mean."""
@@ -70,7 +73,7 @@ class EpisodeTally:
             if name.endswith(SPREADS):
                 std = math.sqrt(max(squares / count - mean * mean, 0.0))
                 metrics |= {f"{name}_std": std, f"{name}_min": low, f"{name}_max": high}
-        metrics |= self._counts
+        metrics |= {name: count for name, count in self._counts.items() if name not in self._sums}
         self._sums = held
         self._counts = dict(_NO_EPISODES)
         return metrics

@@ -3,12 +3,18 @@
 import json
 import logging
 import math
-from collections.abc import Mapping
+import os
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import BinaryIO
+
+from scrimmage.core.notices import warn_once
 
 log = logging.getLogger(__name__)
 
 Metrics = dict[str, float | None]
+
+_BLOCK_BYTES = 65_536
 
 
 def as_json_numbers(metrics: Mapping[str, float | None]) -> Metrics:
@@ -22,6 +28,11 @@ def _as_json_number(value: float | None) -> float | None:
     if value is None or not math.isfinite(value):
         return None
     return float(value)
+
+
+def warn_of_non_finite(name: str) -> None:
+    """A metric of the user's has a value that JSON cannot hold."""
+    warn_once(log, f"The metric {name} is not always finite. Such values are left out, and null stands for none left.")
 
 
 class MetricsLog:
@@ -53,9 +64,8 @@ class MetricsLog:
                 written = file.write(self._unwritten)
                 self._unwritten = self._unwritten[written:]
 
-    def go_on_from(self, position: list[str], kept: bytes) -> None:
-        """Resume from a checkpoint's `position`, writing those of its lines that the file's `kept` part lacks."""
-        last_line = _last_line(kept)
+    def go_on_from(self, position: list[str], last_line: bytes) -> None:
+        """Resume from a checkpoint's `position`, writing those of its lines that come after the file's `last_line`."""
         last_iteration = _iteration_of(last_line) if last_line else 0
         missing = [line for line in position if _iteration_of(line) > last_iteration]
         if missing:
@@ -71,20 +81,30 @@ class MetricsLog:
         self._unwritten = "".join(missing).encode()
         self.flush()
 
-    def split_after(self, iteration: int) -> tuple[bytes, bytes]:
-        """The whole lines up to `iteration`, and the rest of the file."""
-        data = self.path.read_bytes() if self.path.exists() else b""
-        end = len(data)
-        for line in reversed(data.splitlines(keepends=True)):
-            if _is_whole_and_no_later(line, iteration):
-                break
+    def end_of(self, iteration: int) -> tuple[int, bytes]:
+        """The length of the file's part up to `iteration`, and that part's last line. Only what follows is read."""
+        if self.path.exists():
+            with self.path.open("rb") as file:
+                for start, line in _lines_backward(file):
+                    if _is_whole_and_no_later(line, iteration):
+                        return start + len(line), line
+        return 0, b""
+
+
+def _lines_backward(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
+    """Each line and where it starts, from the last to the first."""
+    start = file.seek(0, os.SEEK_END)
+    unfinished = b""  # the earliest line read so far, which may begin in the block before
+    while start > 0:
+        size = min(start, max(_BLOCK_BYTES, len(unfinished)))
+        start = file.seek(start - size)
+        data = file.read(size) + unfinished
+        lines = data.splitlines(keepends=True)
+        unfinished = lines.pop(0) if start > 0 else b""
+        end = start + len(data)
+        for line in reversed(lines):
             end -= len(line)
-        return data[:end], data[end:]
-
-
-def _last_line(data: bytes) -> bytes:
-    start = data.rfind(b"\n", 0, -1) + 1  # the newline at the very end belongs to the last line
-    return data[start:]
+            yield end, line
 
 
 def _iteration_of(line: str | bytes) -> int:

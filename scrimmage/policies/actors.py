@@ -102,18 +102,20 @@ class RandomActor(_WithoutNetwork):
         shape = (len(mask), space.width)
         action: Array
         if mask.shape[1]:
-            action = (mask * (1 - rng.random(mask.shape))).argmax(axis=1)[:, None]
+            draws = mask * (1 - rng.random(mask.shape))
+            by_choice = np.split(draws, np.cumsum(space.choices[:-1], dtype=int), axis=1)
+            action = np.stack([own.argmax(axis=1) for own in by_choice], axis=1)
         elif space.kind != "continuous":
             action = rng.integers(space.choices or 2, size=shape)
         elif space.is_bounded:
             action = rng.uniform(space.low, space.high, shape)
         else:
-            action = rng.standard_normal(shape)
+            action = space.starting_point + rng.standard_normal(shape)
         return Decisions(action, np.zeros(len(mask), np.float32), state)
 
 
 class ScriptActor(_WithoutNetwork):
-    """Calls `function(obs, mask, rng)` on a batch, for actions as the game takes them."""
+    """Calls `function(obs, mask, rng)` on a batch, for actions as the game takes them. The mask does not bind it."""
 
     def __init__(self, function: Callable[..., Any], role: RoleSpec, name: str) -> None:
         try:
@@ -129,7 +131,7 @@ class ScriptActor(_WithoutNetwork):
     def act(self, inputs: Columns, state: Columns, rng: Generator) -> Decisions:
         space = self._space
         rows = len(inputs["obs"])
-        mask = inputs["mask"] if inputs["mask"].shape[1] else None
+        mask = inputs["mask"].copy() if inputs["mask"].shape[1] else None
         try:
             action: Array = np.asarray(self._function(inputs["obs"].copy(), mask, rng), np.float64)
         except Exception as error:
@@ -138,17 +140,17 @@ class ScriptActor(_WithoutNetwork):
             raise UserError(f"The script {self.name} gave {action!r} for {rows} rows. Give one of {space} for each.")
         action = action.reshape(rows, space.width)
         if space.kind != "continuous":
-            action = self._as_indices(action, mask)
+            action = self._as_indices(action)
         return Decisions(action, np.zeros(rows, np.float32), state)
 
-    def _as_indices(self, action: Array, mask: Array | None) -> Array:
+    def _as_indices(self, action: Array) -> Array:
         space = self._space
         indices: Array = (action - (space.low or 0)).astype(np.intp)
         is_whole = (action % 1 == 0).all()
         is_in_range = ((indices >= 0) & (indices < (space.choices or 2))).all()
-        if is_whole and is_in_range and (mask is None or np.take_along_axis(mask, indices, 1).all()):
+        if is_whole and is_in_range:
             return indices
-        raise UserError(f"The script {self.name} chose an illegal action. Keep to the mask, and to {space}.")
+        raise UserError(f"The script {self.name} chose an illegal action. Keep to {space}.")
 
 
 class Share(NamedTuple):

@@ -1,6 +1,6 @@
 """Action distributions. A head has no weights: it reads the actor's outputs, [rows, head.outputs].
 
-Actions are [rows, width]. A mask is [rows, actions], or has no columns if every action is legal.
+Actions are [rows, width]. A mask is [rows, head.outputs], or has no columns if every action is legal.
 Sampling happens on the CPU, from a numpy generator, so that its state is the same JSON on every device.
 """
 
@@ -99,36 +99,38 @@ class MultiCategorical(Head):
 
     def evaluate(self, outputs: Tensor, mask: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         rows = outputs.shape[0]
-        logits, is_real = self._padded(outputs)
-        log_prob, entropy = self._single.evaluate(logits, is_real, actions.reshape(-1, 1))
+        logits, is_legal = self._padded(outputs, mask)
+        log_prob, entropy = self._single.evaluate(logits, is_legal, actions.reshape(-1, 1))
         return log_prob.view(rows, -1).sum(1), entropy.view(rows, -1).sum(1)
 
     def sample(self, outputs: Tensor, mask: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         rows = outputs.shape[0]
-        logits, is_real = self._padded(outputs)
-        actions, log_prob = self._single.sample(logits, is_real, rng)
+        logits, is_legal = self._padded(outputs, mask)
+        actions, log_prob = self._single.sample(logits, is_legal, rng)
         return actions.view(rows, -1), log_prob.view(rows, -1).sum(1)
 
     def most_likely(self, outputs: Tensor, mask: Tensor) -> Tensor:
-        logits, is_real = self._padded(outputs)
-        return self._single.most_likely(logits, is_real).view(outputs.shape[0], -1)
+        logits, is_legal = self._padded(outputs, mask)
+        return self._single.most_likely(logits, is_legal).view(outputs.shape[0], -1)
 
     def probabilities(self, outputs: Tensor, mask: Tensor) -> Tensor:
-        logits, is_real = self._padded(outputs)
-        padded = self._single.probabilities(logits, is_real).view(outputs.shape[0], -1)
+        logits, is_legal = self._padded(outputs, mask)
+        padded = self._single.probabilities(logits, is_legal).view(outputs.shape[0], -1)
         return padded[:, self._is_real.flatten()]
 
     def divergence(self, target: Tensor, outputs: Tensor, mask: Tensor) -> Tensor:
-        target_logits, _ = self._padded(target)
-        logits, is_real = self._padded(outputs)
-        by_choice = self._single.divergence(target_logits, logits, is_real)
+        target_logits, _ = self._padded(target, mask)
+        logits, is_legal = self._padded(outputs, mask)
+        by_choice = self._single.divergence(target_logits, logits, is_legal)
         return by_choice.view(outputs.shape[0], -1).sum(1)
 
-    def _padded(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+    def _padded(self, outputs: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         """The single categorical's logits and mask, [rows * width, widest] each."""
         columns = _on_device_of(outputs, self._columns)
         logits = outputs[:, columns].view(-1, self._single.outputs)
         is_real = _on_device_of(outputs, self._is_real).repeat(outputs.shape[0], 1)
+        if mask.shape[1]:
+            return logits, is_real & mask[:, columns].view(-1, self._single.outputs)
         return logits, is_real
 
 

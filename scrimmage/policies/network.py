@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from contextlib import nullcontext
+from itertools import pairwise
 from typing import Literal
 
 import numpy as np
@@ -11,11 +12,13 @@ from torch import Tensor, nn
 
 from scrimmage.core.columns import Layout
 from scrimmage.core.errors import UserError
+from scrimmage.core.memory import memory_limit
 from scrimmage.core.spaces import ObsSpace, RoleSpec
 from scrimmage.core.state import Array, State
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.heads import make_head
 from scrimmage.policies.layers import MLP, Linear, hidden_layers
+from scrimmage.policies.module_code import text_of
 from scrimmage.policies.statistics import RunningMoments
 from scrimmage.policies.user_module import build_module, check_module
 from scrimmage.policies.value_bins import ValueBins
@@ -66,6 +69,8 @@ class Network(nn.Module):
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             self.build()
+        self._code = text_of(config.module)
+        self._begin_within_the_bounds()
         self.eval()  # dropout or batch statistics would make the policy that learns differ from the one that acted
 
     def forward(
@@ -156,7 +161,7 @@ class Network(nn.Module):
 
     def snapshot(self) -> State:
         """A copy of all that it is, on the CPU. `policies.snapshots.rebuild` makes a network of it again."""
-        return {
+        snapshot = {
             "role": self.role.to_json(),
             "config": self.config.model_dump(mode="json"),
             "version": self.version,
@@ -165,6 +170,7 @@ class Network(nn.Module):
             "obs_moments": self.obs_moments.state_dict(),
             "return_moments": self.return_moments.state_dict(),
         }
+        return snapshot | {"code": self._code} if self._code else snapshot
 
     def restore(self, snapshot: State) -> None:
         """A snapshot with no critic leaves this network's as it is."""
@@ -214,11 +220,24 @@ class Network(nn.Module):
         return self.role.obs
 
     def hidden_layers(self, widths: list[int]) -> list[nn.Module]:
+        weights = sum(inputs * outputs for inputs, outputs in pairwise([self.encoded_space().size, *widths]))
+        if 4 * weights > memory_limit():
+            raise UserError(
+                f"The layers {widths} need {4 * weights / 1e9:,.1f} GB of memory, and the limit here is "
+                f"{memory_limit() / 1e9:,.1f} GB. Lower policy.hidden, or use a larger machine."
+            )
         return hidden_layers(self.encoded_space().size, widths, self.config.activation, self.config.layer_norm)
 
     def _mlp(self, widths: list[int], outputs: int, gain: float) -> nn.Module:
         last_width = widths[-1] if widths else self.encoded_space().size
         return MLP(*self.hidden_layers(widths), Linear(last_width, outputs, gain))
+
+    @torch.no_grad()
+    def _begin_within_the_bounds(self) -> None:
+        """An action with one bound, such as Box(10, inf), would otherwise be clipped to it whatever is sampled."""
+        last_layer = self.actor[-1] if isinstance(self.actor, MLP) else self.actor
+        if self.log_std is not None and isinstance(last_layer, Linear):
+            last_layer.bias += torch.from_numpy(self.role.action.starting_point)
 
     def _run(self, module: nn.Module, inputs: Tensor) -> Tensor:
         if self.config.module is not None:

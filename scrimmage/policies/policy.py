@@ -1,15 +1,15 @@
 """A trained policy as `load_policy` returns it."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
 
 from scrimmage.core.errors import UserError
+from scrimmage.core.spaces import ActionSpace
 from scrimmage.core.state import Array
-from scrimmage.games.native_spaces import MASK_KEY
+from scrimmage.games.masks import as_row, find_mask, legal_actions
 from scrimmage.policies.actors import NetworkActor
 from scrimmage.policies.network import Network
 
@@ -53,19 +53,22 @@ class Policy:
 
     def _masks(self, obs: Any, mask: Any, rows: int) -> Array:
         """[rows, actions], or [rows, 0] if every action is legal."""
-        space = self._network.role.action
-        if mask is None and space.kind == "discrete":
+        role = self._network.role
+        space = role.action
+        if mask is None and (role.masked or space.kind == "discrete"):
             mask = _mask_inside(obs)
         if mask is None:
             return np.zeros((rows, 0), np.bool_)
-        masks = np.atleast_2d(np.asarray(mask, np.bool_))
-        if space.kind != "discrete" or masks.shape not in ((1, space.choices[0]), (rows, space.choices[0])):
+        try:
+            masks = legal_actions(_mask_rows(mask, space, rows))
+        except (TypeError, ValueError) as error:
             raise UserError(
-                f"A mask of shape {np.shape(mask)} does not fit {rows} observation(s) and {space}. "
-                "Masks are for discrete actions, with one entry for each."
-            )
-        if not masks.any(axis=1).all():
-            raise UserError(f"Row {masks.any(axis=1).argmin()} of the mask allows no action. Allow at least one.")
+                f"A mask that {error} does not fit {rows} observation(s) and {space}. "
+                "Masks are for discrete and multi-discrete actions, with one entry for each."
+            ) from None
+        can_act = space.allows_an_action(masks)
+        if not can_act.all():
+            raise UserError(f"Row {can_act.argmin()} of the mask allows no action. Allow at least one.")
         return np.array(np.broadcast_to(masks, (rows, masks.shape[1])))
 
     def _finite_rows(self, obs: Any) -> tuple[Array, Pick]:
@@ -83,6 +86,9 @@ class Policy:
             values = [part.pick(obs) for part in space.parts]
             is_single = values[0].ndim <= len(space.parts[0].shape)
             count = 1 if is_single else len(values[0])
+            for part, array in zip(space.parts, values, strict=True):
+                if not part.takes(array.shape if is_single else array.shape[1:]):
+                    raise ValueError(f"it was given shape {array.shape}")
             pieces = [
                 part.encode(array.reshape(count, math.prod(part.shape)))
                 for part, array in zip(space.parts, values, strict=True)
@@ -96,6 +102,17 @@ class Policy:
 
 
 def _mask_inside(obs: Any) -> Any:
-    if isinstance(obs, list) and all(isinstance(one, Mapping) and MASK_KEY in one for one in obs):
-        return [one[MASK_KEY] for one in obs]
-    return obs.get(MASK_KEY) if isinstance(obs, Mapping) else None
+    if not isinstance(obs, list):
+        return find_mask(obs)
+    masks = [find_mask(one) for one in obs]
+    return None if any(mask is None for mask in masks) else masks
+
+
+def _mask_rows(mask: Any, space: ActionSpace, rows: int) -> Array:
+    """One mask for all rows, [1, actions], or one for each, [rows, actions]."""
+    try:
+        return as_row(mask, space)[None]
+    except ValueError:
+        if not hasattr(mask, "__len__") or len(mask) != rows:
+            raise
+    return np.stack([as_row(own, space) for own in mask])

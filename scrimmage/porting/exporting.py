@@ -5,13 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from scrimmage.checkpoints.durable import write_atomically
-from scrimmage.checkpoints.store import find_checkpoint
-from scrimmage.config.layers import combine
+from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.core.errors import UserError
 from scrimmage.policies.network import Network
 from scrimmage.porting.onnx_file import to_onnx
 from scrimmage.porting.rlbot_folder import rlbot_files
-from scrimmage.training.starting import stored_layer
+from scrimmage.training.saved_config import SavedConfig
 
 _USER_EDITED_FILES = ("bot.py", "bot.toml", "requirements.txt")
 
@@ -25,15 +24,16 @@ def export_onnx(network: Network, out: Path, *, with_mask: bool) -> None:
     write_atomically(out, data)
 
 
-def export_rlbot(network: Network, bot: Path, out: Path, overrides: Mapping[str, Any], *, sample: bool) -> None:
-    """Write a folder that RLBot can run. `bot` is the run or checkpoint that `network` came from, and gives the game.
+def export_rlbot(
+    network: Network, checkpoint: Checkpoint, out: Path, overrides: Mapping[str, Any], *, sample: bool
+) -> None:
+    """Write a folder that RLBot can run. The game is that of the checkpoint that `network` came from.
 
     An earlier export in `out` is brought up to date, except for the files that users edit.
     """
     if not _can_export_to(out):
         raise UserError(f"{out} holds other files. Give --out a new folder.")
-    checkpoint = find_checkpoint(bot, "policy")
-    config = combine([stored_layer(checkpoint)], overrides)
+    config = SavedConfig.of_checkpoint(checkpoint).with_changes(None, overrides, used=("game",))
     bot_name = out.resolve().name
     files = rlbot_files(network, config, checkpoint.manifest.steps, bot_name, sample=sample)
     for name, data in files.items():

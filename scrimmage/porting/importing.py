@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from scrimmage.checkpoints.lock import locked
-from scrimmage.config.layers import Layer, combine, to_toml
+from scrimmage.config.layers import Layer, combine
 from scrimmage.config.run import RunConfig
 from scrimmage.controller.saving import load_parts, save_parts
 from scrimmage.core.errors import UserError
+from scrimmage.core.peer_keys import SPELLINGS
 from scrimmage.core.spaces import ActionSpace, GameSpec, ObsSpace, RoleSpec
 from scrimmage.core.state import State
 from scrimmage.games.roster import DEFAULT_ROLE
@@ -37,7 +38,9 @@ def import_bot(path: Path, out: Path, head: str | None, bins: Sequence[int], ove
     _check_overrides(config, combine([own]), role)
     _save_as_run(bot, role, config, out)
 
-    rates = [f"learner.{key} = {value:g}" for key, value in own.values["learner"].items()]
+    learner = own.values["learner"]
+    rates = [f"learner.{key} = {value}" for key, value in learner.items() if key.endswith("lr")]
+    others = [f"learner.{key} = {value}" for key, value in learner.items() if not key.endswith("lr")]
     return {
         "from": str(bot.source),
         "run": str(out),
@@ -47,6 +50,7 @@ def import_bot(path: Path, out: Path, head: str | None, bins: Sequence[int], ove
         "critic": "imported" if bot.critic else "none; training starts a new one",
         "optimizer": "imported" if bot.actor.adam else "new",
         "rates": ", ".join(rates) or "the defaults",
+        "settings": ", ".join(others) or "the defaults; copy yours across",
         "observations": "standardised, as rlgym-ppo did" if bot.obs_mean_and_std else "raw",
         "next": f"scrimmage resume {out}" if config.game.has_source else f"scrimmage train YOUR_CONFIG --run-dir {out}",
     }
@@ -63,7 +67,7 @@ def _save_as_run(bot: PeerBot, role: RoleSpec, config: RunConfig, out: Path) -> 
         controller.networks[DEFAULT_ROLE].drop_critic()
     with locked(out):
         folder = RunFolder(out)
-        folder.begin(None, to_toml(config))
+        folder.begin(None, config)
         settings = config.checkpoint.model_copy(update={"save_pending": False})
         saver = Saver(controller, folder, settings, config.model_dump(mode="json"), None, is_saved=False)
         saver.save_last("import", {})
@@ -114,10 +118,29 @@ def _config_of(bot: PeerBot, role: RoleSpec) -> State:
         policy["continuous"] = "squashed_gaussian" if bot.actor.has_two_heads else "tanh_gaussian"
     if bot.obs_mean_and_std:
         policy["obs_clip"] = 5
-    learner: State = {} if bot.actor.lr is None else {"lr": bot.actor.lr}
+    learner = _learner_settings(bot)
+    if bot.actor.lr is not None:  # the optimisers have the rates as they were last, after any change
+        learner.pop("critic_lr", None)
+        learner["lr"] = bot.actor.lr
     if bot.critic and bot.critic.lr not in (None, bot.actor.lr):
         learner["critic_lr"] = bot.critic.lr
     return {"policy": policy, "learner": learner}
+
+
+def _learner_settings(bot: PeerBot) -> State:
+    """The [learner] keys that the bot's wandb_config gives. The others there describe its old machine."""
+    learner = {}
+    for ours, theirs, _ in SPELLINGS:
+        table, _, key = ours.partition(".")
+        if table != "learner" or key == "slice_size" or bot.settings.get(theirs) is None:
+            continue
+        key = "lr" if key == "actor_lr" else key
+        try:
+            combine([], {f"learner.{key}": bot.settings[theirs]})
+            learner[key] = bot.settings[theirs]
+        except UserError as error:
+            log.warning("%s in the bot's wandb_config is left out: %s", theirs, error)
+    return learner
 
 
 def _check_overrides(config: RunConfig, plain: RunConfig, role: RoleSpec) -> None:

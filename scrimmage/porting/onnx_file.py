@@ -44,11 +44,11 @@ def to_onnx(network: Network, *, with_mask: bool) -> bytes:
     """The file's content. It takes any number of rows."""
     import_extra("onnxscript", "onnx")
     role = network.role
-    if with_mask and role.action.kind != "discrete":
+    if with_mask and not role.action.choices:
         raise UserError(f"Masks are for discrete actions, and this policy has {role.action}. Leave --mask out.")
     inputs = {"obs": torch.zeros(2, role.obs.size)}
     if with_mask:
-        inputs["mask"] = torch.ones(2, role.action.choices[0], dtype=torch.bool)
+        inputs["mask"] = torch.ones(2, sum(role.action.choices), dtype=torch.bool)
     rows = torch.export.Dim("rows")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the optional packages that are missing
     try:

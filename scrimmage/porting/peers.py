@@ -4,7 +4,9 @@ import json
 import logging
 import math
 import re
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -47,6 +49,7 @@ class PeerBot:
     steps: int = 0
     return_std: float | None = None
     obs_mean_and_std: tuple[float, float] | None = None  # rlgym-ppo applies the first feature's to all
+    settings: State = field(default_factory=dict)  # in rlgym-ppo's words, if it logged to wandb
 
 
 class _NetworkFiles(NamedTuple):
@@ -65,7 +68,7 @@ class _Contents(NamedTuple):
 
 
 def read_peer(path: Path) -> PeerBot:
-    """Read a bot from a lone policy file, from one checkpoint, or from the newest good checkpoint of a run folder."""
+    """Read a bot from a lone policy file, from one checkpoint, or from a run folder's good one with the most steps."""
     if path.is_file():
         return _read_lone_file(path)
     if path.name == "ppo_learner":
@@ -94,21 +97,27 @@ def _read_lone_file(file: Path) -> PeerBot:
 
 def _find_checkpoints(path: Path) -> set[Path]:
     """The checkpoint folders at or below `path`. There must be some, and all of one run."""
+    # Both trainers add the time to a run's name, so each restart makes a new folder beside the last.
+    tops = [path] if path.exists() else [each for each in path.parent.glob("*") if _run_name(each) == str(path)]
     folders = set()
-    for depth in range(_FOLDERS_DOWN + 1):
-        for name in _POLICY_FILES:
-            subfolders = name.count("/")  # between the checkpoint and its policy file
-            for file in path.glob("*/" * depth + name):
-                folders.add(file.parents[subfolders])
+    for top, depth, name in product(tops, range(_FOLDERS_DOWN + 1), _POLICY_FILES):
+        subfolders = name.count("/")  # between the checkpoint and its policy file
+        for file in top.glob("*/" * depth + name):
+            folders.add(file.parents[subfolders])
     if not folders:
         problem = f"holds none of {', '.join(_POLICY_FILES)}" if path.exists() else "does not exist"
         raise UserError(
             f"{path} {problem}. Give a run folder, a checkpoint or a policy file of rlgym-ppo or rlgym-learn-algos."
         )
-    runs = sorted({str(folder.parent) for folder in folders})
+    runs = sorted({_run_name(folder.parent) for folder in folders})
     if len(runs) > 1:
         raise UserError(f"{path} holds several runs. Give one of: {', '.join(runs)}.")
     return folders
+
+
+def _run_name(run_folder: Path) -> str:
+    """The folder's path, without the timestamp at its end."""
+    return re.sub(r"[-_]?\d{10,}$", "", str(run_folder))
 
 
 def _without_incomplete(folders: set[Path]) -> list[Path]:
@@ -128,10 +137,14 @@ def _count_useful_files(folder: Path) -> int:
     return sum(file.suffix == ".pt" or file.name in _COUNTER_FILES for file in folder.rglob("*"))
 
 
-def _recency(folder: Path) -> tuple[int, float]:
-    """A key that sorts newer checkpoints later. They are named by their step count, or by the time."""
+def _recency(folder: Path) -> tuple[int, int, str]:
+    """A key that sorts checkpoints with more steps later, and then by name. A file's time is lost in a copy."""
     number = int(folder.name) if folder.name.isdecimal() else -1
-    return number, folder.stat().st_mtime
+    for name in _COUNTER_FILES:
+        with suppress(OSError, LookupError, TypeError, ValueError, OverflowError):
+            return int(json.loads((folder / name).read_bytes())["cumulative_timesteps"]), number, str(folder)
+    is_named_by_steps = (folder / "PPO_POLICY.pt").is_file()
+    return number if is_named_by_steps else -1, number, str(folder)
 
 
 def _read_checkpoint(folder: Path) -> PeerBot:
@@ -142,6 +155,7 @@ def _read_checkpoint(folder: Path) -> PeerBot:
         if contents.critic.weights.is_file():
             bot.critic = _read_network(contents.critic, "critic.", optimizer_index=1)
         bot.steps = int(contents.counters.get("cumulative_timesteps", 0))
+        bot.settings = dict(contents.counters.get("wandb_config") or {})
         if contents.return_statistics:
             _, bot.return_std = _first_mean_and_std(contents.return_statistics)
         if contents.obs_statistics:

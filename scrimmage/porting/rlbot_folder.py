@@ -11,12 +11,12 @@ import tomlkit
 
 from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError
-from scrimmage.core.references import resolve
-from scrimmage.core.shipping import pack
+from scrimmage.core.references import pack, resolve
 from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import State
 from scrimmage.games.adapters.rlgym import is_rocket_league
-from scrimmage.games.factory import blamed_on_the_game, global_generators_restored
+from scrimmage.games.factory import blamed_on_the_game
+from scrimmage.games.generators import global_generators_restored
 from scrimmage.policies.network import Network
 from scrimmage.porting.onnx_file import to_onnx
 
@@ -29,6 +29,7 @@ _MODULES = (
     "core/errors",
     "core/spaces",
     "core/state",
+    "games/masks",
     "rocket_league/__init__",
     "spaces/__init__",
     *(f"games/rocket_league/{name}" for name in _ROCKET_MODULES),

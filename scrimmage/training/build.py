@@ -4,6 +4,7 @@ import logging
 from functools import partial
 
 from scrimmage.checkpoints.format import Checkpoint
+from scrimmage.checkpoints.trust import check_names, check_networks
 from scrimmage.config.layers import to_toml
 from scrimmage.config.run import RunConfig
 from scrimmage.controller.agent_controller import AgentController
@@ -12,7 +13,7 @@ from scrimmage.controller.saving import load_parts
 from scrimmage.core.errors import UserError, suggestion
 from scrimmage.core.lineups import draw_seed
 from scrimmage.core.spaces import GameSpec
-from scrimmage.core.state import make_generator
+from scrimmage.core.state import State, make_generator
 from scrimmage.league.league import League
 from scrimmage.league.players import Players
 from scrimmage.learners.base import Learner, Setup
@@ -42,13 +43,13 @@ def build_session(start: Start, spec: GameSpec, games: int, controls: Controls, 
     folder = RunFolder(start.run_dir)
     donor = Donor(config.warm_start) if config.warm_start and checkpoint is None else None
     controller = build_controller(config, spec, games, can_replay=can_replay, donor=donor)
-    evaluator = Evaluator(config.evaluation, config.recipe, spec) if config.evaluation else None
+    evaluator = Evaluator(config.evaluation, config.recipe, spec, config.coordinator) if config.evaluation else None
     displaced = _resume(controller, checkpoint, config, folder) if checkpoint else 0
     start.announce()
     controller.start(can_replay=can_replay, displaced=displaced)
 
     saver = Saver(controller, folder, config.checkpoint, config.model_dump(mode="json"), checkpoint)
-    begin = partial(folder.begin, checkpoint, to_toml(config), start.changes())
+    begin = partial(folder.begin, checkpoint, config, start.changes())
     latest = checkpoint.manifest.metrics if checkpoint else {}
     session = Session(controller, folder, saver, controls, config.total_steps, begin, latest, evaluator)
     session.callbacks += load_callbacks(config.callbacks)
@@ -105,7 +106,19 @@ def _resume(controller: AgentController, checkpoint: Checkpoint, config: RunConf
         parts = {part: checkpoint.read(part, trainable) for part in checkpoint.parts}
         if "league" in parts and not config.league:
             log.warning("The league is off, so new checkpoints will hold neither its pool nor its ratings.")
-        return load_parts(controller, parts, folder.store.read_snapshots(checkpoint))
+        snapshots = folder.store.read_snapshots(checkpoint)
+        _check_stored_code(parts["training"], snapshots if config.league else {}, checkpoint)
+        return load_parts(controller, parts, snapshots)
+
+
+def _check_stored_code(training: State, snapshots: State, checkpoint: Checkpoint) -> None:
+    """Past opponents and teachers are built by the code that they name, whatever the config says by now."""
+    check_networks(snapshots, checkpoint)
+    for learner in training["learners"].values():
+        if teacher := learner.get("teacher"):
+            check_networks(teacher, checkpoint)
+            if isinstance(teacher["inputs"], str):
+                check_names({"warm_start.inputs": teacher["inputs"]}, checkpoint, checkpoint.locator)
 
 
 def _open_sinks(config: RunConfig, facts: RunFacts) -> list[Sink]:

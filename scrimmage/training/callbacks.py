@@ -1,6 +1,7 @@
 """The user's objects that hear of each iteration."""
 
 import inspect
+import math
 from collections.abc import Callable, Iterable
 from numbers import Real
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 
 from scrimmage.core.errors import ScrimmageError, UserError, user_traceback
 from scrimmage.core.references import resolve
-from scrimmage.metrics.log import Metrics, as_json_numbers
+from scrimmage.metrics.log import Metrics, as_json_numbers, warn_of_non_finite
 from scrimmage.training.controls import Controls
 
 
@@ -29,6 +30,8 @@ class Iteration:
         is_new_name = isinstance(name, str) and name not in self._built_in_names
         if not is_new_name or not isinstance(number, Real):
             raise ValueError(f"log takes a new name and a number, and was given {name!r} and {value!r}")
+        if not math.isfinite(number):
+            warn_of_non_finite(name)
         self._line.update(as_json_numbers({name: float(number)}))
 
     def save(self) -> None:

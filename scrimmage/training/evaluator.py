@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 
+from scrimmage.config.run import CoordinatorConfig
 from scrimmage.core.errors import ScrimmageError, UserError
 from scrimmage.core.spaces import GameSpec
 from scrimmage.games.factory import GameRecipe
@@ -21,7 +22,8 @@ _REPORTED = ("win_rate", "wins", "draws", "losses")
 class Evaluator:
     """Plays the live policy against each of the config's opponents, or by itself if there are none."""
 
-    def __init__(self, config: EvaluationConfig, recipe: GameRecipe, spec: GameSpec) -> None:
+    def __init__(self, config: EvaluationConfig, recipe: GameRecipe, spec: GameSpec, coordinator: CoordinatorConfig) -> None:
+        self._coordinator = coordinator
         self._config = config
         self._recipe = recipe
         self._spec = spec
@@ -43,7 +45,9 @@ class Evaluator:
             role: NetworkActor(network, deterministic=network.is_greedy or not config.sample)
             for role, network in networks.items()
         }
-        rules = MatchRules(self._recipe, self._spec, config.episodes, config.seed, steps, config.max_ticks)
+        rules = MatchRules(
+            self._recipe, self._spec, self._coordinator, config.episodes, config.seed, steps, config.max_ticks
+        )
         metrics: Metrics = {}
         for prefix, away in self._opponents.items():
             try:

@@ -1,15 +1,17 @@
 """Plays a fixed list of episodes, for evaluation. Nothing here counts as a step."""
 
 import logging
+import math
 import statistics
 from collections import deque
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 
 from scrimmage.buffers.recording import Recording
+from scrimmage.config.run import CoordinatorConfig
 from scrimmage.controller.collector import Collector, Safeguards
 from scrimmage.core.errors import UserError
 from scrimmage.core.lineups import EpisodeResult, Lineup, Player, SeatResult, draw_seed
@@ -17,9 +19,14 @@ from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import State, make_generator
 from scrimmage.core.timesteps import DRAW, Tick
 from scrimmage.games.batch import Games
-from scrimmage.games.factory import GameRecipe, global_generators_restored
+from scrimmage.games.factory import GameRecipe
+from scrimmage.games.generators import global_generators_restored
+from scrimmage.games.groups import Group, InProcessGroup, WorkerGroup
+from scrimmage.games.mailbox import Mailbox
+from scrimmage.games.worker import Worker, close_workers
 from scrimmage.league import standings
 from scrimmage.league.players import Side
+from scrimmage.metrics.log import warn_of_non_finite
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +39,7 @@ class MatchRules:
 
     recipe: GameRecipe
     spec: GameSpec
+    coordinator: CoordinatorConfig  # its games are as isolated as training's
     episodes: int
     seed: int
     steps: int  # where the game's schedules stand
@@ -61,45 +69,63 @@ def play_match(
     actors = {f"home/{role}": actor for role, actor in home.items()}
     actors |= {f"away/{role}": actor for role, actor in (away or {}).items()}
     rng = make_generator(rules.seed, "match")
-    queue = _lineups(rules, rules.spec.teams if away else 1, rng)
+    seeds = rng.integers(2**31, size=rules.episodes).tolist()
+    unplayed = _lineups(rules, rules.spec.teams if away else 1, seeds)
+    again: deque[Lineup] = deque()
     count = min(rules.episodes, rules.games_at_once)
     collector = Collector(
         rules.spec,
         count,
         actors,
-        lambda: queue.popleft() if queue else None,
+        lambda: next(unplayed, None) or (again.popleft() if again else None),
         rules.recipe.game.shared_values(rules.steps),
         rng,
         dict.fromkeys(rules.spec.roles, Recording(max_ticks=rules.max_ticks)),
-        Safeguards(),
+        Safeguards(0, rules.coordinator.max_failures, rules.recipe.game.outlier_factor),
     )
     results = []
-    with global_generators_restored(), closing(rules.recipe.open(count)) as games:
+    with _open_games(rules, count, in_process=watch is not None) as group:
         collector.fill_waiting_games()
         while not collector.is_idle and not gives_up():
-            tick = games.play(collector.commands(np.arange(count)))
-            if watch is not None:
-                _show(watch, games, tick, collector.lineups)
+            group.send(collector.commands(group.games))
+            tick = group.receive(gives_up)
+            if tick is None:
+                break
+            if watch is not None and isinstance(group, InProcessGroup):
+                _show(watch, group.batch, tick, collector.lineups)
             _, ended = collector.receive(tick)
             for result in ended:
-                if result.aborted:
-                    queue.append(result.lineup._replace(seed=draw_seed(rng)))
+                lacks_a_side = away and rules.spec.has_lone_teams and len({seat.team for seat in result.seats}) < 2
+                if result.aborted or lacks_a_side:
+                    again.append(result.lineup._replace(seed=draw_seed(rng)))
                 else:
                     results.append(result)
             collector.raise_if_hopeless()
-            if queue:
+            if again:
                 collector.fill_waiting_games()
     return sorted(results, key=lambda result: result.lineup.id)
 
 
-def _lineups(rules: MatchRules, teams: int, rng: np.random.Generator) -> deque[Lineup]:
-    seeds = [draw_seed(rng) for _ in range(rules.episodes)]
-    lineups: deque[Lineup] = deque()
+@contextmanager
+def _open_games(rules: MatchRules, count: int, *, in_process: bool) -> Iterator[Group]:
+    """In a worker of their own, unless the config wants none, or someone is to look at them."""
+    if in_process or rules.coordinator.worker_count == 0:
+        with global_generators_restored(), closing(rules.recipe.open(count)) as games:
+            yield InProcessGroup(games, count)
+        return
+    mailbox = Mailbox(rules.spec, range(count), len(rules.recipe.game.shared_values(0)))
+    worker = Worker(rules.recipe, [mailbox], rules.coordinator.timeout)
+    try:
+        yield WorkerGroup([(worker, 0)])
+    finally:
+        close_workers([worker])
+
+
+def _lineups(rules: MatchRules, teams: int, seeds: list[int]) -> Iterator[Lineup]:
     for episode in range(rules.episodes):
         seed_number, home_team = divmod(episode, teams)
         players = {role: _players(role, home_team, teams) for role in rules.spec.roles}
-        lineups.append(Lineup(episode, seeds[seed_number], players))
-    return lineups
+        yield Lineup(episode, seeds[seed_number], players)
 
 
 def _show(watch: Watcher, games: Games, tick: Tick, lineups: list[Lineup | None]) -> None:
@@ -133,10 +159,16 @@ def summarize(results: list[EpisodeResult], *, has_opponent: bool) -> State:
         wins = sum(result.winner != DRAW and _is_home(result, result.winner) for result in results)
         summary |= standings.record(wins, draws, len(results) - wins - draws)
     if names := sorted({name for result in results for name in result.stats}):
-        summary["game"] = {
-            name: statistics.fmean(result.stats[name] for result in results if name in result.stats) for name in names
-        }
+        summary["game"] = {name: _mean_stat(results, name) for name in names}
     return summary
+
+
+def _mean_stat(results: list[EpisodeResult], name: str) -> float | None:
+    values = [result.stats[name] for result in results if name in result.stats]
+    finite = list(filter(math.isfinite, values))
+    if len(finite) < len(values):
+        warn_of_non_finite(f"game/{name}")
+    return statistics.mean(finite) if finite else None
 
 
 def _players(role: str, home_team: int, teams: int) -> tuple[Player, ...]:

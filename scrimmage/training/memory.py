@@ -3,12 +3,11 @@
 from collections import Counter
 from itertools import pairwise
 
-import psutil
-
 from scrimmage.buffers.rollout import rollout_layout
 from scrimmage.config.run import RunConfig
 from scrimmage.core.columns import row_bytes
 from scrimmage.core.errors import UserError
+from scrimmage.core.memory import memory_limit
 from scrimmage.core.schedules import peak
 from scrimmage.core.spaces import GameSpec, RoleSpec
 from scrimmage.learners.config import RolloutConfig
@@ -22,11 +21,11 @@ _ENV_BYTES = 2_000
 def check_memory(config: RunConfig, spec: GameSpec) -> None:
     """Raise UserError, with the key to lower, if the run cannot fit."""
     needs = least_bytes(config, spec)
-    total = psutil.virtual_memory().total
+    total = memory_limit()
     if needs.total() > total:
         key, largest = needs.most_common(1)[0]
         raise UserError(
-            f"This config needs at least {needs.total() / 1e9:,.1f} GB of memory, and the machine has "
+            f"This config needs at least {needs.total() / 1e9:,.1f} GB of memory, and the limit here is "
             f"{total / 1e9:,.1f} GB. Lower {key}, which takes {largest / 1e9:,.1f} GB."
         )
 
@@ -41,8 +40,8 @@ def least_bytes(config: RunConfig, spec: GameSpec) -> Counter[str]:
     for name, role in spec.roles.items():
         policy = config.policy_of(name)
         learner = config.learner_of(name)
-        actor = 0 if policy.module else _weights(role, policy.hidden)
-        critic = 0 if policy.module else _weights(role, policy.critic_layers)
+        actor = 0 if policy.module else _weights(role, policy.hidden, sum(role.action.choices) or role.action.width)
+        critic = 0 if policy.module else _weights(role, policy.critic_layers, policy.critic_bins or 1)
         needs["policy.hidden"] += 20 * (actor + critic)  # weights, gradients, two moments, and a copy to roll back to
         if config.league:
             needs["league.max_snapshots"] += 4 * actor * config.league.max_snapshots
@@ -61,6 +60,6 @@ def least_bytes(config: RunConfig, spec: GameSpec) -> Counter[str]:
     return needs
 
 
-def _weights(role: RoleSpec, hidden: list[int]) -> int:
-    """Of an MLP with one output."""
-    return sum((inputs + 1) * outputs for inputs, outputs in pairwise([role.obs.size, *hidden, 1]))
+def _weights(role: RoleSpec, hidden: list[int], outputs: int) -> int:
+    """Of an MLP."""
+    return sum((before + 1) * after for before, after in pairwise([role.obs.size, *hidden, outputs]))

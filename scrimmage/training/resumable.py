@@ -7,7 +7,7 @@ from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import GameSpec, RoleSpec
 from scrimmage.learners.kinds import LearnerConfig
 from scrimmage.policies.config import PolicyConfig
-from scrimmage.training.starting import stored_layer
+from scrimmage.training.saved_config import SavedConfig
 
 # A module may move, since loading its weights checks that it still fits.
 _FREE_POLICY_KEYS = {"initial_std", "module", "scaled_values"}
@@ -17,7 +17,7 @@ _WAY_FORWARD = "Keep it as it was saved, or train into a new run folder, with wa
 def check_weights_can_follow(checkpoint: Checkpoint, config: RunConfig, spec: GameSpec) -> None:
     """Raise UserError, with the first change that stands in the way."""
     saved = checkpoint.read("policy")
-    saved_config = combine([stored_layer(checkpoint)])
+    saved_config = combine([SavedConfig.of_checkpoint(checkpoint).layer])
     if saved.keys() != spec.roles.keys():
         raise UserError(
             f"The checkpoint has the roles {list(saved)}, and the game has {list(spec.roles)}. {_WAY_FORWARD}"

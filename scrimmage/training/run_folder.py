@@ -2,16 +2,23 @@
 
 import json
 import logging
-from collections.abc import Sequence
+import shutil
 from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 
 from scrimmage.checkpoints import durable
 from scrimmage.checkpoints.format import Checkpoint
+from scrimmage.checkpoints.kept_code import files_needed
+from scrimmage.checkpoints.locating import origin_of
+from scrimmage.checkpoints.named import code_in_config
 from scrimmage.checkpoints.store import CheckpointStore
 from scrimmage.config.editing import updated_text
+from scrimmage.config.layers import to_toml
+from scrimmage.config.run import RunConfig
 from scrimmage.core.state import State
 from scrimmage.metrics.log import MetricsLog
+from scrimmage.training.changes import Changes
 
 log = logging.getLogger(__name__)
 
@@ -23,11 +30,14 @@ class RunFolder:
         self.path = path
         self.store = CheckpointStore(path)
         self.metrics = MetricsLog(path / "metrics.jsonl")
+        self.config_file = path / "config.toml"
+        self._changes_file = path / "changes.json"
+        self._origin_file = path / "origin"
 
-    def begin(self, checkpoint: Checkpoint | None, config_toml: str, changes: Sequence[str] = ()) -> None:
+    def begin(self, checkpoint: Checkpoint | None, config: RunConfig, changes: Changes | None = None) -> None:
         """Make the folder agree with the checkpoint that training goes on from, or with a new run if it is None.
 
-        Later checkpoints and metrics are set aside, not deleted. `changes` describes how the config has changed.
+        Later checkpoints and metrics are set aside, not deleted.
         """
         if checkpoint is None:
             iteration = 0
@@ -38,18 +48,19 @@ class RunFolder:
             steps = checkpoint.manifest.steps
             metrics_position = checkpoint.manifest.metrics_position
         self.store.set_aside_after(checkpoint)
-        kept_metrics = self._set_aside_metrics_after(iteration)
-        self._write_config(config_toml)
-        self.metrics.go_on_from(metrics_position, kept_metrics)
+        last_line = self._set_aside_metrics_after(iteration)
+        self._write_config(config)
+        self.metrics.go_on_from(metrics_position, last_line)
+        self.store.code.add_missing(files_needed(code_in_config(config.model_dump(mode="json")).values()))
         self._record_changes(steps, changes)
 
-    def config_changes(self) -> list[State]:
+    def recorded_origin(self) -> str | None:
+        """Stands for where the folder was when config.toml was written. Format 1 has none."""
+        return self._origin_file.read_text("utf-8", "replace").strip() if self._origin_file.is_file() else None
+
+    def recorded_changes(self) -> list[State]:
         """What each resume has changed, and at which step. Empty if changes.json is missing or damaged."""
-        try:
-            records = json.loads((self.path / "changes.json").read_bytes())
-            return [{"steps": int(each["steps"]), "changes": list(map(str, each["changes"]))} for each in records]
-        except (OSError, ValueError, LookupError, TypeError):
-            return []
+        return self._read_changes() or []
 
     def sync_metrics(self) -> None:
         """Put the metrics on the disk, so that no checkpoint is ahead of them after a power cut.
@@ -60,25 +71,54 @@ class RunFolder:
             durable.sync_file(self.metrics.path)
 
     def _set_aside_metrics_after(self, iteration: int) -> bytes:
-        """Move later lines out of metrics.jsonl, and return what stays."""
-        kept, later = self.metrics.split_after(iteration)
-        if later:
+        """Move later lines out of metrics.jsonl, and return the last line that stays."""
+        length, last_line = self.metrics.end_of(iteration)
+        if self.metrics.path.exists() and self.metrics.path.stat().st_size > length:
             target = durable.unused_path(self.store.aside, self.metrics.path.name)
-            durable.write_atomically(target, later)
             with self.metrics.path.open("r+b") as file:
-                file.truncate(len(kept))
-            log.info("Set aside %d later line(s) of metrics as %s.", len(later.splitlines()), target)
-        return kept
+                file.seek(length)
+                with target.open("wb") as later:
+                    shutil.copyfileobj(file, later)
+                durable.sync_file(target)
+                file.truncate(length)
+            log.info("Set aside the later lines of metrics as %s.", target)
+        return last_line
 
-    def _write_config(self, config_toml: str) -> None:
-        path = self.path / "config.toml"
-        durable.write_atomically(path, updated_text(path, config_toml).encode())
+    def _write_config(self, config: RunConfig) -> None:
+        text = updated_text(self.config_file, to_toml(config, self.path))
+        durable.write_atomically(self.config_file, text.encode())
+        origin = origin_of(self.path)
+        if origin != self.recorded_origin():
+            durable.write_atomically(self._origin_file, origin.encode())
 
-    def _record_changes(self, steps: int, changes: Sequence[str]) -> None:
+    def _read_changes(self) -> list[State] | None:
+        """None if the file is damaged."""
+        try:
+            return [
+                {
+                    "steps": int(each["steps"]),
+                    "time": each.get("time") and datetime.fromisoformat(each["time"]).isoformat(),
+                    "changes": list(map(str, each["changes"])),
+                    "code": {path: [str(old), str(new)] for path, (old, new) in each.get("code", {}).items()},
+                }
+                for each in json.loads(self._changes_file.read_bytes())
+            ]
+        except FileNotFoundError:
+            return []
+        except (OSError, ValueError, LookupError, TypeError, AttributeError):
+            return None
+
+    def _record_changes(self, steps: int, changes: Changes | None) -> None:
         """Add to changes.json. Records from this step on belong to training that was set aside, so they go."""
-        before = self.config_changes()
+        before = self._read_changes()
+        if before is None:
+            target = durable.unused_path(self.store.aside, self._changes_file.name)
+            durable.replace(self._changes_file, target)
+            log.warning("%s is damaged, and is set aside as %s.", self._changes_file, target)
+            before = []
         records = [record for record in before if record["steps"] < steps]
-        if changes:
-            records.append({"steps": steps, "changes": changes})
+        if changes and changes.lines:
+            now = datetime.now(UTC).isoformat(timespec="seconds")
+            records.append({"steps": steps, "time": now, "changes": changes.lines, "code": changes.code})
         if records != before:
-            durable.write_atomically(self.path / "changes.json", json.dumps(records, indent=1).encode())
+            durable.write_atomically(self._changes_file, json.dumps(records, indent=1).encode())

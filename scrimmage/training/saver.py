@@ -6,6 +6,8 @@ from pathlib import Path
 
 from scrimmage.checkpoints.config import CheckpointConfig
 from scrimmage.checkpoints.format import Checkpoint
+from scrimmage.checkpoints.kept_code import files_needed
+from scrimmage.checkpoints.named import code_in_config
 from scrimmage.checkpoints.timing import SaveTimer
 from scrimmage.checkpoints.writer import CheckpointWriter
 from scrimmage.controller.agent_controller import AgentController
@@ -36,7 +38,7 @@ class Saver:
         self._config = config
         self._run_config = run_config
         self._timer = SaveTimer(config, controller.steps)
-        self._writer = CheckpointWriter(folder.store, config, parent)
+        self._writer = CheckpointWriter(folder.store, config, parent, files_needed(code_in_config(run_config).values()))
         self._saved_at: tuple[int, int] | None = controller.position if is_saved else None
         self.run_id = self._writer.run_id
 

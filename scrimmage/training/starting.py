@@ -7,10 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from scrimmage.checkpoints.format import Checkpoint
-from scrimmage.checkpoints.store import CheckpointStore, find_checkpoint
-from scrimmage.config.layers import Layer, combine, differences, read_layer
+from scrimmage.checkpoints.kept_code import files_needed
+from scrimmage.checkpoints.named import code_in_config
+from scrimmage.checkpoints.store import CheckpointStore, find_checkpoint, read_whole
+from scrimmage.config.layers import Layer, combine, merged
 from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError
+from scrimmage.training.changes import Changes, changes_since, say_how_to_go_back, say_what_stays
+from scrimmage.training.saved_config import SavedConfig
 
 log = logging.getLogger(__name__)
 
@@ -33,15 +37,13 @@ class Start:
         steps = f"{manifest.steps:,}"
         pending = f"{manifest.pending_steps:,}"
         log.info("Resuming from %s at %s steps, %s of them pending.", self.checkpoint.path, steps, pending)
-        for change in self.changes():
-            log.info("Changed %s", change)
+        for line in self.changes().lines:
+            log.info("Changed %s", line)
 
-    def changes(self) -> list[str]:
-        """A line for each key that differs from the checkpoint's config."""
-        if self.checkpoint is None:
-            return []
-        saved = combine([stored_layer(self.checkpoint)])
-        return differences(saved, self.config)
+    def changes(self) -> Changes:
+        """How the config and the user's code differ from the checkpoint's."""
+        code = files_needed(code_in_config(self.config.model_dump(mode="json")).values())
+        return changes_since(self.checkpoint, self.config, code)
 
 
 def plan_start(
@@ -59,18 +61,21 @@ def plan_start(
             f"The run in {run_dir} has saved before, but none of its checkpoints is in {store.folder}. "
             "Put them back, or start again in another run folder."
         )
-    layers = []
-    # Without a checkpoint, a given config starts afresh, whatever an earlier attempt left in the folder.
-    if checkpoint is not None or given is None:
-        layers.append(_saved_layer(run_dir, checkpoint))
-    if given is not None:
-        layers.append(given)
-
     if checkpoint is None:
-        return Start(run_dir, new_config(layers, overrides), None)
-    config = combine(layers, overrides)
+        # A given config starts afresh, whatever an earlier attempt left in the folder.
+        if given is not None:
+            return Start(run_dir, new_config([given], overrides), None)
+        saved = SavedConfig.of_run(run_dir, None)
+        saved.with_changes(None, overrides)
+        return Start(run_dir, new_config([saved.layer], overrides), None)
+
+    config = SavedConfig.of_run(run_dir, checkpoint).with_changes(given, overrides)
     if _has_a_new_warm_start(config, checkpoint):
         raise UserError(f"warm_start begins a new run, and {run_dir} holds one already. Give a new --run-dir.")
+    if origin is not None:
+        say_how_to_go_back(checkpoint, config, overrides or {})
+    if given is not None and checkpoint.manifest.reason != "import":
+        say_what_stays(given, config, overrides or {})
     return Start(run_dir, config, checkpoint)
 
 
@@ -79,41 +84,25 @@ def new_config(layers: list[Layer], overrides: Mapping[str, Any] | None) -> RunC
     config = combine(layers, overrides)
     if config.warm_start is None:
         return config
-    policy_layer = _policy_layer(Path(config.warm_start.bot), config)
-    return combine([policy_layer, *layers], overrides)
-
-
-def _saved_layer(run_dir: Path, checkpoint: Checkpoint | None) -> Layer:
-    """The run's config.toml, which the user may have edited, or failing that the checkpoint's copy."""
-    if (run_dir / "config.toml").is_file():
-        return read_layer(run_dir / "config.toml")
-    if checkpoint is not None:
-        return stored_layer(checkpoint)
-    raise UserError(f"{run_dir} holds no run to resume. Give the folder that has config.toml and checkpoints/.")
+    bot = Path(config.warm_start.bot)
+    try:
+        saved = SavedConfig.of_checkpoint(read_whole(lambda: find_checkpoint(bot, "policy")))
+    except UserError as error:
+        raise UserError(f"warm_start.bot: {error}") from None
+    values = saved.layer.values
+    roles = {name: {"policy": role["policy"]} for name, role in values["roles"].items() if name in config.roles}
+    config = combine([Layer({"policy": values["policy"], "roles": roles}, Path.cwd(), bot.name), *layers], overrides)
+    saved.check_code(config, merged(layers, overrides), used=("policy", "roles"))
+    return config
 
 
 def _has_a_new_warm_start(config: RunConfig, checkpoint: Checkpoint) -> bool:
     """Only the bots' names are compared, since their folders may have moved."""
     if config.warm_start is None:
         return False
-    saved = checkpoint.manifest.config.get("warm_start")
+    saved = checkpoint.config.get("warm_start")
     saved_bot = saved["bot"] if saved else ""
     return Path(config.warm_start.bot).name != Path(saved_bot).name
-
-
-def _policy_layer(bot: Path, config: RunConfig) -> Layer:
-    """The other bot's network, so that a warm start need not spell it out again."""
-    try:
-        saved = find_checkpoint(bot, "policy").manifest.config
-    except UserError as error:
-        raise UserError(f"warm_start.bot: {error}") from None
-    roles = {name: {"policy": role["policy"]} for name, role in saved["roles"].items() if name in config.roles}
-    return Layer({"policy": saved["policy"], "roles": roles}, Path.cwd(), bot.name)
-
-
-def stored_layer(checkpoint: Checkpoint) -> Layer:
-    """The config that the checkpoint was saved with."""
-    return Layer(checkpoint.manifest.config, Path.cwd(), checkpoint.path.name)
 
 
 def _chosen_checkpoint(store: CheckpointStore, origin: str | Path) -> Checkpoint:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from scrimmage.checkpoints.store import find_checkpoint
 from scrimmage.config.run import WarmStartConfig
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import Array
 from scrimmage.games.rocket_league.observations import columns_with_more_padding
+from scrimmage.league.players import read_bot
 from scrimmage.learners.teacher import Teacher
 from scrimmage.policies.network import Network
 from scrimmage.policies.snapshots import rebuild
@@ -23,7 +23,7 @@ class Donor:
 
     def __init__(self, config: WarmStartConfig) -> None:
         self._config = config
-        saved = find_checkpoint(Path(config.bot), "policy").read("policy")
+        saved = read_bot(Path(config.bot)).networks
         self._networks = {role: rebuild(state) for role, state in saved.items()}
 
     def give_to(self, new: Network, role: str, *, can_distill: bool) -> Teacher | None:

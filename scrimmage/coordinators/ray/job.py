@@ -10,7 +10,7 @@ from scrimmage.buffers.recording import Recording
 from scrimmage.config.run import RunConfig
 from scrimmage.controller.collector import Safeguards
 from scrimmage.controller.remote import RemoteCollectors
-from scrimmage.core.shipping import pack
+from scrimmage.core.references import pack
 from scrimmage.core.spaces import GameSpec
 
 
@@ -31,7 +31,7 @@ def describe_job(config: RunConfig, spec: GameSpec, collectors: RemoteCollectors
     """All but each collector's own `games` and `seed`."""
     tables = [config.model_dump(mode="json", include={"game", "policy", "league"})]
     tables += [config.policy_of(role).model_dump() for role in config.roles]
-    tables += [network["config"] for network in collectors.league_snapshots()]
+    tables += [network["config"] for network in collectors.league_snapshots() if "code" not in network]
     files: dict[str, bytes] = {}
     stand_ins: dict[str, str] = {}
     for reference in set(_references_in(tables)):

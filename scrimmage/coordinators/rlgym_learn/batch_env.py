@@ -1,9 +1,13 @@
 """A batch of games dressed as an RLGym env with one agent. It runs in rlgym-learn's game processes."""
 
 import pickle
+from contextlib import ExitStack
 from typing import Any
 
+from scrimmage.core.code import hold_for_good
 from scrimmage.core.errors import ScrimmageError
+from scrimmage.core.sources import Files
+from scrimmage.core.streams import forgiving_output
 from scrimmage.games.batch import Games
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.processes import leave_signals_to_the_trainer
@@ -14,8 +18,11 @@ AGENT = "batch"
 class BatchEnvWrapper:
     """Its action is the batch's commands, and its observation is the batch's tick, both as bytes."""
 
-    def __init__(self, recipe_json: str, games: int) -> None:
+    def __init__(self, recipe_json: str, code: Files, games: int) -> None:
         leave_signals_to_the_trainer()
+        hold_for_good(code)
+        self._until_the_process_ends = ExitStack()
+        self._until_the_process_ends.enter_context(forgiving_output())
         self._recipe = GameRecipe.model_validate_json(recipe_json)
         self._count = games
         self._games: Games | None = None

@@ -23,9 +23,10 @@ from scrimmage.games.env_batch import USUAL_MAX_SEATS
 from scrimmage.games.referee import Referee
 from scrimmage.games.screening import screen
 from scrimmage.games.seating import Seating, Table, describe
-from scrimmage.metrics.summary import PlainLines, logging_to
+from scrimmage.metrics.summary import PlainLines
 from scrimmage.training.build import build_session
 from scrimmage.training.controls import Controls, signals_stop
+from scrimmage.training.job import job
 from scrimmage.training.memory import check_memory
 from scrimmage.training.session import Session
 from scrimmage.training.starting import plan_start
@@ -75,8 +76,8 @@ class RLGymLearnController(SessionDriver):
             if not isinstance(run_config, RunConfig):
                 kind = type(run_config).__name__
                 raise UserError(f"agent_controller_config is a {kind}. Give a scrimmage.RunConfig.")
-            run_dir = Path(config.save_folder)
-            self._stack.enter_context(logging_to())
+            run_dir = Path(config.save_folder).absolute()
+            self._stack.enter_context(job())
             self._stack.enter_context(signals_stop(self._controls))
             self._stack.enter_context(locked(run_dir))
             self._start = plan_start(run_dir, read_layer(run_config))
@@ -111,9 +112,10 @@ class RLGymLearnController(SessionDriver):
         spaces = {agent: self._spaces_of(agent) for agent in frame.obs}
         referee = Referee(GameConfig(), list(spaces))  # the user's hooks need the env, which is in another process
         max_seats = config.game.max_seats or max(USUAL_MAX_SEATS, len(spaces))
-        spec, roster = describe(frame, spaces, None, referee, config.recipe.role_patterns, max_seats)
+        masks = config.game.masks
+        spec, roster = describe(frame, spaces, None, referee, config.recipe.role_patterns, max_seats, masks)
         check_memory(config, spec)
-        self._seating = Seating(spec, roster, referee, self._games)
+        self._seating = Seating(spec, roster, referee, self._games, masks)
         self._shared_names = list(config.game.shared_values(0))
         session = build_session(self._start, spec, self._games, self._controls, can_replay=False)
         limits = [limit for limit in (config.total_steps, self._limit) if limit]
@@ -139,9 +141,9 @@ class RLGymLearnController(SessionDriver):
             self._agents[game] = observations[env_id][0]
             games.append(game)
             if table.is_over:
-                endings.append(Ending(game, self._seating.referee.winner(None, table.timed_out)))
+                endings.append(Ending(game, self._seating.referee.winner(None)))
         tick = Tick(np.array(games, np.intp), self._seating.finish(), endings)
-        return screen(tick, lambda game, seat: self._tables[game].name_seat(seat))
+        return screen(tick, self._seating.spec, lambda game, seat: self._tables[game].name_seat(seat))
 
     def _write(self, session: Session, env_ids: list[int]) -> dict[int, Any]:
         games = [self._slots[env_id] for env_id in env_ids]

@@ -16,6 +16,7 @@ from scrimmage.coordinators.rlgym_learn.batch_env import BatchEnvWrapper
 from scrimmage.coordinators.rlgym_learn.driver import Infos, Observations, SessionDriver
 from scrimmage.coordinators.rlgym_learn.quiet import QuietCoordinator
 from scrimmage.coordinators.rlgym_learn.serdes import coordinator_config
+from scrimmage.core.code import live_code
 from scrimmage.core.columns import row_bytes
 from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.spaces import GameSpec
@@ -76,7 +77,7 @@ def coordinate(session: Session, config: RunConfig) -> None:
     message_bytes = _largest_message(session.controller.spec, games)
     processes = config.coordinator.worker_count
     settings = coordinator_config(_bytes_serdes(), message_bytes, config, session.folder.path, processes)
-    build_env = partial(BatchEnvWrapper, config.recipe.model_dump_json(), games)
+    build_env = partial(BatchEnvWrapper, config.recipe.model_dump_json(), live_code().sources.files, games)
     controller = HostedController(session, games)
     try:
         with single_threaded_children():

@@ -1,7 +1,6 @@
 """Operating-system care for rlgym-learn's game processes."""
 
 import signal
-import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -19,24 +18,6 @@ def unlink_shared_memory(flink: Path) -> None:
             name = Path(flink.read_text()).name
             Path("/dev/shm", name).unlink()
         flink.unlink()
-
-
-class Reaper:
-    """The trainer's handle on reaper.py, a process that kills the games if the trainer dies."""
-
-    def __init__(self) -> None:
-        command = [sys.executable, "-P", str(Path(__file__).with_name("reaper.py"))]
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
-
-    def watch(self, pid: int) -> None:
-        """Have this process killed when the trainer ends."""
-        assert self._process.stdin is not None
-        with suppress(OSError):
-            self._process.stdin.write(b"%d\n" % pid)
-
-    def close(self) -> None:
-        """Kill the watched processes that still live, and wait for the reaper to exit."""
-        self._process.communicate()
 
 
 class Alarm:

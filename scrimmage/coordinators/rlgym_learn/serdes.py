@@ -17,9 +17,10 @@ from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError
 from scrimmage.games.adapters.base import COLUMNS_KEY
 from scrimmage.games.adapters.rlgym import RLGymAdapter
-from scrimmage.games.env_batch import adapt
-from scrimmage.games.factory import global_generators_restored
-from scrimmage.games.native_spaces import MASK_KEY, read_action_space
+from scrimmage.games.adapters.choosing import adapt
+from scrimmage.games.generators import global_generators_restored
+from scrimmage.games.masks import MASK_KEY
+from scrimmage.games.native_spaces import read_action_space
 
 _NUMPY_TYPES = {np.dtype(code) for code in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8")}
 _ROOM_TO_GROW = 8  # later episodes may have more agents than the first

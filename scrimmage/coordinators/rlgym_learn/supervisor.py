@@ -14,7 +14,8 @@ import psutil
 from rlgym_learn import EnvAction
 
 from scrimmage.config.run import usable_cores
-from scrimmage.coordinators.rlgym_learn.processes import Alarm, Reaper, unlink_shared_memory
+from scrimmage.coordinators.rlgym_learn.processes import Alarm, unlink_shared_memory
+from scrimmage.games.reaper import Reaper
 from scrimmage.games.processes import give_way_to_the_trainer
 
 _HEARTBEAT_SECONDS = 6.0  # a game whose reply was lost speaks up again within this

@@ -1,11 +1,16 @@
 """What an adapter makes of one env."""
 
+import inspect
+import reprlib
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from scrimmage.core.errors import UserError
+from scrimmage.games.masks import find_mask
 
 Agent = Hashable
 NOTHING: Mapping[Any, Any] = {}
@@ -31,6 +36,8 @@ class Adapter(ABC):
     def __init__(self, env: Any) -> None:
         self.env = env
         self._infos: Iterable[Any] = ()  # of the last step
+        self._mask_method = _find_mask_method(env)
+        self._masks_are_by_agent = self._mask_method is not None and _needs_an_argument(self._mask_method)
 
     @abstractmethod
     def reset(self, seed: int) -> Frame:
@@ -42,11 +49,17 @@ class Adapter(ABC):
 
     def spaces(self, agent: Agent) -> tuple[Any, Any]:
         """The env's own observation space and action space."""
-        return self.env.observation_space(agent), self.env.action_space(agent)
+        if hasattr(self.env, "observation_space"):
+            return self.env.observation_space(agent), self.env.action_space(agent)
+        return self.env.observation_spaces[agent], self.env.action_spaces[agent]
 
     def possible_agents(self) -> list[Agent] | None:
         """Every agent that can ever appear, if the env says."""
         return None
+
+    def present_agents(self, frame: Frame) -> list[Agent]:
+        """The agents of the episode that this frame begins."""
+        return list(frame.obs)
 
     def share(self, values: dict[str, float]) -> None:  # noqa: B027
         """Pass on the shared values, if the env has a place for them."""
@@ -67,3 +80,58 @@ class Adapter(ABC):
         """Close the env, if it has a way to."""
         if hasattr(self.env, "close"):
             self.env.close()
+
+    def _masks_in(self, info: Mapping[Any, Any], agents: Collection[Agent]) -> Mapping[Agent, Any]:
+        """The masks in an info about all agents: under each agent's name, or together under a mask's key."""
+        if find_mask(info) is None:
+            return NOTHING
+        own = {agent: mask for agent in agents if (mask := find_mask(info.get(agent))) is not None}
+        if own:
+            return own
+        return _by_agent(find_mask(info, skipped={*agents, *(self.possible_agents() or ())}), agents)
+
+    def _ask_for_masks(self, agents: Collection[Agent]) -> Mapping[Agent, Any]:
+        """The masks from the env's `action_masks()` or `action_masks(agent)`, if it has that."""
+        if self._mask_method is None or not agents:
+            return NOTHING
+        if self._masks_are_by_agent:
+            return {agent: self._mask_method(agent) for agent in agents}
+        return _by_agent(self._mask_method(), agents)
+
+
+def wrong_result(method: str, result: Any, expected: str) -> UserError:
+    """The refusal of what an env's `reset` or `step` has returned."""
+    given = f"{len(result)} values" if isinstance(result, tuple) else reprlib.repr(result)
+    return UserError(f"The env's {method} returned {given}. Return `{expected}`.")
+
+
+def wrong_info(info: Any, whose: str) -> UserError:
+    """The refusal of an info that is no dict."""
+    return UserError(f"The env gave {reprlib.repr(info)} as {whose}. Return a dict, which may be empty: {{}}.")
+
+
+def _by_agent(masks: Any, agents: Collection[Agent]) -> Mapping[Agent, Any]:
+    """One bare mask holds for every agent."""
+    if masks is None:
+        return NOTHING
+    return masks if isinstance(masks, Mapping) else dict.fromkeys(agents, masks)
+
+
+def _find_mask_method(env: Any) -> Callable[..., Any] | None:
+    """The `action_masks` of the env, or of one that it wraps. It may also be a property or a plain attribute."""
+    while env is not None:
+        found = inspect.getattr_static(env, "action_masks", None)
+        if found is not None:
+            is_method = not isinstance(found, property) and callable(env.action_masks)
+            return env.action_masks if is_method else lambda owner=env: owner.action_masks
+        attributes = getattr(env, "__dict__", {})
+        env = attributes.get("env", attributes.get("aec_env"))
+    return None
+
+
+def _needs_an_argument(method: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(method).bind()
+    except TypeError:
+        return True
+    return False

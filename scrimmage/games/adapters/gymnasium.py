@@ -1,10 +1,10 @@
 """Gymnasium envs: one seat."""
 
-from collections.abc import Mapping
+from collections.abc import Container
 from typing import Any
 
-from scrimmage.games.adapters.base import COLUMNS_KEY, NOTHING, Adapter, Agent, Frame
-from scrimmage.games.native_spaces import MASK_KEY
+from scrimmage.games.adapters.base import COLUMNS_KEY, NOTHING, Adapter, Agent, Frame, wrong_info, wrong_result
+from scrimmage.games.masks import find_mask
 
 AGENT = "agent"
 
@@ -13,17 +13,23 @@ class GymnasiumAdapter(Adapter):
     """Shows a Gymnasium env as a game with one agent, named `AGENT`."""
 
     def reset(self, seed: int) -> Frame:
-        obs, info = self.env.reset(seed=seed)
-        return Frame({AGENT: obs}, masks=_entry(info, MASK_KEY), columns=_entry(info, COLUMNS_KEY))
+        result = self.env.reset(seed=seed)
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise wrong_result("reset", result, "obs, info")
+        obs, info = result
+        return Frame({AGENT: obs}, NOTHING, NOTHING, NOTHING, *self._masks_and_columns(info))
 
     def step(self, actions: dict[Agent, Any]) -> Frame:
         action = actions[AGENT]
         if action.ndim == 0:
             action = action.item()  # a plain number is much quicker for Gymnasium's checks than numpy's
-        obs, reward, terminated, truncated, info = self.env.step(action)
+        result = self.env.step(action)
+        try:
+            obs, reward, terminated, truncated, info = result
+        except (TypeError, ValueError):
+            raise wrong_result("step", result, "obs, reward, terminated, truncated, info") from None
         self._infos = (info,)
-        masks = _entry(info, MASK_KEY)
-        columns = _entry(info, COLUMNS_KEY)
+        masks, columns = self._masks_and_columns(info)
         return Frame({AGENT: obs}, {AGENT: reward}, {AGENT: terminated}, {AGENT: truncated}, masks, columns)
 
     def spaces(self, agent: Agent) -> tuple[Any, Any]:
@@ -32,6 +38,12 @@ class GymnasiumAdapter(Adapter):
     def possible_agents(self) -> list[Agent]:
         return [AGENT]
 
-
-def _entry(info: Mapping[str, Any], key: str) -> Mapping[Agent, Any]:
-    return {AGENT: info[key]} if key in info else NOTHING
+    def _masks_and_columns(self, info: Any) -> tuple[Any, Any]:
+        if type(info) is not dict and not isinstance(info, Container):
+            raise wrong_info(info, f"the info of seat {AGENT!r}")
+        if not info and self._mask_method is None:
+            return NOTHING, NOTHING
+        mask = find_mask(info)
+        masks = self._ask_for_masks([AGENT]) if mask is None else {AGENT: mask}
+        columns = {AGENT: info[COLUMNS_KEY]} if COLUMNS_KEY in info else NOTHING
+        return masks, columns

@@ -3,39 +3,65 @@
 from collections.abc import Mapping
 from typing import Any
 
-from scrimmage.games.adapters.base import COLUMNS_KEY, Adapter, Agent, Frame
-from scrimmage.games.native_spaces import MASK_KEY
+from scrimmage.games.adapters.base import COLUMNS_KEY, NOTHING, Adapter, Agent, Frame, wrong_info, wrong_result
+from scrimmage.games.masks import find_mask
 
 
 class ParallelAdapter(Adapter):
     """A PettingZoo `ParallelEnv`, in which all the agents act at once."""
 
     def reset(self, seed: int) -> Frame:
-        obs, infos = self.env.reset(seed=seed)
-        return Frame(obs, masks=_entries(infos, MASK_KEY), columns=_entries(infos, COLUMNS_KEY))
+        result = self.env.reset(seed=seed)
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise wrong_result("reset", result, "observations, infos")
+        obs, infos = result
+        return self._frame(obs, NOTHING, NOTHING, NOTHING, infos)
 
     def step(self, actions: dict[Agent, Any]) -> Frame:
-        obs, rewards, terminated, truncated, infos = self.env.step(actions)
+        result = self.env.step(actions)
+        try:
+            obs, rewards, terminated, truncated, infos = result
+        except (TypeError, ValueError):
+            raise wrong_result("step", result, "observations, rewards, terminations, truncations, infos") from None
+        return self._frame(obs, rewards, terminated, truncated, infos)
+
+    def possible_agents(self) -> list[Agent] | None:
+        return list(getattr(self.env, "possible_agents", None) or ()) or None
+
+    def _frame(self, obs: Any, rewards: Any, terminated: Any, truncated: Any, infos: Any) -> Frame:
+        if not isinstance(infos, dict | Mapping):
+            raise wrong_info(infos, f"the infos of {getattr(self.env, 'agents', 'its agents')}")
         self._infos = infos.values()
-        return Frame(obs, rewards, terminated, truncated, _entries(infos, MASK_KEY), _entries(infos, COLUMNS_KEY))
+        if not any(infos.values()) and self._mask_method is None:
+            return Frame(obs, rewards, terminated, truncated)
+        masks = self._masks_in(infos, obs)
+        if not masks:
+            masks = self._ask_for_masks([each for each in obs if not (terminated.get(each) or truncated.get(each))])
+        columns = {
+            agent: info[COLUMNS_KEY]
+            for agent, info in infos.items()
+            if isinstance(info, Mapping) and COLUMNS_KEY in info
+        }
+        return Frame(obs, rewards, terminated, truncated, masks, columns)
 
-    def possible_agents(self) -> list[Agent]:
-        return list(self.env.possible_agents)
 
-
-class TurnBasedAdapter(Adapter):
+class TurnBasedAdapter(ParallelAdapter):
     """A PettingZoo `AECEnv`. A tick is one move: its frame has the agents that it finished, and the next to play."""
 
     def reset(self, seed: int) -> Frame:
         self.env.reset(seed=seed)
-        return self._until_next_move()
+        frame = self._until_next_move()
+        # The masks of those who wait show which roles have any.
+        infos = getattr(self.env, "infos", NOTHING)
+        waiting = {agent: mask for agent, info in infos.items() if (mask := find_mask(info)) is not None}
+        return frame._replace(masks={**waiting, **frame.masks})
 
     def step(self, actions: dict[Agent, Any]) -> Frame:
         self.env.step(actions[self.env.agent_selection])
         return self._until_next_move()
 
-    def possible_agents(self) -> list[Agent]:
-        return list(self.env.possible_agents)
+    def present_agents(self, frame: Frame) -> list[Agent]:
+        return list(self.env.agents)
 
     def _until_next_move(self) -> Frame:
         obs = {}
@@ -49,10 +75,4 @@ class TurnBasedAdapter(Adapter):
             if not (terminated[agent] or truncated[agent]):
                 break
             self.env.step(None)  # PettingZoo's way to remove an agent that is done
-        self._infos = infos.values()
-        return Frame(obs, rewards, terminated, truncated, _entries(infos, MASK_KEY), _entries(infos, COLUMNS_KEY))
-
-
-def _entries(infos: Mapping[Agent, Any], key: str) -> dict[Agent, Any]:
-    """The value of `key` for each agent whose info has one."""
-    return {agent: info[key] for agent, info in infos.items() if isinstance(info, Mapping) and key in info}
+        return self._frame(obs, rewards, terminated, truncated, infos)

@@ -1,12 +1,14 @@
 """RLGym v2 envs."""
 
 import random
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from scrimmage.games.adapters.base import COLUMNS_KEY, NOTHING, Adapter, Agent, Frame
-from scrimmage.games.native_spaces import MASK_KEY
+from scrimmage.games.adapters.base import COLUMNS_KEY, NOTHING, Adapter, Agent, Frame, wrong_result
+from scrimmage.games.generators import seed_torch
+from scrimmage.games.masks import may_hold_a_mask
 
 
 class RLGymAdapter(Adapter):
@@ -32,7 +34,10 @@ class RLGymAdapter(Adapter):
         self._touches = 0
         self._lend_generators()
         np.random.seed(seed)
+        seed_torch(seed)
         self._obs = self.env.reset()
+        if not isinstance(self._obs, Mapping):
+            raise wrong_result("reset", self._obs, "observations")
         self._is_rocket_league = is_rocket_league(self.env)
         return self._frame(NOTHING, NOTHING, NOTHING)
 
@@ -43,15 +48,14 @@ class RLGymAdapter(Adapter):
             actions = repeated | actions
         self._actions = actions
         self._lend_generators()
-        self._obs, rewards, terminated, truncated = self.env.step(actions)
+        result = self.env.step(actions)
+        try:
+            self._obs, rewards, terminated, truncated = result
+        except (TypeError, ValueError):
+            raise wrong_result("step", result, "observations, rewards, terminated, truncated") from None
         if self._is_rocket_league:
             self._touches += sum([car.ball_touches > 0 for car in self.env.state.cars.values()])
         return self._frame(rewards, terminated, truncated)
-
-    def spaces(self, agent: Agent) -> tuple[Any, Any]:
-        if hasattr(self.env, "observation_space"):
-            return super().spaces(agent)
-        return self.env.observation_spaces[agent], self.env.action_spaces[agent]
 
     def share(self, values: dict[str, float]) -> None:
         self._shared_info().update(values)
@@ -70,7 +74,9 @@ class RLGymAdapter(Adapter):
 
     def _frame(self, rewards: Any, terminated: Any, truncated: Any) -> Frame:
         info = self._shared_info()
-        masks = info.get(MASK_KEY, NOTHING)
+        masks = NOTHING
+        if self._mask_method is not None or may_hold_a_mask(info):
+            masks = self._masks_in(info, self._obs) or self._ask_for_masks(self._obs)
         columns = info.get(COLUMNS_KEY, NOTHING)
         return Frame(self._obs, rewards, terminated, truncated, masks, columns)
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from scrimmage.core.columns import Column, Columns, check_name
 from scrimmage.core.errors import UserError
-from scrimmage.core.references import resolve
 from scrimmage.core.spaces import ActionSpace, GameSpec, ObsSpace, RoleSpec
 from scrimmage.core.state import Array
 from scrimmage.core.timesteps import DRAW, RESET, STEP, WAIT, Ending, EnvCommands, Tick, Timesteps
@@ -18,6 +17,7 @@ from scrimmage.games.rocket_league.scenes import Scene
 from scrimmage.games.rocket_league.scoring import RewardMix
 from scrimmage.games.rocket_league.starts import STARTS, Start
 from scrimmage.games.rocket_league.state import TICKS_PER_SECOND, ArenaState
+from scrimmage.games.rocket_league.user_functions import load_function
 from scrimmage.games.roster import DEFAULT_ROLE
 
 _BLUE = 0
@@ -32,9 +32,12 @@ class RocketLeague:
         self._team_size = config.largest_team
         self._starts = {}
         for name, start in config.starts.items():
-            self._starts[name] = resolve(start.function, f"starts.{name}.function") if start.function else STARTS[name]
-        self._observe = resolve(config.observation, "observation") if config.observation else default_obs
-        self._extra_columns = {name: resolve(each, f"columns.{name}") for name, each in config.columns.items()}
+            if start.function:
+                self._starts[name] = load_function(start.function, f"starts.{name}.function", ("start", "rng"))
+            else:
+                self._starts[name] = STARTS[name]
+        self._observe = load_function(config.observation, "observation") if config.observation else default_obs
+        self._extra_columns = {name: load_function(each, f"columns.{name}") for name, each in config.columns.items()}
         self._max_ticks = _tick_limit(config.max_seconds)
         self._max_idle_ticks = _tick_limit(config.no_touch_seconds)
         self._arenas: list[Arena] = []
@@ -45,7 +48,7 @@ class RocketLeague:
         slots = 2 * self._team_size
         self.state = ArenaState(count, self._team_size)
         self.state.zero_padding = self._config.zero_padding or self._team_size
-        self.state.protect()
+        self._shown = self.state.read_only()
         self._arenas = [Arena(self.state, row) for row in range(count)]
         self._rewards = RewardMix(self._config.rewards, count, slots)
         self._last_touch = np.zeros(count, np.int64)  # the physics tick of each episode's latest touch
@@ -62,7 +65,7 @@ class RocketLeague:
         self._simulate(commands, stepping, start_weights)
 
         present = state.present > 0
-        reward = self._rewards(state, reward_weights, team_spirits, present & stepping[:, None])
+        reward = self._rewards(self._shown, reward_weights, team_spirits, present & stepping[:, None])
         self._count_touches(stepping)
         goal = state.goal * stepping
         terminated = goal != 0
@@ -109,7 +112,8 @@ class RocketLeague:
         config = self._config
         actions = commands.actions[DEFAULT_ROLE][..., 0]  # [arenas, cars]
         state.remember(slice(None))
-        state.controls[:] = lookup_table()[actions] * state.present[..., None]
+        controls = lookup_table()[actions] * state.present[..., None]
+        np.copyto(state.controls, controls, where=stepping[:, None, None])  # an arena that waits keeps its own
         state.ticks += stepping * config.tick_skip
         delay = int(config.action_delay)
         action_rows = actions.tolist()
@@ -172,7 +176,7 @@ class RocketLeague:
             mask = np.ones(no_actions, np.bool_)
         columns = {"obs": self._observations(), "mask": mask}
         for name, function in self._extra_columns.items():
-            columns[name] = np.asarray(function(state), np.float32)
+            columns[name] = np.array(function(self._shown), np.float32)
             if columns[name].shape[:2] != state.present.shape:
                 raise UserError(
                     f"game.rocket_league.columns.{name} gave shape {columns[name].shape}. "
@@ -181,7 +185,7 @@ class RocketLeague:
         return columns
 
     def _observations(self) -> Array:
-        obs = np.ascontiguousarray(self._observe(self.state), np.float32)
+        obs = np.require(self._observe(self._shown), np.float32, ("C_CONTIGUOUS", "WRITEABLE"))
         if obs.ndim != 3 or obs.shape[:2] != self.state.present.shape:
             raise UserError(
                 f"game.rocket_league.observation gave shape {obs.shape}. "
@@ -205,16 +209,16 @@ class RocketLeague:
         for name in self._starts:
             self._begin(0, name, max(self._config.team_sizes), np.random.default_rng(0))
         ones = np.ones((1, len(self._config.rewards)))
-        self._rewards(self.state, ones, ones, self.state.present > 0)
+        self._rewards(self._shown, ones, ones, self.state.present > 0)
         for name in self._extra_columns:
             check_name(name)
         shapes = {name: array.shape[2:] for name, array in self._columns().items()}
         obs = ObsSpace.vector(shapes["obs"][0])
         extra_columns = {name: Column(shape) for name, shape in shapes.items() if name not in ("obs", "mask")}
         role = RoleSpec(obs, ActionSpace.discrete(ACTIONS), self._config.mask_actions, extra_columns)
-        has_orange = any(orange > 0 for _, orange in self._config.team_sizes)
-        teams = 2 if has_orange else 1
-        return GameSpec({DEFAULT_ROLE: role}, 2 * self._team_size, teams, knows_winner=True)
+        is_lone = [orange == 0 for _, orange in self._config.team_sizes]
+        teams = 1 if all(is_lone) else 2
+        return GameSpec({DEFAULT_ROLE: role}, 2 * self._team_size, teams, True, has_lone_teams=any(is_lone))
 
 
 def _tick_limit(seconds: float) -> float:

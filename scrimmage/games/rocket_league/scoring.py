@@ -5,12 +5,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from scrimmage.core.errors import UserError
-from scrimmage.core.references import resolve
 from scrimmage.core.schedules import peak
 from scrimmage.core.state import Array
 from scrimmage.games.rocket_league.config import RewardConfig
 from scrimmage.games.rocket_league.rewards import REWARDS, shared_out
 from scrimmage.games.rocket_league.state import ArenaState
+from scrimmage.games.rocket_league.user_functions import load_function
 
 
 class RewardMix:
@@ -21,7 +21,7 @@ class RewardMix:
         self._functions = []
         self._shared_terms: list[tuple[int, bool]] = []  # the index and `zero_sum` of each that mixes cars' rewards
         for index, (name, term) in enumerate(terms.items()):
-            function = resolve(term.function, f"rewards.{name}.function") if term.function else REWARDS[name]
+            function = load_function(term.function, f"rewards.{name}.function") if term.function else REWARDS[name]
             self._functions.append(function)
             if term.zero_sum or peak(term.team_spirit):
                 self._shared_terms.append((index, term.zero_sum))

@@ -75,12 +75,16 @@ class ArenaState:
         scored: Array = np.sign(y) * (np.abs(y) > GOAL_LINE)
         return scored
 
-    def protect(self) -> None:
-        """Make the named views read-only, so that a slip such as `-=` in a reward cannot change the observations."""
-        for state in (self, self.previous):
-            for view in vars(state).values():
-                if isinstance(view, np.ndarray) and view.base is not None:
-                    view.flags.writeable = False
+    def read_only(self) -> "ArenaState":
+        """A state for the user's functions that follows this one, so that a slip such as `-=` cannot harm the game."""
+        shown = _ReadOnlyState.__new__(_ReadOnlyState)
+        for name, value in vars(self).items():
+            if isinstance(value, np.ndarray):
+                value = value.view()
+                value.flags.writeable = False
+            vars(shown)[name] = value
+        vars(shown)["previous"] = shown if self.previous is self else self.previous.read_only()
+        return shown
 
     def remember(self, arenas: Array | slice) -> None:
         """Copy the present state of these arenas into `previous`."""
@@ -88,3 +92,15 @@ class ArenaState:
         self.previous.cars[arenas] = self.cars[arenas]
         self.previous.ticks[arenas] = self.ticks[arenas]
         self.previous.controls[arenas] = self.controls[arenas]
+
+
+class _ReadOnlyState(ArenaState):
+    """Its own attributes cannot be replaced. A function may still add some, to remember things by."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if name in _OWN_ATTRIBUTES:
+            raise ValueError(f"state.{name} is read-only")
+        super().__setattr__(name, value)
+
+
+_OWN_ATTRIBUTES = frozenset(vars(ArenaState(1, 1)))

@@ -107,9 +107,11 @@ class Space:
                 values[key] = json.loads(trial.suggest_categorical(f"{key} in {' '.join(choices)}", choices))
             else:
                 suggest = trial.suggest_int if key in self._whole else trial.suggest_float
-                values[key] = suggest(
-                    key + " whole" * (key in self._whole) + " log" * each.log, each.low, each.high, log=each.log
-                )
+                # Optuna refuses a new kind of range under an old name, so the name says the kind.
+                name = f"{key} whole" if key in self._whole else key
+                if each.log:
+                    name += " log"
+                values[key] = suggest(name, each.low, each.high, log=each.log)
         return values
 
     def _takes_only_whole_numbers(self, key: str, dimension: Dimension) -> bool:

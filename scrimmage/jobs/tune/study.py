@@ -32,6 +32,7 @@ _MOST_FAILURES_IN_A_ROW = 10
 
 def tune(given: Layer, folder: Path, overrides: State) -> State:
     """Run trials until the study has enough, time is up or the user stops it. Returns the study's summary."""
+    folder = folder.absolute()  # a game may change the working directory
     config = new_config([given], overrides)
     settings = config.tune or TuneConfig()
     if config.total_steps is None:
@@ -59,7 +60,7 @@ def tune(given: Layer, folder: Path, overrides: State) -> State:
 
 def _check_can_run(config: RunConfig, settings: TuneConfig) -> None:
     """Build what a trial needs once, so that a mistake that would fail every trial is refused before the first."""
-    spec = config.recipe.probe()
+    spec = config.recipe.model_copy(update={"seeks_opponents": bool(settings.opponent or config.league)}).probe()
     build_controller(config, spec, 1, can_replay=False)
     load_callbacks(config.callbacks)
     if settings.opponent:

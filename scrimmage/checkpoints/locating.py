@@ -1,0 +1,72 @@
+"""From full paths to those that a run stores, and back, wherever the run and its project have gone since."""
+
+import logging
+import os
+from pathlib import Path, PureWindowsPath
+
+from scrimmage.checkpoints import home
+from scrimmage.core.notices import warn_once
+
+log = logging.getLogger(__name__)
+
+_FOLDERS_UP = 4  # how far above a run its moved project is looked for
+
+
+def relative_path(run_dir: Path, path: str) -> str:
+    """A full path as the run stores it. It begins with a dot, unless it is on another drive."""
+    try:
+        relative = Path(os.path.relpath(path, run_dir.resolve())).as_posix()
+    except ValueError:
+        return path
+    return relative if relative.startswith("../") else f"./{relative}"
+
+
+def origin_of(run_dir: Path) -> str:
+    """A token for where the run folder is now. Only this machine can turn it back into a path."""
+    folder = str(run_dir.resolve())
+    origin = home.sign(folder)[:32]
+    home.remember("origins", origin, folder)
+    return origin
+
+
+class Locator:
+    """Finds what the paths in one of a run's files lead to. `origin` is the token that was saved with them."""
+
+    def __init__(self, run_dir: Path, origin: str | None) -> None:
+        self.run_dir = run_dir.resolve()
+        self.origin = origin
+        former_folder = home.recall("origins", origin) if origin else None
+        self.former_folder = Path(former_folder) if former_folder else None
+        self.found_as_recorded: set[Path] = set()  # full paths that needed no search
+
+    def __call__(self, recorded: str) -> str:
+        """The full path. If it leads nowhere, it is where the file would be if the project had come along."""
+        has_control_character = any(character < " " for character in recorded)
+        if has_control_character or recorded.startswith("~"):
+            return recorded  # for the config's own check
+        path = Path(recorded.replace("\\", "/"))
+        if path.is_absolute() or PureWindowsPath(recorded).drive or PureWindowsPath(recorded).root:
+            return self._find_full_path(path).as_posix()
+        folders = [folder for folder in (self.run_dir, self.former_folder) if folder]
+        if not recorded.startswith(".") or self.origin is None:
+            folders.append(Path.cwd())  # Scrimmage has not written this path, so it is read as in any config
+        candidates = [(folder / path).resolve() for folder in folders]
+        return next(filter(Path.exists, candidates), candidates[0]).as_posix()
+
+    def _find_full_path(self, path: Path) -> Path:
+        """Format 1 has full paths, which do not say where the run stood. So a moved file is known by its path's end."""
+        nearby = self._find_nearby(path)
+        if nearby is not None and not path.exists():
+            return nearby
+        if nearby is not None and path.suffix == ".py" and self.origin is None and not nearby.samefile(path):
+            warn_once(log, f"The run names {path}, and uses that. If you mean {nearby}, name it in the config.")
+        self.found_as_recorded.add(path)
+        return path
+
+    def _find_nearby(self, path: Path) -> Path | None:
+        for first in range(1, len(path.parts)):  # the longest end first
+            for folder in [self.run_dir, *self.run_dir.parents][: _FOLDERS_UP + 1]:
+                candidate = folder.joinpath(*path.parts[first:])
+                if candidate.exists() and candidate != self.run_dir:
+                    return candidate
+        return None

@@ -1,0 +1,131 @@
+"""Where configs and saved states name code or other bots. In memory those paths are full; a run stores relative ones."""
+
+import re
+from collections.abc import Callable, Iterator
+from copy import deepcopy
+from typing import Any
+
+from scrimmage.core.references import file_of
+from scrimmage.core.state import State
+
+Convert = Callable[[str], str]  # from one spelling of a path to another
+
+_OF_A_ROLE = ("policy.module", "learner.factory", "learner.novelty.behavior")
+CODE_KEYS = (
+    "callbacks.*",
+    "game.factory",
+    "game.team",
+    "game.winner",
+    "game.rocket_league.observation",
+    "game.rocket_league.columns.*",
+    "game.rocket_league.rewards.*.function",
+    "game.rocket_league.starts.*.function",
+    "warm_start.inputs",
+    *_OF_A_ROLE,
+    *(f"roles.*.{key}" for key in _OF_A_ROLE),
+)
+# These may also name a run or a checkpoint.
+PLAYER_KEYS = (
+    "league.opponents.*",
+    "league.opponents.*.player",
+    "evaluation.opponents.*",
+    "tune.opponent",
+    "warm_start.bot",
+)
+READY_PLAYERS = ("random", "ball_chaser")
+
+
+def is_script(player: str) -> bool:
+    """Whether a player is a function, "file.py:name" or "module:name". One letter before the colon is a drive."""
+    return re.fullmatch(r"(.+\.py|[\w.]{2,}):[A-Za-z_]\w*", player) is not None
+
+
+def code_in_config(config: State) -> dict[str, str]:
+    """By dotted key: each reference to code in a config's values."""
+    names = {key: table[name] for pattern in CODE_KEYS for key, table, name in _texts_at(config, pattern)}
+    names = {key: text for key, text in names.items() if ":" in text}
+    for pattern in PLAYER_KEYS:
+        for key, table, name in _texts_at(config, pattern):
+            if is_script(table[name]):
+                names[key.removesuffix(".player") if pattern.endswith(".player") else key] = table[name]
+    for key, table, name in _texts_at(config, "game.gymnasium"):
+        if ":" in table[name]:  # Gymnasium imports the module before the colon
+            names[key] = table[name]
+    return names
+
+
+def convert_config(config: State, convert: Convert) -> State:
+    """A copy of a config's values, with each path converted."""
+    config = deepcopy(config)
+    for pattern in CODE_KEYS:
+        for _, table, name in _texts_at(config, pattern):
+            table[name] = _convert_reference(table[name], convert)
+    for pattern in PLAYER_KEYS:
+        for _, table, name in _texts_at(config, pattern):
+            table[name] = _convert_player(table[name], convert)
+    return config
+
+
+def convert_part(part: str, state: State, convert: Convert) -> State:
+    """A checkpoint's part, with each path converted. It shares its arrays with `state`."""
+    if part != "league":
+        return convert_networks(state, convert)
+    copies = {_convert_player(player, convert): name for player, name in state["copies"].items()}
+    fixed = {name: _convert_player(player, convert) for name, player in state["ratings"]["fixed"].items()}
+    return state | {"copies": copies, "ratings": state["ratings"] | {"fixed": fixed}}
+
+
+def convert_networks(state: State, convert: Convert) -> State:
+    """The same for any state that holds saved networks and teachers, however deep."""
+    if _is_a_network(state):
+        module = state["config"]["module"]
+        return state | {"config": state["config"] | {"module": module and _convert_reference(module, convert)}}
+    state = {key: convert_networks(each, convert) if isinstance(each, dict) else each for key, each in state.items()}
+    if _is_a_teacher(state) and isinstance(state["inputs"], str):
+        state["inputs"] = _convert_reference(state["inputs"], convert)
+    return state
+
+
+def networks_in(state: State) -> Iterator[State]:
+    """Each saved network in a state."""
+    if _is_a_network(state):
+        yield state
+        return
+    for child in state.values():
+        if isinstance(child, dict):
+            yield from networks_in(child)
+
+
+def _is_a_network(state: State) -> bool:
+    return state.keys() >= {"role", "config", "weights", "obs_moments"}
+
+
+def _is_a_teacher(state: State) -> bool:
+    return state.keys() >= {"network", "inputs", "pupil_obs_size"}
+
+
+def _convert_reference(text: str, convert: Convert) -> str:
+    if file_of(text) is None:
+        return text
+    path, _, name = text.rpartition(":")
+    return f"{convert(path)}:{name}"
+
+
+def _convert_player(text: str, convert: Convert) -> str:
+    if text.lower() in READY_PLAYERS:
+        return text
+    return _convert_reference(text, convert) if is_script(text) else convert(text)
+
+
+def _texts_at(node: Any, pattern: str, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """Each text that a dotted pattern leads to: its dotted key, the table or list that holds it, and its place there."""
+    first, _, rest = pattern.partition(".")
+    if isinstance(node, dict):
+        names: list[Any] = [name for name in node if first in ("*", name)]
+    else:
+        names = list(range(len(node))) if isinstance(node, list) and first == "*" else []
+    for name in names:
+        if rest:
+            yield from _texts_at(node[name], rest, f"{prefix}{name}.")
+        elif isinstance(node[name], str):
+            yield f"{prefix}{name}", node, name

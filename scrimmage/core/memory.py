@@ -1,0 +1,21 @@
+"""How much memory this process may have."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def memory_limit() -> int:
+    """In bytes: the machine's memory, or less if a container or `ulimit` says so."""
+    limits = [psutil.virtual_memory().total]
+    if sys.platform == "linux":
+        for kind in (psutil.RLIMIT_AS, psutil.RLIMIT_DATA):
+            limits.append(psutil.Process().rlimit(kind)[0])
+        for file in _CONTAINER_LIMITS:
+            with suppress(OSError, ValueError):  # there is no such file, or it says "max"
+                limits.append(int(Path(file).read_text()))
+    return min(limit for limit in limits if limit > 0)

@@ -1,0 +1,51 @@
+"""Standard output and error that may go away: a closed terminal, or a pipe whose reader has left."""
+
+import errno
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from typing import Any, TextIO
+
+_GONE_FOR_GOOD = (errno.EPIPE, errno.EIO, errno.EINVAL, errno.EBADF)  # EINVAL is a broken pipe on Windows
+
+
+class _ForgivingStream:
+    """A text stream that drops what it cannot write."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        try:
+            self._stream.write(text)
+        except OSError as error:
+            self._give_up_if_gone(error)
+        return len(text)
+
+    def flush(self) -> None:
+        try:
+            self._stream.flush()
+        except OSError as error:
+            self._give_up_if_gone(error)
+
+    def _give_up_if_gone(self, error: OSError) -> None:
+        """Lead the descriptor to the null device, or Python's own last flush would fail, and change the exit status."""
+        if error.errno in _GONE_FOR_GOOD:
+            with suppress(OSError), open(os.devnull, "wb") as null:  # noqa: PTH123
+                os.dup2(null.fileno(), self._stream.fileno())
+
+
+@contextmanager
+def forgiving_output() -> Iterator[None]:
+    """Inside this block, nobody's `print` fails for lack of a reader."""
+    streams: list[Any] = [stream and _ForgivingStream(stream) for stream in (sys.stdout, sys.stderr)]
+    with redirect_stdout(streams[0]), redirect_stderr(streams[1]):
+        try:
+            yield
+        finally:
+            for stream in filter(None, streams):
+                stream.flush()

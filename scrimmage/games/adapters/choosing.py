@@ -1,0 +1,39 @@
+"""Which API an env has. Envs are known by their methods, not their classes."""
+
+import inspect
+from typing import Any
+
+from scrimmage.core.errors import UserError
+from scrimmage.games.adapters.base import Adapter
+from scrimmage.games.adapters.gymnasium import GymnasiumAdapter
+from scrimmage.games.adapters.pettingzoo import ParallelAdapter, TurnBasedAdapter
+from scrimmage.games.adapters.rlgym import RLGymAdapter
+
+
+def adapt(env: Any) -> Adapter:
+    """Wrap an env in the adapter for its API. It may be reset to find out."""
+    if hasattr(env, "reset") and hasattr(env, "step"):
+        if hasattr(env, "agent_iter"):
+            return TurnBasedAdapter(env)
+        if hasattr(env, "possible_agents") and not hasattr(env, "shared_info"):
+            return ParallelAdapter(env)
+        if hasattr(env, "action_space") and not callable(env.action_space):
+            return GymnasiumAdapter(env)
+        # The class is asked before the env, whose `action_spaces` may be a property that fails until a reset.
+        if hasattr(env, "action_space") or hasattr(type(env), "action_spaces") or hasattr(env, "action_spaces"):
+            return ParallelAdapter(env) if _resets_like_pettingzoo(env) else RLGymAdapter(env)
+    raise UserError(
+        f"game.factory returned {type(env).__name__}, which is not an env. "
+        "Return an RLGym v2, Gymnasium or PettingZoo env."
+    )
+
+
+def _resets_like_pettingzoo(env: Any) -> bool:
+    """Without `possible_agents`, only this tells the two apart: RLGym's reset takes no seed, and returns no infos."""
+    if hasattr(env, "shared_info"):
+        return False
+    try:
+        inspect.signature(env.reset).bind(seed=0)
+    except (TypeError, ValueError):
+        return False
+    return isinstance(env.reset(seed=0), tuple)

@@ -1,0 +1,77 @@
+"""Action masks, in the places and the forms that games give them."""
+
+from collections import OrderedDict, defaultdict
+from collections.abc import Container, Mapping
+from typing import Any, Literal
+
+import numpy as np
+
+from scrimmage.core.spaces import ActionSpace
+from scrimmage.core.state import Array
+
+MASK_KEY = "action_mask"
+MASK_KEYS = (MASK_KEY, "action_masks")
+MaskRule = Literal["auto", "on", "additive", "off"]
+
+_DEEPEST = 4
+_TABLES = frozenset({dict, defaultdict, OrderedDict})
+
+
+def may_hold_a_mask(info: Mapping[Any, Any]) -> bool:
+    """A quick look, for every tick, that spares most games the search."""
+    return MASK_KEY in info or MASK_KEYS[1] in info or not _TABLES.isdisjoint(map(type, info.values()))
+
+
+def find_mask(node: Any, skipped: Container[Any] = (), depth: int = 0) -> Any:
+    """What stands under one of MASK_KEYS in an observation or an info, also in an inner dict. Else None.
+
+    The entries under `skipped` keys are not searched.
+    """
+    if isinstance(node, tuple):
+        node = dict(enumerate(node))
+    elif not isinstance(node, dict | Mapping):
+        return None
+    for key in MASK_KEYS:
+        if key in node:
+            return node[key]
+    if depth < _DEEPEST:
+        for key, child in node.items():
+            # A short tuple may be the parts of an observation. A long one is data.
+            is_table = isinstance(child, dict) or (isinstance(child, tuple) and len(child) < 16)
+            if is_table and key not in skipped and (mask := find_mask(child, skipped, depth + 1)) is not None:
+                return mask
+    return None
+
+
+def as_row(mask: Any, space: ActionSpace) -> Array:
+    """One seat's mask as numbers, [sum(choices)]. Raises ValueError, with what is wrong, if it does not fit.
+
+    For several choices, it may be one array, or a mask for each choice.
+    """
+    if space.kind == "multi_discrete" and isinstance(mask, list | tuple) and mask and np.ndim(mask[0]) > 0:
+        lengths = tuple(np.size(part) for part in mask)
+        if lengths != space.choices:
+            raise ValueError(f"has parts of the lengths {lengths}")
+        mask = np.concatenate([np.ravel(part) for part in mask])
+    row = np.asarray(mask)
+    if row.dtype.kind not in "biuf":
+        raise ValueError(f"is {mask!r}")
+    is_a_table_of_choices = row.ndim > 1 and set(space.choices) == {row.shape[-1]}
+    if row.size != sum(space.choices) or not (row.ndim == 1 or is_a_table_of_choices):
+        raise ValueError(f"has shape {row.shape}")
+    return row.reshape(-1)
+
+
+def legal_actions(masks: Array, *, is_additive: bool = False) -> Array:
+    """Masks as numbers, [rows, actions] -> true where an action is legal.
+
+    Most masks are 1 for legal and 0 for not. One that is added to the logits is 0 for legal and far below for not.
+    A row of zeros could be either, so `is_additive` says which.
+    """
+    legal: Array = masks > 0
+    if masks.dtype == np.bool_ or legal.any(axis=1).all():
+        return legal
+    has_no_positive = ~legal.any(axis=1, keepdims=True)
+    has_negative = (masks < 0).any(axis=1, keepdims=True)
+    legal |= (masks == 0) & has_no_positive & (has_negative | is_additive)
+    return legal

@@ -1,0 +1,153 @@
+"""A tiny process that ends what the games have started if the trainer dies, and the trainer's handle on it.
+
+It finds those processes in two ways. It notes the trainer's descendants every second. And they all inherit a tag in
+their environment, which also gives away one that is newer than that, or that has left its parent.
+
+This file runs as a script, so it imports nothing of Scrimmage's.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import uuid
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
+
+import psutil
+
+_TAG = "SCRIMMAGE_PROCESS_TAG"
+_LOOK_SECONDS = 1.0
+_GRACE_SECONDS = 0.5
+_ALL_IS_WELL = "done"
+
+
+class Reaper:
+    """From now until `close`, the processes that this one starts will not outlive it, however it ends."""
+
+    def __init__(self) -> None:
+        spared = [str(child.pid) for child in psutil.Process().children(recursive=True)]
+        self._outer_tag = os.environ.get(_TAG)
+        tag = _new_tag()
+        command = [sys.executable, "-P", __file__, str(os.getpid()), tag, *spared]
+        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
+        self._watches = False
+        _set_tag(tag)
+
+    def watch(self, pid: int) -> None:
+        """Have a game process killed, with its helpers, when the trainer ends or closes this."""
+        self._watches = True
+        self._say(str(pid))
+
+    def close(self) -> None:
+        """Kill the watched processes that still live, and end the reaper. Others, such as a callback's, live on."""
+        _set_tag(self._outer_tag)
+        self._say(_ALL_IS_WELL)
+        if not self._watches:
+            self._process.kill()  # it has nothing to do, and may still be starting
+        self._process.communicate()
+
+    def _say(self, line: str) -> None:
+        assert self._process.stdin is not None
+        with suppress(OSError):
+            self._process.stdin.write(f"{line}\n".encode())
+
+
+@contextmanager
+def tagging_children() -> Iterator[str]:
+    """Processes started in this block, and all that they ever start, have the tag that it yields."""
+    outer_tag = os.environ.get(_TAG)
+    tag = _new_tag()
+    _set_tag(tag)
+    try:
+        yield tag
+    finally:
+        _set_tag(outer_tag)
+
+
+def tagged_processes(tags: Collection[str]) -> list[psutil.Process]:
+    """The living processes that have one of these tags."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.environ().get(_TAG, "").startswith(tuple(tags)):
+                found.append(process)
+    return found
+
+
+def end(processes: Collection[psutil.Process]) -> None:
+    """Ask the processes to end, and kill those that do not."""
+    for process in processes:
+        with suppress(psutil.Error):
+            process.terminate()
+    _, living = psutil.wait_procs(processes, _GRACE_SECONDS)
+    for process in living:
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def _new_tag() -> str:
+    """It begins with the tag of this process, so that ending that one ends this one too."""
+    return f"{os.environ.get(_TAG, '')}/{uuid.uuid4().hex}"
+
+
+def _set_tag(tag: str | None) -> None:
+    if tag is None:
+        os.environ.pop(_TAG, None)
+    else:
+        os.environ[_TAG] = tag
+
+
+# The reaper's own process.
+
+
+def _main(trainer_pid: str, tag: str, *spared_pids: str) -> None:
+    # A signal that stops the whole run must leave this process alive to do its work.
+    for name in ("SIGINT", "SIGTERM", "SIGBREAK", "SIGHUP"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), signal.SIG_IGN)
+    lines: SimpleQueue[str] = SimpleQueue()
+    threading.Thread(target=_read_lines, args=(lines,), daemon=True).start()
+    itself = psutil.Process()
+    spared = {itself.pid, itself.ppid(), *map(int, spared_pids)}  # on Windows, its parent may be a launcher
+
+    # A psutil.Process remembers its start time, so none of these is mistaken for a later one with the same id.
+    watched: set[psutil.Process] = set()
+    descendants: set[psutil.Process] = set()
+    line = None
+    while line not in ("", _ALL_IS_WELL):
+        family = _family_of(int(trainer_pid))
+        descendants = {each for each in descendants if each.is_running()} | set(family[1:])
+        try:
+            line = lines.get(timeout=_LOOK_SECONDS)
+        except Empty:
+            line = None if family else ""  # a forked helper may hold the pipe open after the trainer's death
+        if line and line.isdecimal():
+            watched.update(_family_of(int(line)))
+
+    doomed = {helper for game in watched if game.is_running() for helper in _family_of(game.pid)}
+    if line != _ALL_IS_WELL:
+        doomed.update(each for each in [*descendants, *tagged_processes([tag])] if each.pid not in spared)
+    end(doomed)
+    os._exit(0)  # the reading thread may still hold standard input
+
+
+def _read_lines(lines: SimpleQueue[str]) -> None:
+    for line in sys.stdin:
+        lines.put(line.strip())
+    lines.put("")
+
+
+def _family_of(pid: int) -> list[psutil.Process]:
+    """The process and its descendants, or nothing if it has ended."""
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        if process.status() != psutil.STATUS_ZOMBIE:
+            return [process, *process.children(recursive=True)]
+    return []
+
+
+if __name__ == "__main__":
+    _main(*sys.argv[1:])

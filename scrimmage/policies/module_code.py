@@ -1,0 +1,35 @@
+"""A saved network keeps the text of the user's module, so that it can be built again from the checkpoint alone."""
+
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+
+from scrimmage.core.code import live_code, using_code
+from scrimmage.core.references import STAND_INS, file_of
+from scrimmage.core.state import State
+
+
+def text_of(module: str | None) -> State | None:
+    """The module's file and those that it imports, by their paths in its project. None unless it is in a file."""
+    entry = _file(module)
+    if entry is None:
+        return None
+    sources = live_code().sources
+    root = sources.import_root(entry)
+    files = {
+        path.relative_to(root).as_posix(): text.decode(errors="surrogateescape")
+        for path, text in sources.needed_by(entry).items()
+    }
+    return {"entry": entry.relative_to(root).as_posix(), "files": files}
+
+
+def using_text(module: str | None, code: State | None) -> AbstractContextManager[None]:
+    """Inside this block, `module` is loaded from what `text_of` gave."""
+    entry = _file(module)
+    if entry is None or code is None:
+        return nullcontext()
+    root = entry.parents[code["entry"].count("/")]
+    return using_code({root / name: text.encode(errors="surrogateescape") for name, text in code["files"].items()})
+
+
+def _file(module: str | None) -> Path | None:
+    return None if module is None else file_of(STAND_INS.get(module, module))

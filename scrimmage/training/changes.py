@@ -1,0 +1,95 @@
+"""What a resume changes, and what it does not change though the user may think so."""
+
+import logging
+import os
+import shlex
+import subprocess
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from scrimmage.checkpoints.format import Checkpoint
+from scrimmage.checkpoints.kept_code import version_of
+from scrimmage.checkpoints.locating import relative_path
+from scrimmage.checkpoints.named import convert_config
+from scrimmage.config.layers import Layer, combine, differences, flattened, merged, without_none
+from scrimmage.config.run import RunConfig
+from scrimmage.config.toml_items import toml_item
+from scrimmage.core.errors import UserError
+from scrimmage.core.sources import Files
+
+log = logging.getLogger(__name__)
+
+_MOST_LISTED = 8
+
+
+class Changes(NamedTuple):
+    """How a run differs from the checkpoint that it goes on from."""
+
+    lines: list[str]  # one for each key and each file
+    code: dict[str, list[str]]  # by the file's path in the run: its version before, and now
+
+
+def changes_since(checkpoint: Checkpoint | None, config: RunConfig, code: Files) -> Changes:
+    """`code` has the user's files as they are now."""
+    if checkpoint is None:
+        return Changes([], {})
+    relative = partial(relative_path, checkpoint.run_dir)
+    before = convert_config(_config_of(checkpoint).model_dump(mode="json"), relative)
+    lines = differences(before, convert_config(config.model_dump(mode="json"), relative))
+    edited = {}
+    for recorded, old_version in checkpoint.manifest.code.items():
+        path = Path(checkpoint.locator(recorded))
+        if path in code and version_of(code[path]) != old_version:
+            name = relative(path.as_posix())
+            edited[name] = [old_version, version_of(code[path])]
+            lines.append(f"the code in {name}: version {old_version[:12]} -> {edited[name][1][:12]}")
+    return Changes(lines, edited)
+
+
+def say_how_to_go_back(checkpoint: Checkpoint, config: RunConfig, overrides: Mapping[str, Any]) -> None:
+    """Going back to an older checkpoint keeps the newer settings, which may be what went wrong."""
+    before = _config_of(checkpoint).model_dump(mode="json")
+    old = dict(flattened(before))
+    settings = {}
+    for key in _differing_keys(before, config.model_dump(mode="json")):
+        if key not in overrides and key != "total_steps":
+            value = before[key] if key in before else old.get(key)
+            settings[key] = "none" if value is None else toml_item(without_none(value), inline=True).as_string()
+    if settings:
+        arguments = ["--set", *(f"{key}={value}" for key, value in settings.items())]
+        quoted = subprocess.list2cmdline(arguments) if os.name == "nt" else shlex.join(arguments)
+        log.warning("The settings that were changed after this checkpoint still hold. To undo them, add: %s", quoted)
+
+
+def say_what_stays(given: Layer, config: RunConfig, overrides: Mapping[str, Any]) -> None:
+    """Deleting a key or a table from one's config file does not change a run that has saved it."""
+    try:
+        by_itself = combine([given], overrides).model_dump(mode="json")
+    except UserError:
+        return  # the file is not meant to be a whole config
+    written = merged([given], overrides)
+    keys = _differing_keys(by_itself, config.model_dump(mode="json"))
+    keys = [key for key in keys if not key.startswith("policy.") or "warm_start" not in written]
+    if keys:
+        shown = ", ".join(keys[:_MOST_LISTED]) + (", ..." if len(keys) > _MOST_LISTED else "")
+        log.warning(
+            "%s leaves out what the run has saved, and that stays: %s. To turn one off or restore its default, "
+            "add --set %s=none.",
+            given.file or "The config",
+            shown,
+            keys[0],
+        )
+
+
+def _differing_keys(first: dict[str, Any], second: dict[str, Any]) -> list[str]:
+    """Dotted keys. A table that only one of the configs has counts as one key."""
+    lone_tables = [name for name in first if (first[name] is None) != (second[name] is None)]
+    one = dict(flattened({name: value for name, value in first.items() if name not in lone_tables}))
+    other = dict(flattened({name: value for name, value in second.items() if name not in lone_tables}))
+    return lone_tables + [key for key in one | other if one.get(key) != other.get(key)]
+
+
+def _config_of(checkpoint: Checkpoint) -> RunConfig:
+    return combine([Layer(checkpoint.config, Path.cwd(), checkpoint.path.name)])

@@ -1,0 +1,144 @@
+"""The config that a run has saved: in a checkpoint, or in its config.toml, which the user or an accident may change."""
+
+import json
+import logging
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from scrimmage.checkpoints import trust
+from scrimmage.checkpoints.format import Checkpoint
+from scrimmage.checkpoints.kept_code import stand_in_for_missing_files
+from scrimmage.checkpoints.locating import Locator
+from scrimmage.checkpoints.named import code_in_config, convert_config
+from scrimmage.config.layers import Layer, combine, flattened, merged, read_layer, without_none
+from scrimmage.config.run import RunConfig
+from scrimmage.core.errors import UserError
+from scrimmage.core.state import State
+from scrimmage.training.run_folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+_LAST_TABLE = "roles"  # every release writes it, even if it is empty, at the end of config.toml
+
+
+@dataclass(frozen=True)
+class SavedConfig:
+    """A run's config as a layer with full paths, and what is needed to judge the code that it names."""
+
+    layer: Layer
+    checkpoint: Checkpoint | None
+    locator: Locator
+    is_own_folder: bool = False  # this machine has written the folder's config.toml
+
+    @classmethod
+    def of_checkpoint(cls, checkpoint: Checkpoint) -> "SavedConfig":
+        """The config that the checkpoint was saved with."""
+        return cls(Layer(checkpoint.config, Path.cwd(), checkpoint.path.name), checkpoint, checkpoint.locator)
+
+    @classmethod
+    def of_run(cls, run_dir: Path, checkpoint: Checkpoint | None) -> "SavedConfig":
+        """The run's config.toml, or failing that the checkpoint's copy."""
+        folder = RunFolder(run_dir)
+        if not folder.config_file.is_file():
+            if checkpoint is None:
+                raise UserError(
+                    f"{run_dir} holds no run to resume. Give the folder that has config.toml and checkpoints/."
+                )
+            return cls.of_checkpoint(checkpoint)
+        locator = Locator(run_dir, folder.recorded_origin())
+        try:
+            layer = read_layer(folder.config_file)
+        except UserError as error:
+            way_out = " Or delete it, to go on with the checkpoint's config." if checkpoint else ""
+            raise UserError(f"{error}{way_out}") from None
+        layer = replace(layer, values=convert_config(layer.values, locator))
+        if checkpoint is not None and (trust.is_trusted(checkpoint) or locator.former_folder is None):
+            layer = replace(layer, values=_mended(layer, checkpoint))
+            locator.found_as_recorded |= checkpoint.locator.found_as_recorded
+        return cls(layer, checkpoint, locator, is_own_folder=locator.former_folder is not None)
+
+    def with_changes(
+        self, given: Layer | None, overrides: Mapping[str, Any] | None, used: Collection[str] | None = None
+    ) -> RunConfig:
+        """The config, with the user's keys on top. It is refused if it still names code of a run that is not trusted.
+
+        `used` names the tables whose code will run. By default that is all of them.
+        """
+        users_layers = [given] if given else []
+        config = combine([self.layer, *users_layers], overrides)
+        self.check_code(config, merged(users_layers, overrides), used)
+        return config
+
+    def check_code(self, config: RunConfig, users_values: State, used: Collection[str] | None) -> None:
+        """Refuse what `config` has from this run, and not from `users_values`, unless the run is trusted."""
+        running = _powers_in(config.model_dump(mode="json", include=None if used is None else set(used)))
+        users_keys = _powers_in(users_values).keys()
+        saved = _powers_in(self.layer.values)
+        from_the_run = {key: saved[key] for key in running if key in saved and key not in users_keys}
+        if not self.is_own_folder:
+            trust.check_names(from_the_run, self.checkpoint, self.locator)
+        if self.checkpoint is not None and trust.is_trusted(self.checkpoint):
+            stand_in_for_missing_files(running.values(), self.checkpoint)
+
+
+def _powers_in(config: State) -> dict[str, str]:
+    """The code that a config names, and the cluster that it would send code to and take objects from."""
+    names = code_in_config(config)
+    coordinator = config.get("coordinator")
+    if isinstance(coordinator, dict) and coordinator.get("address") not in (None, "auto"):
+        names["coordinator.address"] = coordinator["address"]
+    return names
+
+
+def _mended(layer: Layer, checkpoint: Checkpoint) -> State:
+    """The file's values, with what they lack through no wish of the user's taken from the checkpoint."""
+    saved = checkpoint.config
+    values = _with_nulls_of(saved, layer.values)
+    mended = _with_lost_end(saved, values, layer) if _LAST_TABLE not in values else values
+    # Whatever has become of the file, a missing line must not delete checkpoints.
+    if isinstance(mended.get("checkpoint", {}), dict):
+        keeping = {key: value for key, value in saved["checkpoint"].items() if key.startswith(("keep_", "best_"))}
+        mended = mended | {"checkpoint": without_none(keeping) | mended.get("checkpoint", {})}
+
+    had = dict(flattened(values))
+    defaults = dict(flattened(RunConfig().model_dump(mode="json")))
+    restored = [key for key, value in flattened(mended) if value != had.get(key, defaults.get(key))]
+    if restored:
+        tables = dict.fromkeys(key if key.partition(".")[0] in values else key.partition(".")[0] for key in restored)
+        log.warning(
+            "%s may have been cut short, so these keep the checkpoint's values: %s. For a default, use --set KEY=none.",
+            layer.folder / layer.file,
+            ", ".join(tables),
+        )
+    return mended
+
+
+def _with_lost_end(saved: State, values: State, layer: Layer) -> State:
+    """Fill in a file that was cut short: its last line, the rest of its last table, and all that came after."""
+    filled = _with_last_table_filled(saved, values, is_line_cut=not layer.text.endswith("\n"))
+    return merged([replace(layer, values=without_none(saved)), replace(layer, values=filled)])
+
+
+def _with_last_table_filled(saved: State, values: State, *, is_line_cut: bool) -> State:
+    last_key = next(reversed(values), "")
+    last_value = values.get(last_key)
+    saved_value = saved.get(last_key)
+    if isinstance(last_value, dict) and isinstance(saved_value, dict):
+        table = _with_last_table_filled(saved_value, last_value, is_line_cut=is_line_cut)
+        is_same_table = list(table) == list(without_none(saved_value))[: len(table)]
+        is_same_table &= table.get("kind") in (None, saved_value.get("kind"))
+        return values | {last_key: without_none(saved_value) | table if is_same_table else table}
+    if is_line_cut and last_key and json.dumps(saved_value).startswith(json.dumps(last_value).removesuffix(".0")):
+        return values | {last_key: saved_value}  # 5, where 50 was written
+    return values
+
+
+def _with_nulls_of(saved: Any, values: Any, key: str = "") -> Any:
+    """Format 1 left the nulls in `kwargs` out of config.toml. Its checkpoints have them."""
+    if key == "kwargs" and isinstance(saved, dict) and without_none(saved) == values:
+        return saved
+    if isinstance(saved, dict) and isinstance(values, dict) and key != "kwargs":
+        return {name: _with_nulls_of(saved.get(name), child, name) for name, child in values.items()}
+    return values
