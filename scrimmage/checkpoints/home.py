@@ -1,4 +1,4 @@
-"""What this machine's user knows of runs, in a folder outside all of them: SCRIMMAGE_HOME, or the user's data folder."""
+"""What this machine's user knows of runs, kept outside all of them: in SCRIMMAGE_HOME, or their data folder."""
 
 import hashlib
 import hmac

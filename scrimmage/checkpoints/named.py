@@ -1,4 +1,4 @@
-"""Where configs and saved states name code or other bots. In memory those paths are full; a run stores relative ones."""
+"""Where configs and saved states name code or other bots. Paths are full in memory, and relative in a run."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -118,7 +118,7 @@ def _convert_player(text: str, convert: Convert) -> str:
 
 
 def _texts_at(node: Any, pattern: str, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
-    """Each text that a dotted pattern leads to: its dotted key, the table or list that holds it, and its place there."""
+    """Each text that a dotted pattern leads to: its key, the table or list that holds it, and its place there."""
     first, _, rest = pattern.partition(".")
     if isinstance(node, dict):
         names: list[Any] = [name for name in node if first in ("*", name)]

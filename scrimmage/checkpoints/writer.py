@@ -23,7 +23,9 @@ class CheckpointWriter:
     `parent` is the checkpoint that the run went on from, or None for a new run. `code` has the user's files.
     """
 
-    def __init__(self, store: CheckpointStore, config: CheckpointConfig, parent: Checkpoint | None, code: Files) -> None:
+    def __init__(
+        self, store: CheckpointStore, config: CheckpointConfig, parent: Checkpoint | None, code: Files
+    ) -> None:
         self._code = code
         self._store = store
         self._config = config

@@ -202,7 +202,9 @@ def _episode_metric_names(latest: Metrics) -> list[str]:
     episodes = [name for name in latest if name.endswith(("episode_return", "episode_length"))]
     league = [name for name in latest if name.startswith("league/") and not name.endswith("_std")]
     evaluation = [name for name in latest if name.startswith("eval/") and name.endswith(("/win_rate", "/return"))]
-    game = [name for name in latest if name.startswith("game/") and not name.startswith(("game/reward/", _SHARE_PREFIX))]
+    game = [
+        name for name in latest if name.startswith("game/") and not name.startswith(("game/reward/", _SHARE_PREFIX))
+    ]
     return episodes + sorted(league) + evaluation + game
 
 

@@ -27,7 +27,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         from scrimmage.core.memory import memory_limit
 
         limit = f"{memory_limit() / 1e9:,.1f} GB"
-        _complain(f"error: Out of memory, of which the limit here is {limit}. Lower policy.hidden, or the counts of steps.")
+        _complain(
+            f"error: Out of memory, of which the limit here is {limit}. Lower policy.hidden, or the counts of steps."
+        )
         sys.exit(2)
     except KeyboardInterrupt:
         _complain("Left at once. Every finished checkpoint is intact.")

@@ -150,7 +150,11 @@ def _define_export(parser: ArgumentParser) -> None:
 def _add_match_flags(parser: ArgumentParser, *, episodes: int, most: int) -> None:
     """Which episodes are played."""
     parser.add_argument(
-        "--episodes", type=_at_least(1, most), default=episodes, metavar="N", help=f"for each pair (default: {episodes})"
+        "--episodes",
+        type=_at_least(1, most),
+        default=episodes,
+        metavar="N",
+        help=f"for each pair (default: {episodes})",
     )
     parser.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="default: 0")
     parser.add_argument(

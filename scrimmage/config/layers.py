@@ -250,7 +250,7 @@ def _drop_other_kinds(learner: State, kind: str) -> None:
 
 
 def _for_toml(node: Any, *, is_users: bool = False) -> Any:
-    """TOML has no None. A key of ours that has it is left out, and among the user's own values it is written as NULL."""
+    """TOML has no None. A key of ours that has it is left out. Among the user's own values it becomes NULL."""
     if isinstance(node, dict):
         kept = {key: value for key, value in node.items() if is_users or value is not None}
         return {key: _for_toml(value, is_users=is_users or key == "kwargs") for key, value in kept.items()}

@@ -57,7 +57,7 @@ class Games:
             tick = Tick.lost(every_game, commands.kind, f"it raised an error:\n{user_traceback(error)}")
         if self._first:
             tick = tick.shifted(self._first)
-        return screen(tick, self._spec, self._name_seat)
+        return screen(tick, self._spec, self.name_seat)
 
     def scene(self, game: int) -> Scene | None:
         """What a replay shows of this game now. None unless the game is Rocket League."""
@@ -76,7 +76,8 @@ class Games:
         """Release whatever the games hold."""
         self._batch.close()
 
-    def _name_seat(self, game: int, seat: int) -> str:
+    def name_seat(self, game: int, seat: int) -> str:
+        """The game's own name for the agent in this seat, for messages."""
         name_seat = getattr(self._batch, "name_seat", None)
         if name_seat is None:
             return str(seat)

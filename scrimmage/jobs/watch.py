@@ -14,6 +14,7 @@ from scrimmage.games.batch import Games
 from scrimmage.games.rocket_league.scenes import Scene, pad_places
 from scrimmage.games.rocket_league.state import TICKS_PER_SECOND
 from scrimmage.jobs.evaluate import Options, prepare_match
+from scrimmage.jobs.report.names import display_names
 from scrimmage.jobs.report.page import check_target, write_page
 from scrimmage.training.matches import home_seats, play_match
 
@@ -21,6 +22,7 @@ from scrimmage.training.matches import home_seats, play_match
 def write_replay(players: list[str], options: Options, out: Path) -> None:
     """Play a Rocket League match of one player or two, and write an HTML page that replays it."""
     check_target(out)
+    names = display_names([players[0], players[-1]])
     rules, home, away = prepare_match(players, options)
     # By the episode's id and seed: an aborted episode is played again with the same id and a new seed.
     scenes: dict[tuple[int, int], list[Scene]] = defaultdict(list)
@@ -37,7 +39,6 @@ def write_replay(players: list[str], options: Options, out: Path) -> None:
         home_team = seats[0].team if seats else 0
         frames = _replay_frames(scenes[result.lineup.id, result.lineup.seed])
         episodes.append({"home": home_team, "winner": result.winner, **frames})
-    names = [_display_name(players[0]), _display_name(players[-1])]
     write_page("replay", {"names": names, "pads": pad_places(), "episodes": episodes}, out)
 
 
@@ -62,12 +63,6 @@ def render(players: list[str], options: Options, speed: float) -> None:
         last_shown_at = time.monotonic()
 
     play_match(replace(rules, games_at_once=1), home, away, watch=show)
-
-
-def _display_name(player: str) -> str:
-    """A saved bot goes by its folder's name."""
-    path = Path(player)
-    return path.resolve().name if path.exists() else player
 
 
 def _replay_frames(scenes: list[Scene]) -> State:

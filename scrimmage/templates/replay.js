@@ -1,11 +1,16 @@
 "use strict";
 const byId = (id) => document.getElementById(id);
 const { names, pads, episodes } = JSON.parse(byId("data").textContent);
-const TEAMS = [{ name: "blue", colour: "#3d8bff" }, { name: "orange", colour: "#ff8a30" }];
+const TEAMS = [{ name: "blue", colour: "#3d8bff", light: "#a8ccff" }, { name: "orange", colour: "#ff8a30", light: "#ffc597" }];
 const [SIDE, BACK, CORNER, GOAL_WIDTH, GOAL_DEPTH, BALL_RADIUS] = [4096, 5120, 1152, 893, 880, 92];
-const TICKS_PER_SECOND = 120, HOLD_TICKS = 120, ENLARGED = 1.7;
+const TICKS_PER_SECOND = 120, HOLD_TICKS = 180, ENLARGED = 1.7;
+const STEP_TICKS = 120, FINE_STEP_TICKS = 8;
 const canvas = byId("field"), pen = canvas.getContext("2d");
 let number = 0, tick = 0, isPlaying = true, lastTime = null;
+
+// The players change sides between episodes.
+const nameOf = (episode, team) => names[team === episode.home ? 0 : 1];
+const outcomeOf = (episode) => (TEAMS[episode.winner] ? `${nameOf(episode, episode.winner)} scores` : "no goal");
 
 function paint(shape, fill, stroke, width = 18) {
   pen.beginPath();
@@ -37,6 +42,21 @@ function drawCar([x, y, z, heading, , isBoosting, isDemolished], team) {
   pen.restore();
 }
 
+// It is drawn upright, above the car, and as large as the page's text however small the field is.
+function drawName([x, y, , , , , isDemolished], name, team) {
+  if (isDemolished) return;
+  const { x: left, y: top } = pen.getTransform().transformPoint({ x, y });
+  const size = 12 * Math.max(canvas.width / canvas.clientWidth, canvas.height / canvas.clientHeight);
+  pen.save();
+  pen.resetTransform();
+  pen.font = `600 ${size}px system-ui, sans-serif`;
+  pen.textAlign = "center";
+  pen.fillStyle = TEAMS[team].light;
+  const half = pen.measureText(name).width / 2;
+  pen.fillText(name, Math.min(Math.max(left, half), canvas.width - half), Math.max(top - 20 - size / 2, size));
+  pen.restore();
+}
+
 // Between two recorded moments, places and headings glide, and the rest is as in the earlier one.
 function between(before, after, share) {
   if (Math.hypot(after[0] - before[0], after[1] - before[1]) > 2500) return before;
@@ -55,12 +75,15 @@ function draw() {
   drawField(episode.empty_pads[frame]);
   const trail = episode.ball.slice(Math.max(frame - 15, 0), frame + 1), [x, y, z] = between(episode.ball[frame], episode.ball[next], share);
   paint(() => [...trail, [x, y]].forEach(([a, b]) => pen.lineTo(a, b)), null, "#ffffff38", 40);
-  episode.cars[frame].forEach((car, index) => drawCar(between(car, episode.cars[next][index], share), episode.teams[index]));
+  const cars = episode.cars[frame].map((car, index) => between(car, episode.cars[next][index], share));
+  episode.teams.forEach((team, index) => drawCar(cars[index], team));
+  episode.teams.forEach((team, index) => drawName(cars[index], nameOf(episode, team), team));
   paint(circle(x, y, BALL_RADIUS * ENLARGED * (1 + z / 2500)), "#f4f6fa", "#11161d");
 
   const ended = episodes.slice(0, number + (tick >= end)).filter(({ winner }) => winner >= 0);
   const homeGoals = ended.filter(({ winner, home }) => winner === home).length;
   byId("score").textContent = `${homeGoals} : ${ended.length - homeGoals}`;
+  byId("banner").textContent = tick >= end ? outcomeOf(episode) : "";
   byId("clock").textContent = `${(now / TICKS_PER_SECOND).toFixed(1)} / ${(end / TICKS_PER_SECOND).toFixed(1)} s`;
   byId("scrub").value = now;
   episode.cars[frame].forEach((car, index) => {
@@ -74,13 +97,13 @@ function show(chosen) {
   const { home, teams, ticks } = episodes[number];
   ["home", "away"].forEach((id, side) => {
     byId(id).textContent = names[side];
-    byId(id).style.color = TEAMS[side ? 1 - home : home].colour;
+    byId(id).style.color = `var(--${TEAMS[side ? 1 - home : home].name})`;
   });
   byId("boosts").replaceChildren(...teams.map((team) => {
     const label = document.createElement("label"), meter = document.createElement("progress");
     meter.max = 100;
     meter.style.accentColor = TEAMS[team].colour;
-    label.append(`${TEAMS[team].name} boost `, meter, document.createElement("span"));
+    label.append(`${nameOf(episodes[number], team)}: boost `, meter, document.createElement("span"));
     return label;
   }));
   byId("scrub").max = ticks.at(-1);
@@ -105,15 +128,27 @@ function advance(time) {
   requestAnimationFrame(advance);
 }
 
-episodes.forEach(({ winner }, index) => {
-  byId("episode").add(new Option(`Episode ${index + 1}: ${TEAMS[winner] ? `${TEAMS[winner].name} wins` : "draw"}`, index));
-});
+function goTo(wanted) {
+  setPlaying(false);
+  tick = Math.min(Math.max(wanted, 0), episodes[number].ticks.at(-1));
+  draw();
+}
+
+episodes.forEach((episode, index) => byId("episode").add(new Option(`${index + 1}: ${outcomeOf(episode)}`, index)));
 byId("play").onclick = () => setPlaying(!isPlaying);
 byId("episode").onchange = () => show(Number(byId("episode").value));
-byId("scrub").oninput = () => { setPlaying(false); tick = Number(byId("scrub").value); draw(); };
+byId("scrub").oninput = () => goTo(Number(byId("scrub").value));
+// These keys mean the same whichever control has the focus.
 document.onkeydown = (event) => {
-  if (event.code === "Space" && !event.target.matches("button, select")) { event.preventDefault(); setPlaying(!isPlaying); }
+  const direction = { ArrowLeft: -1, ArrowRight: 1 }[event.code];
+  if (event.altKey || event.ctrlKey || event.metaKey || (event.code !== "Space" && !direction)) return;
+  event.preventDefault();
+  const now = Math.min(tick, episodes[number].ticks.at(-1));
+  if (direction) goTo(now + direction * (event.shiftKey ? FINE_STEP_TICKS : STEP_TICKS));
+  else setPlaying(!isPlaying);
 };
+document.onkeyup = (event) => event.code === "Space" && event.preventDefault(); // or the button would click too
+window.onresize = draw;
 document.title = names.join(" against ");
 show(0);
 requestAnimationFrame(advance);

@@ -1,120 +1,194 @@
 "use strict";
 const { runs } = JSON.parse(document.getElementById("data").textContent);
-const COLOURS = ["#2f6fed", "#e8802b", "#1fa37a", "#d6455d", "#8b5cf6", "#0e9fb8", "#a8860b", "#7b8798"];
+const isComparison = runs.length > 1;
+const COLOURS = ["#2f6fed", "#e8802b", "#8b5cf6", "#0e9fb8", "#a8860b", "#1fa37a", "#d6455d", "#7b8798"];
+const DASHES = ["solid", "dash", "dot", "dashdot", "longdash", "longdashdot"];
 const colour = (index) => COLOURS[index % COLOURS.length];
-const [WIDTH, HEIGHT, LEFT, RIGHT, TOP, BOTTOM] = [380, 180, 44, 368, 8, 160];
-const SVG_TAGS = new Set(["svg", "path", "line", "text", "circle", "title"]);
+const themed = (name) => getComputedStyle(document.documentElement).getPropertyValue(name);
 
 // Children are appended as nodes or as text, never as markup.
 function make(tag, attributes = {}, ...children) {
-  const node = SVG_TAGS.has(tag) ? document.createElementNS("http://www.w3.org/2000/svg", tag) : document.createElement(tag);
+  const node = document.createElement(tag);
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
   node.append(...children);
   return node;
 }
+
+// Plotly reads a few tags in its labels, so a name must not look like one.
+const asText = (name) => name.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
 function short(value) {
   if (typeof value !== "number") return value ?? "–";
   if (value && (Math.abs(value) < 1e-3 || Math.abs(value) >= 1e15)) return Number(value.toPrecision(3)).toExponential();
   return value.toLocaleString("en", { notation: "compact", maximumSignificantDigits: 3 }).replace("K", "k");
 }
+
+function duration(seconds) {
+  if (seconds < 120) return `${Math.round(seconds)} s`;
+  if (seconds < 7200) return `${Math.round(seconds / 60)} min`;
+  return `${(seconds / 3600).toFixed(1)} h`;
+}
+
 const percent = (share) => `${Math.round(100 * share)}%`;
-const duration = (s) => (s < 120 ? `${Math.round(s)} s` : s < 7200 ? `${Math.round(s / 60)} min` : `${(s / 3600).toFixed(1)} h`);
 const sum = (values) => values.reduce((total, value) => total + value, 0);
-const swatch = (fill) => make("span", { class: "swatch", style: `background:${fill}` });
+const swatch = (fill, opacity = 1) => make("span", { class: "swatch", style: `background:${fill};opacity:${opacity}` });
 
-function ticks(low, high) {
-  const rough = (high - low) / 5, unit = 10 ** Math.floor(Math.log10(rough));
-  const step = unit * [1, 2, 5, 10].find((factor) => factor * unit >= rough * 0.999), first = Math.ceil(low / step);
-  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, index) => (first + index) * step + 0);
+// Series: a curve of one run, with a label and a look.
+
+// In a comparison, a colour is a run, and its dashes tell its lines apart. For one run, a colour is a label.
+function lookOf(run, place) {
+  if (isComparison) return { color: colour(runs.indexOf(run)), dash: DASHES[place % DASHES.length] };
+  return { color: colour(place), dash: DASHES[Math.floor(place / COLOURS.length) % DASHES.length] };
 }
 
-// A series has a label, a colour, its run, x and y, and perhaps low and high.
-function chart(title, series) {
-  const extreme = (pick, column) => pick(...series.map((each) => pick(...column(each))));
-  let [x0, x1] = [Math.min, Math.max].map((pick) => extreme(pick, (each) => each.x));
-  let [y0, y1] = [Math.min, Math.max].map((pick) => extreme(pick, (each) => (each.isUncertain ? [...each.low, ...each.high] : each.y)));
-  const margin = y1 - y0 > Math.abs(y1) * 1e-9 ? (y1 - y0) * 0.08 : Math.abs(y1) * 0.1 || 1;
-  [y0, y1, x0, x1] = [y0 - margin, y1 + margin, x0 < x1 / 4 || x0 === x1 ? 0 : x0, x1 || 1];
-  const x = (steps) => (LEFT + ((steps - x0) / (x1 - x0)) * (RIGHT - LEFT)).toFixed(1);
-  const y = (value) => (BOTTOM - Math.min(Math.max((value - y0) / (y1 - y0), 0), 1) * (BOTTOM - TOP)).toFixed(1);
-  const points = (each, column) => column.map((value, index) => `${x(each.x[index])},${y(value)}`);
-  const rule = (at, more, ...children) => make("line", { x1: at, x2: at, y1: TOP, y2: BOTTOM, ...more }, ...children);
-
-  const svg = make("svg", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": title });
-  for (const value of ticks(y0, y1)) {
-    svg.append(make("line", { x1: LEFT, x2: RIGHT, y1: y(value), y2: y(value), stroke: "var(--line)" }));
-    svg.append(make("text", { x: LEFT - 6, y: y(value), dy: 4, "text-anchor": "end" }, short(value)));
-  }
-  for (const steps of ticks(x0, x1)) svg.append(make("text", { x: x(steps), y: HEIGHT - 4, "text-anchor": "middle" }, short(steps)));
-  for (const each of series) {
-    if (each.low) {
-      const outline = [...points(each, each.high), ...points(each, each.low).reverse()];
-      svg.append(make("path", { d: `M${outline.join("L")}Z`, fill: each.colour, opacity: 0.14 }));
-    }
-    const line = points(each, each.y);
-    svg.append(make("path", { d: `M${line.join("L")}`, fill: "none", stroke: each.colour, "stroke-width": 1.5, "stroke-linejoin": "round" }));
-    for (const point of line.length <= 12 ? line : []) {
-      svg.append(make("circle", { cx: point.split(",")[0], cy: point.split(",")[1], r: 2.5, fill: each.colour }));
-    }
-  }
-  for (const run of new Set(series.map((each) => each.run))) {
-    for (const { steps, changes } of run.changes.filter(({ steps }) => steps >= x0 && steps <= x1)) {
-      const stroke = runs.length > 1 ? colour(runs.indexOf(run)) : "var(--soft)";
-      svg.append(rule(x(steps), { class: "change", stroke, "stroke-width": 1.5, "stroke-dasharray": "3 3" }, make("title", {}, changes.join("\n"))));
-    }
-  }
-
-  const cursor = rule(0, { stroke: "var(--soft)", visibility: "hidden", "pointer-events": "none" });
-  const legend = make("div", { class: "soft" });
-  function readOut(steps) {
-    const keys = series.map((each) => {
-      const index = each.x.findIndex((value) => value >= steps);
-      return make("span", { class: "key" }, swatch(each.colour), `${each.label} ${short(each.y.at(index))}`);
-    });
-    legend.replaceChildren(...keys, steps < Infinity ? `at ${short(steps)}` : "");
-    cursor.setAttribute("visibility", steps < Infinity ? "visible" : "hidden");
-    for (const end of steps < Infinity ? ["x1", "x2"] : []) cursor.setAttribute(end, x(steps));
-  }
-  svg.addEventListener("pointermove", (event) => {
-    const box = svg.getBoundingClientRect(), share = (((event.clientX - box.left) / box.width) * WIDTH - LEFT) / (RIGHT - LEFT);
-    readOut(x0 + Math.min(Math.max(share, 0), 1) * (x1 - x0));
-  });
-  svg.addEventListener("pointerleave", () => readOut(Infinity));
-  svg.append(cursor);
-  readOut(Infinity);
-  return make("div", { class: "card" }, make("h3", {}, title), svg, legend);
-}
-
-const names = new Set(runs.flatMap((run) => Object.keys(run.curves)));
-for (const name of ["steps", "iteration"]) names.delete(name);
-
-function seriesOf(run, name, label, index) {
+function seriesOf(run, name, label, place = 0) {
   if (!Object.hasOwn(run.curves, name)) return [];
-  const curve = run.curves[name], spread = name.startsWith("league/rating") && run.curves[`${name}_std`];
-  const band = spread && { isUncertain: true, low: curve.y.map((y, i) => y - spread.y[i]), high: curve.y.map((y, i) => y + spread.y[i]) };
-  return [{ ...curve, ...band, run, label, colour: colour(index) }];
+  return [{ ...run.curves[name], run, label, look: lookOf(run, place) }];
 }
 
-// Each takes its metrics out of `names`, so that none is shown twice.
+// Charts.
+
+function tracesOf({ x, y, std, label, look }) {
+  const line = {
+    x,
+    y,
+    name: asText(label),
+    mode: x.length <= 12 ? "lines+markers" : "lines",
+    line: { ...look, width: 1.5, simplify: false },
+    marker: { size: 5 },
+    hovertemplate: "%{y:.6~g} at step %{x:,.0f}<extra>%{fullData.name}</extra>",
+  };
+  if (!std) return [line];
+  const edge = (sign) => ({ x, y: y.map((value, index) => value + sign * std[index]), mode: "lines", line: { width: 0 }, hoverinfo: "skip" });
+  return [edge(-1), { ...edge(1), fill: "tonexty", fillcolor: `${look.color}24` }, line];
+}
+
+function valueAxis(title, series) {
+  const values = series.flatMap((each) => each.y);
+  const low = Math.min(...values);
+  const high = Math.max(...values);
+  const axis = { exponentformat: Math.max(-low, high) >= 1000 ? "B" : "e", minexponent: Math.max(-low, high) >= 1000 ? 3 : 4 };
+  if (/win.rate|touch_rate|goal_rate|shares/.test(title) && low >= 0 && high <= 1) {
+    return { range: [-0.03, 1.03], tickformat: ".0%" };
+  }
+  if (low === high && !series.some((each) => each.std)) {
+    const size = Math.abs(high) || 1; // a flat line is shown with 0 in view
+    return { ...axis, range: high < 0 ? [-1.5 * size, 0] : [-0.03 * size, 1.5 * size] };
+  }
+  return axis;
+}
+
+function layoutOf(title, series, valueLabel) {
+  const axis = { gridcolor: themed("--line"), zerolinecolor: themed("--line"), automargin: true, zeroline: false };
+  const lastStep = Math.max(...series.map((each) => each.x.at(-1)));
+  const marks = [...new Set(series.map((each) => each.run))].flatMap((run) =>
+    run.changes.map(({ steps }) => ({
+      type: "line",
+      x0: steps,
+      x1: steps,
+      yref: "paper",
+      y0: 0,
+      y1: 1,
+      line: { color: isComparison ? colour(runs.indexOf(run)) : themed("--soft"), width: 1, dash: "dot" },
+    })),
+  );
+  const firstStep = Math.min(...series.map((each) => each.x[0]));
+  const from = firstStep > lastStep / 4 && firstStep < lastStep ? firstStep : 0; // an import begins far from 0
+  const margin = 0.02 * (lastStep - from) || 1;
+  return {
+    height: 210,
+    margin: { l: 10, r: 10, t: 8, b: 10 },
+    paper_bgcolor: "transparent",
+    plot_bgcolor: "transparent",
+    font: { family: "system-ui, sans-serif", size: 11, color: themed("--soft") },
+    showlegend: false,
+    hovermode: "x",
+    hoverdistance: 12, // pixels; a run that has no point near the pointer shows no value
+    hoverlabel: { namelength: -1 },
+    shapes: marks,
+    xaxis: { ...axis, title: { text: "steps", standoff: 4 }, exponentformat: "B", range: [from - margin, lastStep + margin] },
+    yaxis: { ...axis, ...valueAxis(title, series), title: { text: valueLabel, standoff: 6 } },
+  };
+}
+
+function legendKey({ label, look, y }) {
+  const line = make("span", { class: `line ${look.dash}`, style: `color:${look.color}` });
+  return make("span", { class: "key" }, line, `${label} ${short(y.at(-1))}`);
+}
+
+const undrawn = [];
+
+// Plotly needs a chart's size, so it is drawn by `drawCharts`, once it is on the page.
+function chart(title, series, { valueLabel = "", note = "" } = {}) {
+  const plot = make("div", { class: "plot", role: "img", "aria-label": title });
+  const config = { displayModeBar: false, responsive: true, doubleClick: "reset", showTips: false };
+  undrawn.push(() => Plotly.newPlot(plot, series.flatMap(tracesOf), layoutOf(title, series, valueLabel), config));
+  const legend = make("div", { class: "soft" }, ...series.map(legendKey));
+  return make("div", { class: "card" }, make("h3", {}, title), plot, legend, make("div", { class: "soft" }, note));
+}
+
+function drawCharts() {
+  for (const draw of undrawn.splice(0)) draw();
+}
+
+// Choosing the charts. Each takes its metrics out of `unshown`, so that none is shown twice.
+
+const unshown = new Set(runs.flatMap((run) => Object.keys(run.curves)));
+for (const name of ["steps", "iteration"]) unshown.delete(name);
+
 function take(pattern) {
-  const taken = [...names].filter((name) => pattern.test(name) && !(name.endsWith("_std") && names.has(name.slice(0, -4)) && pattern.source !== "."));
-  for (const name of taken) names.delete(name);
+  const taken = [...unshown].filter((name) => pattern.test(name));
+  for (const name of taken) unshown.delete(name);
   return taken;
 }
-const oneEach = (pattern) =>
-  take(pattern).map((name) => chart(name, runs.flatMap((run, index) => seriesOf(run, name, runs.length > 1 ? run.name : "", index))));
-function together(title, pattern) {
+
+const acrossRuns = (name) => runs.flatMap((run) => seriesOf(run, name, isComparison ? run.name : ""));
+const oneEach = (pattern) => take(pattern).map((name) => chart(name, acrossRuns(name)));
+const titleFor = (title, run) => (isComparison ? `${title}: ${run.name}` : title);
+
+// An opponent has the same look in every chart. The first look is the bot's.
+const OPPONENT_METRIC = /^league\/(win_rate|rating_of)\//;
+const opponents = [...new Set([...unshown].filter((name) => OPPONENT_METRIC.test(name)).map((name) => name.replace(OPPONENT_METRIC, "")))];
+
+function together(title, pattern, placeOf = (label, index) => index) {
   const taken = take(pattern);
   return runs.flatMap((run) => {
-    const series = taken.flatMap((name, index) => seriesOf(run, name, name.replace(pattern, ""), index));
-    return series.length ? [chart(runs.length > 1 ? `${title}: ${run.name}` : title, series)] : [];
+    const series = taken.flatMap((name, index) => {
+      const label = name.replace(pattern, "");
+      return seriesOf(run, name, label, placeOf(label, index));
+    });
+    return series.length ? [chart(titleFor(title, run), series)] : [];
   });
 }
 
-function section(title, nodes, kind = "grid") {
-  if (nodes.length) document.body.append(make("h2", {}, title), make("div", { class: kind }, ...nodes));
+function ratingCharts() {
+  if (!take(/^league\/rating$/).length) return [];
+  const yardsticks = take(/^league\/rating_of\//);
+  const labels = {
+    valueLabel: "rating",
+    note: "The anchor stands at 0, and higher is stronger. A band is one standard deviation of the estimate.",
+  };
+  const withYardsticks = runs.flatMap((run) => {
+    const bot = seriesOf(run, "league/rating", run.name);
+    if (!bot.length) return [];
+    const others = yardsticks.flatMap((name) => {
+      const label = name.replace(OPPONENT_METRIC, "");
+      return seriesOf(run, name, label, 1 + opponents.indexOf(label));
+    });
+    const anchor = run.anchor === null ? [] : [{
+      x: bot[0].x,
+      y: bot[0].x.map(() => 0),
+      run,
+      label: `${run.anchor} (the anchor)`,
+      look: lookOf(run, 1 + (opponents.includes(run.anchor) ? opponents.indexOf(run.anchor) : opponents.length)),
+    }];
+    return [chart(titleFor("league/rating", run), [...bot, ...others, ...anchor], labels)];
+  });
+  return isComparison ? [chart("league/rating", acrossRuns("league/rating"), labels), ...withYardsticks] : withYardsticks;
 }
+
+// Tables.
+
 const row = (tag, first, ...cells) => make("tr", {}, make(tag, { class: "left" }, ...first), ...cells.map((cell) => make(tag, {}, cell)));
 const card = (...children) => make("div", { class: "card wide" }, ...children);
 
@@ -124,41 +198,57 @@ function summary() {
     const time = duration(sum(Object.values(run.seconds)));
     return row("td", [swatch(colour(index)), run.name], short(run.steps), run.iterations.toLocaleString("en"), time, ...latest);
   });
-  return card(make("table", {}, row("th", ["run"], "steps", "iterations", "time", "steps/s", "return", "rating"), ...rows));
+  return card(make("table", { id: "summary" }, row("th", ["run"], "steps", "iterations", "time", "steps/s", "return", "rating"), ...rows));
+}
+
+function crossCell(record) {
+  if (!record) return make("td");
+  const [wins, draws] = record;
+  const games = sum(record);
+  const rate = (wins + draws / 2) / games;
+  const strength = Math.abs(rate - 0.5) * 1.3 * Math.min(games / 20, 1) + 0.06;
+  const style = `background:rgba(${rate >= 0.5 ? "31,163,122" : "214,69,93"},${strength})`;
+  const title = `${record.join("-")} (wins-draws-losses)`;
+  return make("td", { style, title }, percent(rate), make("div", { class: "soft" }, `of ${short(games)}`));
 }
 
 function crossTable({ name, league }) {
-  const cell = (record) => {
-    if (!record) return make("td");
-    const [wins, draws] = record, rate = (wins + draws / 2) / sum(record);
-    const strength = Math.abs(rate - 0.5) * 1.3 * Math.min(sum(record) / 20, 1) + 0.06;
-    const style = `background:rgba(${rate >= 0.5 ? "31,163,122" : "214,69,93"},${strength})`;
-    return make("td", { style, title: `${record.join("-")} (wins-draws-losses)` }, percent(rate), make("div", { class: "soft" }, `of ${short(sum(record))}`));
-  };
   const header = make("tr", {}, make("th"), ...league.columns.map((column) => make("th", {}, short(column))));
-  const rows = league.rows.map((label, index) => make("tr", {}, make("th", {}, short(label)), ...league.cells[index].map(cell)));
+  const rows = league.rows.map((label, index) => make("tr", {}, make("th", {}, short(label)), ...league.cells[index].map(crossCell)));
   const note = "The row's win rate against the column, in the training games that led up to the row's snapshot. A draw counts half.";
   return card(make("h3", {}, name), make("table", { class: "cross" }, header, ...rows), make("div", { class: "soft" }, note));
 }
 
-function timeBar({ name, seconds }) {
-  const total = sum(Object.values(seconds)), phases = Object.entries(seconds).map((phase, index) => [...phase, colour(index)]);
-  const spent = phases.filter(([, value]) => value > 0);
-  const bar = spent.map(([, value, fill]) => make("div", { style: `flex:${value / total};background:${fill}` }));
-  const keys = spent.map(([phase, value, fill]) => make("span", { class: "key" }, swatch(fill), `${phase} ${percent(value / total)} (${duration(value)})`));
-  return card(make("h3", {}, name), make("div", { class: "bar" }, ...bar), make("div", { class: "soft" }, ...keys));
+// Its parts are shades of the run's colour.
+function timeBar(run) {
+  const fill = colour(runs.indexOf(run));
+  const total = sum(Object.values(run.seconds));
+  const spent = Object.entries(run.seconds).filter(([, seconds]) => seconds > 0).sort(([, a], [, b]) => b - a);
+  const shade = (index) => Math.max(0.62 ** index, 0.12);
+  const bar = spent.map(([, seconds], index) => make("div", { style: `flex:${seconds / total};background:${fill};opacity:${shade(index)}` }));
+  const keys = spent.map(([phase, seconds], index) =>
+    make("span", { class: "key" }, swatch(fill, shade(index)), `${phase} ${percent(seconds / total)} (${duration(seconds)})`),
+  );
+  return card(make("h3", {}, run.name), make("div", { class: "bar" }, ...bar), make("div", { class: "soft" }, ...keys));
 }
 
 function changeList({ name, changes }) {
   const rows = changes.map((each) => make("tr", {}, make("th", {}, `at ${short(each.steps)}`), make("td", { class: "left" }, each.changes.join("\n"))));
-  return card(make("h3", {}, name), make("table", {}, ...rows));
+  return card(make("h3", {}, name), make("table", { class: "changes" }, ...rows));
+}
+
+// The page.
+
+function section(title, nodes, kind = "grid") {
+  if (nodes.length) document.body.append(make("h2", {}, title), make("div", { class: kind }, ...nodes));
 }
 
 document.title = runs.map((run) => run.name).join(", ");
-document.body.append(make("h1", {}, runs.length > 1 ? `${runs.length} runs` : runs[0].name), summary());
+const hint = "Point at a line for its value and step. Drag across a chart to zoom, and double-click to go back.";
+document.body.append(make("h1", {}, isComparison ? `${runs.length} runs` : runs[0].name), summary(), make("div", { class: "soft" }, hint));
 section("Is it getting better?", [
-  ...oneEach(/^league\/rating$/),
-  ...together("win rate in training", /^league\/win_rate\//),
+  ...ratingCharts(),
+  ...together("win rate in training", /^league\/win_rate\//, (label) => 1 + opponents.indexOf(label)),
   ...oneEach(/^eval\/(.*\/win_rate|return)$/),
   ...oneEach(/(^|\/)(episode_return|unperturbed_fitness)$/),
   ...together("reward shares", /^game\/reward_share\//),
@@ -166,12 +256,17 @@ section("Is it getting better?", [
 ]);
 section("The league's cross-table", runs.filter((run) => run.league).map(crossTable), "");
 section("Where the time went", runs.filter((run) => sum(Object.values(run.seconds))).map(timeBar), "");
-section("Config changes, dashed in the charts", runs.filter((run) => run.changes.length).map(changeList), "");
+section("Changes, dotted in the charts", runs.filter((run) => run.changes.length).map(changeList), "");
 section("Learning", [
   ...oneEach(/(^|\/)(steps_per_second|episode_length|kl|clip_fraction|entropy|explained_variance|value_loss|actor_lr)$/),
   ...oneEach(/(^|\/)(teacher_kl|fitness|sigma|novelty|novelty_weight|gene_diversity)$/),
   ...together("fitness by gene", /gene_fitness\//),
 ]);
-const rest = make("details", {}, make("summary", {}, `All other metrics (${names.size})`));
-rest.addEventListener("toggle", () => rest.append(make("div", { class: "grid" }, ...oneEach(/./))), { once: true });
+const rest = make("details", {}, make("summary", {}, `All other metrics (${unshown.size})`));
+function unfold() {
+  rest.append(make("div", { class: "grid" }, ...oneEach(/./)));
+  drawCharts();
+}
+rest.addEventListener("toggle", unfold, { once: true });
 document.body.append(rest);
+drawCharts();

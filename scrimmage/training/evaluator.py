@@ -22,7 +22,9 @@ _REPORTED = ("win_rate", "wins", "draws", "losses")
 class Evaluator:
     """Plays the live policy against each of the config's opponents, or by itself if there are none."""
 
-    def __init__(self, config: EvaluationConfig, recipe: GameRecipe, spec: GameSpec, coordinator: CoordinatorConfig) -> None:
+    def __init__(
+        self, config: EvaluationConfig, recipe: GameRecipe, spec: GameSpec, coordinator: CoordinatorConfig
+    ) -> None:
         self._coordinator = coordinator
         self._config = config
         self._recipe = recipe

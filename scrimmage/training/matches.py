@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
-import numpy as np
-
 from scrimmage.buffers.recording import Recording
 from scrimmage.config.run import CoordinatorConfig
 from scrimmage.controller.collector import Collector, Safeguards

@@ -16,8 +16,8 @@ from scrimmage.config.layers import combine, read_layer
 from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError
 from scrimmage.games.adapters.base import COLUMNS_KEY
-from scrimmage.games.adapters.rlgym import RLGymAdapter
 from scrimmage.games.adapters.choosing import adapt
+from scrimmage.games.adapters.rlgym import RLGymAdapter
 from scrimmage.games.generators import global_generators_restored
 from scrimmage.games.masks import MASK_KEY
 from scrimmage.games.native_spaces import read_action_space

@@ -15,8 +15,8 @@ from rlgym_learn import EnvAction
 
 from scrimmage.config.run import usable_cores
 from scrimmage.coordinators.rlgym_learn.processes import Alarm, unlink_shared_memory
-from scrimmage.games.reaper import Reaper
 from scrimmage.games.processes import give_way_to_the_trainer
+from scrimmage.games.reaper import Reaper
 
 _HEARTBEAT_SECONDS = 6.0  # a game whose reply was lost speaks up again within this
 _STARTUP_SECONDS = 120.0

@@ -23,21 +23,22 @@ class Curve(NamedTuple):
     steps: Array
     values: Array
 
-    def thinned(self, points: int) -> State:
-        """Average the curve into at most `points` bins, as lists for a chart.
-
-        "x" and "y" are each bin's mean step and mean value. If any bin holds several values, "low" and "high" are
-        each bin's extremes, so that a spike still shows.
-        """
+    def thinned(self, points: int) -> "Curve":
+        """At most about `points` of its own points: the first, the last, and each stretch's lowest and highest."""
         length = len(self.steps)
-        starts = np.unique(np.linspace(0, length, points, endpoint=False).astype(int))
-        sizes = np.diff(starts, append=length)
-        mean_steps = np.add.reduceat(self.steps, starts) / sizes
-        mean_values = np.add.reduceat(self.values, starts) / sizes
-        chart = {"x": mean_steps.round().astype(int).tolist(), "y": _four_digits(mean_values)}
-        if sizes.max() > 1:
-            chart["low"] = _four_digits(np.minimum.reduceat(self.values, starts))
-            chart["high"] = _four_digits(np.maximum.reduceat(self.values, starts))
+        if length <= points:
+            return self
+        size = -(-2 * length // points)  # of a stretch
+        stretches = np.pad(self.values, (0, -length % size), "edge").reshape(-1, size)
+        starts = np.arange(0, length, size)
+        kept = np.unique([0, *(starts + stretches.argmin(axis=1)), *(starts + stretches.argmax(axis=1)), length - 1])
+        return Curve(self.steps[kept], self.values[kept])
+
+    def for_a_chart(self, std: "Curve | None" = None) -> State:
+        """Lists of steps, "x", and values, "y". With `std`, also that curve's value at each step."""
+        chart = {"x": self.steps.round().astype(np.int64).tolist(), "y": _rounded(self.values)}
+        if std is not None:
+            chart["std"] = _rounded(np.interp(self.steps, std.steps, std.values))
         return chart
 
 
@@ -116,6 +117,6 @@ def _join(parts: list[Curve]) -> Curve:
     return Curve(steps[order], values[order])
 
 
-def _four_digits(values: Array) -> list[float]:
-    """Four significant digits are enough for a chart, and keep the page small."""
-    return [float(f"{value:.4g}") for value in values.tolist()]
+def _rounded(values: Array) -> list[float]:
+    """To the digits that the page shows, which keeps it small."""
+    return [float(f"{value:.6g}") for value in values.tolist()]

@@ -1,6 +1,7 @@
 """Fills an HTML template with data. The templates' scripts show that data as text, never as markup."""
 
 import json
+import re
 from pathlib import Path
 
 from scrimmage.checkpoints.durable import write_atomically
@@ -16,15 +17,19 @@ def check_target(out: Path) -> None:
         raise UserError(f"--out {out} should name a file that ends in .html.")
 
 
-def write_page(name: str, data: State, out: Path) -> None:
-    """Write the template `name`.html as one file, with its style, its script and `data` inside."""
+def write_page(name: str, data: State, out: Path, library: str = "") -> None:
+    """Write the template `name`.html as one file, with its style, its script, a `library` and `data` inside."""
     data_json = json.dumps(data, separators=(",", ":"), allow_nan=False)
-    data_json = data_json.replace("<", "\\u003c")  # so that no name in the data can close the <script> tag
-
-    page = _read_template(f"{name}.html")
-    page = page.replace("/* style */", _read_template("page.css"))
-    page = page.replace("/* script */", _read_template(f"{name}.js"))
-    page = page.replace("/* data */", data_json)  # last, so that the data is not searched for placeholders
+    fillings = {
+        "style": _read_template("page.css"),
+        "script": _read_template(f"{name}.js"),
+        "library": library,
+        "data": data_json.replace("<", "\\u003c"),  # so that no name in the data can close the <script> tag
+    }
+    # In one pass, so that no filling is searched for placeholders.
+    page = re.sub(
+        r"/\* (style|script|library|data) \*/", lambda match: fillings[match[1]], _read_template(f"{name}.html")
+    )
     out.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(out, page.encode())
 

@@ -5,19 +5,23 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from plotly.offline import get_plotlyjs
 
-from scrimmage.checkpoints.store import CheckpointStore
+from scrimmage.checkpoints.format import Manifest
+from scrimmage.checkpoints.snapshots import steps_of
+from scrimmage.checkpoints.store import CheckpointStore, read_whole
 from scrimmage.core.errors import ScrimmageError, UserError
 from scrimmage.core.state import State
 from scrimmage.jobs.report.curves import read_curves
+from scrimmage.jobs.report.names import display_names
 from scrimmage.jobs.report.page import check_target, write_page
 from scrimmage.league.ratings import LIVE
 from scrimmage.training.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
-_POINTS_PER_PAGE = 100_000  # about 3 MB
-_MOST_POINTS_PER_CURVE = 400
+_POINTS_PER_PAGE = 100_000  # about 2 MB
+_MOST_POINTS_PER_CURVE = 1000
 _MOST_SNAPSHOTS = 14
 
 
@@ -29,17 +33,9 @@ def write_report(runs: Sequence[Path], out: Path) -> None:
             raise UserError(f"{run} has no metrics.jsonl. Give a run folder that has finished an iteration.")
     points_per_run = _POINTS_PER_PAGE // len(runs)
     descriptions = []
-    for run, name in zip(runs, _display_names(runs), strict=True):
+    for run, name in zip(runs, display_names(runs), strict=True):
         descriptions.append(_describe_run(run, name, points_per_run))
-    write_page("report", {"runs": descriptions}, out)
-
-
-def _display_names(runs: Sequence[Path]) -> list[str]:
-    """The folders' names, or their paths if two names are the same."""
-    names = [run.resolve().name for run in runs]
-    if len(set(names)) == len(names):
-        return names
-    return [str(run) for run in runs]
+    write_page("report", {"runs": descriptions}, out, library=get_plotlyjs())
 
 
 def _describe_run(run: Path, name: str, points: int) -> State:
@@ -54,38 +50,50 @@ def _describe_run(run: Path, name: str, points: int) -> State:
     for metric, curve in curves.items():
         if metric.startswith("seconds/"):
             seconds_by_phase[metric.removeprefix("seconds/")] = curve.values.sum()
-        else:
-            charts[metric] = curve.thinned(points_per_curve)
+        elif not metric.startswith("league/rating"):
+            charts[metric] = curve.thinned(points_per_curve).for_a_chart()
+        elif not metric.endswith("_std"):  # a rating's is its band
+            charts[metric] = curve.thinned(points_per_curve).for_a_chart(curves.get(f"{metric}_std"))
     steps = curves["steps"].values
+    manifest, records = _newest_checkpoint(run)
+    league = manifest and manifest.config.get("league")
     return {
         "name": name,
-        "steps": steps[-1],
+        "steps": max(steps[-1], manifest.steps if manifest else 0),  # the last steps may not have made an iteration
         "iterations": len(steps),
         "seconds": seconds_by_phase,
         "curves": charts,
-        "changes": RunFolder(run).config_changes(),
-        "league": _cross_table(run),
+        "changes": RunFolder(run).recorded_changes(),
+        "anchor": league["anchor"] if league else None,
+        "league": _cross_table(records, list(league["opponents"])) if league else None,
     }
 
 
-def _cross_table(run: Path) -> State | None:
+def _newest_checkpoint(run: Path) -> tuple[Manifest | None, State]:
+    """Its manifest, and its league's records by version and then by opponent."""
+
+    def read() -> tuple[Manifest | None, State]:
+        checkpoint = CheckpointStore(run).newest_good("league")
+        if checkpoint is None:
+            return None, {}
+        return checkpoint.manifest, checkpoint.read("league")["records"] if "league" in checkpoint.parts else {}
+
+    try:
+        return read_whole(read)
+    except ScrimmageError as error:
+        log.warning("The report has no cross-table. %s", error)
+        return None, {}
+
+
+def _cross_table(records: State, fixed_opponents: list[str]) -> State | None:
     """How versions of the policy (rows) did against opponents (columns), or None if no league game is recorded.
 
     A cell is [wins, draws, losses], or None if that pair has not met.
     """
-    try:
-        checkpoint = CheckpointStore(run).newest_good("league")
-        if checkpoint is None or "league" not in checkpoint.parts:
-            return None
-        records = checkpoint.read("league")["records"]  # by version, and then by opponent
-    except ScrimmageError as error:
-        log.warning("The report has no cross-table. %s", error)
-        return None
     if not any(records.values()):
         return None
 
     snapshots = _spread_evenly(sorted(records.keys() - {LIVE}), _MOST_SNAPSHOTS)
-    fixed_opponents = list(checkpoint.manifest.config["league"]["opponents"])
     versions = [version for version in [*snapshots, LIVE] if records.get(version)]
     opponents_met = {opponent for version in versions for opponent in records[version]}
     opponents = [opponent for opponent in [*fixed_opponents, *snapshots] if opponent in opponents_met]
@@ -94,8 +102,8 @@ def _cross_table(run: Path) -> State | None:
     for version in versions:
         cells.append([records[version].get(opponent) for opponent in opponents])
     return {
-        "rows": ["now" if version == LIVE else _snapshot_steps(version) for version in versions],
-        "columns": [name if name in fixed_opponents else _snapshot_steps(name) for name in opponents],
+        "rows": ["now" if version == LIVE else steps_of(version) for version in versions],
+        "columns": [name if name in fixed_opponents else steps_of(name) for name in opponents],
         "cells": cells,
     }
 
@@ -105,8 +113,3 @@ def _spread_evenly(names: list[str], most: int) -> list[str]:
     count = min(len(names), most)
     indices = np.linspace(0, len(names) - 1, count).round().astype(int)
     return [names[index] for index in np.unique(indices)]
-
-
-def _snapshot_steps(name: str) -> int:
-    """A snapshot's name begins with the step count at which it was taken."""
-    return int(name.partition("-")[0])

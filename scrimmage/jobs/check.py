@@ -1,0 +1,174 @@
+"""Plays a config's game at random for a moment, through the same checks as training, and says what it is like."""
+
+import hashlib
+import time
+from collections.abc import Mapping
+from contextlib import closing
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from scrimmage.config.layers import Layer, combine
+from scrimmage.config.run import RunConfig
+from scrimmage.controller.outliers import OutlierGuard
+from scrimmage.core.lineups import draw_seed
+from scrimmage.core.spaces import GameSpec, RoleSpec
+from scrimmage.core.state import State, make_generator
+from scrimmage.core.timesteps import RESET, STEP, EnvCommands, Tick, Timesteps
+from scrimmage.games.batch import Games
+from scrimmage.games.generators import global_generators_restored
+from scrimmage.policies.actors import RandomActor
+
+_GAMES = 8
+_MOST_TICKS = 1000
+_MOST_SECONDS = 5.0
+_MOST_FAULTS = 3
+
+
+def check(given: Layer, overrides: Mapping[str, Any]) -> State:
+    """The game's spaces, masks, teams, rewards and speed, and whether it repeats. What training refuses is raised."""
+    config = combine([given], overrides)
+    spec = config.recipe.probe()
+    with global_generators_restored():
+        play = _RandomPlay(config, spec)
+        with closing(config.recipe.open(_GAMES)) as games:
+            play.run(games)
+        repeats, note = _judge_repeats(config, play)
+    return {
+        "game": config.game.name,
+        "teams": spec.teams,
+        "max_seats": spec.max_seats,
+        "knows_winner": spec.knows_winner,
+        "episodes": len(play.lengths),
+        "mean_ticks": float(np.mean(play.lengths)) if play.lengths else None,
+        "repeats": repeats,
+        "repeats_note": note,
+        "steps_per_second": sum(role.steps for role in play.roles.values()) / play.seconds_in_games,
+        "roles": {name: role.summary() for name, role in play.roles.items()},
+        "faults": list(play.faults),
+    }
+
+
+class _RoleTally:
+    """What the seats of one role have been shown."""
+
+    def __init__(self, role: RoleSpec) -> None:
+        self._role = role
+        self.steps = 0
+        self.seats: dict[str, int] = {}  # the team, by the seat's name
+        self._rewards: list[float] = []
+        self._obs_extremes: list[float] = []
+        self._legal_shares: list[float] = []
+
+    def add(self, rows: Timesteps, commands: EnvCommands) -> None:
+        self.steps += int(rows.acting.sum())
+        self._rewards += rows.reward[commands.kind[rows.game] == STEP].tolist()
+        self._obs_extremes += [float(rows.columns["obs"].min()), float(rows.columns["obs"].max())]
+        if self._role.masked:
+            self._legal_shares += rows.columns["mask"][rows.acting].mean(axis=1).tolist()
+
+    def summary(self) -> State:
+        return {
+            "seats": [f"{name} in team {team}" for name, team in self.seats.items()],
+            "observations": str(self._role.obs),
+            "observation_range": _extremes(self._obs_extremes),
+            "actions": str(self._role.action),
+            "masked": self._role.masked,
+            "legal_share": float(np.mean(self._legal_shares)) if self._legal_shares else None,
+            "reward_range": _extremes(self._rewards),
+            "mean_reward": float(np.mean(self._rewards)) if self._rewards else None,
+        }
+
+
+class _RandomPlay:
+    """Several games side by side. It notes game 0's commands and answers, so that they can be played again."""
+
+    def __init__(self, config: RunConfig, spec: GameSpec) -> None:
+        shared = list(config.game.shared_values(0).values())
+        self._rng = make_generator(config.seed, "check")
+        self._actors = {name: RandomActor(role.action) for name, role in spec.roles.items()}
+        self._outliers = OutlierGuard(config.game.outlier_factor, _GAMES)
+        self._commands = EnvCommands.waiting(spec, _GAMES, len(shared))
+        self._commands.shared[:] = shared
+        self._began_at = [0] * _GAMES  # the tick of each game's reset
+        self.roles = {name: _RoleTally(role) for name, role in spec.roles.items()}
+        self.lengths: list[int] = []
+        self.faults: dict[str, None] = {}
+        self.seconds_in_games = 0.0
+        self.script: list[EnvCommands] = []
+        self.answers: list[bytes] = []
+
+    def run(self, games: Games) -> None:
+        for game in range(_GAMES):
+            self._reset(game, 0)
+        for number in range(_MOST_TICKS):
+            self.script.append(deepcopy(self._commands))
+            began = time.perf_counter()
+            tick = games.play(self._commands)
+            self.seconds_in_games += time.perf_counter() - began
+            self.answers.append(_answer_of_game_0(tick))
+            self._take(self._outliers.screen(tick, number), number, games)
+            if self.seconds_in_games > _MOST_SECONDS or len(self.faults) >= _MOST_FAULTS:
+                break
+
+    def _take(self, tick: Tick, number: int, games: Games) -> None:
+        for name, rows in tick.roles.items():
+            if not rows.rows:
+                continue
+            tally = self.roles[name]
+            tally.add(rows, self._commands)
+            for game, seat, team in zip(rows.game.tolist(), rows.seat.tolist(), rows.team.tolist(), strict=True):
+                tally.seats.setdefault(games.name_seat(game, seat), team)
+            acting = rows.take(rows.acting)
+            if acting.rows:
+                decisions = self._actors[name].act(acting.columns, {}, self._rng)
+                self._commands.actions[name][acting.game, acting.seat] = decisions.action
+        self._commands.kind[:] = STEP
+        for ending in tick.endings:
+            if ending.fault:
+                self.faults[ending.fault] = None
+            else:
+                self.lengths.append(number - self._began_at[ending.game])
+            self._reset(ending.game, number + 1)
+
+    def _reset(self, game: int, number: int) -> None:
+        self._commands.kind[game] = RESET
+        self._commands.seed[game] = draw_seed(self._rng)
+        self._began_at[game] = number
+
+
+def _judge_repeats(config: RunConfig, play: _RandomPlay) -> tuple[bool, str]:
+    """Whether game 0 comes out the same when it is played again by itself, and what that means."""
+    alone = _first_difference(config, play, games=1)
+    if alone is None:
+        return True, f"yes: the same seeds and actions gave the same {len(play.answers):,} ticks"
+    if _first_difference(config, play, games=_GAMES) is None:
+        return False, (
+            f"no: from tick {alone:,}, a game depends on the others in its process. They share a variable or a random "
+            "generator, so keep those in the env"
+        )
+    return False, (
+        f"no: it strayed at tick {alone:,}. It trains, but a resume aborts its open episodes. "
+        "Draw random numbers from reset's seed, or from `random` and `numpy.random`"
+    )
+
+
+def _first_difference(config: RunConfig, play: _RandomPlay, games: int) -> int | None:
+    with closing(config.recipe.open(games)) as batch:
+        for number, (commands, answer) in enumerate(zip(play.script, play.answers, strict=True)):
+            if _answer_of_game_0(batch.play(commands.take(slice(games)))) != answer:
+                return number
+    return None
+
+
+def _answer_of_game_0(tick: Tick) -> bytes:
+    digest = hashlib.sha256()
+    for _, rows in sorted(tick.roles.items()):
+        for array in rows.take(rows.game == 0).arrays():
+            digest.update(array.tobytes())
+    return digest.digest()
+
+
+def _extremes(values: list[float]) -> list[float] | None:
+    return [min(values), max(values)] if values else None
