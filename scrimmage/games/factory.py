@@ -42,8 +42,9 @@ class GameRecipe(Settings):
         build = self._builder()
 
         def build_game(game: int) -> Any:
-            seed_global_generators(first + game)  # what it draws while it is built is then the same in every run
-            return build()
+            with global_generators_restored():  # other games may be in the middle of their episodes
+                seed_global_generators(first + game)  # what it draws while it is built is then the same in every run
+                return build()
 
         with naming_the_game(self.game.name):
             seed_global_generators(0)

@@ -113,7 +113,7 @@ def test_eval_refuses_a_match_that_cannot_be(run, tmp_path, capfd):
 
 
 def test_the_command_line_and_game_processes_load_no_torch():
-    code = "import sys, scrimmage.cli.commands, scrimmage.games.worker; sys.exit('torch' in sys.modules)"
+    code = "import sys, scrimmage.cli.commands, scrimmage.games.serving; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], timeout=60).returncode == 0
 
 

@@ -93,7 +93,7 @@ OVERRIDES = st.builds(dict.__or__, GAMES, OTHERS)
 def rewrite(path, overrides):
     """Do to the file what a resume with these overrides does, and return the config."""
     config = combine([read_layer(path)], overrides)
-    RunFolder(path.parent).begin(None, to_toml(config))
+    RunFolder(path.parent).begin(None, config)
     return config
 
 
@@ -140,10 +140,10 @@ def test_only_the_changed_key_changes(path, layout, newline):
     assert path.read_bytes().decode() == text.replace("0.98", "0.5")
 
 
-def test_a_relative_path_is_written_out_in_full(path):
-    path.write_text('[game]\nfactory = "game.py:build"  # mine\n')
-    config = rewrite(path, {})
-    assert path.read_text() == f'[game]\nfactory = "{config.game.factory}"  # mine\n'
+def test_a_full_path_is_written_relative_to_the_run(path):
+    path.write_text(f'[game]\nfactory = "{path.parents[1].as_posix()}/game.py:build"  # mine\n')
+    rewrite(path, {})
+    assert path.read_text() == '[game]\nfactory = "../game.py:build"  # mine\n'
 
 
 def test_the_comment_of_a_removed_key_moves_to_the_end(path):
@@ -167,7 +167,7 @@ def test_a_table_is_added_among_dotted_keys(path):
 def test_a_wrong_key_is_removed_and_the_rest_stays(path):
     path.write_text("# mine\nsed = 1\n")
     config = combine([], {"seed": 1})
-    RunFolder(path.parent).begin(None, to_toml(config))
+    RunFolder(path.parent).begin(None, config)
     assert path.read_text().startswith("# mine\n")
     assert combine([read_layer(path)]) == config
 
@@ -175,9 +175,9 @@ def test_a_wrong_key_is_removed_and_the_rest_stays(path):
 @pytest.mark.parametrize("data", [b'{"seed": 3}', b"seed = = 3", b"# \xff", b"a = " + b"[" * 5000], ids=range(4))
 def test_a_file_that_is_not_toml_is_replaced(path, data):
     path.write_bytes(data)
-    config_toml = to_toml(combine([]))
-    RunFolder(path.parent).begin(None, config_toml)
-    assert path.read_bytes() == config_toml.encode()
+    config = combine([])
+    RunFolder(path.parent).begin(None, config)
+    assert path.read_bytes() == to_toml(config).encode()
 
 
 def test_a_comment_survives_a_resume_with_set(run):

@@ -18,7 +18,7 @@ NOBODY = dict.fromkeys(AGENTS, False)
 
 def seated(games=1):
     referee = Referee(GameConfig(), AGENTS)
-    seating = Seating(*describe(FIRST, SPACES, None, referee, {}, 4), referee, games)
+    seating = Seating(*describe(FIRST, SPACES, None, referee, {}, 4, "auto"), referee, games, "auto")
     tables = [Table(seating, game, None, SPACES.get) for game in range(games)]
     for table in tables:
         table.write(FIRST)
@@ -42,6 +42,9 @@ def test_each_seat_gets_its_own_news_when_a_usual_game_turns_unusual(seed):
         terminated, truncated = ({agent: rng.random() < 0.02 for agent in AGENTS} for _ in range(2))
         table.write(Frame(obs, rewards, terminated, truncated))
         expected, actions = {}, {}
+        for agent in obs:
+            if not (terminated[agent] or truncated[agent]):
+                last.setdefault(agent, None)  # it may have come back
         for agent in list(last):
             seat, is_done = AGENTS.index(agent), terminated[agent] or truncated[agent]
             last[agent] = obs[agent].tolist() if agent in obs else last[agent]
@@ -68,7 +71,7 @@ def test_an_observation_of_the_wrong_size_is_named_though_the_total_may_fit(size
 def test_a_game_that_fails_halfway_leaves_no_rows(truncated):
     seating, tables = seated(2)
     tables[0].write(Frame(FIRST.obs, dict.fromkeys(AGENTS, 5), NOBODY, NOBODY))
-    with pytest.raises(TypeError):
+    with pytest.raises(UserError, match="reward of seat 'orange-0' is None"):
         tables[1].write(Frame(FIRST.obs, dict(zip(AGENTS, [1, 2, None], strict=True)), NOBODY, truncated))
     seating.discard(1)
     rows = seating.finish()["default"]
@@ -79,7 +82,7 @@ def test_a_seat_that_is_done_from_the_start_never_acts():
     seating, _ = seated(2)
     table = Table(seating, 0, None, SPACES.get)
     table.write(FIRST._replace(terminated={"blue-0": True}))
-    table.write(Frame(FIRST.obs, dict.fromkeys(AGENTS, 0), NOBODY, NOBODY))
+    table.write(Frame(FIRST.obs, dict.fromkeys(AGENTS, 0), {"blue-0": True}, NOBODY))
     assert seating.finish()["default"].seat.tolist() == [0, 1, 2, 1, 2]
     assert table.actions({"default": np.arange(4)[None]}, 0) == {"blue-1": 1, "orange-0": 2}
 
@@ -87,7 +90,7 @@ def test_a_seat_that_is_done_from_the_start_never_acts():
 def test_categories_are_encoded_even_if_they_have_the_length_of_their_row():
     spaces, referee = {"solo": (MultiDiscrete([1, 1]), ("discrete", 2))}, Referee(GameConfig(), ["solo"])
     frame = Frame({"solo": np.zeros(2, int)}, {"solo": 0})
-    seating = Seating(*describe(frame, spaces, None, referee, {}, 2), referee, 1)
+    seating = Seating(*describe(frame, spaces, None, referee, {}, 2, "auto"), referee, 1, "auto")
     table = Table(seating, 0, None, spaces.get)
     table.write(frame)
     table.write(frame)

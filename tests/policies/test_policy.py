@@ -31,7 +31,7 @@ def test_a_mask_overrules_the_best_action(folder):
     ("obs", "mask", "message"),
     [
         (np.zeros(6), None, r"shape \(3,\)"),
-        (np.zeros(3), [1, 1], "mask of shape"),
+        (np.zeros(3), [1, 1], r"mask that has shape \(2,\)"),
         (np.zeros(3), [0] * 3, "no action"),
         ([0, np.nan, 0], None, r"non-finite value at \[1\]"),
     ],
