@@ -80,6 +80,13 @@ def command(*arguments):
     return exit_info.value.code
 
 
+def answer(capfd, *arguments):
+    """What a command that succeeds prints with --json, which must be strict JSON."""
+    capfd.readouterr()
+    assert command(*arguments, "--json") == 0
+    return json.loads(capfd.readouterr().out, parse_constant=lambda name: pytest.fail(f"{name} is not JSON"))
+
+
 def launch(*arguments, module="scrimmage", **options):
     options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} | options
     return subprocess.Popen([sys.executable, "-m", module, *map(str, arguments)], text=True, cwd=ROOT, **options)

@@ -367,3 +367,48 @@ class Recall(Guess):
         rewards = {agent: float(over and actions[agent][0] == self.answers[agent]) for agent in self.agents}
         blank = {agent: np.zeros(self.choices) for agent in self.agents}
         return blank, rewards, dict.fromkeys(self.agents, over), {}
+
+
+class Boundless(Guess):
+    """Reports a metric that is not finite: always, or only when blue's answer is 0."""
+
+    def __init__(self, value, always=True):
+        super().__init__()
+        self.value, self.always = float(value), always
+
+    def step(self, actions):
+        result = super().step(actions)
+        self.shared_info["metrics"] = {"ratio": self.value if self.always or self.answers["blue-0"] == 0 else 1.0}
+        return result
+
+
+class Slow(Endless):
+    """Its one episode never ends, and once `marker` exists, each step takes a moment."""
+
+    def __init__(self, marker):
+        super().__init__(length=10**9)
+        self.pause = 0.03 * Path(marker).exists()
+
+    def step(self, actions):
+        time.sleep(self.pause)
+        return super().step(actions)
+
+
+class FaultyAgainst(Duel):
+    """Goes wrong once, when it meets `always_two`, which only an evaluation lets it."""
+
+    def __init__(self, fault, marker):
+        super().__init__(choices=30)
+        self.fault, self.marker = fault, marker
+
+    def step(self, actions):
+        self.twos = (self.twos if self.ticks else 0) + any(action[0] == 2 for action in actions.values())
+        if self.ticks == 6 and self.twos == 7 and Faulty.is_due(self):
+            if self.fault == "segfault":
+                os.kill(os.getpid(), 11)
+            time.sleep(600) if self.fault == "hang" else os._exit(7)
+        return super().step(actions)
+
+
+def always_two(obs, mask, rng):
+    return np.full(len(obs), 2)

@@ -23,13 +23,12 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     except (ScrimmageError, OSError) as error:
         _complain(f"error: {error}")
         sys.exit(2 if isinstance(error, UserError) else 1)
-    except MemoryError:
-        from scrimmage.core.memory import memory_limit
+    except (MemoryError, RuntimeError) as error:
+        from scrimmage.core.memory import is_out_of_memory, out_of_memory
 
-        limit = f"{memory_limit() / 1e9:,.1f} GB"
-        _complain(
-            f"error: Out of memory, of which the limit here is {limit}. Lower policy.hidden, or the counts of steps."
-        )
+        if not is_out_of_memory(error):
+            raise
+        _complain(f"error: {out_of_memory('Lower policy.hidden, or the counts of steps.')}")
         sys.exit(2)
     except KeyboardInterrupt:
         _complain("Left at once. Every finished checkpoint is intact.")

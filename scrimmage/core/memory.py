@@ -19,3 +19,13 @@ def memory_limit() -> int:
             with suppress(OSError, ValueError):  # there is no such file, or it says "max"
                 limits.append(int(Path(file).read_text()))
     return min(limit for limit in limits if limit > 0)
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch has no class of its own for this on the CPU."""
+    return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error))
+
+
+def out_of_memory(fix: str) -> str:
+    """The message for that error."""
+    return f"Out of memory, of which the limit here is {memory_limit() / 1e9:,.1f} GB. {fix}"

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from scrimmage.core.errors import GameError, UserError, user_traceback
+from scrimmage.core.spaces import GameSpec
 from scrimmage.core.timesteps import RESET, WAIT, Ending, EnvCommands, Tick
 from scrimmage.games.adapters.base import Adapter
 from scrimmage.games.adapters.choosing import adapt
@@ -18,6 +19,7 @@ from scrimmage.games.generators import seed_global_generators
 from scrimmage.games.own_parts import PartCopier
 from scrimmage.games.referee import Referee
 from scrimmage.games.rocket_league.scenes import Scene
+from scrimmage.games.roster import Roster
 from scrimmage.games.seating import Seating, Table, describe
 
 USUAL_MAX_SEATS = 8
@@ -32,6 +34,9 @@ class EnvBatch:
     `example` is an env that is reset to learn the spec, and closed. `build(game)` makes those that are played.
     `patterns` has, by role, the patterns for its agents' names.
     """
+
+    spec: GameSpec
+    _roster: Roster
 
     def __init__(
         self,

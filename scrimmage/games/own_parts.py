@@ -104,4 +104,5 @@ def _is_data(node: Any) -> bool:
         return node.nbytes > _LARGEST_COPIED_ARRAY
     if isinstance(node, list | tuple | dict):
         return len(node) > _LONGEST
-    return any(str(base.__module__).partition(".")[0] in _NEVER_PARTS for base in type(node).__mro__)
+    modules = [str(getattr(base, "__module__", "")) for base in type(node).__mro__]  # a compiled class may have none
+    return any(module.partition(".")[0] in _NEVER_PARTS for module in modules)

@@ -237,7 +237,7 @@ class Network(nn.Module):
         """An action with one bound, such as Box(10, inf), would otherwise be clipped to it whatever is sampled."""
         last_layer = self.actor[-1] if isinstance(self.actor, MLP) else self.actor
         if self.log_std is not None and isinstance(last_layer, Linear):
-            last_layer.bias += torch.from_numpy(self.role.action.starting_point)
+            last_layer.bias.add_(torch.from_numpy(self.role.action.starting_point))
 
     def _run(self, module: nn.Module, inputs: Tensor) -> Tensor:
         if self.config.module is not None:

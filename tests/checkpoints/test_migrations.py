@@ -1,7 +1,5 @@
 """What a release stored opens, whole, in every later one."""
 
-import hashlib
-import json
 import shutil
 
 import numpy as np
@@ -13,9 +11,8 @@ from scrimmage.checkpoints import format as checkpoint_format
 from scrimmage.checkpoints.store import find_checkpoint
 from scrimmage.jobs.inspect import inspect
 from tests.stored import make
+from tests.stored.editing import WITH_ANSWERS, rewrite
 from tests.support import ROOT, TOYS, command, files_in, metrics, resume
-
-WITH_ANSWERS = ROOT / "tests" / "stored" / "with_answers"
 
 
 @pytest.mark.parametrize("case", make.CASES)
@@ -52,19 +49,6 @@ def test_format_1s_pending_steps_learn_how_their_episodes_ended():
 def test_no_reward_that_format_1_has_seen_becomes_an_outlier():
     training = find_checkpoint(WITH_ANSWERS / "format_1" / "ppo_league").read("training")
     assert 1 <= training["outliers"]["largest"]["default/reward"][0] < 100  # the game pays at most 1
-
-
-def rewrite(checkpoint, part, change):
-    """Change a part, and leave its checksums right."""
-    file = checkpoint / f"{part}.json"
-    state = json.loads(file.read_bytes())
-    change(state)
-    file.write_text(json.dumps(state))
-    manifest = json.loads((checkpoint / "manifest.json").read_bytes())
-    manifest["files"][file.name]["sha256"] = hashlib.sha256(file.read_bytes()).hexdigest()
-    del manifest["checksum"]
-    manifest["checksum"] = checkpoint_format._json_checksum(manifest)
-    (checkpoint / "manifest.json").write_text(json.dumps(manifest))
 
 
 def swap_the_moments(training):

@@ -1,6 +1,7 @@
 import json
 import os
 import pickle
+import tomllib
 
 import numpy as np
 import pytest
@@ -177,3 +178,36 @@ def test_a_pickle_is_never_run(run, tmp_path, capfd):
     (tmp_path / "bare.pt").write_bytes(pickle.dumps(Trap(), 2))
     assert [command("import", tmp_path / name, "--out", run) for name in ("zipped.pt", "bare.pt")] == [2, 2]
     assert "was not loaded" in capfd.readouterr().err and not (tmp_path / "sprung").exists()
+
+
+@pytest.mark.parametrize(
+    ("folders", "given"),
+    [
+        (["peer/900", "peer/12000", "peer/5000"], "peer"),
+        (["peer-1700000000000/900", "peer-1700000000000/12000"], "peer"),
+        (["peer-1700000000000/12000", "peer-1800000000000/900"], "peer"),
+        (["all/peer-1700000000000/12000", "all/peer-1800000000000/900"], "all"),
+    ],
+    ids=["times_reset", "timestamp", "two_timestamps", "folder_of_runs"],
+)
+@pytest.mark.parametrize("layout", ["ppo", "0.4"])
+def test_the_checkpoint_with_the_most_steps_is_taken(run, tmp_path, layout, folders, given):
+    for folder in folders:
+        steps = int(folder.rpartition("/")[2])
+        write_peer(tmp_path / folder, layout, steps=steps)
+        for path in [tmp_path / folder, *(tmp_path / folder).rglob("*")]:
+            os.utime(path, (2e9 - steps, 2e9 - steps))  # as after a copy: the oldest looks the newest
+    assert command("import", tmp_path / given, "--out", run) == 0
+    assert inspect(run)["steps"] == 12000
+
+
+def test_wandb_config_seeds_the_config(run, tmp_path, caplog):
+    write_peer(tmp_path / "peer", "ppo")
+    file = tmp_path / "peer" / "BOOK_KEEPING_VARS.json"
+    theirs = {"gae_gamma": 0.993, "ppo_epochs": 3, "ppo_ent_coef": 0.02, "ts_per_iteration": 70_000, "n_proc": 64}
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"wandb_config": theirs | {"gae_lambda": "high"}}))
+    assert command("import", tmp_path / "peer", "--out", run, "--set", "learner.epochs=4") == 0
+    config = tomllib.loads((run / "config.toml").read_text())
+    learner = [config["learner"][key] for key in ("gamma", "epochs", "entropy_coef", "steps_per_iteration")]
+    assert learner == [0.993, 4, 0.02, 70_000]
+    assert config["coordinator"].get("workers") != 64 and "gae_lambda" in caplog.text
