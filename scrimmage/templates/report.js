@@ -189,16 +189,19 @@ function ratingCharts() {
 
 // Tables.
 
-const row = (tag, first, ...cells) => make("tr", {}, make(tag, { class: "left" }, ...first), ...cells.map((cell) => make(tag, {}, cell)));
 const card = (...children) => make("div", { class: "card wide" }, ...children);
 
 function summary() {
+  const labels = ["steps", "iterations", "time", "steps/s", "return", "rating"];
   const rows = runs.map((run, index) => {
     const latest = ["steps_per_second", "episode_return", "league/rating"].map((name) => short(run.curves[name]?.y.at(-1)));
     const time = duration(sum(Object.values(run.seconds)));
-    return row("td", [swatch(colour(index)), run.name], short(run.steps), run.iterations.toLocaleString("en"), time, ...latest);
+    const figures = [short(run.steps), run.iterations.toLocaleString("en"), time, ...latest];
+    const cells = figures.map((figure, place) => make("td", { "data-label": labels[place] }, figure));
+    return make("tr", {}, make("td", { class: "left" }, swatch(colour(index)), run.name), ...cells);
   });
-  return card(make("table", { id: "summary" }, row("th", ["run"], "steps", "iterations", "time", "steps/s", "return", "rating"), ...rows));
+  const header = make("tr", {}, make("th", { class: "left" }, "run"), ...labels.map((label) => make("th", {}, label)));
+  return card(make("table", { id: "summary" }, header, ...rows));
 }
 
 function crossCell(record) {

@@ -10,6 +10,7 @@ import psutil
 import pytest
 import torch
 
+import scrimmage
 from tests.games.bent_games import ACTION_SPACES
 from tests.support import (
     ROOT,
@@ -152,7 +153,8 @@ def test_a_league_takes_the_episodes_that_have_an_opponent(trains, run, capfd, t
     game = {"rocket_league": {"teams": teams, "max_seconds": 1}}
     if teams is None:
         game = {"factory": f"{RLGYM}:sometimes_alone", "kwargs": {"share": 0.6}}
-    settings = {"game": game, "league.opponents": {"random": 1}, "league.self_play": 0, "total_steps": 600}
+    settings = {"game": game, "league.opponents": {"random": 1, "ball_chaser": 1}, "total_steps": 900}
+    settings |= {"league.self_play": 0, "league.snapshot_every_steps": 300}
     trains("Pair", settings)
     assert inspect(run)["metrics"]["league/win_rate/random"] == 0.5  # nobody scores in a second
     assert answer(capfd, "eval", run, "--vs", "random", "--episodes", 4)["draws"] == 4
@@ -164,7 +166,21 @@ def test_a_league_takes_the_episodes_that_have_an_opponent(trains, run, capfd, t
 @pytest.mark.parametrize("space", ACTION_SPACES)
 def test_every_action_is_inside_its_space(trains, run, capfd, space):
     trains("Picky", space=space)
-    assert answer(capfd, "eval", run, "--episodes", 2)["episodes"] == 2
+    assert answer(capfd, "eval", "random", "--set", f"game.factory={BENT}:Picky", *settings_of(space))["episodes"]
+    policy = scrimmage.load_policy(run)
+    for deterministic in (True, False):
+        assert all(map(ACTION_SPACES[space].contains, policy.act(np.eye(2), deterministic=deterministic)))
+
+
+def settings_of(space):
+    return [f"game.kwargs.space={space}", "coordinator.workers=0", "coordinator.max_failures=1"]
+
+
+@pytest.mark.parametrize("space", ["above_ten", "below_minus_five"])
+def test_an_action_with_one_bound_is_not_stuck_at_it(trains, run, space):
+    trains("Picky", space=space)
+    actions = scrimmage.load_policy(run).act(np.zeros((100, 2)), deterministic=False)
+    assert len(np.unique(actions[:, 0])) > 40
 
 
 @pytest.mark.parametrize(

@@ -164,7 +164,7 @@ def test_a_rating_has_its_yardsticks_beside_it_and_a_colour_means_one_thing(tmp_
     colours = Chart(page, "episode_return").line_colours()
     assert len(set(colours)) == 2
     for run, colour in zip(runs, colours, strict=True):
-        assert Chart(page, f"win rate in training: {run.name}").line_colours() == [colour, colour]
+        assert set(Chart(page, f"win rate in training: {run.name}").line_colours()) == {colour}
 
 
 @pytest.mark.slow
@@ -172,6 +172,8 @@ def test_the_report_fits_a_narrow_window(run, report):
     train(run, "Duel", LEAGUE)
     page = report(run, size=(400, 700))
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
+    for cell in page.locator("#summary td").all():
+        assert cell.bounding_box()["x"] + cell.bounding_box()["width"] <= 400
     assert all(plot.bounding_box()["width"] > 300 for plot in page.locator(".plot").all())
 
 

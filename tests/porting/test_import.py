@@ -184,16 +184,17 @@ def test_a_pickle_is_never_run(run, tmp_path, capfd):
     ("folders", "given"),
     [
         (["peer/900", "peer/12000", "peer/5000"], "peer"),
+        (["peer/save_900", "peer/save_12000", "peer/save_5000"], "peer"),
         (["peer-1700000000000/900", "peer-1700000000000/12000"], "peer"),
         (["peer-1700000000000/12000", "peer-1800000000000/900"], "peer"),
         (["all/peer-1700000000000/12000", "all/peer-1800000000000/900"], "all"),
     ],
-    ids=["times_reset", "timestamp", "two_timestamps", "folder_of_runs"],
+    ids=["numbers", "names", "timestamp", "two_timestamps", "folder_of_runs"],
 )
 @pytest.mark.parametrize("layout", ["ppo", "0.4"])
 def test_the_checkpoint_with_the_most_steps_is_taken(run, tmp_path, layout, folders, given):
     for folder in folders:
-        steps = int(folder.rpartition("/")[2])
+        steps = int(folder.rpartition("/")[2].removeprefix("save_"))
         write_peer(tmp_path / folder, layout, steps=steps)
         for path in [tmp_path / folder, *(tmp_path / folder).rglob("*")]:
             os.utime(path, (2e9 - steps, 2e9 - steps))  # as after a copy: the oldest looks the newest

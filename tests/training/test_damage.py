@@ -165,20 +165,21 @@ def test_a_small_terminal_shows_the_reward_shares(run, tmp_path, columns, lines)
     assert re.search(r"boost.kept\s+\d+%", frame.replace("│", ""))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("going_back", [False, True])
 def test_a_long_metrics_file_costs_a_resume_no_memory(tmp_path, going_back):
     peaks = []
-    for lines in (0, 100_000):
+    for lines in (0, 50_000):
         run = tmp_path / str(lines)
         train(run, settings={"total_steps": 400})
         text = (run / "metrics.jsonl").read_text()
-        padding = json.dumps({"iteration": 99 if going_back else 0, "steps": 0, "x": "." * 100}) + "\n"
+        padding = json.dumps({"iteration": 99 if going_back else 0, "steps": 0, "x": "." * 2000}) + "\n"
         (run / "metrics.jsonl").write_text(text + padding * lines if going_back else padding * lines + text)
         tracemalloc.start()
         resume(run, {"total_steps": 500})
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] < peaks[0] + 1_000_000  # the file has 14 MB
+    assert peaks[1] < peaks[0] + 1_000_000  # the file has 100 MB
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ from tests.support import (
     inspect,
     launch,
     metrics,
+    posix_only,
     resume,
     toy,
     train,
@@ -119,6 +120,19 @@ def test_a_league_run_saves_after_its_folder_is_renamed(tmp_path, opponent):
     renamed = run.rename(run.with_name("renamed"))
     report = resume(renamed, {"total_steps": 1200})
     assert report["steps"] >= 1200 and not report["damaged_snapshots"] and not run.exists()
+
+
+@posix_only
+@pytest.mark.parametrize("how", ["renamed", "deleted"])
+def test_a_league_run_goes_on_saving_if_its_folder_is_taken_away(tmp_path, run, how):
+    def take_away(iteration):
+        if iteration.metrics["iteration"] == 3:
+            run.rename(tmp_path / "renamed") if how == "renamed" else shutil.rmtree(run)
+
+    settings = DUEL | {"league.snapshot_every_steps": 150, "checkpoint.every_steps": 0}
+    unbroken = train(tmp_path / "unbroken", "Duel", settings | {"total_steps": 2400})
+    scrimmage.train(toy("Duel", settings), run, callbacks=[take_away])
+    assert resume(run, {"total_steps": 2400})["weights_sha256"] == unbroken["weights_sha256"]
 
 
 def test_two_projects_each_have_their_own_helpers(tmp_path, capfd):

@@ -1,6 +1,5 @@
 """Gymnasium envs: one seat."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from scrimmage.games.adapters.base import COLUMNS_KEY, NOTHING, Adapter, Agent, Frame, wrong_info, wrong_result
@@ -39,7 +38,7 @@ class GymnasiumAdapter(Adapter):
         return [AGENT]
 
     def _masks_and_columns(self, info: Any) -> tuple[Any, Any]:
-        if type(info) is not dict and not isinstance(info, Mapping):
+        if not hasattr(info, "__contains__"):
             raise wrong_info(info, f"the info of seat {AGENT!r}")
         if not info and self._mask_method is None:
             return NOTHING, NOTHING
