@@ -125,6 +125,16 @@ def test_a_mask_that_the_reset_lacks_is_refused_until_the_config_expects_it(refu
     trains("Masked", {"game.masks": "on"}, place="late")
 
 
+@pytest.mark.parametrize(("first", "second"), [("off", "auto"), ("auto", "off")])
+def test_masks_can_be_turned_on_or_off_in_a_resume(config, run, first, second):
+    path = config("Advised", {"learner.buffer_size": 400})
+    for masks, total_steps in [(first, 310), (second, 900)]:
+        arguments = ["--set", f"game.masks={masks}", f"total_steps={total_steps}"]
+        assert command("train", path, "--run-dir", run, *arguments) == 0
+    returns = {first: metrics(run)[0]["episode_return"], second: metrics(run)[-1]["episode_return"]}
+    assert returns["auto"] <= 5 < returns["off"]
+
+
 def test_a_script_is_not_bound_by_the_learners_mask(trains, run, capfd):
     league = {"league.opponents": {"rogue": f"{BENT}:highest"}, "league.self_play": 0}
     assert trains("Advised", league)["episode_return"] <= 5  # it may pick only 0 and 1
