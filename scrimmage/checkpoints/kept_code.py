@@ -22,10 +22,11 @@ def version_of(text: bytes) -> str:
 
 def files_needed(references: Iterable[str]) -> Files:
     """The user's files that these references need, as the live code has them."""
-    files: Files = {}
-    for path in filter(None, map(file_of, references)):
-        files |= live_code().files_of(path)
-    return files
+    code = live_code()
+    named = [path for path in map(file_of, references) if path is not None]
+    for path in named:
+        code.sources.import_root(path)  # each may import what lies beside another
+    return {file: code.sources.files[file] for path in named for file in code.files_of(path).values()}
 
 
 class KeptCode:
@@ -53,6 +54,15 @@ class KeptCode:
         return self.folder / f"{PurePosixPath(path).stem}.{version[:12]}.py"
 
 
+def warn_of_edits(references: Iterable[str], checkpoint: Checkpoint) -> None:
+    """Say so if these references lead to other code than the checkpoint was trained with."""
+    files = files_needed(references)
+    recorded = {Path(checkpoint.locator(path)): version for path, version in checkpoint.manifest.code.items()}
+    edited = [str(path) for path, text in files.items() if recorded.get(path) not in (None, version_of(text))]
+    if edited:
+        warn_once(log, f"This code is used as it is now, which is not as the bot was trained: {', '.join(edited)}.")
+
+
 def stand_in_for_missing_files(references: Iterable[str], checkpoint: Checkpoint) -> None:
     """If a trusted run's project is gone, let the live code have the text that the run has kept of it."""
     sources = live_code().sources
@@ -60,7 +70,9 @@ def stand_in_for_missing_files(references: Iterable[str], checkpoint: Checkpoint
     missing = [path for path in map(file_of, references) if path in kept and sources.read(path) is None]
     if not missing:
         return
-    warn_once(log, f"There is no {missing[0]}, so the run's own copy of its code is used, from its code/ folder.")
+    former_folder = checkpoint.locator.former_folder or checkpoint.run_dir
+    where = (former_folder / kept[missing[0]][0]).resolve()
+    warn_once(log, f"There is no {where}, so the run's own copy of its code is used, from its code/ folder.")
     for path, (recorded, version) in kept.items():
         text = KeptCode(checkpoint.run_dir).read(recorded, version)
         if text is not None and sources.read(path) is None:

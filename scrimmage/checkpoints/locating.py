@@ -59,13 +59,13 @@ class Locator:
         if nearby is not None and not path.exists():
             return nearby
         if nearby is not None and path.suffix == ".py" and self.origin is None and not nearby.samefile(path):
-            warn_once(log, f"The run names {path}, and uses that. If you mean {nearby}, name it in the config.")
+            warn_once(log, f"The run names {path}, and uses that. If you mean {nearby}, name it with --set.")
         self.found_as_recorded.add(path)
         return path
 
     def _find_nearby(self, path: Path) -> Path | None:
-        for first in range(1, len(path.parts)):  # the longest end first
-            for folder in [self.run_dir, *self.run_dir.parents][: _FOLDERS_UP + 1]:
+        for folder in [self.run_dir, *self.run_dir.parents][: _FOLDERS_UP + 1]:  # the nearest first
+            for first in range(1, len(path.parts)):  # the longest end first
                 candidate = folder.joinpath(*path.parts[first:])
                 if candidate.exists() and candidate != self.run_dir:
                     return candidate

@@ -181,7 +181,8 @@ class CheckpointStore:
         if recorded is None:
             return commonest
         is_well_formed = re.fullmatch(r"[0-9a-f]{32}", recorded) is not None
-        if is_well_formed and SequenceMatcher(None, recorded, commonest).ratio() < 0.6:
+        is_alike = SequenceMatcher(None, recorded, commonest).ratio() > 0.6  # two random ids share about a quarter
+        if is_well_formed and not is_alike:
             return recorded  # it is whole, and these checkpoints are another run's
         warn_once(log, f"{self._id_file} is damaged. The checkpoints' own id is used, and a resume repairs the file.")
         return commonest

@@ -14,7 +14,7 @@ from pathlib import Path
 from scrimmage.checkpoints import home
 from scrimmage.checkpoints.format import MANIFEST, Checkpoint
 from scrimmage.checkpoints.locating import Locator
-from scrimmage.checkpoints.named import networks_in
+from scrimmage.checkpoints.named import code_in_config, networks_in
 from scrimmage.core.errors import UserError
 from scrimmage.core.references import file_of
 from scrimmage.core.sources import is_in_site_packages, is_in_standard_library
@@ -60,7 +60,7 @@ def check_names(names: Mapping[str, str], checkpoint: Checkpoint | None, locator
     if is_format_1:
         refused = {key: text for key, text in refused.items() if not _ran_unasked_in_format_1(key, text, locator)}
     if refused:
-        raise _refusal(refused, locator, may_be_own=is_format_1)
+        raise _refusal(refused, checkpoint, locator, may_be_own=is_format_1)
 
 
 def check_networks(state: State, checkpoint: Checkpoint) -> None:
@@ -71,12 +71,16 @@ def check_networks(state: State, checkpoint: Checkpoint) -> None:
     for network in networks:
         module = network["config"]["module"]
         if network.get("code"):  # format 1 has none, so its rule does not apply
-            raise _refusal({"policy.module": module}, checkpoint.locator, may_be_own=False)
+            raise _refusal({"policy.module": module}, checkpoint, checkpoint.locator, may_be_own=False)
         if module is not None:
             check_names({"policy.module": module}, checkpoint, checkpoint.locator)
 
 
-def _refusal(names: Mapping[str, str], locator: Locator, *, may_be_own: bool) -> UserError:
+def _refusal(names: State, checkpoint: Checkpoint | None, locator: Locator, *, may_be_own: bool) -> UserError:
+    """It names all of the run's code, since trust covers more than this command would run."""
+    if checkpoint is not None:
+        names = names | {key: text for key, text in code_in_config(checkpoint.config).items() if key not in names}
+    copies = ", and the copies in the run's code/ folder" if (locator.run_dir / "code").is_dir() else ""
     if may_be_own:
         whose = "does not say who made it, and its code is not at a full path that it recorded"
     else:
@@ -85,10 +89,9 @@ def _refusal(names: Mapping[str, str], locator: Locator, *, may_be_own: bool) ->
     return UserError(
         "\n".join(
             [
-                f"The run {locator.run_dir} {whose}. It would use this, which can do anything that you can:",
+                f"The run {locator.run_dir} {whose}. It names this code, which can do anything that you can:",
                 *lines,
-                "Read that, and the copies in the run's code/ folder. "
-                "If you trust it, add --trust (in Python, trust=True). Once is enough.",
+                f"Read that{copies}. If you trust it, add --trust (in Python, trust=True). Once is enough.",
             ]
         )
     )

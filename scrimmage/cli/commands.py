@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 def init_command(options: Namespace) -> None:
     """Write a new bot's config and game file."""
     config = init(Path(options.folder), options.game)
-    say(f"Wrote {config} and game.py. Next: scrimmage train {config}")
+    say(f"Wrote {config} and game.py. Next: scrimmage check {config}, and scrimmage train {config}")
 
 
 def train_command(options: Namespace) -> None:

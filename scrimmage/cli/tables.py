@@ -61,7 +61,8 @@ def _change_lines(changes: list[State]) -> list[Text]:
         lines.append(Text(f"\nChanged at {record['steps']:,} steps{when}:", "bold"))
         lines += [Text(f"  {change}") for change in record["changes"]]
         for diff in record.get("diffs", {}).values():
-            lines += [Text(line, _DIFF_COLOURS.get(line[:1], "")) for line in diff.splitlines()]
+            for line in diff.splitlines():
+                lines.append(Text(line, _DIFF_COLOURS.get(line[:1], ""), no_wrap=True, overflow="ignore"))
     if any(record["code"] and "diffs" not in record for record in changes):
         lines.append(Text("Add --diff to see the edits of the code.", "dim"))
     return lines
@@ -69,11 +70,15 @@ def _change_lines(changes: list[State]) -> list[Text]:
 
 def game_check(report: State) -> RenderableType:
     """The result of `check`: the game as a whole, then each role, and then what went wrong."""
+    episodes = "none has ended yet"
+    if report["episodes"]:
+        episodes = f"{report['episodes']:,} ended, after {short_number(report['mean_ticks'])} ticks on average"
     overview = {
         "game": report["game"],
-        "teams": f"{report['teams']}, with up to {report['max_seats']} seats",
+        "teams": report["teams"],
+        "most seats": report["max_seats"],
         "winner": "as the game says" if report["knows_winner"] else "the team with the higher return",
-        "episodes": f"{report['episodes']:,} ended, after {short_number(report['mean_ticks'])} ticks on average",
+        "episodes": episodes,
         "repeats": report["repeats_note"],
         "speed": f"{report['steps_per_second']:,.0f} steps/s on one core, with no policy",
     }

@@ -22,16 +22,17 @@ class Code:
     def import_file(self, path: Path) -> ModuleType:
         """The module in a file."""
         self.sources.needed_by(path)  # read them now, since some may be imported only hours later
-        return self._project_of(path).import_file(path)
+        return self._project_at(self.sources.import_root(path)).import_file(path)
 
-    def files_of(self, path: Path) -> Files:
+    def files_of(self, path: Path) -> dict[str, Path]:
         """All that a file needs, with whatever else its project has loaded, as by `importlib.import_module`."""
-        return self.sources.needed_by(path) | self._project_of(path).loaded_files()
-
-    def _project_of(self, path: Path) -> Project:
         root = self.sources.import_root(path)
+        loaded = {file.relative_to(root).as_posix(): file for file in self._project_at(root).loaded_files}
+        return dict(sorted((loaded | self.sources.needed_by(path)).items()))
+
+    def _project_at(self, root: Path) -> Project:
         if root not in self._projects:
-            self._projects[root] = Project(root, self.sources, adopts=self._adopts)
+            self._projects[root] = Project(root, self.sources, self._project_at, adopts=self._adopts)
         return self._projects[root]
 
 

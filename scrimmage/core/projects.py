@@ -8,7 +8,7 @@ import builtins
 import sys
 import threading
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
@@ -18,26 +18,30 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
 
-from scrimmage.core.sources import Files, Sources, is_installed
+from scrimmage.core.sources import Sources, is_installed
 
 _SWITCHING = threading.RLock()
+# By id: the spec of each module that the user's script has imported, and its file's text. A reload makes a new spec.
+_first_met: dict[int, tuple[ModuleSpec, bytes | None]] = {}
 
 
 class Project(MetaPathFinder, Loader):
     """The modules under the folder `root`, loaded from the text in `sources`.
 
+    `project_at(root)` gives another project of the same code, from which this one may import what it lacks.
     With `adopts`, a module that the user's own script has imported from this folder is shared, and not loaded again.
     """
 
     _active: ClassVar["Project | None"] = None
 
-    def __init__(self, root: Path, sources: Sources, *, adopts: bool) -> None:
+    def __init__(self, root: Path, sources: Sources, project_at: Callable[[Path], "Project"], *, adopts: bool) -> None:
+        self.loaded_files: list[Path] = []
         self._root = root
+        self._project_at = project_at
         self._sources = sources
         self._adopts = adopts
         self._modules: dict[str, ModuleType] = {}
         self._displaced: dict[str, ModuleType] = {}  # the program's own, whose names this project uses too
-        self._loaded_paths: list[Path] = []
         self._owned_names: dict[str, bool] = {}
         self._private_names: dict[str, Path] = {}
         self._has_added_root = False
@@ -52,10 +56,6 @@ class Project(MetaPathFinder, Loader):
             self._private_names[name] = path
         with self._importing(name):
             return import_module(name)
-
-    def loaded_files(self) -> Files:
-        """The text of every module that has been loaded so far."""
-        return {path: self._sources.files[path] for path in self._loaded_paths}
 
     @classmethod
     def leave_all(cls) -> None:
@@ -79,7 +79,7 @@ class Project(MetaPathFinder, Loader):
         self._modules[name] = module
         if file is None:  # a folder with no __init__.py
             return
-        self._loaded_paths.append(Path(file))
+        self.loaded_files.append(Path(file))
         vars(module)["__builtins__"] = vars(builtins) | {"__import__": self._import}
         try:
             exec(compile(self._sources.files[Path(file)], file, "exec", dont_inherit=True), vars(module))
@@ -89,9 +89,12 @@ class Project(MetaPathFinder, Loader):
 
     def _import(self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0) -> Any:
         """Stands in for `__import__` in the project's modules."""
-        if level == 0 and is_installed(name.partition(".")[0]):
+        top_name = (globals["__package__"] if level else name).partition(".")[0]
+        if level == 0 and is_installed(top_name):
             return builtins.__import__(name, globals, locals, fromlist, level)
-        with self._importing(globals["__package__"] if level else name):
+        is_own = level > 0 or top_name in self._modules
+        owner = self if is_own else self._project_at(self._sources.root_with(top_name, self._root))
+        with owner._importing(top_name):
             return builtins.__import__(name, globals, locals, fromlist, level)
 
     # Which names are the project's.
@@ -117,7 +120,19 @@ class Project(MetaPathFinder, Loader):
         if not self._adopts or spec is None or isinstance(spec.loader, Project):
             return False
         places = spec.submodule_search_locations or [spec.origin or ""]
-        return any(Path(place).resolve().parent == self._root for place in places)
+        is_from_here = any(Path(place).resolve().parent == self._root for place in places)
+        return is_from_here and self._is_unedited(top_name)
+
+    def _is_unedited(self, top_name: str) -> bool:
+        """Whether the program's modules of this name have the text that they had when a job first met them."""
+        specs = [module.__spec__ for name, module in list(sys.modules.items()) if name.partition(".")[0] == top_name]
+        is_unedited = True
+        for spec in specs:
+            if spec is not None and spec.origin:
+                text = self._sources.read(Path(spec.origin).resolve())
+                _, first_text = _first_met.setdefault(id(spec), (spec, text))
+                is_unedited &= text == first_text
+        return is_unedited
 
     def _spec_of(self, dotted_name: str) -> ModuleSpec | None:
         """As Python looks: for a package, then a module, and then a plain folder."""
@@ -141,6 +156,7 @@ class Project(MetaPathFinder, Loader):
     @contextmanager
     def _importing(self, name: str) -> Iterator[None]:
         with _SWITCHING:
+            interrupted = Project._active
             self._activate()
             self._make_room_for(name.partition(".")[0])
             self._imports_under_way += 1
@@ -150,6 +166,8 @@ class Project(MetaPathFinder, Loader):
                 self._imports_under_way -= 1
                 if self._displaced and not self._imports_under_way:
                     self._deactivate()  # the program gets its own modules back at once
+                if interrupted is not None and interrupted._imports_under_way:
+                    interrupted._activate()  # its import needs its modules in sys.modules to finish
 
     def _activate(self) -> None:
         if Project._active is self:

@@ -86,7 +86,7 @@ def pack(reference: str) -> tuple[str, dict[str, bytes]]:
     location, _, name = reference.rpartition(":")
     code = live_code()
     root = code.sources.import_root(Path(location))
-    files = {path.relative_to(root).as_posix(): text for path, text in code.files_of(Path(location)).items()}
+    files = {name: code.sources.files[file] for name, file in code.files_of(Path(location)).items()}
     return f"{Path(location).relative_to(root).as_posix()}:{name}", files
 
 

@@ -21,6 +21,7 @@ class Sources:
 
     def __init__(self, given: Mapping[Path, bytes] | None = None) -> None:
         self.files: Files = dict(given or {})
+        self._roots: list[Path] = []  # of the files that have been named so far
 
     def read(self, path: Path) -> bytes | None:
         """The file's text, or None if there is no such file."""
@@ -41,23 +42,58 @@ class Sources:
     def import_root(self, path: Path) -> Path:
         """The folder that a file's imports are relative to: its own, or the one above its outermost package."""
         root = path.parent
-        while root != root.parent and self.read(root / "__init__.py") is not None:
+        # A name with a dot, such as bot-v1.1, cannot be a package's.
+        while root.name and "." not in root.name and self.read(root / "__init__.py") is not None:
             root = root.parent
+        if root not in self._roots:
+            self._roots.append(root)
         return root
 
-    def needed_by(self, path: Path) -> Files:
-        """The file, and the modules beside or below it that it imports, however indirectly."""
-        root = self.import_root(path)
-        files: Files = {}
-        waiting = [path, *_files_along(root, ".".join(path.relative_to(root).parts[:-1]))]
+    def root_with(self, top_name: str, root: Path) -> Path:
+        """Where `import top_name` leads from the files under `root`.
+
+        What they lack may lie beside another file that the config names, as when nets/net.py imports the helpers.py
+        beside game.py. Then the nearest such folder is taken.
+        """
+        others = [other for other in self._roots if other != root]
+        if not others or self._has_module(root, top_name):
+            return root
+        lenders = [other for other in others if self._has_module(other, top_name)]
+        if not lenders:
+            return root
+        elsewhere = [folder for folder in sys.path if Path(folder).resolve() not in self._roots]
+        if PathFinder.find_spec(top_name, elsewhere) is not None:
+            return root
+        return max(lenders, key=lambda lender: len(set(root.parents) & {lender, *lender.parents}))
+
+    def needed_by(self, path: Path) -> dict[str, Path]:
+        """The file and the user's modules that it imports, however indirectly, by their paths from their roots."""
+        own_root = self.import_root(path)
+        package = ".".join(path.relative_to(own_root).parts[:-1])
+        waiting = [(own_root, file) for file in (path, *_files_along(own_root, package))]
+        needed: dict[str, Path] = {}
         while waiting:
-            file = waiting.pop()
-            text = None if file in files or not file.is_relative_to(root) else self.read(file)
-            if text is not None:
-                files[file] = text
-                with suppress(SyntaxError, ValueError):  # importing it will say what is wrong
-                    waiting += _imports_of(ast.parse(text), file, root)
-        return dict(sorted(files.items()))
+            root, file = waiting.pop()
+            text = self.read(file) if file.is_relative_to(root) else None
+            if text is None or file.relative_to(root).as_posix() in needed:
+                continue
+            needed[file.relative_to(root).as_posix()] = file
+            with suppress(SyntaxError, ValueError):  # importing it will say what is wrong
+                waiting += self._imports_of(ast.parse(text), file, root)
+        return dict(sorted(needed.items()))
+
+    def _imports_of(self, tree: ast.AST, path: Path, root: Path) -> Iterator[tuple[Path, Path]]:
+        """The files that a module's imports could mean, each after its root."""
+        for level, name in _imported_names(tree):
+            top_name = name.partition(".")[0]
+            if level == 0 and not is_installed(top_name):
+                their_root = self.root_with(top_name, root)
+                yield from ((their_root, file) for file in _files_along(their_root, name))
+            elif 0 < level <= len(path.parents):
+                yield from ((root, file) for file in _files_along(path.parents[level - 1], name))
+
+    def _has_module(self, root: Path, top_name: str) -> bool:
+        return self.read(root / f"{top_name}.py") is not None or self.has_folder(root / top_name)
 
 
 @cache
@@ -82,24 +118,15 @@ def is_in_standard_library(path: Path) -> bool:
     return path.is_relative_to(Path(sysconfig.get_path("stdlib")).resolve()) and "site-packages" not in path.parts
 
 
-def _imports_of(tree: ast.AST, path: Path, root: Path) -> Iterator[Path]:
-    """The files that a module's imports could mean. Its syntax tree also shows those in functions that have not run."""
+def _imported_names(tree: ast.AST) -> Iterator[tuple[int, str]]:
+    """Each import's count of leading dots, and its dotted name. The tree has those in functions that have not run."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             for alias in node.names:
-                yield from _files_of_absolute_import(root, alias.name)
+                yield 0, alias.name
         elif isinstance(node, ast.ImportFrom):
             for alias in node.names:
-                name = f"{node.module}.{alias.name}" if node.module else alias.name
-                if node.level == 0:
-                    yield from _files_of_absolute_import(root, name)
-                elif node.level <= len(path.parents):
-                    yield from _files_along(path.parents[node.level - 1], name)
-
-
-def _files_of_absolute_import(root: Path, dotted_name: str) -> Iterator[Path]:
-    if not is_installed(dotted_name.partition(".")[0]):
-        yield from _files_along(root, dotted_name)
+                yield node.level, f"{node.module}.{alias.name}" if node.module else alias.name
 
 
 def _files_along(folder: Path, dotted_name: str) -> Iterator[Path]:

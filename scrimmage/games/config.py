@@ -32,6 +32,9 @@ class GameConfig(Settings):
     masks: Annotated[MaskRule, AnyCase] = Field(
         "auto", description="[Action masks](games.md#action-masks): `auto` goes by what the first reset shows."
     )
+    copy_shared_parts: bool = Field(
+        True, description="Give each env its own copy of a [part that all hold](games.md#games-that-share-a-process)."
+    )
     outlier_factor: float = Field(
         1e4,
         ge=0,

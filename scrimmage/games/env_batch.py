@@ -168,7 +168,8 @@ class EnvBatch:
     def _open(self, game: int) -> Adapter:
         env = self._build(game)
         _refuse_if_in_play(env)
-        self._copier.separate(env)
+        if self._config.copy_shared_parts:
+            self._copier.separate(env)
         _in_play[id(env)] = env
         return self._adapter_class(env)
 

@@ -4,19 +4,25 @@ Such an object is usually made at a module's top level. It would mix up what it 
 """
 
 import copy
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterable, Iterator
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from scrimmage.core.errors import UserError
+from scrimmage.core.notices import say_once
 
-_PART_METHODS = ("reset", "get_rewards", "is_done", "build_obs", "parse_actions", "apply")
+log = logging.getLogger(__name__)
+
+_RLGYM_METHODS = ("get_rewards", "get_reward", "is_done", "build_obs", "parse_actions", "apply", "create_base_state")
+_PART_METHODS = ("reset", *_RLGYM_METHODS)  # a part is known by any one of these
 _NEVER_PARTS = ("torch", "pandas", "logging")  # their objects have such methods too, and are shared on purpose
 _DEEPEST = 8
 _LONGEST = 256  # a longer list is data
 _LARGEST_COPIED_ARRAY = 1_000_000  # bytes; a larger one is a data set, which the copies go on sharing
+_TO_SHARE = "If that is on purpose, set game.copy_shared_parts = false."
 
 
 class PartCopier:
@@ -40,20 +46,38 @@ class PartCopier:
             return node
         seen.add(id(node))
         for key, child in _children(node):
-            own = _copied(child, memo) if id(child) in self._shared else self._replace_in(child, memo, seen, depth + 1)
+            if id(_owner(child)) in self._shared:
+                own = _copied(child, memo)
+            else:
+                own = self._replace_in(child, memo, seen, depth + 1)
             if own is not child:
                 node = _with_child(node, key, own)
         return node
 
 
 def _copied(part: Any, memo: dict[int, Any]) -> Any:
+    owner = _owner(part)
+    problem = f"Every env holds the same {type(owner).__name__} object"
+    fix = f"Make it inside the factory, and not at the top level of its module. {_TO_SHARE}"
+    if _has_any(owner, ["create_base_state"]):  # a copy of an engine would still drive the original's simulator
+        raise UserError(f"{problem}, so all games would be one. {fix}")
     try:
-        return copy.deepcopy(part, memo)
+        copy.deepcopy(part, dict(memo))  # a trial, since a failure would leave half-made copies in the memo
     except Exception as error:
-        raise UserError(
-            f"Every env holds the same {type(part).__name__} object, so the games would disturb one another, and it "
-            f"cannot be copied ({error}). Make it inside the factory, and not at the top level of its module."
-        ) from None
+        if _has_any(owner, ["step", *_RLGYM_METHODS]) or isinstance(owner, list | tuple | dict):
+            raise UserError(f"{problem}, which cannot be copied ({error}). {fix}") from None
+        return part  # it only has a `reset`, and holds something like a file: it is a logger or the like
+    say_once(log, f"{problem}, so each game gets a copy, which changes to the original do not reach. {_TO_SHARE}")
+    return copy.deepcopy(part, memo)
+
+
+def _owner(node: Any) -> Any:
+    """A bound method is a new object each time, so it goes by the object that it is bound to."""
+    return node.__self__ if isinstance(node, MethodType) else node
+
+
+def _has_any(node: Any, methods: Iterable[str]) -> bool:
+    return any(callable(getattr(type(node), name, None)) for name in methods)
 
 
 def _with_child(node: Any, key: Any, child: Any) -> Any:
@@ -79,7 +103,8 @@ def _reachable(root: Any) -> Iterator[Any]:
     level = [root]
     for _ in range(_DEEPEST):
         yield from level
-        children = {id(child): child for node in level for _, child in _children(node) if id(child) not in seen}
+        found = [_owner(child) for node in level for _, child in _children(node)]
+        children = {id(child): child for child in found if id(child) not in seen}
         seen.update(children)
         level = list(children.values())
 
@@ -92,11 +117,10 @@ def _holds_a_part(node: Any) -> bool:
 
 
 def _is_part(node: Any) -> bool:
-    if isinstance(node, MethodType):
-        node = node.__self__
+    node = _owner(node)
     if isinstance(node, type | ModuleType) or _is_data(node):
         return False
-    return any(callable(getattr(type(node), name, None)) for name in _PART_METHODS)
+    return _has_any(node, _PART_METHODS)
 
 
 def _is_data(node: Any) -> bool:

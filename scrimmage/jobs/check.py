@@ -19,6 +19,7 @@ from scrimmage.core.timesteps import RESET, STEP, EnvCommands, Tick, Timesteps
 from scrimmage.games.batch import Games
 from scrimmage.games.generators import global_generators_restored
 from scrimmage.policies.actors import RandomActor
+from scrimmage.training.matches import check_opposing_teams
 
 _GAMES = 8
 _MOST_TICKS = 1000
@@ -30,6 +31,8 @@ def check(given: Layer, overrides: Mapping[str, Any]) -> State:
     """The game's spaces, masks, teams, rewards and speed, and whether it repeats. What training refuses is raised."""
     config = combine([given], overrides)
     spec = config.recipe.probe()
+    if config.league or (config.evaluation and config.evaluation.opponents):
+        check_opposing_teams(spec, "[league]" if config.league else "evaluation.opponents")
     with global_generators_restored():
         play = _RandomPlay(config, spec)
         with closing(config.recipe.open(_GAMES)) as games:

@@ -132,7 +132,7 @@ def _seat_players(bots: list[_Entrant], options: Options) -> tuple[MatchRules, l
     if checkpoint is None:
         config = combine([], options.overrides)
     else:
-        config = SavedConfig.of_checkpoint(checkpoint).with_changes(None, options.overrides, used=("game",))
+        config = SavedConfig.of_checkpoint(checkpoint).with_its_game(options.overrides)
     if not config.game.has_source:
         raise UserError("No player records a game. Name one, as in --set game.factory=my_env.py:build.")
     folder = Path.cwd()  # before the game can change it

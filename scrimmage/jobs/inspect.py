@@ -47,7 +47,7 @@ def _inspect_newest(path: Path) -> tuple[State, Checkpoint]:
 
 
 def _diff(kept: KeptCode, name: str, old_version: str, new_version: str) -> str:
-    texts = [kept.read(name, version) for version in (old_version, new_version)]
+    texts = [kept.read(name, version) if version else b"" for version in (old_version, new_version)]
     old, new = (None if text is None else text.decode(errors="replace").splitlines() for text in texts)
     if old is None or new is None:
         return f"A version of {name} is missing from {kept.folder}."

@@ -13,13 +13,13 @@ def text_of(module: str | None) -> State | None:
     entry = _file(module)
     if entry is None:
         return None
-    sources = live_code().sources
-    root = sources.import_root(entry)
-    files = {
-        path.relative_to(root).as_posix(): text.decode(errors="surrogateescape")
-        for path, text in sources.needed_by(entry).items()
-    }
-    return {"entry": entry.relative_to(root).as_posix(), "files": files}
+    code = live_code()
+    texts = code.sources.files
+    needed = code.sources.needed_by(entry)
+    if any(call in texts[file] for file in needed.values() for call in (b"import_module", b"__import__")):
+        needed = code.files_of(entry)  # its statements do not tell all, so keep all that has been loaded
+    files = {name: texts[file].decode(errors="surrogateescape") for name, file in needed.items()}
+    return {"entry": entry.relative_to(code.sources.import_root(entry)).as_posix(), "files": files}
 
 
 def using_text(module: str | None, code: State | None) -> AbstractContextManager[None]:

@@ -8,10 +8,11 @@ import torch
 
 from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import ActionSpace
-from scrimmage.core.state import Array
+from scrimmage.core.state import Array, State
 from scrimmage.games.masks import as_row, find_mask, legal_actions
 from scrimmage.policies.actors import NetworkActor
 from scrimmage.policies.network import Network
+from scrimmage.policies.snapshots import rebuild
 
 Pick = int | slice  # what takes the answer out of a batch of them: row 0 for one observation, or else all rows
 
@@ -22,6 +23,10 @@ class Policy:
     def __init__(self, network: Network) -> None:
         self._network = network
         self._rng = np.random.default_rng()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A user's module cannot be imported by its name, so a pickle or a copy is built again from a snapshot."""
+        return _from_snapshot, (self._network.snapshot(),)
 
     def act(self, obs: Any, mask: Any = None, deterministic: bool = True) -> Any:
         """The most likely action or a sampled one, within the action space."""
@@ -116,3 +121,7 @@ def _mask_rows(mask: Any, space: ActionSpace, rows: int) -> Array:
         if not hasattr(mask, "__len__") or len(mask) != rows:
             raise
     return np.stack([as_row(own, space) for own in mask])
+
+
+def _from_snapshot(snapshot: State) -> Policy:
+    return Policy(rebuild(snapshot))

@@ -33,7 +33,7 @@ def export_rlbot(
     """
     if not _can_export_to(out):
         raise UserError(f"{out} holds other files. Give --out a new folder.")
-    config = SavedConfig.of_checkpoint(checkpoint).with_changes(None, overrides, used=("game",))
+    config = SavedConfig.of_checkpoint(checkpoint).with_its_game(overrides)
     bot_name = out.resolve().name
     files = rlbot_files(network, config, checkpoint.manifest.steps, bot_name, sample=sample)
     for name, data in files.items():

@@ -63,14 +63,15 @@ function tracesOf({ x, y, std, label, look }) {
   return [edge(-1), { ...edge(1), fill: "tonexty", fillcolor: `${look.color}24` }, line];
 }
 
+const areShares = (title, series) =>
+  /win.rate|touch_rate|goal_rate|shares/.test(title) && series.every(({ y }) => y.every((value) => value >= 0 && value <= 1));
+
 function valueAxis(title, series) {
   const values = series.flatMap((each) => each.y);
   const low = Math.min(...values);
   const high = Math.max(...values);
   const axis = { exponentformat: Math.max(-low, high) >= 1000 ? "B" : "e", minexponent: Math.max(-low, high) >= 1000 ? 3 : 4 };
-  if (/win.rate|touch_rate|goal_rate|shares/.test(title) && low >= 0 && high <= 1) {
-    return { range: [-0.03, 1.03], tickformat: ".0%" };
-  }
+  if (areShares(title, series)) return { range: [-0.03, 1.03], tickformat: ".0%" };
   if (low === high && !series.some((each) => each.std)) {
     const size = Math.abs(high) || 1; // a flat line is shown with 0 in view
     return { ...axis, range: high < 0 ? [-1.5 * size, 0] : [-0.03 * size, 1.5 * size] };
@@ -111,9 +112,9 @@ function layoutOf(title, series, valueLabel) {
   };
 }
 
-function legendKey({ label, look, y }) {
+function legendKey({ label, look, y }, format) {
   const line = make("span", { class: `line ${look.dash}`, style: `color:${look.color}` });
-  return make("span", { class: "key" }, line, `${label} ${short(y.at(-1))}`);
+  return make("span", { class: "key" }, line, `${label} ${format(y.at(-1))}`);
 }
 
 const undrawn = [];
@@ -123,7 +124,8 @@ function chart(title, series, { valueLabel = "", note = "" } = {}) {
   const plot = make("div", { class: "plot", role: "img", "aria-label": title });
   const config = { displayModeBar: false, responsive: true, doubleClick: "reset", showTips: false };
   undrawn.push(() => Plotly.newPlot(plot, series.flatMap(tracesOf), layoutOf(title, series, valueLabel), config));
-  const legend = make("div", { class: "soft" }, ...series.map(legendKey));
+  const format = areShares(title, series) ? percent : short;
+  const legend = make("div", { class: "soft" }, ...series.map((each) => legendKey(each, format)));
   return make("div", { class: "card" }, make("h3", {}, title), plot, legend, make("div", { class: "soft" }, note));
 }
 

@@ -28,7 +28,7 @@ class Changes(NamedTuple):
     """How a run differs from the checkpoint that it goes on from."""
 
     lines: list[str]  # one for each key and each file
-    code: dict[str, list[str]]  # by the file's path in the run: its version before, and now
+    code: dict[str, list[str]]  # by the file's path in the run: its version before, or "" for a new file, and now
 
 
 def changes_since(checkpoint: Checkpoint | None, config: RunConfig, code: Files) -> Changes:
@@ -38,13 +38,17 @@ def changes_since(checkpoint: Checkpoint | None, config: RunConfig, code: Files)
     relative = partial(relative_path, checkpoint.run_dir)
     before = convert_config(_config_of(checkpoint).model_dump(mode="json"), relative)
     lines = differences(before, convert_config(config.model_dump(mode="json"), relative))
+    if checkpoint.manifest.origin is None:
+        return Changes(lines, {})  # format 1 does not say what its code was
+    old_versions = {Path(checkpoint.locator(path)): version for path, version in checkpoint.manifest.code.items()}
     edited = {}
-    for recorded, old_version in checkpoint.manifest.code.items():
-        path = Path(checkpoint.locator(recorded))
-        if path in code and version_of(code[path]) != old_version:
+    for path, text in code.items():
+        old = old_versions.get(path, "")
+        new = version_of(text)
+        if new != old:
             name = relative(path.as_posix())
-            edited[name] = [old_version, version_of(code[path])]
-            lines.append(f"the code in {name}: version {old_version[:12]} -> {edited[name][1][:12]}")
+            edited[name] = [old, new]
+            lines.append(f"the code in {name}: version {old[:12] or 'none'} -> {new[:12]}")
     return Changes(lines, edited)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from scrimmage.checkpoints import trust
 from scrimmage.checkpoints.format import Checkpoint
-from scrimmage.checkpoints.kept_code import stand_in_for_missing_files
+from scrimmage.checkpoints.kept_code import stand_in_for_missing_files, warn_of_edits
 from scrimmage.checkpoints.locating import Locator
 from scrimmage.checkpoints.named import code_in_config, convert_config
 from scrimmage.config.layers import Layer, combine, flattened, merged, read_layer, without_none
@@ -54,10 +54,12 @@ class SavedConfig:
             way_out = " Or delete it, to go on with the checkpoint's config." if checkpoint else ""
             raise UserError(f"{error}{way_out}") from None
         layer = replace(layer, values=convert_config(layer.values, locator))
-        if checkpoint is not None and (trust.is_trusted(checkpoint) or locator.former_folder is None):
+        is_own_folder = locator.former_folder is not None
+        # The user's own file is not judged, so a stranger's checkpoint in their folder must add nothing to it.
+        if checkpoint is not None and (trust.is_trusted(checkpoint) or not is_own_folder):
             layer = replace(layer, values=_mended(layer, checkpoint))
             locator.found_as_recorded |= checkpoint.locator.found_as_recorded
-        return cls(layer, checkpoint, locator, is_own_folder=locator.former_folder is not None)
+        return cls(layer, checkpoint, locator, is_own_folder)
 
     def with_changes(
         self, given: Layer | None, overrides: Mapping[str, Any] | None, used: Collection[str] | None = None
@@ -68,11 +70,21 @@ class SavedConfig:
         """
         users_layers = [given] if given else []
         config = combine([self.layer, *users_layers], overrides)
-        self.check_code(config, merged(users_layers, overrides), used)
+        self.admit_code(config, merged(users_layers, overrides), used)
         return config
 
-    def check_code(self, config: RunConfig, users_values: State, used: Collection[str] | None) -> None:
-        """Refuse what `config` has from this run, and not from `users_values`, unless the run is trusted."""
+    def with_its_game(self, overrides: Mapping[str, Any]) -> RunConfig:
+        """The config for playing, with a warning if the game's code is no longer what the bot was trained on."""
+        config = self.with_changes(None, overrides, used=("game",))
+        if self.checkpoint is not None:
+            warn_of_edits(code_in_config(config.model_dump(mode="json", include={"game"})).values(), self.checkpoint)
+        return config
+
+    def admit_code(self, config: RunConfig, users_values: State, used: Collection[str] | None) -> None:
+        """Make the code that `config` has from this run, and not from `users_values`, ready to be imported.
+
+        It is refused unless the run is trusted. If its files are gone, the run's own copies stand in.
+        """
         running = _powers_in(config.model_dump(mode="json", include=None if used is None else set(used)))
         users_keys = _powers_in(users_values).keys()
         saved = _powers_in(self.layer.values)
@@ -122,6 +134,7 @@ def _with_lost_end(saved: State, values: State, layer: Layer) -> State:
 
 
 def _with_last_table_filled(saved: State, values: State, *, is_line_cut: bool) -> State:
+    """Scrimmage writes keys in the checkpoint's order. So a last table that is the start of the saved one was cut."""
     last_key = next(reversed(values), "")
     last_value = values.get(last_key)
     saved_value = saved.get(last_key)

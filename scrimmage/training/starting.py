@@ -66,7 +66,7 @@ def plan_start(
         if given is not None:
             return Start(run_dir, new_config([given], overrides), None)
         saved = SavedConfig.of_run(run_dir, None)
-        saved.with_changes(None, overrides)
+        saved.admit_code(combine([saved.layer], overrides), merged([], overrides), used=None)
         return Start(run_dir, new_config([saved.layer], overrides), None)
 
     config = SavedConfig.of_run(run_dir, checkpoint).with_changes(given, overrides)
@@ -92,7 +92,7 @@ def new_config(layers: list[Layer], overrides: Mapping[str, Any] | None) -> RunC
     values = saved.layer.values
     roles = {name: {"policy": role["policy"]} for name, role in values["roles"].items() if name in config.roles}
     config = combine([Layer({"policy": values["policy"], "roles": roles}, Path.cwd(), bot.name), *layers], overrides)
-    saved.check_code(config, merged(layers, overrides), used=("policy", "roles"))
+    saved.admit_code(config, merged(layers, overrides), used=("policy", "roles"))
     return config
 
 

@@ -72,7 +72,7 @@ def test_a_strangers_network_is_refused_by_name_everywhere(received, tmp_path, m
     ]:
         assert command(*arguments) == 2
         message = capfd.readouterr().err
-        assert "net.py:Net" in message and "--trust" in message
+        assert "net.py:Net" in message and "game.py:Game" in message and "--trust" in message
     with pytest.raises(scrimmage.UserError, match="trust=True"):
         scrimmage.load_policy(run)
     assert not mark.exists() and files_in(run) == before
@@ -142,6 +142,14 @@ def test_a_format_1_run_works_as_it_did_with_its_code_in_place(tmp_path):
     assert resume(run, {"total_steps": 500})["steps"] >= 500
     moved = (tmp_path / "project").rename(tmp_path / "moved") / "runs" / "bot"
     assert resume(moved, {"total_steps": 700})["steps"] >= 700
+
+
+def test_a_copy_of_a_format_1_project_says_whose_code_it_runs(tmp_path, caplog):
+    resume(format_1_project(tmp_path / "other"), {"total_steps": 400})
+    assert "If you mean" not in caplog.text
+    format_1_project(tmp_path / "project")
+    resume(shutil.copytree(tmp_path / "project", tmp_path / "copy") / "runs" / "bot", {"total_steps": 400})
+    assert f"If you mean {tmp_path / 'copy' / 'game.py'}" in caplog.text
 
 
 def test_a_format_1_run_can_be_moved_with_its_project(tmp_path, capfd):

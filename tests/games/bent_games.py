@@ -292,6 +292,11 @@ class Malformed(Pair):
         return obs, rewards, terminated, truncated, infos
 
 
+class OldStyle(Solo):
+    def reset(self):
+        return super().reset()[0]
+
+
 class NoInfo(Solo):
     def show(self):
         return super().show()[0], None

@@ -170,3 +170,31 @@ class RewardClass:
 
 def jerk(state):
     return -np.abs(state.controls - state.previous.controls).sum(axis=2)
+
+
+class Forwarding(Part):
+    """Holds only another reward's bound methods."""
+
+    def __init__(self, reward):
+        self.reset, self.get_rewards = reward.reset, reward.get_rewards
+
+
+class Logbook:
+    def __init__(self):
+        self.lock = threading.Lock()
+
+    def reset(self):
+        pass
+
+
+ENGINE = Engine()
+LOGBOOK = Logbook()
+
+
+def shared_otherwise(what):
+    env = env_with(Forwarding(REWARD) if what == "methods" else CallsSoFar())
+    if what == "engine":
+        env.transition_engine = ENGINE
+    if what == "logbook":
+        env.logbook = LOGBOOK
+    return env

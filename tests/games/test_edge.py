@@ -219,6 +219,10 @@ def test_a_malformed_answer_names_the_game_the_agent_and_the_fix(refusal, run, k
     assert inspect(run)["steps"] == 2 * 2 * 4  # every step before it is saved
 
 
+def test_a_reset_that_takes_no_seed_is_told_the_fix(refusal):
+    assert "def reset(self, seed=None, options=None)" in refusal("OldStyle")
+
+
 def test_an_info_of_none_is_refused(refusal):
     message = refusal("NoInfo")
     assert "NoInfo" in message and "Return a dict" in message
@@ -240,6 +244,23 @@ def test_what_an_env_draws_as_it_is_built_is_the_same_in_every_run(config, tmp_p
 @pytest.mark.parametrize("what", ["reward", "inner_reward"])
 def test_each_game_gets_its_own_copy_of_a_part_from_the_module_level(trains, what):
     assert trains(f"{RLGYM}:shared", what=what)["episode_return"] == sum(range(11))
+
+
+@pytest.mark.parametrize("what", ["methods", "logbook"])
+def test_a_shared_parts_methods_are_copied_too_and_a_logger_is_left_alone(trains, what):
+    assert trains(f"{RLGYM}:shared_otherwise", what=what)["episode_return"] == sum(range(11))
+
+
+def test_a_shared_engine_is_refused(refusal):
+    assert "the same Engine object" in refusal(f"{RLGYM}:shared_otherwise", what="engine")
+
+
+def test_the_copying_is_announced_and_can_be_turned_off(config, tmp_path, capfd):
+    path = config(f"{RLGYM}:shared", what="reward")
+    assert command("train", path, "--run-dir", tmp_path / "copied") == 0
+    assert capfd.readouterr().out.count("the same CallsSoFar object") == 1
+    assert command("train", path, "--run-dir", tmp_path / "shared", "--set", "game.copy_shared_parts=false") == 0
+    assert metrics(tmp_path / "shared")[0]["episode_return"] > 3 * sum(range(11))
 
 
 @pytest.mark.parametrize("what", ["env", "locked_reward"])
@@ -334,5 +355,7 @@ def test_check_finds_a_game_that_does_not_repeat(config, capfd):
 def test_check_refuses_what_training_would(config, capfd):
     assert command("check", config("Malformed", part="reward")) == 2
     assert "reward of seat 'right'" in capfd.readouterr().err
+    assert command("check", config("Solo", {"league": {}})) == 2
+    assert "opposing teams" in capfd.readouterr().err
     assert command("check", config("Masked", {"game.masks": "off"})) == 2
     assert "an illegal action" in capfd.readouterr().out

@@ -1,6 +1,8 @@
 """Projects are moved, copied and zipped, and their code is edited between resumes and during a run."""
 
+import copy
 import json
+import pickle
 import shlex
 import shutil
 import sys
@@ -90,6 +92,76 @@ def test_a_policy_loads_and_exports_from_its_run_folder_alone(tmp_path):
     assert set(editions(tmp_path / "alone")) == {3}
 
 
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "import helpers",
+        "import importlib\nhelpers = importlib.import_module('late' + '_helpers')",
+        "from nets import helpers",
+    ],
+    ids=["beside_the_game", "by_a_call", "through_the_top_folder"],
+)
+def test_a_network_in_a_subfolder_keeps_all_that_it_imports(tmp_path, statement):
+    project = tmp_path / "project"
+    config = make_project(project, {"policy.module": "nets/net.py:Net", "league.snapshot_every_steps": 150}, edition=3)
+    (project / "nets").mkdir()
+    edit((project / "net.py").rename(project / "nets" / "net.py"), "import helpers", statement)
+    if statement != "import helpers":
+        shutil.copy(project / "helpers.py", project / "nets" / "late_helpers.py")
+        shutil.copy(project / "helpers.py", project / "nets" / "helpers.py")
+    run = scrimmage.train(config, project / "run")
+    resume(run, {"total_steps": 700})
+    before = probabilities(run)
+    shutil.copytree(inspect(run)["path"], tmp_path / "checkpoint")
+    shutil.rmtree(project)
+    assert probabilities(tmp_path / "checkpoint") == before
+
+
+def test_a_project_that_is_a_package_may_get_a_dot_in_its_name(tmp_path):
+    config = make_project(tmp_path / "bot", {"game.factory": "toys.py:Duel"})
+    (tmp_path / "bot" / "__init__.py").touch()
+    scrimmage.train(config, tmp_path / "bot" / "run")
+    assert resume((tmp_path / "bot").rename(tmp_path / "bot-v1.1") / "run", {"total_steps": 700})["steps"] >= 700
+
+
+def test_playing_on_other_code_than_the_bot_knew_is_mentioned(tmp_path, capfd):
+    run = trained_project(tmp_path / "one")
+    assert command("eval", run, "--episodes", 2) == 0 and not capfd.readouterr().err
+    make_project(tmp_path / "two", edition=2)
+    guest = shutil.copytree(run, tmp_path / "two" / "runs" / "guest")
+    assert command("eval", guest, "--episodes", 2) == 0
+    assert str(tmp_path / "two" / "helpers.py") in capfd.readouterr().err
+
+
+def test_a_module_that_the_script_has_imported_is_shared_until_it_is_edited(tmp_path, monkeypatch):
+    config = make_project(tmp_path / "project")
+    monkeypatch.syspath_prepend(tmp_path / "project")
+    try:
+        __import__("helpers").EDITION = 5
+        run = scrimmage.train(config, tmp_path / "run")
+        edit(tmp_path / "project" / "helpers.py", "1", "2")
+        resume(run, {"total_steps": 1000})
+    finally:
+        sys.modules.pop("helpers", None)
+    assert (editions(run)[0], editions(run)[-1]) == (5, 2)
+
+
+def test_a_new_file_is_listed_with_its_text(tmp_path, capfd):
+    run = trained_project(tmp_path / "project")
+    line = f"EDITION = 2  # {'a long line ' * 20}".strip()
+    (tmp_path / "project" / "newer.py").write_text(line)
+    edit(tmp_path / "project" / "game.py", "import helpers", "import newer as helpers")
+    resume(run, {"total_steps": 700})
+    assert command("inspect", run, "--diff") == 0 and f"+{line}" in capfd.readouterr().out.splitlines()
+
+
+def test_a_policy_with_a_module_can_be_copied(tmp_path):
+    run = trained_project(tmp_path / "project", OWN_NETWORK)
+    policy = scrimmage.load_policy(run)
+    assert pickle.dumps(policy)
+    assert copy.deepcopy(policy).probabilities(np.eye(3)).tolist() == probabilities(run)
+
+
 def test_a_run_that_is_moved_out_of_its_project_still_follows_it(tmp_path):
     run = trained_project(tmp_path / "project").rename(tmp_path / "archived")
     edit(tmp_path / "project" / "helpers.py", "1", "2")
@@ -103,11 +175,11 @@ def test_a_run_that_is_moved_out_of_its_project_still_follows_it(tmp_path):
 )
 def test_a_copied_project_runs_its_own_code(tmp_path, file, old, new, workers):
     original = trained_project(tmp_path / "original", {"coordinator.workers": workers})
-    copy = shutil.copytree(tmp_path / "original", tmp_path / "copy") / "runs" / "bot"
+    copied = shutil.copytree(tmp_path / "original", tmp_path / "copy") / "runs" / "bot"
     edit(tmp_path / "copy" / file, old, new)
-    for run in (copy, original):
+    for run in (copied, original):
         resume(run, {"total_steps": 1000})
-    assert (editions(copy)[-1], editions(original)[-1]) == (2, 1)
+    assert (editions(copied)[-1], editions(original)[-1]) == (2, 1)
 
 
 @pytest.mark.parametrize("opponent", ["script", "inner_checkpoint", "sibling_run"])

@@ -81,6 +81,15 @@ class Adapter(ABC):
         if hasattr(self.env, "close"):
             self.env.close()
 
+    def _reset_with(self, seed: int) -> Any:
+        """Call the reset of a Gymnasium or PettingZoo env."""
+        try:
+            return self.env.reset(seed=seed)
+        except TypeError as error:
+            if "unexpected keyword argument" not in str(error) or "reset()" not in str(error):
+                raise
+            raise UserError(f"The env's {error}. Write it as `def reset(self, seed=None, options=None)`.") from None
+
     def _masks_in(self, info: Mapping[Any, Any], agents: Collection[Agent]) -> Mapping[Agent, Any]:
         """The masks in an info about all agents: under each agent's name, or together under a mask's key."""
         if find_mask(info) is None:

@@ -12,7 +12,7 @@ class GymnasiumAdapter(Adapter):
     """Shows a Gymnasium env as a game with one agent, named `AGENT`."""
 
     def reset(self, seed: int) -> Frame:
-        result = self.env.reset(seed=seed)
+        result = self._reset_with(seed)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise wrong_result("reset", result, "obs, info")
         obs, info = result

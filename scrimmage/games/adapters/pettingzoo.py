@@ -11,7 +11,7 @@ class ParallelAdapter(Adapter):
     """A PettingZoo `ParallelEnv`, in which all the agents act at once."""
 
     def reset(self, seed: int) -> Frame:
-        result = self.env.reset(seed=seed)
+        result = self._reset_with(seed)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise wrong_result("reset", result, "observations, infos")
         obs, infos = result
@@ -49,7 +49,7 @@ class TurnBasedAdapter(ParallelAdapter):
     """A PettingZoo `AECEnv`. A tick is one move: its frame has the agents that it finished, and the next to play."""
 
     def reset(self, seed: int) -> Frame:
-        self.env.reset(seed=seed)
+        self._reset_with(seed)
         frame = self._until_next_move()
         # The masks of those who wait show which roles have any.
         infos = getattr(self.env, "infos", NOTHING)
