@@ -4,6 +4,7 @@ Such an object is usually made at a module's top level. It would mix up what it 
 """
 
 import copy
+import gc
 import logging
 from collections.abc import Iterable, Iterator
 from types import FunctionType, MethodType, ModuleType
@@ -38,7 +39,8 @@ class PartCopier:
 
     def separate(self, env: Any) -> None:
         """Put copies in place of the env's shared parts."""
-        self._replace_in(env, memo=self._data | {id(env): env}, seen=set(), depth=0)
+        if any(id(each) in self._shared for each in _reachable(env)):
+            self._replace_in(env, memo=self._data | {id(env): env}, seen=set(), depth=0)
 
     def _replace_in(self, node: Any, memo: dict[int, Any], seen: set[int], depth: int) -> Any:
         """Returns the node, or for a tuple a new one."""
@@ -90,7 +92,7 @@ def _with_child(node: Any, key: Any, child: Any) -> Any:
 
 
 def _children(node: Any) -> list[tuple[Any, Any]]:
-    if isinstance(node, type | ModuleType | FunctionType | MethodType) or _is_data(node):
+    if _is_opaque(node):
         return []
     if isinstance(node, list | tuple):
         return list(enumerate(node))
@@ -98,12 +100,17 @@ def _children(node: Any) -> list[tuple[Any, Any]]:
     return list(table.items())
 
 
+def _is_opaque(node: Any) -> bool:
+    return isinstance(node, type | ModuleType | FunctionType | MethodType) or _is_data(node)
+
+
 def _reachable(root: Any) -> Iterator[Any]:
+    """It asks the garbage collector, since an object whose `__dict__` has been read stays slower for good."""
     seen = {id(root)}
     level = [root]
-    for _ in range(_DEEPEST):
+    for _ in range(2 * _DEEPEST):  # an object's `__dict__` may count as a level
         yield from level
-        found = [_owner(child) for node in level for _, child in _children(node)]
+        found = [_owner(child) for node in level if not _is_opaque(node) for child in gc.get_referents(node)]
         children = {id(child): child for child in found if id(child) not in seen}
         seen.update(children)
         level = list(children.values())

@@ -70,7 +70,8 @@ class Table:
         """The action of each agent that must act. `tables` is from `Seating.native_actions`; `row` is this game's."""
         routine = self._routine
         if routine is not None:
-            return dict(zip(routine.agents, tables[routine.role][row], strict=False))
+            actions = tables[routine.role][row]
+            return {agent: actions[seat] for seat, agent in enumerate(routine.agents)}
         return {agent: tables[role][row, index] for agent, role, index in self._acting}
 
     def name_seat(self, seat: int) -> str:
@@ -80,12 +81,12 @@ class Table:
     def write(self, frame: Frame) -> None:
         """Add a row to the coming tick for each seat that has news in the frame."""
         routine = self._routine
-        is_first_frame = not self._seats
         try:
             if routine is not None:
                 if self._write_routine(routine, frame):
                     return
                 self._leave_routine(routine)
+            is_first_frame = not self._seats
             self._write_seat_by_seat(frame)
         except (TypeError, ValueError, AttributeError, RuntimeError):
             refuse_if_malformed(frame)

@@ -4,6 +4,7 @@ import inspect
 import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from contextlib import suppress
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -129,12 +130,20 @@ def _by_agent(masks: Any, agents: Collection[Agent]) -> Mapping[Agent, Any]:
 def _find_mask_method(env: Any) -> Callable[..., Any] | None:
     """The `action_masks` of the env, or of one that it wraps. It may also be a property or a plain attribute."""
     while env is not None:
-        found = inspect.getattr_static(env, "action_masks", None)
-        if found is not None:
-            is_method = not isinstance(found, property) and callable(env.action_masks)
+        is_property = isinstance(getattr(type(env), "action_masks", None), property)
+        if is_property or _own_attribute(env, "action_masks") is not None:
+            is_method = not is_property and callable(env.action_masks)
             return env.action_masks if is_method else lambda owner=env: owner.action_masks
-        attributes = getattr(env, "__dict__", {})
-        env = attributes.get("env", attributes.get("aec_env"))
+        env = _own_attribute(env, "env", "aec_env")
+    return None
+
+
+def _own_attribute(env: Any, *names: str) -> Any:
+    """The first of these that the env itself has, or None. A wrapper would pass `getattr` on, or warn of it."""
+    for name in names:
+        if not isinstance(getattr(type(env), name, None), property):
+            with suppress(AttributeError):
+                return object.__getattribute__(env, name)
     return None
 
 

@@ -73,7 +73,7 @@ class RLGymAdapter(Adapter):
         return built_in | stats
 
     def _frame(self, rewards: Any, terminated: Any, truncated: Any) -> Frame:
-        info = self._shared_info()
+        info = getattr(self.env, "shared_info", None) or NOTHING
         masks = NOTHING
         if self._mask_method is not None or may_hold_a_mask(info):
             masks = self._masks_in(info, self._obs) or self._ask_for_masks(self._obs)
