@@ -196,9 +196,9 @@ const card = (...children) => make("div", { class: "card wide" }, ...children);
 function summary() {
   const labels = ["steps", "iterations", "time", "steps/s", "return", "rating"];
   const rows = runs.map((run, index) => {
-    const latest = ["steps_per_second", "episode_return", "league/rating"].map((name) => short(run.curves[name]?.y.at(-1)));
+    const latest = ["episode_return", "league/rating"].map((name) => short(run.curves[name]?.y.at(-1)));
     const time = duration(sum(Object.values(run.seconds)));
-    const figures = [short(run.steps), run.iterations.toLocaleString("en"), time, ...latest];
+    const figures = [short(run.steps), run.iterations.toLocaleString("en"), time, short(run.speed), ...latest];
     const cells = figures.map((figure, place) => make("td", { "data-label": labels[place] }, figure));
     return make("tr", {}, make("td", { class: "left" }, swatch(colour(index)), run.name), ...cells);
   });

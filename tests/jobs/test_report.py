@@ -152,6 +152,12 @@ def test_the_summary_has_the_steps_that_the_run_finished_at(run, report):
 
 
 @pytest.mark.slow
+def test_the_summary_has_the_usual_speed(tmp_path, report):
+    run = made_up_run(tmp_path / "run", [1, 2, 3, 4, 5], steps_per_second=[900, 800, 700, 750, 10])
+    assert report(run).locator("td[data-label='steps/s']").text_content() == "750"
+
+
+@pytest.mark.slow
 def test_a_rating_has_its_yardsticks_beside_it_and_a_colour_means_one_thing(tmp_path, report):
     runs = [tmp_path / "first", tmp_path / "second"]
     for run in runs:

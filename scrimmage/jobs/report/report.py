@@ -55,6 +55,7 @@ def _describe_run(run: Path, name: str, points: int) -> State:
         elif not metric.endswith("_std"):  # a rating's is its band
             charts[metric] = curve.thinned(points_per_curve).for_a_chart(curves.get(f"{metric}_std"))
     steps = curves["steps"].values
+    speeds = curves.get("steps_per_second")
     manifest, records = _newest_checkpoint(run)
     league = manifest and manifest.config.get("league")
     return {
@@ -62,6 +63,7 @@ def _describe_run(run: Path, name: str, points: int) -> State:
         "steps": max(steps[-1], manifest.steps if manifest else 0),  # the last steps may not have made an iteration
         "iterations": len(steps),
         "seconds": seconds_by_phase,
+        "speed": float(np.median(speeds.values)) if speeds else None,  # the last iteration may have had an evaluation
         "curves": charts,
         "changes": RunFolder(run).recorded_changes(),
         "anchor": league["anchor"] if league else None,
