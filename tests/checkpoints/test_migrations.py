@@ -14,12 +14,16 @@ from tests.stored import make
 from tests.stored.editing import WITH_ANSWERS, rewrite
 from tests.support import ROOT, TOYS, command, files_in, metrics, resume
 
+STORED = [(version, case) for version in range(1, checkpoint_format.FORMAT + 1) for case in make.CASES]
+STORED.remove((1, "project"))  # that format kept no code
 
-@pytest.mark.parametrize("case", make.CASES)
-@pytest.mark.parametrize("version", range(1, checkpoint_format.FORMAT + 1))
+
+@pytest.mark.parametrize(("version", "case"), STORED)
 def test_a_stored_run_plays_and_learns_on_as_in_the_release_that_made_it(run, version, case, caplog, monkeypatch):
     shutil.copytree(WITH_ANSWERS / f"format_{version}" / case, run)
     monkeypatch.chdir(run)
+    if version > 1:
+        assert command("inspect", run, "--trust") == 0  # another machine has signed it
     expected, before = load_file(run / "answers.safetensors"), inspect(run)
     saved_weights = load_file(make.newest(run) / "policy.safetensors")
     found = make.answers(run) | make.weights_after_resuming(case, run)

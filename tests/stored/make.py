@@ -15,6 +15,7 @@ from safetensors.numpy import load_file, save_file
 
 import scrimmage
 from scrimmage.policies.statistics import RunningMoments
+from tests.projects import LEAGUE, OWN_NETWORK, make_project
 
 HERE = Path(__file__).resolve().parent
 BASE = {
@@ -40,6 +41,9 @@ CASES = {
     | {"learner.steps_per_iteration": 100},
     "failed_update": {},
     "plug_in": {},
+    "project": OWN_NETWORK
+    | LEAGUE
+    | {"total_steps": 350, "learner.steps_per_iteration": 100},  # stored without its files
 }
 
 
@@ -77,6 +81,8 @@ def train(case, run):
 
         config = scrimmage.rlgym_learn_config(Guess, BASE | {"game": {}}, run, 2)
         LearningCoordinator(Guess, scrimmage.RLGymLearnController(), config).start()
+    elif case == "project":
+        scrimmage.train(make_project(run.with_name("project"), CASES[case]), run)
     elif case == "failed_update":
         scrimmage.train(BASE, run)
         with mock.patch.object(RunningMoments, "merge", side_effect=MemoryError):
