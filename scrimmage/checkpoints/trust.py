@@ -120,7 +120,7 @@ def _ran_unasked_in_format_1(key: str, text: str, locator: Locator) -> bool:
 
 
 def _is_installed_apart(module: str, run_dir: Path) -> bool:
-    """Whether the module is in a package outside the standard library, which neither holds the run nor lies in it."""
+    """Whether the module is in a package outside the standard library, which has not come along with the run."""
     top_name = module.partition(".")[0]
     if not top_name.isidentifier() or top_name in (*sys.stdlib_module_names, "scrimmage", "test"):
         return False
@@ -134,5 +134,8 @@ def _is_installed_apart(module: str, run_dir: Path) -> bool:
     for folder in {run_dir, Path.cwd().resolve()} - {installed_in}:
         if (folder / f"{stem}.py").exists() or (folder / stem / "__init__.py").exists():
             return False
-    came_along = run_dir.is_relative_to(installed_in) or installed_in.is_relative_to(run_dir)
+    # Python puts the working directory first in sys.path unasked. An editable install comes later.
+    places_in_path = [place for place, folder in enumerate(sys.path) if Path(folder).resolve() == installed_in]
+    is_there_by_chance = places_in_path == [0] and run_dir.is_relative_to(installed_in)
+    came_along = is_there_by_chance or installed_in.is_relative_to(run_dir)
     return is_in_site_packages(Path(places[0])) or not came_along

@@ -59,12 +59,14 @@ class Sources:
         if not others or self._has_module(root, top_name):
             return root
         lenders = [other for other in others if self._has_module(other, top_name)]
-        if not lenders:
-            return root
-        elsewhere = [folder for folder in sys.path if Path(folder).resolve() not in self._roots]
-        if PathFinder.find_spec(top_name, elsewhere) is not None:
+        if not lenders or self.is_found_elsewhere(top_name):
             return root
         return max(lenders, key=lambda lender: len(set(root.parents) & {lender, *lender.parents}))
+
+    def is_found_elsewhere(self, top_name: str) -> bool:
+        """Whether sys.path leads to a module of this name outside the folders of the user's files."""
+        elsewhere = [folder for folder in sys.path if Path(folder).resolve() not in self._roots]
+        return PathFinder.find_spec(top_name, elsewhere) is not None
 
     def needed_by(self, path: Path) -> dict[str, Path]:
         """The file and the user's modules that it imports, however indirectly, by their paths from their roots."""

@@ -56,8 +56,8 @@ class EnvBatch:
 
         _refuse_if_in_play(example)
         self._copier = PartCopier(example)
-        adapter = adapt(example)
-        self._adapter_class = type(adapter)
+        self._adapter_class = type(adapt(example))
+        adapter = self._adapt(example)
         try:
             self._describe(adapter, patterns, seed=0)
             shows_all_at_reset = adapter.possible_agents() is None
@@ -171,7 +171,13 @@ class EnvBatch:
         if self._config.copy_shared_parts:
             self._copier.separate(env)
         _in_play[id(env)] = env
-        return self._adapter_class(env)
+        return self._adapt(env)
+
+    def _adapt(self, env: Any) -> Adapter:
+        adapter = self._adapter_class(env)
+        if self._config.masks == "off":
+            adapter.never_ask_for_masks()
+        return adapter
 
     def _reset(self, game: int, adapter: Adapter, seed: int, shared: list[float]) -> Table:
         if not isinstance(adapter, RLGymAdapter):  # for envs that ignore their seed argument

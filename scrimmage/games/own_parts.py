@@ -17,7 +17,7 @@ from scrimmage.core.notices import say_once
 
 log = logging.getLogger(__name__)
 
-_RLGYM_METHODS = ("get_rewards", "get_reward", "is_done", "build_obs", "parse_actions", "apply", "create_base_state")
+_RLGYM_METHODS = ("get_rewards", "get_reward", "is_done", "build_obs", "parse_actions", "create_base_state")
 _PART_METHODS = ("reset", *_RLGYM_METHODS)  # a part is known by any one of these
 _NEVER_PARTS = ("torch", "pandas", "logging")  # their objects have such methods too, and are shared on purpose
 _DEEPEST = 8
@@ -66,7 +66,7 @@ def _copied(part: Any, memo: dict[int, Any]) -> Any:
     try:
         copy.deepcopy(part, dict(memo))  # a trial, since a failure would leave half-made copies in the memo
     except Exception as error:
-        if _has_any(owner, ["step", *_RLGYM_METHODS]) or isinstance(owner, list | tuple | dict):
+        if _has_any(owner, ["step", "apply", *_RLGYM_METHODS]) or isinstance(owner, list | tuple | dict):
             raise UserError(f"{problem}, which cannot be copied ({error}). {fix}") from None
         return part  # it only has a `reset`, and holds something like a file: it is a logger or the like
     say_once(log, f"{problem}, so each game gets a copy, which changes to the original do not reach. {_TO_SHARE}")
@@ -127,7 +127,14 @@ def _is_part(node: Any) -> bool:
     node = _owner(node)
     if isinstance(node, type | ModuleType) or _is_data(node):
         return False
-    return _has_any(node, _PART_METHODS)
+    return _has_any(node, _PART_METHODS) or _is_a_mutator(node)
+
+
+def _is_a_mutator(node: Any) -> bool:
+    """Its one method is `apply`, which is too common a name to go by."""
+    apply = getattr(type(node), "apply", None)
+    takes_shared_info = "shared_info" in getattr(getattr(apply, "__code__", None), "co_varnames", ())
+    return takes_shared_info or any(base.__name__ == "StateMutator" for base in type(node).__mro__)
 
 
 def _is_data(node: Any) -> bool:

@@ -150,7 +150,7 @@ class Table:
             truncated = truncations.get(agent, False)
             acting = agent in observations
             if seat.ended:
-                if terminated or truncated or not acting:
+                if terminated or truncated or not acting or agent not in getattr(self._env, "agents", observations):
                     continue
                 seat.ended = False  # it has come back, and begins a new trajectory
                 self._playing += 1

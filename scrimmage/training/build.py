@@ -70,6 +70,9 @@ def build_controller(
         )
     if config.league or (config.evaluation and config.evaluation.opponents):
         check_opposing_teams(spec, "[league]" if config.league else "evaluation.opponents")
+    was_told = config.game.rocket_league is not None or config.game.masks != "auto"
+    if not was_told and any(role.masked for role in spec.roles.values()):
+        log.info('The game gives action masks, and they are obeyed. To ignore them, set game.masks = "off".')
     league = None
     if config.league:
         players = Players(spec, choose_device(config.device))

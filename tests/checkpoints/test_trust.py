@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 import typing
 
 import numpy as np
@@ -159,6 +160,15 @@ def test_a_format_1_run_can_be_moved_with_its_project(tmp_path, capfd):
     assert command("resume", run) == 2 and "moved/game.py:Masked" in capfd.readouterr().err
     assert command("resume", run, "--trust", "--set", "total_steps=700") == 0
     assert inspect(run)["weights_sha256"] == in_place["weights_sha256"]
+
+
+def test_a_format_1_run_works_inside_a_project_that_is_installed_editable(tmp_path, monkeypatch):
+    (tmp_path / "editable_bot").mkdir()
+    shutil.copy(TOYS, tmp_path / "editable_bot" / "__init__.py")
+    run = format_1_run(tmp_path / "runs" / "bot", "editable_bot:Masked")
+    monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
+    monkeypatch.chdir(tmp_path)
+    assert command("resume", run, "--set", "total_steps=500") == 0
 
 
 @pytest.mark.parametrize("factory", ["os:mkdir", "posix:mkdir", "{standard_library}/os.py:mkdir"])

@@ -231,6 +231,38 @@ class Respawning(Pair):
         return obs, dict.fromkeys(obs, 1.0), *(flags if self.flag == "terminated" else flags[::-1]), infos
 
 
+class ShowsTheDead(Pair):
+    """The second agent leaves `agents` on tick 2, and is flagged only then. Its observations keep coming."""
+
+    def step(self, actions):
+        assert list(actions) == self.agents
+        self.ticks += 1
+        ended = {"left": self.ticks == 5, "right": self.ticks == 2}
+        self.agents = [agent for agent in self.agents if not ended[agent]]
+        return {agent: np.zeros(2, np.float32) for agent in ended}, {}, ended, {}, {}
+
+
+class OtherMaskMethod(Pair):
+    def action_masks(self, index):
+        return [[1, 0, 0, 0]][index]
+
+
+class Card:
+    def apply(self, player):
+        pass
+
+
+JOKER = Card()
+
+
+class HoldsACard(Solo):
+    def __init__(self):
+        self.deck = [JOKER]
+
+    def judge(self, action):
+        return float(self.deck[0] is JOKER)
+
+
 class Unlisted(Pair):
     """It has no `possible_agents`, or an empty one."""
 

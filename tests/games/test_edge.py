@@ -135,6 +135,11 @@ def test_masks_can_be_turned_on_or_off_in_a_resume(config, run, first, second):
     assert returns["auto"] <= 5 < returns["off"]
 
 
+def test_a_method_that_only_has_the_name_can_be_left_uncalled(config, trains, capfd):
+    assert command("check", config("OtherMaskMethod")) == 1 and 'game.masks = "off"' in capfd.readouterr().err
+    trains("OtherMaskMethod", {"game.masks": "off"})
+
+
 def test_a_script_is_not_bound_by_the_learners_mask(trains, run, capfd):
     league = {"league.opponents": {"rogue": f"{BENT}:highest"}, "league.self_play": 0}
     assert trains("Advised", league)["episode_return"] <= 5  # it may pick only 0 and 1
@@ -151,6 +156,10 @@ def test_an_agent_that_comes_back_acts_in_a_new_trajectory(trains, tmp_path, aft
     episode = [1, 2, *range(3 + after, 9)]
     assert noted(log)[: len(episode)] == episode
     assert line["steps"] == pytest.approx(len(noted(log)) * (1 + 8 / len(episode)), abs=10)  # none spans its death
+
+
+def test_an_agent_that_has_left_for_good_stays_out_though_it_is_shown(trains):
+    assert trains("ShowsTheDead")["episode_length"] == pytest.approx(3.5, abs=0.1)
 
 
 @pytest.mark.parametrize("kwargs", [{}, {"possible": []}], ids=str)
@@ -249,6 +258,10 @@ def test_each_game_gets_its_own_copy_of_a_part_from_the_module_level(trains, wha
 @pytest.mark.parametrize("what", ["methods", "logbook"])
 def test_a_shared_parts_methods_are_copied_too_and_a_logger_is_left_alone(trains, what):
     assert trains(f"{RLGYM}:shared_otherwise", what=what)["episode_return"] == sum(range(11))
+
+
+def test_what_is_no_part_is_not_copied(trains):
+    assert trains("HoldsACard")["episode_return"] == 5
 
 
 def test_a_shared_engine_is_refused(refusal):

@@ -77,6 +77,10 @@ class Adapter(ABC):
                     stats[str(name)] = float(value)
         return stats
 
+    def never_ask_for_masks(self) -> None:
+        """Leave the env's `action_masks` uncalled."""
+        self._mask_method = None
+
     def close(self) -> None:
         """Close the env, if it has a way to."""
         if hasattr(self.env, "close"):
@@ -104,9 +108,15 @@ class Adapter(ABC):
         """The masks from the env's `action_masks()` or `action_masks(agent)`, if it has that."""
         if self._mask_method is None or not agents:
             return NOTHING
-        if self._masks_are_by_agent:
-            return {agent: self._mask_method(agent) for agent in agents}
-        return _by_agent(self._mask_method(), agents)
+        try:
+            if self._masks_are_by_agent:
+                return {agent: self._mask_method(agent) for agent in agents}
+            return _by_agent(self._mask_method(), agents)
+        except Exception as error:
+            error.add_note(
+                'Scrimmage asks action_masks for masks. If it is not meant for that, set game.masks = "off".'
+            )
+            raise
 
 
 def wrong_result(method: str, result: Any, expected: str) -> UserError:
