@@ -1,5 +1,6 @@
 """The game's edge: dicts by agent become rows of arrays, and rows of actions become dicts."""
 
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from scrimmage.core.errors import UserError
+from scrimmage.core.notices import say_once
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import Array
 from scrimmage.core.timesteps import Timesteps
@@ -18,7 +20,13 @@ from scrimmage.games.referee import Referee
 from scrimmage.games.roster import Roster, read_seat
 from scrimmage.games.rows import LABEL, RowWriter
 
+log = logging.getLogger(__name__)
+
 _MOST_IDLE_TICKS = 1000
+_COMING_BACK = (
+    "An agent that was done has come back, and acts in a new trajectory. "
+    "To keep one out, keep its flag true or take it out of env.agents."
+)
 
 
 @dataclass(slots=True)
@@ -152,7 +160,8 @@ class Table:
             if seat.ended:
                 if terminated or truncated or not acting or agent not in getattr(self._env, "agents", observations):
                     continue
-                seat.ended = False  # it has come back, and begins a new trajectory
+                say_once(log, _COMING_BACK)
+                seat.ended = False
                 self._playing += 1
             if acting:
                 seat.obs = observations[agent]

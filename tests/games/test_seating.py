@@ -40,6 +40,7 @@ def test_each_seat_gets_its_own_news_when_a_usual_game_turns_unusual(seed):
         obs = now_and_then({agent: rng.integers(99, size=2).astype(rng.choice(["f4", "f8", "i8"])) for agent in AGENTS})
         rewards = now_and_then({agent: rng.integers(1, 99) for agent in AGENTS})
         terminated, truncated = ({agent: rng.random() < 0.02 for agent in AGENTS} for _ in range(2))
+        terminated |= {agent: rng.random() < 0.97 for agent in AGENTS if agent not in last}  # few come back
         table.write(Frame(obs, rewards, terminated, truncated))
         expected, actions = {}, {}
         for agent in obs:
