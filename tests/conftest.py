@@ -8,6 +8,7 @@ from hypothesis import settings
 
 from scrimmage.controller.collector import Collector
 from scrimmage.policies import kernels
+from tests.support import RLGYM_LEARN_RUNS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -15,15 +16,27 @@ torch.set_num_threads(1)
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", ORT_DISABLE_TELEMETRY="1")
 _HOME = tempfile.TemporaryDirectory(prefix="scrimmage-home-")  # removed when the tests end
 os.environ["SCRIMMAGE_HOME"] = _HOME.name
+collect_ignore = [] if RLGYM_LEARN_RUNS else ["coordinators/test_rlgym_learn.py"]
 
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="only the tests of parts, which write no files")
     parser.addoption("--slow", action="store_true", help="only the tests marked slow, which are otherwise left out")
+    parser.addoption("--stand-in", action="store_true", help="only the GPU's tests, on a stand-in for a card")
+    parser.addoption("--cuda", action="store_true", help="only the GPU's tests, on a real card")
+    parser.addoption("--windows", action="store_true", help="only the tests marked windows, slow or not")
+    parser.addoption("--all", action="store_true", help="the slow tests too")
 
 
 def is_in_tier(test, options):
     is_slow = test.get_closest_marker("slow") is not None
+    is_for_a_gpu = "card" in test.fixturenames
+    if is_for_a_gpu or options.stand_in or options.cuda:
+        return is_for_a_gpu and (options.stand_in or options.cuda)
+    if options.windows:
+        return test.get_closest_marker("windows") is not None
+    if options.all:
+        return True
     if options.slow:
         return is_slow
     if options.quick:

@@ -1,10 +1,12 @@
 """Helpers for tests that run the real thing."""
 
+import ctypes
 import json
 import subprocess
 import sys
 import time
 from copy import deepcopy
+from importlib.util import find_spec
 from pathlib import Path
 
 import psutil
@@ -28,7 +30,14 @@ ES = {
     }
 }
 DUEL = {"game.winner": f"{TOYS.as_posix()}:duel_winner"}
-posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+ON_WINDOWS = sys.platform == "win32"
+UNDER_WINE = ON_WINDOWS and hasattr(ctypes.WinDLL("ntdll"), "wine_get_version")
+posix_only = pytest.mark.skipif(ON_WINDOWS, reason="Windows has no such thing")
+windows_only = pytest.mark.skipif(not ON_WINDOWS, reason="only Windows has such a thing")
+RLGYM_LEARN_RUNS = find_spec("rlgym_learn") is not None and not UNDER_WINE
+needs_rlgym_learn = pytest.mark.skipif(
+    not RLGYM_LEARN_RUNS, reason="rlgym-learn has no build for macOS, and cannot start under Wine"
+)
 
 
 def toy(game="Guess", settings=None, **kwargs):

@@ -39,6 +39,7 @@ def test_the_api_page_lists_every_public_name():
     assert set(re.findall(r"`scrimmage\.(\w+)", page)) == {*scrimmage.__all__, "rocket_league"}
 
 
+@pytest.mark.windows
 def test_the_tutorials_commands_run_in_order(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lines = re.findall(

@@ -2,6 +2,7 @@
 
 import ast
 import pkgutil
+from importlib.util import find_spec
 
 import pytest
 
@@ -39,5 +40,6 @@ def test_the_coordinators_reach_into_no_part_of_the_controller():
 
 def test_the_public_names_of_the_first_release_are_all_there():
     released = "train resume load_policy RunConfig ScrimmageError UserError "
-    released += "RLGymLearnController rlgym_learn_config serde_types"
+    if find_spec("rlgym_learn"):
+        released += "RLGymLearnController rlgym_learn_config serde_types"
     assert all(callable(getattr(scrimmage, name)) for name in released.split())

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from scrimmage.core.state import Array
+from scrimmage.devices.transfers import upload
 
 PADDING = -1  # in a table of sequences, after one has ended
 
@@ -57,7 +58,7 @@ class Batch(Mapping[str, Tensor]):
 
     def take(self, rows: Tensor | Array | slice) -> "Batch":
         """These of its rows."""
-        index = torch.from_numpy(rows).to(self._rows.device) if isinstance(rows, np.ndarray) else rows
+        index = upload(rows, self._rows.device) if isinstance(rows, np.ndarray) else rows
         return Batch(self._source, self._rows[index], {name: column[index] for name, column in self._own.items()})
 
     def take_sequences(self, table: Array) -> "Batch":

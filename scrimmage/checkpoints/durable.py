@@ -4,6 +4,7 @@ import errno
 import os
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 _RETRY_DELAYS = (0.02, 0.05, 0.1, 0.25, 0.5, 1.0)
@@ -45,8 +46,31 @@ def write_atomically(path: Path, data: bytes) -> None:
     partial = path.with_name(f".{path.name}.partial")
     partial.write_bytes(data)
     sync_file(partial)
-    replace(partial, path)
+    try:
+        replace(partial, path)
+    except OSError:
+        partial.unlink()
+        raise
     sync_folder(path.parent)
+
+
+def rewrite(path: Path, data: bytes) -> None:
+    """As `write_atomically`, for a file that people open in other programs.
+
+    Windows replaces no file that is open. Most programs do let it be written to, so that is the second choice.
+    """
+    with suppress(OSError):
+        if path.read_bytes() == data:
+            return
+    try:
+        write_atomically(path, data)
+    except PermissionError:
+        if not path.is_file():
+            raise
+        with path.open("r+b") as file:
+            file.write(data)
+            file.truncate()
+        sync_file(path)
 
 
 def unused_path(folder: Path, name: str) -> Path:

@@ -3,6 +3,7 @@
 A job that is slow to import, as all that load torch are, is imported inside its command.
 """
 
+import json
 import os
 import sys
 from argparse import Namespace
@@ -15,6 +16,7 @@ from scrimmage.cli.output import print_result, printing_messages, say, stdout_to
 from scrimmage.config.layers import parse_setting, read_layer
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import State
+from scrimmage.jobs.doctor import diagnose
 from scrimmage.jobs.init import init
 from scrimmage.jobs.inspect import inspect
 from scrimmage.jobs.train import View, run
@@ -140,6 +142,16 @@ def export_command(options: Namespace) -> None:
             say(f"Wrote {options.out}.")
 
 
+def doctor_command(options: Namespace) -> None:
+    """Print what this machine has and lacks."""
+    with stdout_to_stderr():
+        result = diagnose()
+    if options.json:
+        say(json.dumps(result))
+    else:
+        say("\n".join(tables.diagnosis_lines(result)))  # not wrapped, so that a command in it can be copied
+
+
 COMMANDS = {
     "init": init_command,
     "check": check_command,
@@ -152,6 +164,7 @@ COMMANDS = {
     "report": report_command,
     "watch": watch_command,
     "export": export_command,
+    "doctor": doctor_command,
 }
 
 

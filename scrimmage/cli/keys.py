@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 _POLL_SECONDS = 0.1
 
-# Waits up to _POLL_SECONDS, and returns the key that was pressed, or "".
+# Waits up to _POLL_SECONDS, and returns the plain keys that were pressed, or "".
 _KeyReader = Callable[[], str]
 
 if sys.platform == "win32":
@@ -17,16 +17,26 @@ if sys.platform == "win32":
 
     @contextmanager
     def _key_reader() -> Iterator[_KeyReader | None]:
-        def read_key() -> str:
+        def read_keys() -> str:
             time.sleep(_POLL_SECONDS)
-            return msvcrt.getwch() if msvcrt.kbhit() else ""
+            if not msvcrt.kbhit():
+                return ""
+            key = msvcrt.getch()
+            if key in (b"\x00", b"\xe0") and msvcrt.kbhit():  # an arrow, say: its second byte looks like a letter
+                msvcrt.getch()
+                return ""
+            return key.decode("ascii", "ignore")
 
-        yield read_key
+        yield read_keys
 
 else:
+    import re
     import select
     import termios
     import tty
+
+    # What a terminal sends for an arrow, a function key or a key with Alt. Each ends in what looks like a letter.
+    _ESCAPE_SEQUENCE = re.compile(rb"\x1b(\[\[?[0-?]*[ -/]*|O\d*)?[ -~]")
 
     @contextmanager
     def _key_reader() -> Iterator[_KeyReader | None]:
@@ -36,16 +46,16 @@ else:
             yield None  # a background job that touches the terminal is suspended
             return
 
-        def read_key() -> str:
+        def read_keys() -> str:
             readable, _, _ = select.select([descriptor], [], [], _POLL_SECONDS)
             if not readable:
                 return ""
-            return os.read(descriptor, 1).decode(errors="ignore")
+            return _ESCAPE_SEQUENCE.sub(b"", os.read(descriptor, 4096)).decode("ascii", "ignore")
 
         original_mode = termios.tcgetattr(descriptor)
         tty.setcbreak(descriptor)
         try:
-            yield read_key
+            yield read_keys
         finally:
             with suppress(termios.error):  # the terminal may be gone
                 termios.tcsetattr(descriptor, termios.TCSANOW, original_mode)
@@ -65,18 +75,17 @@ def on_keys(handle: Callable[[str], None]) -> Iterator[None]:
         return
     done = threading.Event()
 
-    def listen(read_key: _KeyReader) -> None:
+    def listen(read_keys: _KeyReader) -> None:
         with suppress(OSError):
             while not done.is_set():
-                key = read_key()
-                if key:
+                for key in read_keys():
                     handle(key.lower())
 
-    with _key_reader() as read_key:
-        if read_key is None:
+    with _key_reader() as read_keys:
+        if read_keys is None:
             yield
             return
-        thread = threading.Thread(target=listen, args=(read_key,), daemon=True)
+        thread = threading.Thread(target=listen, args=(read_keys,), daemon=True)
         thread.start()
         try:
             yield

@@ -21,7 +21,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         with job(trust=options.trust):
             run_command(options)
     except (ScrimmageError, OSError) as error:
-        _complain(f"error: {error}")
+        is_held = isinstance(error, PermissionError) and sys.platform == "win32"
+        _complain(f"error: {error}" + (". If another program has it open, close it there." if is_held else ""))
         sys.exit(2 if isinstance(error, UserError) else 1)
     except (MemoryError, RuntimeError) as error:
         from scrimmage.core.memory import is_out_of_memory, out_of_memory

@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, redirect_stdout
-from typing import TextIO
 
 from rich.console import Console, RenderableType
 
@@ -15,8 +14,8 @@ from scrimmage.metrics.summary import logging_to
 
 
 def say(text: str) -> None:
-    """Print a line on standard output, even if that cannot encode the text."""
-    _print_safely(text, sys.stdout)
+    """Print a line on standard output."""
+    print(text, flush=True)
 
 
 def printing_messages() -> AbstractContextManager[None]:
@@ -56,12 +55,6 @@ class _MessageHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.WARNING:
-            _print_safely(f"{record.levelname.lower()}: {record.getMessage()}", sys.stderr)
+            print(f"{record.levelname.lower()}: {record.getMessage()}", file=sys.stderr, flush=True)
         else:
-            _print_safely(record.getMessage(), sys.stdout)
-
-
-def _print_safely(text: str, stream: TextIO) -> None:
-    encoding = stream.encoding or "utf-8"
-    printable = text.encode(encoding, "backslashreplace").decode(encoding)
-    print(printable, file=stream, flush=True)
+            say(record.getMessage())

@@ -4,6 +4,8 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
 
+from scrimmage.core.packages import version_of
+
 _MOST_EPISODES = 1_000_000
 _MOST_EPISODES_TO_WATCH = 1_000
 
@@ -11,6 +13,7 @@ _MOST_EPISODES_TO_WATCH = 1_000
 def build_parser() -> ArgumentParser:
     """The parser of the whole command line. In its result, `command` is a key of `commands.COMMANDS`."""
     parser = ArgumentParser(prog="scrimmage", description="Train bots for RLGym-style games.")
+    parser.add_argument("--version", action="version", version=f"scrimmage {version_of('scrimmage')}")
     parser.set_defaults(trust=False)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
@@ -28,6 +31,7 @@ def build_parser() -> ArgumentParser:
     _define_report(command("report", "Write one HTML page about one run or several."))
     _define_watch(command("watch", "Play bots against each other, and write a page with the replay."))
     _define_export(command("export", "Write a bot as one ONNX file, or as a folder for RLBot v5."))
+    _add_json_flag(command("doctor", "Print the versions, devices and cores, and what is missing, for a bug report."))
     return parser
 
 

@@ -153,6 +153,27 @@ def pairs(values: State) -> Table:
     return table
 
 
+def diagnosis_lines(report: State) -> list[str]:
+    """What `doctor` found."""
+    cores = report["cores"]
+    facts = {
+        "scrimmage": f"{report['scrimmage']}, {report['folder']}",
+        "python": report["python"],
+        "system": report["system"],
+        "cores": f"{cores['usable']} usable; the machine has {cores['physical']} physical",
+        "memory": f"{report['memory_gb']} GB",
+        "NVIDIA card": report["nvidia_card"] or "none found",
+        "GPU for torch": report["gpu"],
+        **report["packages"],
+    }
+    lines = [f"{name:<15}{value}" for name, value in facts.items()]
+    if report["missing"]:
+        lines += ["", "Optional, and not installed:"]
+        lines += [f"  {purpose}: {how}" for purpose, how in report["missing"].items()]
+    problems = [f"Problem: {problem}" for problem in report["problems"]]
+    return [*lines, "", *(problems or ["No problems found."])]
+
+
 def _trial_cell(value: object) -> str:
     return short_number(value) if isinstance(value, float) else json.dumps(value)
 

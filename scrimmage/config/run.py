@@ -101,8 +101,9 @@ class RunConfig(Settings):
 
     seed: int = Field(0, ge=0, lt=2**63, description="The same seed gives the same run.")
     total_steps: Count | None = Field(None, ge=1, description="Stop once this many steps are in. By default, never.")
-    device: Annotated[Device, AnyCase] = Field("auto", description="Where the networks run.")
-    bf16: bool = Field(False, description="Run the networks in bfloat16, on CUDA. Weights stay float32.")
+    device: Annotated[Device, AnyCase] = Field("auto", description="[Where](devices.md) the networks run.")
+    tf32: bool = Field(True, description="On CUDA, multiply float32 matrices on the tensor cores, in TF32.")
+    bf16: bool = Field(False, description="On CUDA, run the hidden layers in bfloat16. Weights stay float32.")
     threads: int | None = Field(None, ge=1, le=512, description="CPU threads for learning. By default one per core.")
     callbacks: list[Reference] = Field([], description='Your [callbacks](extending.md#callbacks), as "file.py:name".')
     game: GameConfig = Field(default_factory=GameConfig)

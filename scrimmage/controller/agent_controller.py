@@ -166,6 +166,12 @@ class AgentController:
             if updater.is_running:
                 yield self._finish_update(role)
 
+    def finish_failed_updates(self) -> Iterator[Learned]:
+        """Make the updates that were due before the next tick, and that failed before a resume."""
+        for role, updater in self.updaters.items():
+            if updater.is_ready and not updater.is_running and not self.matchmaker.in_rounds:
+                yield self._finish_update(role)
+
     def follow_schedules(self) -> None:
         """Bring what the config schedules to where it stands at `schedule_steps`."""
         steps = self.schedule_steps

@@ -8,6 +8,7 @@ import torch
 
 from scrimmage.buffers.recording import Collected, Recorder
 from scrimmage.core.state import State
+from scrimmage.devices import cuda
 from scrimmage.learners.base import Learner
 from scrimmage.metrics.log import Metrics
 
@@ -37,8 +38,8 @@ class Updater:
             return
         self.actor = learner.actor(copy.deepcopy(learner.network))
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="learner")
-        if learner.network.device.type == "cuda":
-            self._stream = torch.cuda.Stream()  # so that the update's kernels do not queue in front of the actor's
+        if cuda.is_cuda(learner.network.device):
+            self._stream = cuda.module().Stream()  # so that the update's kernels do not queue in front of the actor's
 
     @property
     def is_running(self) -> bool:
@@ -93,7 +94,7 @@ class Updater:
         if self._stream is None:
             return self.learner.learn(update.rollout, update.steps)
         try:
-            with torch.cuda.stream(self._stream):
+            with cuda.module().stream(self._stream):
                 return self.learner.learn(update.rollout, update.steps)
         finally:
             self._stream.synchronize()

@@ -3,9 +3,7 @@
 import difflib
 import traceback
 from collections.abc import Iterable
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -16,6 +14,10 @@ class ScrimmageError(Exception):
 
 class UserError(ScrimmageError):
     """The user's input is wrong. The commands exit with 2."""
+
+
+class MissingPackageError(UserError, ModuleNotFoundError):
+    """A package is needed here that Scrimmage does not install everywhere."""
 
 
 class GameError(ScrimmageError):
@@ -42,14 +44,3 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     if close := difflib.get_close_matches(word.lower(), choices, n=1):
         return f"Did you mean {close[0]!r}?"
     return f"Choose from: {', '.join(choices)}."
-
-
-def import_extra(module: str, extra: str) -> ModuleType:
-    """Import an optional dependency, or tell the user which of Scrimmage's extras installs it."""
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise UserError(
-            f"This needs {module}, which cannot be imported ({error}). "
-            f'Install Scrimmage with its extra: pip install ".[{extra}]" in its folder.'
-        ) from error

@@ -1,4 +1,4 @@
-"""Standard output and error that may go away: a closed terminal, or a pipe whose reader has left."""
+"""Standard output and error that may fail: a closed terminal, a pipe with no reader, or a narrow code page."""
 
 import errno
 import os
@@ -11,7 +11,7 @@ _GONE_FOR_GOOD = (errno.EPIPE, errno.EIO, errno.EINVAL, errno.EBADF)  # EINVAL i
 
 
 class _ForgivingStream:
-    """A text stream that drops what it cannot write."""
+    """A text stream that escapes what it cannot encode, and drops what it cannot write."""
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -22,6 +22,9 @@ class _ForgivingStream:
     def write(self, text: str) -> int:
         try:
             self._stream.write(text)
+        except UnicodeEncodeError:
+            encoding = self._stream.encoding
+            self.write(text.encode(encoding, "backslashreplace").decode(encoding))
         except OSError as error:
             self._give_up_if_gone(error)
         return len(text)
@@ -41,7 +44,7 @@ class _ForgivingStream:
 
 @contextmanager
 def forgiving_output() -> Iterator[None]:
-    """Inside this block, nobody's `print` fails for lack of a reader."""
+    """Inside this block, nobody's `print` fails for lack of a reader, or of a character in the code page."""
     streams: list[Any] = [stream and _ForgivingStream(stream) for stream in (sys.stdout, sys.stderr)]
     with redirect_stdout(streams[0]), redirect_stderr(streams[1]):
         try:

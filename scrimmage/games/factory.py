@@ -6,7 +6,8 @@ from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any
 
-from scrimmage.core.errors import GameError, ScrimmageError, UserError, import_extra, user_traceback
+from scrimmage.core.errors import GameError, ScrimmageError, UserError, user_traceback
+from scrimmage.core.packages import import_extra
 from scrimmage.core.references import resolve
 from scrimmage.core.settings import Settings
 from scrimmage.core.spaces import GameSpec

@@ -10,15 +10,15 @@ import numpy as np
 
 
 def seed_global_generators(seed: int) -> None:
-    """Seed `random`, `numpy.random` and torch's generator."""
+    """Seed `random`, `numpy.random` and torch's generators."""
     random.seed(seed)
     np.random.seed(seed)
     seed_torch(seed)
 
 
 def seed_torch(seed: int) -> None:
-    """Seed torch's generator, if something in this process has loaded torch."""
-    if generator := _torch_generator():
+    """Seed torch's generators, if something in this process has loaded torch."""
+    for generator in _torch_generators():
         generator.manual_seed(seed)
 
 
@@ -27,17 +27,20 @@ def global_generators_restored() -> Iterator[None]:
     """Put the generators back as they were, since the games in this block seed them."""
     python_state = random.getstate()
     numpy_bits = np.random.get_bit_generator()
-    torch_generator = _torch_generator()
-    torch_state = torch_generator and torch_generator.get_state()
+    torch_states = [(generator, generator.get_state()) for generator in _torch_generators()]
     np.random.set_bit_generator(np.random.MT19937(0))
     try:
         yield
     finally:
         random.setstate(python_state)
         np.random.set_bit_generator(numpy_bits)
-        if torch_generator:
-            torch_generator.set_state(torch_state)
+        for generator, state in torch_states:
+            generator.set_state(state)
 
 
-def _torch_generator() -> Any:
-    return getattr(sys.modules.get("torch"), "default_generator", None)
+def _torch_generators() -> list[Any]:
+    """The CPU's, and each card's once this process has used CUDA."""
+    torch = sys.modules.get("torch")
+    if torch is None or not hasattr(torch, "default_generator"):
+        return []
+    return [torch.default_generator, *torch.cuda.default_generators]

@@ -14,6 +14,7 @@ from multiprocessing import resource_tracker
 import psutil
 
 _PR_SET_PDEATHSIG = 1
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS")
 
 
@@ -25,6 +26,27 @@ def leave_signals_to_the_trainer() -> None:
     for name in ("SIGINT", "SIGTERM", "SIGBREAK", "SIGHUP"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), lambda *_: None)  # an env's own children would inherit SIG_IGN
+    if sys.platform != "win32":
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+
+
+@contextmanager
+def children_deaf_at_first() -> Iterator[None]:
+    """Processes started in this block hear no Ctrl-C while they load, and have no handler for it yet."""
+    if sys.platform == "win32":
+        # They stay deaf, as they must: even a handled Ctrl-C breaks their wait for a command. This process is deaf
+        # inside the block, so keep it brief.
+        ctypes.windll.kernel32.SetConsoleCtrlHandler(None, True)
+        try:
+            yield
+        finally:
+            ctypes.windll.kernel32.SetConsoleCtrlHandler(None, False)
+    else:
+        outer = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+        try:
+            yield
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, outer)
 
 
 def give_way_to_the_trainer(pid: int) -> None:

@@ -32,7 +32,11 @@ class Reaper:
         self._outer_tag = os.environ.get(_TAG)
         tag = _new_tag()
         command = [sys.executable, "-P", __file__, str(os.getpid()), tag, *spared]
-        self._process = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
+        if sys.platform == "win32":  # with a console of its own, neither Ctrl-C nor a closed window reaches it
+            flags = subprocess.CREATE_NO_WINDOW
+            self._process = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, creationflags=flags)
+        else:
+            self._process = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
         self._watches = False
         _set_tag(tag)
 

@@ -6,7 +6,6 @@ from multiprocessing.connection import Connection
 
 from scrimmage.core.code import hold_for_good
 from scrimmage.core.errors import ScrimmageError
-from scrimmage.core.sources import Files
 from scrimmage.core.streams import forgiving_output
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.mailbox import Mailbox
@@ -18,14 +17,15 @@ from scrimmage.games.processes import (
 )
 
 
-def serve(connection: Connection, recipe_json: str, code: Files, mailboxes: list[Mailbox]) -> None:
+def serve(connection: Connection, mailboxes: list[Mailbox]) -> None:
     """Hold one batch of games per mailbox. On receiving a batch's number, play its commands and reply."""
     leave_signals_to_the_trainer()
     exit_with_parent()
-    hold_for_good(code)
-    recipe = GameRecipe.model_validate_json(recipe_json)
     # The trainer hangs up when it is done.
     with forgiving_output(), ExitStack() as stack, suppress(EOFError, ConnectionError):
+        recipe_json, code = connection.recv()
+        hold_for_good(code)
+        recipe = GameRecipe.model_validate_json(recipe_json)
         batches = []
         try:
             for mailbox in mailboxes:

@@ -12,7 +12,7 @@ from scrimmage.core.errors import GameError, ScrimmageError
 from scrimmage.core.timesteps import Tick
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.mailbox import Mailbox
-from scrimmage.games.processes import single_threaded_children, start_resource_tracker
+from scrimmage.games.processes import children_deaf_at_first, single_threaded_children, start_resource_tracker
 from scrimmage.games.reaper import end, tagged_processes, tagging_children
 from scrimmage.games.serving import serve
 
@@ -37,6 +37,7 @@ class Worker:
         """Have the commands in a mailbox played."""
         if index not in self._faults:
             with suppress(OSError):  # `receive` finds out what became of the process
+                self._brief()
                 self._connection.send_bytes(bytes([index]))
 
     def receive(self, index: int, gives_up: Callable[[], bool]) -> Tick | None:
@@ -87,12 +88,18 @@ class Worker:
     def _spawn(self) -> None:
         context = multiprocessing.get_context("spawn")
         self._connection, theirs = context.Pipe()
-        arguments = theirs, self._recipe.model_dump_json(), live_code().sources.files, self.mailboxes
-        self._process = context.Process(target=serve, args=arguments, name="scrimmage-worker")
+        self._process = context.Process(target=serve, args=(theirs, self.mailboxes), name="scrimmage-worker")
         start_resource_tracker()
-        with single_threaded_children(), tagging_children() as self.tag:
+        with single_threaded_children(), children_deaf_at_first(), tagging_children() as self.tag:
             self._process.start()
         theirs.close()
+        self._is_briefed = False
+
+    def _brief(self) -> None:
+        """Tell a new process what to play. As an argument, so much text would make each start wait for its process."""
+        if not self._is_briefed:
+            self._connection.send((self._recipe.model_dump_json(), live_code().sources.files))
+            self._is_briefed = True
 
     def _replace(self, fault: str) -> None:
         close_workers([self], patience=0)

@@ -1,5 +1,6 @@
 """Makes actors for one game from a player's name: a ready player, a script, a run or a checkpoint."""
 
+import logging
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,12 +11,17 @@ from scrimmage.checkpoints.named import READY_PLAYERS, is_script
 from scrimmage.checkpoints.store import find_checkpoint, read_whole
 from scrimmage.checkpoints.trust import check_networks
 from scrimmage.core.errors import UserError
+from scrimmage.core.memory import is_out_of_gpu_memory
+from scrimmage.core.notices import warn_once
 from scrimmage.core.references import resolve
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import State
 from scrimmage.games.rocket_league import chaser
 from scrimmage.policies.actors import Actor, NetworkActor, RandomActor, ScriptActor
+from scrimmage.policies.network import Network
 from scrimmage.policies.snapshots import rebuild
+
+log = logging.getLogger(__name__)
 
 Side = dict[str, Actor]  # by role
 
@@ -91,7 +97,7 @@ class Players:
 
     def networks(self, saved: State, label: str) -> Side:
         """A role is played by the network of that name, or else by the first that fits."""
-        networks = {role: rebuild(state).to(self._device) for role, state in saved.items()}
+        networks = {role: self._on_the_device(state) for role, state in saved.items()}
         side: Side = {}
         for role, seats in self.spec.roles.items():
             fitting = [name for name, network in networks.items() if network.role.fits(seats)]
@@ -101,6 +107,16 @@ class Players:
             chosen = networks[role if role in fitting else fitting[0]]
             side[role] = NetworkActor(chosen, deterministic=self._deterministic or chosen.is_greedy)
         return side
+
+    def _on_the_device(self, snapshot: State) -> Network:
+        """A league loads an opponent in the middle of a tick, where an error would leave the run half changed."""
+        try:
+            return rebuild(snapshot).to(self._device)
+        except RuntimeError as error:
+            if not is_out_of_gpu_memory(error):
+                raise
+        warn_once(log, "The GPU has no room for another opponent. Those that do not fit play on the CPU.")
+        return rebuild(snapshot)
 
     def script(self, player: str) -> Side:
         """A ready player, or a function named as file.py:name."""

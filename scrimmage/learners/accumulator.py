@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from scrimmage.buffers.batch import Batch
+from scrimmage.devices.transfers import download_together
 from scrimmage.metrics.log import Metrics
 from scrimmage.policies.network import Network
 
@@ -45,9 +46,8 @@ class MetricsAccumulator:
 
 def critic_metrics(steps: Batch, network: Network) -> Metrics:
     """How well the critic foresaw these steps' returns, and how old their policy is."""
-    value, advantage, target, version = (
-        steps[name].cpu().double().numpy() for name in ("value", "advantage", "value_target", "version")
-    )
+    columns = download_together([steps[name] for name in ("value", "advantage", "value_target", "version")])
+    value, advantage, target, version = (column.double().numpy() for column in columns)
     metrics: Metrics = {
         "explained_variance": 1 - advantage.var() / target.var() if target.var() > 0 else None,
         "value_mean": value.mean() * network.value_scale,

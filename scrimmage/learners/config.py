@@ -13,6 +13,9 @@ from scrimmage.policies.config import Genome
 
 OptimizerName = Literal["adam", "adamw", "rmsprop", "sgd"]
 
+CPU_SLICE_SIZE = 2048
+GPU_SLICE_SIZE = 32768
+
 
 class RolloutConfig(LearnerConfig):
     """What the learners that take rollouts have in common."""

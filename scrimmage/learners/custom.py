@@ -1,6 +1,7 @@
 """Runs a learner of the user's own, and does for it what every learner must: counting, undoing and saving."""
 
 import inspect
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -13,14 +14,16 @@ from scrimmage.buffers.advantages import generalized_advantages
 from scrimmage.buffers.rollout import Rollout
 from scrimmage.core.errors import ScrimmageError, UserError, user_traceback
 from scrimmage.core.lineups import draw_seed
+from scrimmage.core.memory import is_out_of_gpu_memory
 from scrimmage.core.references import resolve
 from scrimmage.core.schedules import value_at
 from scrimmage.core.state import State, generator_state, restore_generator
+from scrimmage.devices.settings import seeded, torch_defaults
+from scrimmage.devices.transfers import upload
 from scrimmage.learners.base import Learner, Setup
 from scrimmage.learners.config import CustomConfig
 from scrimmage.learners.custom_state import pack, unpack
 from scrimmage.metrics.log import Metrics
-from scrimmage.policies.devices import torch_defaults, upload
 from scrimmage.policies.network import Network
 
 _THE_RUNS_OWN_METRICS = ("iteration", "steps", "steps_per_second")
@@ -77,6 +80,8 @@ class Custom(Learner):
             with self._users_turn():
                 self._own = factory(network, **config.kwargs)
         except Exception as error:
+            if is_out_of_gpu_memory(error):
+                raise
             raise UserError(f"learner.factory(network, **kwargs) failed:\n{user_traceback(error)}") from None
         for method in ("learn", "state_dict", "load_state_dict"):
             if not hasattr(self._own, method):
@@ -98,8 +103,9 @@ class Custom(Learner):
                 self._undo(*before)
                 return {"update_discarded": 1}
         except BaseException as error:
+            traceback.clear_frames(error.__traceback__)  # their tensors may fill the memory that undoing needs
             self._undo(*before)
-            if isinstance(error, Exception):
+            if isinstance(error, Exception) and not is_out_of_gpu_memory(error):
                 raise ScrimmageError(f"The learner failed:\n{user_traceback(error)}") from None
             raise
         self.network.observe(rollout["obs"], rollout.step_rows)
@@ -110,16 +116,18 @@ class Custom(Learner):
         return dict(self._last_good)
 
     def load_state_dict(self, state: State) -> None:
+        self._last_good = state  # first, so that it is what gets saved even if the loading fails
         try:
             with torch_defaults():
-                self._own.load_state_dict(unpack(state["own"]))
+                self._own.load_state_dict(unpack(state["own"], self.network.device, self._own.state_dict()))
         except Exception as error:
+            if is_out_of_gpu_memory(error):
+                raise
             raise UserError(f"The learner cannot load the state that it saved:\n{user_traceback(error)}") from None
-        self._last_good = state
         restore_generator(self.rng, state["generator"])
 
     def _pack(self) -> State:
-        return {"own": pack(self._own.state_dict()), "generator": generator_state(self.rng)}
+        return {"own": pack(self._own.state_dict(), self.network.device), "generator": generator_state(self.rng)}
 
     def _undo(self, network: State, state: State) -> None:
         self.network.restore(network)
@@ -131,8 +139,7 @@ class Custom(Learner):
         outer_threads = torch.get_num_threads()
         torch.set_num_threads(self._threads)
         try:
-            with torch_defaults(), torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(draw_seed(self.rng))
+            with torch_defaults(), seeded(draw_seed(self.rng), self.network.device):
                 yield
         finally:
             torch.set_num_threads(outer_threads)

@@ -3,6 +3,7 @@
 import copy
 import logging
 import math
+import traceback
 from abc import abstractmethod
 from collections.abc import Iterator
 from functools import partial
@@ -16,6 +17,8 @@ from scrimmage.buffers.rollout import Rollout, rollout_layout
 from scrimmage.buffers.samplers import next_steps, shuffled_rows, shuffled_sequences
 from scrimmage.core.schedules import Schedule, value_at
 from scrimmage.core.state import Array, State, generator_state, restore_generator
+from scrimmage.devices.settings import with_gradients
+from scrimmage.devices.transfers import upload
 from scrimmage.learners.averaged_critic import AveragedCritic
 from scrimmage.learners.base import Learner, Setup
 from scrimmage.learners.config import GradientConfig
@@ -25,7 +28,6 @@ from scrimmage.learners.slicing import Slicer
 from scrimmage.learners.teacher import Teacher
 from scrimmage.learners.unrolling import unroll
 from scrimmage.metrics.log import Metrics
-from scrimmage.policies.devices import upload, with_gradients
 from scrimmage.policies.network import Network
 
 log = logging.getLogger(__name__)
@@ -64,7 +66,8 @@ class GradientLearner(Learner):
             # Only now, so that the update saw the observations as the policy did when it acted.
             if hp.actor_lr > 0:
                 self.network.observe(rollout["obs"], rollout.step_rows)
-        except BaseException:
+        except BaseException as error:
+            traceback.clear_frames(error.__traceback__)  # their tensors may fill the memory that rolling back needs
             self._roll_back(*before)
             raise
         self.network.version += 1
@@ -128,16 +131,16 @@ class GradientLearner(Learner):
         return state
 
     def _load_training_state(self, state: State) -> None:
-        self.optimizers.load_state_dict(state["moments"])
         restore_generator(self.rng, state["generator"])
         if self.averaged_critic is not None:
             self.averaged_critic.load_state_dict(state.get("averaged_critic", {}))
+        self.optimizers.load_state_dict(state["moments"])  # last, as only this can run out of memory
 
     @torch.inference_mode(False)
     def _roll_back(self, network: State, training: State, buffer: ExperienceBuffer) -> None:
+        self.buffer = buffer
         self.network.restore(network)
         self._load_training_state(training)
-        self.buffer = buffer
 
 
 def _losses_are_finite(metrics: Metrics) -> bool:

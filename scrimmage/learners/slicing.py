@@ -14,10 +14,9 @@ import torch
 from torch import Tensor
 
 from scrimmage.buffers.batch import Batch
+from scrimmage.learners.config import CPU_SLICE_SIZE, GPU_SLICE_SIZE
 from scrimmage.policies.network import Network
 
-CPU_SLICE_SIZE = 2048
-GPU_SLICE_SIZE = 32768
 _PRODUCTS_WORTH_A_THREAD = 30_000_000
 _USUAL_SHARES = 4
 _SIZE_STEP = 16  # oneDNN compiles kernels for each new size

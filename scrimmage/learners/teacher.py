@@ -8,7 +8,7 @@ from scrimmage.buffers.batch import Batch
 from scrimmage.core.errors import UserError, user_traceback
 from scrimmage.core.references import resolve
 from scrimmage.core.state import State
-from scrimmage.policies.devices import upload
+from scrimmage.devices.transfers import Constant, upload
 from scrimmage.policies.network import Network
 from scrimmage.policies.snapshots import rebuild
 
@@ -21,7 +21,7 @@ class Teacher:
         self.network = network
         self._state = {"network": network.snapshot(), "inputs": inputs, "pupil_obs_size": pupil_obs_size}
         self._function = resolve(inputs, "warm_start.inputs") if isinstance(inputs, str) else None
-        self._columns = torch.tensor([] if isinstance(inputs, str) else inputs, dtype=torch.int64)
+        self._columns = Constant(torch.tensor([] if isinstance(inputs, str) else inputs, dtype=torch.int64))
         try:
             shape = tuple(self._own_obs(torch.zeros(2, pupil_obs_size)).shape)
         except Exception as error:
@@ -45,6 +45,6 @@ class Teacher:
 
     def _own_obs(self, obs: Tensor) -> Tensor:
         if self._function is None:
-            return obs.index_select(1, self._columns.to(obs.device))
+            return obs.index_select(1, self._columns.beside(obs))
         own = self._function(obs.to("cpu", copy=True).numpy())
         return upload(np.array(own, np.float32, order="C"), obs.device)

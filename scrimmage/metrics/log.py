@@ -51,10 +51,13 @@ class MetricsLog:
         # Always a new list, since a checkpoint that is being written may hold the old one.
         self.position = [line] if was_up_to_date else [*self.position, line]
         self._unwritten += line.encode()
+        self._try_to_flush(may_warn=was_up_to_date)
+
+    def _try_to_flush(self, *, may_warn: bool) -> None:
         try:
             self.flush()
         except OSError as error:
-            if was_up_to_date:
+            if may_warn:
                 log.warning("%s cannot be written (%s). Its lines are kept until it can.", self.path, error)
 
     def flush(self) -> None:
@@ -79,7 +82,7 @@ class MetricsLog:
             )
         self.position = position
         self._unwritten = "".join(missing).encode()
-        self.flush()
+        self._try_to_flush(may_warn=bool(missing))
 
     def end_of(self, iteration: int) -> tuple[int, bytes]:
         """The length of the file's part up to `iteration`, and that part's last line. Only what follows is read."""

@@ -10,7 +10,7 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import NamedTuple
 
-from scrimmage.core.errors import import_extra
+from scrimmage.core.packages import import_extra
 from scrimmage.core.state import State
 from scrimmage.metrics.config import TensorBoardConfig, WandbConfig
 from scrimmage.metrics.log import Metrics

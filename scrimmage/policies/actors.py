@@ -1,6 +1,7 @@
 """What fills seats: anything that turns what they see into actions."""
 
 import inspect
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -13,8 +14,9 @@ from scrimmage.core.columns import Columns, Layout
 from scrimmage.core.errors import GameError, UserError, user_traceback
 from scrimmage.core.spaces import ActionSpace, RoleSpec
 from scrimmage.core.state import Array
-from scrimmage.policies.devices import upload
-from scrimmage.policies.network import Network
+from scrimmage.devices.transfers import download_together, upload_together
+from scrimmage.policies.heads import Head
+from scrimmage.policies.network import Network, Tensors
 
 
 class Decisions(NamedTuple):
@@ -45,8 +47,34 @@ class LiveActor(Actor, Protocol):
     def network(self) -> Network: ...
 
 
-class NetworkActor:
-    """One upload, one forward pass and one download for each batch. Sampling happens on the CPU."""
+class ModelActor(ABC):
+    """An actor in two halves: a forward pass on its network's device, and a choice on the CPU.
+
+    `act_together` runs all the first halves before any second, so that a GPU is waited for only once.
+    """
+
+    network: Network
+
+    @abstractmethod
+    def forward(self, inputs: Columns, uploaded: Tensors, state: Tensors) -> tuple[Tensors, Tensors]:
+        """The network's outputs and next state. `uploaded` has those of the inputs that the network reads."""
+
+    @abstractmethod
+    def choose(self, policy: Tensor, inputs: Columns, state: Columns, rng: Generator) -> Decisions:
+        """The decisions, from what `policy` gave."""
+
+    @torch.inference_mode()
+    def act(self, inputs: Columns, state: Columns, rng: Generator) -> Decisions:
+        policy, state = self.policy(inputs, state)
+        return self.choose(policy, inputs, state, rng)
+
+    def policy(self, inputs: Columns, state: Columns) -> tuple[Tensor, Columns]:
+        """The parameters of each row's action distribution, and the next state, both on the CPU."""
+        return _forward_together([(self, inputs, state)])[0]
+
+
+class NetworkActor(ModelActor):
+    """Plays a network as it is."""
 
     def __init__(self, network: Network, *, deterministic: bool = False) -> None:
         self.network = network
@@ -60,26 +88,17 @@ class NetworkActor:
     def state_columns(self) -> Layout:
         return self.network.state_columns
 
-    @torch.inference_mode()
-    def act(self, inputs: Columns, state: Columns, rng: Generator) -> Decisions:
-        policy, state = self.policy(inputs, state)
+    def forward(self, inputs: Columns, uploaded: Tensors, state: Tensors) -> tuple[Tensors, Tensors]:
+        answer: tuple[Tensors, Tensors] = self.network(uploaded, state, only="actor")
+        return answer
+
+    def choose(self, policy: Tensor, inputs: Columns, state: Columns, rng: Generator) -> Decisions:
         mask = torch.from_numpy(inputs["mask"])
         if self.deterministic:
             action = self.network.head.most_likely(policy, mask)
             return Decisions(action.numpy(), np.zeros(len(action), np.float32), state)
         action, log_prob = self.network.head.sample(policy, mask, rng)
         return Decisions(action.numpy(), log_prob.numpy(), state)
-
-    def policy(self, inputs: Columns, state: Columns) -> tuple[Tensor, Columns]:
-        """The parameters of each row's action distribution, and the next state, both on the CPU."""
-        network = self.network
-        device = network.device
-        outputs, next_state = network(
-            {name: upload(inputs[name], device) for name in network.input_names if name in inputs},
-            {name: upload(array, device) for name, array in state.items()},
-            only="actor",
-        )
-        return outputs["policy"].cpu(), {name: tensor.cpu().numpy() for name, tensor in next_state.items()}
 
 
 class _WithoutNetwork:
@@ -169,25 +188,63 @@ def act_together(shares: Sequence[Share], rng: Generator) -> list[Decisions]:
     if len(shares) == 1:
         actor, inputs, state = shares[0]
         return [actor.act(inputs, state, rng)]
+    answers = _answers_of_models(shares)
     decisions: dict[int, Decisions] = {}
     by_head: dict[type, dict[int, NetworkActor]] = {}
     for place, (actor, inputs, state) in enumerate(shares):
         if isinstance(actor, NetworkActor) and not actor.deterministic:
             by_head.setdefault(type(actor.network.head), {})[place] = actor
+        elif isinstance(actor, ModelActor):
+            policy, next_state = answers[place]
+            with torch.inference_mode():
+                decisions[place] = actor.choose(policy, inputs, next_state, rng)
         else:
             decisions[place] = actor.act(inputs, state, rng)
     for actors in by_head.values():
-        decisions |= _sample_together(actors, shares, rng)
+        head = next(iter(actors.values())).network.head
+        decisions |= _sample_together(head, {place: answers[place] for place in actors}, shares, rng)
     return [decisions[place] for place in range(len(shares))]
 
 
 @torch.inference_mode()
-def _sample_together(actors: dict[int, NetworkActor], shares: Sequence[Share], rng: Generator) -> dict[int, Decisions]:
-    """`actors` and the result go by the place of each one's share."""
-    answers = {place: actor.policy(shares[place].inputs, shares[place].state) for place, actor in actors.items()}
+def _answers_of_models(shares: Sequence[Share]) -> dict[int, tuple[Tensor, Columns]]:
+    """What `ModelActor.policy` gives, by the place of each share whose actor is one."""
+    by_device: dict[torch.device, dict[int, tuple[ModelActor, Columns, Columns]]] = {}
+    for place, (actor, inputs, state) in enumerate(shares):
+        if isinstance(actor, ModelActor):
+            by_device.setdefault(actor.network.device, {})[place] = (actor, inputs, state)
+    answers: dict[int, tuple[Tensor, Columns]] = {}
+    for own in by_device.values():
+        answers.update(zip(own, _forward_together(list(own.values())), strict=True))
+    return answers
+
+
+def _forward_together(shares: Sequence[tuple[ModelActor, Columns, Columns]]) -> list[tuple[Tensor, Columns]]:
+    """One upload, a forward pass for each actor, and one download. The networks are on one device."""
+    arrays = []
+    for actor, inputs, state in shares:
+        arrays += [inputs[name] for name in actor.network.input_names if name in inputs]
+        arrays += state.values()
+    uploaded = iter(upload_together(arrays, shares[0][0].network.device))
+
+    results = []
+    for actor, inputs, state in shares:
+        own_inputs = {name: next(uploaded) for name in actor.network.input_names if name in inputs}
+        own_state = {name: next(uploaded) for name in state}
+        outputs, next_state = actor.forward(inputs, own_inputs, own_state)
+        results += [outputs["policy"], *(next_state[name] for name in state)]
+
+    downloaded = iter(download_together(results))
+    return [(next(downloaded), {name: next(downloaded).numpy() for name in state}) for _, _, state in shares]
+
+
+@torch.inference_mode()
+def _sample_together(
+    head: Head, answers: dict[int, tuple[Tensor, Columns]], shares: Sequence[Share], rng: Generator
+) -> dict[int, Decisions]:
+    """`answers` and the result go by the place of each one's share."""
     policy = torch.cat([own for own, _ in answers.values()])
-    mask = np.concatenate([shares[place].inputs["mask"] for place in actors])
-    head = next(iter(actors.values())).network.head
+    mask = np.concatenate([shares[place].inputs["mask"] for place in answers])
     action, log_prob = (tensor.numpy() for tensor in head.sample(policy, torch.from_numpy(mask), rng))
     decisions = {}
     start = 0

@@ -15,6 +15,7 @@ from torch.nn import functional
 
 from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import ActionSpace
+from scrimmage.devices.transfers import Constant
 from scrimmage.policies.config import PolicyConfig
 
 _ILLEGAL_LOGIT = -1e30  # finite, so that an illegal action adds 0 to the entropy, not NaN
@@ -93,9 +94,10 @@ class MultiCategorical(Head):
         widest = max(choices)
         self._single = Categorical(widest)
         sizes = torch.tensor(choices, dtype=torch.int64).unsqueeze(1)
-        self._is_real = torch.arange(widest, dtype=torch.int64) < sizes  # [width, widest]; False for padding
+        is_real = torch.arange(widest, dtype=torch.int64) < sizes  # [width, widest]; False for padding
+        self._is_real = Constant(is_real)
         # The output that each padded place reads. Padding repeats the last real one.
-        self._columns = self._is_real.flatten().cumsum(0) - 1
+        self._columns = Constant(is_real.flatten().cumsum(0) - 1)
 
     def evaluate(self, outputs: Tensor, mask: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         rows = outputs.shape[0]
@@ -116,7 +118,7 @@ class MultiCategorical(Head):
     def probabilities(self, outputs: Tensor, mask: Tensor) -> Tensor:
         logits, is_legal = self._padded(outputs, mask)
         padded = self._single.probabilities(logits, is_legal).view(outputs.shape[0], -1)
-        return padded[:, self._is_real.flatten()]
+        return padded[:, self._is_real.beside(padded).flatten()]
 
     def divergence(self, target: Tensor, outputs: Tensor, mask: Tensor) -> Tensor:
         target_logits, _ = self._padded(target, mask)
@@ -126,9 +128,9 @@ class MultiCategorical(Head):
 
     def _padded(self, outputs: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
         """The single categorical's logits and mask, [rows * width, widest] each."""
-        columns = _on_device_of(outputs, self._columns)
+        columns = self._columns.beside(outputs)
         logits = outputs[:, columns].view(-1, self._single.outputs)
-        is_real = _on_device_of(outputs, self._is_real).repeat(outputs.shape[0], 1)
+        is_real = self._is_real.beside(outputs).repeat(outputs.shape[0], 1)
         if mask.shape[1]:
             return logits, is_real & mask[:, columns].view(-1, self._single.outputs)
         return logits, is_real
@@ -178,17 +180,17 @@ class _Continuous(Head):
         has_range = (low < high) & (high - low < 1e30)
         centre = np.where(has_range, (low + high) / 2, 0)
         radius = np.where(has_range, (high - low) / 2, 1)
-        self._centre = torch.tensor(centre, dtype=torch.float32)
-        self._radius = torch.tensor(radius, dtype=torch.float32)
+        self._centre = Constant(torch.tensor(centre, dtype=torch.float32))
+        self._radius = Constant(torch.tensor(radius, dtype=torch.float32))
 
     def _from_unit(self, unit: Tensor) -> Tensor:
-        centre = _on_device_of(unit, self._centre)
-        radius = _on_device_of(unit, self._radius)
+        centre = self._centre.beside(unit)
+        radius = self._radius.beside(unit)
         return centre + radius * unit
 
     def _to_unit(self, actions: Tensor) -> Tensor:
-        centre = _on_device_of(actions, self._centre)
-        radius = _on_device_of(actions, self._radius)
+        centre = self._centre.beside(actions)
+        radius = self._radius.beside(actions)
         return (actions - centre) / radius
 
 
@@ -314,8 +316,3 @@ def _concentrations(outputs: Tensor) -> tuple[Tensor, Tensor]:
 def _beta(outputs: Tensor) -> distributions.Beta:
     alpha, beta = _concentrations(outputs)
     return distributions.Beta(alpha, beta, validate_args=False)
-
-
-def _on_device_of(other: Tensor, constant: Tensor) -> Tensor:
-    """A head is not a torch module, so its constants do not move with the network."""
-    return constant.to(other.device, non_blocking=True)

@@ -32,6 +32,16 @@ class Linear(nn.Linear):
         return linear(input, self.weight, self.bias)
 
 
+class OutputLinear(Linear):
+    """A last layer. It stays in float32 under bf16, whose three digits are too few for a value or a logit."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not torch.is_autocast_enabled(input.device.type):
+            return linear(input, self.weight, self.bias)
+        with torch.autocast(input.device.type, enabled=False):
+            return linear(input.float(), self.weight, self.bias)
+
+
 class MLP(nn.Sequential):
     """`nn.Sequential`, but a `Linear` and its ReLU or tanh are one kernel, unless a hook is registered on either."""
 

@@ -17,7 +17,7 @@ from scrimmage.core.spaces import ObsSpace, RoleSpec
 from scrimmage.core.state import Array, State
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.heads import make_head
-from scrimmage.policies.layers import MLP, Linear, hidden_layers
+from scrimmage.policies.layers import MLP, Linear, OutputLinear, hidden_layers
 from scrimmage.policies.module_code import text_of
 from scrimmage.policies.statistics import RunningMoments
 from scrimmage.policies.user_module import build_module, check_module
@@ -206,8 +206,8 @@ class Network(nn.Module):
                 self.trunk = build_module(config, self.encoded_space(), width)
             else:
                 self.trunk = MLP(*self.hidden_layers(config.hidden))
-            self.actor = Linear(width, actor_outputs, _ACTOR_GAIN)
-            self.critic = Linear(width, critic_outputs, critic_gain)
+            self.actor = OutputLinear(width, actor_outputs, _ACTOR_GAIN)
+            self.critic = OutputLinear(width, critic_outputs, critic_gain)
         elif config.module:
             self.actor = build_module(config, self.encoded_space(), actor_outputs)
             self.critic = build_module(config, self.encoded_space(), critic_outputs)
@@ -230,7 +230,7 @@ class Network(nn.Module):
 
     def _mlp(self, widths: list[int], outputs: int, gain: float) -> nn.Module:
         last_width = widths[-1] if widths else self.encoded_space().size
-        return MLP(*self.hidden_layers(widths), Linear(last_width, outputs, gain))
+        return MLP(*self.hidden_layers(widths), OutputLinear(last_width, outputs, gain))
 
     @torch.no_grad()
     def _begin_within_the_bounds(self) -> None:
@@ -242,9 +242,12 @@ class Network(nn.Module):
     def _run(self, module: nn.Module, inputs: Tensor) -> Tensor:
         if self.config.module is not None:
             inputs = inputs.clone()  # the user's module may write to its input
-        with torch.autocast(inputs.device.type, torch.bfloat16) if self.bf16 else nullcontext():
+        # Which layer of the user's critic is the last cannot be known, so all of them stay in float32.
+        is_users_critic = self.config.module is not None and module is self.critic
+        in_bf16 = self.bf16 and not is_users_critic
+        with torch.autocast(inputs.device.type, torch.bfloat16) if in_bf16 else nullcontext():
             outputs: Tensor = module(inputs)
-        return outputs.float() if self.bf16 else outputs
+        return outputs.float() if in_bf16 else outputs
 
     def _distribution_parameters(self, outputs: Tensor) -> Tensor:
         """A Gaussian head takes the means, and then the logarithms of the spreads."""

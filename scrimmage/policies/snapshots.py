@@ -2,8 +2,8 @@
 
 from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import State
+from scrimmage.devices.settings import torch_defaults
 from scrimmage.policies.config import Genome, PolicyConfig
-from scrimmage.policies.devices import torch_defaults
 from scrimmage.policies.genes import GeneNetwork
 from scrimmage.policies.module_code import using_text
 from scrimmage.policies.network import Network, is_critics

@@ -9,8 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from scrimmage.core.errors import UserError, import_extra
-from scrimmage.policies.devices import torch_defaults
+from scrimmage.core.errors import UserError
+from scrimmage.core.packages import import_extra
+from scrimmage.devices.settings import torch_defaults
 from scrimmage.policies.layers import MLP, Linear
 from scrimmage.policies.network import Network
 
@@ -23,8 +24,11 @@ class _Deployed(nn.Module):
         self.network = copy.deepcopy(network)
         self.network.drop_critic()
         for module in self.network.modules():
-            if isinstance(module, Linear | MLP):  # ONNX knows nothing of their faster kernels
-                module.__class__ = type(module).__bases__[0]
+            # ONNX knows nothing of their faster kernels.
+            if isinstance(module, Linear):
+                module.__class__ = nn.Linear  # type: ignore[assignment]
+            elif isinstance(module, MLP):
+                module.__class__ = nn.Sequential  # type: ignore[assignment]
 
     def forward(self, obs: Tensor, mask: Tensor | None = None) -> tuple[Tensor, ...]:
         network = self.network

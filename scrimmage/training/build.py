@@ -3,6 +3,8 @@
 import logging
 from functools import partial
 
+import torch
+
 from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.checkpoints.trust import check_names, check_networks
 from scrimmage.config.layers import to_toml
@@ -14,17 +16,21 @@ from scrimmage.core.errors import UserError, suggestion
 from scrimmage.core.lineups import draw_seed
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import State, make_generator
+from scrimmage.devices.cuda import is_cuda
+from scrimmage.devices.settings import tf32_products, torch_defaults
 from scrimmage.league.league import League
 from scrimmage.league.players import Players
 from scrimmage.learners.base import Learner, Setup
 from scrimmage.learners.gradient import GradientLearner
 from scrimmage.learners.kinds import learner_class
 from scrimmage.metrics.sinks import RunFacts, Sink, TensorBoard, Wandb
-from scrimmage.policies.devices import choose_device, torch_defaults
+from scrimmage.policies.network import Network
 from scrimmage.training.callbacks import load_callbacks
 from scrimmage.training.controls import Controls
+from scrimmage.training.device_choice import choose_device
 from scrimmage.training.evaluator import Evaluator
 from scrimmage.training.matches import check_opposing_teams
+from scrimmage.training.memory import explaining_a_full_gpu
 from scrimmage.training.resumable import check_weights_can_follow
 from scrimmage.training.run_folder import RunFolder
 from scrimmage.training.saver import Saver
@@ -42,16 +48,23 @@ def build_session(start: Start, spec: GameSpec, games: int, controls: Controls, 
     checkpoint = start.checkpoint
     folder = RunFolder(start.run_dir)
     donor = Donor(config.warm_start) if config.warm_start and checkpoint is None else None
-    controller = build_controller(config, spec, games, can_replay=can_replay, donor=donor)
+    networks = _build_networks(config, spec)
+    choice = choose_device(config, networks.values())
+    with explaining_a_full_gpu(config):
+        controller = _assemble(config, spec, games, networks, choice.device, can_replay=can_replay, donor=donor)
+        displaced = _resume(controller, checkpoint, config, folder) if checkpoint else 0
     evaluator = Evaluator(config.evaluation, config.recipe, spec, config.coordinator) if config.evaluation else None
-    displaced = _resume(controller, checkpoint, config, folder) if checkpoint else 0
     start.announce()
+    choice.announce()
     controller.start(can_replay=can_replay, displaced=displaced)
 
     saver = Saver(controller, folder, config.checkpoint, config.model_dump(mode="json"), checkpoint)
     begin = partial(folder.begin, checkpoint, config, start.changes())
     latest = checkpoint.manifest.metrics if checkpoint else {}
     session = Session(controller, folder, saver, controls, config.total_steps, begin, latest, evaluator)
+    session.surroundings.append(explaining_a_full_gpu(config))
+    if is_cuda(choice.device):
+        session.surroundings.append(tf32_products(config.tf32))
     session.callbacks += load_callbacks(config.callbacks)
     logged_steps = int(latest.get("steps") or 0)
     facts = RunFacts(folder.path, saver.run_id, config.model_dump(mode="json"), to_toml(config), logged_steps)
@@ -59,15 +72,41 @@ def build_session(start: Start, spec: GameSpec, games: int, controls: Controls, 
     return session
 
 
-def build_controller(
-    config: RunConfig, spec: GameSpec, games: int, *, can_replay: bool, donor: Donor | None = None
-) -> AgentController:
-    """A new controller, with a learner for each role and the league, if there is one."""
+def build_controller(config: RunConfig, spec: GameSpec, games: int, *, can_replay: bool) -> AgentController:
+    """A new controller with no session around it, and no warm start."""
+    networks = _build_networks(config, spec)
+    device = choose_device(config, networks.values()).device
+    return _assemble(config, spec, games, networks, device, can_replay=can_replay, donor=None)
+
+
+def _build_networks(config: RunConfig, spec: GameSpec) -> dict[str, Network]:
+    """A new one for each role, on the CPU."""
     for name in config.roles.keys() - spec.roles.keys():
         raise UserError(
             f"[roles.{name}] is not a role of this game. {suggestion(name, spec.roles)} "
             f"Or list its agents in roles.{name}.agents."
         )
+    networks = {}
+    for role, role_spec in spec.roles.items():
+        settings = config.learner_of(role)
+        seed = draw_seed(make_generator(config.seed, f"weights of {role}"))
+        kind = learner_class(settings.kind)
+        networks[role] = kind.make_network(settings, role_spec, config.policy_of(role), seed, bf16=config.bf16)
+        networks[role].check()
+    return networks
+
+
+def _assemble(
+    config: RunConfig,
+    spec: GameSpec,
+    games: int,
+    networks: dict[str, Network],
+    device: torch.device,
+    *,
+    can_replay: bool,
+    donor: Donor | None,
+) -> AgentController:
+    """The controller, with a learner for each network and the league, if there is one."""
     if config.league or (config.evaluation and config.evaluation.opponents):
         check_opposing_teams(spec, "[league]" if config.league else "evaluation.opponents")
     was_told = config.game.rocket_league is not None or config.game.masks != "auto"
@@ -75,21 +114,19 @@ def build_controller(
         log.info('The game gives action masks, and they are obeyed. To ignore them, set game.masks = "off".')
     league = None
     if config.league:
-        players = Players(spec, choose_device(config.device))
+        players = Players(spec, device)
         league = League(config.league, players, make_generator(config.seed, "league"))
-    learners = {role: _build_learner(config, spec, role, donor) for role in spec.roles}
+    learners = {role: _build_learner(config, spec, role, networks[role], device, donor) for role in spec.roles}
     replay_ticks = config.checkpoint.replay_ticks if can_replay and config.checkpoint.save_pending else 0
     safeguards = Safeguards(replay_ticks, config.coordinator.max_failures, config.game.outlier_factor)
     return AgentController(spec, games, learners, league, config.game.shared_values, config.seed, safeguards)
 
 
-def _build_learner(config: RunConfig, spec: GameSpec, role: str, donor: Donor | None) -> Learner:
-    device = choose_device(config.device, bf16=config.bf16)
+def _build_learner(
+    config: RunConfig, spec: GameSpec, role: str, network: Network, device: torch.device, donor: Donor | None
+) -> Learner:
     settings = config.learner_of(role)
     kind = learner_class(settings.kind)
-    seed = draw_seed(make_generator(config.seed, f"weights of {role}"))
-    network = kind.make_network(settings, spec.roles[role], config.policy_of(role), seed, bf16=config.bf16)
-    network.check()
     teacher = donor.give_to(network, role, can_distill=issubclass(kind, GradientLearner)) if donor else None
     setup = Setup(spec, make_generator(config.seed, f"learner of {role}"), config.learning_threads)
     learner = kind(settings, network.to(device), setup)

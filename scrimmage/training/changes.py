@@ -1,9 +1,6 @@
 """What a resume changes, and what it does not change though the user may think so."""
 
 import logging
-import os
-import shlex
-import subprocess
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
@@ -16,6 +13,7 @@ from scrimmage.checkpoints.named import convert_config
 from scrimmage.config.layers import Layer, combine, differences, flattened, merged, without_none
 from scrimmage.config.run import RunConfig
 from scrimmage.config.toml_items import toml_item
+from scrimmage.core.commands import as_typed
 from scrimmage.core.errors import UserError
 from scrimmage.core.sources import Files
 
@@ -63,7 +61,7 @@ def say_how_to_go_back(checkpoint: Checkpoint, config: RunConfig, overrides: Map
             settings[key] = "none" if value is None else toml_item(without_none(value), inline=True).as_string()
     if settings:
         arguments = ["--set", *(f"{key}={value}" for key, value in settings.items())]
-        quoted = subprocess.list2cmdline(arguments) if os.name == "nt" else shlex.join(arguments)
+        quoted = as_typed(*arguments)
         log.warning("The settings that were changed after this checkpoint still hold. To undo them, add: %s", quoted)
 
 

@@ -1,16 +1,18 @@
-"""Refuses a config that cannot fit in this machine's memory, before anything is allocated."""
+"""Which setting to lower: before a run that cannot fit in the machine's memory, and after one has filled a GPU's."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 
 from scrimmage.buffers.rollout import rollout_layout
 from scrimmage.config.run import RunConfig
 from scrimmage.core.columns import row_bytes
 from scrimmage.core.errors import UserError
-from scrimmage.core.memory import memory_limit
+from scrimmage.core.memory import is_out_of_gpu_memory, memory_limit
 from scrimmage.core.schedules import peak
 from scrimmage.core.spaces import GameSpec, RoleSpec
-from scrimmage.learners.config import RolloutConfig
+from scrimmage.learners.config import GPU_SLICE_SIZE, GradientConfig, RolloutConfig
 from scrimmage.learners.es.config import ESConfig
 
 _PROCESS_BYTES = 30_000_000
@@ -28,6 +30,41 @@ def check_memory(config: RunConfig, spec: GameSpec) -> None:
             f"This config needs at least {needs.total() / 1e9:,.1f} GB of memory, and the limit here is "
             f"{total / 1e9:,.1f} GB. Lower {key}, which takes {largest / 1e9:,.1f} GB."
         )
+
+
+@contextmanager
+def explaining_a_full_gpu(config: RunConfig) -> Iterator[None]:
+    """Turn running out of GPU memory into a UserError, with the keys to lower."""
+    try:
+        yield
+    except RuntimeError as error:
+        if not is_out_of_gpu_memory(error):
+            raise
+        details = ". ".join(str(error).partition("\n")[0].split(". ")[:3]).rstrip(". ")  # the rest is on torch's cache
+        raise UserError(
+            f"The GPU's memory is full ({details}). {_how_to_need_less(config)} "
+            'Or close the other programs that use it, or set device = "cpu".'
+        ) from None
+
+
+def _how_to_need_less(config: RunConfig) -> str:
+    learner = config.learner
+    if isinstance(learner, GradientConfig):
+        batch_size = int(peak(getattr(learner, "batch_size", learner.steps_per_iteration)))
+        smaller = max(min(learner.slice_size or GPU_SLICE_SIZE, batch_size) // 4, 1)
+        first = f"Go on with --set learner.slice_size={smaller}, which changes only speed and rounding. "
+        keys = ["learner.steps_per_iteration"]
+    elif isinstance(learner, ESConfig):
+        first = ""
+        keys = ["coordinator.games_per_worker", "learner.population", "learner.noise_table"]
+    else:
+        first = ""
+        keys = ["learner.steps_per_iteration"]
+    if getattr(learner, "buffer_size", None):
+        keys.append("learner.buffer_size")
+    if config.league:
+        keys.append("league.max_snapshots")
+    return f"{first}To need less, lower {', '.join(keys)} or, in a new run, policy.hidden."
 
 
 def least_bytes(config: RunConfig, spec: GameSpec) -> Counter[str]:

@@ -86,7 +86,17 @@ class RunFolder:
 
     def _write_config(self, config: RunConfig) -> None:
         text = updated_text(self.config_file, to_toml(config, self.path))
-        durable.write_atomically(self.config_file, text.encode())
+        try:
+            durable.rewrite(self.config_file, text.encode())
+        except PermissionError:
+            if not self.config_file.is_file():
+                raise
+            log.warning(
+                "%s is locked by another program or read-only, so it keeps its old settings. Training goes on with "
+                "the new ones. Give them again at the next resume, with the file closed.",
+                self.config_file,
+            )
+            return
         origin = origin_of(self.path)
         if origin != self.recorded_origin():
             durable.write_atomically(self._origin_file, origin.encode())
@@ -121,4 +131,9 @@ class RunFolder:
             now = datetime.now(UTC).isoformat(timespec="seconds")
             records.append({"steps": steps, "time": now, "changes": changes.lines, "code": changes.code})
         if records != before:
-            durable.write_atomically(self._changes_file, json.dumps(records, indent=1).encode())
+            try:
+                durable.rewrite(self._changes_file, json.dumps(records, indent=1).encode())
+            except PermissionError:
+                log.warning(
+                    "%s is locked by another program, so the report will not mark these changes.", self._changes_file
+                )

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from types import TracebackType
 from typing import Self
 
@@ -56,6 +56,7 @@ class Session:
         self.callbacks: list[Callback] = []
         self.sinks: list[Sink] = []
         self.listeners: list[Callable[[Metrics], None]] = []
+        self.surroundings: list[AbstractContextManager[None]] = []  # entered with it, and left after its last save
         self.stopwatch = Stopwatch(controller.steps)
         self._saved_metrics = latest  # as `latest`, less the evaluations of earlier weights
         self._begin: Callable[[], None] | None = begin  # makes the first change to the folder
@@ -77,6 +78,8 @@ class Session:
 
     def receive(self, tick: Tick) -> None:
         """Pass a tick to the controller, whose next commands are then ready."""
+        if self._begin is not None and not self.controller.is_replaying:
+            self._finish_failed_updates()
         self.stopwatch.enter("acting")
         self.controller.receive(tick)
         if self._start_up_ticks:
@@ -108,11 +111,20 @@ class Session:
         self.saver.settle()
 
     def __enter__(self) -> Self:
-        self._outer_threads = torch.get_num_threads()
+        self._stack = ExitStack()
+        for surrounding in self.surroundings:
+            self._stack.enter_context(surrounding)
+        self._stack.callback(torch.set_num_threads, torch.get_num_threads())
+        self._stack.push(self._end)
         torch.set_num_threads(1)  # the other cores belong to the games, and then to the learner's own threads
         return self
 
-    def __exit__(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, frames: TracebackType | None
+    ) -> None:
+        self._stack.__exit__(kind, error, frames)
+
+    def _end(self, _: object, error: BaseException | None, __: TracebackType | None) -> None:
         is_forced = isinstance(error, KeyboardInterrupt)  # a second Ctrl-C: the user will not wait for anything
         try:
             if error is None:
@@ -120,7 +132,6 @@ class Session:
             elif not is_forced:
                 self._save_after_error()
         finally:
-            torch.set_num_threads(self._outer_threads)
             if not is_forced:
                 for sink in self.sinks:
                     sink.close()
@@ -139,6 +150,12 @@ class Session:
 
     def _finish_running_updates(self) -> None:
         self._report(self.controller.finish_running_updates())
+
+    def _finish_failed_updates(self) -> None:
+        """An update that ran out of memory, say, is made at the very place in the run where it was due."""
+        if ended := list(self.controller.finish_failed_updates()):
+            self._begin_writing()
+            self._report(ended)
 
     def _report(self, updates: Iterable[Learned]) -> None:
         """Let every update end before an evaluation. Those that ended are logged even if a later one fails."""
@@ -204,11 +221,12 @@ class Session:
         self.saver.save(reason, self._saved_metrics)
 
     def _close(self) -> None:
-        if not self._has_stepped and not self.is_finished:
+        if self._begin is not None and not self._has_stepped and not self.is_finished:
             log.info("Stopped before the first step. Nothing has changed.")
             return
         self._begin_writing()
         try:
+            self._finish_failed_updates()
             self.controller.start_updates()  # a resume may have found one that was yet to start
             self._finish_running_updates()
         except Exception:

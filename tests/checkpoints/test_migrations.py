@@ -88,6 +88,7 @@ def test_a_stored_population_of_each_format_resumes_whole(run, stored, caplog):
 
 
 @pytest.mark.parametrize("stored", sorted((ROOT / "tests" / "stored").glob("format_*")), ids=lambda path: path.name)
+@pytest.mark.windows  # they were all made on Linux
 def test_a_stored_run_of_each_format_resumes_whole(run, stored, caplog):
     shutil.copytree(stored, run)
     assert scrimmage.load_policy(run).act(np.eye(3)).tolist() == [0, 1, 2]

@@ -1,15 +1,15 @@
 import json
-import os
 import re
 import shutil
 import subprocess
 import sys
-import threading
+import time
 
 import pytest
 
 from scrimmage.jobs.inspect import inspect
-from tests.support import TOYS, command, files_in, finish, launch, posix_only, toy, train, wait_for, write_config
+from tests.support import TOYS, command, files_in, toy, train, wait_for, write_config
+from tests.terminals import SPECIAL_KEYS, Terminal
 
 
 @pytest.mark.parametrize(
@@ -117,28 +117,21 @@ def test_the_command_line_and_game_processes_load_no_torch():
     assert subprocess.run([sys.executable, "-c", code], timeout=60).returncode == 0
 
 
-@posix_only
 @pytest.mark.slow
-def test_the_live_view_shows_the_run_and_takes_keys(run, tmp_path):
+@pytest.mark.windows
+def test_the_live_view_shows_the_run_and_takes_its_own_keys_only(run, tmp_path):
     config = write_config(tmp_path / "config.toml", toy(settings={"total_steps": "1B", "checkpoint.every_steps": 0}))
-    ours, theirs = os.openpty()
-    environment = os.environ | {"TERM": "xterm", "COLUMNS": "100", "LINES": "40"}
-    trainer = launch("train", config, "--run-dir", run, stdin=theirs, stdout=theirs, env=environment)
-    screen = bytearray()
-
-    def read():
-        while trainer.poll() is None:
-            screen.extend(os.read(ours, 65536))
-
-    threading.Thread(target=read, daemon=True).start()
+    terminal = Terminal("train", config, "--run-dir", run)
     try:
-        wait_for(lambda: all(word in screen for word in (b"steps/s", b" left", b"clip fraction", b"games ")), 20)
-        os.write(ours, b"p")
-        wait_for(lambda: b"paused |" in screen, 10)
-        os.write(ours, b"s")
-        wait_for(lambda: b"saved: 0" in screen, 10)
+        wait_for(lambda: all(map(terminal.screen().count, ("steps/s", " left", "clip fraction", "games "))))
+        terminal.press(*SPECIAL_KEYS, "p")
+        wait_for(lambda: "paused |" in terminal.screen(), 20)
+        time.sleep(0.6)
+        assert "saved: 0" not in terminal.screen() and terminal.process.poll() is None
+        terminal.press("S")
+        wait_for(lambda: "saved: 0" in terminal.screen(), 20)
+        terminal.press("q")
+        assert terminal.process.wait(20) == 0
     finally:
-        os.write(ours, b"q")
-        finish(trainer, timeout=20)
-    assert trainer.returncode == 0
+        terminal.process.kill()
     assert [entry["reason"] for entry in inspect(run)["checkpoints"]] == ["request"]  # the pause let no step in

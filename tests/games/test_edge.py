@@ -22,7 +22,6 @@ from tests.support import (
     launch,
     logged_iterations,
     metrics,
-    posix_only,
     toy,
     wait_for,
     write_config,
@@ -329,7 +328,6 @@ def test_a_game_that_prints_to_a_closed_pipe_goes_on(config, run, stream, worker
     assert trainer.returncode == 0 and metrics(run)[0]["episodes_aborted"] == 0
 
 
-@posix_only
 @pytest.mark.slow
 @pytest.mark.parametrize(("workers", "detached"), [(1, False), (0, False), (1, True)])
 def test_a_games_helpers_end_with_a_killed_trainer(config, run, tmp_path, workers, detached):

@@ -1,6 +1,5 @@
 import csv
 import json
-import signal
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ import scrimmage
 from scrimmage.config.layers import Layer, combine
 from scrimmage.config.tune import TuneConfig
 from scrimmage.jobs.tune.space import Space, ready_space
-from tests.support import DUEL, ROOT, command, finish, launch, posix_only, toy, wait_for, write_config
+from tests.support import DUEL, ROOT, command, finish, launch, toy, wait_for, write_config
 
 SMALL = {"total_steps": 600, "tune": {"trials": 4, "seeds": 2, "checks": 2, "episodes": 4, "ready_space": False}}
 
@@ -67,7 +66,6 @@ def test_failed_and_diverged_trials_are_recorded_and_the_study_goes_on(tmp_path,
     assert "best.toml" in capfd.readouterr().out
 
 
-@posix_only
 @pytest.mark.slow
 def test_a_killed_study_goes_on_and_two_processes_share_it(tmp_path):
     arguments = study(
@@ -77,7 +75,7 @@ def test_a_killed_study_goes_on_and_two_processes_share_it(tmp_path):
     )
     first = launch(*arguments)
     wait_for(lambda: any((tmp_path / "my study").glob("trials/0002/*/checkpoints/0*")))
-    first.send_signal(signal.SIGKILL)
+    first.kill()
     finish(first)
     before = rows(tmp_path)[:2]
     output = "".join(map(finish, [launch(*arguments) for _ in range(2)]))

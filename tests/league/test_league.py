@@ -11,7 +11,7 @@ from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.checkpoints.store import CheckpointStore, find_checkpoint
 from scrimmage.jobs.inspect import inspect
 from scrimmage.league.league import League
-from tests.support import TOYS, metrics, resume, train
+from tests.support import TOYS, metrics, needs_rlgym_learn, resume, train
 
 DUEL = {"game.winner": f"{TOYS}:duel_winner", "league.snapshot_every_steps": 200}
 GRADES = ("weak", "middling", "strong", "perfect")
@@ -135,6 +135,7 @@ def test_evaluation_repeats_its_games_changes_nothing_and_can_pick_the_best(run,
 
 
 @pytest.mark.slow
+@needs_rlgym_learn
 def test_it_runs_and_resumes_under_rlgym_learn(run):
     hosted = {
         "coordinator": {"kind": "rlgym_learn", "workers": 2, "games_per_worker": 4},

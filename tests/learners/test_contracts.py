@@ -16,7 +16,7 @@ from scrimmage.learners.slicing import Term
 from scrimmage.policies.layers import Linear
 from scrimmage.policies.network import Network
 from tests.games.gym_games import noughts_and_crosses
-from tests.support import TOYS, metrics, resume, train
+from tests.support import TOYS, metrics, needs_rlgym_learn, resume, train
 
 
 class ImitatorConfig(PPOConfig):
@@ -118,7 +118,7 @@ def twice_the_observation(state):
     [
         {},
         {"coordinator.workers": 2},
-        {"coordinator.workers": 1, "coordinator.kind": "rlgym_learn"},
+        pytest.param({"coordinator.workers": 1, "coordinator.kind": "rlgym_learn"}, marks=needs_rlgym_learn),
         {"game": {"factory": f"{__name__}:doubled_cartpole"}},
         {"game": {"factory": f"{__name__}:doubled_board"}},
         {"game": {"rocket_league": {"teams": ["1v1"], "columns": {"twice": f"{__name__}:twice_the_observation"}}}},

@@ -6,10 +6,13 @@ from hypothesis import strategies as st
 from torch import nn
 
 import scrimmage
+from scrimmage.core.spaces import ActionSpace, ObsSpace, RoleSpec
+from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.kernels import is_intel
 from scrimmage.policies.layers import MLP, Linear, hidden_layers
+from scrimmage.policies.network import Network
 from scrimmage.policies.statistics import RunningMoments
-from tests.support import metrics, train
+from tests.support import ROOT, metrics, train
 
 
 @pytest.mark.parametrize("rows", [(), (3,), (517,), (40, 2)])  # on either side of the change of kernel
@@ -94,3 +97,16 @@ def test_a_users_own_module(run, tmp_path, shared_trunk):
         train(run, settings=settings | {"policy.kwargs": {"extra": 1}})
     train(run, settings=settings)
     assert scrimmage.load_policy(run).act(np.eye(3)).tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize("settings", [{}, {"shared_trunk": True}, {"module": f"{ROOT}/tests/toy_modules.py:Plain"}])
+def test_under_bf16_a_value_keeps_the_digits_of_float32(settings):
+    role = RoleSpec(ObsSpace.vector(3), ActionSpace.discrete(2))
+    config = PolicyConfig(hidden=[32], **settings)
+    values = []
+    for bf16 in (False, True):
+        network = Network(role, config, bf16=bf16).requires_grad_(False)
+        *_, last_bias = network.critic.parameters()
+        last_bias.fill_(1001)  # bfloat16 has 1,000 and 1,004, and nothing between
+        values.append(network({"obs": torch.eye(3)}, {})[0]["value"])
+    torch.testing.assert_close(values[1], values[0], atol=0.05, rtol=0)

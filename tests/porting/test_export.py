@@ -48,6 +48,7 @@ def test_onnxruntime_reproduces_every_head_and_learner(run, tmp_path, action, se
             np.testing.assert_allclose(each, policy.probabilities(observations[:count]), atol=1e-5)
 
 
+@pytest.mark.windows
 def test_an_exported_policy_whose_best_action_is_masked_plays_a_legal_one(run, tmp_path):
     train(run, "Masked")
     assert command("export", run, "--out", tmp_path / "bot.onnx") == 0

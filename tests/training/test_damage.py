@@ -1,9 +1,7 @@
 """Damaged files, other processes and extreme inputs cost no checkpoint, and get a quick answer."""
 
 import json
-import os
 import re
-import signal
 import subprocess
 import sys
 import time
@@ -29,6 +27,7 @@ from tests.support import (
     wait_for,
     write_config,
 )
+from tests.terminals import Pty
 
 
 def names(run):
@@ -109,39 +108,17 @@ def test_readers_get_a_whole_checkpoint_from_a_run_that_is_pruning(run, tmp_path
     assert len(seen) > 10
 
 
-class Terminal:
-    """A trainer on a terminal of its own."""
-
-    def __init__(self, config, run, columns=100, lines=40):
-        self.ours, theirs = os.openpty()
-        environment = os.environ | {"TERM": "xterm", "COLUMNS": str(columns), "LINES": str(lines)}
-        streams = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
-        self.trainer = launch("train", config, "--run-dir", run, env=environment, **streams)
-        os.close(theirs)
-        self.output = b""
-
-    def wait_for(self, text):
-        while text.encode() not in self.output:
-            self.output += os.read(self.ours, 65536)
-
-    def close(self):
-        """What closing its window does."""
-        os.close(self.ours)
-        self.trainer.send_signal(signal.SIGHUP)
-        finish(self.trainer, timeout=30)
-
-
 @posix_only
 @pytest.mark.slow
-@pytest.mark.parametrize(("workers", "keys"), [(0, b""), (1, b""), (0, b"p")])
+@pytest.mark.parametrize(("workers", "keys"), [(0, ""), (1, ""), (0, "p")])
 def test_closing_the_terminal_saves_with_status_0(run, tmp_path, workers, keys):
     values = toy(settings={"total_steps": "1B", "coordinator.workers": workers, "checkpoint.every_steps": 0})
-    terminal = Terminal(write_config(tmp_path / "bot.toml", values), run)
-    terminal.wait_for("steps/s")
-    os.write(terminal.ours, keys)
-    terminal.wait_for("paused |" if keys else "")
+    terminal = Pty("train", write_config(tmp_path / "bot.toml", values), "--run-dir", run)
+    wait_for(lambda: "steps/s" in terminal.screen())
+    terminal.press(*keys)
+    wait_for(lambda: not keys or "paused |" in terminal.screen())
     terminal.close()
-    assert terminal.trainer.returncode == 0 and inspect(run)["steps"] >= metrics(run)[-1]["steps"]
+    assert terminal.process.returncode == 0 and inspect(run)["steps"] >= metrics(run)[-1]["steps"]
 
 
 @posix_only
@@ -151,16 +128,13 @@ def test_a_small_terminal_shows_the_reward_shares(run, tmp_path, columns, lines)
     rewards = dict.fromkeys(["goal", "touch", "speed_toward_ball", "face_ball", "air_time", "boost_kept"], 1)
     league = {"league.opponents": {"random": 1, "ball_chaser": 1}, "total_steps": "1B"}
     values = toy(settings=league | {"game": {"rocket_league": {"max_seconds": 1, "rewards": rewards}}})
-    terminal = Terminal(write_config(tmp_path / "bot.toml", values), run, columns, lines)
+    terminal = Pty("train", write_config(tmp_path / "bot.toml", values), "--run-dir", run, columns=columns, lines=lines)
     try:
-        terminal.wait_for("touch")
-        terminal.output = b""
-        deadline = time.monotonic() + 2
-        while time.monotonic() < deadline:
-            terminal.output += os.read(terminal.ours, 65536)
+        wait_for(lambda: "touch" in terminal.screen())
+        time.sleep(2)
     finally:
         terminal.close()
-    frame = re.sub(r"\x1b\[[\d;?]*[A-Za-z]", "", terminal.output.decode(errors="replace")).split("╭")[-2]
+    frame = re.sub(r"\x1b\[[\d;?]*[A-Za-z]", "", terminal.screen()).split("╭")[-2]
     assert frame.count("\n") <= lines and "[q]uit" in frame
     assert re.search(r"boost.kept\s+\d+%", frame.replace("│", ""))
 

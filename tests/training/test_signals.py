@@ -2,7 +2,6 @@
 
 import os
 import random
-import signal
 import time
 from pathlib import Path
 
@@ -12,35 +11,50 @@ import pytest
 from scrimmage.jobs.inspect import inspect
 from tests.support import (
     ES,
+    ON_WINDOWS,
+    UNDER_WINE,
     command,
     finish,
     is_alive,
     launch,
     logged_iterations,
     metrics,
-    posix_only,
+    needs_rlgym_learn,
     resume,
     toy,
     train,
     wait_for,
     write_config,
 )
+from tests.terminals import interrupt, launch_in_a_terminal
 
-pytestmark = [posix_only, pytest.mark.slow]
+pytestmark = pytest.mark.slow
 WORKERS = {"coordinator.workers": 2, "coordinator.games_per_worker": 2}
 ENDLESS = {"total_steps": "1B"}
 
 
-@pytest.mark.parametrize(("kind", "name"), [("local", "SIGINT"), ("local", "SIGTERM"), ("rlgym_learn", "SIGINT")])
+@pytest.mark.windows
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        ("local", "SIGINT"),
+        pytest.param(
+            "local",
+            "SIGBREAK" if ON_WINDOWS else "SIGTERM",
+            marks=pytest.mark.skipif(UNDER_WINE, reason="Wine's console cannot send Ctrl-Break"),
+        ),
+        pytest.param("rlgym_learn", "SIGINT", marks=needs_rlgym_learn),
+    ],
+)
 def test_a_signal_to_every_process_saves_and_loses_no_rocketsim_step(run, tmp_path, capfd, kind, name):
     game = {"game": {"factory": "scrimmage.games.rocket_league.stock:kickoffs"}, "coordinator.kind": kind}
     settings = WORKERS | ENDLESS | game | {"learner.batch_size": 10, "learner.epochs": 1}
-    trainer = launch(
-        "train", write_config(tmp_path / "config.toml", toy(settings=settings)), "--run-dir", run, process_group=0
+    trainer = launch_in_a_terminal(
+        "train", write_config(tmp_path / "config.toml", toy(settings=settings)), "--run-dir", run
     )
     wait_for(lambda: logged_iterations(run) >= 2)
     assert command("resume", run) == 2 and "Another trainer" in capfd.readouterr().err
-    os.killpg(trainer.pid, getattr(signal, name))
+    interrupt(trainer, name)
     output = finish(trainer)
     saved = inspect(run)
     assert trainer.returncode == 0 and "Traceback" not in output
@@ -52,6 +66,27 @@ def test_a_signal_to_every_process_saves_and_loses_no_rocketsim_step(run, tmp_pa
     assert after["optimizer_steps"] == after["steps"] - before["steps"]  # every counted step was learned from
 
 
+@pytest.mark.windows
+def test_ctrl_c_while_the_workers_load_prints_no_traceback(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import pathlib, sys, time\n"
+        "here = pathlib.Path(__file__).parent\n"
+        "if __name__ == '__main__':\n"
+        "    import scrimmage\n"
+        "    scrimmage.train(here / 'config.toml', here / 'run')\n"
+        "else:\n"
+        "    (here / 'loading').touch()\n"
+        "    time.sleep(5)\n"
+    )
+    write_config(tmp_path / "config.toml", toy(settings=WORKERS | ENDLESS))
+    trainer = launch_in_a_terminal(module="script", env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    wait_for((tmp_path / "loading").exists)
+    interrupt(trainer)
+    output = finish(trainer)
+    assert trainer.returncode == 0 and "Traceback" not in output and "Stopped before the first step" in output
+
+
+@pytest.mark.windows
 def test_a_second_interrupt_leaves_at_once_and_harms_nothing(run, tmp_path):
     before = train(run)
     marker = tmp_path / "hanging"
@@ -60,10 +95,10 @@ def test_a_second_interrupt_leaves_at_once_and_harms_nothing(run, tmp_path):
         "game.kwargs.fault=hang",
         f"game.kwargs.marker={marker}",
     ]
-    trainer = launch("resume", run, "--set", "total_steps=1B", *hanging)
+    trainer = launch_in_a_terminal("resume", run, "--set", "total_steps=1B", *hanging)
     wait_for(marker.exists)
     for _ in range(2):
-        trainer.send_signal(signal.SIGINT)
+        interrupt(trainer)
         time.sleep(0.3)
     assert "Left at once" in finish(trainer, timeout=10) and trainer.returncode == 1
     assert inspect(run)["weights_sha256"] == before["weights_sha256"]
@@ -83,12 +118,16 @@ def kill_and_expect_no_leftovers(trainer):
     assert len(children) >= 2 and not any(path.exists() for path in memory)
 
 
-@pytest.mark.parametrize("learner", [{"learner.buffer_size": 400}, ES], ids=["ppo", "es"])
-def test_killed_many_times_it_ends_as_an_unbroken_run_does(run, tmp_path, learner):
-    settings = WORKERS | learner | {"total_steps": 6000, "policy.normalize_observations": True}
+@pytest.mark.parametrize(
+    ("learner", "kills"),
+    [pytest.param({"learner.buffer_size": 400}, 10 if ON_WINDOWS else 4, marks=pytest.mark.windows), (ES, 4)],
+    ids=["ppo", "es"],
+)
+def test_killed_many_times_it_ends_as_an_unbroken_run_does(run, tmp_path, learner, kills):
+    settings = WORKERS | learner | {"total_steps": 1500 * kills, "policy.normalize_observations": True}
     config = write_config(tmp_path / "config.toml", toy(settings=settings | {"checkpoint.every_steps": 70}))
     rng = random.Random(0)
-    for kill in range(4):
+    for kill in range(kills):
         trainer = launch("train", config, "--run-dir", run)
         target = logged_iterations(run) + rng.randint(1, 3)
         wait_for(lambda target=target: logged_iterations(run) >= target)
@@ -100,6 +139,7 @@ def test_killed_many_times_it_ends_as_an_unbroken_run_does(run, tmp_path, learne
     assert [line["iteration"] for line in metrics(run)] == list(range(1, unbroken["iteration"] + 1))
 
 
+@needs_rlgym_learn
 def test_rlgym_learns_games_go_away_with_a_killed_trainer(run, tmp_path):
     config = write_config(
         tmp_path / "config.toml", toy(settings=WORKERS | ENDLESS | {"coordinator.kind": "rlgym_learn"})

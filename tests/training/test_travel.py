@@ -194,7 +194,7 @@ def test_a_league_run_saves_after_its_folder_is_renamed(tmp_path, opponent):
     assert report["steps"] >= 1200 and not report["damaged_snapshots"] and not run.exists()
 
 
-@posix_only
+@posix_only  # there, the open lock file keeps its folder in place
 @pytest.mark.parametrize("how", ["renamed", "deleted"])
 def test_a_league_run_goes_on_saving_if_its_folder_is_taken_away(tmp_path, run, how):
     def take_away(iteration):

@@ -10,7 +10,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from scrimmage.config.run import CoordinatorConfig
-from scrimmage.core.errors import UserError, import_extra
+from scrimmage.core.errors import UserError
+from scrimmage.core.packages import import_extra
 
 CONNECTING_SECONDS = 20
 

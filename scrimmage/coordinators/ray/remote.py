@@ -16,8 +16,9 @@ from scrimmage.coordinators.ray.actors import revive
 from scrimmage.coordinators.ray.job import Job
 from scrimmage.coordinators.ray.messages import CollectRequest, CollectResult
 from scrimmage.core import references
-from scrimmage.core.errors import ScrimmageError, UserError, import_extra
+from scrimmage.core.errors import ScrimmageError, UserError
 from scrimmage.core.lineups import EpisodeResult, Lineup
+from scrimmage.core.packages import import_extra
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.processes import collect_garbage_less
 from scrimmage.policies.actors import Actor

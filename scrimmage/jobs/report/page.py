@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from scrimmage.checkpoints.durable import write_atomically
+from scrimmage.checkpoints.durable import rewrite
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import State
 
@@ -31,7 +31,7 @@ def write_page(name: str, data: State, out: Path, library: str = "") -> None:
         r"/\* (style|script|library|data) \*/", lambda match: fillings[match[1]], _read_template(f"{name}.html")
     )
     out.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(out, page.encode())
+    rewrite(out, page.encode())
 
 
 def _read_template(filename: str) -> str:

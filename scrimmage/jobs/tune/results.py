@@ -3,15 +3,18 @@
 import csv
 import io
 import json
+import logging
 from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from scrimmage.checkpoints.durable import write_atomically
+from scrimmage.checkpoints.durable import rewrite
 from scrimmage.config.layers import to_toml
 from scrimmage.config.run import RunConfig
 from scrimmage.config.tune import TuneConfig
 from scrimmage.core.state import State
+
+log = logging.getLogger(__name__)
 
 _BEST_SHOWN = 3
 
@@ -20,13 +23,13 @@ def write_results(trials: list[Any], settings: TuneConfig, folder: Path) -> Stat
     """Write trials.csv, and best.toml if any trial is complete. Returns the study's summary."""
     csv_path = folder / "trials.csv"
     rows = [_csv_row(trial, settings.checks) for trial in trials]
-    write_atomically(csv_path, _csv_text(rows).encode())
+    _write_unless_locked(csv_path, _csv_text(rows).encode())
 
     best_path = folder / "best.toml"
     ranked = sorted(complete_trials(trials), key=lambda trial: trial.value, reverse=True)
     if ranked:
         best_config = RunConfig.model_validate(ranked[0].user_attrs["config"])
-        write_atomically(best_path, to_toml(best_config).encode())
+        _write_unless_locked(best_path, to_toml(best_config).encode())
 
     best = []
     for trial in ranked[:_BEST_SHOWN]:
@@ -43,6 +46,14 @@ def write_results(trials: list[Any], settings: TuneConfig, folder: Path) -> Stat
 def complete_trials(trials: list[Any]) -> list[Any]:
     """The trials that ran to their last check, and so have a final score."""
     return [trial for trial in trials if trial.state.name == "COMPLETE"]
+
+
+def _write_unless_locked(path: Path, data: bytes) -> None:
+    """A spreadsheet program locks the file that it shows, and that is no reason to end a night's search."""
+    try:
+        rewrite(path, data)
+    except PermissionError:
+        log.warning("%s is locked by another program. Close it there, and it will be brought up to date.", path)
 
 
 def _csv_row(trial: Any, checks: int) -> State:

@@ -11,7 +11,8 @@ from filelock import FileLock, Timeout
 from scrimmage.config.layers import Layer
 from scrimmage.config.run import RunConfig
 from scrimmage.config.tune import TuneConfig
-from scrimmage.core.errors import ScrimmageError, UserError, import_extra
+from scrimmage.core.errors import ScrimmageError, UserError
+from scrimmage.core.packages import import_extra
 from scrimmage.core.state import State, make_generator
 from scrimmage.jobs.tune.results import complete_trials, write_results
 from scrimmage.jobs.tune.space import Space

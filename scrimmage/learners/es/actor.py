@@ -14,8 +14,8 @@ from scrimmage.core.errors import UserError
 from scrimmage.core.lineups import MAIN
 from scrimmage.core.state import Array
 from scrimmage.learners.es.noise import Layer, Noise, Perturbation
-from scrimmage.policies.actors import Decisions, NetworkActor
-from scrimmage.policies.network import Network
+from scrimmage.policies.actors import Decisions, ModelActor
+from scrimmage.policies.network import Network, Tensors
 
 
 class Genotype:
@@ -44,7 +44,7 @@ class Genotype:
         nn.utils.vector_to_parameters(torch.tensor(vector, dtype=torch.float32, device=device), self._parameters)
 
 
-class PopulationActor:
+class PopulationActor(ModelActor):
     """Each row's `variant` is a candidate, or MAIN for the unperturbed policy.
 
     `body` is the policy that is being perturbed: a hook on each of its linear layers adds every row's own change.
@@ -57,7 +57,6 @@ class PopulationActor:
         self.noise: Noise | None = None
         self.action_noise = 0.0
         self.edition = 0  # changes with the noise
-        self._plain = NetworkActor(self.body)
         self._perturbation: Perturbation | None = None
         for number, module in enumerate(self.genotype.modules):
             module.register_forward_hook(partial(self._perturb, number))
@@ -76,9 +75,14 @@ class PopulationActor:
         self.action_noise = action_noise
         self.edition += 1
 
-    @torch.inference_mode()
-    def act(self, inputs: Columns, state: Columns, rng: Generator) -> Decisions:
-        policy, state = self.policy(inputs, state)
+    def forward(self, inputs: Columns, uploaded: Tensors, state: Tensors) -> tuple[Tensors, Tensors]:
+        self._perturbation = None
+        if self.noise is not None and inputs["variant"].max() != MAIN:
+            self._perturbation = self.noise.perturbation(inputs["variant"], self.body.device)
+        answer: tuple[Tensors, Tensors] = self.body(uploaded, state, only="actor")
+        return answer
+
+    def choose(self, policy: Tensor, inputs: Columns, state: Columns, rng: Generator) -> Decisions:
         if self.action_noise:
             is_candidate = inputs["variant"][:, None] != MAIN
             spread = (self.action_noise * is_candidate).astype(np.float32)
@@ -89,13 +93,6 @@ class PopulationActor:
         else:
             action, _ = self.body.head.sample(policy, mask, rng)
         return Decisions(action.numpy(), np.zeros(len(action), np.float32), state)
-
-    def policy(self, inputs: Columns, state: Columns) -> tuple[Tensor, Columns]:
-        """As `NetworkActor.policy`, with each row's own weights."""
-        self._perturbation = None
-        if self.noise is not None and inputs["variant"].max() != MAIN:
-            self._perturbation = self.noise.perturbation(inputs["variant"], self.body.device)
-        return self._plain.policy(inputs, state)
 
     @torch.no_grad()
     def check_is_exact(self, noise: Noise) -> None:

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from scrimmage.core.errors import UserError, import_extra
+from scrimmage.core.errors import UserError
+from scrimmage.core.packages import import_extra
 from scrimmage.core.state import Array, State
 from scrimmage.learners.es.config import ESConfig
 from scrimmage.learners.es.noise import Layer, Noise, TableNoise

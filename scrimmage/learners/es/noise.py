@@ -19,7 +19,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 
 from scrimmage.core.state import Array, State
-from scrimmage.policies.devices import upload
+from scrimmage.devices.transfers import upload
 
 # Called with a layer's number, its inputs and its outputs. It adds the noise's effect to the outputs, in place.
 Perturbation = Callable[[int, Tensor, Tensor], object]

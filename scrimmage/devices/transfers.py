@@ -1,0 +1,53 @@
+"""Moving data to a device and back. docs/devices.md says how often that may happen."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from scrimmage.core.state import Array
+from scrimmage.devices.cuda import is_cuda
+
+
+def upload(array: Array, device: torch.device) -> Tensor:
+    """The array as a tensor on the device, with no wait for the work under way. On the CPU, the two share memory."""
+    # Only CUDA is sure to have read the array by the time that a non-blocking copy returns.
+    return torch.from_numpy(array).to(device, non_blocking=is_cuda(device))
+
+
+def upload_together(arrays: Sequence[Array], device: torch.device) -> list[Tensor]:
+    """Small arrays in one transfer, since each transfer costs more than their bytes do."""
+    if device.type == "cpu" or len(arrays) == 1:
+        return [upload(array, device) for array in arrays]
+    # The widest types go first, so that each array begins at a multiple of its own width.
+    order = sorted(range(len(arrays)), key=lambda place: -arrays[place].itemsize)
+    packed = upload(np.concatenate([arrays[place].ravel().view(np.uint8) for place in order]), device)
+    pieces = dict(zip(order, packed.split([arrays[place].nbytes for place in order]), strict=True))
+    return [pieces[place].view(torch.from_numpy(array).dtype).view(array.shape) for place, array in enumerate(arrays)]
+
+
+def download_together(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Tensors of one device, on the CPU after one transfer and one wait."""
+    if len(tensors) == 1 or tensors[0].is_cpu:
+        return [tensor.cpu() for tensor in tensors]
+    packed = torch.cat([tensor.reshape(-1).view(torch.uint8) for tensor in tensors]).cpu()
+    pieces = packed.split([tensor.numel() * tensor.element_size() for tensor in tensors])
+    return [piece.clone().view(like.dtype).view(like.shape) for piece, like in zip(pieces, tensors, strict=True)]
+
+
+class Constant:
+    """A tensor that is no part of a module, and so does not move with it. It is uploaded once for each device."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self._tensor = tensor
+        self._copies: dict[torch.device, Tensor] = {}
+
+    def beside(self, other: Tensor) -> Tensor:
+        """Its copy on the other tensor's device."""
+        if other.is_cpu:
+            return self._tensor
+        if other.device not in self._copies:
+            with torch.inference_mode(False):  # learning may use what acting has uploaded
+                self._copies[other.device] = self._tensor.to(other.device)
+        return self._copies[other.device]

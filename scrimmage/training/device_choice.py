@@ -1,0 +1,88 @@
+"""Chooses the device that a run's networks live on, and says why."""
+
+import logging
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from scrimmage.config.run import RunConfig
+from scrimmage.core import columns
+from scrimmage.core.errors import UserError
+from scrimmage.devices import cuda
+from scrimmage.devices.gpus import NoGpu, find_cuda, find_gpu, find_mps
+from scrimmage.policies.network import Network
+
+log = logging.getLogger(__name__)
+
+CPU = torch.device("cpu")
+# For one row, through the actor and the critic. An estimate: below it, a CPU is done with a tick's rows in about the
+# time that it takes to start a GPU's kernels and to wait for them.
+_PRODUCTS_WORTH_A_GPU = 50_000
+
+
+class DeviceChoice(NamedTuple):
+    """The device, and the words for the first lines of a run."""
+
+    device: torch.device
+    name: str
+    reason: str
+    advice: str = ""
+
+    def announce(self) -> None:
+        log.info("Device: %s, because %s.", self.name, self.reason)
+        if self.advice:
+            log.warning("%s", self.advice)
+
+
+def choose_device(config: RunConfig, networks: Iterable[Network]) -> DeviceChoice:
+    """The device that the config names, or for "auto" the one that suits these networks."""
+    choice = _automatic(config, networks) if config.device == "auto" else _named(config)
+    has_bf16 = cuda.is_cuda(choice.device) and cuda.module().is_bf16_supported(including_emulation=False)
+    if config.bf16 and not has_bf16:
+        raise UserError(
+            f"bf16 needs a CUDA device from the RTX 30 series on, and this run is on {choice.name}, because "
+            f"{choice.reason}. Set bf16 = false. {choice.advice}".strip()
+        )
+    return choice
+
+
+def _named(config: RunConfig) -> DeviceChoice:
+    reason = f'device = "{config.device}"'
+    if config.device == "cpu":
+        return DeviceChoice(CPU, _name_of_the_cpu(config), reason)
+    gpu = find_cuda() if config.device == "cuda" else find_mps()
+    if isinstance(gpu, NoGpu):
+        raise UserError(f'{reason}, but {gpu.cause}. Set device = "auto" to train on the CPU. {gpu.fix}'.strip())
+    return DeviceChoice(gpu.device, f"{gpu.device} ({gpu.name})", reason)
+
+
+def _automatic(config: RunConfig, networks: Iterable[Network]) -> DeviceChoice:
+    gpu = find_gpu()
+    if isinstance(gpu, NoGpu):
+        return DeviceChoice(CPU, _name_of_the_cpu(config), gpu.cause, gpu.fix)
+    products = max(map(_products_for_a_row, networks))
+    if products < _PRODUCTS_WORTH_A_GPU and not config.bf16:
+        reason = f'the networks are too small to gain from a GPU; device = "{gpu.device}" uses it all the same'
+        return DeviceChoice(CPU, _name_of_the_cpu(config), reason)
+    return DeviceChoice(gpu.device, f"{gpu.device} ({gpu.name})", "there is a GPU, and the networks are large enough")
+
+
+def _name_of_the_cpu(config: RunConfig) -> str:
+    threads = config.learning_threads
+    return f"cpu ({threads} learning thread{'s' if threads > 1 else ''})"
+
+
+@torch.no_grad()
+def _products_for_a_row(network: Network) -> int:
+    """An MLP makes one for each weight. Convolutions and attention use each weight many times."""
+    rows = 2
+    inputs, state = (
+        {name: torch.from_numpy(array) for name, array in columns.allocate(layout, rows).items()}
+        for layout in (network.role.columns, network.state_columns)
+    )
+    with FlopCounterMode(display=False) as counter:
+        network(inputs, state)
+    counted = counter.get_total_flops() // (2 * rows)  # a product and a sum are two operations
+    return max(counted, sum(parameter.numel() for parameter in network.parameters()))

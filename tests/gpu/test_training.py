@@ -1,0 +1,115 @@
+"""Whole runs on a GPU: the stand-in, or a real card."""
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+import scrimmage
+from scrimmage.devices import cuda
+from scrimmage.devices.transfers import download_together, upload_together
+from tests.support import ROOT, answer, command, metrics, resume, train
+from tests.training.test_resume import CASES, OWN
+
+pytestmark = pytest.mark.usefixtures("card")
+ON_THE_CARD = {"device": "cuda"}
+OWN_CODE = (ROOT / "tests" / "gpu" / "own_code.py").as_posix()
+MODULES = (ROOT / "tests" / "toy_modules.py").as_posix()
+PENDULUM = {"game": {"gymnasium": "Pendulum-v1"}}
+MORE_CASES = {
+    "beta": ("", PENDULUM | {"policy.continuous": "beta"}),
+    "squashed": ("", PENDULUM | {"policy.continuous": "squashed_gaussian", "policy.layer_norm": True}),
+    "shared_trunk": ("Masked", {"policy.shared_trunk": True, "learner.kl_limit": 0.01, "learner.value_clip": 0.2}),
+    "sgd_in_slices": ("Guess", {"learner.optimizer": "sgd", "learner.momentum": 0.9, "learner.slice_size": 32}),
+    "own_module": ("Guess", {"policy.module": f"{MODULES}:PartlyFrozen"}),
+    "own_state": ("Guess", {"learner": OWN | {"factory": f"{OWN_CODE}:Diarist"}}),
+    "bf16": ("Masked", {"bf16": True}),
+}
+
+
+@pytest.mark.parametrize("case", [*CASES, *MORE_CASES])
+def test_a_resumed_run_is_the_unbroken_run(tmp_path, case):
+    game, settings = (CASES | MORE_CASES)[case]
+    settings = settings | ON_THE_CARD | {"total_steps": 1000}
+    unbroken = train(tmp_path / "unbroken", game, settings)
+    train(tmp_path / "broken", game, settings | {"total_steps": 570})
+    broken = resume(tmp_path / "broken", {"total_steps": 1000})
+    assert broken["weights_sha256"] == unbroken["weights_sha256"] and unbroken["iteration"] > 0
+    assert not any(line.get("update_discarded") for line in metrics(tmp_path / "broken"))
+
+
+@pytest.mark.parametrize("case", ["ppo", "league_with_roles", "gymnasium", "a2c", "epo", "es_league", "custom"])
+def test_the_first_updates_are_the_cpus(tmp_path, case):
+    game, settings = CASES[case]
+    for device in ("cpu", "cuda"):
+        train(tmp_path / device, game, settings | {"device": device, "tf32": False, "total_steps": 400})
+    on_the_cpu, on_the_card = (metrics(tmp_path / device)[0] for device in ("cpu", "cuda"))
+    learned = {name: value for name, value in on_the_cpu.items() if "second" not in name and value is not None}
+    assert {name: on_the_card[name] for name in learned} == pytest.approx(learned, rel=1e-2, abs=1e-4)
+
+
+@pytest.mark.parametrize("settings", [{}, {"bf16": True}, {"learner.overlap": True}], ids=str)
+def test_a_bot_learns_and_then_plays_and_ships_on_the_cpu(run, tmp_path, capfd, settings):
+    train(run, "Masked", ON_THE_CARD | settings | {"total_steps": 3000, "evaluation": {"every_steps": 3000}})
+    obs = np.eye(3, dtype="f4")
+    assert scrimmage.load_policy(run).act(obs).tolist() == [0, 1, 2]
+    assert answer(capfd, "eval", run, "--episodes", 2)["episodes"] == 2
+    assert command("export", run, "--out", tmp_path / "bot.onnx") == 0
+    (actions,) = onnxruntime.InferenceSession(tmp_path / "bot.onnx").run(["action"], {"obs": obs, "mask": obs >= 0})
+    assert actions.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(("first", "second"), [("cpu", "cuda"), ("cuda", "cpu")])
+@pytest.mark.parametrize("settings", [CASES["league"][1], {"learner": OWN | {"factory": f"{OWN_CODE}:Hoarder"}}])
+def test_a_run_moves_between_devices(run, first, second, settings):
+    before = train(run, settings=settings | {"device": first, "total_steps": 500})
+    after = resume(run, {"device": second, "total_steps": 1000})
+    assert after["iteration"] > before["iteration"] > 0
+
+
+def test_a_pupil_learns_from_a_teacher(tmp_path):
+    train(tmp_path / "teacher")
+    warm_start = {"bot": str(tmp_path / "teacher"), "kl_weight": 1}
+    train(
+        tmp_path / "pupil", settings=ON_THE_CARD | {"warm_start": warm_start, "policy.hidden": [8], "total_steps": 300}
+    )
+    resume(tmp_path / "pupil", {"total_steps": 1000})
+    first, *_, last = metrics(tmp_path / "pupil")
+    assert last["teacher_kl"] < first["teacher_kl"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({}, "Device: cpu (1 learning thread), because the networks are too small"),
+        ({"policy.hidden": [256, 256]}, "GiB), because there is a GPU"),
+        ({"policy.module": f"{OWN_CODE}:Convolution"}, "GiB), because there is a GPU"),
+        ({"bf16": True}, "GiB), because there is a GPU"),
+        (ON_THE_CARD, 'GiB), because device = "cuda"'),
+        ({"device": "cpu", "policy.hidden": [256, 256]}, 'thread), because device = "cpu"'),
+    ],
+    ids=str,
+)
+def test_the_first_lines_name_the_device_and_the_reason(run, caplog, settings, words):
+    train(run, settings={"device": "auto", "threads": 1, "total_steps": 1} | settings)
+    assert words in caplog.messages[1]
+
+
+@pytest.mark.parametrize("tf32", [True, False])
+def test_tf32_is_as_the_config_says_while_the_run_lasts(run, tf32):
+    train(run, settings=ON_THE_CARD | {"tf32": tf32, "total_steps": 1})
+    seen = set()
+
+    def look(iteration):
+        seen.add(torch.backends.cuda.matmul.allow_tf32)
+
+    scrimmage.resume(run, overrides={"total_steps": 400}, callbacks=[look])
+    assert seen == {tf32} and not torch.backends.cuda.matmul.allow_tf32
+
+
+def test_arrays_of_all_types_travel_together():
+    arrays = [np.arange(3) > 0, np.ones((3, 5), "f4")[:, ::2], np.zeros((2, 0), "f4"), np.arange(7), np.ones(3, "i2")]
+    tensors = upload_together(arrays, cuda.DEVICE)
+    assert all(cuda.is_cuda(tensor.device) for tensor in tensors)
+    for array, back in zip(arrays, download_together(tensors), strict=True):
+        np.testing.assert_array_equal(back.numpy(), array, strict=True)

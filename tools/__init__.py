@@ -1,0 +1,1 @@
+"""What dev.py needs to try the project on other systems and with other versions."""
