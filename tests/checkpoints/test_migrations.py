@@ -9,6 +9,7 @@ from safetensors.numpy import load_file
 import scrimmage
 from scrimmage.checkpoints import format as checkpoint_format
 from scrimmage.checkpoints.store import find_checkpoint
+from scrimmage.controller.agent_controller import AgentController
 from scrimmage.jobs.inspect import inspect
 from tests.stored import make
 from tests.stored.editing import WITH_ANSWERS, rewrite
@@ -24,6 +25,8 @@ def test_a_stored_run_plays_and_learns_on_as_in_the_release_that_made_it(run, ve
     monkeypatch.chdir(run)
     if version > 1:
         assert command("inspect", run, "--trust") == 0  # another machine has signed it
+    # The answers are from releases that made a failed update one tick later than an unbroken run does.
+    monkeypatch.setattr(AgentController, "finish_failed_updates", lambda _: [])
     expected, before = load_file(run / "answers.safetensors"), inspect(run)
     saved_weights = load_file(make.newest(run) / "policy.safetensors")
     found = make.answers(run) | make.weights_after_resuming(case, run)

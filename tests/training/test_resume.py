@@ -169,8 +169,7 @@ def test_an_error_in_an_update_saves_its_data_and_none_of_its_half(run, tmp_path
     two_updates = train(tmp_path / "short", settings=settings | {"total_steps": 450})
     assert (saved.reason, saved.weights_sha256) == ("error", two_updates["weights_sha256"])
     assert saved.pending_steps == saved.steps - metrics(run)[1]["steps"] >= 200
-    resume(run)
-    assert [line["steps"] for line in metrics(run)][2] < 650
+    assert resume(run)["weights_sha256"] == train(tmp_path / "unbroken", settings=settings)["weights_sha256"]
 
 
 def test_a_stop_during_start_up_changes_no_file(run):
