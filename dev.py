@@ -58,14 +58,14 @@ def install(extra):
 def install_torch_for_the_card():
     """PyPI's torch has no CUDA on Windows, and on Linux none for older cards and drivers."""
     card = find_card()
-    if card is None:
+    if card is None or card.is_too_old:
         return
     stamp = VENV / ".installed-torch"
     wanted = " ".join(card.pip_arguments)
     if stamp.exists() and stamp.read_text() == wanted:
         return
     print(f"Installing torch with CUDA for the {card.name}. That is a download of a few GB.", flush=True)
-    if pip(*card.pip_arguments, "--constraint", "constraints.txt"):
+    if pip(*card.pip_arguments):
         stamp.write_text(wanted)
     else:
         print("That failed; pip's message is above. Going on without it, and trying again next time.", flush=True)

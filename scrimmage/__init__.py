@@ -1,6 +1,7 @@
 """Scrimmage: an agent controller for RLGym-style multi-agent games. docs/api.md lists the public names."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -22,6 +23,9 @@ __all__ = [
     "serde_types",
     "train",
 ]
+
+if find_spec("rlgym_learn") is None:  # as on macOS, where `from scrimmage import *` must work too
+    __all__ = [name for name in __all__ if name not in ("RLGymLearnController", "rlgym_learn_config", "serde_types")]
 
 # Names load on first use, so that game processes and `--help` never pay for torch.
 _MODULES = {

@@ -36,7 +36,7 @@ def test_the_rocket_league_functions_in_the_docs_train(run, tmp_path):
 
 def test_the_api_page_lists_every_public_name():
     page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
-    assert set(re.findall(r"`scrimmage\.(\w+)", page)) == {*scrimmage.__all__, "rocket_league"}
+    assert set(re.findall(r"`scrimmage\.(\w+)", page)) == {*scrimmage._MODULES, "rocket_league"}
 
 
 @pytest.mark.windows

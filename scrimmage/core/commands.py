@@ -17,4 +17,5 @@ def python_command(*arguments: str) -> str:
     """A command that runs this very Python, whichever environment the user's shell has activated."""
     on_the_path = shutil.which("python")
     is_this_one = on_the_path is not None and Path(on_the_path).parent == Path(sys.executable).parent
-    return as_typed("python" if is_this_one else sys.executable, *arguments)
+    command = as_typed("python" if is_this_one else sys.executable, *arguments)
+    return f"{command}  (in PowerShell, put & in front)" if command.startswith('"') else command

@@ -1,7 +1,9 @@
 """Finds an NVIDIA card without torch, and says which build of torch suits it.
 
-dev.py imports this before anything is installed, so it uses only the standard library.
+dev.py imports this before anything is installed, so it uses only the standard library, and loads on an old Python.
 """
+
+from __future__ import annotations
 
 import shutil
 import subprocess
@@ -11,7 +13,9 @@ TORCH_VERSION = "2.13.0"  # as in constraints.txt
 
 # The CUDA 13 build needs a newer driver and card than the CUDA 12.6 build, which in turn lacks the RTX 50 series.
 _DRIVER_FOR_CUDA_13 = 580
+_DRIVER_FOR_CUDA_12 = 528
 _OLDEST_CARD_OF_CUDA_13 = 7.5
+_OLDEST_CARD_OF_CUDA_12 = 5.0
 _NEWEST_CARD_OF_CUDA_12 = 9.0
 
 
@@ -26,11 +30,16 @@ class Card(NamedTuple):
     def cuda_build(self) -> str:
         """torch's name for the build that runs on it."""
         can_run_13 = self.capability >= _OLDEST_CARD_OF_CUDA_13 and self.driver >= _DRIVER_FOR_CUDA_13
-        return "cu130" if can_run_13 or self.needs_newer_driver else "cu126"
+        return "cu130" if can_run_13 or self.capability > _NEWEST_CARD_OF_CUDA_12 else "cu126"
+
+    @property
+    def is_too_old(self) -> bool:
+        """For any build."""
+        return self.capability < _OLDEST_CARD_OF_CUDA_12
 
     @property
     def needs_newer_driver(self) -> bool:
-        return self.capability > _NEWEST_CARD_OF_CUDA_12 and self.driver < _DRIVER_FOR_CUDA_13
+        return self.driver < (_DRIVER_FOR_CUDA_13 if self.cuda_build == "cu130" else _DRIVER_FOR_CUDA_12)
 
     @property
     def pip_arguments(self) -> list[str]:

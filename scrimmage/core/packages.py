@@ -7,10 +7,8 @@ from types import ModuleType
 from scrimmage.core.errors import UserError
 
 NO_RLGYM_LEARN = (
-    "rlgym-learn has no build for macOS."
-    if sys.platform == "darwin"
-    else "Install rlgym-learn with: pip install rlgym-learn==2.0.0"
-) + ' Or train without it, with coordinator.kind = "local".'
+    "It has no build for macOS." if sys.platform == "darwin" else "Install it with `pip install rlgym-learn==2.0.0`."
+) + ' Scrimmage trains without it, with coordinator.kind = "local".'
 
 
 def version_of(package: str) -> str | None:

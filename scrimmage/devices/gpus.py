@@ -57,6 +57,8 @@ def _why_torch_sees_no_card() -> NoGpu:
     card = find_card()
     if card is None:
         return NoGpu("no NVIDIA card with a working driver was found")
+    if card.is_too_old:
+        return NoGpu(f"the {card.name} is too old for torch")
     if torch.version.cuda is None:
         return NoGpu(f"torch {torch.__version__} is a build for the CPU only", _how_to_install_for(card))
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")

@@ -5,10 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 from scrimmage.config.run import RunConfig
-from scrimmage.core import columns
 from scrimmage.core.errors import UserError
 from scrimmage.devices import cuda
 from scrimmage.devices.gpus import NoGpu, find_cuda, find_gpu, find_mps
@@ -17,9 +15,9 @@ from scrimmage.policies.network import Network
 log = logging.getLogger(__name__)
 
 CPU = torch.device("cpu")
-# For one row, through the actor and the critic. An estimate: below it, a CPU is done with a tick's rows in about the
+# Of the actor and the critic together. An estimate: below it, a CPU is done with a tick's rows in about the
 # time that it takes to start a GPU's kernels and to wait for them.
-_PRODUCTS_WORTH_A_GPU = 50_000
+_WEIGHTS_WORTH_A_GPU = 50_000
 
 
 class DeviceChoice(NamedTuple):
@@ -62,11 +60,10 @@ def _automatic(config: RunConfig, networks: Iterable[Network]) -> DeviceChoice:
     gpu = find_gpu()
     if isinstance(gpu, NoGpu):
         return DeviceChoice(CPU, _name_of_the_cpu(config), gpu.cause, gpu.fix)
-    products = max(map(_products_for_a_row, networks))
-    if products < _PRODUCTS_WORTH_A_GPU and not config.bf16:
+    if all(map(_is_tiny, networks)) and not config.bf16:
         reason = f'the networks are too small to gain from a GPU; device = "{gpu.device}" uses it all the same'
         return DeviceChoice(CPU, _name_of_the_cpu(config), reason)
-    return DeviceChoice(gpu.device, f"{gpu.device} ({gpu.name})", "there is a GPU, and the networks are large enough")
+    return DeviceChoice(gpu.device, f"{gpu.device} ({gpu.name})", "there is a GPU")
 
 
 def _name_of_the_cpu(config: RunConfig) -> str:
@@ -74,15 +71,7 @@ def _name_of_the_cpu(config: RunConfig) -> str:
     return f"cpu ({threads} learning thread{'s' if threads > 1 else ''})"
 
 
-@torch.no_grad()
-def _products_for_a_row(network: Network) -> int:
-    """An MLP makes one for each weight. Convolutions and attention use each weight many times."""
-    rows = 2
-    inputs, state = (
-        {name: torch.from_numpy(array) for name, array in columns.allocate(layout, rows).items()}
-        for layout in (network.role.columns, network.state_columns)
-    )
-    with FlopCounterMode(display=False) as counter:
-        network(inputs, state)
-    counted = counter.get_total_flops() // (2 * rows)  # a product and a sum are two operations
-    return max(counted, sum(parameter.numel() for parameter in network.parameters()))
+def _is_tiny(network: Network) -> bool:
+    """A module of the user's never counts as tiny: a convolution, say, uses each of its few weights many times."""
+    weights = sum(parameter.numel() for parameter in network.parameters())
+    return network.config.module is None and weights < _WEIGHTS_WORTH_A_GPU

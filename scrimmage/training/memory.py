@@ -42,29 +42,31 @@ def explaining_a_full_gpu(config: RunConfig) -> Iterator[None]:
             raise
         details = ". ".join(str(error).partition("\n")[0].split(". ")[:3]).rstrip(". ")  # the rest is on torch's cache
         raise UserError(
-            f"The GPU's memory is full ({details}). {_how_to_need_less(config)} "
-            'Or close the other programs that use it, or set device = "cpu".'
+            f"The GPU's memory is full ({details}). Close any other program that uses it. {_how_to_need_less(config)}"
         ) from None
 
 
 def _how_to_need_less(config: RunConfig) -> str:
-    learner = config.learner
-    if isinstance(learner, GradientConfig):
-        batch_size = int(peak(getattr(learner, "batch_size", learner.steps_per_iteration)))
-        smaller = max(min(learner.slice_size or GPU_SLICE_SIZE, batch_size) // 4, 1)
-        first = f"Go on with --set learner.slice_size={smaller}, which changes only speed and rounding. "
-        keys = ["learner.steps_per_iteration"]
-    elif isinstance(learner, ESConfig):
-        first = ""
-        keys = ["coordinator.games_per_worker", "learner.population", "learner.noise_table"]
-    else:
-        first = ""
-        keys = ["learner.steps_per_iteration"]
-    if getattr(learner, "buffer_size", None):
-        keys.append("learner.buffer_size")
-    if config.league:
-        keys.append("league.max_snapshots")
-    return f"{first}To need less, lower {', '.join(keys)} or, in a new run, policy.hidden."
+    tables = {"learner": config.learner}
+    tables |= {f"roles.{name}.learner": config.learner_of(name) for name, role in config.roles.items() if role.learner}
+    slices = []
+    keys = []
+    for name, learner in tables.items():
+        if isinstance(learner, GradientConfig):
+            batch_size = int(peak(getattr(learner, "batch_size", learner.steps_per_iteration)))
+            rows = min(learner.slice_size or GPU_SLICE_SIZE, batch_size)
+            slices.append(f"{name}.slice_size={max(rows // 4, 1)}")
+        if isinstance(learner, ESConfig):
+            keys += ["coordinator.games_per_worker", f"{name}.population"]
+        else:
+            keys.append(f"{name}.steps_per_iteration")
+        if getattr(learner, "buffer_size", None):
+            keys.append(f"{name}.buffer_size")
+    first = f"Go on with --set {' '.join(slices)}, which changes only speed and rounding. " if slices else ""
+    return (
+        f"{first}To need less, lower {', '.join(dict.fromkeys(keys))} or, in a new run, policy.hidden. Steps that "
+        "have been saved are learned from all at once, so make that one update with --set device=cpu."
+    )
 
 
 def least_bytes(config: RunConfig, spec: GameSpec) -> Counter[str]:

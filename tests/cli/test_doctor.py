@@ -39,6 +39,7 @@ def driver_says(tmp_path, monkeypatch):
     [
         (Card("GTX 1080", 582, 6.1), "cu126", False),
         (Card("RTX 2060", 580, 7.5), "cu130", False),
+        (Card("RTX 3060", 512, 8.6), "cu126", True),
         (Card("RTX 4090", 566, 8.9), "cu126", False),
         (Card("RTX 5070", 591, 12.0), "cu130", False),
         (Card("RTX 5070", 576, 12.0), "cu130", True),
@@ -80,6 +81,7 @@ def test_a_card_with_a_cpu_build_of_torch_gets_the_command(driver_says, run, cap
     ("lines", "cuda_version", "visible", "words"),
     [
         ([], None, None, "no NVIDIA card"),
+        (["NVIDIA GeForce GT 710, 474.1, 3.5"], None, None, "too old"),
         ([RTX_3060], None, None, "torch==2.13.0+cu130"),
         ([RTX_3060], "13.0", "-1", "CUDA_VISIBLE_DEVICES=-1 hides"),
         (["NVIDIA GeForce RTX 3060, 552.22, 8.6"], "13.0", None, "torch==2.13.0+cu126"),
@@ -130,7 +132,7 @@ def test_the_doctor_works_where_torch_cannot_be_loaded(tmp_path):
 @pytest.mark.parametrize("kind", ["local", "rlgym_learn"])
 def test_only_its_own_coordinator_needs_rlgym_learn(run, tmp_path, kind):
     config = write_config(tmp_path / "bot.toml", toy(settings={"coordinator.kind": kind, "coordinator.workers": 1}))
-    result = run_after("sys.modules['rlgym_learn'] = None", "train", config, "--run-dir", run)
+    result = run_after("sys.modules['rlgym_learn'] = None; from scrimmage import *", "train", config, "--run-dir", run)
     if kind == "local":
         assert result.returncode == 0 and "Finished" in result.stdout
     else:

@@ -10,6 +10,7 @@ A device cannot be taken out of torch again, so its tests run in processes of th
 import threading
 from collections import Counter
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from types import SimpleNamespace
 
 import torch
@@ -239,10 +240,10 @@ def _copy_from(source, target, non_blocking=False):
     return _run(aten.copy_.default, target, source, non_blocking)
 
 
-def _linear_in_bf16(*tensors):
-    """Autocast's rule for the one operation that matters here."""
+def _in_bf16(operation, *tensors, **options):
+    """Autocast's rule for products."""
     with torch.autocast(NAME, enabled=False):
-        return torch.nn.functional.linear(*(None if each is None else each.bfloat16() for each in tensors))
+        return operation(*(None if each is None else each.bfloat16() for each in tensors), **options)
 
 
 def install():
@@ -250,9 +251,10 @@ def install():
     _setup_privateuseone_for_python_backend(NAME, card)
     kernels = torch.library.Library("aten", "IMPL")
     for factory in (aten.empty.memory_format, aten.empty_strided.default):
-        kernels.impl(factory, lambda *args, factory=factory, **kwargs: _run(factory, *args, **kwargs), "PrivateUse1")
+        kernels.impl(factory, partial(_run, factory), "PrivateUse1")
     kernels.impl(aten._copy_from.default, _copy_from, "PrivateUse1")
-    kernels.impl(aten.linear.default, _linear_in_bf16, "AutocastPrivateUse1")
+    for product in (aten.linear.default, aten.matmul.default, aten.linalg_vecdot.default):
+        kernels.impl(product, partial(_in_bf16, product), "AutocastPrivateUse1")
     others = torch.library.Library("_", "IMPL")
     others.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
     _libraries.extend([kernels, others])

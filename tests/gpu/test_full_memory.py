@@ -20,13 +20,15 @@ LARGE_BATCHES = {
 }
 
 
-def test_the_run_is_saved_and_the_advice_works(run, tmp_path, capfd, stand_in):
+@pytest.mark.parametrize("more", [{}, {"roles.default.learner.slice_size": 4096}], ids=str)
+def test_the_run_is_saved_and_the_advice_works(run, tmp_path, capfd, stand_in, more):
     stand_in.largest_allocation = 500_000
-    assert command("train", write_config(tmp_path / "bot.toml", toy(settings=LARGE_BATCHES)), "--run-dir", run) == 2
+    config = write_config(tmp_path / "bot.toml", toy(settings=LARGE_BATCHES | more))
+    assert command("train", config, "--run-dir", run) == 2
     message = capfd.readouterr().err
     assert "The GPU's memory is full (CUDA out of memory. Tried" in message and "Traceback" not in message
     assert inspect(run)["pending_steps"] >= 800
-    assert command("resume", run, "--set", re.search(r"--set (\S+),", message)[1]) == 0
+    assert command("resume", run, "--set", *re.search(r"--set ([^,]+),", message)[1].split()) == 0
     assert inspect(run)["iteration"] == 2
 
 

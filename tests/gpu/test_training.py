@@ -8,7 +8,7 @@ import torch
 import scrimmage
 from scrimmage.devices import cuda
 from scrimmage.devices.transfers import download_together, upload_together
-from tests.support import ROOT, answer, command, metrics, resume, train
+from tests.support import ES, ROOT, answer, command, metrics, resume, train
 from tests.training.test_resume import CASES, OWN
 
 pytestmark = pytest.mark.usefixtures("card")
@@ -24,6 +24,7 @@ MORE_CASES = {
     "own_module": ("Guess", {"policy.module": f"{MODULES}:PartlyFrozen"}),
     "own_state": ("Guess", {"learner": OWN | {"factory": f"{OWN_CODE}:Diarist"}}),
     "bf16": ("Masked", {"bf16": True}),
+    "es_bf16": ("Guess", ES | {"bf16": True}),
 }
 
 

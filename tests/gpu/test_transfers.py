@@ -27,8 +27,8 @@ CASES = {
     "buffer": ("Guess", {"learner.buffer_size": 500, "learner.critic_ema": 0.9, "policy.critic_bins": 11}),
     "epo": ("Duel", DUEL | BUSY_LEAGUE | EPO),
 }
-WAITS_IN_AN_UPDATE = 5
-MORE_WAITS_OF_EPO = 4
+WAITS_IN_AN_UPDATE = 6
+MORE_WAITS_OF_EPO = 3
 
 
 @pytest.fixture
