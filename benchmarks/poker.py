@@ -46,13 +46,17 @@ def config(game, rule, seed):
 
 
 def exploitability(game_name, rule, seed, settings):
+    return train_and_judge(game_name, config(game_name, rule, seed), settings)
+
+
+def train_and_judge(game_name, run_config, settings):
     import pyspiel
     from open_spiel.python.algorithms import exploitability as oracle
     from open_spiel.python.policy import TabularPolicy
 
     logging.basicConfig(level=logging.WARNING)
     with tempfile.TemporaryDirectory() as scratch:
-        policy = scrimmage.load_policy(scrimmage.train(config(game_name, rule, seed), scratch, settings))
+        policy = scrimmage.load_policy(scrimmage.train(run_config, scratch, settings))
     game = pyspiel.load_game(game_name)
     table = TabularPolicy(game)
     obs = [state.information_state_tensor() for state in table.states]

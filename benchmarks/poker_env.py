@@ -23,11 +23,9 @@ class Poker:
             yield self.agent_selection
 
     def reset(self, seed):
-        self.state, self.matchmaker, self.agents = (
-            self.game.new_initial_state(),
-            random.Random(seed),
-            list(self.possible_agents),
-        )
+        self.state = self.game.new_initial_state()
+        self.dealer = random.Random(seed)
+        self.agents = list(self.possible_agents)
         self._deal()
 
     def step(self, action):
@@ -45,7 +43,7 @@ class Poker:
 
     def _deal(self):
         while self.state.is_chance_node():
-            self.state.apply_action(self.matchmaker.choice(self.state.legal_actions()))  # every card is equally likely
+            self.state.apply_action(self.dealer.choice(self.state.legal_actions()))  # every card is equally likely
         if self.agents:
             self.agent_selection = self.agents[0 if self.state.is_terminal() else self.state.current_player()]
 

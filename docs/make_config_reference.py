@@ -39,9 +39,8 @@ def sections(model, path, told=None):
     if told and (same := [name for name in rows if name in told and rows[name] == row(name, told[name])]):
         rows = {name: text for name, text in rows.items() if name not in same}
         summary += f" As for PPO: {', '.join(f'`{name}`' for name in same)}."
-    yield "\n".join(
-        [f"## {title}", "", summary, "", "| key | default | meaning |", "| --- | --- | --- |", *rows.values(), ""]
-    )
+    table = ["| key | default | meaning |", "| --- | --- | --- |", *rows.values(), ""] if rows else []
+    yield "\n".join([f"## {title}", "", summary, "", *table])
     for name, kinds in tables.items():
         inner = f"{path}.{name}".lstrip(".") + (".NAME" if get_origin(fields[name].annotation) is dict else "")
         for kind in kinds:

@@ -125,3 +125,8 @@ def is_alive(process):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def puzzle(name, **kwargs):
+    """The setting that makes `train` play one of tests/learners/puzzles.py."""
+    return {"game": {"factory": f"{(ROOT / 'tests' / 'learners' / 'puzzles.py').as_posix()}:{name}", "kwargs": kwargs}}

@@ -61,3 +61,42 @@ class Remembering(Plain):
 class BatchStatistics(Plain):
     def forward(self, obs):
         return super().forward(obs - obs.mean(dim=0))
+
+
+class WithState(nn.Module):
+    state_size = 12
+
+    def __init__(self, space, outputs):
+        super().__init__()
+        self.cell = nn.GRUCell(space.size, self.state_size)
+        self.last = nn.Linear(self.state_size, outputs)
+
+    def forward(self, obs, state):
+        state = self.cell(obs, state)
+        return self.last(state), state
+
+
+class WithoutStateSize(WithState):
+    def __init__(self, space, outputs):
+        super().__init__(space, outputs)
+        self.state_size = None
+
+
+class WithShrinkingState(WithState):
+    def forward(self, obs, state):
+        outputs, state = super().forward(obs, state)
+        return outputs, state[:, :5]
+
+
+class FromATutorial(Plain):
+    """Many tutorials call the observation the state."""
+
+    state_size = 3
+
+    def forward(self, state):
+        return super().forward(state)
+
+
+class WithNeighboursState(WithState):
+    def forward(self, obs, state):
+        return super().forward(obs, state.roll(1, dims=0))

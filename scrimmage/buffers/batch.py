@@ -1,6 +1,7 @@
 """Rows of a rollout, as tensors on the learning device."""
 
 from collections.abc import Iterator, Mapping
+from math import ceil
 
 import numpy as np
 import torch
@@ -61,28 +62,35 @@ class Batch(Mapping[str, Tensor]):
         index = upload(rows, self._rows.device) if isinstance(rows, np.ndarray) else rows
         return Batch(self._source, self._rows[index], {name: column[index] for name, column in self._own.items()})
 
-    def take_sequences(self, table: Array) -> "Batch":
-        """The rows in a table of [sequences, time], whose longest sequences come first.
+    def take_sequences(self, tables: list[Array]) -> list["Batch"]:
+        """A batch of the rows in each table of [sequences, time], whose longest sequences come first.
 
-        The result has every sequence's first row, then every second one, and so on. Its `sequences` is the same table,
-        in its own row numbers.
+        It has every sequence's first row, then every second one, and so on. Its `sequences` is the same table, in its
+        own row numbers.
         """
-        is_step = table.T != PADDING
-        batch = self.take(table.T[is_step])
-        numbers = np.full(is_step.shape, PADDING)
-        numbers[is_step] = np.arange(batch.size)
-        batch.sequences = numbers.T
-        return batch
+        in_order = self.take(np.concatenate([table.T[table.T != PADDING] for table in tables]))  # one upload for all
+        batches = []
+        start = 0
+        for table in tables:
+            is_step = table.T != PADDING
+            batch = in_order.take(slice(start, start + int(is_step.sum())))
+            numbers = np.full(is_step.shape, PADDING)
+            numbers[is_step] = np.arange(batch.size)
+            batch.sequences = numbers.T
+            batches.append(batch)
+            start += batch.size
+        return batches
 
     def split(self, size: int) -> list["Batch"]:
-        """Slices of at most `size` rows, or of one sequence. Sequences stay whole."""
+        """Slices of at most `size` rows. Sequences stay whole, so a slice of those may be one sequence larger."""
         if self.size <= size:
             return [self]
         table = self.sequences
         if table is None:
             return [self.take(slice(start, start + size)) for start in range(0, self.size, size)]
-        count = max(size // table.shape[1], 1)
-        return [self.take_sequences(table[start : start + count]) for start in range(0, len(table), count)]
+        # Dealt out in turn, the slices get long and short sequences alike, and so nearly equal sizes.
+        count = min(ceil(self.size / size), len(table))
+        return self.take_sequences([table[first::count] for first in range(count)])
 
     def successors(self) -> "Batch":
         """The row that follows each of these steps in their rollout. A joined batch has lost these links."""

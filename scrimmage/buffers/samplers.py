@@ -8,8 +8,6 @@ from scrimmage.buffers.batch import PADDING, Batch
 from scrimmage.buffers.rollout import OPEN, Rollout
 from scrimmage.core.state import Array
 
-SEQUENCE_LENGTH = 32  # the most steps that a gradient flows back through
-
 
 def shuffled_rows(steps: Batch, count: int, rng: np.random.Generator) -> Iterator[Batch]:
     """`count` batches of equal size, for a model with no state."""
@@ -25,13 +23,14 @@ def shuffled_rows(steps: Batch, count: int, rng: np.random.Generator) -> Iterato
         start = stop
 
 
-def shuffled_sequences(steps: Batch, count: int, rng: np.random.Generator) -> Iterator[Batch]:
-    """Up to `count` batches of whole sequences, for a model with state. It needs the column `next_step`."""
-    table = _sequences(steps["next_step"].cpu().numpy())
+def shuffled_sequences(steps: Batch, table: Array, count: int, rng: np.random.Generator) -> Iterator[Batch]:
+    """Up to `count` batches of whole sequences, for a model with state. `table` is from `sequences_in`."""
     lengths = (table != PADDING).sum(axis=1)
+    tables = []
     for chosen in np.array_split(rng.permutation(len(table)), min(count, len(table))):
         longest_first = chosen[np.argsort(-lengths[chosen], kind="stable")]
-        yield steps.take_sequences(table[longest_first, : lengths[longest_first[0]]])
+        tables.append(table[longest_first, : lengths[longest_first[0]]])
+    yield from steps.take_sequences(tables)
 
 
 def next_steps(rollout: Rollout) -> Array:
@@ -48,8 +47,9 @@ def next_steps(rollout: Rollout) -> Array:
     return np.where(is_step & has_same_policy, distance, 0)
 
 
-def _sequences(next_step: Array) -> Array:
-    """A table of step numbers, [sequences, SEQUENCE_LENGTH]. A longer trajectory is cut into several."""
+def sequences_in(steps: Batch, length: int) -> Array:
+    """A table of step numbers, [sequences, length], from the column `next_step`. A longer trajectory makes several."""
+    next_step = steps["next_step"].cpu().numpy()
     numbers = np.arange(len(next_step))
     following = np.where(next_step > 0, numbers + next_step, PADDING)
     following = np.append(following, PADDING)  # so that padding is followed by padding
@@ -57,7 +57,7 @@ def _sequences(next_step: Array) -> Array:
     current = np.setdiff1d(numbers, following)
     while len(current):
         times = []
-        for _ in range(SEQUENCE_LENGTH):
+        for _ in range(length):
             times.append(current)
             current = following[current]
         tables.append(np.stack(times, axis=1))

@@ -31,6 +31,7 @@ _LEARNING_METRICS = (
     "value_loss",
     "actor_lr",
     "teacher_kl",
+    "magnet_kl",
     "gene_fitness_spread",
     "gene_diversity",
     "off_policy_sample_size",

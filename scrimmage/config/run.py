@@ -17,7 +17,7 @@ from scrimmage.league.config import EvaluationConfig, LeagueConfig
 from scrimmage.learners.config import PPOConfig
 from scrimmage.learners.kinds import LearnerConfig, kind_of, read_learner
 from scrimmage.metrics.config import TensorBoardConfig, WandbConfig
-from scrimmage.policies.config import Device, PolicyConfig
+from scrimmage.policies.config import OFF_WHEN_FALSE, Device, PolicyConfig
 
 
 def usable_cores() -> int:
@@ -135,6 +135,7 @@ class RunConfig(Settings):
             learner = read_learner(self._learner_table(name), info.context, f"roles.{name}.learner")
             _check_together(policy, learner)
             role.policy.update(policy.model_dump(mode="json", include=set(role.policy)))
+            role.policy.update({key: role.policy[key] or False for key in OFF_WHEN_FALSE if key in role.policy})
             role.learner.update(learner.model_dump(mode="json", include=set(role.learner)))
         return self
 
@@ -158,7 +159,8 @@ class RunConfig(Settings):
         """What a process needs to make this run's games."""
         patterns = {name: role.agents for name, role in self.roles.items() if role.agents}
         has_matches = self.league is not None or bool(self.evaluation and self.evaluation.opponents)
-        return GameRecipe(game=self.game, role_patterns=patterns, seeks_opponents=has_matches)
+        needs_state = any(policy.central_critic for policy in (self.policy, *map(self.policy_of, self.roles)))
+        return GameRecipe(game=self.game, role_patterns=patterns, seeks_opponents=has_matches, needs_state=needs_state)
 
     @property
     def games_per_worker(self) -> int:
@@ -183,8 +185,21 @@ class RunConfig(Settings):
 
 
 def _check_together(policy: PolicyConfig, learner: LearnerConfig) -> None:
+    for key in learner.policy_keys_it_lacks:
+        if getattr(policy, key):
+            raise ExplainedError(
+                f'policy.{key} does not work with learner.kind = "{learner.kind}". Use "ppo" or "a2c", or set '
+                f"policy.{key} = false."
+            )
     if policy.critic_bins and getattr(learner, "value_clip", None) is not None:
         raise ExplainedError("learner.value_clip does not apply to a critic with policy.critic_bins. Remove one.")
     has_hidden_layers = policy.module is None and policy.hidden and policy.critic_layers
     if getattr(learner, "conditioning", None) == "film" and not has_hidden_layers:
         raise ExplainedError('learner.conditioning = "film" needs the MLP, with a hidden layer. Use "concat".')
+    if getattr(learner, "conditioning", None) == "film" and policy.central_critic:
+        raise ExplainedError('learner.conditioning = "film" does not work with policy.central_critic. Use "concat".')
+    if learner.kind == "es" and policy.attention and policy.normalize_observations:
+        raise ExplainedError(
+            "ES cannot tell entities from padding in its statistics. With policy.attention, set "
+            "policy.normalize_observations = false."
+        )

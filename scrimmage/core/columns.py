@@ -38,6 +38,7 @@ Layout = Mapping[str, Column]
 Columns = dict[str, Array]
 
 ALL = slice(None)
+CRITIC_OBS = "critic_obs"  # the column of a game's own that a central critic reads
 
 
 def check_name(name: object) -> None:

@@ -3,12 +3,15 @@
 import math
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 
 from scrimmage.core.columns import Column, Layout
 from scrimmage.core.state import Array, State
+
+if TYPE_CHECKING:  # an exported bot has this file, and no pydantic
+    from scrimmage.core.mirrors import Mirror
 
 Rows = TypeVar("Rows", bound=Any)
 
@@ -72,6 +75,10 @@ class ObsSpace:
     @property
     def is_vector(self) -> bool:
         return self.is_array and len(self.parts[0].shape) == 1
+
+    def with_part(self, name: str, size: int) -> "ObsSpace":
+        """This layout, with a vector after it."""
+        return ObsSpace((*self.parts, Part((name,), (size,))))
 
     def flatten(self, observation: Any) -> Array:
         """One observation -> [size]. Raises ValueError if it does not fit."""
@@ -168,6 +175,7 @@ class RoleSpec:
     action: ActionSpace
     masked: bool = False
     extra_columns: Layout = field(default_factory=dict, hash=False)  # the game's own
+    mirror: "Mirror | None" = field(default=None, compare=False)
 
     @property
     def columns(self) -> Layout:

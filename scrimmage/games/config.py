@@ -4,6 +4,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from scrimmage.core.mirrors import Mirror
 from scrimmage.core.references import Reference
 from scrimmage.core.schedules import AnySchedule, Schedule, value_at
 from scrimmage.core.settings import AnyCase, Kwargs, Settings
@@ -32,6 +33,7 @@ class GameConfig(Settings):
     masks: Annotated[MaskRule, AnyCase] = Field(
         "auto", description="[Action masks](games.md#action-masks): `auto` goes by what the first reset shows."
     )
+    mirror: Mirror | None = None
     copy_shared_parts: bool = Field(
         True, description="Give each env its own copy of a [part that all hold](games.md#games-that-share-a-process)."
     )

@@ -46,7 +46,9 @@ class EnvBatch:
         patterns: Mapping[str, list[str]],
         *,
         seeks_opponents: bool = False,
+        needs_state: bool = False,
     ) -> None:
+        self._needs_state = needs_state
         self._build = build
         self._config = config
         self._shared_names = list(config.schedules())
@@ -177,6 +179,7 @@ class EnvBatch:
         adapter = self._adapter_class(env)
         if self._config.masks == "off":
             adapter.never_ask_for_masks()
+        adapter.gives_state = self._needs_state
         return adapter
 
     def _reset(self, game: int, adapter: Adapter, seed: int, shared: list[float]) -> Table:

@@ -1,13 +1,17 @@
 """The columns that an env gives beside its observations. Those in its first frame are the ones that it declares."""
 
+import logging
 from collections.abc import Mapping
 
 import numpy as np
 
-from scrimmage.core.columns import Column, Columns, Layout, check_name
+from scrimmage.core.columns import CRITIC_OBS, Column, Columns, Layout, check_name
 from scrimmage.core.errors import UserError
+from scrimmage.core.notices import warn_once
 from scrimmage.games.adapters.base import COLUMNS_KEY, Agent, Frame
 from scrimmage.games.rows import RowWriter
+
+log = logging.getLogger(__name__)
 
 
 def read_columns(agent: Agent, frame: Frame) -> Layout:
@@ -31,6 +35,8 @@ def write_columns(writer: RowWriter, agent: Agent, frame: Frame, *, is_needed: b
                 f"Seat {agent!r} has {COLUMNS_KEY} of the shapes {shapes}, but at the first reset its role had "
                 f"{expected}. Give the same columns with every observation, from the reset on."
             )
+    elif CRITIC_OBS in declared and frame.truncated.get(agent):
+        warn_once(log, f"The game gives no {CRITIC_OBS} when time runs out, so a central critic misjudges that moment.")
     for name in declared:
         writer.columns[name][writer.rows] = values.get(name, 0)
 

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -24,6 +25,7 @@ class GameRecipe(Settings):
     game: GameConfig
     role_patterns: dict[str, list[str]]
     seeks_opponents: bool = False  # matches will be played, so a first episode with one team is not the last word
+    needs_state: bool = False  # a central critic will read PettingZoo's `state()`
 
     def open(self, count: int, first: int = 0) -> Games:
         """Make `count` games, which the run numbers from `first`."""
@@ -36,7 +38,13 @@ class GameRecipe(Settings):
     def probe(self) -> GameSpec:
         """Build one game and throw it away, to learn its spaces and to fail early."""
         with global_generators_restored(), blamed_on_the_game(), closing(self._make(0)) as batch:
-            return batch.spec
+            return self.with_mirror(batch.spec)
+
+    def with_mirror(self, spec: GameSpec) -> GameSpec:
+        """The spec, with the config's mirror in each role."""
+        if self.game.mirror is None:
+            return spec
+        return replace(spec, roles={name: replace(role, mirror=self.game.mirror) for name, role in spec.roles.items()})
 
     def _make(self, first: int) -> GameBatch:
         seed_global_generators(0)  # for what a module draws as it is imported
@@ -51,7 +59,14 @@ class GameRecipe(Settings):
             seed_global_generators(0)
             made = build()
             if not isinstance(made, GameBatch):  # a single env, of which a batch needs one for each game
-                return EnvBatch(made, build_game, self.game, self.role_patterns, seeks_opponents=self.seeks_opponents)
+                return EnvBatch(
+                    made,
+                    build_game,
+                    self.game,
+                    self.role_patterns,
+                    seeks_opponents=self.seeks_opponents,
+                    needs_state=self.needs_state,
+                )
         if self.role_patterns:
             raise UserError("This game has one role for all its seats. Remove the agents keys from [roles].")
         return made

@@ -14,12 +14,12 @@ from scrimmage.core.errors import UserError
 from scrimmage.core.memory import is_out_of_gpu_memory
 from scrimmage.core.notices import warn_once
 from scrimmage.core.references import resolve
-from scrimmage.core.spaces import GameSpec
+from scrimmage.core.spaces import GameSpec, RoleSpec
 from scrimmage.core.state import State
 from scrimmage.games.rocket_league import chaser
 from scrimmage.policies.actors import Actor, NetworkActor, RandomActor, ScriptActor
 from scrimmage.policies.network import Network
-from scrimmage.policies.snapshots import rebuild
+from scrimmage.policies.snapshots import rebuild, with_slots_of
 
 log = logging.getLogger(__name__)
 
@@ -97,14 +97,15 @@ class Players:
 
     def networks(self, saved: State, label: str) -> Side:
         """A role is played by the network of that name, or else by the first that fits."""
-        networks = {role: self._on_the_device(state) for role, state in saved.items()}
         side: Side = {}
         for role, seats in self.spec.roles.items():
-            fitting = [name for name, network in networks.items() if network.role.fits(seats)]
+            snapshots = {name: with_slots_of(seats, snapshot) for name, snapshot in saved.items()}
+            specs = {name: RoleSpec.from_json(snapshot["role"]) for name, snapshot in snapshots.items()}
+            fitting = [name for name, spec in specs.items() if spec.fits(seats)]
             if not fitting:
-                takes = " or ".join(str(network.role) for network in networks.values())
+                takes = " or ".join(map(str, specs.values()))
                 raise UserError(f"{label} takes {takes}, but this game has {seats}. Choose a bot with these spaces.")
-            chosen = networks[role if role in fitting else fitting[0]]
+            chosen = self._on_the_device(snapshots[role if role in fitting else fitting[0]])
             side[role] = NetworkActor(chosen, deterministic=self._deterministic or chosen.is_greedy)
         return side
 

@@ -8,8 +8,10 @@ import numpy as np
 from scrimmage.buffers.recording import Recording
 from scrimmage.core.errors import UserError
 from scrimmage.core.lineups import EpisodeRequest, Performance
+from scrimmage.core.schedules import Schedule
 from scrimmage.core.spaces import GameSpec, RoleSpec
 from scrimmage.core.state import State
+from scrimmage.learners.teacher import Teacher
 from scrimmage.metrics.log import Metrics
 from scrimmage.policies.actors import LiveActor, NetworkActor
 from scrimmage.policies.config import PolicyConfig
@@ -22,6 +24,8 @@ class Setup(NamedTuple):
     game: GameSpec
     rng: np.random.Generator  # its own
     threads: int = 1
+    teacher: Teacher | None = None  # only a learner that follows gradients can have one
+    teacher_weight: Schedule = 0.0
 
 
 class Learner(ABC):

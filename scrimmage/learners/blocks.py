@@ -50,8 +50,9 @@ class Block(NamedTuple):
 class Part:
     """The actor's or the critic's parameters. They become views of one vector, and their gradients of another."""
 
-    def __init__(self, name: str, parameters: dict[str, nn.Parameter]) -> None:
+    def __init__(self, name: str, parameters: dict[str, nn.Parameter], hidden_matrices: set[str]) -> None:
         self.name = name
+        self.hidden_matrices = hidden_matrices & parameters.keys()
         self.names = list(parameters)
         self.blocks: dict[Tensor, Block] = {}  # by their tensors
         self._parameters = parameters

@@ -11,7 +11,7 @@ from scrimmage.learners.es.config import Fitness, Sides
 from scrimmage.learners.kinds import LearnerConfig
 from scrimmage.policies.config import Genome
 
-OptimizerName = Literal["adam", "adamw", "rmsprop", "sgd"]
+OptimizerName = Literal["adam", "adamw", "muon", "rmsprop", "sgd"]
 
 CPU_SLICE_SIZE = 2048
 GPU_SLICE_SIZE = 32768
@@ -38,8 +38,8 @@ class GradientConfig(RolloutConfig):
     actor_lr: RateSchedule | None = Field(None, description="The actor's own rate. 0 freezes the policy.")
     critic_lr: RateSchedule | None = Field(None, description="The critic's own rate. 0 freezes the critic.")
     optimizer: Annotated[OptimizerName, AnyCase] = Field("adam", description="The optimiser.")
-    weight_decay: RateSchedule = Field(0.0, description="Decoupled for AdamW, an L2 term for the others.")
-    momentum: float = Field(0.0, ge=0, lt=1, description="For SGD and RMSprop.")
+    weight_decay: RateSchedule = Field(0.0, description="Decoupled for AdamW and Muon, an L2 term for the others.")
+    momentum: float = Field(0.0, ge=0, lt=1, description="For SGD, RMSprop and Muon. For Muon, 0 means 0.9.")
     max_grad_norm: RateSchedule = Field(0.5, description="Clips the actor's and the critic's gradient each. 0 is off.")
 
     gamma: FractionSchedule = Field(0.99, description="The discount per step.")
@@ -50,6 +50,13 @@ class GradientConfig(RolloutConfig):
     scale_returns: bool = Field(True, description="Divide rewards by the running root mean square of the returns.")
     critic_ema: float = Field(
         0.0, ge=0, lt=1, description="Take values from an average of the critic, with this decay per step. 0 is off."
+    )
+    magnet_coef: RateSchedule = Field(
+        0.0, description="The weight of the divergence from [a magnet](league.md#a-magnet). 0 is off."
+    )
+    magnet_every: int = Field(40, ge=1, description="The magnet becomes a copy of the policy after this many updates.")
+    sequence_length: int = Field(
+        32, ge=1, le=4096, description="With memory: the most steps that a gradient flows back through."
     )
     slice_size: Count | None = Field(
         None,
@@ -101,6 +108,8 @@ class A2CConfig(GradientConfig):
 class EPOConfig(PPOConfig):
     """Evolutionary Policy Optimization: PPO for a population of genes that share the networks."""
 
+    policy_keys_it_lacks = ("recurrent",)
+
     kind: Annotated[Literal["epo"], AnyCase] = Field("epo", description="The algorithm.")  # type: ignore[assignment]
     population: int = Field(8, ge=2, le=4096, description="The number of genes.")
     gene_size: int = Field(32, ge=1, le=4096, description="The numbers in a gene.")
@@ -130,6 +139,8 @@ class EPOConfig(PPOConfig):
 
 class CustomConfig(RolloutConfig):
     """[A learner of your own](extending.md#a-learner-of-your-own)."""
+
+    policy_keys_it_lacks = ("recurrent", "central_critic")
 
     kind: Annotated[Literal["custom"], AnyCase] = Field("custom", description="The algorithm.")
     factory: Reference = Field(description="Your class, built as `factory(network, **kwargs)`.")

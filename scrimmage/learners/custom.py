@@ -108,7 +108,7 @@ class Custom(Learner):
             if isinstance(error, Exception) and not is_out_of_gpu_memory(error):
                 raise ScrimmageError(f"The learner failed:\n{user_traceback(error)}") from None
             raise
-        self.network.observe(rollout["obs"], rollout.step_rows)
+        self.network.observe(rollout.columns, rollout.step_rows)
         self.network.version += 1
         return metrics
 

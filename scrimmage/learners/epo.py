@@ -32,7 +32,6 @@ class EPO(PPO):
     network: GeneNetwork
 
     def __init__(self, config: EPOConfig, network: GeneNetwork, setup: Setup) -> None:
-        network.genes.requires_grad_(config.train_genes)
         super().__init__(config, network, setup)
         self._plays_one_side = plays_one_side(config.fitness, config.sides, setup.game)
         self._selection_rng = self.rng.spawn(1)[0]  # the collecting thread's, while `rng` is the update's
@@ -46,7 +45,9 @@ class EPO(PPO):
     def make_network(
         cls, config: EPOConfig, role: RoleSpec, policy: PolicyConfig, seed: int, *, bf16: bool
     ) -> GeneNetwork:
-        return GeneNetwork(role, policy, config.genome, seed, bf16=bf16)
+        network = GeneNetwork(role, policy, config.genome, seed, bf16=bf16)
+        network.genes.requires_grad_(config.train_genes)
+        return network
 
     # The update: PPO on every gene's own steps, and for the master on one follower's too.
 

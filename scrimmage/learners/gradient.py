@@ -13,9 +13,10 @@ from torch import Tensor
 
 from scrimmage.buffers.batch import Batch
 from scrimmage.buffers.experience import ExperienceBuffer
+from scrimmage.buffers.recording import Recording
 from scrimmage.buffers.rollout import Rollout, rollout_layout
-from scrimmage.buffers.samplers import next_steps, shuffled_rows, shuffled_sequences
-from scrimmage.core.schedules import Schedule, value_at
+from scrimmage.buffers.samplers import next_steps, sequences_in, shuffled_rows, shuffled_sequences
+from scrimmage.core.schedules import peak, value_at
 from scrimmage.core.state import Array, State, generator_state, restore_generator
 from scrimmage.devices.settings import with_gradients
 from scrimmage.devices.transfers import upload
@@ -23,11 +24,13 @@ from scrimmage.learners.averaged_critic import AveragedCritic
 from scrimmage.learners.base import Learner, Setup
 from scrimmage.learners.config import GradientConfig
 from scrimmage.learners.hyperparameters import Hyperparameters
+from scrimmage.learners.magnet import Magnet
 from scrimmage.learners.optimizers import Optimizers, make_optimizers
 from scrimmage.learners.slicing import Slicer
-from scrimmage.learners.teacher import Teacher
+from scrimmage.learners.teacher import PupilActor
 from scrimmage.learners.unrolling import unroll
 from scrimmage.metrics.log import Metrics
+from scrimmage.policies.actors import LiveActor
 from scrimmage.policies.network import Network
 
 log = logging.getLogger(__name__)
@@ -42,11 +45,15 @@ class GradientLearner(Learner):
         super().__init__(config, network, setup)
         self.overlaps = config.overlap
         self.optimizers = Optimizers(network, partial(make_optimizers, name=config.optimizer, momentum=config.momentum))
-        self.buffer = ExperienceBuffer(rollout_layout(network.role, network.state_columns), network.device)
         self.slicer = Slicer(network, config.slice_size, setup.threads)
         self.averaged_critic = AveragedCritic(network, config.critic_ema) if config.critic_ema else None
-        self.teacher: Teacher | None = None
-        self._teacher_weight: Schedule = 0.0
+        self.magnet = Magnet(network, config.magnet_every) if peak(config.magnet_coef) > 0 else None
+        self.teacher = setup.teacher
+        self._teacher_weight = setup.teacher_weight
+        if self.teacher is not None:
+            self.teacher.network.to(network.device)
+        self.recording = Recording(state_columns=self.actor(network).state_columns)
+        self.buffer = ExperienceBuffer(rollout_layout(network.role, self.recording.state_columns), network.device)
 
     @abstractmethod
     def update(self, rollout: Rollout, hp: Hyperparameters) -> Metrics:
@@ -57,6 +64,8 @@ class GradientLearner(Learner):
         before = self.network.snapshot(), self._training_state(), copy.copy(self.buffer)
         try:
             self.optimizers.set_rates(hp.actor_lr, hp.critic_lr, hp.weight_decay)
+            if self.magnet is not None:
+                self.magnet.renew_if_due()
             with with_gradients():
                 metrics = self.update(rollout, hp)
             if not (_losses_are_finite(metrics) and self.network.is_finite()):
@@ -65,7 +74,7 @@ class GradientLearner(Learner):
                 return {"update_discarded": 1}
             # Only now, so that the update saw the observations as the policy did when it acted.
             if hp.actor_lr > 0:
-                self.network.observe(rollout["obs"], rollout.step_rows)
+                self.network.observe(rollout.columns, rollout.step_rows)
         except BaseException as error:
             traceback.clear_frames(error.__traceback__)  # their tensors may fill the memory that rolling back needs
             self._roll_back(*before)
@@ -76,12 +85,10 @@ class GradientLearner(Learner):
     def steps_wanted(self, steps: int) -> int:
         return round(value_at(self.config.steps_per_iteration, steps))
 
-    def learn_from(self, teacher: Teacher | None, weight: Schedule) -> None:
-        """Add the divergence from a teacher's choices to the loss. After a resume, the teacher is the saved one."""
-        self.teacher = teacher
-        self._teacher_weight = weight
-        if teacher is not None:
-            teacher.network.to(self.network.device)
+    def actor(self, network: Network) -> LiveActor:
+        if self.teacher is not None and self.teacher.state_columns:
+            return PupilActor(network, self.teacher)
+        return super().actor(network)
 
     # Tools for `update`.
 
@@ -107,10 +114,13 @@ class GradientLearner(Learner):
 
     def batches(self, steps: Batch, hp: Hyperparameters) -> Iterator[Batch]:
         """Each epoch has every step once: as shuffled rows, or in sequences if the model has a state."""
-        sampler = shuffled_sequences if self.network.state_columns else shuffled_rows
-        count = max(1, round(steps.size / hp.batch_size))
+        count = min(max(1, round(steps.size / hp.batch_size)), steps.size)
+        table = sequences_in(steps, self.config.sequence_length) if self.network.state_columns else None
         for _ in range(hp.epochs):
-            yield from sampler(steps, min(count, steps.size), self.rng)
+            if table is None:
+                yield from shuffled_rows(steps, count, self.rng)
+            else:
+                yield from shuffled_sequences(steps, table, count, self.rng)
 
     # Saving.
 
@@ -119,21 +129,24 @@ class GradientLearner(Learner):
         return self._training_state() | {"buffer": self.buffer.state_dict(), "teacher": teacher}
 
     def load_state_dict(self, state: State) -> None:
+        """The saved teacher has come with the `Setup`, as what is recorded depends on it."""
         self._load_training_state(state)
         self.buffer.load_state_dict(state.get("buffer", {}))
-        teacher = None if state["teacher"] is None else Teacher.from_state(state["teacher"])
-        self.learn_from(teacher, self._teacher_weight)
 
     def _training_state(self) -> State:
         state = {"moments": self.optimizers.state_dict(), "generator": generator_state(self.rng)}
         if self.averaged_critic is not None:
             state["averaged_critic"] = self.averaged_critic.state_dict()
+        if self.magnet is not None:
+            state["magnet"] = self.magnet.state_dict()
         return state
 
     def _load_training_state(self, state: State) -> None:
         restore_generator(self.rng, state["generator"])
         if self.averaged_critic is not None:
             self.averaged_critic.load_state_dict(state.get("averaged_critic", {}))
+        if self.magnet is not None:
+            self.magnet.load_state_dict(state.get("magnet", {}))
         self.optimizers.load_state_dict(state["moments"])  # last, as only this can run out of memory
 
     @torch.inference_mode(False)

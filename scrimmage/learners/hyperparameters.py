@@ -19,6 +19,7 @@ class Hyperparameters(NamedTuple):
     gae_lambda: float
     value_coef: float
     entropy_coef: float
+    magnet_coef: float
     teacher_weight: float
     batch_size: float
     epochs: int
@@ -52,6 +53,7 @@ class Hyperparameters(NamedTuple):
             gae_lambda=value_at(config.gae_lambda, steps),
             value_coef=value_at(config.value_coef, steps),
             entropy_coef=value_at(config.entropy_coef, steps),
+            magnet_coef=value_at(config.magnet_coef, steps),
             teacher_weight=value_at(teacher_weight, steps),
             batch_size=value("batch_size", math.inf),
             epochs=round(value("epochs", 1)),

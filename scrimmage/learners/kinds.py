@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from pydantic import ValidationError
 
@@ -24,6 +24,8 @@ KINDS = {
 
 class LearnerConfig(Settings):
     """The [learner] table. Each kind has a subclass, with its own keys."""
+
+    policy_keys_it_lacks: ClassVar[tuple[str, ...]] = ()  # the settings of [policy] that it cannot train
 
     kind: str
 

@@ -10,16 +10,22 @@ from torch.optim import Optimizer
 from scrimmage.core.state import State
 from scrimmage.learners.blocks import Block, Part
 from scrimmage.learners.config import OptimizerName
+from scrimmage.learners.muon import Muon
 from scrimmage.policies.network import Network, is_critics
 
 log = logging.getLogger(__name__)
+
+_MUONS_MOMENTUM = 0.9
 
 # Makes the optimisers for a network's parts. Each of their parameter groups has blocks of one part, and names it.
 Recipe = Callable[[list[Part]], list[Optimizer]]
 
 
 def make_optimizers(parts: list[Part], name: OptimizerName, momentum: float) -> list[Optimizer]:
-    """The `Recipe` for a config's `optimizer`. These rules treat each number alone, so a part can be one block."""
+    """The `Recipe` for a config's `optimizer`."""
+    if name == "muon":
+        return _muon_and_adam(parts, momentum or _MUONS_MOMENTUM)
+    # The other rules treat each number alone, so a part can be one block.
     groups = [{"params": [part.block(part.names)], "part": part.name} for part in parts]
     if name == "adam":
         return [torch.optim.Adam(groups, fused=True)]
@@ -30,6 +36,31 @@ def make_optimizers(parts: list[Part], name: OptimizerName, momentum: float) -> 
     return [torch.optim.SGD(groups, momentum=momentum)]
 
 
+def _muon_and_adam(parts: list[Part], momentum: float) -> list[Optimizer]:
+    """Muon for the hidden layers' matrices, and Adam for the biases, the last layers and all else."""
+    for_muon = []
+    for_adam = []
+    for part in parts:
+        matrices = [part.block([name]) for name in part.names if name in part.hidden_matrices]
+        others = [part.block([name]) for name in part.names if name not in part.hidden_matrices]
+        for_muon.append({"params": matrices, "part": part.name})
+        for_adam.append({"params": others, "part": part.name})
+    return [Muon(for_muon, momentum), torch.optim.AdamW(for_adam, fused=True)]
+
+
+def _hidden_matrices(network: Network) -> set[str]:
+    """The names of the matrices that map features to features. A part's last matrix is taken to make its outputs."""
+    matrices = [
+        name
+        for layer_name, layer in network.named_modules()
+        if layer is not network and not isinstance(layer, nn.Embedding)
+        for name, parameter in layer.named_parameters(layer_name, recurse=False)
+        if parameter.ndim == 2
+    ]
+    last = {name.partition(".")[0]: name for name in matrices}
+    return set(matrices) - {last.get("actor"), last.get("critic")}
+
+
 class Optimizers:
     """Several optimisers as one. Moments are saved by the name of their parameter, whichever optimiser has it."""
 
@@ -38,7 +69,8 @@ class Optimizers:
         for name, parameter in network.named_parameters():
             if parameter.requires_grad:
                 by_part.setdefault("critic" if is_critics(name) else "actor", {})[name] = parameter
-        self._parts = {name: Part(name, parameters) for name, parameters in by_part.items()}
+        hidden_matrices = _hidden_matrices(network)
+        self._parts = {name: Part(name, parameters, hidden_matrices) for name, parameters in by_part.items()}
         self._optimizers = recipe(list(self._parts.values())) if self._parts else []
         self._no_norm = torch.zeros((), dtype=torch.float32, device=network.device)
 

@@ -49,7 +49,7 @@ class PPO(GradientLearner):
         """Epochs of batches, with an optimiser step for each. Returns the mean of every term."""
 
         def forward(batch: Batch) -> dict[str, Term]:
-            outputs = unroll(self.network, batch)  # network(batch), step by step if it has a state
+            outputs = unroll(self.network, batch)  # network(batch), along its sequences if it has a state
             return self.loss_terms(outputs, batch, hp)
 
         experience = self.buffer.extend(steps, hp.buffer_size, hp.steps_to_keep)  # with no buffer_size, just `steps`
@@ -79,6 +79,9 @@ class PPO(GradientLearner):
             "value_loss": Term(self.value_loss(outputs, batch, hp), weight=hp.value_coef),
             "entropy": Term(entropy, weight=-hp.entropy_coef),
         }
+        if self.magnet is not None and hp.magnet_coef > 0:
+            divergence = self.network.head.divergence(outputs["policy"], self.magnet.policy(batch), batch["mask"])
+            terms["magnet_kl"] = Term(divergence, weight=hp.magnet_coef)
         if self.teacher is not None and hp.teacher_weight > 0:
             divergence = self.network.head.divergence(self.teacher.policy(batch), outputs["policy"], batch["mask"])
             terms["teacher_kl"] = Term(divergence, weight=hp.teacher_weight)

@@ -5,12 +5,17 @@ import torch
 from torch import Tensor
 
 from scrimmage.buffers.batch import Batch
+from scrimmage.buffers.rollout import STATE_PREFIX
+from scrimmage.core.columns import Columns, Layout
 from scrimmage.core.errors import UserError, user_traceback
 from scrimmage.core.references import resolve
 from scrimmage.core.state import State
 from scrimmage.devices.transfers import Constant, upload
-from scrimmage.policies.network import Network
+from scrimmage.policies.actors import NetworkActor
+from scrimmage.policies.network import Network, Tensors
 from scrimmage.policies.snapshots import rebuild
+
+_PREFIX = "teacher."  # before the names of its state, among its pupil's
 
 
 class Teacher:
@@ -19,6 +24,7 @@ class Teacher:
     def __init__(self, network: Network, inputs: list[int] | str, pupil_obs_size: int) -> None:
         network.drop_critic()
         self.network = network
+        self.state_columns: Layout = {_PREFIX + name: column for name, column in network.state_columns.items()}
         self._state = {"network": network.snapshot(), "inputs": inputs, "pupil_obs_size": pupil_obs_size}
         self._function = resolve(inputs, "warm_start.inputs") if isinstance(inputs, str) else None
         self._columns = Constant(torch.tensor([] if isinstance(inputs, str) else inputs, dtype=torch.int64))
@@ -29,12 +35,17 @@ class Teacher:
         if shape != (2, network.role.obs.size):
             raise UserError(f"warm_start.inputs gave shape {shape} for 2 rows. Return [rows, {network.role.obs.size}].")
 
-    @torch.no_grad()
     def policy(self, batch: Batch) -> Tensor:
         """The parameters of its action distribution for each of the pupil's rows."""
-        outputs, _ = self.network({"obs": self._own_obs(batch["obs"])}, {}, only="actor")
-        policy: Tensor = outputs["policy"]
+        policy, _ = self.watch(batch["obs"], {name: batch[STATE_PREFIX + name] for name in self.state_columns})
         return policy
+
+    @torch.no_grad()
+    def watch(self, obs: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
+        """What it would do in the pupil's place, and its next state."""
+        own_state = {name: state[_PREFIX + name] for name in self.network.state_columns}
+        outputs, own_state = self.network({"obs": self._own_obs(obs)}, own_state, only="actor")
+        return outputs["policy"], {_PREFIX + name: tensor for name, tensor in own_state.items()}
 
     def state_dict(self) -> State:
         return self._state
@@ -48,3 +59,22 @@ class Teacher:
             return obs.index_select(1, self._columns.beside(obs))
         own = self._function(obs.to("cpu", copy=True).numpy())
         return upload(np.array(own, np.float32, order="C"), obs.device)
+
+
+class PupilActor(NetworkActor):
+    """Plays a network while a teacher with memory looks on, so that each row records the teacher's state too."""
+
+    def __init__(self, network: Network, teacher: Teacher) -> None:
+        super().__init__(network)
+        self.teacher = teacher
+
+    @property
+    def state_columns(self) -> Layout:
+        return {**self.network.state_columns, **self.teacher.state_columns}
+
+    def forward(self, inputs: Columns, uploaded: Tensors, state: Tensors) -> tuple[Tensors, Tensors]:
+        outputs, own_state = super().forward(
+            inputs, uploaded, {name: state[name] for name in self.network.state_columns}
+        )
+        _, teachers_state = self.teacher.watch(uploaded["obs"], state)
+        return outputs, own_state | teachers_state

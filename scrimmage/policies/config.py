@@ -1,8 +1,8 @@
 """The [policy] table."""
 
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from scrimmage.core.references import Reference
 from scrimmage.core.settings import AnyCase, Kwargs, Settings
@@ -10,6 +10,46 @@ from scrimmage.core.settings import AnyCase, Kwargs, Settings
 Activation = Literal["relu", "leaky_relu", "tanh", "elu", "gelu", "silu"]
 Layers = list[Annotated[int, Field(ge=1, le=65536)]]
 Device = Literal["auto", "cpu", "cuda", "mps"]
+OFF_WHEN_FALSE = ("recurrent", "attention")  # TOML has no null with which a role or a warm start could turn them off
+
+
+class EntityGroup(Settings):
+    """Entities of one kind. A plain name stands for `{ part = NAME }`."""
+
+    part: str = Field("obs", description="The part of a dict observation that has them. `obs` is a whole array.")
+    start: int = Field(0, ge=0, description="In a vector: where the first entity begins.")
+    size: int | None = Field(None, ge=1, description="In a vector: each entity's entries. Else the part's last axis.")
+    count: int | None = Field(None, ge=1, description="In a vector: how many slots there are. By default, to its end.")
+    present: str | int | None = Field(
+        None, description="A part, or an entry of each entity, that is 0 for padding. By default, padding is all 0."
+    )
+
+    @model_validator(mode="after")
+    def _has_a_size_if_in_a_vector(self) -> Self:
+        if self.size is None and (self.start or self.count):
+            raise ValueError("has start or count, which need size; add it")
+        return self
+
+
+class AttentionConfig(Settings):
+    """[Attention over entities](networks.md#attention), in front of the actor and the critic. `false` is off."""
+
+    entities: list[EntityGroup] = Field(min_length=1, max_length=32)
+    width: int = Field(64, ge=1, le=4096, description="Of each entity's token, and of their summary.")
+    heads: int = Field(4, ge=1, description="They share the width.")
+    layers: int = Field(1, ge=1, le=16, description="With more than one, the entities also attend to one another.")
+
+    @field_validator("entities", mode="before")
+    @classmethod
+    def _read_plain_names(cls, groups: Any) -> Any:
+        groups = groups if isinstance(groups, list | tuple) else [groups]
+        return [{"part": group} if isinstance(group, str) else group for group in groups]
+
+    @model_validator(mode="after")
+    def _heads_share_the_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"has {self.heads} heads, which cannot share a width of {self.width}; use a multiple")
+        return self
 
 
 class PolicyConfig(Settings):
@@ -24,6 +64,15 @@ class PolicyConfig(Settings):
         None, description="Your torch module in place of the MLP, built as `module(obs_space, outputs, **kwargs)`."
     )
     kwargs: Kwargs = Field({}, description="Keyword arguments for `module`.")
+    recurrent: Annotated[Literal["gru", "lstm"] | None, AnyCase] = Field(
+        None, description="Gives the policy [memory](networks.md#memory). `false` takes it away again."
+    )
+    recurrent_size: int = Field(128, ge=1, le=8192, description="The memory's units.")
+    attention: AttentionConfig | None = None
+    central_critic: bool = Field(
+        False, description="The critic also reads the game's [`critic_obs`](networks.md#a-central-critic)."
+    )
+    symmetric: bool = Field(False, description="Play alike in [the game's mirror](networks.md#symmetry).")
     continuous: Annotated[Literal["gaussian", "beta", "tanh_gaussian", "squashed_gaussian"], AnyCase] = Field(
         "gaussian",
         description="The distribution of continuous actions. Beta needs bounds. The last two are the peers'.",
@@ -44,6 +93,11 @@ class PolicyConfig(Settings):
     critic_range: tuple[float, float] = Field(
         (-10.0, 10.0), description="What the bins cover, in the critic's units: scaled ones with `scale_returns`."
     )
+
+    @field_validator(*OFF_WHEN_FALSE, mode="before")
+    @classmethod
+    def _read_false_as_off(cls, value: Any) -> Any:
+        return None if value is False else value
 
     @model_validator(mode="after")
     def _trunk_is_possible(self) -> Self:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from scrimmage.core.spaces import ObsSpace, Part, RoleSpec
+from scrimmage.core.spaces import ObsSpace, RoleSpec
 from scrimmage.core.state import State
 from scrimmage.policies.config import Genome, PolicyConfig
 from scrimmage.policies.layers import MLP, Film, hidden_layers
@@ -45,12 +45,12 @@ class GeneNetwork(Network):
         self.genes = nn.Parameter(torch.randn(self.genome.population, self.genome.size))
 
     def encoded_space(self) -> ObsSpace:
-        return ObsSpace((*self.role.obs.parts, Part(("gene",), (self.genome.size,))))
+        return super().encoded_space().with_part("gene", self.genome.size)
 
-    def hidden_layers(self, widths: list[int]) -> list[nn.Module]:
+    def hidden_layers(self, inputs: int, widths: list[int]) -> list[nn.Module]:
         if self.genome.conditioning != "film":
-            return super().hidden_layers(widths)
+            return super().hidden_layers(inputs, widths)
         config = self.config
-        first = MLP(*hidden_layers(self.role.obs.size, widths[:1], config.activation, config.layer_norm))
+        first = MLP(*hidden_layers(inputs - self.genome.size, widths[:1], config.activation, config.layer_norm))
         rest = hidden_layers(widths[0], widths[1:], config.activation, config.layer_norm)
         return [Film(first, widths[0], self.genome.size), *rest]

@@ -1,4 +1,4 @@
-"""The model: an actor and a critic with their normalisers, which a snapshot can rebuild."""
+"""The model: an actor and a critic with what stands in front of them, which a snapshot can rebuild."""
 
 import math
 from collections.abc import Mapping
@@ -10,40 +10,47 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from scrimmage.core.columns import Layout
+from scrimmage.core.columns import CRITIC_OBS, Column, Columns, Layout
 from scrimmage.core.errors import UserError
 from scrimmage.core.memory import memory_limit
-from scrimmage.core.spaces import ObsSpace, RoleSpec
+from scrimmage.core.spaces import ObsSpace, Part, RoleSpec
 from scrimmage.core.state import Array, State
+from scrimmage.policies.attention import EntityAttention
+from scrimmage.policies.bodies import build_bodies
 from scrimmage.policies.config import PolicyConfig
+from scrimmage.policies.entities import EntityLayout
 from scrimmage.policies.heads import make_head
-from scrimmage.policies.layers import MLP, Linear, OutputLinear, hidden_layers
+from scrimmage.policies.layers import MLP, Linear, hidden_layers
+from scrimmage.policies.memory import MEMORY, Memory, StepSizes, scan
 from scrimmage.policies.module_code import text_of
+from scrimmage.policies.standardizer import Standardizer
 from scrimmage.policies.statistics import RunningMoments
-from scrimmage.policies.user_module import build_module, check_module
+from scrimmage.policies.symmetry import Symmetry
+from scrimmage.policies.user_module import check_module, state_size_of
 from scrimmage.policies.value_bins import ValueBins
 
 Tensors = dict[str, Tensor]
-
-_ACTOR_GAIN = 0.01  # a new policy is close to uniform
+Only = Literal["actor", "critic"] | None
 
 
 class Network(nn.Module):
     """`network(inputs, state) -> (outputs, state)`. All four are tensors by name, with a row for each seat.
 
-    The inputs are a rollout's columns, of which it reads `input_names`. Observations come raw. The outputs are:
+    The inputs are a rollout's columns. Observations come raw, and acting reads only `input_names`. The outputs are:
 
     - `policy`: [rows, head.outputs], the parameters of the action distribution that `head` stands for
     - `value`: [rows], which times `value_scale` is in the reward's units
     - `value_logits`: [rows, bins], if the critic has bins
 
-    This class is feed-forward, so its state is empty. A subclass with memory declares `state_columns`, and moves the
-    state on in `features`.
+    An observation passes through these parts. Those in brackets are there only if the config asks for them.
+
+        standardizer -> [attention] -> [memory] -> [trunk] -+-> actor
+                                              [critic_obs] -+-> critic
+
+    `state_columns` declares the state, which is empty without memory.
     """
 
     input_names: tuple[str, ...] = ("obs",)
-    obs_mean: Tensor
-    obs_scale: Tensor
 
     def __init__(self, role: RoleSpec, config: PolicyConfig, seed: int = 0, *, bf16: bool = False) -> None:
         super().__init__()
@@ -55,17 +62,24 @@ class Network(nn.Module):
         self.is_greedy = False  # it was trained on its most likely action, so its probabilities mean little
         self.is_thread_safe = config.module is None  # until `check` has tried the user's module
 
-        self.obs_moments = RunningMoments(role.obs.size)
+        self.standardizer = Standardizer(role.obs.size, config)
+        self.critic_obs_size = _critic_obs_size(role) if config.central_critic else 0
+        self.critic_standardizer = Standardizer(self.critic_obs_size, config) if config.central_critic else None
         self.return_moments = RunningMoments(1)
-        self.register_buffer("obs_mean", torch.zeros(role.obs.size), persistent=False)
-        self.register_buffer("obs_scale", torch.ones(role.obs.size), persistent=False)
+        self.entities = EntityLayout(role.obs, config.attention.entities) if config.attention else None
 
         self.head = make_head(role.action, config)
         self.value_bins = ValueBins(config.critic_bins, *config.critic_range) if config.critic_bins else None
         self._continuous = config.continuous if role.action.kind == "continuous" else None
+        self.symmetry = Symmetry(role, is_beta=self._continuous == "beta") if config.symmetric else None
         self.log_std: nn.Parameter | None = None
         if self._continuous == "gaussian":
             self.log_std = nn.Parameter(torch.full((role.action.width,), math.log(config.initial_std)))
+        self.attention: EntityAttention | None = None
+        self.memory: Memory | None = None
+        self.trunk: nn.Module | None = None
+        self.actor: nn.Module
+        self.critic: nn.Module
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             self.build()
@@ -74,15 +88,19 @@ class Network(nn.Module):
         self.eval()  # dropout or batch statistics would make the policy that learns differ from the one that acted
 
     def forward(
-        self, inputs: Mapping[str, Tensor], state: Tensors, only: Literal["actor", "critic"] | None = None
+        self, inputs: Mapping[str, Tensor], state: Tensors, only: Only = None, step_sizes: StepSizes = None
     ) -> tuple[Tensors, Tensors]:
-        """With `only`, the other part's outputs are left out."""
-        features, state = self.features(inputs, state)
+        """With `only`, the other part's outputs are left out. With `step_sizes`, the rows are sequences."""
+        if self.symmetry is None:
+            features, state = self.features(inputs, state, step_sizes)
+        else:
+            features, state = self._features_of_both_images(self.symmetry, inputs, state, step_sizes)
         outputs = {}
         if only != "critic":
-            outputs["policy"] = self._distribution_parameters(self._run(self.actor, features))
+            policy = self._distribution_parameters(self._run(self.actor, features))
+            outputs["policy"] = policy if self.symmetry is None else self.symmetry.mean_policy(policy)
         if only != "actor":
-            estimate = self._run(self.critic, features)
+            estimate = self._estimate(features, inputs)
             if self.value_bins is None:
                 outputs["value"] = estimate.squeeze(1)
             else:
@@ -90,20 +108,29 @@ class Network(nn.Module):
                 outputs["value"] = self.value_bins.mean(estimate)
         return outputs, state
 
-    def features(self, inputs: Mapping[str, Tensor], state: Tensors) -> tuple[Tensor, Tensors]:
+    def features(self, inputs: Mapping[str, Tensor], state: Tensors, step_sizes: StepSizes) -> tuple[Tensor, Tensors]:
         """What the actor and the critic both read, and the next state."""
-        encoded = self.encode(inputs)
+        features = self.encode(inputs)
+        if self.memory is not None:
+            # What it recalls joins what it sees, so a bot that had no memory can be given one and play as before.
+            recalled, next_state = self.memory(features, state[MEMORY], step_sizes)
+            features = torch.cat([features, recalled], dim=1)
+            state = {MEMORY: next_state}
         if self.trunk is None:
-            return encoded, state
-        return self._run(self.trunk, encoded), state
+            return features, state
+        if self.memory is None and self.state_columns:  # it is the user's module that remembers
+            features, next_state = scan(self._step_users_module, features, state[MEMORY], step_sizes)
+            return features, {MEMORY: next_state}
+        return self._run(self.trunk, features), state
 
     def encode(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        """The first layer's input, [rows, encoded_space().size]."""
+        """This moment's observation, [rows, encoded_space().size]."""
         obs = inputs["obs"]
-        if not self.obs_moments.count:
-            return obs
-        standardized = (obs - self.obs_mean) * self.obs_scale
-        return standardized.clamp_(-self.config.obs_clip, self.config.obs_clip)
+        standardized = self.standardizer.standardize(obs)
+        if self.attention is None:
+            return standardized
+        summarized: Tensor = self.attention(obs, standardized)
+        return summarized
 
     def evaluate(self, obs: Tensor, mask: Tensor, action: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For a custom learner: each action's log-probability, the entropy, and the value in the reward's units."""
@@ -113,7 +140,11 @@ class Network(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return self.obs_mean.device
+        return self.standardizer.mean.device
+
+    @property
+    def obs_moments(self) -> RunningMoments:
+        return self.standardizer.moments
 
     @property
     def value_scale(self) -> float:
@@ -125,7 +156,7 @@ class Network(nn.Module):
         return not isinstance(self.critic, nn.Identity)
 
     def drop_critic(self) -> None:
-        self.critic: nn.Module = nn.Identity()
+        self.critic = nn.Identity()
 
     def is_finite(self) -> bool:
         sums = [parameter.detach().sum() for parameter in self.parameters()]
@@ -135,27 +166,32 @@ class Network(nn.Module):
         """Before training: refuse a module of the user's that could not be trained right."""
         if self.config.module is not None:
             module = self.actor if self.trunk is None else self.trunk
-            self.is_thread_safe = check_module(module, self.encoded_space().size)
+            self.is_thread_safe = check_module(module, self.input_space().size)
 
     # The observation statistics. Moving them changes the policy, so it comes with a new version.
 
-    def observe(self, obs: Array, rows: Array) -> None:
-        """Take these rows of `obs` into the statistics."""
-        if self.config.normalize_observations:
-            self.obs_moments.add(obs[rows])
-            self._apply_obs_moments()
+    def observe(self, columns: Columns, rows: Array) -> None:
+        """Take these rows of a rollout's columns into the statistics."""
+        if not self.config.normalize_observations:
+            return
+        obs = columns["obs"][rows]
+        if self.symmetry is not None:
+            obs = np.concatenate([obs, self.symmetry.images_of(obs)])
+        if self.entities is None:
+            self.obs_moments.add(obs)
+        else:
+            self.obs_moments.merge(len(obs), *self.entities.moments_of(obs, self.obs_moments))
+        self.standardizer.refresh()
+        if self.critic_standardizer is not None:
+            self.critic_standardizer.moments.add(columns[CRITIC_OBS][rows].reshape(len(rows), -1))
+            self.critic_standardizer.refresh()
 
     def observe_sums(self, count: int, total: Array, squares: Array) -> None:
         """The same, from the sum of `count` observations and the sum of their squares."""
         if self.config.normalize_observations and count:
             mean = total / count
             self.obs_moments.merge(count, mean, np.maximum(squares / count - mean**2, 0))
-            self._apply_obs_moments()
-
-    def _apply_obs_moments(self) -> None:
-        std = np.maximum(np.sqrt(self.obs_moments.variance + 1e-8), self.config.obs_min_std)
-        self.obs_mean.copy_(torch.from_numpy(self.obs_moments.mean))
-        self.obs_scale.copy_(torch.from_numpy(1 / std))
+            self.standardizer.refresh()
 
     # Saving.
 
@@ -170,7 +206,13 @@ class Network(nn.Module):
             "obs_moments": self.obs_moments.state_dict(),
             "return_moments": self.return_moments.state_dict(),
         }
-        return snapshot | {"code": self._code} if self._code else snapshot
+        if self._code:
+            snapshot["code"] = self._code
+        if self.critic_standardizer is not None:
+            snapshot["critic_obs_moments"] = self.critic_standardizer.moments.state_dict()
+        if self.symmetry is not None and self.role.mirror is not None:
+            snapshot["mirror"] = self.role.mirror.model_dump(mode="json")
+        return snapshot
 
     def restore(self, snapshot: State) -> None:
         """A snapshot with no critic leaves this network's as it is."""
@@ -188,49 +230,49 @@ class Network(nn.Module):
         self.is_greedy = snapshot["is_greedy"]
         self.obs_moments.load_state_dict(snapshot["obs_moments"])
         self.return_moments.load_state_dict(snapshot["return_moments"])
-        self._apply_obs_moments()
+        self.standardizer.refresh()
+        if self.critic_standardizer is not None:
+            self.critic_standardizer.moments.load_state_dict(snapshot["critic_obs_moments"])
+            self.critic_standardizer.refresh()
 
     # Building. A subclass that adds an input overrides these.
 
     def build(self) -> None:
-        """Make the trunk, the actor and the critic. torch's generator is seeded."""
+        """Make the parts that have weights. torch's generator is seeded."""
         config = self.config
+        if config.attention and self.entities:
+            self.attention = EntityAttention(self.entities, config.attention)
+        if config.recurrent:
+            self.memory = Memory(config.recurrent, self.encoded_space().size, config.recurrent_size)
         actor_outputs = self.head.outputs if self.log_std is None else len(self.log_std)
-        critic_outputs = config.critic_bins or 1
-        critic_gain = _ACTOR_GAIN if config.critic_bins else 1.0
-        self.trunk: nn.Module | None = None
-        self.actor: nn.Module
-        if config.shared_trunk:
-            width = config.hidden[-1]
-            if config.module:
-                self.trunk = build_module(config, self.encoded_space(), width)
-            else:
-                self.trunk = MLP(*self.hidden_layers(config.hidden))
-            self.actor = OutputLinear(width, actor_outputs, _ACTOR_GAIN)
-            self.critic = OutputLinear(width, critic_outputs, critic_gain)
-        elif config.module:
-            self.actor = build_module(config, self.encoded_space(), actor_outputs)
-            self.critic = build_module(config, self.encoded_space(), critic_outputs)
-        else:
-            self.actor = self._mlp(config.hidden, actor_outputs, _ACTOR_GAIN)
-            self.critic = self._mlp(config.critic_layers, critic_outputs, critic_gain)
+        self.trunk, self.actor, self.critic = build_bodies(
+            config, self.input_space(), actor_outputs, self.critic_obs_size, self.hidden_layers
+        )
+        if state_size := self.memory.state_size if self.memory else state_size_of(self.trunk):
+            images = 2 if config.symmetric else 1
+            self.state_columns = {MEMORY: Column((images * state_size,))}
 
     def encoded_space(self) -> ObsSpace:
         """The layout of what `encode` returns."""
-        return self.role.obs
+        if self.config.attention is None or self.entities is None:
+            return self.role.obs
+        return ObsSpace(
+            (Part(("own",), (len(self.entities.own),)), Part(("entities",), (self.config.attention.width,)))
+        )
 
-    def hidden_layers(self, widths: list[int]) -> list[nn.Module]:
-        weights = sum(inputs * outputs for inputs, outputs in pairwise([self.encoded_space().size, *widths]))
+    def input_space(self) -> ObsSpace:
+        """The layout of what the trunk reads, or else the actor."""
+        space = self.encoded_space()
+        return space if self.memory is None else space.with_part(MEMORY, self.memory.size)
+
+    def hidden_layers(self, inputs: int, widths: list[int]) -> list[nn.Module]:
+        weights = sum(before * after for before, after in pairwise([inputs, *widths]))
         if 4 * weights > memory_limit():
             raise UserError(
                 f"The layers {widths} need {4 * weights / 1e9:,.1f} GB of memory, and the limit here is "
                 f"{memory_limit() / 1e9:,.1f} GB. Lower policy.hidden, or use a larger machine."
             )
-        return hidden_layers(self.encoded_space().size, widths, self.config.activation, self.config.layer_norm)
-
-    def _mlp(self, widths: list[int], outputs: int, gain: float) -> nn.Module:
-        last_width = widths[-1] if widths else self.encoded_space().size
-        return MLP(*self.hidden_layers(widths), OutputLinear(last_width, outputs, gain))
+        return hidden_layers(inputs, widths, self.config.activation, self.config.layer_norm)
 
     @torch.no_grad()
     def _begin_within_the_bounds(self) -> None:
@@ -238,6 +280,32 @@ class Network(nn.Module):
         last_layer = self.actor[-1] if isinstance(self.actor, MLP) else self.actor
         if self.log_std is not None and isinstance(last_layer, Linear):
             last_layer.bias.add_(torch.from_numpy(self.role.action.starting_point))
+
+    # Parts of the forward pass.
+
+    def _features_of_both_images(
+        self, symmetry: Symmetry, inputs: Mapping[str, Tensor], state: Tensors, step_sizes: StepSizes
+    ) -> tuple[Tensor, Tensors]:
+        """Two rows of features for each row: its own, and its mirror image's. Each has a half of the state."""
+        doubled = {name: inputs[name].repeat_interleave(2, dim=0) for name in self.input_names[1:] if name in inputs}
+        doubled["obs"] = symmetry.with_images(inputs["obs"])
+        halves = {name: tensor.unflatten(1, (2, -1)).flatten(0, 1) for name, tensor in state.items()}
+        features, halves = self.features(doubled, halves, step_sizes and [2 * size for size in step_sizes])
+        return features, {name: tensor.unflatten(0, (-1, 2)).flatten(1) for name, tensor in halves.items()}
+
+    def _estimate(self, features: Tensor, inputs: Mapping[str, Tensor]) -> Tensor:
+        """The critic's output."""
+        if self.critic_standardizer is not None:
+            own = features if self.symmetry is None else features[::2]  # critic_obs has no mirror image
+            critic_obs = self.critic_standardizer.standardize(inputs[CRITIC_OBS].reshape(len(own), -1))
+            return self._run(self.critic, torch.cat([own, critic_obs], dim=1))
+        estimate = self._run(self.critic, features)
+        return estimate if self.symmetry is None else estimate.unflatten(0, (-1, 2)).mean(dim=1)
+
+    def _step_users_module(self, inputs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        assert self.trunk is not None
+        outputs, next_state = self.trunk(inputs.clone(), state.clone())  # it may write to them
+        return outputs, next_state
 
     def _run(self, module: nn.Module, inputs: Tensor) -> Tensor:
         if self.config.module is not None:
@@ -263,6 +331,16 @@ class Network(nn.Module):
             std = low + (high - low) * (spread + 1) / 2
             return torch.cat([mean, std.log()], dim=1)
         return outputs
+
+
+def _critic_obs_size(role: RoleSpec) -> int:
+    if CRITIC_OBS not in role.extra_columns:
+        raise UserError(
+            f"policy.central_critic needs the column {CRITIC_OBS}, and the game gives none. Put it in the game's "
+            f"rollout_columns, give a PettingZoo env a state(), or name a function in "
+            f"game.rocket_league.columns.{CRITIC_OBS}. Or set policy.central_critic = false."
+        )
+    return math.prod(role.extra_columns[CRITIC_OBS].shape)
 
 
 def is_critics(name: str) -> bool:

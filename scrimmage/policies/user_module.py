@@ -1,5 +1,6 @@
 """Builds the module that `policy.module` names, and checks that it can be trained."""
 
+import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,6 +14,10 @@ from scrimmage.core.spaces import ObsSpace
 from scrimmage.policies.config import PolicyConfig
 
 _WHY = "so the policy that learns would not be the one that acted"
+_WITH_STATE = (
+    "A module with memory sets self.state_size, and has forward(obs, state) -> (outputs, state), "
+    "where the state is one tensor of [rows, state_size]."
+)
 
 
 def build_module(config: PolicyConfig, inputs: ObsSpace, outputs: int) -> nn.Module:
@@ -24,14 +29,53 @@ def build_module(config: PolicyConfig, inputs: ObsSpace, outputs: int) -> nn.Mod
         module: nn.Module = build(inputs, outputs, **config.kwargs)
         # With gradients, this call would leave a graph in a layer with weight_norm, which could then not be copied.
         with torch.no_grad():
-            shape = tuple(module.eval()(torch.zeros(2, inputs.size)).shape)
+            shape = tuple(_try_out(module.eval(), torch.zeros(2, inputs.size))[0].shape)
+    except UserError:
+        raise
     except Exception as error:
         if is_out_of_memory(error):
             raise UserError(out_of_memory(f"Make the network in {config.module} smaller.")) from None
         raise UserError(f"policy.module failed. {contract}[rows, outputs].\n{user_traceback(error)}") from None
     if shape != (2, outputs):
         raise UserError(f"policy.module gave shape {shape} for 2 rows. {contract}[rows, {outputs}].")
+    if config.recurrent and state_size_of(module):
+        raise UserError("policy.module has a state of its own, so it needs no policy.recurrent. Remove that.")
     return module
+
+
+def state_size_of(module: nn.Module | None) -> int:
+    """0 unless its `forward` has a second parameter that needs a value, or that is called `state`."""
+    if module is None:
+        return 0
+    try:
+        _, second, *_ = inspect.signature(module.forward).parameters.values()
+    except ValueError:  # there are fewer, or it is compiled
+        return 0
+    is_required = second.default is second.empty and second.kind is second.POSITIONAL_OR_KEYWORD
+    size = getattr(module, "state_size", None)
+    if not is_required:
+        return size if second.name == "state" and isinstance(size, int) else 0
+    if not (isinstance(size, int) and size > 0):
+        raise UserError(f"policy.module takes two arguments, and has no state_size. {_WITH_STATE}")
+    return size
+
+
+def _try_out(module: nn.Module, rows: Tensor) -> tuple[Tensor, ...]:
+    """The module's outputs early in an episode, and its next state if it has one."""
+    size = state_size_of(module)
+    if not size:
+        result = module(rows)
+        if isinstance(result, tuple):
+            raise UserError(f"policy.module returns a tuple. Return one tensor. {_WITH_STATE}")
+        return (result,)
+    state = torch.zeros(len(rows), size)
+    for _ in range(2):  # only the second step shows what it does with a state
+        result = module(rows.clone(), state)
+        is_pair = isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Tensor)
+        if not (is_pair and result[1].shape == state.shape and result[1].dtype == torch.float32):
+            raise UserError(f"policy.module does not return its next state as [rows, {size}] of float32. {_WITH_STATE}")
+        outputs, state = result
+    return outputs, state
 
 
 @torch.no_grad()
@@ -55,7 +99,7 @@ def check_module(module: nn.Module, input_size: int) -> bool:
         if not torch.allclose(first, again, rtol=1e-5, atol=1e-7, equal_nan=True):
             raise UserError(
                 f"policy.module gives other outputs when it is called again with the same rows, {_WHY}. It must keep "
-                "no state between calls, and draw no random numbers. Put what it should remember in the observation."
+                f"no state between calls, and draw no random numbers. {_WITH_STATE}"
             )
         among_others = _call(module, rows)[:2]
         tolerance = 1e-3 * float(first.nan_to_num().abs().max())
@@ -70,13 +114,13 @@ def check_module(module: nn.Module, input_size: int) -> bool:
 
 def _call(module: nn.Module, rows: Tensor) -> Tensor:
     try:
-        outputs: Tensor = module(rows.clone())
+        outputs = torch.cat(_try_out(module, rows.clone()), dim=1)
     except Exception as error:
         raise UserError(
             f"policy.module failed on {len(rows)} rows of float32 from 0 to 1. It must take any number of rows, "
             f"and keep no state between calls.\n{user_traceback(error)}"
         ) from None
-    return outputs.clone()
+    return outputs
 
 
 def _attributes(module: nn.Module) -> list[object]:

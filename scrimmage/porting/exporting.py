@@ -33,6 +33,8 @@ def export_rlbot(
     """
     if not _can_export_to(out):
         raise UserError(f"{out} holds other files. Give --out a new folder.")
+    if network.state_columns and (out / "bot.py").is_file() and b"state_size" not in (out / "bot.py").read_bytes():
+        raise UserError(f"This bot has memory, and {out / 'bot.py'} cannot keep it. Delete that, or give a new --out.")
     config = SavedConfig.of_checkpoint(checkpoint).with_its_game(overrides)
     bot_name = out.resolve().name
     files = rlbot_files(network, config, checkpoint.manifest.steps, bot_name, sample=sample)

@@ -13,11 +13,12 @@ from scrimmage.core.errors import UserError
 from scrimmage.core.packages import import_extra
 from scrimmage.devices.settings import torch_defaults
 from scrimmage.policies.layers import MLP, Linear
+from scrimmage.policies.memory import MEMORY
 from scrimmage.policies.network import Network
 
 
 class _Deployed(nn.Module):
-    """From raw observations to the most likely action as the game takes it, and the probabilities."""
+    """From raw observations to the most likely action as the game takes it, the probabilities and the state."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
@@ -30,17 +31,18 @@ class _Deployed(nn.Module):
             elif isinstance(module, MLP):
                 module.__class__ = nn.Sequential  # type: ignore[assignment]
 
-    def forward(self, obs: Tensor, mask: Tensor | None = None) -> tuple[Tensor, ...]:
+    def forward(self, obs: Tensor, mask: Tensor | None = None, state: Tensor | None = None) -> tuple[Tensor, ...]:
         network = self.network
         space = network.role.action
-        outputs, _ = network({"obs": obs}, {}, only="actor")
+        outputs, next_state = network({"obs": obs}, {} if state is None else {MEMORY: state}, only="actor")
         legal = torch.ones(1, 0, dtype=torch.bool) if mask is None else mask
         action = network.head.most_likely(outputs["policy"], legal)
         if space.kind == "continuous":
             action = action.maximum(torch.tensor(space.low)).minimum(torch.tensor(space.high))
-            return (action.reshape(-1, *space.shape),)
+            return action.reshape(-1, *space.shape), *next_state.values()
         action = action.long() + torch.tensor(space.low or 0, dtype=torch.int64)
-        return action.reshape(-1, *space.shape), network.head.probabilities(outputs["policy"], legal)
+        probabilities = network.head.probabilities(outputs["policy"], legal)
+        return action.reshape(-1, *space.shape), probabilities, *next_state.values()
 
 
 @torch_defaults()
@@ -53,15 +55,19 @@ def to_onnx(network: Network, *, with_mask: bool) -> bytes:
     inputs = {"obs": torch.zeros(2, role.obs.size)}
     if with_mask:
         inputs["mask"] = torch.ones(2, sum(role.action.choices), dtype=torch.bool)
+    output_names = ["action"] if role.action.kind == "continuous" else ["action", "probabilities"]
+    if network.state_columns:
+        inputs["state"] = torch.from_numpy(network.state_columns[MEMORY].allocate(2))
+        output_names.append("next_state")
     rows = torch.export.Dim("rows")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the optional packages that are missing
     try:
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
             program: Any = torch.onnx.export(
                 _Deployed(network).eval(),
-                tuple(inputs.values()),
+                kwargs=inputs,
                 input_names=list(inputs),
-                output_names=["action"] if role.action.kind == "continuous" else ["action", "probabilities"],
+                output_names=output_names,
                 dynamic_shapes={name: {0: rows} for name in inputs},
                 dynamo=True,
                 verbose=False,

@@ -18,6 +18,7 @@ from scrimmage.games.adapters.rlgym import is_rocket_league
 from scrimmage.games.factory import blamed_on_the_game
 from scrimmage.games.generators import global_generators_restored
 from scrimmage.policies.network import Network
+from scrimmage.policies.snapshots import rebuild, with_slots_of
 from scrimmage.porting.onnx_file import to_onnx
 
 _PACKAGE = Path(__file__).parents[1]
@@ -52,6 +53,7 @@ def rlbot_files(network: Network, config: RunConfig, steps: int, name: str, *, s
     if sample and network.role.action.kind != "discrete":
         raise UserError(f"--sample is for discrete actions, and this policy has {network.role.action}. Leave it out.")
     role = _matching_role(network, config)
+    network = rebuild(with_slots_of(role, network.snapshot()))
     agent_id = _agent_id(name)
 
     if config.game.rocket_league:
@@ -63,6 +65,7 @@ def rlbot_files(network: Network, config: RunConfig, steps: int, name: str, *, s
         "spaces": role.to_json(),
         "shared": config.game.shared_values(steps),
         "sample": sample,
+        "state_size": sum(column.shape[0] for column in network.state_columns.values()),
     }
 
     files = {
@@ -82,7 +85,7 @@ def _matching_role(network: Network, config: RunConfig) -> RoleSpec:
     """The first of the game's roles whose observations and actions the network fits."""
     roles = list(config.recipe.probe().roles.values())
     for role in roles:
-        if role.fits(network.role):
+        if role.fits(RoleSpec.from_json(with_slots_of(role, network.snapshot())["role"])):
             return role
     raise UserError(f"The bot takes {network.role}, but this game has {roles[0]}. Name the game it learned.")
 

@@ -23,6 +23,7 @@ from scrimmage.league.players import Players
 from scrimmage.learners.base import Learner, Setup
 from scrimmage.learners.gradient import GradientLearner
 from scrimmage.learners.kinds import learner_class
+from scrimmage.learners.teacher import Teacher
 from scrimmage.metrics.sinks import RunFacts, Sink, TensorBoard, Wandb
 from scrimmage.policies.network import Network
 from scrimmage.training.callbacks import load_callbacks
@@ -47,12 +48,17 @@ def build_session(start: Start, spec: GameSpec, games: int, controls: Controls, 
     config = start.config
     checkpoint = start.checkpoint
     folder = RunFolder(start.run_dir)
-    donor = Donor(config.warm_start) if config.warm_start and checkpoint is None else None
     networks = _build_networks(config, spec)
+    if checkpoint is None:
+        parts = {}
+        teachers = _warm_start(config, networks)
+    else:
+        parts = _read_parts(checkpoint, config, spec, networks)
+        teachers = _saved_teachers(parts["training"], checkpoint)
     choice = choose_device(config, networks.values())
     with explaining_a_full_gpu(config):
-        controller = _assemble(config, spec, games, networks, choice.device, can_replay=can_replay, donor=donor)
-        displaced = _resume(controller, checkpoint, config, folder) if checkpoint else 0
+        controller = _assemble(config, spec, games, networks, teachers, choice.device, can_replay=can_replay)
+        displaced = _resume(controller, parts, checkpoint, folder) if checkpoint else 0
     evaluator = Evaluator(config.evaluation, config.recipe, spec, config.coordinator) if config.evaluation else None
     start.announce()
     choice.announce()
@@ -76,7 +82,7 @@ def build_controller(config: RunConfig, spec: GameSpec, games: int, *, can_repla
     """A new controller with no session around it, and no warm start."""
     networks = _build_networks(config, spec)
     device = choose_device(config, networks.values()).device
-    return _assemble(config, spec, games, networks, device, can_replay=can_replay, donor=None)
+    return _assemble(config, spec, games, networks, {}, device, can_replay=can_replay)
 
 
 def _build_networks(config: RunConfig, spec: GameSpec) -> dict[str, Network]:
@@ -93,7 +99,38 @@ def _build_networks(config: RunConfig, spec: GameSpec) -> dict[str, Network]:
         kind = learner_class(settings.kind)
         networks[role] = kind.make_network(settings, role_spec, config.policy_of(role), seed, bf16=config.bf16)
         networks[role].check()
+        if networks[role].state_columns and "recurrent" in settings.policy_keys_it_lacks:
+            raise UserError(
+                f'policy.module has a state, which does not work with learner.kind = "{settings.kind}". '
+                'Use "ppo" or "a2c".'
+            )
     return networks
+
+
+def _warm_start(config: RunConfig, networks: dict[str, Network]) -> dict[str, Teacher]:
+    """Give the networks the other bot's weights. Returns a teacher for each role that could not take them."""
+    if config.warm_start is None:
+        return {}
+    donor = Donor(config.warm_start)
+    teachers = {}
+    for role, network in networks.items():
+        can_distill = issubclass(learner_class(config.learner_of(role).kind), GradientLearner)
+        if teacher := donor.give_to(network, role, can_distill=can_distill):
+            teachers[role] = teacher
+    return teachers
+
+
+def _saved_teachers(training: State, checkpoint: Checkpoint) -> dict[str, Teacher]:
+    """They are built by the code that they name, whatever the config says by now."""
+    teachers = {}
+    with checkpoint.explaining_migration_errors():
+        for role, learner in training["learners"].items():
+            if state := learner.get("teacher"):
+                check_networks(state, checkpoint)
+                if isinstance(state["inputs"], str):
+                    check_names({"warm_start.inputs": state["inputs"]}, checkpoint, checkpoint.locator)
+                teachers[role] = Teacher.from_state(state)
+    return teachers
 
 
 def _assemble(
@@ -101,10 +138,10 @@ def _assemble(
     spec: GameSpec,
     games: int,
     networks: dict[str, Network],
+    teachers: dict[str, Teacher],
     device: torch.device,
     *,
     can_replay: bool,
-    donor: Donor | None,
 ) -> AgentController:
     """The controller, with a learner for each network and the league, if there is one."""
     if config.league or (config.evaluation and config.evaluation.opponents):
@@ -116,49 +153,45 @@ def _assemble(
     if config.league:
         players = Players(spec, device)
         league = League(config.league, players, make_generator(config.seed, "league"))
-    learners = {role: _build_learner(config, spec, role, networks[role], device, donor) for role in spec.roles}
+    learners = {
+        role: _build_learner(config, spec, role, network.to(device), teachers.get(role))
+        for role, network in networks.items()
+    }
     replay_ticks = config.checkpoint.replay_ticks if can_replay and config.checkpoint.save_pending else 0
     safeguards = Safeguards(replay_ticks, config.coordinator.max_failures, config.game.outlier_factor)
     return AgentController(spec, games, learners, league, config.game.shared_values, config.seed, safeguards)
 
 
-def _build_learner(
-    config: RunConfig, spec: GameSpec, role: str, network: Network, device: torch.device, donor: Donor | None
-) -> Learner:
+def _build_learner(config: RunConfig, spec: GameSpec, role: str, network: Network, teacher: Teacher | None) -> Learner:
     settings = config.learner_of(role)
-    kind = learner_class(settings.kind)
-    teacher = donor.give_to(network, role, can_distill=issubclass(kind, GradientLearner)) if donor else None
-    setup = Setup(spec, make_generator(config.seed, f"learner of {role}"), config.learning_threads)
-    learner = kind(settings, network.to(device), setup)
-    if config.warm_start and isinstance(learner, GradientLearner):
-        learner.learn_from(teacher, config.warm_start.kl_weight)
-    return learner
+    rng = make_generator(config.seed, f"learner of {role}")
+    teacher_weight = config.warm_start.kl_weight if config.warm_start else 0.0
+    setup = Setup(spec, rng, config.learning_threads, teacher, teacher_weight)
+    return learner_class(settings.kind)(settings, network, setup)
 
 
-def _resume(controller: AgentController, checkpoint: Checkpoint, config: RunConfig, folder: RunFolder) -> int:
-    """Returns how many of the checkpoint's open episodes have no game any more."""
+def _read_parts(
+    checkpoint: Checkpoint, config: RunConfig, spec: GameSpec, networks: dict[str, Network]
+) -> dict[str, State]:
+    """All that the checkpoint holds, if this config and this game can go on from it."""
     with checkpoint.explaining_migration_errors():
-        check_weights_can_follow(checkpoint, config, controller.spec)
+        check_weights_can_follow(checkpoint, config, spec)
         trainable = {
             role: {name: tuple(each.shape) for name, each in network.named_parameters() if each.requires_grad}
-            for role, network in controller.networks.items()
+            for role, network in networks.items()
         }
-        parts = {part: checkpoint.read(part, trainable) for part in checkpoint.parts}
-        if "league" in parts and not config.league:
-            log.warning("The league is off, so new checkpoints will hold neither its pool nor its ratings.")
+        return {part: checkpoint.read(part, trainable) for part in checkpoint.parts}
+
+
+def _resume(controller: AgentController, parts: dict[str, State], checkpoint: Checkpoint, folder: RunFolder) -> int:
+    """Returns how many of the checkpoint's open episodes have no game any more."""
+    with checkpoint.explaining_migration_errors():
         snapshots = folder.store.read_snapshots(checkpoint)
-        _check_stored_code(parts["training"], snapshots if config.league else {}, checkpoint)
+        if controller.league:
+            check_networks(snapshots, checkpoint)  # past opponents are built by the code that they name
+        elif "league" in parts:
+            log.warning("The league is off, so new checkpoints will hold neither its pool nor its ratings.")
         return load_parts(controller, parts, snapshots)
-
-
-def _check_stored_code(training: State, snapshots: State, checkpoint: Checkpoint) -> None:
-    """Past opponents and teachers are built by the code that they name, whatever the config says by now."""
-    check_networks(snapshots, checkpoint)
-    for learner in training["learners"].values():
-        if teacher := learner.get("teacher"):
-            check_networks(teacher, checkpoint)
-            if isinstance(teacher["inputs"], str):
-                check_names({"warm_start.inputs": teacher["inputs"]}, checkpoint, checkpoint.locator)
 
 
 def _open_sinks(config: RunConfig, facts: RunFacts) -> list[Sink]:

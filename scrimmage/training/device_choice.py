@@ -72,6 +72,6 @@ def _name_of_the_cpu(config: RunConfig) -> str:
 
 
 def _is_tiny(network: Network) -> bool:
-    """A module of the user's never counts as tiny: a convolution, say, uses each of its few weights many times."""
+    """Attention uses each of its few weights many times, and so may a module of the user's."""
     weights = sum(parameter.numel() for parameter in network.parameters())
-    return network.config.module is None and weights < _WEIGHTS_WORTH_A_GPU
+    return network.config.module is None and network.attention is None and weights < _WEIGHTS_WORTH_A_GPU

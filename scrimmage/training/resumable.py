@@ -1,9 +1,13 @@
 """Refuses a change of the config or the game that a checkpoint's weights cannot follow."""
 
+import math
+
 from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.config.layers import combine
 from scrimmage.config.run import RunConfig
+from scrimmage.core.columns import CRITIC_OBS
 from scrimmage.core.errors import UserError
+from scrimmage.core.mirrors import Mirror
 from scrimmage.core.spaces import GameSpec, RoleSpec
 from scrimmage.learners.kinds import LearnerConfig
 from scrimmage.policies.config import PolicyConfig
@@ -28,6 +32,13 @@ def check_weights_can_follow(checkpoint: Checkpoint, config: RunConfig, spec: Ga
             raise UserError(f"The saved policy takes {saved_role}, but the game now has {role}. {_WAY_FORWARD}")
         _check_learner(saved_config.learner_of(name), config.learner_of(name))
         _check_policy(PolicyConfig.model_validate(saved[name]["config"]), config.policy_of(name))
+        if "mirror" in saved[name] and Mirror.model_validate(saved[name]["mirror"]) != role.mirror:
+            raise UserError(f"game.mirror has changed, and it is part of the saved policy. {_WAY_FORWARD}")
+        if moments := saved[name].get("critic_obs_moments"):
+            was = len(moments["mean"])
+            now = math.prod(role.extra_columns[CRITIC_OBS].shape)
+            if was != now:
+                raise UserError(f"The saved critic reads {was} numbers of {CRITIC_OBS}, not {now}. {_WAY_FORWARD}")
 
 
 def _check_learner(was: LearnerConfig, now: LearnerConfig) -> None:
@@ -42,9 +53,14 @@ def _check_learner(was: LearnerConfig, now: LearnerConfig) -> None:
 
 
 def _check_policy(was: PolicyConfig, now: PolicyConfig) -> None:
-    for key in PolicyConfig.model_fields:
-        if key not in _FREE_POLICY_KEYS and getattr(was, key) != getattr(now, key):
+    old = was.model_dump()
+    new = now.model_dump()
+    if was.attention and now.attention:
+        old |= {f"attention.{key}": value for key, value in old.pop("attention").items()}
+        new |= {f"attention.{key}": value for key, value in new.pop("attention").items()}
+    for key in old:
+        if key not in _FREE_POLICY_KEYS and old[key] != new[key]:
             raise UserError(
-                f"policy.{key} was {getattr(was, key)} and is now {getattr(now, key)}, "
+                f"policy.{key} was {old[key]} and is now {new[key]}, "
                 f"which the saved weights cannot follow. {_WAY_FORWARD}"
             )

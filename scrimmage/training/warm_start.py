@@ -12,7 +12,7 @@ from scrimmage.games.rocket_league.observations import columns_with_more_padding
 from scrimmage.league.players import read_bot
 from scrimmage.learners.teacher import Teacher
 from scrimmage.policies.network import Network
-from scrimmage.policies.snapshots import rebuild
+from scrimmage.policies.snapshots import rebuild, with_slots_of
 from scrimmage.training import widening
 
 log = logging.getLogger(__name__)
@@ -23,8 +23,7 @@ class Donor:
 
     def __init__(self, config: WarmStartConfig) -> None:
         self._config = config
-        saved = read_bot(Path(config.bot)).networks
-        self._networks = {role: rebuild(state) for role, state in saved.items()}
+        self._snapshots = read_bot(Path(config.bot)).networks
 
     def give_to(self, new: Network, role: str, *, can_distill: bool) -> Teacher | None:
         """Returns a teacher if the weights could not be given."""
@@ -35,11 +34,13 @@ class Donor:
             reason = "warm_start.inputs is a function"
         elif config.method == "distill":
             reason = 'warm_start.method = "distill"'
-        elif obstacle := widening.obstacle(old, new):
+        elif obstacle := widening.obstacle(old, new, inputs):
             reason = obstacle
         else:
             keeps_critic = widening.widen(old, new, inputs)
             note = " Its critic is new." if can_distill and not keeps_critic else ""
+            if new.config.symmetric and not old.config.symmetric:
+                note += " Its choices are now averaged with their mirror images."
             log.info("The role %s begins with the weights of %s.%s", role, config.bot, note)
             return None
         if config.method == "widen" or not can_distill or type(old.head) is not type(new.head):
@@ -52,9 +53,12 @@ class Donor:
         return Teacher(old, inputs if isinstance(inputs, str) else inputs.tolist(), new.role.obs.size)
 
     def _network_for(self, new: Network, role: str) -> Network:
-        fitting = {name: each for name, each in self._networks.items() if each.role.action == new.role.action}
+        networks = {}
+        for name, snapshot in self._snapshots.items():
+            networks[name] = rebuild(with_slots_of(new.role, snapshot) if self._config.inputs is None else snapshot)
+        fitting = {name: each for name, each in networks.items() if each.role.action == new.role.action}
         if not fitting:
-            has = " or ".join(str(each.role.action) for each in self._networks.values())
+            has = " or ".join(str(each.role.action) for each in networks.values())
             raise UserError(
                 f"warm_start.bot has {has}, but this game has {new.role.action}. Choose a bot with these actions."
             )

@@ -14,17 +14,27 @@ from scrimmage.policies.snapshots import without_critic
 Layer = TypeVar("Layer", bound=nn.Module)
 
 
-def obstacle(old: Network, new: Network) -> str | None:
-    """Why the new actor cannot do exactly what the old one does, if it cannot."""
+def obstacle(old: Network, new: Network, columns: Array) -> str | None:
+    """Why the new actor cannot do exactly what the old one does, if it cannot. `columns` is as for `widen`."""
     was = old.config
     now = new.config
-    for key in ("activation", "layer_norm", "continuous", "std_range", "module", "kwargs"):
+    must_stay = ["activation", "layer_norm", "continuous", "std_range", "module", "kwargs"]
+    must_stay += [key for key in ("recurrent", "attention", "symmetric") if getattr(was, key)]  # these may be added
+    if was.recurrent:
+        must_stay.append("recurrent_size")
+    for key in must_stay:
         if getattr(was, key) != getattr(now, key):
             return f"policy.{key} differs"
+    if was.symmetric and old.role.mirror != new.role.mirror:
+        return "game.mirror differs"
     if old.obs_moments.count and (was.obs_clip, was.obs_min_std) != (now.obs_clip, now.obs_min_std):
         return "policy.obs_clip or obs_min_std differs"
     if now.normalize_observations and not old.obs_moments.count and old.version:
         return "it has never seen normalised observations"
+    if was.attention and not _has_same_inputs(new, columns):
+        return "attention cannot take other inputs"
+    if new.entities and not was.attention and not np.isin(columns, new.entities.own).all():
+        return "it reads each entity in a place of its own, which attention does not"
     if _actor_shapes(old) == _actor_shapes(new):
         return None
     if was.module or (isinstance(old, GeneNetwork) and old.genome.conditioning == "film"):
@@ -37,28 +47,59 @@ def widen(old: Network, new: Network, columns: Array) -> bool:
     """`columns` has the new place of each old observation. Returns whether the critic came along too."""
     state = new.snapshot() | {"obs_moments": _moved_obs_moments(old, new, columns)}
     same_units = (old.config.critic_bins, old.config.critic_range) == (new.config.critic_bins, new.config.critic_range)
-    can_keep_critic = old.has_critic and same_units
-    has_same_inputs = np.array_equal(columns, np.arange(new.role.obs.size))
+    can_keep_critic = old.has_critic and same_units and old.critic_obs_size in (0, new.critic_obs_size)
+    places = _places_of_features(old, new, columns)
 
-    if has_same_inputs and _actor_shapes(old) == _actor_shapes(new):
+    if _has_same_inputs(new, columns) and _actor_shapes(old) == _actor_shapes(new):
         keeps_critic = can_keep_critic and _shapes(old) == _shapes(new)
         given = old.snapshot() if keeps_critic else without_critic(old.snapshot())
         new.restore(state | {"weights": state["weights"] | given["weights"], "gene": given.get("gene")})
         can_graft = not (keeps_critic or old.config.module or isinstance(old, GeneNetwork))
     else:
         new.restore(state)
-        _graft(old, new, "actor", columns)
+        _graft_attention_and_memory(old, new, places)
+        _graft(old, new, "actor", places)
         if old.log_std is not None and new.log_std is not None:
             new.log_std.copy_(old.log_std)
         keeps_critic = False
         can_graft = True
 
     if can_graft and can_keep_critic and _has_room_for_critic(old, new):
-        _graft(old, new, "critic", columns)
+        places_of_critic_obs = new.input_space().size + np.arange(old.critic_obs_size)
+        _graft(old, new, "critic", np.concatenate([places, places_of_critic_obs]))
         keeps_critic = True
     if keeps_critic:
         new.return_moments.load_state_dict(old.return_moments.state_dict())
+        if old.critic_standardizer and new.critic_standardizer:
+            new.critic_standardizer.moments.load_state_dict(old.critic_standardizer.moments.state_dict())
+            new.critic_standardizer.refresh()
     return keeps_critic
+
+
+def _has_same_inputs(new: Network, columns: Array) -> bool:
+    return np.array_equal(columns, np.arange(new.role.obs.size))
+
+
+def _places_of_features(old: Network, new: Network, columns: Array) -> Array:
+    """Where each input of the old hidden layers stands among the new ones'. A gene has no place."""
+    if old.entities and old.config.attention:
+        places = np.arange(len(old.entities.own) + old.config.attention.width)
+    elif new.entities:
+        places = np.searchsorted(new.entities.own, columns)
+    else:
+        places = columns
+    recalled = new.encoded_space().size + np.arange(old.memory.size if old.memory else 0)
+    return np.concatenate([places, recalled])
+
+
+def _graft_attention_and_memory(old: Network, new: Network, places: Array) -> None:
+    if old.attention and new.attention:
+        new.attention.load_state_dict(old.attention.state_dict())
+    if old.memory and new.memory:
+        weights = old.memory.cell.state_dict()
+        from_inputs = torch.zeros_like(new.memory.cell.weight_ih)
+        from_inputs[:, places[: -old.memory.size]] = weights["weight_ih"]
+        new.memory.cell.load_state_dict(weights | {"weight_ih": from_inputs})
 
 
 def _moved_obs_moments(old: Network, new: Network, columns: Array) -> State:
@@ -72,8 +113,12 @@ def _moved_obs_moments(old: Network, new: Network, columns: Array) -> State:
 
 
 def _has_room_for_critic(old: Network, new: Network) -> bool:
+    if isinstance(old, GeneNetwork) and old.config.central_critic:
+        return False  # its gene stands between the two kinds of input
     if new.config.shared_trunk and not old.config.shared_trunk:
         return False  # the trunk holds the old actor's layers
+    if any(each.config.central_critic and each.config.shared_trunk for each in (old, new)):
+        return False  # it has hidden layers both before and after critic_obs
     return _layers_obstacle(old.config.critic_layers, new.config.critic_layers, new) is None
 
 
@@ -104,7 +149,7 @@ def _graft(old: Network, new: Network, part: str, columns: Array) -> None:
     targets = _layers(new, part, nn.Linear)
     if isinstance(old, GeneNetwork):  # its deployed gene becomes part of the first bias
         first_weight, first_bias = sources[0]
-        of_obs, of_gene = first_weight.tensor_split([old.role.obs.size], dim=1)
+        of_obs, of_gene = first_weight.tensor_split([-old.genome.size], dim=1)
         sources[0] = of_obs, first_bias + of_gene @ old.genes[old.gene]
     last_width = sources[-1][0].shape[1]
     while len(sources) < len(targets):  # an added layer passes its inputs on, as they have been through a ReLU

@@ -165,6 +165,8 @@ class OnCard(torch.Tensor):
 
 def _run(operation, *args, **kwargs):
     """Do on the held tensors what was asked of the card's."""
+    if operation in _CELLS:
+        return _CELLS[operation](*args)
     if operation.overloadpacket is not aten.detach and _is_composite(operation):  # whole only in inference mode
         return operation.decompose(*args, **kwargs)
     tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
@@ -246,6 +248,27 @@ def _in_bf16(operation, *tensors, **options):
         return operation(*(None if each is None else each.bfloat16() for each in tensors), **options)
 
 
+def _gru_cell(inputs, hidden, *weights):
+    """For a device, torch would call a kernel that only CUDA has."""
+    input_weight, hidden_weight, input_bias, hidden_bias = weights
+    from_inputs = torch.nn.functional.linear(inputs, input_weight, input_bias).chunk(3, dim=1)
+    from_hidden = torch.nn.functional.linear(hidden, hidden_weight, hidden_bias).chunk(3, dim=1)
+    reset, update = ((from_inputs[gate] + from_hidden[gate]).sigmoid() for gate in (0, 1))
+    return torch.lerp((from_inputs[2] + reset * from_hidden[2]).tanh(), hidden, update)
+
+
+def _lstm_cell(inputs, state, *weights):
+    """The same."""
+    input_weight, hidden_weight, input_bias, hidden_bias = weights
+    gates = torch.nn.functional.linear(inputs, input_weight, input_bias)
+    enter, forget, new, out = (gates + torch.nn.functional.linear(state[0], hidden_weight, hidden_bias)).chunk(4, dim=1)
+    cell = forget.sigmoid() * state[1] + enter.sigmoid() * new.tanh()
+    return out.sigmoid() * cell.tanh(), cell
+
+
+_CELLS = {aten.gru_cell.default: _gru_cell, aten.lstm_cell.default: _lstm_cell}
+
+
 def install():
     """Give torch the device, and return it. That must come before the process's first backward pass."""
     _setup_privateuseone_for_python_backend(NAME, card)
@@ -255,6 +278,8 @@ def install():
     kernels.impl(aten._copy_from.default, _copy_from, "PrivateUse1")
     for product in (aten.linear.default, aten.matmul.default, aten.linalg_vecdot.default):
         kernels.impl(product, partial(_in_bf16, product), "AutocastPrivateUse1")
+    for cell, in_parts in _CELLS.items():
+        kernels.impl(cell, in_parts, "AutogradPrivateUse1")
     others = torch.library.Library("_", "IMPL")
     others.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
     _libraries.extend([kernels, others])

@@ -8,14 +8,15 @@ import torch
 import scrimmage
 from scrimmage.devices import cuda
 from scrimmage.devices.transfers import download_together, upload_together
-from tests.support import ES, ROOT, answer, command, metrics, resume, train
-from tests.training.test_resume import CASES, OWN
+from tests.support import ES, ROOT, answer, command, metrics, puzzle, resume, train
+from tests.training.test_resume import CASES, LEAGUE, OWN
 
 pytestmark = pytest.mark.usefixtures("card")
 ON_THE_CARD = {"device": "cuda"}
 OWN_CODE = (ROOT / "tests" / "gpu" / "own_code.py").as_posix()
 MODULES = (ROOT / "tests" / "toy_modules.py").as_posix()
 PENDULUM = {"game": {"gymnasium": "Pendulum-v1"}}
+MIRROR = {"policy.symmetric": True, "game.mirror.observation.swap": [[0, 2]], "game.mirror.action.swap": [[0, 2]]}
 MORE_CASES = {
     "beta": ("", PENDULUM | {"policy.continuous": "beta"}),
     "squashed": ("", PENDULUM | {"policy.continuous": "squashed_gaussian", "policy.layer_norm": True}),
@@ -24,6 +25,10 @@ MORE_CASES = {
     "own_module": ("Guess", {"policy.module": f"{MODULES}:PartlyFrozen"}),
     "own_state": ("Guess", {"learner": OWN | {"factory": f"{OWN_CODE}:Diarist"}}),
     "bf16": ("Masked", {"bf16": True}),
+    "gru": ("Ragged", LEAGUE | {"policy.recurrent": "gru", "learner.optimizer": "muon", "learner.magnet_coef": 0.1}),
+    "mirrored_lstm": ("Guess", MIRROR | {"policy.recurrent": "lstm", "policy.normalize_observations": True}),
+    "attention": ("", puzzle("Marked") | {"policy.attention.entities": "things", "bf16": True}),
+    "central_critic": ("", puzzle("Luck") | {"policy.central_critic": True, "policy.normalize_observations": True}),
     "es_bf16": ("Guess", ES | {"bf16": True}),
 }
 

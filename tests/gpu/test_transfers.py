@@ -25,6 +25,7 @@ CASES = {
     "continuous": ("", {"game": {"gymnasium": "Pendulum-v1"}}),
     "rocket_league": ("", ROCKET | BUSY_LEAGUE),
     "buffer": ("Guess", {"learner.buffer_size": 500, "learner.critic_ema": 0.9, "policy.critic_bins": 11}),
+    "memory": ("Guess", BUSY_LEAGUE | {"policy.recurrent": "gru", "learner.optimizer": "muon"}),
     "epo": ("Duel", DUEL | BUSY_LEAGUE | EPO),
 }
 WAITS_IN_AN_UPDATE = 6

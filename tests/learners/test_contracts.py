@@ -14,6 +14,7 @@ from scrimmage.learners.config import PPOConfig
 from scrimmage.learners.ppo import PPO
 from scrimmage.learners.slicing import Term
 from scrimmage.policies.layers import Linear
+from scrimmage.policies.memory import scan
 from scrimmage.policies.network import Network
 from tests.games.gym_games import noughts_and_crosses
 from tests.support import TOYS, metrics, needs_rlgym_learn, resume, train
@@ -50,9 +51,13 @@ class Recurrent(Network):
         self.actor = Linear(16, self.head.outputs, 0.01)
         self.critic = Linear(16, 1, 1.0)
 
-    def features(self, inputs, state):
-        hidden = self.trunk(self.encode(inputs), state["hidden"])
-        return hidden, {"hidden": hidden}
+    def features(self, inputs, state, step_sizes):
+        features, hidden = scan(self.step, self.encode(inputs), state["hidden"], step_sizes)
+        return features, {"hidden": hidden}
+
+    def step(self, obs, hidden):
+        hidden = self.trunk(obs, hidden)
+        return hidden, hidden
 
 
 class RecurrentConfig(PPOConfig):

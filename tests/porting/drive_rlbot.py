@@ -60,14 +60,24 @@ def main(folder, team):
             sent.append([float(getattr(message.controller_state, name)) for name in CONTROLS])
             seen.append(DefaultObs(1).build_obs([70 + team], bot.latest_game_state, {})[70 + team].tolist())
 
-    decisions, decide = [], bot.get_action
-    bot.get_action = lambda obs, state, packet: decisions.append(state.tick_count) or decide(obs, state, packet)
+    decisions, decided_on, decide = [], [], bot.get_action
+
+    def get_action(obs, state, packet):
+        decisions.append(state.tick_count)
+        decided_on.append(obs.tolist())
+        return decide(obs, state, packet)
+
+    bot.get_action = get_action
     bot._game_interface.handle_incoming_messages, bot._game_interface.send_msg = deliver, take
     bot._handle_match_config(flat.MatchConfiguration())
     bot._handle_field_info(flat.FieldInfo([flat.BoostPad(flat.Vector3(*place)) for place in BOOST_LOCATIONS]))
     bot._handle_controllable_team_info(flat.ControllableTeamInfo(team, [flat.ControllableInfo(team, 70 + team)]))
     bot._run()
-    print(json.dumps({"sent": sent[1:], "obs": seen[1:], "first_decision": decisions[1] - COUNTDOWN}))
+    record = {"sent": sent[1:], "obs": seen[1:], "first_decision": decisions[1] - COUNTDOWN}
+    record |= {"kickoff_obs": decided_on[0], "remembers_in_play": bool(bot.state.any())}
+    packets.append(packet(COUNTDOWN + TICKS, flat.MatchPhase.GoalScored))
+    bot._run()
+    print(json.dumps(record | {"remembers_after_a_goal": bool(bot.state.any())}))
 
 
 if __name__ == "__main__":

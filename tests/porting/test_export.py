@@ -67,16 +67,18 @@ def drive(folder, team):
     return json.loads(done.stdout.splitlines()[-1])
 
 
-@pytest.mark.parametrize("game", ["arrays", "own observation", "rlgym"])
+@pytest.mark.parametrize("game", ["arrays", "own observation", "rlgym", "memory"])
 def test_the_rlbot_bot_sends_the_policys_actions_at_the_trained_ticks(run, tmp_path, game):
     from rlgym.rocket_league.action_parsers import LookupTableAction
 
-    assert command("init", tmp_path / "mine", "--game", game.replace("own observation", "arrays")) == 0
+    assert command("init", tmp_path / "mine", "--game", "rlgym" if game == "rlgym" else "arrays") == 0
     settings = {"total_steps": 300, "learner.steps_per_iteration": 300, "coordinator.workers": 0, "policy.hidden": [32]}
     settings |= {"learner.lr": 1e-6}
     skip, delay = (8, 1) if game == "rlgym" else (4, game == "arrays")
     if game != "rlgym":
         settings["game.rocket_league"] = {"tick_skip": skip, "action_delay": bool(delay), "mask_actions": True}
+    if game == "memory":
+        settings |= {"policy.recurrent": "gru"}
     if game == "own observation":
         (tmp_path / "mine" / "helper.py").write_text("SCALE = 2\n")
         (tmp_path / "faraway.py").touch()
@@ -96,6 +98,9 @@ def test_the_rlbot_bot_sends_the_policys_actions_at_the_trained_ticks(run, tmp_p
         range(record["first_decision"], len(record["sent"]) - skip - 1, skip),
     )
     chosen = set()
+    assert (record["remembers_in_play"], record["remembers_after_a_goal"]) == (game == "memory", False)
+    policy = policy.player()
+    policy.act(record["kickoff_obs"])
     for tick in ticks:
         obs = np.array(record["obs"][tick]) * (2 if game == "own observation" else 1)
         legal = (table[:, 6] == 0) | (obs[67] > 0) | (obs[70] > 0)  # in mid-air with a flip, only boost can be masked

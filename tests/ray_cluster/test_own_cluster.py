@@ -8,6 +8,7 @@ import time
 import psutil
 
 from scrimmage.jobs.inspect import inspect
+from tests.policies.test_memory import GRU, LSTM, TO_RECALL
 from tests.support import (
     finish,
     is_alive,
@@ -57,3 +58,12 @@ def test_an_address_that_does_not_answer_is_refused_in_time(run, tmp_path):
     assert (
         trainer.returncode == 2 and "cannot be joined" in output and time.monotonic() - began < 40 and not run.exists()
     )
+
+
+def test_collectors_keep_the_memories_of_a_policy_and_of_its_teacher(run, tmp_path):
+    train(tmp_path / "teacher", "Recall", GRU | TO_RECALL)
+    pupil = LSTM | {"warm_start": {"bot": str(tmp_path / "teacher"), "kl_weight": 1e4}, "learner.lr": 0.02}
+    on_ray = {"coordinator.kind": "ray", "coordinator.workers": 2, "total_steps": 4000}
+    trainer = launch("train", write_config(tmp_path / "bot.toml", toy("Recall", pupil | on_ray)), "--run-dir", run)
+    output = finish(trainer)
+    assert trainer.returncode == 0 and metrics(run)[-1]["episode_return"] > 0.9, output

@@ -8,6 +8,7 @@ from scrimmage.core.state import State
 from scrimmage.league.players import Players
 from scrimmage.learners.es.actor import PopulationActor
 from scrimmage.learners.es.noise import rebuild_noise
+from scrimmage.learners.teacher import PupilActor, Teacher
 from scrimmage.policies.actors import Actor, NetworkActor, RandomActor, ScriptActor
 from scrimmage.policies.snapshots import rebuild, without_critic
 
@@ -25,7 +26,8 @@ def describe(actor: Actor, role: str) -> State:
         return {"kind": "population", "network": network, "noise": noise, "action_noise": actor.action_noise}
     if isinstance(actor, NetworkActor):
         network = without_critic(actor.network.snapshot())
-        return {"kind": "network", "network": network, "deterministic": actor.deterministic}
+        teacher = actor.teacher.state_dict() if isinstance(actor, PupilActor) else None
+        return {"kind": "network", "network": network, "deterministic": actor.deterministic, "teacher": teacher}
     if isinstance(actor, ScriptActor):
         return {"kind": "script", "name": actor.name, "role": role}
     if isinstance(actor, RandomActor):
@@ -42,7 +44,12 @@ def revive(description: State, spec: GameSpec, earlier: Actor | None) -> Actor:
         return Players(spec).script(description["name"])[description["role"]]
     network = description["network"]
     if description["kind"] == "network":
-        actor = earlier if isinstance(earlier, NetworkActor) else NetworkActor(rebuild(network))
+        if isinstance(earlier, NetworkActor):
+            actor = earlier
+        elif description["teacher"]:
+            actor = PupilActor(rebuild(network), Teacher.from_state(description["teacher"]))
+        else:
+            actor = NetworkActor(rebuild(network))
         actor.network.restore(network)
         actor.deterministic = description["deterministic"]
         return actor

@@ -29,7 +29,7 @@ class Job(NamedTuple):
 
 def describe_job(config: RunConfig, spec: GameSpec, collectors: RemoteCollectors) -> Job:
     """All but each collector's own `games` and `seed`."""
-    tables = [config.model_dump(mode="json", include={"game", "policy", "league"})]
+    tables = [config.model_dump(mode="json", include={"game", "policy", "league", "warm_start"})]
     tables += [config.policy_of(role).model_dump() for role in config.roles]
     tables += [network["config"] for network in collectors.league_snapshots() if "code" not in network]
     files: dict[str, bytes] = {}

@@ -117,7 +117,9 @@ class RLGymLearnController(SessionDriver):
         check_memory(config, spec)
         self._seating = Seating(spec, roster, referee, self._games, masks)
         self._shared_names = list(config.game.shared_values(0))
-        session = build_session(self._start, spec, self._games, self._controls, can_replay=False)
+        session = build_session(
+            self._start, config.recipe.with_mirror(spec), self._games, self._controls, can_replay=False
+        )
         limits = [limit for limit in (config.total_steps, self._limit) if limit]
         session.total_steps = min(limits, default=None)
         session.listeners.append(PlainLines())

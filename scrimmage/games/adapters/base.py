@@ -33,6 +33,7 @@ class Adapter(ABC):
     """Gives one env, of whichever API, the same few methods. Everything is by agent."""
 
     takes_action_arrays = False  # RLGym wants a discrete action as an array of shape (1,)
+    gives_state = False  # as the column `critic_obs`, if its API has a `state()`
 
     def __init__(self, env: Any) -> None:
         self.env = env

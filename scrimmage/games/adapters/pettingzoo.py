@@ -1,8 +1,9 @@
 """PettingZoo envs, parallel and turn-based."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from scrimmage.core.columns import CRITIC_OBS
 from scrimmage.games.adapters.base import COLUMNS_KEY, NOTHING, Adapter, Agent, Frame, wrong_info, wrong_result
 from scrimmage.games.masks import find_mask
 
@@ -32,7 +33,7 @@ class ParallelAdapter(Adapter):
         if not isinstance(infos, dict | Mapping):
             raise wrong_info(infos, f"the infos of {getattr(self.env, 'agents', 'its agents')}")
         self._infos = infos.values()
-        if not any(infos.values()) and self._mask_method is None:
+        if not any(infos.values()) and self._mask_method is None and not self.gives_state:
             return Frame(obs, rewards, terminated, truncated)
         masks = self._masks_in(infos, obs)
         if not masks:
@@ -42,7 +43,20 @@ class ParallelAdapter(Adapter):
             for agent, info in infos.items()
             if isinstance(info, Mapping) and COLUMNS_KEY in info
         }
+        if self.gives_state:
+            columns |= self._with_state(columns, obs)
         return Frame(obs, rewards, terminated, truncated, masks, columns)
+
+    def _with_state(self, columns: Mapping[Agent, Any], agents: Iterable[Agent]) -> dict[Agent, Any]:
+        """The columns of each agent that has no `critic_obs` of the env's own, with its `state()` as that."""
+        lacking = [agent for agent in agents if CRITIC_OBS not in columns.get(agent, NOTHING)]
+        if not lacking or not callable(getattr(self.env, "state", None)):
+            return {}
+        try:
+            state = self.env.state()
+        except NotImplementedError:  # the network then says what a central critic needs
+            return {}
+        return {agent: {**columns.get(agent, NOTHING), CRITIC_OBS: state} for agent in lacking}
 
 
 class TurnBasedAdapter(ParallelAdapter):

@@ -74,6 +74,8 @@ class NoveltyConfig(Settings):
 class ESConfig(LearnerConfig):
     """Evolution strategies. Keys with no default take [the strategy's own](evolution.md#strategies)."""
 
+    policy_keys_it_lacks = ("recurrent", "central_critic", "symmetric")
+
     kind: Annotated[Literal["es"], AnyCase] = Field("es", description="The algorithm.")
     strategy: Annotated[StrategyName, AnyCase] = Field("openai", description="How to search.")
     population: Count = Field(128, ge=2, le=1_000_000, description="Candidates in each generation.")

@@ -1,0 +1,41 @@
+"""A frozen copy of the policy, which the live one is drawn toward (`learner.magnet_coef`)."""
+
+import copy
+
+import torch
+from torch import Tensor
+
+from scrimmage.buffers.batch import Batch
+from scrimmage.core.state import State
+from scrimmage.learners.unrolling import unroll
+from scrimmage.policies.network import Network
+from scrimmage.policies.snapshots import without_critic
+
+
+class Magnet:
+    """Held near a fixed point, self-play settles. The point is then moved there, and so closes in on an equilibrium."""
+
+    def __init__(self, live: Network, updates_between_renewals: int) -> None:
+        self._live = live
+        self._updates_between_renewals = updates_between_renewals
+        self._copy = copy.deepcopy(live).requires_grad_(False)
+        self._copy.drop_critic()
+        self._snapshot: State = {}  # of the copy; empty until the first update
+
+    def renew_if_due(self) -> None:
+        """Call this before each update."""
+        if not self._snapshot or self._live.version - self._copy.version >= self._updates_between_renewals:
+            self.load_state_dict(without_critic(self._live.snapshot()))
+
+    @torch.no_grad()
+    def policy(self, batch: Batch) -> Tensor:
+        """The parameters of its action distributions. With memory, it begins each sequence in the live one's state."""
+        return unroll(self._copy, batch, only="actor")["policy"]
+
+    def state_dict(self) -> State:
+        return self._snapshot
+
+    def load_state_dict(self, state: State) -> None:
+        self._snapshot = state
+        if state:
+            self._copy.restore(state)
