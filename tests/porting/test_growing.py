@@ -55,7 +55,7 @@ def test_widening_changes_nothing(hidden, wider, deeper, shared_trunk, old_genom
     new = network_with(
         RoleSpec(ObsSpace.vector(5), DISCRETE), old.config.model_copy(update={"hidden": grown}), new_genome, seed=1
     )
-    assert widening.obstacle(old, new) is None and widening.widen(old, new, columns)
+    assert widening.obstacle(old, new, columns) is None and widening.widen(old, new, columns)
     np.testing.assert_allclose(Policy(new).probabilities(obs), Policy(old).probabilities(obs[:, columns]), atol=1e-4)
     np.testing.assert_allclose(Policy(new).value(obs), Policy(old).value(obs[:, columns]), atol=1e-3, rtol=1e-4)
 
