@@ -54,12 +54,12 @@ def compare(pool, scratch, config, variants):
 def cue(pool, scratch):
     memory = ["policy.recurrent_size=32"]
     variants = {f"cue, {kind}": [f"policy.recurrent={kind}", *memory] for kind in ("gru", "lstm")} | {"cue, MLP": []}
-    compare(pool, scratch, small_config(scratch, "Cue", "60k"), variants)
+    compare(pool, scratch, small_config(scratch, "Cue", "120k"), variants)
 
 
 def entities(pool, scratch):
     variants = {"2 to 4 things, attention": ["policy.attention.entities=things"]}
-    (runs,) = compare(pool, scratch, small_config(scratch, "Marked", "20k"), variants).values()
+    (runs,) = compare(pool, scratch, small_config(scratch, "Marked", "60k"), variants).values()
     for count in (8, 16):
         more = ["--set", f"game.kwargs.slots={count}", f"game.kwargs.fewest={count}"]
         show(f"{count} things, the same policies", [evaluate(run, *more)["mean_return"] for run in runs])
