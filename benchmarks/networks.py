@@ -58,7 +58,7 @@ def cue(pool, scratch):
 
 
 def entities(pool, scratch):
-    variants = {"2 to 4 things, attention": ["policy.attention.entities=things"]}
+    variants = {"2 to 4 things, attention": ["policy.attention.entities=things", "learner.lr=3e-4"]}
     (runs,) = compare(pool, scratch, small_config(scratch, "Marked", "60k"), variants).values()
     for count in (8, 16):
         more = ["--set", f"game.kwargs.slots={count}", f"game.kwargs.fewest={count}"]

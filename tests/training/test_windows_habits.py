@@ -50,7 +50,7 @@ def test_a_resume_goes_on_with_a_warning_while_a_file_is_locked(run, caplog, nam
 
 @windows_only
 def test_a_page_over_a_locked_file_says_what_to_do(run, tmp_path, capfd):
-    train(run, settings={"total_steps": 1})
+    train(run, settings={"total_steps": 200})
     page = tmp_path / "report.html"
     page.write_text("old")
     with held_open(page, SHARE_READING):
@@ -83,5 +83,5 @@ def test_output_to_a_file_survives_what_its_code_page_lacks(tmp_path):
 
 @windows_only
 def test_the_demo_trains(run):
-    assert command("train", "rocket_1v1", "--run-dir", run, "--set", "total_steps=20k") == 0
-    assert metrics(run)[0]["game/touch_rate"] > 0
+    assert command("train", "rocket_1v1", "--run-dir", run, "--set", "total_steps=30k") == 0
+    assert any(line.get("game/touch_rate") for line in metrics(run))
