@@ -11,15 +11,24 @@ from scrimmage.core.state import State
 Convert = Callable[[str], str]  # from one spelling of a path to another
 
 _OF_A_ROLE = ("policy.module", "learner.factory", "learner.novelty.behavior")
+_TABLE = "game.rocket_league"
+_SINGLE_PARTS = ("observation", "actions", "shared_info", "columns.*")
+_ORIGINALS = ("env", "observation", "actions", "rewards.*", "endings.*")
+_IN_ANY_STAGE = (_TABLE, f"stages.*.set.{_TABLE}")
+# Each of these is a function, or a table with one.
+_PARTS = (
+    *(f"{_TABLE}.{key}" for key in _SINGLE_PARTS),
+    *(f"{_TABLE}.originals.{key}" for key in _ORIGINALS),
+    *(f"{table}.{key}.*" for table in _IN_ANY_STAGE for key in ("endings", "statistics")),
+)
 CODE_KEYS = (
     "callbacks.*",
     "game.factory",
     "game.team",
     "game.winner",
-    "game.rocket_league.observation",
-    "game.rocket_league.columns.*",
-    "game.rocket_league.rewards.*.function",
-    "game.rocket_league.starts.*.function",
+    *_PARTS,
+    *(f"{part}.function" for part in _PARTS),
+    *(f"{table}.{key}.*.function" for table in _IN_ANY_STAGE for key in ("rewards", "starts")),
     "warm_start.inputs",
     *_OF_A_ROLE,
     *(f"roles.*.{key}" for key in _OF_A_ROLE),
@@ -33,6 +42,7 @@ PLAYER_KEYS = (
     "warm_start.bot",
 )
 READY_PLAYERS = ("random", "ball_chaser")
+_DATA_KEYS = tuple(f"{table}.starts.*.file" for table in _IN_ANY_STAGE)
 
 
 def is_script(player: str) -> bool:
@@ -42,8 +52,12 @@ def is_script(player: str) -> bool:
 
 def code_in_config(config: State) -> dict[str, str]:
     """By dotted key: each reference to code in a config's values."""
-    names = {key: table[name] for pattern in CODE_KEYS for key, table, name in _texts_at(config, pattern)}
-    names = {key: text for key, text in names.items() if ":" in text}
+    names = {}
+    for pattern in CODE_KEYS:
+        is_spelled_out = pattern.removesuffix(".function") in _PARTS  # it has one key, however it is written
+        for key, table, name in _texts_at(config, pattern):
+            if ":" in table[name]:
+                names[key.removesuffix(".function") if is_spelled_out else key] = table[name]
     for pattern in PLAYER_KEYS:
         for key, table, name in _texts_at(config, pattern):
             if is_script(table[name]):
@@ -63,6 +77,9 @@ def convert_config(config: State, convert: Convert) -> State:
     for pattern in PLAYER_KEYS:
         for _, table, name in _texts_at(config, pattern):
             table[name] = _convert_player(table[name], convert)
+    for pattern in _DATA_KEYS:
+        for _, table, name in _texts_at(config, pattern):
+            table[name] = convert(table[name])
     return config
 
 

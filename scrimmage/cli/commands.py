@@ -7,12 +7,13 @@ import json
 import os
 import sys
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scrimmage.cli import tables
 from scrimmage.cli.live_view import live_view
-from scrimmage.cli.output import print_result, printing_messages, say, stdout_to_stderr
+from scrimmage.cli.output import print_result, printing_messages, say, stdout_to_stderr, with_a_bar
 from scrimmage.config.layers import parse_setting, read_layer
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import State
@@ -62,12 +63,23 @@ def check_command(options: Namespace) -> None:
     """Play a config's game at random for a moment, and print what it is like."""
     given = read_layer(options.config)
     with printing_messages(), stdout_to_stderr():
-        from scrimmage.jobs.check import check
+        from scrimmage.jobs.check.check import check
 
         result = check(given, _overrides(options))
     print_result(result, tables.game_check, as_json=options.json)
     if result["faults"]:
         raise UserError(f"{result['game']} failed in some episodes, which training would abort. Mend what is shown.")
+    if unlike := [name for name, port in result["ports"].items() if port["differences"]]:
+        raise UserError(f"These differ from their originals: {', '.join(unlike)}.")
+
+
+def replays_command(options: Namespace) -> None:
+    """Turn .replay files into a file of states, and print how many there are."""
+    from scrimmage.jobs.replays import convert_replays
+
+    with printing_messages(), stdout_to_stderr():
+        result = convert_replays(Path(options.folder), Path(options.out), options.every, partial(with_a_bar, "Replays"))
+    print_result(result, tables.replays, as_json=options.json)
 
 
 def tune_command(options: Namespace) -> None:
@@ -159,6 +171,7 @@ COMMANDS = {
     "resume": resume_command,
     "inspect": inspect_command,
     "eval": eval_command,
+    "replays": replays_command,
     "tune": tune_command,
     "import": import_command,
     "report": report_command,

@@ -4,13 +4,17 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, redirect_stdout
+from typing import TypeVar
 
 from rich.console import Console, RenderableType
+from rich.progress import track
 
 from scrimmage.core.state import State
 from scrimmage.metrics.summary import logging_to
+
+Item = TypeVar("Item")
 
 
 def say(text: str) -> None:
@@ -30,6 +34,12 @@ def print_result(result: State, render: Callable[[State], RenderableType], *, as
     else:
         console = Console(markup=False, highlight=False, emoji=False)
         console.print(render(result), crop=False)
+
+
+def with_a_bar(label: str, items: Sequence[Item]) -> Iterable[Item]:
+    """Show the progress through the items on standard error, if that is a terminal."""
+    console = Console(stderr=True)
+    return track(items, label, console=console, transient=True, disable=not console.is_terminal)
 
 
 @contextmanager

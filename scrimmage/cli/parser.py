@@ -28,6 +28,7 @@ def build_parser() -> ArgumentParser:
     _define_eval(command("eval", "Play a bot alone, against another, or in a round robin of several."))
     _define_tune(command("tune", "Search for better settings. A folder that holds a study goes on with it."))
     _define_import(command("import", "Make a run from a checkpoint of rlgym-ppo or rlgym-learn-algos."))
+    _define_replays(command("replays", "Turn Rocket League replays into states that episodes can start from."))
     _define_report(command("report", "Write one HTML page about one run or several."))
     _define_watch(command("watch", "Play bots against each other, and write a page with the replay."))
     _define_export(command("export", "Write a bot as one ONNX file, or as a folder for RLBot v5."))
@@ -120,6 +121,15 @@ def _define_import(parser: ArgumentParser) -> None:
         help="default: 3 3 3 3 3 2 2 2, if multi_discrete",
     )
     _add_set_flag(parser)
+    _add_json_flag(parser)
+
+
+def _define_replays(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="FOLDER", help="with .replay files, in itself or in its folders")
+    parser.add_argument("--out", required=True, metavar="FILE", help="such as states.npy")
+    parser.add_argument(
+        "--every", type=_above_zero, default=1.0, metavar="SECONDS", help="of play, for each state (default: 1)"
+    )
     _add_json_flag(parser)
 
 

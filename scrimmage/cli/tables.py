@@ -93,8 +93,32 @@ def game_check(report: State) -> RenderableType:
             "reward": f"{_span(role['reward_range'])}, with a mean of {short_number(role['mean_reward'])}",
         }
         parts += [Text(f"\nThe role {name}", "bold"), pairs(facts)]
+    if report["microseconds"]:
+        costs = {name: f"{cost:.1f}" for name, cost in report["microseconds"].items()}
+        parts += [Text("\nMicroseconds for a step of one car", "bold"), pairs(costs)]
+    if report["ports"]:
+        verdicts = {name: _verdict(port) for name, port in report["ports"].items()}
+        parts += [Text("\nBeside the originals", "bold"), pairs(verdicts)]
     parts += [Text(f"\nAn episode failed, as {fault}", "red") for fault in report["faults"]]
     return Group(*parts)
+
+
+def _verdict(port: State) -> str:
+    """On one part that `check` has compared with its original."""
+    states = f"{port['states']:,} states"
+    if port["differences"]:
+        first = port["first_difference"]
+        moment = ", ".join(f"{name} {value}" for name, value in first.get("state", {}).items())
+        return f"DIFFERS in {port['differences']:,} of {states}. First {first['summary']}.\n{moment}".rstrip()
+    if not port["not_zero"]:
+        return f"not put to the test: both were 0 in all {states}"
+    return f"the same in {states}, and not 0 in {port['not_zero']:,} of them"
+
+
+def replays(report: State) -> RenderableType:
+    """The result of `replays`."""
+    states = {f"{teams} states": f"{count:,}" for teams, count in report["states"].items()}
+    return pairs({"wrote": report["out"], "replays": report["replays"], "skipped": len(report["skipped"])} | states)
 
 
 def _span(extremes: list[float] | None) -> str:

@@ -28,7 +28,13 @@ from scrimmage.learners.kinds import KINDS, config_class, kind_of
 _MOST_PROBLEMS = 20
 _PLAIN_WORDS = {"none": None, "true": True, "false": False}
 # A later layer replaces these tables and does not merge into them, so that an entry removed from the file is gone.
-_REPLACED_WHOLE = ("kwargs", "shared", "rewards", "starts", "columns", "opponents", "space")
+_REPLACED_WHOLE = (
+    *("kwargs", "shared", "opponents", "space", "stages"),
+    *("rewards", "starts", "columns", "endings", "statistics", "originals"),
+)
+_ROCKET_LEAGUE = ("game", "rocket_league")
+_SINGLE_PARTS = ("observation", "actions", "shared_info", "env")
+_TABLES_OF_PARTS = ("columns", "endings", "statistics", "rewards")  # whose entries may be bare functions
 # Tables whose entries may be bare weights, with the model that holds their defaults.
 _WEIGHTED: dict[tuple[str, ...], type[BaseModel]] = {
     ("game", "rocket_league", "rewards"): RocketLeagueConfig,
@@ -155,7 +161,8 @@ def _merge(base: State, layer: State) -> None:
     """Write the layer's keys into `base`, table by table."""
     for key, value in layer.items():
         are_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
-        if not are_tables or key in _REPLACED_WHOLE:
+        is_a_part = key in _SINGLE_PARTS and are_tables and "function" in value
+        if not are_tables or key in _REPLACED_WHOLE or is_a_part:
             base[key] = value
             continue
         if key == "game":
@@ -190,15 +197,25 @@ def _table_holding(path: list[str], values: State, dotted_key: str) -> State:
         if child is None:
             table[name] = _new_table(path[: depth + 1])
         elif not isinstance(child, dict):
-            if tuple(path[:depth]) not in _WEIGHTED:
+            if tuple(path[:depth]) in _WEIGHTED:
+                table[name] = {_bare_key(path, child): child}
+            elif _is_a_part(path[: depth + 1]):
+                table[name] = {} if child is True else {"function": child}
+            else:
                 raise UserError(f"{dotted_key} is not a config key: {name} is a value, not a table.")
-            table[name] = {_bare_key(path, child): child}
         table = table[name]
     return table
 
 
+def _is_a_part(path: list[str]) -> bool:
+    """Whether bare text at this key stands for a table with that `function`."""
+    return tuple(path[:2]) == _ROCKET_LEAGUE and (path[-1] in _SINGLE_PARTS or path[-2] in _TABLES_OF_PARTS)
+
+
 def _new_table(path: list[str]) -> State:
     """A table of weights starts with its default entries, so that setting one does not remove the others."""
+    if tuple(path) == (*_ROCKET_LEAGUE, "observation"):
+        return {"function": "default"}
     owner = _WEIGHTED.get(tuple(path))
     if owner is None:
         return {}

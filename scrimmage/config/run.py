@@ -1,15 +1,17 @@
 """The whole config of a run. Each part's table is defined beside the part."""
 
 import os
+from itertools import accumulate
 from typing import Annotated, Any, Literal, Self
 
 import psutil
 from pydantic import Field, SerializeAsAny, ValidationError, ValidationInfo, field_validator, model_validator
 
 from scrimmage.checkpoints.config import CheckpointConfig
+from scrimmage.config.stages import StageConfig, is_changeable, leaves
 from scrimmage.config.tune import TuneConfig
 from scrimmage.core.references import Location, Reference, anchor
-from scrimmage.core.schedules import RateSchedule
+from scrimmage.core.schedules import RateSchedule, peak, takes_a_schedule
 from scrimmage.core.settings import AnyCase, Count, ExplainedError, Settings, explain
 from scrimmage.games.config import GameConfig
 from scrimmage.games.factory import GameRecipe
@@ -18,6 +20,8 @@ from scrimmage.learners.config import PPOConfig
 from scrimmage.learners.kinds import LearnerConfig, kind_of, read_learner
 from scrimmage.metrics.config import TensorBoardConfig, WandbConfig
 from scrimmage.policies.config import OFF_WHEN_FALSE, Device, PolicyConfig
+
+_MOST_STAGES = 64
 
 
 def usable_cores() -> int:
@@ -117,12 +121,20 @@ class RunConfig(Settings):
     wandb: WandbConfig | None = None
     tensorboard: TensorBoardConfig | None = None
     tune: TuneConfig | None = None
+    stages: dict[str, StageConfig] = Field({}, max_length=_MOST_STAGES)
     roles: dict[str, RoleConfig] = Field({})
 
     @field_validator("learner", mode="before")
     @classmethod
     def _pick_the_kind(cls, table: Any, info: ValidationInfo) -> LearnerConfig:
         return read_learner(table, info.context, root=cls)
+
+    @field_validator("stages", mode="before")
+    @classmethod
+    def _has_named_stages(cls, stages: Any) -> Any:
+        if isinstance(stages, list):
+            raise ExplainedError("stages need names. Write each as a table, [stages.NAME], in place of [[stages]].")
+        return stages
 
     @model_validator(mode="after")
     def _check_roles(self, info: ValidationInfo) -> Self:
@@ -138,6 +150,35 @@ class RunConfig(Settings):
             role.policy.update({key: role.policy[key] or False for key in OFF_WHEN_FALSE if key in role.policy})
             role.learner.update(learner.model_dump(mode="json", include=set(role.learner)))
         return self
+
+    @model_validator(mode="after")
+    def _check_stages(self, info: ValidationInfo) -> Self:
+        before = self
+        for name, stage in self.stages.items():
+            try:
+                after = before._changed_by(stage, info.context)
+            except ValidationError as error:
+                problems = explain(error, RunConfig).split("\n")
+                raise ExplainedError(
+                    "\n".join(f"stages.{name}.set leads to this: {each}" for each in problems)
+                ) from None
+            except ValueError as error:
+                raise ExplainedError(f"stages.{name}.set {error}.") from None
+            _check_can_follow(before, after, name)
+            stage.take_full_paths_from(after.model_dump(mode="json"))
+            before = after
+        return self
+
+    def at_stage(self, number: int) -> "RunConfig":
+        """The config with the changes of its first `number` stages."""
+        config = self
+        for stage in list(self.stages.values())[:number]:
+            config = config._changed_by(stage, None)
+        return config
+
+    def _changed_by(self, stage: StageConfig, folder: Any) -> "RunConfig":
+        values = stage.applied_to(self.model_dump(mode="json", exclude={"stages"}))
+        return RunConfig.model_validate(values, context=folder)
 
     def policy_of(self, role: str) -> PolicyConfig:
         """[policy], with the role's own keys on top."""
@@ -159,8 +200,18 @@ class RunConfig(Settings):
         """What a process needs to make this run's games."""
         patterns = {name: role.agents for name, role in self.roles.items() if role.agents}
         has_matches = self.league is not None or bool(self.evaluation and self.evaluation.opponents)
-        needs_state = any(policy.central_critic for policy in (self.policy, *map(self.policy_of, self.roles)))
-        return GameRecipe(game=self.game, role_patterns=patterns, seeks_opponents=has_matches, needs_state=needs_state)
+        policies = [self.policy, *map(self.policy_of, self.roles)]
+        at_stages = list(
+            accumulate(self.stages.values(), lambda config, stage: config._changed_by(stage, None), initial=self)
+        )
+        return GameRecipe(
+            game=self.game,
+            role_patterns=patterns,
+            later_games=tuple(config.game for config in at_stages[1:]),
+            seeks_opponents=has_matches,
+            needs_state=any(policy.central_critic for policy in policies),
+            needs_mirror=any(policy.symmetric for policy in policies),
+        )
 
     @property
     def games_per_worker(self) -> int:
@@ -182,6 +233,30 @@ class RunConfig(Settings):
     def learning_threads(self) -> int:
         physical_cores = psutil.cpu_count(logical=False) or usable_cores()
         return self.threads or min(usable_cores(), physical_cores)
+
+
+def _check_can_follow(before: RunConfig, after: RunConfig, stage: str) -> None:
+    """Refuse a stage that changes what a running trainer cannot."""
+    learners = [after.learner, *map(after.learner_of, after.roles)]
+    fields = {name: field for learner in learners for name, field in type(learner).model_fields.items()}
+    schedules = [name for name, field in fields.items() if takes_a_schedule(field.annotation)]
+    old = dict(leaves(before.model_dump(mode="json", exclude={"stages"})))
+    new = dict(leaves(after.model_dump(mode="json", exclude={"stages"})))
+    for path in old | new:
+        key = ".".join(path)
+        is_changed = old.get(path) != new.get(path) and {} not in (old.get(path), new.get(path))
+        is_a_new_game = path[:2] == ("game", "rocket_league") and before.game.rocket_league is None
+        if is_changed and (is_a_new_game or not is_changeable(key, schedules)):
+            raise ExplainedError(
+                f"stages.{stage}.set changes {key}, which a running trainer cannot follow. A stage can change the "
+                "game's rules, the league's weights, and the learner's keys that take a schedule."
+            )
+    for was, now in zip([before.learner, *map(before.learner_of, after.roles)], learners, strict=True):
+        if peak(getattr(now, "magnet_coef", 0)) and not peak(getattr(was, "magnet_coef", 0)):
+            raise ExplainedError(
+                f"stages.{stage}.set turns on learner.magnet_coef, but the magnet must be kept from the start. "
+                "Begin with a tiny weight, such as 1e-9."
+            )
 
 
 def _check_together(policy: PolicyConfig, learner: LearnerConfig) -> None:

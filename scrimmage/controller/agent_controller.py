@@ -2,7 +2,7 @@
 
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from scrimmage.controller.collector import Collector, Safeguards
 from scrimmage.controller.matchmaker import Matchmaker
@@ -12,6 +12,7 @@ from scrimmage.core.lineups import EpisodeResult
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import Array, make_generator
 from scrimmage.core.timesteps import EnvCommands, Tick
+from scrimmage.league.config import LeagueConfig
 from scrimmage.league.league import League
 from scrimmage.learners.base import Learner
 from scrimmage.metrics.episodes import EpisodeTally, role_prefixes
@@ -39,7 +40,7 @@ class AgentController:
         games: int,
         learners: Mapping[str, Learner],
         league: League | None,
-        shared_at: Callable[[int], dict[str, float]],
+        shared_at: Callable[[int, int], dict[str, float]],  # from the step count and the stage
         seed: int,
         safeguards: Safeguards,
     ) -> None:
@@ -49,6 +50,7 @@ class AgentController:
         self.iteration = 0
         self.role_steps = dict.fromkeys(learners, 0)
         self.schedule_steps = 0  # the step count when the last rollout was taken; schedules move only then
+        self.stage = 0
         self.updaters = {role: Updater(learner) for role, learner in learners.items()}
         self.matchmaker = Matchmaker(learners, league, spec.teams, make_generator(seed, "lineups"))
         self._prefixes = role_prefixes(learners)
@@ -60,7 +62,7 @@ class AgentController:
             games,
             self.actors,
             self.matchmaker.next_lineup,
-            shared_at(0),
+            shared_at(0, 0),
             make_generator(seed, "acting"),
             {role: learner.recording for role, learner in learners.items()},
             safeguards,
@@ -176,10 +178,19 @@ class AgentController:
         """Bring what the config schedules to where it stands at `schedule_steps`."""
         steps = self.schedule_steps
         self.steps_wanted = {role: updater.learner.steps_wanted(steps) for role, updater in self.updaters.items()}
-        self.shared_values = self._shared_at(steps)
+        self.shared_values = self._shared_at(steps, self.stage)
         self.collector.share(self.shared_values)
         if self.league:
             self.league.follow_schedules(steps)
+
+    def enter_stage(self, stage: int, learners: Mapping[str, Any], league: LeagueConfig | None) -> None:
+        """Take on a stage's configs, before the first tick of an iteration. Games follow at their next reset."""
+        self.stage = stage
+        for role, updater in self.updaters.items():
+            updater.learner.reconfigure(learners[role])
+        if self.league and league:
+            self.league.reconfigure(league)
+        self.follow_schedules()
 
     def _end_iteration(self, role: str) -> None:
         updater = self.updaters[role]

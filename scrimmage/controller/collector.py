@@ -110,6 +110,8 @@ class Collector:
         """These values go out with every new command. Standing ones may change only if they have not been sent."""
         self._shared = np.array(list(values.values()), np.float64)
         self.log.note_shared(self._shared)
+        # The log keeps one row for each step count, so commands that were just made with an earlier one must follow.
+        self.standing.shared[self.standing.shared[:, 0] == self._shared[0]] = self._shared
         if with_standing_resets:
             self.standing.shared[self.standing.kind == RESET] = self._shared
 

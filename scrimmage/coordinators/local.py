@@ -85,7 +85,7 @@ def _open_groups(config: RunConfig, spec: GameSpec) -> Iterator[list[Group]]:
 
 def _make_mailboxes(config: RunConfig, spec: GameSpec) -> list[dict[int, Mailbox]]:
     """Split each worker's games between the two groups. Returns, for each worker, its mailboxes by group."""
-    shared_values = len(config.game.shared_values(0))
+    shared_values = len(config.recipe.stages.names)
     half, left_over = divmod(config.games_per_worker, 2)
     by_worker: list[dict[int, Mailbox]] = [{} for _ in range(config.coordinator.worker_count)]
     first_game = 0

@@ -67,11 +67,17 @@ def file_of(reference: str) -> Path | None:
 
 
 def resolve(reference: str, key: str) -> Callable[..., Any]:
-    """Import what `reference` names. `key` is the config key that errors point to."""
+    """Import the function or class that `reference` names. `key` is the config key that errors point to."""
+    target: Callable[..., Any] = find(reference, key, callable)
+    return target
+
+
+def find(reference: str, key: str, will_do: Callable[[Any], bool] = lambda target: target is not None) -> Any:
+    """The same for any object."""
     location, _, name = STAND_INS.get(reference, reference).rpartition(":")
     module = _import(location, name, key)
-    target: Callable[..., Any] | None = getattr(module, name, None)
-    if not callable(target):
+    target = getattr(module, name, None)
+    if not will_do(target):
         defined = ", ".join(_names_defined_in(module)) or "none"
         raise UserError(f"{key}: {location} has no function or class {name!r}. It has: {defined}.")
     return target
@@ -82,7 +88,7 @@ def pack(reference: str) -> tuple[str, dict[str, bytes]]:
 
     Returns the reference and the files' contents, both with paths relative to the folder that it imports from.
     """
-    resolve(reference, "The file")  # so that what it imports by other means than a statement is loaded too
+    find(reference, "The file")  # so that what it imports by other means than a statement is loaded too
     location, _, name = reference.rpartition(":")
     code = live_code()
     root = code.sources.import_root(Path(location))

@@ -2,7 +2,7 @@
 
 import math
 from itertools import pairwise
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import PlainSerializer, PlainValidator
 
@@ -30,6 +30,11 @@ def peak(schedule: Schedule) -> float:
     if not isinstance(schedule, tuple):
         return schedule
     return max(value for _, value in schedule)
+
+
+def takes_a_schedule(annotation: Any) -> bool:
+    """Whether a config key of this type does."""
+    return annotation == Schedule or any(map(takes_a_schedule, get_args(annotation)))
 
 
 def _within(low: float, high: float = math.inf, *, whole: bool = False) -> PlainValidator:

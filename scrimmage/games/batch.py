@@ -9,6 +9,7 @@ import numpy as np
 from scrimmage.core.errors import ScrimmageError, UserError, user_traceback
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.timesteps import EnvCommands, Tick
+from scrimmage.games.rocket_league.game import RocketLeague
 from scrimmage.games.rocket_league.scenes import Scene
 from scrimmage.games.screening import screen
 
@@ -65,6 +66,10 @@ class Games:
             return None
         scene: Scene | None = self._batch.scene(game - self._first)
         return scene
+
+    def costs(self) -> dict[str, float]:
+        """The microseconds that each part has taken for a step. Empty unless the game is the built-in one."""
+        return self._batch.costs() if isinstance(self._batch, RocketLeague) else {}
 
     def render(self, game: int) -> None:
         """Draw this game with its env's own renderer."""

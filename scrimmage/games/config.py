@@ -44,14 +44,14 @@ class GameConfig(Settings):
         "[outlier](checkpoints.md#faults). 0 is off.",
     )
     shared: dict[str, AnySchedule] = Field(
-        {}, description="Numbers or schedules that are written to an RLGym env's `shared_info`."
+        {}, description="Numbers or schedules for RLGym's `shared_info`, and for `state.shared` on arrays."
     )
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
         if len(given := [key for key in SOURCES if getattr(self, key) is not None]) > 1:
             raise ValueError(f"has both {given[0]} and {given[1]}; keep one")
-        for key in ("kwargs", "team", "winner", "max_seats", "shared") if self.rocket_league else ():
+        for key in ("kwargs", "team", "winner", "max_seats") if self.rocket_league else ():
             if getattr(self, key):
                 raise ValueError(f"has {key}, which rocket_league has no use for; remove it")
         if self.rocket_league and self.masks != "auto":
@@ -74,5 +74,5 @@ class GameConfig(Settings):
         return self.shared | (self.rocket_league.schedules() if self.rocket_league else {})
 
     def shared_values(self, steps: int) -> dict[str, float]:
-        """The columns of `EnvCommands.shared`."""
+        """The step count, and where each schedule stands then."""
         return {"steps": steps} | {name: value_at(schedule, steps) for name, schedule in self.schedules().items()}

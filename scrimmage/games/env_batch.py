@@ -13,7 +13,6 @@ from scrimmage.core.timesteps import RESET, WAIT, Ending, EnvCommands, Tick
 from scrimmage.games.adapters.base import Adapter
 from scrimmage.games.adapters.choosing import adapt
 from scrimmage.games.adapters.rlgym import RLGymAdapter, is_rocket_league
-from scrimmage.games.config import GameConfig
 from scrimmage.games.frame_faults import refuse_if_malformed
 from scrimmage.games.generators import seed_global_generators
 from scrimmage.games.own_parts import PartCopier
@@ -21,6 +20,7 @@ from scrimmage.games.referee import Referee
 from scrimmage.games.rocket_league.scenes import Scene
 from scrimmage.games.roster import Roster
 from scrimmage.games.seating import Seating, Table, describe
+from scrimmage.games.stages import GameStages
 
 USUAL_MAX_SEATS = 8
 
@@ -31,7 +31,7 @@ _in_play: dict[int, Any] = {}  # by id: each env that some batch of this process
 class EnvBatch:
     """A `GameBatch` that steps its envs one after another. One that raises is reported and built anew.
 
-    `example` is an env that is reset to learn the spec, and closed. `build(game)` makes those that are played.
+    `example` is an env that is reset to learn the spec, and closed. `build(game, stage)` makes those that play.
     `patterns` has, by role, the patterns for its agents' names.
     """
 
@@ -41,8 +41,8 @@ class EnvBatch:
     def __init__(
         self,
         example: Any,
-        build: Callable[[int], Any],
-        config: GameConfig,
+        build: Callable[[int, int], Any],
+        stages: GameStages,
         patterns: Mapping[str, list[str]],
         *,
         seeks_opponents: bool = False,
@@ -50,8 +50,9 @@ class EnvBatch:
     ) -> None:
         self._needs_state = needs_state
         self._build = build
-        self._config = config
-        self._shared_names = list(config.schedules())
+        self._stages = stages
+        self._config = stages.games[0]
+        self._stage: dict[int, int] = {}  # by game: the run's stage at its last reset
         self._adapters: list[Adapter | None] = []  # None after an error, until the game is next played
         self._tables: dict[int, Table] = {}
         self._shared: dict[int, list[float]] = {}  # by game, the values that its env was last given
@@ -74,6 +75,7 @@ class EnvBatch:
     def start(self, count: int) -> None:
         """Build `count` envs."""
         for game in range(count):
+            self._stage[game] = 0
             self._adapters.append(self._open(game))
         self._seating = Seating(self.spec, self._roster, self._referee, count, self._config.masks)
 
@@ -82,11 +84,14 @@ class EnvBatch:
         actions = self._seating.native_actions(commands.actions, as_arrays=self._adapter_class.takes_action_arrays)
         endings = []
         shared_rows = commands.shared.tolist()
+        stages = self._stages.stage_in(commands.shared).tolist()
         for game, command in enumerate(commands.kind.tolist()):
             if command == WAIT:
                 continue
             shared = shared_rows[game]
             try:
+                if command == RESET:
+                    self._enter_stage(game, stages[game])
                 adapter = self._adapters[game]
                 if adapter is None:
                     adapter = self._open(game)
@@ -94,7 +99,7 @@ class EnvBatch:
                 if command == RESET:
                     table = self._reset(game, adapter, int(commands.seed[game]), shared)
                 else:
-                    if shared != self._shared[game]:
+                    if shared != self._shared[game] and stages[game] == self._stage[game]:
                         self._share(game, adapter, shared)
                     table = self._tables[game]
                     frame = adapter.step(table.actions(actions, game))
@@ -144,7 +149,7 @@ class EnvBatch:
     def _describe(self, adapter: Adapter, patterns: Mapping[str, list[str]], seed: int) -> None:
         """Work out the spec, the roles and the teams from the first frame of one episode."""
         config = self._config
-        adapter.share(self._named(list(config.shared_values(0).values())))
+        adapter.share(config.shared_values(0))
         frame = adapter.reset(seed)
         refuse_if_malformed(frame)
         possible = adapter.possible_agents()
@@ -167,8 +172,15 @@ class EnvBatch:
                 self.spec = replace(self.spec, has_lone_teams=True)
                 return
 
+    def _enter_stage(self, game: int, stage: int) -> None:
+        """The env is made anew if its arguments change."""
+        games = self._stages.games
+        if games[stage].kwargs != games[self._stage[game]].kwargs:
+            self._close(game)
+        self._stage[game] = stage
+
     def _open(self, game: int) -> Adapter:
-        env = self._build(game)
+        env = self._build(game, self._stage[game])
         _refuse_if_in_play(env)
         if self._config.copy_shared_parts:
             self._copier.separate(env)
@@ -187,7 +199,7 @@ class EnvBatch:
             seed_global_generators(seed)
         self._share(game, adapter, shared)
         frame = adapter.reset(seed)
-        adapter.share(self._named(shared))  # the reset may have replaced `shared_info`
+        self._share(game, adapter, shared)  # the reset may have replaced `shared_info`
         table = Table(self._seating, game, adapter.env, adapter.spaces)
         self._tables[game] = table
         table.write(frame)
@@ -195,11 +207,7 @@ class EnvBatch:
 
     def _share(self, game: int, adapter: Adapter, shared: list[float]) -> None:
         self._shared[game] = shared
-        adapter.share(self._named(shared))
-
-    def _named(self, shared: list[float]) -> dict[str, float]:
-        scheduled = dict(zip(self._shared_names, shared[1:], strict=True))
-        return {"steps": int(shared[0]), **scheduled}
+        adapter.share(self._stages.for_an_env(shared, self._stage[game]))
 
     def _close(self, game: int) -> None:
         adapter = self._adapters[game]

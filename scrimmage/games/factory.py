@@ -17,6 +17,7 @@ from scrimmage.games.config import GameConfig
 from scrimmage.games.env_batch import EnvBatch
 from scrimmage.games.generators import global_generators_restored, seed_global_generators
 from scrimmage.games.rocket_league.game import RocketLeague
+from scrimmage.games.stages import GameStages
 
 
 class GameRecipe(Settings):
@@ -24,8 +25,14 @@ class GameRecipe(Settings):
 
     game: GameConfig
     role_patterns: dict[str, list[str]]
+    later_games: tuple[GameConfig, ...] = ()  # the game at each of the run's stages
     seeks_opponents: bool = False  # matches will be played, so a first episode with one team is not the last word
     needs_state: bool = False  # a central critic will read PettingZoo's `state()`
+    needs_mirror: bool = False  # a symmetric policy will play
+
+    @property
+    def stages(self) -> GameStages:
+        return GameStages([self.game, *self.later_games])
 
     def open(self, count: int, first: int = 0) -> Games:
         """Make `count` games, which the run numbers from `first`."""
@@ -38,6 +45,7 @@ class GameRecipe(Settings):
     def probe(self) -> GameSpec:
         """Build one game and throw it away, to learn its spaces and to fail early."""
         with global_generators_restored(), blamed_on_the_game(), closing(self._make(0)) as batch:
+            self._check_later_games(batch)
             return self.with_mirror(batch.spec)
 
     def with_mirror(self, spec: GameSpec) -> GameSpec:
@@ -48,21 +56,21 @@ class GameRecipe(Settings):
 
     def _make(self, first: int) -> GameBatch:
         seed_global_generators(0)  # for what a module draws as it is imported
-        build = self._builder()
+        builders = [self._builder(game) for game in self.stages.games]
 
-        def build_game(game: int) -> Any:
+        def build_game(game: int, stage: int) -> Any:
             with global_generators_restored():  # other games may be in the middle of their episodes
                 seed_global_generators(first + game)  # what it draws while it is built is then the same in every run
-                return build()
+                return builders[stage]()
 
         with naming_the_game(self.game.name):
             seed_global_generators(0)
-            made = build()
+            made = builders[0]()
             if not isinstance(made, GameBatch):  # a single env, of which a batch needs one for each game
                 return EnvBatch(
                     made,
                     build_game,
-                    self.game,
+                    self.stages,
                     self.role_patterns,
                     seeks_opponents=self.seeks_opponents,
                     needs_state=self.needs_state,
@@ -71,22 +79,40 @@ class GameRecipe(Settings):
             raise UserError("This game has one role for all its seats. Remove the agents keys from [roles].")
         return made
 
-    def _builder(self) -> Callable[[], Any]:
+    def _check_later_games(self, first: GameBatch) -> None:
+        """An env that a stage makes with other arguments must still fit the policy."""
+        for game in self.later_games:
+            if game.kwargs == self.game.kwargs:
+                continue
+            if not isinstance(first, EnvBatch):
+                raise UserError("A stage changes game.kwargs, but this game is one batch, which cannot be made anew.")
+            later = self.model_copy(update={"game": game, "later_games": ()}).probe()
+            if (
+                later.roles != first.spec.roles
+                or later.max_seats > first.spec.max_seats
+                or later.teams > first.spec.teams
+            ):
+                raise UserError(
+                    f"With a stage's game.kwargs, {game.kwargs}, the game has other spaces, more seats or more teams "
+                    "than it begins with. Keep those the same, with padding and game.max_seats."
+                )
+
+    def _builder(self, game: GameConfig) -> Callable[[], Any]:
         """The function that makes what the config names: one env, or a whole batch."""
-        if self.game.rocket_league is not None:
-            return partial(RocketLeague, self.game.rocket_league)
-        if self.game.gymnasium is not None:
-            return partial(_make_gymnasium, self.game.gymnasium, self.game.kwargs)
-        if self.game.factory is None:
+        if game.rocket_league is not None:
+            return partial(RocketLeague, self.stages, declares_mirror=self.needs_mirror and game.mirror is None)
+        if game.gymnasium is not None:
+            return partial(_make_gymnasium, game.gymnasium, game.kwargs)
+        if game.factory is None:
             raise UserError('The config names no game. Add a [game] table with factory = "my_env.py:build".')
-        factory = resolve(self.game.factory, "game.factory")
+        factory = resolve(game.factory, "game.factory")
         try:
-            inspect.signature(factory).bind(**self.game.kwargs)
+            inspect.signature(factory).bind(**game.kwargs)
         except TypeError as error:
-            raise UserError(f"game.kwargs do not fit {self.game.factory}: {error}. Correct game.kwargs.") from None
+            raise UserError(f"game.kwargs do not fit {game.factory}: {error}. Correct game.kwargs.") from None
         except ValueError:
             pass  # a compiled function has no signature to check
-        return partial(factory, **self.game.kwargs)
+        return partial(factory, **game.kwargs)
 
 
 def _make_gymnasium(name: str, kwargs: dict[str, Any]) -> Any:

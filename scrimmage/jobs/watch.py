@@ -11,8 +11,8 @@ from scrimmage.core.errors import UserError
 from scrimmage.core.lineups import Lineup
 from scrimmage.core.state import State
 from scrimmage.games.batch import Games
+from scrimmage.games.rocket_league.geometry import TICKS_PER_SECOND
 from scrimmage.games.rocket_league.scenes import Scene, pad_places
-from scrimmage.games.rocket_league.state import TICKS_PER_SECOND
 from scrimmage.jobs.evaluate import Options, prepare_match
 from scrimmage.jobs.report.names import display_names
 from scrimmage.jobs.report.page import check_target, write_page

@@ -67,6 +67,10 @@ class League:
             self._load_actors(name)
         self._forget_the_unused()
 
+    def reconfigure(self, config: LeagueConfig) -> None:
+        """Go on with a stage's config. It differs only in the weights."""
+        self._config = config
+
     def follow_schedules(self, steps: int) -> None:
         """Set how often each kind of opponent is drawn, after `steps` steps of training."""
         schedules = [self._config.self_play, self._config.past]

@@ -66,6 +66,10 @@ class Learner(ABC):
     def load_state_dict(self, state: State) -> None:
         """Go on from a `state_dict`. The network has been restored already."""
 
+    def reconfigure(self, config: Any) -> None:
+        """Go on with a stage's config. It differs only in keys that take a schedule."""
+        self.config = config
+
     def actor(self, network: Network) -> LiveActor:
         """What plays for it, with its network or, under overlap, with a copy."""
         return NetworkActor(network)

@@ -69,9 +69,7 @@ def _check_fits(mirror: Mirror, role: RoleSpec) -> None:
         if largest >= size:
             raise UserError(f"game.mirror.{name} names entry {largest}, but the game has {role}. Use 0 to {size - 1}.")
     if not mirror.observation.entries:
-        raise UserError(
-            "game.mirror.observation changes nothing, so both sides would look alike. Name its entries."
-        )
+        raise UserError("game.mirror.observation changes nothing, so both sides would look alike. Name its entries.")
     if space.kind == "continuous":
         for entry in mirror.action.negate:
             if (abs(space.low[entry]) < 1e30) != (abs(space.high[entry]) < 1e30):

@@ -6,6 +6,7 @@ from functools import partial
 import torch
 
 from scrimmage.checkpoints.format import Checkpoint
+from scrimmage.checkpoints.stages import PART as STAGES
 from scrimmage.checkpoints.trust import check_names, check_networks
 from scrimmage.config.layers import to_toml
 from scrimmage.config.run import RunConfig
@@ -24,6 +25,7 @@ from scrimmage.learners.base import Learner, Setup
 from scrimmage.learners.gradient import GradientLearner
 from scrimmage.learners.kinds import learner_class
 from scrimmage.learners.teacher import Teacher
+from scrimmage.metrics.part_costs import PartCosts
 from scrimmage.metrics.sinks import RunFacts, Sink, TensorBoard, Wandb
 from scrimmage.policies.network import Network
 from scrimmage.training.callbacks import load_callbacks
@@ -36,6 +38,8 @@ from scrimmage.training.resumable import check_weights_can_follow
 from scrimmage.training.run_folder import RunFolder
 from scrimmage.training.saver import Saver
 from scrimmage.training.session import Session
+from scrimmage.training.stage_metrics import StageMetrics
+from scrimmage.training.stages import Stages
 from scrimmage.training.starting import Start
 from scrimmage.training.warm_start import Donor
 
@@ -58,19 +62,28 @@ def build_session(start: Start, spec: GameSpec, games: int, controls: Controls, 
     choice = choose_device(config, networks.values())
     with explaining_a_full_gpu(config):
         controller = _assemble(config, spec, games, networks, teachers, choice.device, can_replay=can_replay)
+        stages = Stages(config, controller, parts.get(STAGES)) if config.stages else None
         displaced = _resume(controller, parts, checkpoint, folder) if checkpoint else 0
     evaluator = Evaluator(config.evaluation, config.recipe, spec, config.coordinator) if config.evaluation else None
+    latest = checkpoint.manifest.metrics if checkpoint else {}
+    stage_metrics = StageMetrics(config, spec, controller.stage, latest)
     start.announce()
+    if stages and checkpoint:
+        stages.announce(line.partition(":")[0] for line in start.changes().lines)
     choice.announce()
     controller.start(can_replay=can_replay, displaced=displaced)
 
     saver = Saver(controller, folder, config.checkpoint, config.model_dump(mode="json"), checkpoint)
     begin = partial(folder.begin, checkpoint, config, start.changes())
-    latest = checkpoint.manifest.metrics if checkpoint else {}
     session = Session(controller, folder, saver, controls, config.total_steps, begin, latest, evaluator)
+    if stages:
+        session.stages = stages
+        saver.more_parts[STAGES] = stages.state_dict
+        session.checks.append(stage_metrics)
     session.surroundings.append(explaining_a_full_gpu(config))
     if is_cuda(choice.device):
         session.surroundings.append(tf32_products(config.tf32))
+    session.listeners.append(PartCosts())
     session.callbacks += load_callbacks(config.callbacks)
     logged_steps = int(latest.get("steps") or 0)
     facts = RunFacts(folder.path, saver.run_id, config.model_dump(mode="json"), to_toml(config), logged_steps)
@@ -159,7 +172,7 @@ def _assemble(
     }
     replay_ticks = config.checkpoint.replay_ticks if can_replay and config.checkpoint.save_pending else 0
     safeguards = Safeguards(replay_ticks, config.coordinator.max_failures, config.game.outlier_factor)
-    return AgentController(spec, games, learners, league, config.game.shared_values, config.seed, safeguards)
+    return AgentController(spec, games, learners, league, config.recipe.stages.values, config.seed, safeguards)
 
 
 def _build_learner(config: RunConfig, spec: GameSpec, role: str, network: Network, teacher: Teacher | None) -> Learner:

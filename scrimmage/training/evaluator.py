@@ -40,7 +40,9 @@ class Evaluator:
     def is_due(self, steps_before: int, steps: int) -> bool:
         return steps // self._config.every_steps > steps_before // self._config.every_steps
 
-    def evaluate(self, networks: Mapping[str, Network], steps: int, gives_up: Callable[[], bool]) -> Metrics:
+    def evaluate(
+        self, networks: Mapping[str, Network], steps: int, stage: int, gives_up: Callable[[], bool]
+    ) -> Metrics:
         """A match that fails, or that is given up, has no metrics."""
         config = self._config
         home: Side = {
@@ -48,7 +50,7 @@ class Evaluator:
             for role, network in networks.items()
         }
         rules = MatchRules(
-            self._recipe, self._spec, self._coordinator, config.episodes, config.seed, steps, config.max_ticks
+            self._recipe, self._spec, self._coordinator, config.episodes, config.seed, steps, config.max_ticks, stage
         )
         metrics: Metrics = {}
         for prefix, away in self._opponents.items():

@@ -42,6 +42,7 @@ class MatchRules:
     seed: int
     steps: int  # where the game's schedules stand
     max_ticks: int
+    stage: int = 0
     games_at_once: int = 32
 
 
@@ -76,7 +77,7 @@ def play_match(
         count,
         actors,
         lambda: next(unplayed, None) or (again.popleft() if again else None),
-        rules.recipe.game.shared_values(rules.steps),
+        rules.recipe.stages.values(rules.steps, rules.stage),
         rng,
         dict.fromkeys(rules.spec.roles, Recording(max_ticks=rules.max_ticks)),
         Safeguards(0, rules.coordinator.max_failures, rules.recipe.game.outlier_factor),
@@ -111,7 +112,7 @@ def _open_games(rules: MatchRules, count: int, *, in_process: bool) -> Iterator[
         with global_generators_restored(), closing(rules.recipe.open(count)) as games:
             yield InProcessGroup(games, count)
         return
-    mailbox = Mailbox(rules.spec, range(count), len(rules.recipe.game.shared_values(0)))
+    mailbox = Mailbox(rules.spec, range(count), len(rules.recipe.stages.names))
     worker = Worker(rules.recipe, [mailbox], rules.coordinator.timeout)
     try:
         yield WorkerGroup([(worker, 0)])

@@ -12,6 +12,7 @@ from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.checkpoints.kept_code import stand_in_for_missing_files, warn_of_edits
 from scrimmage.checkpoints.locating import Locator
 from scrimmage.checkpoints.named import code_in_config, convert_config
+from scrimmage.checkpoints.stages import entered_by, stage_number
 from scrimmage.config.layers import Layer, combine, flattened, merged, read_layer, without_none
 from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError
@@ -74,8 +75,10 @@ class SavedConfig:
         return config
 
     def with_its_game(self, overrides: Mapping[str, Any]) -> RunConfig:
-        """The config for playing, with a warning if the game's code is no longer what the bot was trained on."""
-        config = self.with_changes(None, overrides, used=("game",))
+        """The config for playing, at the checkpoint's stage. It warns if the game's code has changed since."""
+        config = self.with_changes(None, overrides, used=("game", "stages"))
+        if config.stages:
+            config = _without_stages(config, entered_by(self.checkpoint) if self.checkpoint else [], overrides)
         if self.checkpoint is not None:
             warn_of_edits(code_in_config(config.model_dump(mode="json", include={"game"})).values(), self.checkpoint)
         return config
@@ -88,11 +91,20 @@ class SavedConfig:
         running = _powers_in(config.model_dump(mode="json", include=None if used is None else set(used)))
         users_keys = _powers_in(users_values).keys()
         saved = _powers_in(self.layer.values)
-        from_the_run = {key: saved[key] for key in running if key in saved and key not in users_keys}
+        from_the_run = {key: saved.get(key, text) for key, text in running.items() if key not in users_keys}
         if not self.is_own_folder:
             trust.check_names(from_the_run, self.checkpoint, self.locator)
         if self.checkpoint is not None and trust.is_trusted(self.checkpoint):
             stand_in_for_missing_files(running.values(), self.checkpoint)
+
+
+def _without_stages(config: RunConfig, entered: list[State], overrides: Mapping[str, Any]) -> RunConfig:
+    """The config of the stage that the run had reached. The user's keys win over the stages' too."""
+    values = config.at_stage(stage_number(entered, list(config.stages))).model_dump(mode="json", exclude={"stages"})
+    if config.game.rocket_league:
+        values["game"]["rocket_league"]["team_slots"] = config.recipe.stages.view(0).team_size
+    others = {key: value for key, value in overrides.items() if not key.startswith("stages")}
+    return combine([Layer(values, Path.cwd(), "stage")], others)
 
 
 def _powers_in(config: State) -> dict[str, str]:

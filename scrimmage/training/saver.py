@@ -1,6 +1,7 @@
 """Saves the controller when it is time, and again when that fails."""
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -41,6 +42,7 @@ class Saver:
         self._writer = CheckpointWriter(folder.store, config, parent, files_needed(code_in_config(run_config).values()))
         self._saved_at: tuple[int, int] | None = controller.position if is_saved else None
         self.run_id = self._writer.run_id
+        self.more_parts: dict[str, Callable[[], State]] = {}  # beside the controller's
 
     @property
     def newest(self) -> Path | None:
@@ -65,6 +67,7 @@ class Saver:
         config = self._config
         controller = self._controller
         parts = save_parts(controller, with_buffer=config.save_buffer, with_pending=config.save_pending)
+        parts |= {name: state_dict() for name, state_dict in self.more_parts.items()}
         self._writer.start(
             parts,
             dict(controller.league.snapshots) if controller.league else {},

@@ -21,6 +21,7 @@ from scrimmage.training.controls import Controls
 from scrimmage.training.evaluator import Evaluator
 from scrimmage.training.run_folder import RunFolder
 from scrimmage.training.saver import Saver
+from scrimmage.training.stages import Stages
 
 log = logging.getLogger(__name__)
 
@@ -53,9 +54,11 @@ class Session:
         self.controls = controls
         self.total_steps = total_steps
         self.latest = latest  # the newest value of each metric
+        self.stages: Stages | None = None
         self.callbacks: list[Callback] = []
         self.sinks: list[Sink] = []
         self.listeners: list[Callable[[Metrics], None]] = []
+        self.checks: list[Callable[[Metrics], None]] = []  # they hear of a line once it is logged, and may raise
         self.surroundings: list[AbstractContextManager[None]] = []  # entered with it, and left after its last save
         self.stopwatch = Stopwatch(controller.steps)
         self._saved_metrics = latest  # as `latest`, less the evaluations of earlier weights
@@ -94,6 +97,7 @@ class Session:
             self._begin_writing()
             self.stopwatch.enter("learning")
             self._report(self.controller.learn())
+            self._enter_stages()
             self._save_if_due()
             self.controller.start_updates()  # only now, so that a save has the very weights that were evaluated
             while self.controls.paused and not self.controls.stop:
@@ -156,6 +160,14 @@ class Session:
         if ended := list(self.controller.finish_failed_updates()):
             self._begin_writing()
             self._report(ended)
+            self._enter_stages()
+
+    def _enter_stages(self) -> None:
+        if self.stages is None or not self.stages.is_to_be_judged:
+            return
+        self._finish_running_updates()  # another role's, whose metrics would else count at no fixed time
+        if self.stages.enter_those_due():
+            self.controls.save = True
 
     def _report(self, updates: Iterable[Learned]) -> None:
         """Let every update end before an evaluation. Those that ended are logged even if a later one fails."""
@@ -170,7 +182,12 @@ class Session:
 
     def _evaluate(self, evaluator: Evaluator, steps: int) -> Metrics:
         self.stopwatch.enter("evaluating")
-        metrics = evaluator.evaluate(self.controller.networks, steps, lambda: self.controls.stop)
+        # A stop does not cut short an evaluation that a stage waits for, or the run would go another way.
+        is_awaited = self.stages is not None and (self.stages.awaited_metric or "").startswith("eval/")
+        networks = self.controller.networks
+        metrics = evaluator.evaluate(
+            networks, steps, self.controller.stage, lambda: self.controls.stop and not is_awaited
+        )
         if self.saver.keeps_best:
             self.controls.save = True  # so that the policy that earned the score is kept
         return metrics
@@ -181,6 +198,8 @@ class Session:
         for _, metrics in ended:
             self._start_up_ticks = 0
             counts = {"iteration": metrics["iteration"], "steps": metrics["steps"]}
+            if self.stages is not None:
+                counts["stage"] = self.stages.number_at(_steps_of(metrics))
             lines.append(as_json_numbers(counts | self.stopwatch.lap(_steps_of(metrics)) | metrics))
         try:
             for line in lines:
@@ -190,9 +209,13 @@ class Session:
                 self._log(line)
         for (role, _), line in zip(ended, lines, strict=True):
             self._health.check(role, line)
+            for check in self.checks:
+                check(line)
 
     def _log(self, line: Metrics) -> None:
         self.folder.metrics.append(line)
+        if self.stages is not None:
+            self.stages.note(line)
         self.latest = self.latest | {name: value for name, value in line.items() if value is not None}
         self._saved_metrics = {
             name: value for name, value in self.latest.items() if name in line or not name.startswith("eval/")

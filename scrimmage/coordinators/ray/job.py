@@ -29,7 +29,8 @@ class Job(NamedTuple):
 
 def describe_job(config: RunConfig, spec: GameSpec, collectors: RemoteCollectors) -> Job:
     """All but each collector's own `games` and `seed`."""
-    tables = [config.model_dump(mode="json", include={"game", "policy", "league", "warm_start"})]
+    tables = [config.model_dump(mode="json", include={"game", "policy", "league", "warm_start", "stages"})]
+    (tables[0]["game"]["rocket_league"] or {}).pop("originals", None)  # only `check` loads them
     tables += [config.policy_of(role).model_dump() for role in config.roles]
     tables += [network["config"] for network in collectors.league_snapshots() if "code" not in network]
     files: dict[str, bytes] = {}

@@ -46,7 +46,7 @@ class RemoteCollector:
             job.games,
             self._actors,
             lambda: self._queue.popleft() if self._queue else None,
-            recipe.game.shared_values(0),
+            recipe.stages.values(0),
             np.random.default_rng(job.seed),
             job.recordings,
             job.safeguards,
@@ -103,4 +103,4 @@ class RemoteCollector:
         for reference, relative in self._job.stand_ins.items():
             references.STAND_INS[reference] = f"{Path(self._code.name).resolve().as_posix()}/{relative}"
         for reference in self._job.stand_ins:
-            references.resolve(reference, "Your file")
+            references.find(reference, "Your file")

@@ -97,7 +97,10 @@ class RLGymLearnController(SessionDriver):
             sys.stdin = self._stack.enter_context(open(os.devnull))  # noqa: PTH123, SIM115
 
     def _check_is_within_reach(self, config: RunConfig) -> None:
-        if config.game.shared and not self._can_share:
+        games = config.recipe.stages.games
+        if any(game.kwargs != config.game.kwargs for game in games):
+            raise UserError("A stage changes game.kwargs, but here rlgym-learn makes the envs. Use game.shared.")
+        if any(game.shared for game in games) and not self._can_share:
             raise UserError("game.shared needs shared_info_setter_serde_type = PICKLE, as serde_types gives.")
         if config.league or config.evaluation:
             raise UserError(
@@ -116,7 +119,7 @@ class RLGymLearnController(SessionDriver):
         spec, roster = describe(frame, spaces, None, referee, config.recipe.role_patterns, max_seats, masks)
         check_memory(config, spec)
         self._seating = Seating(spec, roster, referee, self._games, masks)
-        self._shared_names = list(config.game.shared_values(0))
+        self._stages = config.recipe.stages
         session = build_session(
             self._start, config.recipe.with_mirror(spec), self._games, self._controls, can_replay=False
         )
@@ -160,8 +163,7 @@ class RLGymLearnController(SessionDriver):
             setter = None  # values for the env's shared_info, sent at a reset and when they change
             if self._can_share and (command != STEP or shared != self._shared_sent[game]):
                 self._shared_sent[game] = shared
-                steps, *scheduled = shared
-                setter = dict(zip(self._shared_names, [int(steps), *scheduled], strict=True))
+                setter = self._stages.for_an_env(shared, int(self._stages.stage_in(commands.shared[row])))
             if command == STEP:
                 # An agent that is done still needs an action, and repeats its last.
                 actions = self._last_actions.setdefault(game, {})

@@ -1,120 +1,152 @@
 """One RocketSim arena, which writes its state into its row of the arrays."""
 
-from functools import cache
+from collections import deque
+from functools import lru_cache
 from struct import Struct
 from typing import Any
 
 import numpy as np
 
 from scrimmage.core.state import Array
-from scrimmage.games.rocket_league.actions import CONTROLS, lookup_table
+from scrimmage.games.rocket_league.actions import CONTROLS
+from scrimmage.games.rocket_league.geometry import PADS
+from scrimmage.games.rocket_league.physics import Physics
+from scrimmage.games.rocket_league.setups import Setup
 from scrimmage.games.rocket_league.simulator import load_rocketsim
-from scrimmage.games.rocket_league.starts import Start
-from scrimmage.games.rocket_league.state import BALL_COLUMNS, CAR_COLUMNS, PADS, ArenaState
+from scrimmage.games.rocket_league.state import (
+    BALL_COLUMNS,
+    BIG_PADS,
+    BUMPS,
+    CAR_COLUMNS,
+    COUNTS,
+    DEMOLITIONS,
+    MEASURED_COLUMNS,
+    SMALL_PADS,
+    TOUCHED_AT,
+    TOUCHES,
+    ArenaState,
+)
 
 # These pack Python numbers straight into a row of `ArenaState.world` and of `ArenaState.cars`.
 _WORLD = Struct(f"{BALL_COLUMNS + PADS}f")
-_CAR = Struct(f"{CAR_COLUMNS}f")
+_CAR = Struct(f"{MEASURED_COLUMNS}f")
+_CAR_BYTES = 4 * CAR_COLUMNS
+_CONTROLS = Struct(f"{len(CONTROLS)}f")
 
 _FLIP_SECONDS = 0.65
 _SECOND_JUMP_SECONDS = 1.25
-_WHEELS_DOWN_HEIGHT = 30
-_BUTTONS = ("jump", "boost", "handbrake")
+
+Events = list[tuple[int, int, int]]  # the column that counts it, the car's id, and RocketSim's tick
 
 
-@cache
-def _controls() -> list[Any]:
-    """RocketSim's `CarControls` for each of the 90 actions."""
-    controls = []
-    for row in lookup_table().tolist():
-        values = dict(zip(CONTROLS, row, strict=True))
-        for button in _BUTTONS:
-            values[button] = bool(values[button])
-        controls.append(load_rocketsim().CarControls(**values))
-    return controls
+def packed(controls: Array) -> list[list[list[bytes]]]:
+    """[arenas, cars, ticks, 8] -> by arena, tick and car: the controls as bytes, by which RocketSim's are looked up."""
+    by_tick = np.ascontiguousarray(controls.swapaxes(1, 2), np.float32)
+    nested: list[list[list[bytes]]] = by_tick.view(f"V{_CONTROLS.size}")[..., 0].tolist()
+    return nested
 
 
 class Arena:
     """The physics of one game. After each `reset` and `step`, row `row` of `state` holds its ball, pads and cars."""
 
-    def __init__(self, state: ArenaState, row: int) -> None:
-        sim = load_rocketsim()
-        self._sim = sim
-        # The light mode plays the same, in a quarter of the memory, so more arenas fit in the cache.
-        self._arena = sim.Arena(sim.GameMode.SOCCAR, sim.MemoryWeightMode.LIGHT)
-        rules = sim.MutatorConfig()
-        rules.boost_used_per_second = 33.3  # RLGym's figure
-        self._arena.set_mutator_config(rules)
-        self._touches: dict[int, int] = {}  # by car id
-        self._demolitions: dict[int, int] = {}
-        self._arena.set_ball_touch_callback(_count_touch, self._touches)
-        self._arena.set_car_demo_callback(_count_demolition, self._demolitions)
-        self._ball = self._arena.ball
-        self._pads = self._arena.get_boost_pads()
-        self._controls = _controls()
+    def __init__(self, state: ArenaState, row: int, physics: Physics) -> None:
+        self.ticks = 0
+        self.cars: list[tuple[int, Any]] = []  # each car's slot, and the car
+        self.hitboxes: dict[int, int] = {}  # by slot
+        self.pad_timers = state.pad_timers[row]
         self._world_row = state.world[row]
         self._car_rows = state.cars[row]
-        self._cars: list[tuple[int, Any]] = []  # each car's slot, and the car
+        self._slots: dict[int, int] = {}  # by car id
+        self._orders: deque[tuple[int, list[bytes]]] = deque()  # controls by slot, and the tick when they take effect
+        self._events: Events = []
+        self._shows_events = False
         self._demolished: set[int] = set()  # the slots of cars that are waiting to respawn
         self._rng = np.random.default_rng(0)
+        self._simulate(physics)
 
-    def reset(self, start: Start, rng: np.random.Generator) -> None:
-        """Begin an episode from `start`. `rng` decides where its demolished cars respawn."""
-        self._replace_cars(start.team.tolist())
-        for index, (_, car) in enumerate(self._cars):
-            car.set_state(self._car_state(start, index))
-        ball = self._sim.BallState()
-        self._set_motion(ball, start.ball_position, start.ball_velocity, start.ball_angular_velocity)
-        self._ball.set_state(ball)
-        for pad in self._pads:
-            pad.set_state(self._sim.BoostPadState())
+    def reset(self, setup: Setup, rng: np.random.Generator) -> None:
+        """Begin an episode. `rng` decides where its demolished cars respawn."""
+        if setup.physics != self.physics:
+            self._simulate(setup.physics)
+        self._replace_cars(setup)
+        for (_, car), car_state in zip(self.cars, setup.cars, strict=True):
+            car.set_state(car_state)
+        self._ball.set_state(setup.ball)
+        for pad, timer in zip(self._pads, setup.pad_timers, strict=True):
+            pad.set_state(load_rocketsim().BoostPadState(is_active=timer <= 0, cooldown=max(timer, 0)))
+        self.ticks = 0
         self._rng = rng
+        self._orders.clear()
+        self._events.clear()
         self._demolished.clear()
         self._car_rows[:] = 0
         self._read()
 
-    def step(self, actions: list[int], ticks: int, delay: int) -> None:
-        """Play `ticks` physics ticks with an action for each slot. The last controls hold for the first `delay`."""
-        if delay:
-            self._arena.step(delay)
-        for slot, car in self._cars:
-            car.set_controls(self._controls[actions[slot]])
-        self._arena.step(ticks - delay)
+    def step(self, controls: list[list[bytes]], ticks: int, delay: int) -> None:
+        """Play `ticks` physics ticks. `controls`, by tick and slot, come `delay` ticks late, and the last stay."""
+        orders = self._orders
+        orders.extend(enumerate(controls, self.ticks + delay))
+        end = self.ticks + ticks
+        while orders and orders[0][0] < end:
+            due, by_slot = orders.popleft()
+            if due > self.ticks:
+                self.simulation.step(due - self.ticks)
+                self.ticks = due
+            for slot, car in self.cars:
+                car.set_controls(_car_controls(by_slot[slot]))
+        self.simulation.step(end - self.ticks)
+        self.ticks = end
         if self._demolished:
             self._respawn_by_seed()
         self._read()
+        if self._events or self._shows_events:
+            self._count_events()
 
-    def _replace_cars(self, teams: list[int]) -> None:
+    def _simulate(self, physics: Physics) -> None:
+        """In a new simulation, since a used one might not play the same after a change of mutators."""
+        self.physics = physics
+        self.simulation = physics.new_arena()
+        self.simulation.set_ball_touch_callback(_note_touch, self._events)
+        self.simulation.set_car_demo_callback(_note_demolition, self._events)
+        self.simulation.set_car_bump_callback(_note_bump, self._events)
+        self.simulation.set_boost_pickup_callback(_note_pickup, self._events)
+        self._ball = self.simulation.ball
+        self._pads = self.simulation.get_boost_pads()
+        self.cars = []
+
+    def _replace_cars(self, setup: Setup) -> None:
         # Last in, first out keeps the order of collisions, so an episode plays the same in any arena.
-        for _, car in reversed(self._cars):
-            self._arena.remove_car(car)
-        self._cars = []
+        for _, car in reversed(self.cars):
+            self.simulation.remove_car(car)
+        self.cars = []
         next_slot = [0, len(self._car_rows) // 2]  # by team
-        for team in teams:
-            self._cars.append((next_slot[team], self._arena.add_car(team)))
+        for team, hitbox in zip(setup.teams, setup.hitboxes, strict=True):
+            body = load_rocketsim().CarConfig(hitbox)
+            body.dodge_deadzone = self.physics.dodge_deadzone
+            self.cars.append((next_slot[team], self.simulation.add_car(team, body)))
+            self.hitboxes[next_slot[team]] = hitbox
             next_slot[team] += 1
-
-    def _car_state(self, start: Start, index: int) -> Any:
-        state = self._sim.CarState()
-        self._set_motion(state, start.position[index], start.velocity[index], start.angular_velocity[index])
-        pitch, yaw, roll = start.angles[index].tolist()
-        state.rot_mat = self._sim.Angle(yaw, pitch, roll).as_rot_mat()
-        state.boost = float(start.boost[index])
-        state.is_on_ground = bool(start.position[index][2] < _WHEELS_DOWN_HEIGHT)
-        state.wheels_with_contact = (state.is_on_ground,) * 4
-        return state
+        self._slots = {car.id: slot for slot, car in self.cars}
 
     def _respawn_by_seed(self) -> None:
         """Respawn once more, with a seed, each car that is back. RocketSim uses none, so no replay could follow it."""
-        for slot, car in self._cars:
+        for slot, car in self.cars:
             if slot in self._demolished and not car.get_state().is_demoed:
                 self._demolished.remove(slot)
                 car.respawn(int(self._rng.integers(2**31)))
 
-    def _set_motion(self, state: Any, position: Array, velocity: Array, angular_velocity: Array) -> None:
-        state.pos = self._sim.Vec(*map(float, position))
-        state.vel = self._sim.Vec(*map(float, velocity))
-        state.ang_vel = self._sim.Vec(*map(float, angular_velocity))
+    def _count_events(self) -> None:
+        """Those of this action take the place of the last one's."""
+        rows = self._car_rows
+        rows[:, COUNTS] = 0
+        first_tick = self.simulation.tick_count - self.ticks
+        for column, car_id, tick in self._events:
+            slot = self._slots[car_id]
+            rows[slot, column] += 1
+            if column == TOUCHES:
+                rows[slot, TOUCHED_AT] = tick - first_tick + 1
+        self._shows_events = bool(self._events)
+        self._events.clear()
 
     def _read(self) -> None:
         """Copy RocketSim's state into the arrays, in the order of `ArenaState`'s columns."""
@@ -124,9 +156,7 @@ class Arena:
             self._world_row.data, 0, *ball.pos.as_tuple(), *ball.vel.as_tuple(), *ball.ang_vel.as_tuple(), *timers
         )
         rows = self._car_rows.data
-        touches = self._touches
-        demolitions = self._demolitions
-        for slot, car in self._cars:
+        for slot, car in self.cars:
             state = car.get_state()
             axes = state.rot_mat
             respawn_timer = state.demo_respawn_timer
@@ -140,7 +170,7 @@ class Arena:
                 self._demolished.add(slot)
             _CAR.pack_into(
                 rows,
-                slot * _CAR.size,
+                slot * _CAR_BYTES,
                 *state.pos.as_tuple(),
                 *axes.forward.as_tuple(),
                 *axes.up.as_tuple(),
@@ -162,14 +192,32 @@ class Arena:
                 air_time,
                 has_flip,
                 True,  # present
-                touches.pop(car.id, 0) if touches else 0,
-                demolitions.pop(car.id, 0) if demolitions else 0,
             )
 
 
-def _count_touch(arena: Any, car: Any, data: dict[int, int]) -> None:
-    data[car.id] = data.get(car.id, 0) + 1
+@lru_cache(maxsize=8192)
+def _car_controls(controls: bytes) -> Any:
+    values: dict[str, float] = dict(zip(CONTROLS, _CONTROLS.unpack(controls), strict=True))
+    for button in ("jump", "boost", "handbrake"):
+        values[button] = bool(values[button])
+    return load_rocketsim().CarControls(**values)
 
 
-def _count_demolition(arena: Any, bumper: Any, victim: Any, data: dict[int, int]) -> None:
-    data[bumper.id] = data.get(bumper.id, 0) + 1
+# RocketSim passes these their arguments by name.
+
+
+def _note_touch(arena: Any, car: Any, data: Events) -> None:
+    data.append((TOUCHES, car.id, arena.tick_count))
+
+
+def _note_demolition(arena: Any, bumper: Any, victim: Any, data: Events) -> None:
+    data.append((DEMOLITIONS, bumper.id, arena.tick_count))
+
+
+def _note_bump(arena: Any, bumper: Any, victim: Any, is_demo: bool, data: Events) -> None:
+    if not is_demo and bumper.team != victim.team:
+        data.append((BUMPS, bumper.id, arena.tick_count))
+
+
+def _note_pickup(arena: Any, car: Any, boost_pad: Any, data: Events) -> None:
+    data.append((BIG_PADS if boost_pad.is_big else SMALL_PADS, car.id, arena.tick_count))

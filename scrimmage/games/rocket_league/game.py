@@ -1,86 +1,71 @@
-"""Rocket League as a batch of games: physics arena by arena, and everything else for all arenas at once."""
+"""Rocket League as a batch of games: from commands to arenas, and from arenas to rows."""
 
-import math
+from dataclasses import replace
 
 import numpy as np
 
-from scrimmage.core.columns import Column, Columns, check_name
+from scrimmage.core.columns import check_name
 from scrimmage.core.errors import UserError
-from scrimmage.core.spaces import ActionSpace, GameSpec, ObsSpace, RoleSpec
-from scrimmage.core.state import Array
-from scrimmage.core.timesteps import DRAW, RESET, STEP, WAIT, Ending, EnvCommands, Tick, Timesteps
-from scrimmage.games.rocket_league.actions import ACTIONS, lookup_table, useful_actions
-from scrimmage.games.rocket_league.arena import Arena
-from scrimmage.games.rocket_league.config import RocketLeagueConfig
-from scrimmage.games.rocket_league.observations import default_obs
+from scrimmage.core.mirrors import Mirror, Reflection
+from scrimmage.core.spaces import GameSpec, RoleSpec
+from scrimmage.core.timesteps import DRAW, RESET, STEP, Ending, EnvCommands, Tick, Timesteps
+from scrimmage.games.generators import global_generators_restored
+from scrimmage.games.rocket_league import mirror, replay_states
+from scrimmage.games.rocket_league.arenas import Arenas, Outcome
+from scrimmage.games.rocket_league.bridge.parts import Parser
 from scrimmage.games.rocket_league.scenes import Scene
-from scrimmage.games.rocket_league.scoring import RewardMix
-from scrimmage.games.rocket_league.starts import STARTS, Start
-from scrimmage.games.rocket_league.state import TICKS_PER_SECOND, ArenaState
-from scrimmage.games.rocket_league.user_functions import load_function
 from scrimmage.games.roster import DEFAULT_ROLE
+from scrimmage.games.stages import GameStages
+
+COST_PREFIX = "microseconds/"
 
 _BLUE = 0
 _ORANGE = 1
+_TRIAL_ARENAS = 5  # no other axis has this length, so a wrong shape cannot pass by broadcasting
 
 
 class RocketLeague:
-    """The built-in game, as a `GameBatch`. Each game is an arena, and each seat is a car slot, blue's first."""
+    """The built-in game, as a `GameBatch`. Each game is an arena, and each seat is a car slot, blue's first.
 
-    def __init__(self, config: RocketLeagueConfig) -> None:
-        self._config = config
-        self._team_size = config.largest_team
-        self._starts = {}
-        for name, start in config.starts.items():
-            if start.function:
-                self._starts[name] = load_function(start.function, f"starts.{name}.function", ("start", "rng"))
-            else:
-                self._starts[name] = STARTS[name]
-        self._observe = load_function(config.observation, "observation") if config.observation else default_obs
-        self._extra_columns = {name: load_function(each, f"columns.{name}") for name, each in config.columns.items()}
-        self._max_ticks = _tick_limit(config.max_seconds)
-        self._max_idle_ticks = _tick_limit(config.no_touch_seconds)
-        self._arenas: list[Arena] = []
-        self.spec = self._try_out()
+    With `declares_mirror`, its spec says what the mirror does, as a symmetric policy needs to know.
+    """
+
+    def __init__(self, stages: GameStages, *, declares_mirror: bool = False) -> None:
+        self._stages = stages
+        self._team_size = stages.view(0).team_size
+        replay_states.forget_files()
+        with global_generators_restored():
+            role = self._try_out(declares_mirror)
+        is_lone = [orange == 0 for config in stages.rocket_leagues for _, orange in config.team_sizes]
+        teams = 1 if all(is_lone) else 2
+        self.spec = GameSpec({DEFAULT_ROLE: role}, 2 * self._team_size, teams, True, has_lone_teams=any(is_lone))
 
     def start(self, count: int) -> None:
         """Make `count` arenas, and the arrays that hold their state."""
+        self.arenas = Arenas(self._stages, count, self.spec.roles[DEFAULT_ROLE])
+        self.state = self.arenas.state
+        self._steps = 0  # of all cars
         slots = 2 * self._team_size
-        self.state = ArenaState(count, self._team_size)
-        self.state.zero_padding = self._config.zero_padding or self._team_size
-        self._shown = self.state.read_only()
-        self._arenas = [Arena(self.state, row) for row in range(count)]
-        self._rewards = RewardMix(self._config.rewards, count, slots)
-        self._last_touch = np.zeros(count, np.int64)  # the physics tick of each episode's latest touch
-        self._touches = np.zeros(count, np.int64)  # in each episode so far
         game, seat = np.divmod(np.arange(count * slots, dtype=np.int32), np.int32(slots))
         team = seat // np.int32(self._team_size)
         self._seats = game, seat, team  # of each row, when every slot has one
 
     def play(self, commands: EnvCommands) -> Tick:
         """Carry out one command in each arena. The tick has a row for each car of the arenas that did not wait."""
-        state = self.state
-        reward_weights, team_spirits, start_weights = self._schedules(commands.shared)
-        stepping = commands.kind == STEP
-        self._simulate(commands, stepping, start_weights)
-
-        present = state.present > 0
-        reward = self._rewards(self._shown, reward_weights, team_spirits, present & stepping[:, None])
-        self._count_touches(stepping)
-        goal = state.goal * stepping
-        terminated = goal != 0
-        is_too_long = state.ticks >= self._max_ticks
-        is_idle = state.ticks - self._last_touch >= self._max_idle_ticks
-        truncated = (is_too_long | is_idle) & stepping
-
-        played = commands.kind != WAIT
-        rows = self._rows(reward, terminated, truncated)
-        has_row = present & played[:, None]
+        self.outcome = self.arenas.play(commands.kind, commands.seed, commands.actions[DEFAULT_ROLE], commands.shared)
+        has_played = self.outcome.has_begun | self.outcome.has_stepped
+        rows = self._rows(self.outcome)
+        has_row = (self.state.present > 0) & has_played[:, None]
         if not has_row.all():
             rows = rows.take(has_row.ravel())
-        ended = np.flatnonzero(terminated | truncated).tolist()
-        endings = [self._ending(row, goal[row]) for row in ended]
-        return Tick(np.flatnonzero(played), {DEFAULT_ROLE: rows}, endings)
+        self._steps += rows.rows
+        endings = [self._ending(row) for row in np.flatnonzero(self.outcome.is_over).tolist()]
+        return Tick(np.flatnonzero(has_played), {DEFAULT_ROLE: rows}, endings)
+
+    def costs(self) -> dict[str, float]:
+        """The microseconds that each part has taken for a step of one car, so far."""
+        seconds = self.arenas.seconds | self.arenas.parts.costs()
+        return {name: 1e6 * each / self._steps for name, each in seconds.items() if each}
 
     def name_seat(self, game: int, seat: int) -> str:
         """The name that RLGym would give this car, such as 'blue-0', for messages."""
@@ -93,134 +78,66 @@ class RocketLeague:
         return Scene.of_arena(self.state, game)
 
     def close(self) -> None:
-        """Free the arenas."""
-        self._arenas = []
+        """Free the arenas, and the files that their starts read."""
+        vars(self).pop("arenas", None)
+        replay_states.forget_files()
 
-    def _schedules(self, shared: Array) -> tuple[Array, Array, Array]:
-        """The reward weights, team spirits and start weights, each [arenas, ...].
-
-        They are the last of the shared values, in the order of `RocketLeagueConfig.schedules`.
-        """
-        terms = len(self._config.rewards)
-        count = 2 * terms + len(self._config.starts)
-        values = shared[:, -count:]
-        return values[:, :terms], values[:, terms : 2 * terms], values[:, 2 * terms :]
-
-    def _simulate(self, commands: EnvCommands, stepping: Array, start_weights: Array) -> None:
-        """Step or reset each arena, which brings `state` up to date."""
-        state = self.state
-        config = self._config
-        actions = commands.actions[DEFAULT_ROLE][..., 0]  # [arenas, cars]
-        state.remember(slice(None))
-        controls = lookup_table()[actions] * state.present[..., None]
-        np.copyto(state.controls, controls, where=stepping[:, None, None])  # an arena that waits keeps its own
-        state.ticks += stepping * config.tick_skip
-        delay = int(config.action_delay)
-        action_rows = actions.tolist()
-        for row, command in enumerate(commands.kind.tolist()):
-            if command == STEP:
-                self._arenas[row].step(action_rows[row], config.tick_skip, delay)
-            elif command == RESET:
-                self._reset(row, int(commands.seed[row]), start_weights[row])
-
-    def _count_touches(self, stepping: Array) -> None:
-        touches = np.count_nonzero(self.state.touches, axis=1) * stepping
-        self._touches += touches
-        self._last_touch = np.where(touches, self.state.ticks, self._last_touch)
-
-    def _reset(self, row: int, seed: int, start_weights: Array) -> None:
-        """Draw a start and the teams' sizes. Saved episodes are replayed from their seeds, so keep the draws' order."""
-        rng = np.random.default_rng(seed)
-        if not start_weights.any():  # their schedules may all be at 0 for a while
-            start_weights = np.ones_like(start_weights)
-        cumulative = np.cumsum(start_weights)
-        drawn = np.searchsorted(cumulative, rng.random() * cumulative[-1], side="right")
-        name = list(self._starts)[drawn]
-        team_sizes = self._config.team_sizes
-        sizes = team_sizes[rng.integers(len(team_sizes))]
-        self._begin(row, name, sizes, rng)
-
-    def _begin(self, row: int, name: str, sizes: tuple[int, int], rng: np.random.Generator) -> None:
-        """Begin an episode with the start `name`, after checking what its function has set."""
-        start = Start.kickoff(*sizes, rng)
-        shapes = {field: array.shape for field, array in vars(start).items()}
-        self._starts[name](start, rng)
-        for field, value in list(vars(start).items()):
-            if np.shape(value) != shapes.get(field) or not np.isfinite(value).all():
-                raise UserError(f"The start {name!r} set {field} to {value!r}. Set finite values in: {shapes}.")
-            setattr(start, field, np.asarray(value))
-        self._arenas[row].reset(start, rng)
-        self.state.ticks[row] = 0
-        self.state.controls[row] = 0
-        self.state.remember(slice(row, row + 1))
-        self._last_touch[row] = 0
-        self._touches[row] = 0
-        self._rewards.clear(row)
-
-    def _rows(self, reward: Array, terminated: Array, truncated: Array) -> Timesteps:
-        """A row for every slot of every arena. `reward` is [arenas, cars], and the flags are [arenas]."""
-        arenas, slots = reward.shape
-        columns = {name: array.reshape(arenas * slots, *array.shape[2:]) for name, array in self._columns().items()}
-        terminated = terminated.repeat(slots)
-        truncated = truncated.repeat(slots)
+    def _rows(self, outcome: Outcome) -> Timesteps:
+        """A row for every slot of every arena."""
+        arenas, slots = outcome.reward.shape
+        columns = {name: array.reshape(arenas * slots, *array.shape[2:]) for name, array in outcome.columns.items()}
+        terminated = self.state.terminated.repeat(slots)
+        truncated = self.state.truncated.repeat(slots)
         acting = ~(terminated | truncated)
-        return Timesteps(*self._seats, reward.ravel(), terminated, truncated, acting, columns)
+        return Timesteps(*self._seats, outcome.reward.ravel(), terminated, truncated, acting, columns)
 
-    def _columns(self) -> Columns:
-        """What each car sees, [arenas, cars, ...]. The first call declares the columns."""
+    def _ending(self, row: int) -> Ending:
         state = self.state
-        if self._config.mask_actions:
-            mask = useful_actions(state)
+        rules = self.arenas.rules[self.arenas.stage[row]]
+        touches = int(self.arenas.touches[row])
+        stats = {"touch_rate": float(touches > 0), "touches": touches}
+        if rules.config.match_seconds:
+            blue, orange = state.score[row].tolist()
+            stats |= {"goal_rate": float(blue + orange > 0), "goals/blue": blue, "goals/orange": orange}
+            stats["overtime_rate"] = float(state.is_overtime[row])
+            lead = blue - orange
         else:
-            no_actions = (*state.present.shape, 0)  # a role without masks has a mask column of width 0
-            mask = np.ones(no_actions, np.bool_)
-        columns = {"obs": self._observations(), "mask": mask}
-        for name, function in self._extra_columns.items():
-            columns[name] = np.array(function(self._shown), np.float32)
-            if columns[name].shape[:2] != state.present.shape:
-                raise UserError(
-                    f"game.rocket_league.columns.{name} gave shape {columns[name].shape}. "
-                    f"Return [arenas, cars, ...], which here begins {state.present.shape}."
-                )
-        return columns
-
-    def _observations(self) -> Array:
-        obs = np.require(self._observe(self._shown), np.float32, ("C_CONTIGUOUS", "WRITEABLE"))
-        if obs.ndim != 3 or obs.shape[:2] != self.state.present.shape:
-            raise UserError(
-                f"game.rocket_league.observation gave shape {obs.shape}. "
-                f"Return [arenas, cars, size], which here begins {self.state.present.shape}."
-            )
-        return obs
-
-    def _ending(self, row: int, goal: float) -> Ending:
-        touches = int(self._touches[row])
-        stats = {"touch_rate": float(touches > 0), "touches": touches, "goal_rate": float(goal != 0)}
-        cars = int(self.state.present[row].sum())
-        stats |= self._rewards.stats(row, cars)
-        if goal == 0:
+            lead = state.goal[row]
+            stats["goal_rate"] = float(lead != 0)
+        stats |= rules.stats(row)
+        if rules.config.time_parts or rules.uses_rlgym:
+            stats |= {COST_PREFIX + name: cost for name, cost in self.costs().items()}
+        if lead == 0:
             return Ending(row, DRAW, stats)
-        winner = _BLUE if goal > 0 else _ORANGE
-        return Ending(row, winner, stats)
+        return Ending(row, _BLUE if lead > 0 else _ORANGE, stats)
 
-    def _try_out(self) -> GameSpec:
-        """Call each of the user's functions once, so that a mistake shows at the start, and return the game's spec."""
-        self.start(1)
-        for name in self._starts:
-            self._begin(0, name, max(self._config.team_sizes), np.random.default_rng(0))
-        ones = np.ones((1, len(self._config.rewards)))
-        self._rewards(self._shown, ones, ones, self.state.present > 0)
-        for name in self._extra_columns:
+    def _try_out(self, declares_mirror: bool) -> RoleSpec:
+        """Play an action from every start of every stage, so that a mistake shows now. Returns the game's role."""
+        for name in self._stages.view(0).columns:
             check_name(name)
-        shapes = {name: array.shape[2:] for name, array in self._columns().items()}
-        obs = ObsSpace.vector(shapes["obs"][0])
-        extra_columns = {name: Column(shape) for name, shape in shapes.items() if name not in ("obs", "mask")}
-        role = RoleSpec(obs, ActionSpace.discrete(ACTIONS), self._config.mask_actions, extra_columns)
-        is_lone = [orange == 0 for _, orange in self._config.team_sizes]
-        teams = 1 if all(is_lone) else 2
-        return GameSpec({DEFAULT_ROLE: role}, 2 * self._team_size, teams, True, has_lone_teams=any(is_lone))
+        arenas = Arenas(self._stages, _TRIAL_ARENAS)
+        space = arenas.viewer.actions.space
+        actions = np.zeros((_TRIAL_ARENAS, 2 * self._team_size, space.width), space.dtype)
+        for stage, config in enumerate(self._stages.rocket_leagues):
+            shared = np.array([list(self._stages.values(0, stage).values())] * _TRIAL_ARENAS)
+            for name in config.starts:
+                for sizes in sorted(set(config.team_sizes), reverse=True):
+                    arenas.trial_start = name, sizes
+                    for kind in (RESET, STEP):
+                        arenas.play(np.full(_TRIAL_ARENAS, kind), np.zeros(_TRIAL_ARENAS), actions, shared)
+        role = arenas.viewer.role
+        return replace(role, mirror=_mirror_of(arenas)) if declares_mirror else role
 
 
-def _tick_limit(seconds: float) -> float:
-    """A time limit in physics ticks. 0 seconds means that there is none."""
-    return seconds * TICKS_PER_SECOND if seconds else math.inf
+def _mirror_of(arenas: Arenas) -> Mirror:
+    actions = arenas.viewer.actions
+    if isinstance(actions, Parser):
+        raise UserError("policy.symmetric cannot know what the mirror does to an RLGym parser. Declare [game.mirror].")
+    observation = _declared(arenas.viewer.reflection("obs"))
+    return Mirror(observation=observation, action=_declared(mirror.reflection_of_actions(actions)))
+
+
+def _declared(reflection: mirror.Reflection) -> Reflection:
+    order = reflection.order.tolist()
+    swap = [(entry, image) for entry, image in enumerate(order) if entry < image and order[image] == entry]
+    return Reflection(negate=np.flatnonzero(reflection.signs < 0).tolist(), swap=swap)

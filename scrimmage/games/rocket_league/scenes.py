@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scrimmage.core.state import Array
-from scrimmage.games.rocket_league.simulator import load_rocketsim
+from scrimmage.games.rocket_league.geometry import is_big_pad, pad_positions
 from scrimmage.games.rocket_league.state import ArenaState
 
 
@@ -50,10 +50,7 @@ class Scene(NamedTuple):
 
 def pad_places() -> list[list[float]]:
     """For each boost pad: x, y, and whether it is a big one."""
-    load_rocketsim()
-    from rlgym.rocket_league.common_values import BOOST_LOCATIONS
-
-    return [[x, y, z > 71] for x, y, z in BOOST_LOCATIONS]  # RLGym lists the big pads a little higher
+    return [[x, y, is_big] for (x, y, _), is_big in zip(pad_positions().tolist(), is_big_pad().tolist(), strict=True)]
 
 
 def _car(position: Array, forward: Array, boost: float, is_boosting: float, respawn_timer: float) -> list[float]:

@@ -1,19 +1,26 @@
 """The state of a batch of arenas, as arrays. Rewards, observations and endings are functions of this."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from scrimmage.core.state import Array
-
-TICKS_PER_SECOND = 120
-PADS = 34
-GOAL_LINE = 5215.5  # how far along y the ball's centre must be
-CAR_MAX_SPEED = 2300.0
-BALL_MAX_SPEED = 6000.0
+from scrimmage.games.rocket_league import events
+from scrimmage.games.rocket_league.geometry import GOAL_LINE, PADS, TICKS_PER_SECOND
+from scrimmage.games.rocket_league.memory import Memory
+from scrimmage.games.rocket_league.physics import Physics
+from scrimmage.games.rocket_league.prediction import BallPrediction, predict_ball
 
 BALL_COLUMNS = 9
 VISIBLE_COLUMNS = 20  # what `DefaultObs` shows of every car, in its order
 PRIVATE_COLUMNS = 9  # what it shows of the observer alone
-CAR_COLUMNS = VISIBLE_COLUMNS + PRIVATE_COLUMNS + 4  # and has_flip, present, touches and demolitions
+MEASURED_COLUMNS = VISIBLE_COLUMNS + PRIVATE_COLUMNS + 2  # and has_flip and present
+
+# The columns that count what has happened since the last action.
+TOUCHES, DEMOLITIONS, BUMPS, BIG_PADS, SMALL_PADS = range(MEASURED_COLUMNS, MEASURED_COLUMNS + 5)
+COUNTS = slice(TOUCHES, SMALL_PADS + 1)
+TOUCHED_AT = COUNTS.stop
+CAR_COLUMNS = TOUCHED_AT + 1
 
 
 class ArenaState:
@@ -30,6 +37,19 @@ class ArenaState:
         self.side = np.repeat(np.array([1, -1], np.float32), team_size)  # [cars]: the sign of y at the goal it attacks
         self.ticks = np.zeros(arenas, np.int64)  # physics ticks since the episode began
         self.controls = np.zeros((arenas, slots, 8), np.float32)  # the last action
+        self.shared: dict[str, Array] = {}  # each [arenas]: `steps`, and the values of `game.shared`
+        self.physics = [Physics()] * arenas
+        self.memories = Memory()
+
+        # How the last action has ended the episode, if it has.
+        self.terminated = np.zeros(arenas, np.bool_)
+        self.truncated = np.zeros(arenas, np.bool_)
+
+        # The scoreboard, which stays at 0 unless an episode is a match.
+        self.scoreboard = np.zeros((arenas, 4))
+        self.score = self.scoreboard[:, 0:2]  # blue's goals and orange's
+        self.clock = self.scoreboard[:, 2]  # seconds left, or 0 in overtime
+        self.is_overtime = self.scoreboard[:, 3]
 
         self.world = np.zeros((arenas, BALL_COLUMNS + PADS), np.float32)
         self.ball_position = self.world[:, 0:3]
@@ -62,11 +82,17 @@ class ArenaState:
         # The columns that `DefaultObs` does not show.
         self.has_flip = self.cars[..., 29]
         self.present = self.cars[..., 30]
-        self.touches = self.cars[..., 31]  # since the last action
-        self.demolitions = self.cars[..., 32]  # since the last action
+        self.touches = self.cars[..., TOUCHES]
+        self.demolitions = self.cars[..., DEMOLITIONS]
+        self.bumps = self.cars[..., BUMPS]
+        self.big_pads = self.cars[..., BIG_PADS]
+        self.small_pads = self.cars[..., SMALL_PADS]
+        self.touched_at = self.cars[..., TOUCHED_AT]  # `ticks` at the car's latest touch, or 0
 
         # One action earlier. At an episode's start it equals this state.
         self.previous: ArenaState = ArenaState(arenas, team_size, has_previous=False) if has_previous else self
+        self.previous.physics = self.physics
+        self.previous.shared = self.shared
 
     @property
     def goal(self) -> Array:
@@ -74,6 +100,45 @@ class ArenaState:
         y = self.ball_position[:, 1]
         scored: Array = np.sign(y) * (np.abs(y) > GOAL_LINE)
         return scored
+
+    is_last_toucher = property(events.is_last_toucher)
+    shots = property(events.shots)
+    saves = property(events.saves)
+    scored = property(events.scored)
+    assists = property(events.assists)
+    flip_resets = property(events.flip_resets)
+
+    @property
+    def right(self) -> Array:
+        """[arenas, cars, 3]: the third of a car's axes, beside `forward` and `up`."""
+        return np.cross(self.up, self.forward)
+
+    @property
+    def lead(self) -> Array:
+        """[arenas, cars]: the goals of the car's team less the other's."""
+        return np.outer(self.score[:, 0] - self.score[:, 1], self.side)
+
+    @property
+    def action_seconds(self) -> Array:
+        """[arenas]: the game time since `previous`."""
+        seconds: Array = (self.ticks - self.previous.ticks) / TICKS_PER_SECOND
+        return seconds
+
+    def ball_prediction(self, seconds: float | Sequence[float]) -> BallPrediction:
+        """The ball's `position` and `velocity` after this long, or at each of these times, if no car touches it."""
+        return predict_ball(self.world[:, :BALL_COLUMNS], self.physics, seconds)
+
+    def arena_memory(self, name: str, shape: Sequence[int] = (), initial: float = 0, *, shared: bool = False) -> Array:
+        """An array to write to, [arenas, *shape]. An arena's row is `initial` at each of its resets.
+
+        It is the calling function's own. With `shared`, all functions that ask for this name get the same.
+        """
+        sizes = np.atleast_1d(shape).astype(int).tolist()
+        return self.memories.fetch(name, (len(self.ticks), *sizes), initial, is_shared=shared)
+
+    def car_memory(self, name: str, shape: Sequence[int] = (), initial: float = 0, *, shared: bool = False) -> Array:
+        """As `arena_memory`, but [arenas, cars, *shape]."""
+        return self.arena_memory(name, (len(self.team), *np.atleast_1d(shape)), initial, shared=shared)
 
     def read_only(self) -> "ArenaState":
         """A state for the user's functions that follows this one, so that a slip such as `-=` cannot harm the game."""
@@ -92,10 +157,11 @@ class ArenaState:
         self.previous.cars[arenas] = self.cars[arenas]
         self.previous.ticks[arenas] = self.ticks[arenas]
         self.previous.controls[arenas] = self.controls[arenas]
+        self.previous.scoreboard[arenas] = self.scoreboard[arenas]
 
 
 class _ReadOnlyState(ArenaState):
-    """Its own attributes cannot be replaced. A function may still add some, to remember things by."""
+    """Its arrays cannot be replaced. A function may still add attributes of its own."""
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in _OWN_ATTRIBUTES:

@@ -1,5 +1,6 @@
 """The report on one run or several."""
 
+import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +10,9 @@ from plotly.offline import get_plotlyjs
 
 from scrimmage.checkpoints.format import Manifest
 from scrimmage.checkpoints.snapshots import steps_of
+from scrimmage.checkpoints.stages import entered_by
 from scrimmage.checkpoints.store import CheckpointStore, read_whole
+from scrimmage.config.layers import flattened
 from scrimmage.core.errors import ScrimmageError, UserError
 from scrimmage.core.state import State
 from scrimmage.jobs.report.curves import read_curves
@@ -56,7 +59,7 @@ def _describe_run(run: Path, name: str, points: int) -> State:
             charts[metric] = curve.thinned(points_per_curve).for_a_chart(curves.get(f"{metric}_std"))
     steps = curves["steps"].values
     speeds = curves.get("steps_per_second")
-    manifest, records = _newest_checkpoint(run)
+    manifest, records, stages = _newest_checkpoint(run)
     league = manifest and manifest.config.get("league")
     return {
         "name": name,
@@ -65,26 +68,34 @@ def _describe_run(run: Path, name: str, points: int) -> State:
         "seconds": seconds_by_phase,
         "speed": float(np.median(speeds.values)) if speeds else None,  # the last iteration may have had an evaluation
         "curves": charts,
-        "changes": RunFolder(run).recorded_changes(),
+        "changes": sorted([*RunFolder(run).recorded_changes(), *stages], key=lambda change: change["steps"]),
         "anchor": league["anchor"] if league else None,
         "league": _cross_table(records, list(league["opponents"])) if league else None,
     }
 
 
-def _newest_checkpoint(run: Path) -> tuple[Manifest | None, State]:
-    """Its manifest, and its league's records by version and then by opponent."""
+def _newest_checkpoint(run: Path) -> tuple[Manifest | None, State, list[State]]:
+    """Its manifest, its league's records by version and then by opponent, and its stages, as changes."""
 
-    def read() -> tuple[Manifest | None, State]:
+    def read() -> tuple[Manifest | None, State, list[State]]:
         checkpoint = CheckpointStore(run).newest_good("league")
         if checkpoint is None:
-            return None, {}
-        return checkpoint.manifest, checkpoint.read("league")["records"] if "league" in checkpoint.parts else {}
+            return None, {}, []
+        records = checkpoint.read("league")["records"] if "league" in checkpoint.parts else {}
+        stages = [_as_a_change(stage, checkpoint.manifest) for stage in entered_by(checkpoint)]
+        return checkpoint.manifest, records, stages
 
     try:
         return read_whole(read)
     except ScrimmageError as error:
-        log.warning("The report has no cross-table. %s", error)
-        return None, {}
+        log.warning("The report has no cross-table and no stages. %s", error)
+        return None, {}, []
+
+
+def _as_a_change(stage: State, manifest: Manifest) -> State:
+    settings = manifest.config["stages"].get(stage["name"], {}).get("set", {})
+    lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in flattened(settings)]
+    return {"steps": stage["steps"], "changes": [f"the stage {stage['name']}, as {stage['reason']}", *lines]}
 
 
 def _cross_table(records: State, fixed_opponents: list[str]) -> State | None:

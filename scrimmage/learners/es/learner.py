@@ -76,6 +76,10 @@ class ES(Learner):
     def actor(self, network: Network) -> PopulationActor:
         return self._actor
 
+    def reconfigure(self, config: ESConfig) -> None:
+        self.config = config
+        self._pacing.config = config
+
     def steps_wanted(self, steps: int) -> int:
         return 0
 

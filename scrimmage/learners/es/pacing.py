@@ -17,7 +17,7 @@ class Pacing:
     """
 
     def __init__(self, config: ESConfig) -> None:
-        self._config = config
+        self.config = config
         self._factors = dict.fromkeys(_DECAYING, 1.0)
         self._record: float | None = None  # the best fitness of any candidate so far
         self.generations_since_record = 0
@@ -28,12 +28,12 @@ class Pacing:
         if name != "sigma":
             return value
         # A stall widens the search up to a limit, but never narrows one that is already wider.
-        widened = value + self._stalled_for * self._config.stall_sigma_step
-        return max(value, min(widened, self._config.stall_max_sigma))
+        widened = value + self._stalled_for * self.config.stall_sigma_step
+        return max(value, min(widened, self.config.stall_max_sigma))
 
     def ranker(self) -> Ranker:
         """The function that turns this generation's fitness into utilities."""
-        config = self._config
+        config = self.config
         if self._stalled_for > 0 and config.stall_elite_fraction is not None:
             return partial(elite, fraction=config.stall_elite_fraction)
         name = config.ranker or config.usual.ranker
@@ -44,7 +44,7 @@ class Pacing:
     def advance(self, best_fitness: float) -> None:
         """End a generation whose best candidate had this fitness."""
         # A new dict, because an earlier `state_dict` shares the old one.
-        self._factors = {name: old * getattr(self._config, f"{name}_decay") for name, old in self._factors.items()}
+        self._factors = {name: old * getattr(self.config, f"{name}_decay") for name, old in self._factors.items()}
         if self._record is None or best_fitness > self._record:
             self._record = best_fitness
             self.generations_since_record = 0
@@ -65,13 +65,13 @@ class Pacing:
         self.generations_since_record = state["since_record"]
 
     def _decayed(self, name: str, steps: int) -> float:
-        schedule = getattr(self._config, name)
-        undecayed: float = getattr(self._config.usual, name) if schedule is None else value_at(schedule, steps)
+        schedule = getattr(self.config, name)
+        undecayed: float = getattr(self.config.usual, name) if schedule is None else value_at(schedule, steps)
         # The minimum stops the decay, but does not raise a value that was set below it.
-        floor: float = min(getattr(self._config, f"min_{name}"), undecayed)
+        floor: float = min(getattr(self.config, f"min_{name}"), undecayed)
         return max(undecayed * self._factors[name], floor)
 
     @property
     def _stalled_for(self) -> int:
         """The generations without a record beyond the `stall_generations` that are allowed."""
-        return max(self.generations_since_record - self._config.stall_generations, 0)
+        return max(self.generations_since_record - self.config.stall_generations, 0)

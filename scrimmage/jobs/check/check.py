@@ -18,8 +18,10 @@ from scrimmage.core.state import State, make_generator
 from scrimmage.core.timesteps import RESET, STEP, EnvCommands, Tick, Timesteps
 from scrimmage.games.batch import Games
 from scrimmage.games.generators import global_generators_restored
+from scrimmage.jobs.check.ports import compare_ports
 from scrimmage.policies.actors import RandomActor
 from scrimmage.training.matches import check_opposing_teams
+from scrimmage.training.stage_metrics import StageMetrics
 
 _GAMES = 8
 _MOST_TICKS = 1000
@@ -33,10 +35,12 @@ def check(given: Layer, overrides: Mapping[str, Any]) -> State:
     spec = config.recipe.probe()
     if config.league or (config.evaluation and config.evaluation.opponents):
         check_opposing_teams(spec, "[league]" if config.league else "evaluation.opponents")
+    StageMetrics(config, spec, entered=0, logged={})
     with global_generators_restored():
         play = _RandomPlay(config, spec)
         with closing(config.recipe.open(_GAMES)) as games:
             play.run(games)
+            costs = games.costs()
         repeats, note = _judge_repeats(config, play)
     return {
         "game": config.game.name,
@@ -50,6 +54,8 @@ def check(given: Layer, overrides: Mapping[str, Any]) -> State:
         "steps_per_second": sum(role.steps for role in play.roles.values()) / play.seconds_in_games,
         "roles": {name: role.summary() for name, role in play.roles.items()},
         "faults": list(play.faults),
+        "microseconds": dict(sorted(costs.items(), key=lambda cost: -cost[1])),
+        "ports": compare_ports(config.game, make_generator(config.seed, "ports")),
     }
 
 
@@ -88,7 +94,7 @@ class _RandomPlay:
     """Several games side by side. It notes game 0's commands and answers, so that they can be played again."""
 
     def __init__(self, config: RunConfig, spec: GameSpec) -> None:
-        shared = list(config.game.shared_values(0).values())
+        shared = list(config.recipe.stages.values(0).values())
         self._rng = make_generator(config.seed, "check")
         self._actors = {name: RandomActor(role.action) for name, role in spec.roles.items()}
         self._outliers = OutlierGuard(config.game.outlier_factor, _GAMES)

@@ -1,0 +1,134 @@
+"""The [stages] table: changes of settings that a run makes by itself."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from fnmatch import fnmatchcase
+from typing import Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from scrimmage.core.settings import Count, Kwargs, Settings
+from scrimmage.core.state import State
+
+Path = tuple[str, ...]
+
+_OF_ROCKET_LEAGUE = ("teams", "tick_skip", "action_delay", "*_seconds", "hitboxes", "mutators", "mutators.*")
+_TABLES_OF_PARTS = ("rewards", "starts", "endings", "statistics")
+_CHANGEABLE = (
+    "game.shared.*",
+    "game.kwargs.*",
+    *(f"game.rocket_league.{key}" for key in _OF_ROCKET_LEAGUE),
+    *(f"game.rocket_league.{table}.*" for table in _TABLES_OF_PARTS),
+    "league.self_play",
+    "league.past",
+    "league.opponents.*.weight",
+)
+# The key that a bare value stands for, in an entry of each of these tables.
+_BARE_KEYS = {"rewards": "weight", "starts": "weight", "endings": "function", "statistics": "function"}
+_NAMES_OF_FILES = ("function", "file")
+
+
+class StageConfig(Settings):
+    """A [stage](stages.md). They are entered in the order in which they are written, and their changes add up."""
+
+    at_steps: Count | None = Field(None, ge=1, description="Enter it at this step count, whatever the metric says.")
+    metric: str | None = Field(None, description="Enter it once this key of `metrics.jsonl` holds.")
+    above: float | None = Field(None, description="The metric holds above this.")
+    below: float | None = Field(None, description="The metric holds below this.")
+    for_iterations: int = Field(1, ge=1, description="It must hold this many times in a row.")
+    after_steps: Count = Field(0, ge=0, description="The metric counts only this long after the stage before began.")
+    set: Kwargs = Field({}, description="What changes, with keys as for `--set`.")
+
+    @field_validator("set")
+    @classmethod
+    def _split_dotted_keys(cls, changes: State) -> State:
+        nested: State = {}
+        for path, value in leaves(changes):
+            _put(nested, tuple(".".join(path).split(".")), value)
+        return nested
+
+    @model_validator(mode="after")
+    def _says_when(self) -> Self:
+        has_a_bound = self.above is not None or self.below is not None
+        if self.metric is None and self.at_steps is None:
+            raise ValueError("does not say when it is entered; give it at_steps, or a metric with above or below")
+        if (self.metric is not None) != has_a_bound:
+            raise ValueError("needs a metric and one of above and below together; add what is missing")
+        if self.above is not None and self.below is not None and self.above >= self.below:
+            raise ValueError("has a metric that can never hold; lower above, or raise below")
+        return self
+
+    def holds_at(self, value: float) -> bool:
+        """Whether this value of its metric is within its bounds."""
+        return (self.above is None or value > self.above) and (self.below is None or value < self.below)
+
+    def applied_to(self, values: State) -> State:
+        """A config's values with this stage's changes. `false` takes a reward, start, ending or statistic away."""
+        values = deepcopy(values)
+        for path, value in leaves(self.set):
+            is_a_part = _is_an_entry_of(path, _TABLES_OF_PARTS)
+            if is_a_part and value is False:
+                _table_at(values, path[:-1]).pop(path[-1], None)
+            elif is_a_part and value is True:
+                _table_at(values, path)
+            else:
+                _put(values, _spelled_out(path), value)
+        return values
+
+    def take_full_paths_from(self, values: State) -> None:
+        """Write the files that it names as the checked config of this stage, `values`, has them."""
+        for path, value in list(leaves(self.set)):
+            spelled_out = _spelled_out(path)
+            if isinstance(value, str) and spelled_out[-1] in _NAMES_OF_FILES:
+                _put(self.set, path, _table_at(values, spelled_out[:-1])[spelled_out[-1]])
+
+    @property
+    def keys(self) -> list[str]:
+        """Those that it sets, dotted."""
+        return [".".join(_spelled_out(path)) for path, _ in leaves(self.set)]
+
+
+def leaves(table: State, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Each value in a table and in its subtables, with its keys."""
+    for key, value in table.items():
+        if isinstance(value, dict) and value:
+            yield from leaves(value, (*path, key))
+        else:
+            yield (*path, key), value
+
+
+def is_changeable(key: str, learners_schedules: list[str]) -> bool:
+    """Whether a run can follow a change of this dotted key without a stop."""
+    of_learners = [f"{owner}learner.{name}" for name in learners_schedules for owner in ("", "roles.*.")]
+    return any(fnmatchcase(key, pattern) for pattern in (*_CHANGEABLE, *of_learners))
+
+
+def _is_an_entry_of(path: Path, tables: tuple[str, ...]) -> bool:
+    return path[:2] == ("game", "rocket_league") and len(path) == 4 and path[2] in tables
+
+
+def _spelled_out(path: Path) -> Path:
+    if _is_an_entry_of(path, _TABLES_OF_PARTS):
+        return (*path, _BARE_KEYS[path[2]])
+    if path[:-1] == ("league", "opponents"):
+        return (*path, "weight")
+    return path
+
+
+def _table_at(values: State, path: Path) -> State:
+    """It is made if it is missing."""
+    table = values
+    for key in path:
+        if table.get(key) is None:
+            table[key] = {}
+        table = table[key]
+        if not isinstance(table, dict):
+            raise ValueError(f"should not have keys under {'.'.join(path)}, as {key} is a value and no table")
+    return table
+
+
+def _put(values: State, path: Path, value: Any) -> None:
+    if value == {}:
+        _table_at(values, path)
+    else:
+        _table_at(values, path[:-1])[path[-1]] = value

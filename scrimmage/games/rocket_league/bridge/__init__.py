@@ -1,0 +1,1 @@
+"""RLGym's own parts, played beside array parts."""

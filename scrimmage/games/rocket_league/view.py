@@ -1,0 +1,202 @@
+"""How a player meets the game: what it sees, what its actions mean, and when they take effect."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from scrimmage.core.columns import CRITIC_OBS, Column, Columns
+from scrimmage.core.errors import UserError
+from scrimmage.core.spaces import ObsSpace, Part, RoleSpec
+from scrimmage.core.state import Array
+from scrimmage.games.masks import as_row, find_mask, legal_actions
+from scrimmage.games.rocket_league import kinds
+from scrimmage.games.rocket_league.actions import CONTROLS, MIRRORED, Actions, Table
+from scrimmage.games.rocket_league.bridge.env import Env
+from scrimmage.games.rocket_league.bridge.parts import Observation, Parser
+from scrimmage.games.rocket_league.mirror import Reflection, is_on_the_folded_half, reflection_of
+from scrimmage.games.rocket_league.parts import TABLE, ArrayPart, Parts, PartSpec
+
+
+@dataclass(frozen=True)
+class View:
+    """Each field but `team_size` is explained by the key of its name in [game.rocket_league]."""
+
+    observation: PartSpec
+    actions: PartSpec
+    team_size: int  # the slots of each team in the state that the observation is given
+    zero_padding: int
+    tick_skip: int = 8
+    action_delay: int = 1
+    mirror: bool = False
+    mask_actions: bool = False
+    shared_info: PartSpec | None = None
+    columns: dict[str, PartSpec] = field(default_factory=dict)
+
+
+class Viewer:
+    """A view at work in a batch of arenas. Unless it is told its `role`, it learns that from its first columns."""
+
+    def __init__(self, view: View, parts: Parts, envs: list[Env], role: RoleSpec | None = None) -> None:
+        self._view = view
+        self._state = parts.state
+        self._envs = envs
+        self._role = role
+        self.observation = parts.load(kinds.OBSERVATION, view.observation, "observation")
+        self._columns = {name: parts.load(kinds.COLUMN, spec, f"columns.{name}") for name, spec in view.columns.items()}
+        self.repeats: int | None = None  # the ticks of an action, if a parser says so
+        self.actions = self._load_actions(parts)
+        self.parts: list[object] = [self.observation, self.actions]  # those of RLGym's among them go on the bridge
+        if view.shared_info:
+            self.parts.append(parts.load(kinds.PROVIDER, view.shared_info, "shared_info"))
+        if isinstance(self.observation, Observation) and role is not None:
+            self.observation.space = role.obs
+        self._folds: dict[str, Reflection] = {}  # by column
+
+    @property
+    def role(self) -> RoleSpec:
+        assert self._role is not None
+        return self._role
+
+    def columns(self, is_concerned: Array) -> Columns:
+        """What each car sees, [arenas, cars, ...]. RLGym's parts have been stepped in the arenas that are concerned."""
+        columns = {"obs": self._flat(self.observation(is_concerned), "observation")}
+        for name, part in self._columns.items():
+            columns[name] = self._by_car(part(is_concerned), f"columns.{name}")
+        if self._role is None:
+            self._role = self._describe(columns)
+        self._check_sizes(columns)
+        columns["mask"] = self._masks(is_concerned)
+        if self._view.mirror:
+            is_folded = is_on_the_folded_half(self._state)
+            for name in columns.keys() & {"obs", CRITIC_OBS}:
+                columns[name] = self.reflection(name).fold(columns[name], is_folded)
+        return columns
+
+    def controls(self, actions: Array, is_acting: Array, ticks: int) -> Array:
+        """Actions for the state that was seen last, [arenas, cars, width] -> [arenas, cars, 1 or `ticks`, 8]."""
+        if isinstance(self.actions, Parser):
+            controls = self._parsed(self.actions, actions, is_acting, ticks)
+        else:
+            controls = self.actions.controls_of(actions)[:, :, None]
+        if self._view.mirror:
+            is_folded = is_on_the_folded_half(self._state)
+            controls = np.where(is_folded[..., None, None], controls * MIRRORED, controls)
+        return controls
+
+    def actions_for(self, controls: Array) -> Array:
+        """The other way round, [arenas, cars, 8] -> [arenas, cars, width], as nearly as its actions allow."""
+        assert not isinstance(self.actions, Parser)
+        if self._view.mirror:
+            controls = np.where(is_on_the_folded_half(self._state)[..., None], controls * MIRRORED, controls)
+        return self.actions.nearest(controls)
+
+    def reflection(self, column: str) -> Reflection:
+        """What the mirror does to this column."""
+        if column not in self._folds:
+            part = self.observation if column == "obs" else self._columns[column]
+            if not isinstance(part, ArrayPart):
+                raise UserError(
+                    f"The mirror needs an observation on arrays, and {TABLE}.observation is RLGym's. Port it."
+                )
+            key = f"{TABLE}.{part.name}"
+            self._folds[column] = reflection_of(lambda state: flattened(part.function(state)), self._state, key)
+        return self._folds[column]
+
+    def _load_actions(self, parts: Parts) -> Actions | Parser:
+        part = parts.load(kinds.ACTION, self._view.actions, "actions")
+        actions: Actions | Parser
+        if isinstance(part, ArrayPart):
+            actions = part.function()
+        else:
+            assert isinstance(part, Parser)
+            actions, self.repeats = part.as_a_table() or (part, None)
+        if self._view.mask_actions and not isinstance(actions, Table):
+            raise UserError(f"{TABLE}.mask_actions needs a table of actions. Set it to false.")
+        return actions
+
+    def _parsed(self, parser: Parser, actions: Array, is_acting: Array, ticks: int) -> Array:
+        began = time.perf_counter()
+        as_it_takes_them = self.role.action.to_game(actions)
+        controls = np.zeros((*actions.shape[:2], ticks, len(CONTROLS)), np.float32)
+        for row in np.flatnonzero(is_acting).tolist():
+            self._envs[row].lend_generators()
+            parsed = parser.parse(self._envs[row], as_it_takes_them[row])
+            check_ticks(parsed.shape[1], ticks)
+            controls[row] = parsed
+        parser.seconds += time.perf_counter() - began
+        return controls
+
+    def _masks(self, is_concerned: Array) -> Array:
+        role = self.role
+        if self._view.mask_actions:
+            assert isinstance(self.actions, Table)
+            return self.actions.useful(self._state)
+        masks = np.ones((*self._state.present.shape, role.mask_width), np.bool_)  # of width 0 if it has none
+        for row in np.flatnonzero(is_concerned).tolist() if role.masked else ():
+            env = self._envs[row]
+            for agent, slot in env.slots.items():
+                if (mask := _rlgym_mask(env, agent)) is not None:
+                    masks[row, slot] = legal_actions(as_row(mask, role.action)[None], is_additive=True)
+        return masks
+
+    def _describe(self, columns: Columns) -> RoleSpec:
+        seen = self.observation.latest
+        if isinstance(self.observation, Observation):
+            space = self.observation.space
+            assert space is not None
+        elif isinstance(seen, dict):
+            space = ObsSpace(tuple(Part((name,), np.shape(array)[2:]) for name, array in seen.items()))
+        else:
+            space = ObsSpace.vector(columns["obs"].shape[2])
+        env = self._envs[0]
+        has_masks = self._view.mask_actions or any(_rlgym_mask(env, agent) is not None for agent in env.agents)
+        extra_columns = {name: Column(columns[name].shape[2:]) for name in self._columns}
+        return RoleSpec(space, self.actions.space, has_masks, extra_columns)
+
+    def _check_sizes(self, columns: Columns) -> None:
+        size = columns["obs"].shape[2]
+        if size != self.role.obs.size:
+            raise UserError(f"{TABLE}.observation gave {size} numbers, where {self.role.obs.size} are needed.")
+
+    def _flat(self, seen: Any, key: str) -> Array:
+        if isinstance(seen, dict):
+            return flattened({name: self._by_car(array, f"{key}'s part {name!r}") for name, array in seen.items()})
+        obs: Array = np.require(seen, np.float32, ("C_CONTIGUOUS", "WRITEABLE"))
+        if obs.ndim != 3 or obs.shape[:2] != self._state.present.shape or not obs.size:
+            raise UserError(
+                f"{TABLE}.{key} gave shape {obs.shape}. "
+                f"Return [arenas, cars, size], which here begins {self._state.present.shape}, or a dict of arrays."
+            )
+        return obs
+
+    def _by_car(self, values: Any, key: str) -> Array:
+        array = flattened(values) if isinstance(values, dict) else np.array(values, np.float32)
+        if array.shape[:2] != self._state.present.shape:
+            raise UserError(
+                f"{TABLE}.{key} gave shape {array.shape}. "
+                f"Return [arenas, cars, ...], which here begins {self._state.present.shape}."
+            )
+        return array
+
+
+def flattened(seen: Any) -> Array:
+    """An array function's observation, which may be a dict of arrays, as [arenas, cars, size]."""
+    arrays = seen.values() if isinstance(seen, dict) else [seen]
+    return np.concatenate([np.reshape(array, (*np.shape(array)[:2], -1)) for array in arrays], axis=2, dtype=np.float32)
+
+
+def check_ticks(given: int | None, tick_skip: int) -> None:
+    """A parser gives controls for all of an action's ticks, or one row that holds for them."""
+    if given not in (None, 1, tick_skip):
+        raise UserError(f"{TABLE}.actions gives controls for {given} ticks. Set {TABLE}.tick_skip = {given}.")
+
+
+def _rlgym_mask(env: Env, agent: Any) -> Any:
+    """From wherever RLGym's parts have put it, or None."""
+    for place in (env.obs.get(agent), env.shared_info.get(agent), env.shared_info):
+        mask = find_mask(place)
+        if mask is not None:
+            return mask.get(agent) if isinstance(mask, dict) else mask
+    return None

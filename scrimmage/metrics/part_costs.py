@@ -1,0 +1,27 @@
+"""Says once what each part of the built-in game costs, if the game times them."""
+
+import logging
+
+from scrimmage.metrics.log import Metrics
+
+log = logging.getLogger(__name__)
+
+_PREFIX = "game/microseconds/"
+_MOST_LISTED = 8
+
+
+class PartCosts:
+    """Listens to the run's lines."""
+
+    def __init__(self) -> None:
+        self._has_spoken = False
+
+    def __call__(self, line: Metrics) -> None:
+        if self._has_spoken:
+            return
+        costs = {name.removeprefix(_PREFIX): value or 0 for name, value in line.items() if name.startswith(_PREFIX)}
+        if costs:
+            self._has_spoken = True
+            dearest = sorted(costs, key=costs.__getitem__, reverse=True)[:_MOST_LISTED]
+            listed = ", ".join(f"{name} {costs[name]:.1f}" for name in dearest)
+            log.info("The game's dearest parts, in microseconds for a step of one car: %s.", listed)
