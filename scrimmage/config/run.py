@@ -153,7 +153,7 @@ class RunConfig(Settings):
 
     @model_validator(mode="after")
     def _check_stages(self, info: ValidationInfo) -> Self:
-        before = self
+        before: RunConfig = self
         for name, stage in self.stages.items():
             try:
                 after = before._changed_by(stage, info.context)

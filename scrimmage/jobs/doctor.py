@@ -19,6 +19,7 @@ _EXTRAS = {
     "pettingzoo": ("PettingZoo's games", ["pettingzoo", "mpe2"]),
     "onnx": ("export", ["onnx", "onnxscript"]),
     "ray": ("many machines", ["ray"]),
+    "replays": ("starts from replays", ["subtr-actor-py"]),
     "tensorboard": ("TensorBoard's logs", ["tensorboard"]),
     "wandb": ("wandb's logs", ["wandb"]),
     "optuna": ("tune", ["optuna"]),

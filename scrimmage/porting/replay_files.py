@@ -99,6 +99,8 @@ def _parse(replay: Path) -> tuple[dict[str, Any], Array]:
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # a panic in the parser is no Exception
+        if "player columns changed" in str(error):
+            raise UnusableReplayError("a player joined in the middle, which subtr-actor cannot follow") from None
         reason = " ".join(str(error).split())[:100]
         raise UnusableReplayError(f"it is damaged, or of a version that subtr-actor cannot read ({reason})") from None
     facts = about["replay_meta"]

@@ -24,7 +24,10 @@ from scrimmage.porting.onnx_file import to_onnx
 _PACKAGE = Path(__file__).parents[1]
 
 # The few of Scrimmage's modules that the bot imports. They are copied into its folder.
-_ROCKET_MODULES = ("actions", "from_rlgym", "observations", "simulator", "starts", "state", "stock")
+_ROCKET_MODULES = (
+    *("actions", "car_frame", "events", "from_rlgym", "geometry", "memory", "observations", "physics", "prediction"),
+    *("simulator", "starts", "state", "stock"),
+)
 _MODULES = (
     "core/columns",
     "core/errors",
@@ -122,7 +125,10 @@ def _built_in_game_settings(config: RunConfig) -> tuple[State, Files]:
     game = config.game.rocket_league
     assert game is not None
     padding = game.zero_padding or game.largest_team
-    if game.observation:
+    is_plain = game.observation is None or (isinstance(game.observation, str) and ":" in game.observation)
+    if not is_plain or game.actions or game.mirror or game.action_delay > 1:
+        raise UserError("The RLBot export cannot play this observation, these actions, a mirror or a longer delay yet.")
+    if isinstance(game.observation, str):
         observation, user_code = _bundle(game.observation)
         team_size = game.largest_team
     else:

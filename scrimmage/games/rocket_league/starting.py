@@ -46,7 +46,8 @@ class Starter:
         if not weights.any():  # their schedules may all be at 0 for a while
             weights = np.ones_like(weights)
         cumulative = np.cumsum(weights)
-        return list(self.parts)[np.searchsorted(cumulative, rng.random() * cumulative[-1], side="right")]
+        drawn = int(np.searchsorted(cumulative, rng.random() * cumulative[-1], side="right"))
+        return list(self.parts)[drawn]
 
     def draw_sizes(self, rng: np.random.Generator) -> tuple[int, int]:
         """Blue's and orange's number of cars."""

@@ -84,9 +84,10 @@ def setup_of(state: Any, physics: Physics, name: str) -> Setup:
         motions = np.array([(body.position, body.linear_velocity, body.angular_velocity) for body in bodies], float)
         if not np.isfinite(motions).all():
             raise ValueError("a position or a velocity is not finite")
+        position, velocity, spin = motions[0]
         return Setup(
             physics,
-            ball_state(*motions[0], physics),
+            ball_state(position, velocity, spin, physics),
             [int(car.team_num) for car in cars],
             [int(car.hitbox_type) for car in cars],
             [_simulated_car(car) for car in cars],

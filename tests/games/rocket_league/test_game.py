@@ -9,29 +9,13 @@ from rlgym.rocket_league.sim import RocketSimEngine
 from RocketSim import Angle
 
 import scrimmage
-from scrimmage.core.timesteps import DRAW, RESET, STEP, WAIT, EnvCommands
-from scrimmage.games.config import GameConfig
-from scrimmage.games.rocket_league import rewards, starts
+from scrimmage.core.timesteps import DRAW, RESET, STEP, WAIT
+from scrimmage.games.rocket_league import kinds, starts
 from scrimmage.games.rocket_league.actions import lookup_table, useful_actions
-from scrimmage.games.rocket_league.game import RocketLeague
+from scrimmage.games.rocket_league.scoring import shared_out
 from scrimmage.games.rocket_league.state import ArenaState
+from tests.games.rocket_league.support import FULL_BOOST, Driver
 from tests.support import metrics, train
-
-FULL_BOOST = lookup_table().tolist().index([1, 0, 0, 0, 0, 0, 1, 0])
-
-
-class Driver:
-    def __init__(self, arenas=1, **settings):
-        config = GameConfig(rocket_league=settings)
-        self.game = RocketLeague(config.rocket_league)
-        self.game.start(arenas)
-        self.commands = EnvCommands.waiting(self.game.spec, arenas, len(config.shared_values(0)))
-        self.commands.shared[:] = list(config.shared_values(0).values())
-
-    def play(self, command, seed=0, actions=0):
-        self.commands.kind[:], self.commands.seed[:], self.commands.actions["default"][..., 0] = command, seed, actions
-        self.tick = self.game.play(self.commands)
-        return self.tick.roles["default"]
 
 
 class CopyStart:
@@ -89,7 +73,7 @@ def stage(scene, side):
 def test_equals_rlgyms_stock_parts(monkeypatch, blue, orange, padding, delay):
     seen, cars = set(), blue + orange
     for seed, (scene, side) in enumerate((s, c) for s in ("kickoff", "random", "goal", "demolition") for c in (1, -1)):
-        monkeypatch.setitem(starts.STARTS, "staged", start := stage(scene, side))
+        monkeypatch.setitem(kinds.STARTS, "staged", start := stage(scene, side))
         settings = {"zero_padding": padding, "action_delay": delay, "max_seconds": 8, "no_touch_seconds": 6}
         ours, mutator = Driver(teams=[f"{blue}v{orange}"], starts={"staged": 1}, **settings), CopyStart()
         rows, state, rng = ours.play(RESET, seed), ours.game.state, np.random.default_rng(seed)
@@ -136,7 +120,7 @@ def test_an_episode_plays_the_same_in_a_used_arena_through_respawns(monkeypatch)
         actions[:8] = FULL_BOOST, 8, 8, 8
         return np.array([driver.play(STEP, actions=row).columns["obs"] for row in actions])
 
-    monkeypatch.setitem(starts.STARTS, "staged", stage("demolition", 1))
+    monkeypatch.setitem(kinds.STARTS, "staged", stage("demolition", 1))
     settings = {"teams": ["2v2"], "starts": {"staged": 1, "kickoff": 1}}
     used = Driver(**settings)
     for seed in range(12):
@@ -171,16 +155,23 @@ def test_ready_rewards_by_hand():
         "boost_kept": [0.5, 1],
         "boost_picked_up": [0.12, 0],
         "demolition": [0, 2],
+        "near_ball": np.exp(-(np.array([1000, 5000]) - 91.25) / 4600),
+        "ball_near_goal": np.exp(-(np.array([5000, 7000]) - 971.25) / 12000),
+        "alignment": [2, (-5 / np.hypot(3, 1) + 53 / np.hypot(3, 11)) / 5],
+        "speed": [np.hypot(500, 1150) / 2300, 1],
+        "forward_speed": [-0.5, 0],
+        "touch_toward_goal": [3000 / 2300, 0],
+        "kickoff": [0, 0],
     }
-    assert {name: reward(state)[0].tolist() for name, reward in rewards.REWARDS.items()} == {
+    assert {name: reward(state)[0].tolist() for name, reward in kinds.REWARDS.items() if name in expected} == {
         name: pytest.approx(values, abs=1e-5) for name, values in expected.items()
     }
 
 
 def test_team_spirit_and_zero_sum_by_hand():
     own, present, spirit = np.array([[4.0, 0, 1, 0]]), np.array([[1, 1, 1, 0]]), np.array([0.5])
-    assert rewards.shared_out(own, present, spirit, zero_sum=False)[0, :3].tolist() == [3, 1, 1]
-    assert rewards.shared_out(own, present, spirit, zero_sum=True)[0, :3].tolist() == [2, 0, -1]
+    assert shared_out(own, present, spirit, 0)[0, :3].tolist() == [3, 1, 1]
+    assert shared_out(own, present, spirit, 1)[0, :3].tolist() == [2, 0, -1]
 
 
 def test_the_mask_leaves_out_only_what_is_pointless():
