@@ -51,3 +51,14 @@ def tf32_products(is_wanted: bool) -> Iterator[None]:
         yield
     finally:
         matmul.allow_tf32 = outer
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """Inside this block, torch computes in the calling thread alone."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

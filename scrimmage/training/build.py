@@ -18,7 +18,7 @@ from scrimmage.core.lineups import draw_seed
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import State, make_generator
 from scrimmage.devices.cuda import is_cuda
-from scrimmage.devices.settings import tf32_products, torch_defaults
+from scrimmage.devices.settings import one_thread, tf32_products, torch_defaults
 from scrimmage.league.league import League
 from scrimmage.league.players import Players
 from scrimmage.learners.base import Learner, Setup
@@ -98,6 +98,7 @@ def build_controller(config: RunConfig, spec: GameSpec, games: int, *, can_repla
     return _assemble(config, spec, games, networks, {}, device, can_replay=can_replay)
 
 
+@one_thread()  # orthogonal weights would else be rounded by the number of cores
 def _build_networks(config: RunConfig, spec: GameSpec) -> dict[str, Network]:
     """A new one for each role, on the CPU."""
     for name in config.roles.keys() - spec.roles.keys():

@@ -147,7 +147,7 @@ def test_a_stage_makes_an_env_anew_and_changes_the_league_and_es(run, tmp_path, 
     assert {(45, True), (15, False)} <= kinds and (45, False) not in kinds
 
     train(tmp_path / "es", settings=ES | {"stages.fine": {"at_steps": 1, "set": {"learner.sigma": 0.1}}})
-    assert [line["sigma"] for line in metrics(tmp_path / "es")][:2] == pytest.approx([0.3, 0.1])
+    assert [line["sigma"] for line in metrics(tmp_path / "es")][:3] == pytest.approx([0.3, 0.3, 0.1])
 
 
 def test_a_stage_can_wait_for_an_evaluation(run):

@@ -13,6 +13,7 @@ from scrimmage.games.rocket_league.geometry import (
     GRAVITY,
     TICKS_PER_SECOND,
     cosine,
+    length,
 )
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 _SHOT_SECONDS = 2.0  # a ball that needs longer to reach the goal is no shot
 _ASSIST_TICKS = 5 * TICKS_PER_SECOND  # the longest time from the pass to the scorer's touch
 _UNDER_THE_WHEELS = np.cos(np.pi / 4)
+_WHEELS_REACH = BALL_RADIUS + 60
 
 
 def is_last_toucher(state: "ArenaState") -> Array:
@@ -61,7 +63,8 @@ def flip_resets(state: "ArenaState") -> Array:
     """The car has got its flip back by touching the ball with its wheels."""
     has_new_flip = state.has_flip > state.previous.has_flip
     to_ball = state.ball_position[:, None] - state.position
-    return _flags((state.touches > 0) & has_new_flip & (cosine(-state.up, to_ball) > _UNDER_THE_WHEELS))
+    has_met_it = (state.touches > 0) | (length(to_ball) < _WHEELS_REACH)  # wheels alone make no touch
+    return _flags(has_new_flip & has_met_it & (cosine(-state.up, to_ball) > _UNDER_THE_WHEELS))
 
 
 def _goal_ahead(state: "ArenaState") -> Array:

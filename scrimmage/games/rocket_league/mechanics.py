@@ -12,7 +12,7 @@ def flip_reset(state: ArenaState, obtain: float = 1.0, hit: float = 1.0) -> Arra
     holds_it = state.car_memory("holds_it")
     has_used_it = state.car_memory("has_used_it")
 
-    obtains = state.flip_resets > 0
+    obtains = state.flip_resets * state.touches > 0
     lands = (state.on_ground > 0) & ~obtains
     uses = (state.is_flipping > 0) & (holds_it > 0) & ~obtains & ~lands
     holds_it[obtains] = 1

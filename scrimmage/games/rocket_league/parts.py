@@ -99,7 +99,10 @@ class Parts:
         )
         if spec.function in kind.ready or _is_an_array_function(target, kind):
             _check_arguments(target, kind.arguments, spec, name)
-            return ArrayPart(name, partial(target, **spec.kwargs), self.state)
+            function = partial(target, **spec.kwargs)
+            if spec.function in kind.ready and spec.kwargs:
+                function = partial(_blaming_its_arguments, function, name)
+            return ArrayPart(name, function, self.state)
         if isinstance(target, type) and not _rlgym_kind_of(target) and kind is not kinds.ACTION:
             raise UserError(
                 f"{TABLE}.{name} names the class {target.__name__}, which is none of RLGym's parts. For arrays, write "
@@ -131,6 +134,14 @@ class Parts:
             for holder in holders:
                 copier.separate(holder)
         return [holder.made for holder in holders]
+
+
+def _blaming_its_arguments(ready: "partial[Any]", name: str, *given: Any) -> Any:
+    """A ready part does not fail unless they are wrong."""
+    try:
+        return ready(*given)
+    except (ValueError, ArithmeticError) as error:
+        raise UserError(f"{TABLE}.{name} cannot work with {ready.keywords}: {error}. Correct its kwargs.") from None
 
 
 def unwrapped(made: Any) -> Any:

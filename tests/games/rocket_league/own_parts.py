@@ -31,6 +31,12 @@ def under_the_ball(start, rng):
     start.boost[0] = 100
 
 
+def about_to_land(start, rng):
+    """So that a flip is likely to be a wavedash."""
+    start.position[:, 2] = rng.uniform(40, 90, len(start.team))
+    start.velocity[:, 2] = -200
+
+
 def collision(start, rng):
     """Blue's first car at full speed, with an orange car between it and the ball."""
     start.position[0] = 0, -3000, 17

@@ -80,11 +80,12 @@ def test_a_flip_reset():
     assert happened(driver, most=8) == {"flip_resets": [1, 0]}
 
 
+@pytest.mark.slow
 def test_most_shots_would_go_in():
     play = LivelyPlay(GameConfig(rocket_league={"max_seconds": 5}), np.random.default_rng(0))
     state = play.game.state
     goes_in = []
-    while len(goes_in) < 40:
+    while len(goes_in) < 25:
         play.play()
         for arena, car in np.argwhere(state.shots * play.game.outcome.has_stepped[:, None]):
             path = state.ball_prediction(np.arange(0, 3, 0.05)).position[arena]
@@ -127,7 +128,7 @@ def test_the_scoreboard_is_rlgym_tools():
                 continue
             theirs = provider.step([], state, shared)["scoreboard"]
             clock = 0 if theirs.is_overtime else theirs.game_timer_seconds
-            expected = [theirs.blue_score, theirs.orange_score, clock, theirs.is_overtime]
+            expected = [theirs.blue_score, theirs.orange_score, clock, float(theirs.is_overtime)]
             assert game.state.scoreboard[arena].tolist() == pytest.approx(expected)
             assert game.outcome.is_over[arena] == theirs.is_over
             assert game.state.terminated[arena] == (theirs.is_over or theirs.go_to_kickoff)

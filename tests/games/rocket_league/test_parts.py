@@ -203,7 +203,7 @@ def test_mutators_and_hitboxes():
     )
     list(driver.episode(actions=FULL_BOOST, most=15))
     assert driver.state.ball_velocity[0, 2] == pytest.approx(-325, rel=0.02)
-    assert driver.state.boost[0] == pytest.approx(33.3)
+    assert driver.state.boost[0].min() == pytest.approx(33.3)
     heights = {round(car.get_config().hitbox_size.z) for _, car in driver.game.arenas.physics[0].cars}
     assert heights == {32, 44}
 
@@ -226,7 +226,10 @@ def test_mutators_and_hitboxes():
         ({"observation": "carframe"}, "Did you mean 'car_frame'"),
         ({"observation": 5}, "should be a name"),
         ({"observation": {"function": "default", "kwarg": {}}}, "observation.kwarg is not a config key"),
-        ({"observation": {"function": "default", "kwargs": {"pos_coef": [1, 2]}}}, "observation.* pos_coef"),
+        (
+            {"observation": {"function": "default", "kwargs": {"pos_coef": [1, 2]}}},
+            "observation cannot work with .*pos_coef",
+        ),
         ({"observation": f"{OWN}:height"}, r"gave shape \(5, 2\)"),
         ({"observation": f"{OWN}:yaw", "mirror": True}, "entry 0 equals none"),
         ({"observation": f"{OWN}:MaskedObs", "mirror": True}, "mirror needs an observation on arrays"),

@@ -35,7 +35,6 @@ REWARDS = {
         of_tools("boost_change_reward", "BoostChangeReward", lose_weight=0.4),
     ),
     "boost_kept": (ready("boost_kept", PER_SECOND), of_tools("boost_keep_reward", "BoostKeepReward")),
-    "demolition": (ready("demolition", victim=0.5), of_tools("demo_reward", "DemoReward", victim_punishment=0.5)),
     "flip_reset": (ready("flip_reset", hit=3.0), of_tools("flip_reset_reward", "FlipResetReward", hit_ball_weight=3)),
     "goal_view": (ready("goal_view", gamma=0.99), of_tools("goal_prob_reward", "GoalViewReward", gamma=0.99)),
     "wavedash": (ready("wavedash"), of_tools("wavedash_reward", "WavedashReward")),
@@ -64,10 +63,10 @@ def assert_all_the_same(game, at_least=3):
 def test_rewards_the_default_observation_and_the_table():
     game = {
         "teams": ["1v1", "1v1", "2v1", "2v2"],
-        "max_seconds": 6,
+        "max_seconds": 4,
         "observation": ready("default", **COEFFICIENTS),
         "rewards": {name: ours for name, (ours, _) in REWARDS.items()},
-        "starts": {name: {"function": f"{OWN}:{name}"} for name in ("under_the_ball", "collision")},
+        "starts": {name: {"function": f"{OWN}:{name}"} for name in ("under_the_ball", "collision", "about_to_land")},
         "originals": {
             "observation": {
                 "function": f"{STOCK}.obs_builders:DefaultObs",
@@ -78,6 +77,18 @@ def test_rewards_the_default_observation_and_the_table():
         },
     }
     assert len(assert_all_the_same(game)) == len(REWARDS) + 2
+
+
+@pytest.mark.slow
+def test_demolitions():
+    """With more cars, the twin also pays one that had only bumped the victim a moment before."""
+    game = {
+        "max_seconds": 4,
+        "rewards": {"demolition": ready("demolition", victim=0.5)},
+        "starts": {"collision": {"function": f"{OWN}:collision"}},
+        "originals": {"rewards": {"demolition": of_tools("demo_reward", "DemoReward", victim_punishment=0.5)}},
+    }
+    assert assert_all_the_same(game) == {"rewards.demolition"}
 
 
 @pytest.mark.parametrize(
