@@ -295,7 +295,7 @@ def test_a_part_is_reset_once_for_each_episode(trains, tmp_path, settings):
         ("clears_controls", "Work on a copy"),
         ("rewrites_the_past", "Work on a copy"),
         ("replaces_boost", "Work on a copy"),
-        ("RewardClass", "needs a function"),
+        ("RewardClass", "write a function"),
     ],
 )
 def test_a_reward_that_misuses_the_arrays_is_told_the_fix(refusal, function, fix):

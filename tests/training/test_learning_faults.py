@@ -37,7 +37,7 @@ def test_a2c_values_a_reward_of_one_for_ever_at_a_hundred(run, bins):
 def test_the_weights_that_are_kept_are_those_that_were_evaluated(run, monkeypatch, game, overlap):
     evaluated = []
 
-    def evaluate(_, networks, steps, gives_up):
+    def evaluate(_, networks, steps, *more):
         evaluated.append({role: network.snapshot()["weights"] for role, network in networks.items()})
         return {"eval/return": len(evaluated) - 1}
 

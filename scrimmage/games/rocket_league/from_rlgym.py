@@ -7,7 +7,7 @@ import numpy as np
 
 from scrimmage.core.state import Array
 from scrimmage.games.rocket_league.actions import useful_actions
-from scrimmage.games.rocket_league.state import ArenaState
+from scrimmage.games.rocket_league.state import TOUCHES, ArenaState
 
 # RLGym's names for a car's scalars, in the order of `ArenaState`'s columns.
 _CAR_SCALARS = (
@@ -79,7 +79,7 @@ class ArrayObs:
             slot = car.team_num * self._team_size + seated[car.team_num]
             seated[car.team_num] += 1
             slots[agent] = slot
-            arena.cars[0, slot] = _car_row(car)
+            arena.cars[0, slot, : TOUCHES + 1] = _car_row(car)
             arena.controls[0, slot] = self.controls.get(agent, 0)
         return slots
 
@@ -88,5 +88,4 @@ def _car_row(car: Any) -> Array:
     body = car.physics
     vectors = [body.position, body.forward, body.up, body.linear_velocity, body.angular_velocity]
     scalars = [getattr(car, name) for name in _CAR_SCALARS]
-    counts = [1, car.ball_touches, 0]  # present, touches, and demolitions, which RLGym does not count
-    return np.concatenate([*vectors, scalars, counts])
+    return np.concatenate([*vectors, scalars, [1, car.ball_touches]])  # present, and touches
