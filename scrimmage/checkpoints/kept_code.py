@@ -54,6 +54,15 @@ class KeptCode:
         return self.folder / f"{PurePosixPath(path).stem}.{version[:12]}.py"
 
 
+def kept_files(checkpoint: Checkpoint) -> Files:
+    """The user's files as the checkpoint was trained with them, as far as its run still has them."""
+    folder = KeptCode(checkpoint.run_dir)
+    texts = {
+        Path(checkpoint.locator(path)): folder.read(path, version) for path, version in checkpoint.manifest.code.items()
+    }
+    return {path: text for path, text in texts.items() if text is not None}
+
+
 def warn_of_edits(references: Iterable[str], checkpoint: Checkpoint) -> None:
     """Say so if these references lead to other code than the checkpoint was trained with."""
     files = files_needed(references)

@@ -85,6 +85,12 @@ def convert_config(config: State, convert: Convert) -> State:
 
 def convert_part(part: str, state: State, convert: Convert) -> State:
     """A checkpoint's part, with each path converted. It shares its arrays with `state`."""
+    if part == "views":
+        opponents = {
+            _convert_player(player, convert): entrant | {"view": _convert_view(entrant["view"], convert)}
+            for player, entrant in state["opponents"].items()
+        }
+        return {"opponents": opponents, "teacher": _convert_view(state["teacher"], convert)}
     if part != "league":
         return convert_networks(state, convert)
     copies = {_convert_player(player, convert): name for player, name in state["copies"].items()}
@@ -119,6 +125,14 @@ def _is_a_network(state: State) -> bool:
 
 def _is_a_teacher(state: State) -> bool:
     return state.keys() >= {"network", "inputs", "pupil_obs_size"}
+
+
+def _convert_view(view: State | None, convert: Convert) -> State | None:
+    if view is None:
+        return None
+    specs = {key: view[key] for key in ("observation", "actions", "shared_info") if view[key]}
+    specs = {key: spec | {"function": _convert_reference(spec["function"], convert)} for key, spec in specs.items()}
+    return view | specs | {"code": {_convert_reference(name, convert): text for name, text in view["code"].items()}}
 
 
 def _convert_reference(text: str, convert: Convert) -> str:

@@ -5,7 +5,7 @@ Each checkpoint is signed by the machine that wrote it, so the user's own runs a
 
 import hashlib
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from importlib.util import find_spec
@@ -74,6 +74,17 @@ def check_networks(state: State, checkpoint: Checkpoint) -> None:
             raise _refusal({"policy.module": module}, checkpoint, checkpoint.locator, may_be_own=False)
         if module is not None:
             check_names({"policy.module": module}, checkpoint, checkpoint.locator)
+
+
+def check_views(views: Iterable[State | None], checkpoint: Checkpoint) -> None:
+    """The same for the views that a checkpoint keeps for other bots, with their code."""
+    specs = [view[key] for view in views if view for key in ("observation", "actions", "shared_info") if view[key]]
+    names = {f"another bot's view {number}": spec["function"] for number, spec in enumerate(specs, 1)}
+    names = {
+        key: text for key, text in names.items() if ":" in text and text.rpartition(":")[0] not in _HARMLESS_MODULES
+    }
+    if names and not is_trusted(checkpoint):
+        raise _refusal(names, checkpoint, checkpoint.locator, may_be_own=False)
 
 
 def _refusal(names: State, checkpoint: Checkpoint | None, locator: Locator, *, may_be_own: bool) -> UserError:

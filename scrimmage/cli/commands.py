@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from scrimmage.cli import tables
 from scrimmage.cli.live_view import live_view
-from scrimmage.cli.output import print_result, printing_messages, say, stdout_to_stderr, with_a_bar
+from scrimmage.cli.output import print_result, printing_messages, progress_bar, say, stdout_to_stderr, with_a_bar
 from scrimmage.config.layers import parse_setting, read_layer
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import State
@@ -54,9 +54,21 @@ def inspect_command(options: Namespace) -> None:
 
 def eval_command(options: Namespace) -> None:
     """Play one match, or a round robin if there are several players, and print the scores."""
+    if options.teams and not options.matches:
+        raise UserError("--teams is for --matches. For the game's own episodes, set game.rocket_league.teams.")
     with printing_messages(), stdout_to_stderr():
-        result = _play_matches(options)
-    print_result(result, tables.evaluation, as_json=options.json)
+        result = _play_full_matches(options) if options.matches else _play_matches(options)
+    print_result(result, tables.full_matches if options.matches else tables.evaluation, as_json=options.json)
+
+
+def ladder_command(options: Namespace) -> None:
+    """Play a run against a row of opponents, and print its share of the goals against each."""
+    with printing_messages(), stdout_to_stderr(), progress_bar("Matches") as progress:
+        from scrimmage.jobs.ladder import climb
+
+        run_dir = Path(options.run).absolute()
+        result = climb(run_dir, options.players, options.matches, options.teams, _match_options(options), progress)
+    print_result(result, tables.ladder, as_json=options.json)
 
 
 def check_command(options: Namespace) -> None:
@@ -147,7 +159,7 @@ def export_command(options: Namespace) -> None:
         bot = read_bot(Path(options.path), gene=options.gene, best=options.best)
         network = network_of(bot, options.role)
         if options.rlbot:
-            export_rlbot(network, bot.checkpoint, out, _overrides(options), sample=options.sample)
+            export_rlbot(network, bot, out, _overrides(options), sample=options.sample)
             say(f"Wrote {options.out}. Install its requirements.txt, and add its bot.toml in RLBot.")
         else:
             export_onnx(network, out, with_mask=options.mask)
@@ -171,6 +183,7 @@ COMMANDS = {
     "resume": resume_command,
     "inspect": inspect_command,
     "eval": eval_command,
+    "ladder": ladder_command,
     "replays": replays_command,
     "tune": tune_command,
     "import": import_command,
@@ -179,6 +192,17 @@ COMMANDS = {
     "export": export_command,
     "doctor": doctor_command,
 }
+
+
+def _play_full_matches(options: Namespace) -> State:
+    if len(options.players) > 1 or options.history or not options.vs:
+        raise UserError("--matches is for two players, as A --vs B. For several opponents, use `scrimmage ladder`.")
+    from scrimmage.jobs.full_matches import play_matches
+
+    with progress_bar("Matches") as progress:
+        return play_matches(
+            options.players[0], options.vs, options.matches, options.teams, _match_options(options), progress
+        )
 
 
 def _play_matches(options: Namespace) -> State:

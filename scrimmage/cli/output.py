@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, redirect_stdout
 from typing import TypeVar
 
 from rich.console import Console, RenderableType
-from rich.progress import track
+from rich.progress import Progress, track
 
 from scrimmage.core.state import State
 from scrimmage.metrics.summary import logging_to
@@ -40,6 +40,15 @@ def with_a_bar(label: str, items: Sequence[Item]) -> Iterable[Item]:
     """Show the progress through the items on standard error, if that is a terminal."""
     console = Console(stderr=True)
     return track(items, label, console=console, transient=True, disable=not console.is_terminal)
+
+
+@contextmanager
+def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
+    """The same for work that says what share of it is done."""
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(label, total=1)
+        yield lambda share: bar.update(task, completed=share)
 
 
 @contextmanager

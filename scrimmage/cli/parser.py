@@ -8,6 +8,7 @@ from scrimmage.core.packages import version_of
 
 _MOST_EPISODES = 1_000_000
 _MOST_EPISODES_TO_WATCH = 1_000
+_MOST_MATCHES = 100_000
 
 
 def build_parser() -> ArgumentParser:
@@ -26,6 +27,7 @@ def build_parser() -> ArgumentParser:
     _define_resume(command("resume", "Go on with a run."))
     _define_inspect(command("inspect", "List and verify checkpoints."))
     _define_eval(command("eval", "Play a bot alone, against another, or in a round robin of several."))
+    _define_ladder(command("ladder", "Play matches against a row of opponents, for the run's report."))
     _define_tune(command("tune", "Search for better settings. A folder that holds a study goes on with it."))
     _define_import(command("import", "Make a run from a checkpoint of rlgym-ppo or rlgym-learn-algos."))
     _define_replays(command("replays", "Turn Rocket League replays into states that episodes can start from."))
@@ -81,13 +83,25 @@ def _define_eval(parser: ArgumentParser) -> None:
         "players",
         nargs="+",
         metavar="PLAYER",
-        help="a run, a checkpoint, random, ball_chaser or a script, file.py:name",
+        help="a run, a checkpoint, random, ball_chaser, necto-model.pt, nexto-model.pt, or a script, file.py:name",
     )
     parser.add_argument("--vs", metavar="PLAYER", help="the opponent; sides alternate")
     parser.add_argument(
         "--history", type=_at_least(2), metavar="N", help="a round robin of N checkpoints of the first run"
     )
+    _add_full_match_flags(parser, default=None)
     _add_match_flags(parser, episodes=100, most=_MOST_EPISODES)
+    _add_policy_flags(parser)
+    _add_set_flag(parser)
+    _add_json_flag(parser)
+
+
+def _define_ladder(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="the run folder")
+    parser.add_argument("players", nargs="*", metavar="PLAYER", help="more opponents than random and ball_chaser")
+    _add_full_match_flags(parser, default=20)
+    parser.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="default: 0")
+    parser.set_defaults(episodes=0, max_ticks=0)
     _add_policy_flags(parser)
     _add_set_flag(parser)
     _add_json_flag(parser)
@@ -173,6 +187,20 @@ def _add_match_flags(parser: ArgumentParser, *, episodes: int, most: int) -> Non
     parser.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="default: 0")
     parser.add_argument(
         "--max-ticks", type=_at_least(1), default=10_000, metavar="N", help="cut longer episodes (default: 10000)"
+    )
+
+
+def _add_full_match_flags(parser: ArgumentParser, *, default: int | None) -> None:
+    usual = f" (default: {default})" if default else ", in place of the game's own episodes"
+    parser.add_argument(
+        "--matches",
+        type=_at_least(1, _MOST_MATCHES),
+        default=default,
+        metavar="N",
+        help=f"five-minute Rocket League matches{usual}",
+    )
+    parser.add_argument(
+        "--teams", type=str.lower, choices=("1v1", "2v2", "3v3"), help="default: as the first has trained"
     )
 
 

@@ -109,10 +109,47 @@ def _verdict(port: State) -> str:
     if port["differences"]:
         first = port["first_difference"]
         moment = ", ".join(f"{name} {value}" for name, value in first.get("state", {}).items())
-        return f"DIFFERS in {port['differences']:,} of {states}. First {first['summary']}.\n{moment}".rstrip()
+        return f"DIFFERS in {port['differences']:,} of {states}. First: {first['summary']}.\n{moment}".rstrip()
     if not port["not_zero"]:
         return f"not put to the test: both were 0 in all {states}"
     return f"the same in {states}, and not 0 in {port['not_zero']:,} of them"
+
+
+def full_matches(report: State) -> RenderableType:
+    """The result of `eval --matches`."""
+    overview = {
+        "matches": f"{report['matches']:,} of {report['teams']}, {report['overtimes']:,} with overtime",
+        "won, drawn, lost": f"{report['wins']:,}, {report['draws']:,}, {report['losses']:,}",
+        "goals": f"{report['goals_for']:,} to {report['goals_against']:,}",
+        "goal share": _goal_share(report),
+    }
+    table = Table(
+        "per match",
+        Column("player", justify="right"),
+        Column("opponent", justify="right"),
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+    )
+    for name in report["per_match"]:
+        form = "{:.0%}" if name == "time_in_air" else "{:.1f}"
+        values = (form.format(report[side][name]) for side in ("per_match", "opponents_per_match"))
+        table.add_row("mean boost" if name == "boost" else name.replace("_", " "), *values)
+    return Group(pairs(overview), table, Text("In brackets: a 95% interval.", "dim"))
+
+
+def ladder(report: State) -> RenderableType:
+    """The result of `ladder`."""
+    table = Table("against", "teams", "won, drawn, lost", "goals", "goal share", box=box.SIMPLE_HEAD, pad_edge=False)
+    for rung in report["rungs"]:
+        record = f"{rung['wins']}, {rung['draws']}, {rung['losses']}"
+        goals = f"{rung['goals_for']} to {rung['goals_against']}"
+        table.add_row(Text(rung["opponent"]), rung["teams"], record, goals, _goal_share(rung))
+    return Group(table, Text("In brackets: 95% intervals. `scrimmage report` shows these too.", "dim"))
+
+
+def _goal_share(result: State) -> str:
+    low, high = result["intervals"]["goal_share"]
+    return f"{result['goal_share']:.1%}  ({low:.1%} to {high:.1%})"
 
 
 def replays(report: State) -> RenderableType:
@@ -164,7 +201,7 @@ def pairs(values: State) -> Table:
     table = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
 
     def add_row(name: str, value: str | float | None) -> None:
-        label = name.strip().replace("_", " ")
+        label = name.strip() if "." in name else name.strip().replace("_", " ")  # a dotted name is a config key
         text = value if isinstance(value, str) else short_number(value)
         table.add_row(label, text)
 

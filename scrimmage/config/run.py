@@ -10,12 +10,12 @@ from pydantic import Field, SerializeAsAny, ValidationError, ValidationInfo, fie
 from scrimmage.checkpoints.config import CheckpointConfig
 from scrimmage.config.stages import StageConfig, is_changeable, leaves
 from scrimmage.config.tune import TuneConfig
-from scrimmage.core.references import Location, Reference, anchor
+from scrimmage.core.references import Reference, anchor
 from scrimmage.core.schedules import RateSchedule, peak, takes_a_schedule
 from scrimmage.core.settings import AnyCase, Count, ExplainedError, Settings, explain
 from scrimmage.games.config import GameConfig
 from scrimmage.games.factory import GameRecipe
-from scrimmage.league.config import EvaluationConfig, LeagueConfig
+from scrimmage.league.config import EvaluationConfig, LeagueConfig, PlayerName
 from scrimmage.learners.config import PPOConfig
 from scrimmage.learners.kinds import LearnerConfig, kind_of, read_learner
 from scrimmage.metrics.config import TensorBoardConfig, WandbConfig
@@ -76,9 +76,9 @@ class RoleConfig(Settings):
 
 
 class WarmStartConfig(Settings):
-    """Begin a new run [from another bot](bringing.md#growing). A resume reads only `kl_weight`."""
+    """Begin a new run [from another bot](bringing.md#growing). A resume reads only the last two keys."""
 
-    bot: Location = Field(description="A run or a checkpoint. Its `[policy]` is this run's, but for the keys you give.")
+    bot: PlayerName = Field(description="A run, a checkpoint or [a yardstick](players.md#players) to learn from.")
     method: Annotated[Literal["auto", "widen", "distill"], AnyCase] = Field(
         "auto", description="Take over its weights, or learn from its choices. `auto` widens where it can."
     )
@@ -88,6 +88,9 @@ class WarmStartConfig(Settings):
     )
     kl_weight: RateSchedule = Field(
         ((0, 10.0), (1_000_000, 1.0), (5_000_000, 0.0)), description="The weight of the divergence from its choices."
+    )
+    imitation_steps: Count | None = Field(
+        None, ge=0, description="Ignore rewards this long. By default 1M if it has a view of its own, and else 0."
     )
 
     @field_validator("inputs")

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from scrimmage.core.errors import suggestion
 from scrimmage.core.settings import Count, Kwargs, Settings
 from scrimmage.core.state import State
 
@@ -39,6 +40,14 @@ class StageConfig(Settings):
     after_steps: Count = Field(0, ge=0, description="The metric counts only this long after the stage before began.")
     set: Kwargs = Field({}, description="What changes, with keys as for `--set`.")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _has_its_changes_under_set(cls, table: Any) -> Any:
+        for name in ("game", "learner", "league", "roles"):
+            if isinstance(table, dict) and name in table:
+                raise ValueError(f"has {name} directly; write its changes under set, as set.{name}.KEY = VALUE")
+        return table
+
     @field_validator("set")
     @classmethod
     def _split_dotted_keys(cls, changes: State) -> State:
@@ -68,7 +77,11 @@ class StageConfig(Settings):
         for path, value in leaves(self.set):
             is_a_part = _is_an_entry_of(path, _TABLES_OF_PARTS)
             if is_a_part and value is False:
-                _table_at(values, path[:-1]).pop(path[-1], None)
+                entries = _table_at(values, path[:-1])
+                if path[-1] not in entries:
+                    hint = f". {suggestion(path[-1], entries)}".rstrip(".?") if entries else ""
+                    raise ValueError(f"takes away {'.'.join(path[2:])}, which the game has not by then{hint}")
+                del entries[path[-1]]
             elif is_a_part and value is True:
                 _table_at(values, path)
             else:

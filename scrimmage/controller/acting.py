@@ -41,6 +41,7 @@ class Acting:
         self._names: list[str] = []
         # By role, [game, team]: the actor's number, its variant, and whether it learns.
         self._casts = {role: np.zeros((games, spec.max_seats, 3), np.int32) for role in spec.roles}
+        self._casts |= dict.fromkeys(spec.guests, next(iter(self._casts.values())))  # such a game has one role
 
     def cast(self, game: int, lineup: Lineup) -> None:
         """The lineup's players take the game's teams."""
@@ -63,7 +64,7 @@ class Acting:
         for name, rows in rows_by_actor.items():
             actor = self._actor_named(name)
             shares.append(Share(actor, columns.take(acting_inputs, rows), self.states.get(name, acting_seats[rows])))
-        space = self._spec.roles[role].action
+        space = self._spec.views[role].action
         action = np.empty((len(acting_seats), space.width), space.dtype)
         log_prob = np.empty(len(acting_seats), np.float32)
         next_states = []
@@ -73,7 +74,7 @@ class Acting:
             if decisions.state:
                 next_states.append((name, acting_seats[rows], decisions.state))
 
-        if role in self._actors:  # the live policy goes by its role's name
+        if role in self._actors and role in self._spec.roles:  # the live policy goes by its role's name
             inputs |= {STATE_PREFIX + name: array for name, array in self.states.get(role, seats).items()}
         timesteps = timesteps._replace(columns=inputs)
         return Turn(timesteps, seats, learns > 0, acting_seats, action, log_prob, next_states)

@@ -81,7 +81,8 @@ class Collector:
         steps = {}
         for role, turn in turns.items():
             self._play(role, turn)
-            steps[role] = self._record(role, turn)
+            if role in self.recorders:  # a guest never learns
+                steps[role] = self._record(role, turn)
 
         results = [self._end_episode(ending) for ending in tick.endings if self.lineups[ending.game]]
         if self._max_ticks is not None:
@@ -126,6 +127,8 @@ class Collector:
         if lineup is not None:
             self.standing.seed[game] = lineup.seed
             self.acting.cast(game, lineup)
+            if self.spec.guests:
+                self.standing.views[game] = self._views_of(lineup)
 
     def abort(self, game: int) -> EpisodeResult:
         """Give up an open episode through no fault of its game."""
@@ -154,12 +157,13 @@ class Collector:
         }
 
     def load_state_dict(self, state: State) -> int:
-        """Returns how many open episodes have no game any more, because the number of games or seats has changed."""
+        """Returns how many open episodes have no game any more, because the games, seats or guests have changed."""
         for role, recorder in self.recorders.items():
             recorder.load_state_dict(state["recorders"][role])
         games = state["games"]
         lineups = [Lineup.from_json(lineup) if lineup else None for lineup in games["lineups"]]
-        if any(games["actions"][role].shape != table.shape for role, table in self.standing.actions.items()):
+        saved_shapes = {role: table.shape for role, table in games["actions"].items()}
+        if saved_shapes != {role: table.shape for role, table in self.standing.actions.items()}:
             for recorder in self.recorders.values():
                 recorder.abandon(slice(None))
             return sum(lineup is not None for lineup in lineups)
@@ -177,12 +181,18 @@ class Collector:
         self.log.load_state_dict(games["log"], self._shared)
         return 0
 
+    def _views_of(self, lineup: Lineup) -> list[int]:
+        numbers = {name: number for number, name in enumerate(self.spec.guests, 1)}
+        (role,) = self.spec.roles
+        return [numbers.get(lineup.player(role, team).actor, 0) for team in range(self.spec.teams)]
+
     def _give_lone_teams_to_learners(self, tick: Tick) -> None:
         """An episode that begins with one team only is no match, so an opponent that has that team gives it up."""
         for game in tick.games[self.standing.kind[tick.games] == RESET].tolist():
             lineup = self.lineups[game]
             teams = {team for rows in tick.roles.values() for team in rows.team[rows.game == game].tolist()}
-            if lineup is not None and len(teams) == 1:
+            is_a_guests = len(teams) == 1 and self.standing.views[game, min(teams) % self.spec.teams] > 0  # for good
+            if lineup is not None and len(teams) == 1 and not is_a_guests:
                 self.seat(game, lineup.without_opponents())
 
     def _play(self, role: str, turn: Turn) -> None:
@@ -191,7 +201,9 @@ class Collector:
         by_seat = table.reshape(-1, table.shape[2])
         by_seat[turn.acting_seats] = turn.action
         self.acting.remember(turn)
-        self._scoreboard.add(role, turn.seats, turn.timesteps)
+        self._scoreboard.add(
+            role if role in self.spec.roles else next(iter(self.spec.roles)), turn.seats, turn.timesteps
+        )
         self.log.fold(turn.seats, turn.timesteps)
 
     def _record(self, role: str, turn: Turn) -> int:

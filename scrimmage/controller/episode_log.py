@@ -20,7 +20,7 @@ class Digests:
     def __init__(self, spec: GameSpec, games: int) -> None:
         self.by_game = np.zeros((games, spec.max_seats), np.uint64)
         self._by_seat = self.by_game.reshape(-1)
-        widest = max(role.obs.size for role in spec.roles.values())
+        widest = max(role.obs.size for role in spec.views.values())
         # Fixed for good, since checkpoints hold the hashes.
         self._factors = np.cumprod(np.full(widest, 0x9E3779B97F4A7C15, np.uint64))
 
@@ -47,7 +47,7 @@ class EpisodeLog:
         self._shared_keys = np.zeros((games, 0))
         self._actions = {
             name: np.zeros((games, 0, spec.max_seats, role.action.width), role.action.dtype)
-            for name, role in spec.roles.items()
+            for name, role in spec.views.items()
         }
         self._is_whole = np.ones(games, np.bool_)  # false once an episode has outgrown the log
 
@@ -90,12 +90,13 @@ class EpisodeLog:
         """[games]: which have an open episode that is logged from its reset on."""
         return self._is_whole & (self.length > 0)
 
-    def commands(self, games: Array, entries: Array, seeds: Array) -> EnvCommands:
+    def commands(self, games: Array, entries: Array, standing: EnvCommands) -> EnvCommands:
         """The commands that these games were once given."""
         newest = self._shared_rows[max(self._shared_rows)]
         shared = np.array([self._shared_rows.get(key, newest) for key in self._shared_keys[games, entries].tolist()])
         actions = {role: table[games, entries] for role, table in self._actions.items()}
-        return EnvCommands(np.where(entries == 0, RESET, STEP).astype(np.uint8), seeds, actions, shared)
+        kinds = np.where(entries == 0, RESET, STEP).astype(np.uint8)
+        return EnvCommands(kinds, standing.seed[games], actions, shared, standing.views[games])
 
     def in_todays_columns(self, rows: Array, state: State, today: Array) -> Array:
         """Saved shared values. Those that the config has gained since take today's value."""

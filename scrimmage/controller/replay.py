@@ -20,7 +20,7 @@ class Replay:
 
     def __init__(self, collector: Collector, displaced: int, *, is_possible: bool) -> None:
         self._log = collector.log
-        self._seeds = collector.standing.seed
+        self._standing = collector.standing  # for the seed and the views of each episode
         self._max_seats = collector.spec.max_seats
         self._displaced = displaced  # open episodes that have no game any more
         # All three by game.
@@ -38,7 +38,7 @@ class Replay:
         """A game that has caught up waits for the others."""
         is_playing = self._is_playing()[games]
         entries = np.where(is_playing, self._position[games], 0)
-        commands = self._log.commands(games, entries, self._seeds[games])
+        commands = self._log.commands(games, entries, self._standing)
         commands.kind[~is_playing] = WAIT
         return commands
 

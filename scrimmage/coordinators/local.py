@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing, contextmanager
 from scrimmage.config.run import RunConfig
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.timesteps import Tick
+from scrimmage.games.factory import GameRecipe
 from scrimmage.games.generators import global_generators_restored
 from scrimmage.games.groups import Group, InProcessGroup, WorkerGroup
 from scrimmage.games.mailbox import Mailbox
@@ -22,7 +23,7 @@ def coordinate(session: Session, config: RunConfig) -> None:
     with ExitStack() as open_games, session:  # the last save comes before the games close
         if session.is_over:
             return
-        groups = open_games.enter_context(_open_groups(config, session.controller.spec))
+        groups = open_games.enter_context(_open_groups(config, session.recipe, session.controller.spec))
         _replay(session, groups)
         if not session.is_over:
             _train(session, groups)
@@ -62,19 +63,19 @@ def _train(session: Session, groups: list[Group]) -> None:
 
 
 @contextmanager
-def _open_groups(config: RunConfig, spec: GameSpec) -> Iterator[list[Group]]:
+def _open_groups(config: RunConfig, recipe: GameRecipe, spec: GameSpec) -> Iterator[list[Group]]:
     """Start the games, and close them when the block ends."""
     if config.coordinator.worker_count == 0:
         count = config.games_per_worker
-        with global_generators_restored(), closing(config.recipe.open(count)) as games:
+        with global_generators_restored(), closing(recipe.open(count)) as games:
             yield [InProcessGroup(games, count)]
         return
 
     workers: list[Worker] = []
     members: dict[int, list[tuple[Worker, int]]] = {0: [], 1: []}  # by group
     try:
-        for mailboxes in _make_mailboxes(config, spec):
-            worker = Worker(config.recipe, list(mailboxes.values()), config.coordinator.timeout)
+        for mailboxes in _make_mailboxes(config, spec, len(recipe.stages.names)):
+            worker = Worker(recipe, list(mailboxes.values()), config.coordinator.timeout)
             workers.append(worker)
             for index, group in enumerate(mailboxes):
                 members[group].append((worker, index))
@@ -83,9 +84,8 @@ def _open_groups(config: RunConfig, spec: GameSpec) -> Iterator[list[Group]]:
         close_workers(workers)
 
 
-def _make_mailboxes(config: RunConfig, spec: GameSpec) -> list[dict[int, Mailbox]]:
+def _make_mailboxes(config: RunConfig, spec: GameSpec, shared_values: int) -> list[dict[int, Mailbox]]:
     """Split each worker's games between the two groups. Returns, for each worker, its mailboxes by group."""
-    shared_values = len(config.recipe.stages.names)
     half, left_over = divmod(config.games_per_worker, 2)
     by_worker: list[dict[int, Mailbox]] = [{} for _ in range(config.coordinator.worker_count)]
     first_game = 0

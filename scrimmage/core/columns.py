@@ -39,6 +39,10 @@ Columns = dict[str, Array]
 
 ALL = slice(None)
 CRITIC_OBS = "critic_obs"  # the column of a game's own that a central critic reads
+# For a teacher with a view of its own: what it sees, and whether it has left and right the other way than its pupil.
+TEACHER_OBS = "teacher.obs"
+TEACHER_MASK = "teacher.mask"
+TEACHER_IS_MIRRORED = "teacher.is_mirrored"
 
 
 def check_name(name: object) -> None:

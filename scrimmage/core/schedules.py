@@ -32,6 +32,14 @@ def peak(schedule: Schedule) -> float:
     return max(value for _, value in schedule)
 
 
+def last_step_above_zero(schedule: Schedule) -> int | None:
+    """The step count from which it stays at 0. None if it never does."""
+    points = schedule if isinstance(schedule, tuple) else ((0, schedule),)
+    if points[-1][1] != 0:
+        return None
+    return max((end for (_, value), (end, _) in pairwise(points) if value != 0), default=0)
+
+
 def takes_a_schedule(annotation: Any) -> bool:
     """Whether a config key of this type does."""
     return annotation == Schedule or any(map(takes_a_schedule, get_args(annotation)))

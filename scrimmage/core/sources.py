@@ -86,7 +86,7 @@ class Sources:
 
     def _imports_of(self, tree: ast.AST, path: Path, root: Path) -> Iterator[tuple[Path, Path]]:
         """The files that a module's imports could mean, each after its root."""
-        for level, name in _imported_names(tree):
+        for level, name in imported_names(tree):
             top_name = name.partition(".")[0]
             if level == 0 and not is_installed(top_name):
                 their_root = self.root_with(top_name, root)
@@ -120,7 +120,7 @@ def is_in_standard_library(path: Path) -> bool:
     return path.is_relative_to(Path(sysconfig.get_path("stdlib")).resolve()) and "site-packages" not in path.parts
 
 
-def _imported_names(tree: ast.AST) -> Iterator[tuple[int, str]]:
+def imported_names(tree: ast.AST) -> Iterator[tuple[int, str]]:
     """Each import's count of leading dots, and its dotted name. The tree has those in functions that have not run."""
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):

@@ -220,3 +220,10 @@ class GameSpec:
     teams: int
     knows_winner: bool = False  # if not, the team with the higher return wins
     has_lone_teams: bool = False  # some episodes have one team only, which then shows at their reset
+    # Players with views of their own, by their actors' names. Their rows and actions go under those names too.
+    guests: dict[str, RoleSpec] = field(default_factory=dict)
+
+    @property
+    def views(self) -> dict[str, RoleSpec]:
+        """All that a tick's rows can be grouped under."""
+        return self.roles | self.guests

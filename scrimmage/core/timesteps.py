@@ -125,18 +125,22 @@ class EnvCommands:
     seed: Array  # int64, for RESET
     actions: dict[str, Array]  # by role, [games, max_seats, action width]; read only where a seat must act
     shared: Array  # float64 [games, shared values]: the step count, then the game's schedules
+    # uint8 [games, teams], for RESET: 0, or the number of the guest that plays the team, from 1.
+    views: Array = field(default_factory=lambda: np.zeros((0, 0), np.uint8))
 
     @classmethod
     def waiting(cls, spec: GameSpec, games: int, shared_values: int) -> "EnvCommands":
         actions = {
             name: np.zeros((games, spec.max_seats, role.action.width), role.action.dtype)
-            for name, role in spec.roles.items()
+            for name, role in spec.views.items()
         }
-        return cls(np.zeros(games, np.uint8), np.zeros(games, np.int64), actions, np.zeros((games, shared_values)))
+        shared = np.zeros((games, shared_values))
+        views = np.zeros((games, spec.teams), np.uint8)
+        return cls(np.zeros(games, np.uint8), np.zeros(games, np.int64), actions, shared, views)
 
     def take(self, rows: Array | slice) -> "EnvCommands":
         actions = {role: table[rows] for role, table in self.actions.items()}
-        return EnvCommands(self.kind[rows], self.seed[rows], actions, self.shared[rows])
+        return EnvCommands(self.kind[rows], self.seed[rows], actions, self.shared[rows], self.views[rows])
 
 
 def numbers_in(rows: Timesteps) -> Columns:

@@ -7,15 +7,19 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from pydantic import Field
+
 from scrimmage.core.errors import GameError, ScrimmageError, UserError, user_traceback
 from scrimmage.core.packages import import_extra
 from scrimmage.core.references import resolve
 from scrimmage.core.settings import Settings
 from scrimmage.core.spaces import GameSpec
+from scrimmage.games.adapters.rlgym_sim import as_rlgym_v2
 from scrimmage.games.batch import GameBatch, Games, naming_the_game
 from scrimmage.games.config import GameConfig
 from scrimmage.games.env_batch import EnvBatch
 from scrimmage.games.generators import global_generators_restored, seed_global_generators
+from scrimmage.games.rocket_league.company import Company
 from scrimmage.games.rocket_league.game import RocketLeague
 from scrimmage.games.stages import GameStages
 
@@ -26,6 +30,7 @@ class GameRecipe(Settings):
     game: GameConfig
     role_patterns: dict[str, list[str]]
     later_games: tuple[GameConfig, ...] = ()  # the game at each of the run's stages
+    company: Company = Field(default_factory=Company)  # for the built-in game alone
     seeks_opponents: bool = False  # matches will be played, so a first episode with one team is not the last word
     needs_state: bool = False  # a central critic will read PettingZoo's `state()`
     needs_mirror: bool = False  # a symmetric policy will play
@@ -61,11 +66,11 @@ class GameRecipe(Settings):
         def build_game(game: int, stage: int) -> Any:
             with global_generators_restored():  # other games may be in the middle of their episodes
                 seed_global_generators(first + game)  # what it draws while it is built is then the same in every run
-                return builders[stage]()
+                return as_rlgym_v2(builders[stage]())
 
         with naming_the_game(self.game.name):
             seed_global_generators(0)
-            made = builders[0]()
+            made = as_rlgym_v2(builders[0]())
             if not isinstance(made, GameBatch):  # a single env, of which a batch needs one for each game
                 return EnvBatch(
                     made,
@@ -100,7 +105,9 @@ class GameRecipe(Settings):
     def _builder(self, game: GameConfig) -> Callable[[], Any]:
         """The function that makes what the config names: one env, or a whole batch."""
         if game.rocket_league is not None:
-            return partial(RocketLeague, self.stages, declares_mirror=self.needs_mirror and game.mirror is None)
+            return partial(
+                RocketLeague, self.stages, self.company, declares_mirror=self.needs_mirror and game.mirror is None
+            )
         if game.gymnasium is not None:
             return partial(_make_gymnasium, game.gymnasium, game.kwargs)
         if game.factory is None:

@@ -31,8 +31,8 @@ class Mailbox:
 
         # Ordinary arrays serve as templates: they give the shape and type of each array in the shared memory.
         commands = EnvCommands.waiting(spec, len(games), shared_values)
-        rows = {name: Timesteps.zeros(role, len(games) * spec.max_seats) for name, role in spec.roles.items()}
-        templates = [commands.kind, commands.seed, commands.shared, *commands.actions.values()]
+        rows = {name: Timesteps.zeros(role, len(games) * spec.max_seats) for name, role in spec.views.items()}
+        templates = [commands.kind, commands.seed, commands.shared, commands.views, *commands.actions.values()]
         for timesteps in rows.values():
             templates += timesteps.arrays()
         if memory is None:
@@ -43,8 +43,9 @@ class Mailbox:
         kind = next(arrays)
         seed = next(arrays)
         shared = next(arrays)
-        actions = {name: next(arrays) for name in spec.roles}
-        self.commands = EnvCommands(kind, seed, actions, shared)
+        views = next(arrays)
+        actions = {name: next(arrays) for name in spec.views}
+        self.commands = EnvCommands(kind, seed, actions, shared, views)
         self._rows: dict[str, Timesteps] = {}
         for name, timesteps in rows.items():
             self._rows[name] = timesteps.with_arrays([next(arrays) for _ in timesteps.arrays()])
@@ -57,6 +58,7 @@ class Mailbox:
         self.commands.kind[:] = commands.kind[rows]
         self.commands.seed[:] = commands.seed[rows]
         self.commands.shared[:] = commands.shared[rows]
+        self.commands.views[:] = commands.views[rows]
         for role, table in self.commands.actions.items():
             table[:] = commands.actions[role][rows]
 

@@ -18,7 +18,7 @@ def screen(tick: Tick, spec: GameSpec, name_seat: SeatNamer) -> Tick:
     """
     faults: dict[int, str] = {}
     for role, rows in tick.roles.items():
-        _check_masks(rows, spec.roles[role].action, name_seat)
+        _check_masks(rows, spec.views[role].action, name_seat)
         for name, values in numbers_in(rows).items():
             if np.abs(values).max(initial=0) <= LARGE:  # false for NaN too
                 continue

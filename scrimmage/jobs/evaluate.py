@@ -14,13 +14,18 @@ import numpy as np
 from scrimmage.checkpoints.format import Checkpoint, DamagedCheckpointError
 from scrimmage.checkpoints.named import READY_PLAYERS
 from scrimmage.checkpoints.store import CheckpointStore, read_whole
-from scrimmage.config.layers import combine
+from scrimmage.config.layers import Layer, combine
+from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import State
+from scrimmage.games.config import SOURCES
 from scrimmage.league import standings
-from scrimmage.league.players import Players, SavedBot, Side, read_player
+from scrimmage.league.players import SavedBot, Side, read_player
+from scrimmage.training.contest import Contest, Contestant
+from scrimmage.training.guest_list import Entrant, GuestList
 from scrimmage.training.matches import MatchRules, check_opposing_teams, play_match, summarize
 from scrimmage.training.saved_config import SavedConfig
+from scrimmage.training.views import keys_of_a_view
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +43,8 @@ class Options:
     gene: int | None = None  # the first player's EPO gene
     best: bool = False  # for the first player, take the fittest policy that its ES run has had
     overrides: Mapping[str, Any] = field(default_factory=dict)  # changes to the stored config, by dotted key
+    has_guests: bool = True  # or else every bot whose spaces fit plays through the game's own view
+    folder: Path = field(default_factory=Path.cwd)  # as it was before any game could change it
 
 
 def evaluate(bot: str, opponent: str | None, options: Options) -> State:
@@ -92,19 +99,19 @@ def history(run: str, count: int) -> list[str]:
 
 def prepare_match(names: Sequence[str], options: Options) -> tuple[MatchRules, Side, Side | None]:
     """Load one player or two. Returns the rules, the home side, and the away side if there is one."""
-    rules, sides = _seat_players(_read_players(names, options), options)
-    away = sides[1] if len(sides) > 1 else None
-    return rules, sides[0], away
+    tournament = _Tournament(_read_players(names, options), options)
+    home, *away = tournament.contestants
+    return tournament.pair(home, away[0] if away else None)
 
 
 def _play_every_pair(bots: list[_Entrant], options: Options) -> dict[str, dict[str, State]]:
-    rules, sides = _seat_players(bots, options)
-    names = [name for name, _ in bots]
-    side_of = dict(zip(names, sides, strict=True))
-    table: dict[str, dict[str, State]] = {name: {} for name in names}
-    for home, away in combinations(names, 2):
-        results = play_match(rules, side_of[home], side_of[away])
-        summary = summarize(results, has_opponent=True)
+    tournament = _Tournament(bots, options)
+    matches = {
+        (home.name, away.name): tournament.pair(home, away) for home, away in combinations(tournament.contestants, 2)
+    }
+    table: dict[str, dict[str, State]] = {name: {} for name, _ in bots}
+    for (home, away), match in matches.items():
+        summary = summarize(play_match(*match), has_opponent=True)
         table[home][away] = standings.record(summary["wins"], summary["draws"], summary["losses"])
         table[away][home] = standings.record(summary["losses"], summary["draws"], summary["wins"])
     return table
@@ -123,26 +130,51 @@ def _read_players(names: Sequence[str], options: Options) -> list[_Entrant]:
     return bots + [(name, read_player(name)) for name in others]
 
 
-def _seat_players(bots: list[_Entrant], options: Options) -> tuple[MatchRules, list[Side]]:
-    """The rules, and a side for each player.
+class _Tournament:
+    """The game is that of the first saved bot, with its schedules at that bot's step count."""
 
-    The game is that of the first saved bot, with its schedules at that bot's step count.
-    """
-    checkpoint = next((saved.checkpoint for _, saved in bots if saved), None)
-    if checkpoint is None:
-        config = combine([], options.overrides)
-    else:
-        config = SavedConfig.of_checkpoint(checkpoint).with_its_game(options.overrides)
-    if not config.game.has_source:
-        raise UserError("No player records a game. Name one, as in --set game.factory=my_env.py:build.")
-    folder = Path.cwd()  # before the game can change it
-    recipe = config.recipe.model_copy(update={"seeks_opponents": config.recipe.seeks_opponents or len(bots) > 1})
-    spec = recipe.probe()
-    if len(bots) > 1:
-        check_opposing_teams(spec, "A match")
-    steps = checkpoint.manifest.steps if checkpoint else 0
-    rules = MatchRules(recipe, spec, config.coordinator, options.episodes, options.seed, steps, options.max_ticks)
+    def __init__(self, bots: list[_Entrant], options: Options) -> None:
+        self._options = options
+        checkpoint = next((saved.checkpoint for _, saved in bots if saved and saved.checkpoint), None)
+        if checkpoint is not None:
+            self._config = SavedConfig.of_checkpoint(checkpoint).with_its_game(options.overrides)
+        else:
+            self._config = combine([], options.overrides)
+        if not self._config.game.has_source and (source := self._other_game(bots)):
+            self._config = source
+        config = self._config
+        if not config.game.has_source:
+            raise UserError("No player records a game. Name one, as in --set game.factory=my_env.py:build.")
+        recipe = config.recipe.model_copy(update={"seeks_opponents": config.recipe.seeks_opponents or len(bots) > 1})
+        spec = recipe.probe()
+        if len(bots) > 1:
+            check_opposing_teams(spec, "A match")
+        self._steps = checkpoint.manifest.steps if checkpoint else 0
+        self._guest_list = GuestList(recipe, spec, self._steps)
+        self.contestants = [Contestant(name, saved, self._entrant(name, saved)) for name, saved in bots]
 
-    players = Players(spec, deterministic=not options.sample)
-    with chdir(folder):
-        return rules, [players.seat(name, saved) for name, saved in bots]
+    def pair(self, home: Contestant, away: Contestant | None) -> tuple[MatchRules, Side, Side | None]:
+        """The rules and the two sides."""
+        options = self._options
+        with chdir(options.folder):
+            recipe, spec, home_side, away_side = Contest.of(self._guest_list, home, away, sample=options.sample)
+        assert home_side is not None
+        coordinator = self._config.coordinator
+        rules = MatchRules(recipe, spec, coordinator, options.episodes, options.seed, self._steps, options.max_ticks)
+        return rules, home_side, away_side
+
+    def _other_game(self, bots: list[_Entrant]) -> RunConfig | None:
+        """That of a later bot; or plain Rocket League, if a yardstick is among the players."""
+        for _, saved in bots:
+            if saved and saved.checkpoint and any(saved.checkpoint.config["game"].get(key) for key in SOURCES):
+                return SavedConfig.of_checkpoint(saved.checkpoint).with_its_game(self._options.overrides)
+        if any(name == "ball_chaser" or (saved and saved.view) for name, saved in bots):
+            plain = Layer({"game": {"rocket_league": {}}}, self._options.folder, "plain")
+            return combine([plain], self._options.overrides)
+        return None
+
+    def _entrant(self, name: str, saved: SavedBot | None) -> Entrant:
+        is_told = bool(keys_of_a_view(self._options.overrides)) or not self._options.has_guests
+        if is_told and saved and saved.checkpoint and self._guest_list.fits(saved):
+            return Entrant(None)
+        return self._guest_list.entrant(name, saved)

@@ -25,7 +25,7 @@ def load_policy(
 
 def network_of(bot: SavedBot, role: str | None) -> Network:
     """The torch module of one role. A bot with one role needs no `role`."""
-    path = bot.checkpoint.path
+    path = bot.checkpoint and bot.checkpoint.path
     if role is None:
         if len(bot.networks) > 1:
             raise UserError(f"{path} has several roles. Give role as one of: {', '.join(bot.networks)}.")

@@ -44,7 +44,7 @@ def write_replay(players: list[str], options: Options, out: Path) -> None:
 
 def render(players: list[str], options: Options, speed: float) -> None:
     """Play one episode at a time in the env's own renderer. Rocket League runs at `speed` times real time."""
-    rules, home, away = prepare_match(players, options)
+    rules, home, away = prepare_match(players, replace(options, has_guests=False))  # the env's own engine must play
     last_tick = 0
     last_shown_at = time.monotonic()
 

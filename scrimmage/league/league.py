@@ -98,7 +98,7 @@ class League:
         is_live_alone = draw % 2 == 1
         players = {}
         for role, live_player in live.items():
-            rival = Player(_actor_name(opponent, role))
+            rival = Player(actor_name(opponent, role))
             alone = live_player if is_live_alone else rival
             others = rival if is_live_alone else live_player
             players[role] = tuple(alone if team == lone_team else others for team in range(teams))
@@ -218,18 +218,19 @@ class League:
     def _load_actors(self, opponent: str) -> None:
         """Put the opponent's actors into `actors`, unless they are there already."""
         any_role = next(iter(self._players.spec.roles))
-        if _actor_name(opponent, any_role) in self.actors:
+        if actor_name(opponent, any_role) in self.actors:
             return
         for role, actor in self._make_actors(opponent).items():
-            self.actors[_actor_name(opponent, role)] = actor
+            self.actors[actor_name(opponent, role)] = actor
 
     def _make_actors(self, opponent: str) -> dict[str, Actor]:
         if opponent not in self._config.opponents:
             return self._players.networks(self.snapshots[opponent], opponent)
         player = self._config.opponents[opponent].player
+        players = self._players.for_actor(actor_name(opponent, next(iter(self._players.spec.roles))))
         if player in self._copies:
-            return self._players.networks(self.snapshots[self._copies[player]], player)
-        return self._players.script(player)
+            return players.networks(self.snapshots[self._copies[player]], player)
+        return players.script(player)
 
     def _forget_the_unused(self) -> None:
         """Drop all that belongs to opponents who will not play again.
@@ -246,7 +247,7 @@ class League:
         for name in unused_snapshots:
             del self.snapshots[name]
             for role in self._players.spec.roles:
-                self.actors.pop(_actor_name(name, role), None)
+                self.actors.pop(actor_name(name, role), None)
         self.ratings.keep_only(used)
 
         records = {}
@@ -282,5 +283,6 @@ def _score(winner: int, live_teams: Collection[int]) -> float:
     return 1.0 if winner in live_teams else 0.0
 
 
-def _actor_name(opponent: str, role: str) -> str:
+def actor_name(opponent: str, role: str) -> str:
+    """What lineups call the actor that plays this role for this opponent."""
     return f"{role} of {opponent}"

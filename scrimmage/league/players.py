@@ -1,6 +1,7 @@
 """Makes actors for one game from a player's name: a ready player, a script, a run or a checkpoint."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,6 +18,9 @@ from scrimmage.core.references import resolve
 from scrimmage.core.spaces import GameSpec, RoleSpec
 from scrimmage.core.state import State
 from scrimmage.games.rocket_league import chaser
+from scrimmage.games.rocket_league.view import View
+from scrimmage.games.roster import DEFAULT_ROLE
+from scrimmage.policies import yardsticks
 from scrimmage.policies.actors import Actor, NetworkActor, RandomActor, ScriptActor
 from scrimmage.policies.network import Network
 from scrimmage.policies.snapshots import rebuild, with_slots_of
@@ -27,10 +31,11 @@ Side = dict[str, Actor]  # by role
 
 
 class SavedBot(NamedTuple):
-    """A checkpoint, and the networks that were read from it."""
+    """A checkpoint, and the networks that were read from it. A yardstick has a view in place of a checkpoint."""
 
-    checkpoint: Checkpoint
+    checkpoint: Checkpoint | None
     networks: State  # by role
+    view: View | None = None
 
 
 def read_bot(path: Path, *, gene: int | None = None, best: bool = False) -> SavedBot:
@@ -73,10 +78,24 @@ def read_player(player: str, *, gene: int | None = None, best: bool = False) -> 
         return None
     if not Path(player).exists():
         raise UserError(
-            f"There is no player {player}. Give a run folder, a checkpoint, a script as file.py:name, "
+            f"There is no player {player}. Give a run folder, a checkpoint, Necto's or Nexto's file, a script as file.py:name, "
             f"or one of: {', '.join(READY_PLAYERS)}."
         )
+    if Path(player).is_file() and Path(player).suffix.lower() == ".pt":
+        return _as_saved(yardsticks.necto_or_nexto(Path(player)))
     return read_bot(Path(player), gene=gene, best=best)
+
+
+def read_teacher(player: str) -> SavedBot:
+    """A player that has a network to learn from, as `ball_chaser` has for this purpose."""
+    saved = _as_saved(yardsticks.ball_chaser()) if player.lower() == "ball_chaser" else read_player(player)
+    if saved is None:
+        raise UserError(f"{player} cannot teach. Give a run, a checkpoint, ball_chaser, or Necto's or Nexto's file.")
+    return saved
+
+
+def _as_saved(yardstick: yardsticks.Yardstick) -> SavedBot:
+    return SavedBot(None, {DEFAULT_ROLE: yardstick.network}, yardstick.view)
 
 
 class Players:
@@ -86,6 +105,13 @@ class Players:
         self.spec = spec
         self._device = device
         self._deterministic = deterministic
+
+    def for_actor(self, name: str) -> "Players":
+        """If the actor of this name is a guest, it is made for its own spaces in place of the game's."""
+        if name not in self.spec.guests:
+            return self
+        spec = replace(self.spec, roles=dict.fromkeys(self.spec.roles, self.spec.guests[name]))
+        return Players(spec, self._device, deterministic=self._deterministic)
 
     def load(self, player: str) -> Side:
         """The player's actor for each role."""

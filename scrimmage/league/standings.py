@@ -2,14 +2,14 @@
 
 import math
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from scrimmage.core.state import State
 
 _Z = 1.959964  # for 95%
 
 
-def wilson_interval(successes: float, trials: int) -> list[float]:
+def wilson_interval(successes: float, trials: float) -> list[float]:
     """Wilson's 95% confidence interval for the chance of a success, as [low, high].
 
     With p = successes / n and k = z^2 / n, it is (p + k / 2 +- sqrt(k p (1 - p) + k^2 / 4)) / (1 + k).
@@ -42,6 +42,22 @@ def record(wins: int, draws: int, losses: int) -> State:
             "losses": wilson_interval(losses, games),
         },
     }
+
+
+def goal_share(scores: Sequence[tuple[int, int]]) -> tuple[float, list[float]]:
+    """One side's share of the goals, from each match's goals for and against, and its 95% interval.
+
+    Goals may come in runs. So where the matches differ more than independent goals would make them, the goals count for
+    fewer, by that factor of the variance. With no goal at all, the share is a half and the interval is all.
+    """
+    goals = sum(map(sum, scores))
+    if not goals:
+        return 0.5, [0.0, 1.0]
+    share = sum(scored for scored, _ in scores) / goals
+    spread = sum((scored - share * (scored + conceded)) ** 2 for scored, conceded in scores)
+    if_independent = goals * share * (1 - share) * (len(scores) - 1) / len(scores)
+    effective = goals / max(spread / if_independent, 1) if if_independent else goals
+    return share, wilson_interval(share * effective, effective)
 
 
 def cycles(beats: Mapping[str, list[str]]) -> list[list[str]]:

@@ -26,6 +26,7 @@ class Setup(NamedTuple):
     threads: int = 1
     teacher: Teacher | None = None  # only a learner that follows gradients can have one
     teacher_weight: Schedule = 0.0
+    imitation_steps: int = 0
 
 
 class Learner(ABC):

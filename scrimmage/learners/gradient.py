@@ -50,6 +50,7 @@ class GradientLearner(Learner):
         self.magnet = Magnet(network, config.magnet_every) if peak(config.magnet_coef) > 0 else None
         self.teacher = setup.teacher
         self._teacher_weight = setup.teacher_weight
+        self._imitation_steps = setup.imitation_steps
         if self.teacher is not None:
             self.teacher.network.to(network.device)
         self.recording = Recording(state_columns=self.actor(network).state_columns)
@@ -60,7 +61,7 @@ class GradientLearner(Learner):
         """Train the network on one rollout. Name each loss among the metrics `..._loss`, so that it is checked."""
 
     def learn(self, rollout: Rollout, steps: int) -> Metrics:
-        hp = Hyperparameters.at(self.config, steps, self._teacher_weight)
+        hp = Hyperparameters.at(self.config, steps, self._teacher_weight, self._imitation_steps)
         before = self.network.snapshot(), self._training_state(), copy.copy(self.buffer)
         try:
             self.optimizers.set_rates(hp.actor_lr, hp.critic_lr, hp.weight_decay)

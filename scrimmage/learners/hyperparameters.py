@@ -21,6 +21,7 @@ class Hyperparameters(NamedTuple):
     entropy_coef: float
     magnet_coef: float
     teacher_weight: float
+    only_imitates: bool  # the actor learns from its teacher alone, and not yet from rewards
     batch_size: float
     epochs: int
     buffer_size: int
@@ -30,7 +31,9 @@ class Hyperparameters(NamedTuple):
     kl_limit: float | None
 
     @classmethod
-    def at(cls, config: GradientConfig, steps: int, teacher_weight: Schedule = 0.0) -> "Hyperparameters":
+    def at(
+        cls, config: GradientConfig, steps: int, teacher_weight: Schedule = 0.0, imitation_steps: int = 0
+    ) -> "Hyperparameters":
         """A config that lacks PPO's own keys, as A2C's does, gets one unclipped step on all of its data."""
 
         def optional(key: str) -> float | None:
@@ -55,6 +58,7 @@ class Hyperparameters(NamedTuple):
             entropy_coef=value_at(config.entropy_coef, steps),
             magnet_coef=value_at(config.magnet_coef, steps),
             teacher_weight=value_at(teacher_weight, steps),
+            only_imitates=steps <= imitation_steps,
             batch_size=value("batch_size", math.inf),
             epochs=round(value("epochs", 1)),
             buffer_size=buffer_size,

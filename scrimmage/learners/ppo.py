@@ -53,6 +53,8 @@ class PPO(GradientLearner):
             return self.loss_terms(outputs, batch, hp)
 
         experience = self.buffer.extend(steps, hp.buffer_size, hp.steps_to_keep)  # with no buffer_size, just `steps`
+        if self.teacher is not None and hp.teacher_weight > 0:
+            experience = self.teacher.prepare(experience)
         metrics = MetricsAccumulator()
         for batch in self.batches(experience, hp):
             if self.config.normalize_advantages:
@@ -83,8 +85,10 @@ class PPO(GradientLearner):
             divergence = self.network.head.divergence(outputs["policy"], self.magnet.policy(batch), batch["mask"])
             terms["magnet_kl"] = Term(divergence, weight=hp.magnet_coef)
         if self.teacher is not None and hp.teacher_weight > 0:
-            divergence = self.network.head.divergence(self.teacher.policy(batch), outputs["policy"], batch["mask"])
+            divergence = self.teacher.loss(self.network.head, outputs["policy"], batch)
             terms["teacher_kl"] = Term(divergence, weight=hp.teacher_weight)
+            if hp.only_imitates:
+                terms |= {name: Term(terms[name].values, weight=0) for name in ("policy_loss", "entropy")}
         return terms
 
     def policy_terms(self, log_prob: Tensor, batch: Batch, hp: Hyperparameters) -> dict[str, Term]:

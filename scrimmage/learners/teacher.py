@@ -12,6 +12,7 @@ from scrimmage.core.references import resolve
 from scrimmage.core.state import State
 from scrimmage.devices.transfers import Constant, upload
 from scrimmage.policies.actors import NetworkActor
+from scrimmage.policies.heads import Head
 from scrimmage.policies.network import Network, Tensors
 from scrimmage.policies.snapshots import rebuild
 
@@ -25,7 +26,7 @@ class Teacher:
         network.drop_critic()
         self.network = network
         self.state_columns: Layout = {_PREFIX + name: column for name, column in network.state_columns.items()}
-        self._state = {"network": network.snapshot(), "inputs": inputs, "pupil_obs_size": pupil_obs_size}
+        self._state: State = {"network": network.snapshot(), "inputs": inputs, "pupil_obs_size": pupil_obs_size}
         self._function = resolve(inputs, "warm_start.inputs") if isinstance(inputs, str) else None
         self._columns = Constant(torch.tensor([] if isinstance(inputs, str) else inputs, dtype=torch.int64))
         try:
@@ -35,10 +36,22 @@ class Teacher:
         if shape != (2, network.role.obs.size):
             raise UserError(f"warm_start.inputs gave shape {shape} for 2 rows. Return [rows, {network.role.obs.size}].")
 
-    def policy(self, batch: Batch) -> Tensor:
-        """The parameters of its action distribution for each of the pupil's rows."""
-        policy, _ = self.watch(batch["obs"], {name: batch[STATE_PREFIX + name] for name in self.state_columns})
-        return policy
+    def prepare(self, steps: Batch) -> Batch:
+        """An update's steps, with any column that `loss` needs."""
+        return steps
+
+    def loss(self, head: Head, policy: Tensor, batch: Batch) -> Tensor:
+        """KL(teacher || pupil) for each row, where `policy` is the pupil's."""
+        own_policy, _ = self.watch(batch["obs"], self.state_in(batch))
+        return head.divergence(own_policy, policy, batch["mask"])
+
+    def state_in(self, batch: Batch) -> Tensors:
+        """What it remembered at each of these rows."""
+        return {name: batch[STATE_PREFIX + name] for name in self.state_columns}
+
+    def observations(self, inputs: Columns, uploaded: Tensors) -> Tensor:
+        """What `watch` is given while the pupil acts."""
+        return uploaded["obs"]
 
     @torch.no_grad()
     def watch(self, obs: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
@@ -76,5 +89,5 @@ class PupilActor(NetworkActor):
         outputs, own_state = super().forward(
             inputs, uploaded, {name: state[name] for name in self.network.state_columns}
         )
-        _, teachers_state = self.teacher.watch(uploaded["obs"], state)
+        _, teachers_state = self.teacher.watch(self.teacher.observations(inputs, uploaded), state)
         return outputs, own_state | teachers_state

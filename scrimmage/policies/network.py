@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from scrimmage.core.columns import CRITIC_OBS, Column, Columns, Layout
 from scrimmage.core.errors import UserError
 from scrimmage.core.memory import memory_limit
+from scrimmage.core.module_code import text_of
 from scrimmage.core.spaces import ObsSpace, Part, RoleSpec
 from scrimmage.core.state import Array, State
 from scrimmage.policies.attention import EntityAttention
@@ -22,7 +23,6 @@ from scrimmage.policies.entities import EntityLayout
 from scrimmage.policies.heads import make_head
 from scrimmage.policies.layers import MLP, Linear, hidden_layers
 from scrimmage.policies.memory import MEMORY, Memory, StepSizes, scan
-from scrimmage.policies.module_code import text_of
 from scrimmage.policies.standardizer import Standardizer
 from scrimmage.policies.statistics import RunningMoments
 from scrimmage.policies.symmetry import Symmetry

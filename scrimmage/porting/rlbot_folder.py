@@ -1,96 +1,88 @@
 """The files of a folder that RLBot v5 can run. It needs neither torch nor Scrimmage."""
 
+import hashlib
 import json
 import re
-from collections.abc import Mapping
-from importlib.metadata import version
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import tomlkit
 
-from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError
-from scrimmage.core.references import pack, resolve
 from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import State
-from scrimmage.games.adapters.rlgym import is_rocket_league
-from scrimmage.games.factory import blamed_on_the_game
-from scrimmage.games.generators import global_generators_restored
+from scrimmage.games.rocket_league.parts import PartSpec
+from scrimmage.games.rocket_league.view import View
 from scrimmage.policies.network import Network
-from scrimmage.policies.snapshots import rebuild, with_slots_of
 from scrimmage.porting.onnx_file import to_onnx
+from scrimmage.porting.rlbot_code import Files, requirements, scrimmage_code, users_code
 
-_PACKAGE = Path(__file__).parents[1]
+LOADOUT = "loadout.toml"
 
-# The few of Scrimmage's modules that the bot imports. They are copied into its folder.
-_ROCKET_MODULES = (
-    *("actions", "car_frame", "events", "from_rlgym", "geometry", "memory", "observations", "physics", "prediction"),
-    *("simulator", "starts", "state", "stock"),
-)
-_MODULES = (
-    "core/columns",
-    "core/errors",
-    "core/spaces",
-    "core/state",
-    "games/masks",
-    "rocket_league/__init__",
-    "spaces/__init__",
-    *(f"games/rocket_league/{name}" for name in _ROCKET_MODULES),
-)
-# These packages get an empty __init__.py, so that importing them pulls in nothing more.
-_EMPTY_PACKAGES = ("scrimmage", "scrimmage/core", "scrimmage/games", "scrimmage/games/rocket_league")
-
-_RLGYM_ENV_PARTS = ("obs_builder", "action_parser", "transition_engine", "shared_info")
-
-Files = dict[str, bytes]  # contents, by relative path
+_CAR_IDS = {"octane": 23, "dominus": 403, "plank": 1691, "breakout": 22, "hybrid": 31, "merc": 30}
 
 
-def rlbot_files(network: Network, config: RunConfig, steps: int, name: str, *, sample: bool) -> Files:
-    """Every file of the folder for a bot called `name`. The game's schedules are frozen at `steps`.
+def rlbot_files(network: Network, view: View, steps: int, name: str, *, sample: bool) -> Files:
+    """Every file of the folder for a bot called `name`.
 
     bot.py plays policy.onnx as settings.json says, and imports from code/, which also holds the user's own files.
     """
-    if not config.game.has_source:
-        raise UserError("This bot records no game. Name it, as in --set game.factory=my_env.py:build.")
     if sample and network.role.action.kind != "discrete":
         raise UserError(f"--sample is for discrete actions, and this policy has {network.role.action}. Leave it out.")
-    role = _matching_role(network, config)
-    network = rebuild(with_slots_of(role, network.snapshot()))
+    assert view.spaces is not None
+    role = RoleSpec.from_json(view.spaces)
     agent_id = _agent_id(name)
+    modules, own_code = users_code(view)
+    specs = {key: getattr(view, key) for key in ("observation", "actions", "shared_info")}
+    specs = {
+        key: spec and PartSpec(modules.get(spec.function, spec.function), spec.kwargs) for key, spec in specs.items()
+    }
+    view = replace(view, code={}, **specs)
 
-    if config.game.rocket_league:
-        settings, user_code = _built_in_game_settings(config)
-    else:
-        settings, user_code = _rlgym_env_settings(config)
-    settings |= {
+    script = (Path(__file__).parents[1] / "templates" / "rlbot_bot.py.txt").read_bytes()
+    settings = {
         "agent_id": agent_id,
+        "view": view.to_json(),
         "spaces": role.to_json(),
-        "shared": config.game.shared_values(steps),
         "sample": sample,
         "state_size": sum(column.shape[0] for column in network.state_columns.values()),
+        "script": fingerprint(script),
     }
-
     files = {
-        "bot.py": (_PACKAGE / "templates" / "rlbot_bot.py.txt").read_bytes(),
+        "bot.py": script,
         "bot.toml": _bot_toml(name, agent_id, steps).encode(),
-        "settings.json": json.dumps(settings, indent=1).encode(),
-        "requirements.txt": f"onnxruntime\nrlgym[rl-sim]=={version('rlgym')}\nrlgym-rlbot~=0.3.0\n".encode(),
+        LOADOUT: tomlkit.dumps(
+            {f"{team}_loadout": {"car_id": _CAR_IDS[view.hitbox]} for team in ("blue", "orange")}
+        ).encode(),
+        "settings.json": json.dumps(settings | _for_an_earlier_script(view), indent=1).encode(),
+        "requirements.txt": "".join(f"{line}\n" for line in requirements(view, own_code)).encode(),
         "policy.onnx": to_onnx(network, with_mask=role.masked),
     }
-    code = user_code | _scrimmage_code()
-    for path, data in code.items():
-        files[f"code/{path}"] = data
-    return files
+    return files | {f"code/{path}": data for path, data in (own_code | scrimmage_code()).items()}
 
 
-def _matching_role(network: Network, config: RunConfig) -> RoleSpec:
-    """The first of the game's roles whose observations and actions the network fits."""
-    roles = list(config.recipe.probe().roles.values())
-    for role in roles:
-        if role.fits(RoleSpec.from_json(with_slots_of(role, network.snapshot())["role"])):
-            return role
-    raise UserError(f"The bot takes {network.role}, but this game has {roles[0]}. Name the game it learned.")
+def fingerprint(script: bytes) -> str:
+    """It stays the same when an editor or git changes the line ends."""
+    return hashlib.sha256("\n".join(script.decode("utf-8-sig", "replace").splitlines()).encode() + b"\n").hexdigest()
+
+
+def _for_an_earlier_script(view: View) -> State:
+    """The settings that an edited bot.py from before views reads. Empty if it could not play this view."""
+    common = {"action_delay": view.action_delay, "shared": view.shared}
+    if view.observation == view.actions:  # both are an env's
+        is_playable = view.action_delay <= 1
+        return common | {"factory": view.observation.function, "kwargs": view.observation.kwargs} if is_playable else {}
+    function, kwargs = view.observation
+    is_default = function == "default"
+    is_plain = (is_default or ":" in function) and not kwargs and view.actions.function == "lookup"
+    if not is_plain or view.mirror or view.action_delay > 1:
+        return {}
+    return common | {
+        "observation": "scrimmage.rocket_league:default_obs" if is_default else function,
+        "team_size": view.zero_padding if is_default else view.team_size,
+        "zero_padding": view.zero_padding,
+        "tick_skip": view.tick_skip,
+    }
 
 
 def _agent_id(name: str) -> str:
@@ -104,76 +96,9 @@ def _bot_toml(name: str, agent_id: str, steps: int) -> str:
     settings = {
         "name": name,
         "agent_id": agent_id,
+        "loadout_file": LOADOUT,
         "run_command": "python bot.py",
         "run_command_linux": "python3 bot.py",
     }
     details = {"description": f"Trained with Scrimmage for {steps:,} steps.", "language": "Python"}
     return tomlkit.dumps({"settings": settings, "details": details})
-
-
-def _scrimmage_code() -> Files:
-    code = {}
-    for module in _MODULES:
-        code[f"scrimmage/{module}.py"] = (_PACKAGE / f"{module}.py").read_bytes()
-    for package in _EMPTY_PACKAGES:
-        code[f"{package}/__init__.py"] = b""
-    return code
-
-
-def _built_in_game_settings(config: RunConfig) -> tuple[State, Files]:
-    """The settings for a bot of the built-in Rocket League, and the files of its own observation function, if any."""
-    game = config.game.rocket_league
-    assert game is not None
-    padding = game.zero_padding or game.largest_team
-    is_plain = game.observation is None or (isinstance(game.observation, str) and ":" in game.observation)
-    if not is_plain or game.actions or game.mirror or game.action_delay > 1:
-        raise UserError("The RLBot export cannot play this observation, these actions, a mirror or a longer delay yet.")
-    if isinstance(game.observation, str):
-        observation, user_code = _bundle(game.observation)
-        team_size = game.largest_team
-    else:
-        observation = "scrimmage.rocket_league:default_obs"
-        user_code = {}
-        team_size = padding
-    settings = {
-        "observation": observation,
-        "team_size": team_size,
-        "zero_padding": padding,
-        "tick_skip": game.tick_skip,
-        "action_delay": int(game.action_delay),
-    }
-    return settings, user_code
-
-
-def _rlgym_env_settings(config: RunConfig) -> tuple[State, Files]:
-    """The settings for a bot of an RLGym env, and the files of the env's factory. Any other game is refused."""
-    game = config.game
-    if game.factory:
-        with global_generators_restored(), blamed_on_the_game():
-            build_env = resolve(game.factory, "game.factory")
-            env = build_env(**game.kwargs)
-            if _is_plain_rocket_league_env(env, game.shared_values(0)):
-                action_delay = getattr(env.transition_engine, "_rlbot_delay", True)
-                factory, user_code = _bundle(game.factory)
-                settings = {"factory": factory, "kwargs": game.kwargs, "action_delay": int(action_delay)}
-                return settings, user_code
-    raise UserError("RLBot needs the built-in Rocket League, or a plain RLGym env of it. Export this bot as ONNX.")
-
-
-def _is_plain_rocket_league_env(env: Any, shared: Mapping[str, Any]) -> bool:
-    """Whether the bot can take this env's parts to play with. An RLGym env is reset and closed to find out."""
-    if not all(hasattr(env, part) for part in _RLGYM_ENV_PARTS):
-        return False
-    env.shared_info.update(shared)
-    env.reset()
-    env.close()
-    return is_rocket_league(env)
-
-
-def _bundle(reference: str) -> tuple[str, Files]:
-    """Turn "file.py:name" into "module:name", and collect the files that it needs. A module's name needs none."""
-    if ".py:" not in reference:
-        return reference, {}
-    relative, files = pack(reference)
-    module_reference = relative.replace(".py:", ":").replace("/", ".")
-    return module_reference, files

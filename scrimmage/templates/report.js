@@ -224,6 +224,21 @@ function crossTable({ name, league }) {
   return card(make("h3", {}, name), make("table", { class: "cross" }, header, ...rows), make("div", { class: "soft" }, note));
 }
 
+// A bar for each opponent: the run's share of the goals, with its interval.
+function ladder(run) {
+  const rows = run.ladder.map((rung) => {
+    const [low, high] = rung.intervals.goal_share;
+    const share = make("div", { style: `width:${100 * rung.goal_share}%;background:${colour(runs.indexOf(run))}` });
+    const interval = make("div", { class: "interval", style: `left:${100 * low}%;width:${100 * (high - low)}%` });
+    const verdict = low > 0.5 ? "above it" : high < 0.5 ? "below it" : "level, or too few matches";
+    const detail = `${verdict}: won ${rung.wins} and lost ${rung.losses} of ${rung.matches}, ${rung.teams}, at ${short(rung.steps)} steps`;
+    const cells = [make("td", { class: "rung" }, make("div", { class: "bar" }, share, interval)), make("td", {}, percent(rung.goal_share))];
+    return make("tr", {}, make("th", { class: "left" }, rung.opponent), ...cells, make("td", { class: "left soft" }, detail));
+  });
+  const note = "Its share of the goals in five-minute matches, with a 95% interval.";
+  return card(make("h3", {}, run.name), make("table", { class: "ladder" }, ...rows), make("div", { class: "soft" }, note));
+}
+
 // Its parts are shades of the run's colour.
 function timeBar(run) {
   const fill = colour(runs.indexOf(run));
@@ -251,6 +266,7 @@ function section(title, nodes, kind = "grid") {
 document.title = runs.map((run) => run.name).join(", ");
 const hint = "Point at a line for its value and step. Drag across a chart to zoom, and double-click to go back.";
 document.body.append(make("h1", {}, isComparison ? `${runs.length} runs` : runs[0].name), summary(), make("div", { class: "soft" }, hint));
+section("The ladder", runs.filter((run) => run.ladder.length).map(ladder), "");
 section("Is it getting better?", [
   ...ratingCharts(),
   ...together("win rate in training", /^league\/win_rate\//, (label) => 1 + opponents.indexOf(label)),

@@ -19,9 +19,11 @@ from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import State, make_generator
 from scrimmage.devices.cuda import is_cuda
 from scrimmage.devices.settings import one_thread, tf32_products, torch_defaults
+from scrimmage.games.factory import GameRecipe
 from scrimmage.league.league import League
 from scrimmage.league.players import Players
 from scrimmage.learners.base import Learner, Setup
+from scrimmage.learners.foreign_teacher import ForeignTeacher, teacher_from
 from scrimmage.learners.gradient import GradientLearner
 from scrimmage.learners.kinds import learner_class
 from scrimmage.learners.teacher import Teacher
@@ -29,6 +31,8 @@ from scrimmage.metrics.part_costs import PartCosts
 from scrimmage.metrics.sinks import RunFacts, Sink, TensorBoard, Wandb
 from scrimmage.policies.network import Network
 from scrimmage.training.callbacks import load_callbacks
+from scrimmage.training.company import PART as VIEWS
+from scrimmage.training.company import RunCompany
 from scrimmage.training.controls import Controls
 from scrimmage.training.device_choice import choose_device
 from scrimmage.training.evaluator import Evaluator
@@ -45,26 +49,38 @@ from scrimmage.training.warm_start import Donor
 
 log = logging.getLogger(__name__)
 
+_IMITATION_STEPS = 1_000_000
+
 
 @torch_defaults()  # the game has been imported, and may have changed them
-def build_session(start: Start, spec: GameSpec, games: int, controls: Controls, *, can_replay: bool) -> Session:
-    """Nothing on the disk changes until the session has collected its first step."""
+def build_session(
+    start: Start, spec: GameSpec, games: int, controls: Controls, *, can_replay: bool, makes_games: bool = True
+) -> Session:
+    """Nothing on the disk changes until the session has collected its first step.
+
+    `spec` is that of the config's game by itself. Unless the coordinator `makes_games`, no other view can join it.
+    """
     config = start.config
     checkpoint = start.checkpoint
     folder = RunFolder(start.run_dir)
+    evaluator = Evaluator(config.evaluation, config.recipe, spec, config.coordinator) if config.evaluation else None
+    donor = Donor(config.warm_start) if config.warm_start and checkpoint is None else None
+    company = RunCompany(config, spec, checkpoint, donor and donor.bot) if makes_games else None
+    recipe = company.recipe if company else config.recipe
+    if recipe != config.recipe:
+        spec = recipe.probe()
     networks = _build_networks(config, spec)
     if checkpoint is None:
         parts = {}
-        teachers = _warm_start(config, networks)
+        teachers = _warm_start(config, recipe, networks, donor) if donor else {}
     else:
         parts = _read_parts(checkpoint, config, spec, networks)
         teachers = _saved_teachers(parts["training"], checkpoint)
     choice = choose_device(config, networks.values())
     with explaining_a_full_gpu(config):
-        controller = _assemble(config, spec, games, networks, teachers, choice.device, can_replay=can_replay)
+        controller = _assemble(config, recipe, spec, games, networks, teachers, choice.device, can_replay=can_replay)
         stages = Stages(config, controller, parts.get(STAGES)) if config.stages else None
         displaced = _resume(controller, parts, checkpoint, folder) if checkpoint else 0
-    evaluator = Evaluator(config.evaluation, config.recipe, spec, config.coordinator) if config.evaluation else None
     latest = checkpoint.manifest.metrics if checkpoint else {}
     stage_metrics = StageMetrics(config, spec, controller.stage, latest)
     start.announce()
@@ -75,7 +91,9 @@ def build_session(start: Start, spec: GameSpec, games: int, controls: Controls, 
 
     saver = Saver(controller, folder, config.checkpoint, config.model_dump(mode="json"), checkpoint)
     begin = partial(folder.begin, checkpoint, config, start.changes())
-    session = Session(controller, folder, saver, controls, config.total_steps, begin, latest, evaluator)
+    session = Session(controller, recipe, folder, saver, controls, config.total_steps, begin, latest, evaluator)
+    if company and company.has_views:
+        saver.more_parts[VIEWS] = company.state_dict
     if stages:
         session.stages = stages
         saver.more_parts[STAGES] = stages.state_dict
@@ -95,7 +113,7 @@ def build_controller(config: RunConfig, spec: GameSpec, games: int, *, can_repla
     """A new controller with no session around it, and no warm start."""
     networks = _build_networks(config, spec)
     device = choose_device(config, networks.values()).device
-    return _assemble(config, spec, games, networks, {}, device, can_replay=can_replay)
+    return _assemble(config, config.recipe, spec, games, networks, {}, device, can_replay=can_replay)
 
 
 @one_thread()  # orthogonal weights would else be rounded by the number of cores
@@ -121,15 +139,16 @@ def _build_networks(config: RunConfig, spec: GameSpec) -> dict[str, Network]:
     return networks
 
 
-def _warm_start(config: RunConfig, networks: dict[str, Network]) -> dict[str, Teacher]:
+def _warm_start(
+    config: RunConfig, recipe: GameRecipe, networks: dict[str, Network], donor: Donor
+) -> dict[str, Teacher]:
     """Give the networks the other bot's weights. Returns a teacher for each role that could not take them."""
-    if config.warm_start is None:
-        return {}
-    donor = Donor(config.warm_start)
     teachers = {}
     for role, network in networks.items():
         can_distill = issubclass(learner_class(config.learner_of(role).kind), GradientLearner)
-        if teacher := donor.give_to(network, role, can_distill=can_distill):
+        if recipe.company.teacher is not None:
+            teachers[role] = donor.teach_through(recipe.company.teacher, recipe.stages.view(0), can_distill=can_distill)
+        elif teacher := donor.give_to(network, role, can_distill=can_distill):
             teachers[role] = teacher
     return teachers
 
@@ -143,12 +162,13 @@ def _saved_teachers(training: State, checkpoint: Checkpoint) -> dict[str, Teache
                 check_networks(state, checkpoint)
                 if isinstance(state["inputs"], str):
                     check_names({"warm_start.inputs": state["inputs"]}, checkpoint, checkpoint.locator)
-                teachers[role] = Teacher.from_state(state)
+                teachers[role] = teacher_from(state)
     return teachers
 
 
 def _assemble(
     config: RunConfig,
+    recipe: GameRecipe,
     spec: GameSpec,
     games: int,
     networks: dict[str, Network],
@@ -173,14 +193,17 @@ def _assemble(
     }
     replay_ticks = config.checkpoint.replay_ticks if can_replay and config.checkpoint.save_pending else 0
     safeguards = Safeguards(replay_ticks, config.coordinator.max_failures, config.game.outlier_factor)
-    return AgentController(spec, games, learners, league, config.recipe.stages.values, config.seed, safeguards)
+    return AgentController(spec, games, learners, league, recipe.stages.values, config.seed, safeguards)
 
 
 def _build_learner(config: RunConfig, spec: GameSpec, role: str, network: Network, teacher: Teacher | None) -> Learner:
     settings = config.learner_of(role)
     rng = make_generator(config.seed, f"learner of {role}")
     teacher_weight = config.warm_start.kl_weight if config.warm_start else 0.0
-    setup = Setup(spec, rng, config.learning_threads, teacher, teacher_weight)
+    imitation_steps = config.warm_start.imitation_steps if config.warm_start else 0
+    if imitation_steps is None:
+        imitation_steps = _IMITATION_STEPS if isinstance(teacher, ForeignTeacher) else 0
+    setup = Setup(spec, rng, config.learning_threads, teacher, teacher_weight, imitation_steps)
     return learner_class(settings.kind)(settings, network, setup)
 
 

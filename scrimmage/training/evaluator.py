@@ -8,10 +8,12 @@ from scrimmage.core.errors import ScrimmageError, UserError
 from scrimmage.core.spaces import GameSpec
 from scrimmage.games.factory import GameRecipe
 from scrimmage.league.config import EvaluationConfig
-from scrimmage.league.players import Players, Side
+from scrimmage.league.players import Side, read_player
 from scrimmage.metrics.log import Metrics
 from scrimmage.policies.actors import NetworkActor
 from scrimmage.policies.network import Network
+from scrimmage.training.contest import Contest, Contestant
+from scrimmage.training.guest_list import GuestList
 from scrimmage.training.matches import MatchRules, play_match, summarize
 
 log = logging.getLogger(__name__)
@@ -27,13 +29,13 @@ class Evaluator:
     ) -> None:
         self._coordinator = coordinator
         self._config = config
-        self._recipe = recipe
-        self._spec = spec
-        players = Players(spec, deterministic=not config.sample)
-        self._opponents: dict[str, Side | None] = {} if config.opponents else {"eval/": None}  # by metric prefix
+        guest_list = GuestList(recipe, spec)
+        self._contests = {} if config.opponents else {"eval/": Contest(recipe, spec, None, None)}  # by metric prefix
         for name, player in config.opponents.items():
             try:
-                self._opponents[f"eval/{name}/"] = players.load(player)
+                saved = read_player(player)
+                away = Contestant(player, saved, guest_list.entrant(player, saved))
+                self._contests[f"eval/{name}/"] = Contest.of(guest_list, None, away, sample=config.sample)
             except UserError as error:
                 raise UserError(f"{error} Or drop it: --set evaluation.opponents.{name}=none.") from None
 
@@ -49,11 +51,11 @@ class Evaluator:
             role: NetworkActor(network, deterministic=network.is_greedy or not config.sample)
             for role, network in networks.items()
         }
-        rules = MatchRules(
-            self._recipe, self._spec, self._coordinator, config.episodes, config.seed, steps, config.max_ticks, stage
-        )
         metrics: Metrics = {}
-        for prefix, away in self._opponents.items():
+        for prefix, (recipe, spec, _, away) in self._contests.items():
+            rules = MatchRules(
+                recipe, spec, self._coordinator, config.episodes, config.seed, steps, config.max_ticks, stage
+            )
             try:
                 results = play_match(rules, home, away, gives_up)
             except ScrimmageError as error:

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 
+import numpy as np
+
 from scrimmage.buffers.recording import Recording
 from scrimmage.config.run import CoordinatorConfig
 from scrimmage.controller.collector import Collector, Safeguards
@@ -28,6 +30,8 @@ from scrimmage.metrics.log import warn_of_non_finite
 
 log = logging.getLogger(__name__)
 
+SIDES = ("home", "away")  # their actors are called so, with a slash and the role
+
 Watcher = Callable[[Games, int, Lineup], None]  # is shown each game after each of its ticks
 
 
@@ -41,9 +45,11 @@ class MatchRules:
     episodes: int
     seed: int
     steps: int  # where the game's schedules stand
-    max_ticks: int
+    max_ticks: int | None
     stage: int = 0
     games_at_once: int = 32
+    workers: int = 1
+    usual_ticks: float = math.inf  # of an episode, for showing the progress
 
 
 def check_opposing_teams(spec: GameSpec, what: str) -> None:
@@ -63,6 +69,7 @@ def play_match(
     away: Side | None,
     gives_up: Callable[[], bool] = lambda: False,
     watch: Watcher | None = None,
+    progress: Callable[[float], None] = lambda share: None,
 ) -> list[EpisodeResult]:
     """With an opponent, each seed is played once from every team. Every episode that begins is finished."""
     actors = {f"home/{role}": actor for role, actor in home.items()}
@@ -100,6 +107,8 @@ def play_match(
                 else:
                     results.append(result)
             collector.raise_if_hopeless()
+            under_way = np.minimum(collector.log.length / rules.usual_ticks, 0.99).sum()
+            progress((len(results) + under_way) / rules.episodes)
             if again:
                 collector.fill_waiting_games()
     return sorted(results, key=lambda result: result.lineup.id)
@@ -107,17 +116,19 @@ def play_match(
 
 @contextmanager
 def _open_games(rules: MatchRules, count: int, *, in_process: bool) -> Iterator[Group]:
-    """In a worker of their own, unless the config wants none, or someone is to look at them."""
+    """In workers of their own, unless the config wants none, or someone is to look at them."""
     if in_process or rules.coordinator.worker_count == 0:
-        with global_generators_restored(), closing(rules.recipe.open(count)) as games:
-            yield InProcessGroup(games, count)
+        with global_generators_restored(), closing(rules.recipe.open(count)) as batch:
+            yield InProcessGroup(batch, count)
         return
-    mailbox = Mailbox(rules.spec, range(count), len(rules.recipe.stages.names))
-    worker = Worker(rules.recipe, [mailbox], rules.coordinator.timeout)
+    workers = []
     try:
-        yield WorkerGroup([(worker, 0)])
+        for games in np.array_split(np.arange(count), min(rules.workers, count)):
+            mailbox = Mailbox(rules.spec, range(games[0], games[-1] + 1), len(rules.recipe.stages.names))
+            workers.append(Worker(rules.recipe, [mailbox], rules.coordinator.timeout))
+        yield WorkerGroup([(worker, 0) for worker in workers])
     finally:
-        close_workers([worker])
+        close_workers(workers)
 
 
 def _lineups(rules: MatchRules, teams: int, seeds: list[int]) -> Iterator[Lineup]:

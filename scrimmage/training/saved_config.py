@@ -77,8 +77,7 @@ class SavedConfig:
     def with_its_game(self, overrides: Mapping[str, Any]) -> RunConfig:
         """The config for playing, at the checkpoint's stage. It warns if the game's code has changed since."""
         config = self.with_changes(None, overrides, used=("game", "stages"))
-        if config.stages:
-            config = _without_stages(config, entered_by(self.checkpoint) if self.checkpoint else [], overrides)
+        config = without_stages(config, self.checkpoint, overrides)
         if self.checkpoint is not None:
             warn_of_edits(code_in_config(config.model_dump(mode="json", include={"game"})).values(), self.checkpoint)
         return config
@@ -98,8 +97,11 @@ class SavedConfig:
             stand_in_for_missing_files(running.values(), self.checkpoint)
 
 
-def _without_stages(config: RunConfig, entered: list[State], overrides: Mapping[str, Any]) -> RunConfig:
+def without_stages(config: RunConfig, checkpoint: Checkpoint | None, overrides: Mapping[str, Any]) -> RunConfig:
     """The config of the stage that the run had reached. The user's keys win over the stages' too."""
+    if not config.stages:
+        return config
+    entered = entered_by(checkpoint) if checkpoint else []
     values = config.at_stage(stage_number(entered, list(config.stages))).model_dump(mode="json", exclude={"stages"})
     if config.game.rocket_league:
         values["game"]["rocket_league"]["team_slots"] = config.recipe.stages.view(0).team_size

@@ -12,6 +12,7 @@ import torch
 from scrimmage.controller.agent_controller import AgentController, Learned
 from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.timesteps import Tick
+from scrimmage.games.factory import GameRecipe
 from scrimmage.metrics.health import HealthWatch
 from scrimmage.metrics.log import Metrics, as_json_numbers
 from scrimmage.metrics.sinks import Sink
@@ -40,6 +41,7 @@ class Session:
     def __init__(
         self,
         controller: AgentController,
+        recipe: GameRecipe,
         folder: RunFolder,
         saver: Saver,
         controls: Controls,
@@ -49,6 +51,7 @@ class Session:
         evaluator: Evaluator | None = None,
     ) -> None:
         self.controller = controller
+        self.recipe = recipe  # what a coordinator makes its games from
         self.folder = folder
         self.saver = saver
         self.controls = controls

@@ -8,7 +8,7 @@ from typing import Any
 
 from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.checkpoints.kept_code import files_needed
-from scrimmage.checkpoints.named import code_in_config
+from scrimmage.checkpoints.named import READY_PLAYERS, code_in_config, is_script
 from scrimmage.checkpoints.store import CheckpointStore, find_checkpoint, read_whole
 from scrimmage.config.layers import Layer, combine, merged
 from scrimmage.config.run import RunConfig
@@ -85,6 +85,8 @@ def new_config(layers: list[Layer], overrides: Mapping[str, Any] | None) -> RunC
     if config.warm_start is None:
         return config
     bot = Path(config.warm_start.bot)
+    if config.warm_start.bot in READY_PLAYERS or is_script(config.warm_start.bot) or bot.suffix.lower() == ".pt":
+        return config  # a yardstick has no [policy] to hand down
     try:
         saved = SavedConfig.of_checkpoint(read_whole(lambda: find_checkpoint(bot, "policy")))
     except UserError as error:

@@ -1,15 +1,21 @@
 """Starts a new run from another bot: with its weights where they fit, and else with it as a teacher."""
 
 import logging
-from pathlib import Path
 
 import numpy as np
 
 from scrimmage.config.run import WarmStartConfig
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import Array
+from scrimmage.games.rocket_league.actions import Actions
+from scrimmage.games.rocket_league.bridge.parts import Parser
+from scrimmage.games.rocket_league.guests import finder_for
+from scrimmage.games.rocket_league.lookouts import Lookouts
 from scrimmage.games.rocket_league.observations import columns_with_more_padding
-from scrimmage.league.players import read_bot
+from scrimmage.games.rocket_league.state import ArenaState
+from scrimmage.games.rocket_league.view import View
+from scrimmage.league.players import read_teacher
+from scrimmage.learners.foreign_teacher import ForeignTeacher, translation_between
 from scrimmage.learners.teacher import Teacher
 from scrimmage.policies.network import Network
 from scrimmage.policies.snapshots import rebuild, with_slots_of
@@ -23,7 +29,28 @@ class Donor:
 
     def __init__(self, config: WarmStartConfig) -> None:
         self._config = config
-        self._snapshots = read_bot(Path(config.bot)).networks
+        self.bot = read_teacher(config.bot)
+        self._snapshots = self.bot.networks
+
+    def teach_through(self, view: View, pupils_view: View, *, can_distill: bool) -> Teacher:
+        """As a teacher that the game shows everything through its own view."""
+        bot = self._config.bot
+        if not can_distill or self._config.method == "widen":
+            raise UserError(
+                f"{bot} has another view than this game, so its weights cannot be taken over. PPO, A2C and EPO can "
+                'learn from it, with method = "distill".'
+            )
+        (snapshot,) = self._snapshots.values()
+        theirs, ours = (_actions_of(each) for each in (view, pupils_view))
+        are_alike = theirs.space == ours.space and view.mirror == pupils_view.mirror
+        known = [None if isinstance(actions, Parser) else actions for actions in (theirs, ours)]
+        translation = translation_between(known[0], known[1], are_alike=are_alike)
+        log.info(
+            "The run learns from %s by distillation, as that has a view of its own. To begin with its weights, "
+            "say in warm_start.inputs where its observations are.",
+            bot,
+        )
+        return ForeignTeacher(rebuild(snapshot), translation)
 
     def give_to(self, new: Network, role: str, *, can_distill: bool) -> Teacher | None:
         """Returns a teacher if the weights could not be given."""
@@ -93,3 +120,7 @@ class Donor:
                 "observations. If some are gone, give a function that makes them."
             )
         return columns
+
+
+def _actions_of(view: View) -> Actions | Parser:
+    return Lookouts(view, ArenaState(1, 1), finder_for(view)).viewer.actions

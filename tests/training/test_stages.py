@@ -171,6 +171,8 @@ def test_a_stage_can_wait_for_an_evaluation(run):
         ("[stages.a]\nat_steps = 5\nset.learner.magnet_coef = 0.5", "kept from the start"),
         (f"[stages.a]\nat_steps = 5\nset.{GAME}.observation = 'advanced'", f"changes {GAME}.observation"),
         (f"[stages.a]\nat_steps = 5\nset.{GAME}.rewards.tuch = 1", "Did you mean 'touch'"),
+        (f"[stages.a]\nat_steps = 5\nset.{GAME}.rewards.tuch = false", "takes away rewards.tuch.* 'touch'"),
+        ("[stages.a]\nat_steps = 5\nlearner.lr = 1", "write its changes under set"),
     ],
 )
 def test_a_stage_that_cannot_work_is_refused(text, message):

@@ -8,7 +8,8 @@ from scrimmage.core.state import State
 from scrimmage.league.players import Players
 from scrimmage.learners.es.actor import PopulationActor
 from scrimmage.learners.es.noise import rebuild_noise
-from scrimmage.learners.teacher import PupilActor, Teacher
+from scrimmage.learners.foreign_teacher import teacher_from
+from scrimmage.learners.teacher import PupilActor
 from scrimmage.policies.actors import Actor, NetworkActor, RandomActor, ScriptActor
 from scrimmage.policies.snapshots import rebuild, without_critic
 
@@ -38,16 +39,16 @@ def describe(actor: Actor, role: str) -> State:
     )
 
 
-def revive(description: State, spec: GameSpec, earlier: Actor | None) -> Actor:
+def revive(name: str, description: State, spec: GameSpec, earlier: Actor | None) -> Actor:
     """An earlier edition is brought up to date, which is quicker than building a network."""
     if description["kind"] == "script":
-        return Players(spec).script(description["name"])[description["role"]]
+        return Players(spec).for_actor(name).script(description["name"])[description["role"]]
     network = description["network"]
     if description["kind"] == "network":
         if isinstance(earlier, NetworkActor):
             actor = earlier
         elif description["teacher"]:
-            actor = PupilActor(rebuild(network), Teacher.from_state(description["teacher"]))
+            actor = PupilActor(rebuild(network), teacher_from(description["teacher"]))
         else:
             actor = NetworkActor(rebuild(network))
         actor.network.restore(network)

@@ -46,7 +46,7 @@ class Dispatcher:
         self._collectors = collectors
         self._config = config
         self._rng = make_generator(config.seed, f"collectors from step {session.controller.steps}")
-        self._job = describe_job(config, session.controller.spec, collectors)
+        self._job = describe_job(config, session.recipe, session.controller.spec, collectors)
         self._stored: dict[str, tuple[Hashable, Any]] = {}  # by actor: its edition, and its place in Ray's store
         self._fleet = Fleet(ray, config.coordinator, self._job_for)
 

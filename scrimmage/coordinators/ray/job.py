@@ -12,6 +12,7 @@ from scrimmage.controller.collector import Safeguards
 from scrimmage.controller.remote import RemoteCollectors
 from scrimmage.core.references import pack
 from scrimmage.core.spaces import GameSpec
+from scrimmage.games.factory import GameRecipe
 
 
 class Job(NamedTuple):
@@ -27,7 +28,7 @@ class Job(NamedTuple):
     seed: int = 0
 
 
-def describe_job(config: RunConfig, spec: GameSpec, collectors: RemoteCollectors) -> Job:
+def describe_job(config: RunConfig, recipe: GameRecipe, spec: GameSpec, collectors: RemoteCollectors) -> Job:
     """All but each collector's own `games` and `seed`."""
     tables = [config.model_dump(mode="json", include={"game", "policy", "league", "warm_start", "stages"})]
     (tables[0]["game"]["rocket_league"] or {}).pop("originals", None)  # only `check` loads them
@@ -41,7 +42,7 @@ def describe_job(config: RunConfig, spec: GameSpec, collectors: RemoteCollectors
         stand_ins[reference] = f"{folder}/{relative}"
         files |= {f"{folder}/{name}": data for name, data in own_files.items()}
     safeguards = Safeguards(max_failures=config.coordinator.max_failures, outlier_factor=config.game.outlier_factor)
-    return Job(config.recipe.model_dump_json(), spec, collectors.recordings(), safeguards, files, stand_ins)
+    return Job(recipe.model_dump_json(), spec, collectors.recordings(), safeguards, files, stand_ins)
 
 
 def _references_in(node: Any) -> Iterator[str]:

@@ -77,7 +77,7 @@ class RemoteCollector:
                 del self._actors[name]
             else:
                 description = copy.deepcopy(import_extra("ray", "ray").get(stored))  # Ray's arrays are read-only
-                self._actors[name] = revive(description, self._job.spec, self._actors.get(name))
+                self._actors[name] = revive(name, description, self._job.spec, self._actors.get(name))
         self._queue += request.lineups
         self._collector.share(request.shared, with_standing_resets=True)
         self._collector.fill_waiting_games()

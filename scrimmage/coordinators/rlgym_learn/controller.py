@@ -121,7 +121,12 @@ class RLGymLearnController(SessionDriver):
         self._seating = Seating(spec, roster, referee, self._games, masks)
         self._stages = config.recipe.stages
         session = build_session(
-            self._start, config.recipe.with_mirror(spec), self._games, self._controls, can_replay=False
+            self._start,
+            config.recipe.with_mirror(spec),
+            self._games,
+            self._controls,
+            can_replay=False,
+            makes_games=False,
         )
         limits = [limit for limit in (config.total_steps, self._limit) if limit]
         session.total_steps = min(limits, default=None)

@@ -77,7 +77,7 @@ def coordinate(session: Session, config: RunConfig) -> None:
     message_bytes = _largest_message(session.controller.spec, games)
     processes = config.coordinator.worker_count
     settings = coordinator_config(_bytes_serdes(), message_bytes, config, session.folder.path, processes)
-    build_env = partial(BatchEnvWrapper, config.recipe.model_dump_json(), live_code().sources.files, games)
+    build_env = partial(BatchEnvWrapper, session.recipe.model_dump_json(), live_code().sources.files, games)
     controller = HostedController(session, games)
     try:
         with single_threaded_children():
@@ -92,7 +92,7 @@ def coordinate(session: Session, config: RunConfig) -> None:
 def _largest_message(spec: GameSpec, games: int) -> int:
     """An upper bound on the bytes in one process's commands or tick."""
     seat_bytes = _SEAT_BYTES
-    for role in spec.roles.values():
+    for role in spec.views.values():
         seat_bytes += row_bytes(role.columns) + 4 * role.action.width
     return games * (spec.max_seats * seat_bytes + _ENDING_BYTES)
 

@@ -18,6 +18,7 @@ MIRRORED = np.array([1, -1, 1, -1, -1, 1, 1, 1], np.float32)  # what the mirror 
 
 _ON_ITS_ROOF_HEIGHT = 100  # below this, a jump can still turn a car over
 _MOST_ROWS = 4096
+_IMPORTANCE = np.array([1, 1, 0.9, 0.9, 0.9, 4, 2, 0.5], np.float32)  # a wrong jump does the most harm
 
 
 class Actions(Protocol):
@@ -54,8 +55,7 @@ class Table:
         return controls
 
     def nearest(self, controls: Array) -> Array:
-        distances = np.abs(controls[..., None, :] - self.rows).sum(axis=-1)
-        actions: Array = distances.argmin(axis=-1)[..., None]
+        actions: Array = distances(controls, self.rows).argmin(axis=-1)[..., None]
         return actions
 
     def useful(self, state: ArenaState) -> Array:
@@ -140,6 +140,12 @@ def lookup_table() -> Array:
 def useful_actions(state: ArenaState) -> Array:
     """The mask of those 90."""
     return lookup().useful(state)
+
+
+def distances(controls: Array, rows: Array) -> Array:
+    """[..., 8] and [n, 8] -> [..., n]: how unlike each row the controls are."""
+    unlikeness: Array = np.abs(controls[..., None, :] - rows) @ _IMPORTANCE
+    return unlikeness
 
 
 def _masks_by_situation(rows: Array) -> Array:

@@ -1,7 +1,8 @@
-"""One RocketSim arena, which writes its state into its row of the arrays."""
+"""One RocketSim arena, and the copying of its state into a row of the arrays."""
 
-from collections import deque
+from bisect import insort
 from functools import lru_cache
+from operator import itemgetter
 from struct import Struct
 from typing import Any
 
@@ -37,6 +38,9 @@ _FLIP_SECONDS = 0.65
 _SECOND_JUMP_SECONDS = 1.25
 
 Events = list[tuple[int, int, int]]  # the column that counts it, the car's id, and RocketSim's tick
+Cars = list[tuple[int, Any]]  # each one's slot, and RocketSim's car
+
+_DUE = itemgetter(0)
 
 
 def packed(controls: Array) -> list[list[list[bytes]]]:
@@ -47,20 +51,17 @@ def packed(controls: Array) -> list[list[list[bytes]]]:
 
 
 class Arena:
-    """The physics of one game. After each `reset` and `step`, row `row` of `state` holds its ball, pads and cars."""
+    """The physics of one game, with slots for teams of `team_size`. A `Reader` copies its state into arrays."""
 
-    def __init__(self, state: ArenaState, row: int, physics: Physics) -> None:
+    def __init__(self, physics: Physics, team_size: int) -> None:
         self.ticks = 0
-        self.cars: list[tuple[int, Any]] = []  # each car's slot, and the car
+        self.cars: Cars = []
         self.hitboxes: dict[int, int] = {}  # by slot
-        self.pad_timers = state.pad_timers[row]
-        self._world_row = state.world[row]
-        self._car_rows = state.cars[row]
-        self._slots: dict[int, int] = {}  # by car id
-        self._orders: deque[tuple[int, list[bytes]]] = deque()  # controls by slot, and the tick when they take effect
-        self._events: Events = []
-        self._shows_events = False
-        self._demolished: set[int] = set()  # the slots of cars that are waiting to respawn
+        self.slots: dict[int, int] = {}  # by car id
+        self.events: Events = []  # since the reset
+        self.demolished: set[int] = set()  # the slots of cars that were last seen waiting to respawn
+        self._team_size = team_size
+        self._orders: list[tuple[int, list[bytes], Cars]] = []  # when they take effect, controls by slot, and for whom
         self._rng = np.random.default_rng(0)
         self._simulate(physics)
 
@@ -71,47 +72,46 @@ class Arena:
         self._replace_cars(setup)
         for (_, car), car_state in zip(self.cars, setup.cars, strict=True):
             car.set_state(car_state)
-        self._ball.set_state(setup.ball)
-        for pad, timer in zip(self._pads, setup.pad_timers, strict=True):
+        self.ball.set_state(setup.ball)
+        for pad, timer in zip(self.pads, setup.pad_timers, strict=True):
             pad.set_state(load_rocketsim().BoostPadState(is_active=timer <= 0, cooldown=max(timer, 0)))
         self.ticks = 0
         self._rng = rng
         self._orders.clear()
-        self._events.clear()
-        self._demolished.clear()
-        self._car_rows[:] = 0
-        self._read()
+        self.events.clear()
+        self.demolished.clear()
 
-    def step(self, controls: list[list[bytes]], ticks: int, delay: int) -> None:
-        """Play `ticks` physics ticks. `controls`, by tick and slot, come `delay` ticks late, and the last stay."""
+    def give(self, controls: list[list[bytes]], delay: int, cars: Cars) -> None:
+        """These cars get `controls`, by tick and slot, from `delay` ticks on. The last of them stay."""
+        for due, by_slot in enumerate(controls, self.ticks + delay):
+            insort(self._orders, (due, by_slot, cars), key=_DUE)
+
+    def advance(self, ticks: int) -> None:
+        """Play this many physics ticks."""
         orders = self._orders
-        orders.extend(enumerate(controls, self.ticks + delay))
         end = self.ticks + ticks
         while orders and orders[0][0] < end:
-            due, by_slot = orders.popleft()
+            due, by_slot, cars = orders.pop(0)
             if due > self.ticks:
                 self.simulation.step(due - self.ticks)
                 self.ticks = due
-            for slot, car in self.cars:
+            for slot, car in cars:
                 car.set_controls(_car_controls(by_slot[slot]))
         self.simulation.step(end - self.ticks)
         self.ticks = end
-        if self._demolished:
+        if self.demolished:
             self._respawn_by_seed()
-        self._read()
-        if self._events or self._shows_events:
-            self._count_events()
 
     def _simulate(self, physics: Physics) -> None:
         """In a new simulation, since a used one might not play the same after a change of mutators."""
         self.physics = physics
         self.simulation = physics.new_arena()
-        self.simulation.set_ball_touch_callback(_note_touch, self._events)
-        self.simulation.set_car_demo_callback(_note_demolition, self._events)
-        self.simulation.set_car_bump_callback(_note_bump, self._events)
-        self.simulation.set_boost_pickup_callback(_note_pickup, self._events)
-        self._ball = self.simulation.ball
-        self._pads = self.simulation.get_boost_pads()
+        self.simulation.set_ball_touch_callback(_note_touch, self.events)
+        self.simulation.set_car_demo_callback(_note_demolition, self.events)
+        self.simulation.set_car_bump_callback(_note_bump, self.events)
+        self.simulation.set_boost_pickup_callback(_note_pickup, self.events)
+        self.ball = self.simulation.ball
+        self.pads = self.simulation.get_boost_pads()
         self.cars = []
 
     def _replace_cars(self, setup: Setup) -> None:
@@ -119,44 +119,68 @@ class Arena:
         for _, car in reversed(self.cars):
             self.simulation.remove_car(car)
         self.cars = []
-        next_slot = [0, len(self._car_rows) // 2]  # by team
+        next_slot = [0, self._team_size]  # by team
         for team, hitbox in zip(setup.teams, setup.hitboxes, strict=True):
             body = load_rocketsim().CarConfig(hitbox)
             body.dodge_deadzone = self.physics.dodge_deadzone
             self.cars.append((next_slot[team], self.simulation.add_car(team, body)))
             self.hitboxes[next_slot[team]] = hitbox
             next_slot[team] += 1
-        self._slots = {car.id: slot for slot, car in self.cars}
+        self.slots = {car.id: slot for slot, car in self.cars}
 
     def _respawn_by_seed(self) -> None:
         """Respawn once more, with a seed, each car that is back. RocketSim uses none, so no replay could follow it."""
         for slot, car in self.cars:
-            if slot in self._demolished and not car.get_state().is_demoed:
-                self._demolished.remove(slot)
+            if slot in self.demolished and not car.get_state().is_demoed:
+                self.demolished.remove(slot)
                 car.respawn(int(self._rng.integers(2**31)))
 
+
+class Reader:
+    """Copies an arena's ball, pads and cars into row `row` of a state, and counts its events from one read to the next."""
+
+    def __init__(self, arena: Arena, state: ArenaState, row: int) -> None:
+        self._arena = arena
+        self._world_row = state.world[row]
+        self._car_rows = state.cars[row]
+        self._events_counted = 0
+        self._shows_events = False
+
+    def begin(self) -> None:
+        """The arena has been reset."""
+        self._car_rows[:] = 0
+        self._events_counted = 0
+
+    def read(self) -> None:
+        """Bring the row up to date."""
+        self._measure()
+        if self._shows_events or len(self._arena.events) > self._events_counted:
+            self._count_events()
+
     def _count_events(self) -> None:
-        """Those of this action take the place of the last one's."""
+        arena = self._arena
         rows = self._car_rows
         rows[:, COUNTS] = 0
-        first_tick = self.simulation.tick_count - self.ticks
-        for column, car_id, tick in self._events:
-            slot = self._slots[car_id]
+        first_tick = arena.simulation.tick_count - arena.ticks
+        new_events = arena.events[self._events_counted :]
+        for column, car_id, tick in new_events:
+            slot = arena.slots[car_id]
             rows[slot, column] += 1
             if column == TOUCHES:
                 rows[slot, TOUCHED_AT] = tick - first_tick + 1
-        self._shows_events = bool(self._events)
-        self._events.clear()
+        self._shows_events = bool(new_events)
+        self._events_counted = len(arena.events)
 
-    def _read(self) -> None:
+    def _measure(self) -> None:
         """Copy RocketSim's state into the arrays, in the order of `ArenaState`'s columns."""
-        ball = self._ball.get_state()
-        timers = [pad.get_state().cooldown for pad in self._pads]
+        arena = self._arena
+        ball = arena.ball.get_state()
+        timers = [pad.get_state().cooldown for pad in arena.pads]
         _WORLD.pack_into(
             self._world_row.data, 0, *ball.pos.as_tuple(), *ball.vel.as_tuple(), *ball.ang_vel.as_tuple(), *timers
         )
         rows = self._car_rows.data
-        for slot, car in self.cars:
+        for slot, car in arena.cars:
             state = car.get_state()
             axes = state.rot_mat
             respawn_timer = state.demo_respawn_timer
@@ -167,7 +191,7 @@ class Arena:
             air_time = state.air_time_since_jump
             has_flip = not (has_flipped or has_double_jumped) and air_time < _SECOND_JUMP_SECONDS
             if respawn_timer:
-                self._demolished.add(slot)
+                arena.demolished.add(slot)
             _CAR.pack_into(
                 rows,
                 slot * _CAR_BYTES,

@@ -39,6 +39,11 @@ def _check_hitbox(name: str) -> str:
 
 
 def _weight_alone(value: Any) -> Any:
+    if isinstance(value, str) and (":" in value or value.lower().endswith(".npy")):
+        key = "file" if value.lower().endswith(".npy") else "function"
+        raise ValueError(f"should be a weight, or a table, as {{ {key} = {value!r}, weight = 1 }}")
+    if value is False:
+        raise ValueError("should be a weight. To take it away, delete its line, or use --set with the value none")
     return value if isinstance(value, dict | Settings) else {"weight": value}
 
 
@@ -105,7 +110,9 @@ class RocketLeagueConfig(Settings):
     mask_actions: bool = Field(False, description="Mask actions that can do nothing, such as boosting with no boost.")
     max_seconds: float = Field(300.0, ge=0, description="Cut an episode off after this much game time. 0 is never.")
     no_touch_seconds: float = Field(30.0, ge=0, description="Or after this long without a touch. 0 is never.")
-    match_seconds: float = Field(0.0, ge=0, description="Play [matches](rocket-league.md#matches) this long. 0 is off.")
+    match_seconds: float = Field(
+        0.0, ge=0, strict=True, description="Play [matches](rocket-league.md#matches) this long. 0 is off."
+    )
     max_overtime_seconds: float = Field(300.0, gt=0, description="A match is a draw after this much overtime.")
     hitboxes: Annotated[list[Annotated[str, AnyCase, AfterValidator(_check_hitbox)]], BeforeValidator(_one_or_more)] = (
         Field(["octane"], min_length=1, description=f"Each car draws one of these: {', '.join(HITBOXES)}.")
@@ -183,6 +190,8 @@ class RocketLeagueConfig(Settings):
             mask_actions=self.mask_actions,
             shared_info=spec_of(self.shared_info) if self.shared_info else None,
             columns={name: spec_of(part) for name, part in self.columns.items()},
+            hitbox=self.hitboxes[0],
+            usual_team_size=max(map(max, self.team_sizes)),
         )
 
     def schedules(self) -> dict[str, Schedule]:

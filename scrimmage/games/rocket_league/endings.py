@@ -3,17 +3,18 @@
 import numpy as np
 
 from scrimmage.core.state import Array
-from scrimmage.games.rocket_league.geometry import BALL_RESTING_HEIGHT, GRAVITY
+from scrimmage.games.rocket_league.geometry import GRAVITY
 from scrimmage.games.rocket_league.state import ArenaState
 
 
 def ball_on_ground(state: ArenaState) -> Array:
     """The ball is on the floor, or has bounced off it during the last action."""
-    height = state.ball_position[:, 2] - np.float64(BALL_RESTING_HEIGHT)
-    rise = state.ball_velocity[:, 2]
-    # Follow its flight back to the floor.
-    seconds_since_bounce = (np.sqrt(rise**2 + 2 * GRAVITY * np.maximum(height, 0)) - rise) / GRAVITY
-    is_down: Array = (height <= 0) | (seconds_since_bounce <= state.action_seconds)
+    resting_height, gravity = np.array([(each.ball_resting_height, each.gravity) for each in state.physics]).T
+    height = state.ball_position[:, 2] - resting_height
+    seconds = state.action_seconds
+    # Follow its flight back: had it not bounced, it would have come from below the floor.
+    height_before = height - state.ball_velocity[:, 2] * seconds - GRAVITY * gravity / 2 * seconds**2
+    is_down: Array = (height <= 0) | (height_before <= 0)
     return is_down
 
 

@@ -10,6 +10,7 @@ from scrimmage.games.rocket_league import (
     drills,
     endings,
     mechanics,
+    necto,
     observations,
     potentials,
     replay_states,
@@ -69,6 +70,7 @@ STARTS = _by_name(
 )
 OBSERVATIONS: Ready = {"default": observations.default_obs, "advanced": observations.advanced_obs}
 OBSERVATIONS |= _by_name(car_frame.car_frame, car_frame.entities, car_frame.critic)
+OBSERVATIONS |= {"necto": necto.necto_obs, "nexto": necto.nexto_obs}
 ACTIONS = _by_name(actions.lookup, actions.table, actions.continuous, actions.multi_discrete)
 
 REWARD = Kind("reward", REWARDS, rlgym_method="get_rewards", env_attribute="reward_fn")

@@ -13,7 +13,8 @@ class Memory:
     an episode's memory depends on that episode alone, and a resume rebuilds it by playing the episode back.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, shared_of: "Memory | None" = None) -> None:
+        self._shared_of = shared_of  # another memory, whose shared arrays this one reads and never changes
         self.owner = ""  # the part that is being called
         self._arrays: dict[tuple[str, str], tuple[Array, float]] = {}  # with its initial value, by owner and name
         self._lent: dict[tuple[str, str], Array] = {}  # a copy of each that this call has fetched, as it was
@@ -21,6 +22,8 @@ class Memory:
     def fetch(self, name: str, shape: tuple[int, ...], initial: float, *, is_shared: bool) -> Array:
         """The array of this name, made if it is new."""
         key = ("" if is_shared else self.owner, name)
+        if is_shared and self._shared_of is not None and key in self._shared_of._arrays:
+            return self._shared_of._arrays[key][0].copy()
         if key not in self._arrays:
             self._arrays[key] = np.full(shape, initial, np.float64), initial
         array, _ = self._arrays[key]

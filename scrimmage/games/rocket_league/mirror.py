@@ -9,9 +9,11 @@ from scrimmage.core.errors import UserError
 from scrimmage.core.state import Array
 from scrimmage.games.rocket_league.actions import MIRRORED, Actions, Continuous, Table
 from scrimmage.games.rocket_league.geometry import pad_mirror, unit
+from scrimmage.games.rocket_league.memory import Memory
 from scrimmage.games.rocket_league.state import ArenaState
 
 _SAMPLES = 64
+_STATES_IN_A_ROW = 10
 _TOLERANCE = 0.03  # of an entry's usual size; the walls, and so a predicted ball, are not quite symmetric
 
 
@@ -21,9 +23,9 @@ class Reflection(NamedTuple):
     order: Array
     signs: Array
 
-    def fold(self, vectors: Array, is_folded: Array) -> Array:
-        """`vectors`, [arenas, cars, size], with their images where `is_folded`, [arenas, cars]."""
-        return np.where(is_folded[..., None], vectors[..., self.order] * self.signs, vectors)
+    def image_of(self, vectors: Array) -> Array:
+        images: Array = vectors[..., self.order] * self.signs
+        return images
 
 
 def is_on_the_folded_half(state: ArenaState) -> Array:
@@ -32,12 +34,31 @@ def is_on_the_folded_half(state: ArenaState) -> Array:
     return is_there
 
 
+class Image:
+    """A state's mirror image, in which a function sees the other half of the field and remembers that."""
+
+    def __init__(self, real: ArenaState) -> None:
+        self._real = real
+        self.state = ArenaState(len(real.ticks), len(real.team) // 2)
+        self.state.zero_padding = real.zero_padding
+        self.state.memories = Memory(shared_of=real.memories)
+        for each in (self.state, self.state.previous):
+            each.shared = real.shared
+            each.physics = real.physics
+
+    def follow(self, is_concerned: Array) -> None:
+        """Bring it up to date."""
+        for own, real in ((self.state, self._real), (self.state.previous, self._real.previous)):
+            for name in ("world", "cars", "controls", "ticks", "scoreboard", "terminated", "truncated"):
+                getattr(own, name)[:] = getattr(real, name)
+            _mirror(own)
+        for arena in np.flatnonzero(is_concerned & (self._real.ticks == 0)).tolist():
+            self.state.memories.clear(arena)
+
+
 def reflection_of(observe: Callable[[ArenaState], Array], like: ArenaState, key: str) -> Reflection:
     """Find out what the mirror does to an observation, by observing some made-up states and their images."""
-    seen, seen_in_the_mirror = (
-        np.array(observe(_sample(like, is_mirrored=is_mirrored).read_only())).reshape(_SAMPLES * len(like.team), -1)
-        for is_mirrored in (False, True)
-    )
+    seen, seen_in_the_mirror = (_observed(observe, like, is_mirrored=is_mirrored) for is_mirrored in (False, True))
     size = seen.shape[1]
     candidates = np.concatenate([seen, -seen], axis=1)
     order = np.arange(size)
@@ -49,7 +70,7 @@ def reflection_of(observe: Callable[[ArenaState], Array], like: ArenaState, key:
         if not errors[best] <= _TOLERANCE * np.abs(image).mean():
             raise UserError(
                 f"{key} cannot be mirrored: in the mirror, its entry {entry} equals none of its entries, with either "
-                "sign. Give an angle as its sine and cosine, or do without the mirror."
+                "sign. Give an angle as its sine and cosine, or use game.rocket_league.mirror = true in place of policy.symmetric."
             )
         is_negated, order[entry] = divmod(best, size)
         signs[entry] = -1 if is_negated else 1
@@ -71,18 +92,20 @@ def reflection_of_actions(actions: Actions) -> Reflection:
     )
 
 
-def _sample(like: ArenaState, *, is_mirrored: bool) -> ArenaState:
-    """Always the same random states, which need not be possible ones, or else their images."""
+def _observed(observe: Callable[[ArenaState], Array], like: ArenaState, *, is_mirrored: bool) -> Array:
+    """[samples, size], of random states that need not be possible ones. Several come first, to fill any memory."""
     rng = np.random.default_rng(0)
     state = ArenaState(_SAMPLES, len(like.team) // 2)
     state.zero_padding = like.zero_padding
     state.shared.update({name: np.full(_SAMPLES, values[0]) for name, values in like.shared.items()})
-    for each in (state.previous, state):
-        _fill_at_random(each, rng)
+    for _ in range(_STATES_IN_A_ROW):
+        state.remember(slice(None))
+        _fill_at_random(state, rng)
+        state.ticks += state.previous.ticks
         if is_mirrored:
-            _mirror(each)
-    state.ticks += state.previous.ticks
-    return state
+            _mirror(state)
+        seen = np.array(observe(state.read_only()))
+    return seen.reshape(_SAMPLES * len(like.team), -1)
 
 
 def _fill_at_random(state: ArenaState, rng: np.random.Generator) -> None:
@@ -94,6 +117,8 @@ def _fill_at_random(state: ArenaState, rng: np.random.Generator) -> None:
     state.pad_timers[:] = np.maximum(rng.uniform(-4, 4, state.pad_timers.shape), 0)
     for positions in (state.ball_position, state.position):
         positions[:] = rng.uniform([-3000, -4000, 100], [3000, 4000, 1000], positions.shape)
+    closeness = 10 ** rng.uniform(-2.5, 0, (*state.present.shape, 1))  # some entries show only near the ball
+    state.position[::2] += ((state.ball_position[:, None] - state.position) * (1 - closeness))[::2]
     for velocities in (state.ball_velocity, state.velocity):
         velocities[:] = rng.uniform(-1000, 1000, velocities.shape)
     for spins in (state.ball_angular_velocity, state.angular_velocity):

@@ -1,6 +1,7 @@
 """The tables that name a part of the built-in game, and its arguments."""
 
 import inspect
+from difflib import get_close_matches
 from typing import Annotated, Any, Literal
 
 from pydantic import (
@@ -11,6 +12,7 @@ from pydantic import (
     TypeAdapter,
     ValidationError,
     ValidationInfo,
+    model_validator,
 )
 
 from scrimmage.core.errors import suggestion
@@ -59,6 +61,14 @@ class EntryConfig(Settings):
 
     function: FunctionName | None = Field(None, description="A ready part, your own, or RLGym's. By default, its name.")
     kwargs: Kwargs = Field({}, description="Keyword arguments for it.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_its_arguments_in_kwargs(cls, table: Any) -> Any:
+        for key in table.keys() - cls.model_fields.keys() if isinstance(table, dict) else ():
+            if not get_close_matches(key, cls.model_fields):  # else it is a misspelling, which has its own message
+                raise ValueError(f"has no key {key!r}; for an argument of its function, write kwargs.{key}")
+        return table
 
     def spec(self, name: str) -> PartSpec:
         return PartSpec(self.function or name, self.kwargs)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from scrimmage.core.errors import UserError, user_traceback
 from scrimmage.core.state import Array
+from scrimmage.games.adapters.rlgym_sim import as_rlgym_v2
 from scrimmage.games.generators import global_generators_restored, seed_global_generators
 from scrimmage.games.own_parts import PartCopier
 from scrimmage.games.rocket_league import kinds
@@ -108,7 +109,7 @@ class Parts:
                 f"{TABLE}.{name} names the class {target.__name__}, which is none of RLGym's parts. For arrays, write "
                 f"a function, as in `def part({', '.join(kind.arguments)})`, or name an instance with such a __call__."
             )
-        made = [unwrapped(each) for each in self.made_by(spec, name)]
+        made = self.made_by(spec, name)
         if kind is kinds.ACTION and not is_an_env(made[0]) and not _rlgym_kind_of(made[0]):
             return ArrayPart(name, partial(kinds.ACTIONS["table"], made[0]), self.state)
         return bridged(kind, name, [_part_of(each, kind, spec, name) for each in made], self.state)
@@ -125,8 +126,8 @@ class Parts:
             with global_generators_restored():
                 seed_global_generators(0)  # what it draws while it is made is then the same in every arena and run
                 made = target(**spec.kwargs) if is_a_factory else target
-            env = unwrapped(made)
-            return SimpleNamespace(made=_parts_of_env(env) if is_an_env(env) else made)
+                env = as_rlgym_v2(made)
+                return SimpleNamespace(made=_parts_of_env(env) if is_an_env(env) else made)
 
         holders = [make() for _ in self.state.ticks]
         if self._copy_shared and len(holders) > 1:
@@ -144,20 +145,21 @@ def _blaming_its_arguments(ready: "partial[Any]", name: str, *given: Any) -> Any
         raise UserError(f"{TABLE}.{name} cannot work with {ready.keywords}: {error}. Correct its kwargs.") from None
 
 
-def unwrapped(made: Any) -> Any:
-    """rlgym-ppo's wrapper keeps the env as `rlgym_env`."""
-    return getattr(made, "rlgym_env", made)
-
-
 def is_an_env(made: Any) -> bool:
-    return hasattr(made, "reward_fn") and hasattr(made, "obs_builder")
+    """Whether it has the parts of an RLGym v2 env."""
+    return all(hasattr(made, name) for name in ("reward_fn", "transition_engine", "shared_info_provider"))
+
+
+def engine_delay(env: Any) -> int:
+    """The ticks by which its engine holds controls back."""
+    return int(getattr(env.transition_engine, "_rlbot_delay", True))
 
 
 def _parts_of_env(env: Any) -> SimpleNamespace:
     """All that is needed of it. Its engine and its renderer are let go."""
     names = [kind.env_attribute for kind in (*kinds.RLGYM_KINDS, kinds.TRUNCATION)]
-    delay = getattr(getattr(env, "transition_engine", None), "_rlbot_delay", True)
-    return SimpleNamespace(**{name: getattr(env, name, None) for name in names}, engine_delay=int(delay))
+    engine = SimpleNamespace(_rlbot_delay=engine_delay(env))
+    return SimpleNamespace(**{name: getattr(env, name, None) for name in names}, transition_engine=engine)
 
 
 def _is_an_array_function(target: Any, kind: Kind) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from scrimmage.games.rocket_league.geometry import GRAVITY
+from scrimmage.games.rocket_league.geometry import BALL_RADIUS, BALL_RESTING_HEIGHT, GRAVITY
 from scrimmage.games.rocket_league.simulator import load_rocketsim
 
 HITBOXES = ("octane", "dominus", "plank", "breakout", "hybrid", "merc")  # numbered so by RLGym and RocketSim
@@ -25,6 +25,10 @@ class Physics(NamedTuple):
     unlimited_flips: bool = False
     dodge_deadzone: float = 0.5
 
+    @property
+    def ball_resting_height(self) -> float:
+        return BALL_RESTING_HEIGHT + (self.ball_size - 1) * BALL_RADIUS
+
     def new_arena(self) -> Any:
         """A RocketSim arena with a ball and no cars."""
         sim = load_rocketsim()
@@ -43,4 +47,5 @@ class Physics(NamedTuple):
         mutators.demo_mode = getattr(sim.DemoMode, self.demolitions.upper())
         mutators.unlimited_flips = self.unlimited_flips
         arena.set_mutator_config(mutators)
+        arena.step(1)  # its very first tick treats a car that is sunk into the floor unlike all later ones
         return arena

@@ -9,6 +9,7 @@ from scrimmage.games.rocket_league.endings import ball_on_ground
 from scrimmage.games.rocket_league.state import ArenaState
 
 _KICKOFF_SECONDS = 5.0  # the clock waits for the kickoff's touch, but no longer than this
+_LONGEST_LAST_FLIGHT = 30.0  # at 0:00, a ball might else rest on a car for ever
 
 
 class Whistle(NamedTuple):
@@ -25,10 +26,12 @@ class Scoreboard:
         self._state = state
         self._kickoff_wait = np.zeros(len(state.ticks))
         self._overtime_played = np.zeros(len(state.ticks))
+        self._seconds_at_zero = np.zeros(len(state.ticks))
 
     def begin_match(self, arena: int, score: Array, seconds: float) -> None:
         self._state.scoreboard[arena] = *score, seconds, 0
         self._overtime_played[arena] = 0
+        self._seconds_at_zero[arena] = 0
 
     def kick_off(self, arena: int) -> None:
         self._kickoff_wait[arena] = _KICKOFF_SECONDS
@@ -49,7 +52,8 @@ class Scoreboard:
         is_at_zero = state.clock < 0
         state.clock[is_at_zero] = 0
 
-        time_is_up = is_at_zero & (ball_on_ground(state) | (goal != 0))
+        self._seconds_at_zero += seconds * is_at_zero
+        time_is_up = is_at_zero & (ball_on_ground(state) | (goal != 0) | (self._seconds_at_zero > _LONGEST_LAST_FLIGHT))
         is_tied = state.score[:, 0] == state.score[:, 1]
         state.is_overtime[time_is_up & is_tied] = 1
         is_called_off = in_overtime & (self._overtime_played >= max_overtime)

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 from scrimmage.core.state import Array
-from scrimmage.games.rocket_league.geometry import BALL_RADIUS, BALL_RESTING_HEIGHT
 from scrimmage.games.rocket_league.physics import Physics
 from scrimmage.games.rocket_league.simulator import load_rocketsim
 from scrimmage.games.rocket_league.starts import Start
@@ -35,7 +34,7 @@ def ball_state(position: Array, velocity: Array, spin: Array, physics: Physics) 
     """A ball that falls if it is in the air, and that stands on the floor however large it is."""
     ball = load_rocketsim().BallState()
     _set_motion(ball, position, velocity, spin)
-    resting_height = BALL_RESTING_HEIGHT + (physics.ball_size - 1) * BALL_RADIUS
+    resting_height = physics.ball_resting_height
     if physics.ball_size > 1:
         ball.pos.z = max(ball.pos.z, resting_height)
     if ball.pos.z > resting_height + 1 and not velocity.any():

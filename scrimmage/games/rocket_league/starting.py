@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from scrimmage.core.errors import UserError
+from scrimmage.core.errors import UserError, suggestion
 from scrimmage.core.state import Array
 from scrimmage.games.generators import global_generators_restored
 from scrimmage.games.rocket_league import kinds
@@ -98,6 +98,8 @@ class Starter:
 def _apply_checked(part: ArrayPart, name: str, start: Start, rng: np.random.Generator) -> None:
     shapes = {field: array.shape for field, array in vars(start).items()}
     part.function(start, rng)
+    for field in vars(start).keys() - shapes.keys():
+        raise UserError(f"The start {name!r} set {field}, which a start does not have. {suggestion(field, shapes)}")
     for field, value in list(vars(start).items()):
         if np.shape(value) != shapes.get(field) or not np.isfinite(value).all():
             raise UserError(f"The start {name!r} set {field} to {value!r}. Set finite values in: {shapes}.")

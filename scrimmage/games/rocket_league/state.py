@@ -1,9 +1,11 @@
 """The state of a batch of arenas, as arrays. Rewards, observations and endings are functions of this."""
 
 from collections.abc import Sequence
+from typing import NoReturn
 
 import numpy as np
 
+from scrimmage.core.errors import suggestion
 from scrimmage.core.state import Array
 from scrimmage.games.rocket_league import events
 from scrimmage.games.rocket_league.geometry import GOAL_LINE, PADS, TICKS_PER_SECOND
@@ -162,6 +164,10 @@ class ArenaState:
 
 class _ReadOnlyState(ArenaState):
     """Its arrays cannot be replaced. A function may still add attributes of its own."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        names = [each for each in dir(self) if not each.startswith("_")]
+        raise AttributeError(f"The state has no {name!r}. {suggestion(name, names)}")
 
     def __setattr__(self, name: str, value: object) -> None:
         if name in _OWN_ATTRIBUTES:

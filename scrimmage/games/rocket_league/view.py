@@ -1,7 +1,7 @@
 """How a player meets the game: what it sees, what its actions mean, and when they take effect."""
 
 import time
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,19 +9,21 @@ import numpy as np
 from scrimmage.core.columns import CRITIC_OBS, Column, Columns
 from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import ObsSpace, Part, RoleSpec
-from scrimmage.core.state import Array
+from scrimmage.core.state import Array, State
 from scrimmage.games.masks import as_row, find_mask, legal_actions
 from scrimmage.games.rocket_league import kinds
 from scrimmage.games.rocket_league.actions import CONTROLS, MIRRORED, Actions, Table
 from scrimmage.games.rocket_league.bridge.env import Env
 from scrimmage.games.rocket_league.bridge.parts import Observation, Parser
-from scrimmage.games.rocket_league.mirror import Reflection, is_on_the_folded_half, reflection_of
+from scrimmage.games.rocket_league.mirror import Image, Reflection, is_on_the_folded_half, reflection_of
 from scrimmage.games.rocket_league.parts import TABLE, ArrayPart, Parts, PartSpec
+
+_PART_FIELDS = ("observation", "actions", "shared_info")
 
 
 @dataclass(frozen=True)
 class View:
-    """Each field but `team_size` is explained by the key of its name in [game.rocket_league]."""
+    """The fields with no comment are explained by the keys of their names in [game.rocket_league]."""
 
     observation: PartSpec
     actions: PartSpec
@@ -33,6 +35,32 @@ class View:
     mask_actions: bool = False
     shared_info: PartSpec | None = None
     columns: dict[str, PartSpec] = field(default_factory=dict)
+    hitbox: str = "octane"
+    usual_team_size: int = 1  # the largest that it has played
+    # These go with a saved policy's view, wherever it plays.
+    shared: dict[str, float] = field(default_factory=dict)  # as they stood when it was saved
+    code: dict[str, State] = field(default_factory=dict)  # by reference: the text of the user's files, as they were
+    spaces: State | None = None  # the policy's `RoleSpec`
+
+    @property
+    def parts(self) -> list[PartSpec]:
+        return [self.observation, self.actions, *([self.shared_info] if self.shared_info else [])]
+
+    def slots_among(self, team_size: int) -> int:
+        """The slots of each team in its own state, when it plays with teams of this size."""
+        if self.observation.function not in kinds.OBSERVATIONS:
+            return self.team_size
+        room: int = self.observation.kwargs.get("zero_padding") or self.zero_padding  # a ready one pads by itself
+        return min(room, team_size)
+
+    def to_json(self) -> State:
+        """Of a saved policy's view, which has no `columns`."""
+        specs = {name: getattr(self, name) for name in _PART_FIELDS}
+        return asdict(self) | {name: spec and spec._asdict() for name, spec in specs.items()}
+
+    @classmethod
+    def from_json(cls, data: State) -> "View":
+        return cls(**data | {name: data[name] and PartSpec(**data[name]) for name in _PART_FIELDS})
 
 
 class Viewer:
@@ -53,6 +81,14 @@ class Viewer:
         if isinstance(self.observation, Observation) and role is not None:
             self.observation.space = role.obs
         self._folds: dict[str, Reflection] = {}  # by column
+        # A ready observation only changes places and signs in the mirror. The user's own is called a second time.
+        self._in_the_mirror: dict[str, ArrayPart] = {}
+        if view.mirror:
+            self._image = Image(self._state)
+            specs = {"obs": view.observation} | view.columns
+            for name, part in ({"obs": self.observation} | self._columns).items():
+                if name in ("obs", CRITIC_OBS) and isinstance(part, ArrayPart) and ":" in specs[name].function:
+                    self._in_the_mirror[name] = ArrayPart(part.name, part.function, self._image.state)
 
     @property
     def role(self) -> RoleSpec:
@@ -69,9 +105,7 @@ class Viewer:
         self._check_sizes(columns)
         columns["mask"] = self._masks(is_concerned)
         if self._view.mirror:
-            is_folded = is_on_the_folded_half(self._state)
-            for name in columns.keys() & {"obs", CRITIC_OBS}:
-                columns[name] = self.reflection(name).fold(columns[name], is_folded)
+            self._fold(columns, is_concerned)
         return columns
 
     def controls(self, actions: Array, is_acting: Array, ticks: int) -> Array:
@@ -103,6 +137,18 @@ class Viewer:
             key = f"{TABLE}.{part.name}"
             self._folds[column] = reflection_of(lambda state: flattened(part.function(state)), self._state, key)
         return self._folds[column]
+
+    def _fold(self, columns: Columns, is_concerned: Array) -> None:
+        """Cars on the other half get the mirror image of what they see."""
+        is_folded = is_on_the_folded_half(self._state)
+        if self._in_the_mirror:
+            self._image.follow(is_concerned)
+        for name in [name for name in ("obs", CRITIC_OBS) if name in columns]:
+            if name in self._in_the_mirror:
+                image = flattened(self._in_the_mirror[name](is_concerned)).reshape(columns[name].shape)
+            else:
+                image = self.reflection(name).image_of(columns[name])
+            columns[name] = np.where(is_folded.reshape(*is_folded.shape, *[1] * (image.ndim - 2)), image, columns[name])
 
     def _load_actions(self, parts: Parts) -> Actions | Parser:
         part = parts.load(kinds.ACTION, self._view.actions, "actions")
@@ -150,8 +196,8 @@ class Viewer:
             space = ObsSpace(tuple(Part((name,), np.shape(array)[2:]) for name, array in seen.items()))
         else:
             space = ObsSpace.vector(columns["obs"].shape[2])
-        env = self._envs[0]
-        has_masks = self._view.mask_actions or any(_rlgym_mask(env, agent) is not None for agent in env.agents)
+        masks = [_rlgym_mask(env, agent) for env in self._envs for agent in env.agents]
+        has_masks = self._view.mask_actions or any(mask is not None for mask in masks)
         extra_columns = {name: Column(columns[name].shape[2:]) for name in self._columns}
         return RoleSpec(space, self.actions.space, has_masks, extra_columns)
 

@@ -17,7 +17,7 @@ from scrimmage.games.rocket_league.config import OriginalsConfig
 from scrimmage.games.rocket_league.kinds import Kind
 from scrimmage.games.rocket_league.mirror import is_on_the_folded_half
 from scrimmage.games.rocket_league.part_config import PartConfig, spec_of
-from scrimmage.games.rocket_league.parts import TABLE, Parts, is_an_env
+from scrimmage.games.rocket_league.parts import TABLE, Parts, engine_delay, is_an_env
 from scrimmage.games.rocket_league.view import flattened
 
 _TOLERANCE = 1e-4  # of the value, or of 1 if that is smaller: float32 rounds the two ways differently
@@ -113,7 +113,7 @@ class Originals:
         env = self._parts.made_by(spec_of(factory), "originals.env")[0]
         if not is_an_env(env):
             raise UserError(f"{TABLE}.originals.env gives no RLGym v2 env. Name the function that builds it.")
-        self._engine_delay = env.engine_delay
+        self._engine_delay = engine_delay(env)
         its_kinds = {"observation": kinds.OBSERVATION, "actions": kinds.ACTION, "rewards": kinds.REWARD}
         for name, kind in (its_kinds | {"terminated": kinds.TERMINATION, "truncated": kinds.TRUNCATION}).items():
             if getattr(env, kind.env_attribute) is not None:
@@ -138,6 +138,7 @@ class Originals:
                 env.seat(self._arenas.envs[row].slots)
                 self._bridge.prepare(env)
                 self._bridge.reset(env)
+                self._bridge.observe(env)
                 self._queued = {key: queued for key, queued in self._queued.items() if key[1] != row}
             else:
                 env.is_terminated = state.terminated.item(row)

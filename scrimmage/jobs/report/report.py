@@ -16,6 +16,7 @@ from scrimmage.config.layers import flattened
 from scrimmage.core.errors import ScrimmageError, UserError
 from scrimmage.core.state import State
 from scrimmage.jobs.report.curves import read_curves
+from scrimmage.jobs.report.ladder import read_ladder
 from scrimmage.jobs.report.names import display_names
 from scrimmage.jobs.report.page import check_target, write_page
 from scrimmage.league.ratings import LIVE
@@ -69,6 +70,7 @@ def _describe_run(run: Path, name: str, points: int) -> State:
         "speed": float(np.median(speeds.values)) if speeds else None,  # the last iteration may have had an evaluation
         "curves": charts,
         "changes": sorted([*RunFolder(run).recorded_changes(), *stages], key=lambda change: change["steps"]),
+        "ladder": read_ladder(run),
         "anchor": league["anchor"] if league else None,
         "league": _cross_table(records, list(league["opponents"])) if league else None,
     }

@@ -17,11 +17,13 @@ from scrimmage.core.state import State, make_generator
 from scrimmage.jobs.tune.results import complete_trials, write_results
 from scrimmage.jobs.tune.space import Space
 from scrimmage.jobs.tune.trial import DivergedError, TrialRuns
-from scrimmage.league.players import Players
+from scrimmage.league.players import read_player
 from scrimmage.metrics.summary import short_number
 from scrimmage.training.build import build_controller
 from scrimmage.training.callbacks import load_callbacks
+from scrimmage.training.contest import Contest, Contestant
 from scrimmage.training.controls import Controls, signals_stop
+from scrimmage.training.guest_list import GuestList
 from scrimmage.training.matches import check_opposing_teams
 from scrimmage.training.starting import new_config
 
@@ -66,7 +68,10 @@ def _check_can_run(config: RunConfig, settings: TuneConfig) -> None:
     load_callbacks(config.callbacks)
     if settings.opponent:
         check_opposing_teams(spec, "tune.opponent")
-        Players(spec).load(settings.opponent)
+        guest_list = GuestList(config.recipe, spec)
+        saved = read_player(settings.opponent)
+        away = Contestant(settings.opponent, saved, guest_list.entrant(settings.opponent, saved))
+        Contest.of(guest_list, None, away, sample=False)
 
 
 class Claim(NamedTuple):

@@ -91,6 +91,24 @@ def yaw(state):
     return np.arctan2(state.forward[..., 1:2], state.forward[..., :1])
 
 
+def two_frames(state):
+    earlier = state.car_memory("earlier", 93)
+    now = np.concatenate([default_obs(state), np.abs(yaw(state) - np.pi / 4) * (state.side > 0)[:, None]], axis=2)
+    both = np.concatenate([now, earlier], axis=2)
+    earlier[:] = now
+    return both
+
+
+def misspells_a_name(state):
+    return state.flip_reset
+
+
+def since_last_time(state):
+    """What an action of its own length spans."""
+    spans = [state.action_seconds[:, None] + 0 * state.boost, state.previous.position[..., 1], state.touches]
+    return np.concatenate([default_obs(state), np.stack(spans, axis=2)], axis=2)
+
+
 def forgets_the_car_axis(state):
     return state.ball_position[:, 2] * state.touches
 

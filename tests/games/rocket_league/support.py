@@ -7,6 +7,7 @@ import numpy as np
 from scrimmage.core.timesteps import RESET, STEP, EnvCommands
 from scrimmage.games.config import GameConfig
 from scrimmage.games.rocket_league.actions import lookup_table
+from scrimmage.games.rocket_league.company import Company
 from scrimmage.games.rocket_league.game import RocketLeague
 from scrimmage.games.stages import GameStages
 
@@ -29,9 +30,9 @@ def scene(**values):
 
 
 class Driver:
-    def __init__(self, arenas=1, shared=None, **settings):
+    def __init__(self, arenas=1, shared=None, guests=None, **settings):
         stages = GameStages([GameConfig(rocket_league=settings, shared=shared or {})])
-        self.game = RocketLeague(stages)
+        self.game = RocketLeague(stages, Company(guests or {}))
         self.game.start(arenas)
         self.state = self.game.state
         self.commands = EnvCommands.waiting(self.game.spec, arenas, len(stages.names))

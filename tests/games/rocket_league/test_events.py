@@ -155,6 +155,15 @@ def test_an_overtime_with_no_goal_is_called_off():
     assert driver.play(STEP).acting.all()
 
 
+@pytest.mark.parametrize("mutators", [{"ball_size": 1.5}, {"ball_size": 0.5}, {"gravity": 0}])
+def test_a_match_ends_with_any_ball(mutators):
+    driver = Driver(
+        match_seconds=1, mutators=mutators, no_touch_seconds=0, starts=scene(ball_position=(0, 9, 400), score=(1, 0))
+    )
+    seconds = len(list(driver.episode(most=600))) / 15
+    assert driver.tick.endings[0].winner == 0 and seconds == pytest.approx(31 if "gravity" in mutators else 2, abs=1)
+
+
 def test_matches_train_with_memory(run):
     game = {"match_seconds": 2, "starts": scene(ball_position=(0, 4900, 93.15), ball_velocity=(0, 1000, 0))}
     train(run, settings={"game": {"rocket_league": game}, "total_steps": 800, "policy.recurrent": "gru"})

@@ -111,7 +111,7 @@ def test_slots_do_not_matter_to_the_car_frame_and_padding_is_zero():
     np.testing.assert_array_equal(car_frame(state)[0, 0], before[0, 0])
 
 
-@pytest.mark.parametrize("observation", ["default", "advanced", "car_frame", "entities"])
+@pytest.mark.parametrize("observation", ["default", "advanced", "car_frame", "entities", f"{OWN}:two_frames"])
 def test_with_the_mirror_a_scene_and_its_image_look_and_play_alike(observation):
     def play(sign):
         timers = np.where(pad_positions()[:, 0] * sign > 2000, 3.0, 0).tolist()
@@ -131,6 +131,12 @@ def test_with_the_mirror_a_scene_and_its_image_look_and_play_alike(observation):
     (seen, controls), (seen_in_the_mirror, mirrored_controls) = play(1), play(-1)
     np.testing.assert_allclose(seen, seen_in_the_mirror, atol=0.02)
     assert controls[:, 1].tolist() == [1, -1] and np.array_equal(controls * MIRRORED, mirrored_controls)
+
+
+def test_symmetry_names_an_entry_that_the_mirror_does_more_to():
+    game = {"rocket_league": {"observation": f"{OWN}:yaw"}}
+    with pytest.raises(scrimmage.UserError, match="entry 0 equals none"):
+        scrimmage.RunConfig(game=game, policy={"symmetric": True}).recipe.probe()
 
 
 def test_entities_a_critic_and_symmetry_train_together(run):
@@ -231,7 +237,9 @@ def test_mutators_and_hitboxes():
             "observation cannot work with .*pos_coef",
         ),
         ({"observation": f"{OWN}:height"}, r"gave shape \(5, 2\)"),
-        ({"observation": f"{OWN}:yaw", "mirror": True}, "entry 0 equals none"),
+        ({"rewards": {"x": f"{OWN}:height"}}, "should be a weight, or a table, as { function ="),
+        ({"rewards": {"touch_strength": {"per": 2300}}}, "write kwargs.per"),
+        ({"rewards": {"x": own("misspells_a_name")}}, "no 'flip_reset'. Did you mean 'flip_resets'"),
         ({"observation": f"{OWN}:MaskedObs", "mirror": True}, "mirror needs an observation on arrays"),
         ({"observation": f"{OWN}:build_env", "teams": ["3v3", "1v1"]}, "unlike its first"),
         ({"actions": {"function": "table", "kwargs": {"rows": [[1, 0]]}}}, "8 numbers from -1 to 1"),

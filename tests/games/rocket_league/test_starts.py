@@ -80,6 +80,12 @@ def test_a_ball_that_is_placed_in_the_air_falls():
     assert driver.state.ball_position[0, 2] == pytest.approx(1000 - 650 / 2, abs=10)
 
 
+def test_a_car_that_begins_sunk_into_the_floor_plays_alike_in_a_new_arena_and_a_used_one():
+    driver = Driver(starts=scene(position=[(0, -900, 13), (0, 900, 15.6)]))
+    first, second = ([rows.columns["obs"] for rows in driver.episode(most=3)] for _ in range(2))
+    np.testing.assert_array_equal(first, second)
+
+
 def test_a_start_sets_flips_and_pads():
     pad = (-3584, 0, 17)
     timers = [0.5 * (index == 15) for index in range(34)]

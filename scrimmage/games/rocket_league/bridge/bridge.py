@@ -31,6 +31,9 @@ class Bridge:
             began = time.perf_counter()
             part.reset(env)
             part.seconds += time.perf_counter() - began
+
+    def observe(self, env: Env) -> None:
+        """Build an episode's first observations."""
         self._step(env, [part for part in self.parts if isinstance(part, Observation)])
 
     def step(self, env: Env) -> None:

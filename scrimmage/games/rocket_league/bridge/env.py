@@ -9,7 +9,8 @@ import numpy as np
 class Env:
     """Its state, its agents and its `shared_info`, and the random numbers that are its own."""
 
-    def __init__(self, row: int) -> None:
+    def __init__(self, row: int, *, lends_generators: bool = True) -> None:
+        self._lends_generators = lends_generators  # not in the user's own program, whose generators they are
         self.row = row
         self.state: Any = None  # RLGym's GameState
         self.slots: dict[Any, int] = {}  # by agent
@@ -34,6 +35,7 @@ class Env:
 
     def lend_generators(self) -> None:
         """RLGym's parts draw from `random` and `numpy.random`. Make those this arena's own, until another's turn."""
-        np.random.set_bit_generator(self._numpy_bits)
-        self._tick_seed += 1
-        random.seed(self._tick_seed)
+        if self._lends_generators:
+            np.random.set_bit_generator(self._numpy_bits)
+            self._tick_seed += 1
+            random.seed(self._tick_seed)

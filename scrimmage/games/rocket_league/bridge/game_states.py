@@ -12,6 +12,7 @@ from scrimmage.games.rocket_league.geometry import GOAL_LINE, PADS
 from scrimmage.games.rocket_league.physics import Physics
 from scrimmage.games.rocket_league.setups import Setup, ball_state
 from scrimmage.games.rocket_league.simulator import load_rocketsim
+from scrimmage.games.rocket_league.state import ArenaState
 
 _COLOURS = ("blue", "orange")
 
@@ -42,15 +43,16 @@ def agent_names(teams: list[int]) -> list[str]:
     return [f"{_COLOURS[team]}-{teams[:index].count(team)}" for index, team in enumerate(teams)]
 
 
-def game_state_of(arena: Arena, slots: dict[Any, int], touches: list[float]) -> Any:
-    """The arena as RLGym's engine would show it. `slots` is by agent, and `touches` by slot."""
-    state = _new_game_state(arena.physics, arena.simulation.ball.get_state())
+def game_state_of(arena: Arena, slots: dict[Any, int], read: ArenaState, row: int) -> Any:
+    """The arena as RLGym's engine would show it. It has just been read into this row. `slots` is by agent."""
+    touches = read.touches[row].tolist()
+    state = new_game_state(arena.physics, arena.ball.get_state())
     state.tick_count = arena.ticks
-    state.boost_pad_timers = arena.pad_timers.copy()
+    state.boost_pad_timers = read.pad_timers[row].copy()
     cars = dict(arena.cars)
     for agent, slot in slots.items():
         simulated = cars[slot].get_state()
-        car = _new_car(simulated, cars[slot].team, arena.hitboxes[slot])
+        car = new_car(simulated, cars[slot].team, arena.hitboxes[slot])
         car.ball_touches = int(touches[slot])
         if simulated.car_contact_cooldown_timer > 0:
             victims = [other for other, place in slots.items() if cars[place].id == simulated.car_contact_id]
@@ -61,14 +63,14 @@ def game_state_of(arena: Arena, slots: dict[Any, int], touches: list[float]) -> 
 
 def game_state_for(setup: Setup, *, with_cars: bool) -> Any:
     """What a mutator is given to change."""
-    state = _new_game_state(setup.physics, setup.ball)
+    state = new_game_state(setup.physics, setup.ball)
     state.tick_count = 0
     state.boost_pad_timers = np.zeros(PADS, np.float32)
     if with_cars:
         for agent, team, hitbox, car in zip(
             agent_names(setup.teams), setup.teams, setup.hitboxes, setup.cars, strict=True
         ):
-            state.cars[agent] = _new_car(car, team, hitbox)
+            state.cars[agent] = new_car(car, team, hitbox)
     return state
 
 
@@ -108,7 +110,8 @@ def _rlgym() -> Any:
     return api
 
 
-def _new_game_state(physics: Physics, ball: Any) -> Any:
+def new_game_state(physics: Physics, ball: Any) -> Any:
+    """With RocketSim's ball, and as yet no cars, pads or ticks."""
     state = _rlgym().GameState()
     state.config = _rlgym().GameConfig()
     state.config.gravity = physics.gravity
@@ -129,7 +132,8 @@ def _new_body(simulated: Any) -> Any:
     return body
 
 
-def _new_car(simulated: Any, team: int, hitbox: int) -> Any:
+def new_car(simulated: Any, team: int, hitbox: int) -> Any:
+    """RLGym's car, from RocketSim's state of one."""
     car = _rlgym().Car()
     car.team_num = team
     car.hitbox_type = hitbox

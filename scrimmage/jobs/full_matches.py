@@ -1,0 +1,123 @@
+"""Five-minute Rocket League matches between any two players, each through its own view."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from statistics import fmean
+from typing import Any
+
+from scrimmage.checkpoints.named import READY_PLAYERS
+from scrimmage.config.layers import Layer, combine
+from scrimmage.core.errors import UserError
+from scrimmage.core.lineups import EpisodeResult
+from scrimmage.core.state import State
+from scrimmage.games.rocket_league.company import Company
+from scrimmage.games.rocket_league.geometry import TICKS_PER_SECOND
+from scrimmage.games.rocket_league.view import View
+from scrimmage.games.roster import DEFAULT_ROLE
+from scrimmage.jobs.evaluate import Options
+from scrimmage.league import standings
+from scrimmage.league.players import Players, SavedBot, read_player
+from scrimmage.policies.yardsticks import default_view
+from scrimmage.training.matches import SIDES, MatchRules, home_seats, play_match
+from scrimmage.training.views import keys_of_a_view, required_view, view_of, with_room_for
+
+_MOST_AT_ONCE = 128
+_COLOURS = ("blue", "orange")
+_COUNTED = {"shots": "shot", "saves": "save", "touches": "touch", "demolitions": "demolition"}
+_AVERAGED = {"boost": "boost", "time_in_air": "air_time"}
+_MATCH = {
+    "match_seconds": 300,
+    "max_seconds": 0,
+    "no_touch_seconds": 0,
+    "rewards": {"goal": 1},
+    # Or two players that always take their best action would play the same five points over and over.
+    "starts": {"jittered_kickoff": {"kwargs": {"distance": 2.0, "yaw": 0.005}}},
+    "statistics": {
+        f"match_{name}": {"function": function, "by_team": True, "reduce": "sum" if name in _COUNTED else "mean"}
+        for name, function in (_COUNTED | _AVERAGED).items()
+    },
+}
+
+
+def play_matches(
+    first: str, second: str, matches: int, teams: str | None, options: Options, progress: Callable[[float], None]
+) -> State:
+    """The result from the first player's side. Colours alternate. By default the teams are as it has trained."""
+    names = [name.lower() if name.lower() in READY_PLAYERS else name for name in (first, second)]
+    bots = [read_player(names[0], gene=options.gene, best=options.best), read_player(names[1])]
+    of_a_view = keys_of_a_view(options.overrides)
+    views = [_view(names[0], bots[0], of_a_view), _view(names[1], bots[1], of_a_view, only_if_unknown=True)]
+
+    overrides = {
+        key: value for key, value in options.overrides.items() if not key.startswith(("game.factory", "game.kwargs"))
+    }
+    table = _MATCH | {"teams": [teams or _usual_teams(bots[0], views[0])]}
+    config = combine([Layer({"game": {"rocket_league": table}}, options.folder, "matches")], overrides)
+    game = config.game.rocket_league
+    if game is None or len(game.teams) > 1 or game.team_sizes[0][0] != game.team_sizes[0][1]:
+        raise UserError("--matches plays Rocket League with teams of one size: 1v1, 2v2 or 3v3. Give that as --teams.")
+
+    guests = {}
+    for index, view in enumerate(views):
+        if view is not None:
+            view, bots[index] = with_room_for(game.largest_team, view, bots[index])
+            # The real game has a tick of delay, whatever a bot has trained with.
+            guests[f"{SIDES[index]}/{DEFAULT_ROLE}"] = replace(view, action_delay=max(view.action_delay, 1))
+    recipe = config.recipe.model_copy(update={"company": Company(guests)})
+    spec = recipe.probe()
+    players = Players(spec, deterministic=not options.sample)
+    home, away = (
+        players.for_actor(f"{side}/{DEFAULT_ROLE}").seat(name, bot)
+        for side, name, bot in zip(SIDES, names, bots, strict=True)
+    )
+    tick_skips = {game.tick_skip, *(view.tick_skip for view in guests.values())}
+    length = int(game.match_seconds * TICKS_PER_SECOND)
+    decisions = len({tick for skip in tick_skips for tick in range(0, length, skip)})
+    rules = MatchRules(recipe, spec, config.coordinator, matches, options.seed, 0, None, games_at_once=_MOST_AT_ONCE)
+    rules = replace(rules, workers=config.coordinator.worker_count, usual_ticks=decisions * 1.2)
+    return {"teams": game.teams[0]} | _summary(play_match(rules, home, away, progress=progress))
+
+
+def _view(
+    name: str, bot: SavedBot | None, overrides: Mapping[str, Any], *, only_if_unknown: bool = False
+) -> View | None:
+    """None for one that plays through the match's own, as random play and scripts do."""
+    if bot is None:
+        return default_view() if name == "ball_chaser" else None
+    return (view_of(bot) if only_if_unknown else None) or required_view(name, bot, overrides)
+
+
+def _usual_teams(bot: SavedBot | None, view: View | None) -> str:
+    size = min(view.usual_team_size, 3) if bot and view else 1
+    return f"{size}v{size}"
+
+
+def _summary(results: list[EpisodeResult]) -> State:
+    ours = [_of_team(result, home_seats(result)[0].team) for result in results]
+    theirs = [_of_team(result, 1 - home_seats(result)[0].team) for result in results]
+    scores = [(int(own["goals"]), int(other["goals"])) for own, other in zip(ours, theirs, strict=True)]
+    wins = sum(scored > conceded for scored, conceded in scores)
+    losses = sum(scored < conceded for scored, conceded in scores)
+    record = standings.record(wins, len(scores) - wins - losses, losses)
+    share, interval = standings.goal_share(scores)
+    intervals = {"win_rate": record.pop("intervals")["win_rate"], "goal_share": interval}
+    return {
+        "matches": len(results),
+        **record,
+        "goals_for": sum(scored for scored, _ in scores),
+        "goals_against": sum(conceded for _, conceded in scores),
+        "goal_share": share,
+        "overtimes": sum(int(result.stats["overtime_rate"]) for result in results),
+        "intervals": intervals,
+        "per_match": {name: fmean(each[name] for each in ours) for name in ours[0]},
+        "opponents_per_match": {name: fmean(each[name] for each in theirs) for name in ours[0]},
+    }
+
+
+def _of_team(result: EpisodeResult, team: int) -> dict[str, float]:
+    """One team's totals in a match, and its cars' means of boost and of time in the air."""
+    colour = _COLOURS[team]
+    cars = sum(seat.team == team for seat in result.seats)
+    totals = {name: cars * result.stats[f"match_{name}/{colour}"] for name in _COUNTED}
+    means = {name: result.stats[f"match_{name}/{colour}"] for name in _AVERAGED}
+    return {"goals": result.stats[f"goals/{colour}"]} | totals | means

@@ -1,0 +1,48 @@
+"""Plays a run against a row of opponents, and keeps the results for its report."""
+
+import json
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from scrimmage.checkpoints.durable import rewrite
+from scrimmage.checkpoints.named import READY_PLAYERS
+from scrimmage.checkpoints.store import find_checkpoint, read_whole
+from scrimmage.core.errors import UserError
+from scrimmage.core.state import State
+from scrimmage.jobs.evaluate import Options
+from scrimmage.jobs.full_matches import play_matches
+from scrimmage.jobs.report.ladder import LADDER_FILE, read_ladder
+from scrimmage.jobs.report.names import display_names
+from scrimmage.league.players import read_player
+
+
+def climb(
+    run: Path,
+    others: Sequence[str],
+    matches: int,
+    teams: str | None,
+    options: Options,
+    progress: Callable[[float], None],
+) -> State:
+    """Against `random`, `ball_chaser` and the others. A rung takes the place of an earlier one of its name and teams."""
+    if not (run / "checkpoints").is_dir():
+        raise UserError(f"{run} is no run folder. For one match against any player, use `scrimmage eval --matches`.")
+    opponents = list(dict.fromkeys([*READY_PLAYERS, *others]))
+    for opponent in opponents:
+        read_player(opponent)  # so that a mistake shows before the first match
+    steps = read_whole(lambda: find_checkpoint(run, "policy")).manifest.steps
+
+    def report(done: int, share: float) -> None:
+        progress((done + share) / len(opponents))
+
+    rungs = []
+    for number, (opponent, name) in enumerate(zip(opponents, display_names(opponents), strict=True)):
+        result = play_matches(str(run), opponent, matches, teams, options, partial(report, number))
+        rung = {"opponent": name.removesuffix("-model.pt"), "steps": steps, "sample": options.sample} | result
+        rungs.append(rung)
+        kept = [
+            each for each in read_ladder(run) if (each["opponent"], each["teams"]) != (rung["opponent"], rung["teams"])
+        ]
+        rewrite(run / LADDER_FILE, json.dumps([*kept, rung], indent=1).encode())
+    return {"rungs": sorted(rungs, key=lambda rung: rung["goal_share"], reverse=True)}

@@ -1,0 +1,96 @@
+"""A teacher with a view of its own. The game shows it each of the pupil's moments, and its choices are translated."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from scrimmage.buffers.batch import Batch
+from scrimmage.core.columns import TEACHER_IS_MIRRORED, TEACHER_MASK, TEACHER_OBS, Columns
+from scrimmage.core.errors import UserError
+from scrimmage.core.state import Array, State
+from scrimmage.devices.transfers import upload
+from scrimmage.games.rocket_league.actions import MIRRORED, Actions, Table, distances
+from scrimmage.learners.teacher import Teacher
+from scrimmage.policies.heads import Head
+from scrimmage.policies.network import Network, Tensors
+from scrimmage.policies.snapshots import rebuild
+
+_CHOICE = "teacher_choice"
+_ROWS_AT_ONCE = 1024
+
+
+def translation_between(theirs: Actions | None, ours: Actions | None, *, are_alike: bool) -> State:
+    """From the teacher's actions to the pupil's. None stands for an RLGym parser, whose meaning is unknown."""
+    if not isinstance(theirs, Table) or ours is None:
+        if are_alike:
+            return {}
+        raise UserError(
+            "warm_start.bot has other actions than this game, or another mirror. They can be translated only from a "
+            "table, and not into an RLGym parser's. Give the game the bot's actions."
+        )
+    controls = np.stack([theirs.rows, theirs.rows * MIRRORED])
+    if isinstance(ours, Table):
+        return {"distances": distances(controls, ours.rows)}  # [2, theirs, ours]
+    return {"nearest": ours.nearest(controls)}  # [2, theirs, width]
+
+
+class ForeignTeacher(Teacher):
+    """Its choices are worked out once in each update, since it may be far larger than its pupil."""
+
+    def __init__(self, network: Network, translation: State) -> None:
+        size = network.role.obs.size
+        super().__init__(network, list(range(size)), size)
+        self._translation = translation
+        self._state |= {"translation": translation}
+
+    @classmethod
+    def from_state(cls, state: State) -> "ForeignTeacher":
+        return cls(rebuild(state["network"]), state["translation"])
+
+    def observations(self, inputs: Columns, uploaded: Tensors) -> Tensor:
+        return upload(inputs[TEACHER_OBS], self.network.device)
+
+    def prepare(self, steps: Batch) -> Batch:
+        return steps.with_columns(**{_CHOICE: torch.cat([self._choices(part) for part in steps.split(_ROWS_AT_ONCE)])})
+
+    def loss(self, head: Head, policy: Tensor, batch: Batch) -> Tensor:
+        """Where the pupil has no table, this is how unlikely it finds the teacher's best action."""
+        if "nearest" in self._translation:
+            log_prob, _ = head.evaluate(policy, batch["mask"], batch[_CHOICE])
+            return -log_prob
+        return head.divergence(batch[_CHOICE], policy, batch["mask"])
+
+    def _choices(self, rows: Batch) -> Tensor:
+        """As the pupil's policy would give them, or else as its actions."""
+        policy, _ = self.watch(rows[TEACHER_OBS], self.state_in(rows))
+        if not self._translation:
+            return policy
+        probabilities = self.network.head.probabilities(policy, rows[TEACHER_MASK])
+        is_mirrored = rows[TEACHER_IS_MIRRORED].cpu().numpy().astype(np.intp)
+        if "nearest" in self._translation:
+            best = probabilities.argmax(dim=1).cpu().numpy()
+            return upload(self._translation["nearest"][is_mirrored, best], policy.device)
+        translated = self._in_the_pupils_table(probabilities.cpu().numpy(), is_mirrored, rows["mask"].cpu().numpy())
+        return upload(np.log(translated + np.float32(1e-12)), policy.device)
+
+    def _in_the_pupils_table(self, probabilities: Array, is_mirrored: Array, masks: Array) -> Array:
+        """Each of the teacher's actions gives its probability to the nearest that the pupil may take."""
+        unlikeness = self._translation["distances"]
+        choices = unlikeness.shape[2]
+        if masks.shape[1]:
+            _, first_rows, situations = np.unique(
+                np.packbits(masks, axis=1), return_index=True, return_inverse=True, axis=0
+            )
+            is_legal = masks[first_rows]
+        else:
+            situations = np.zeros(len(masks), np.intp)
+            is_legal = np.ones((1, choices), np.bool_)
+        nearest = np.where(is_legal[:, None, None], unlikeness, np.inf).argmin(axis=3)  # [situations, 2, theirs]
+        places = nearest[situations.ravel(), is_mirrored] + choices * np.arange(len(masks))[:, None]
+        sums = np.bincount(places.ravel(), probabilities.ravel(), len(masks) * choices)
+        return sums.reshape(len(masks), choices).astype(np.float32)
+
+
+def teacher_from(state: State) -> Teacher:
+    """Of either kind."""
+    return ForeignTeacher.from_state(state) if "translation" in state else Teacher.from_state(state)

@@ -1,0 +1,150 @@
+"""Players that were not trained here, as networks: Necto and Nexto from the user's own files, and the ball-chaser."""
+
+import hashlib
+import io
+import warnings
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from scrimmage.core.errors import UserError
+from scrimmage.core.spaces import ActionSpace, ObsSpace, Part, RoleSpec
+from scrimmage.core.state import State
+from scrimmage.games.rocket_league import chaser, necto
+from scrimmage.games.rocket_league.actions import ACTIONS
+from scrimmage.games.rocket_league.observations import OWN_CAR
+from scrimmage.games.rocket_league.parts import PartSpec
+from scrimmage.games.rocket_league.state import VISIBLE_COLUMNS
+from scrimmage.games.rocket_league.view import View
+from scrimmage.policies.config import PolicyConfig
+from scrimmage.policies.network import Network
+from scrimmage.policies.snapshots import without_critic
+
+# TorchScript can hold code, so only these very files are loaded.
+_BY_HASH = {
+    "137f94924afb0402af7ae9f12b7f2d7e47adff962afad4dbed7bf864c34c542b": "necto",
+    "bf5343b5eeacac6bf7cdb75dac4a5c14ba0f94d820eae75f00a211b6119d69fa": "nexto",
+}
+_MOST_BYTES = 20_000_000
+_SURE = 20.0  # the logit of the ball-chaser's one choice
+
+
+class Yardstick(NamedTuple):
+    """A network's snapshot, and the view that it plays through."""
+
+    network: State
+    view: View
+
+
+def default_view(team_size: int = 3) -> View:
+    """RLGym's stock parts, with room for teams of this size."""
+    role = RoleSpec(ObsSpace.vector(OWN_CAR + 2 * team_size * VISIBLE_COLUMNS), ActionSpace.discrete(ACTIONS))
+    return View(PartSpec("default", {}), PartSpec("lookup", {}), team_size, team_size, spaces=role.to_json())
+
+
+def ball_chaser() -> Yardstick:
+    view = default_view()
+    assert view.spaces is not None
+    return Yardstick(_snapshot(RoleSpec.from_json(view.spaces), "Chaser", {}), view)
+
+
+def necto_or_nexto(file: Path) -> Yardstick:
+    """Whichever of the two the file holds."""
+    name, _ = _load(file.resolve())
+    rows = necto.necto_table()
+    actions = PartSpec("table", {"rows": rows}) if name == "necto" else PartSpec("lookup", {})
+    parts = Part(("query",), (necto.FEATURES + 8,)), Part(("entities",), (necto.ENTITIES, necto.FEATURES))
+    role = RoleSpec(ObsSpace(parts), ActionSpace.discrete(len(rows) if name == "necto" else ACTIONS))
+    view = replace(
+        default_view(necto.TEAM_SIZE),
+        observation=PartSpec(name, {}),
+        actions=actions,
+        tick_skip=necto.TICK_SKIP,
+        action_delay=necto.DELAY,
+        spaces=role.to_json(),
+    )
+    return Yardstick(_snapshot(role, "Scripted", {"file": file.resolve().as_posix()}), view)
+
+
+class _Player(nn.Module):
+    """A `policy.module` with no weights of its own, which computes on the CPU. As a critic it says 0."""
+
+    def __init__(self, space: ObsSpace, outputs: int) -> None:
+        super().__init__()
+        self._space = space
+        self._outputs = outputs
+
+    def forward(self, obs: Tensor) -> Tensor:
+        if self._outputs == 1:
+            return obs.new_zeros(len(obs), 1)
+        return self.logits(obs.cpu()).to(obs.device)
+
+    def logits(self, obs: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+class Chaser(_Player):
+    def logits(self, obs: Tensor) -> Tensor:
+        actions = chaser.chase(obs.numpy(), None, np.random.default_rng(0))
+        return _SURE * nn.functional.one_hot(torch.from_numpy(actions).long(), ACTIONS).float()
+
+
+class Scripted(_Player):
+    """Necto or Nexto. A run that copies it keeps the file's path, and none of its weights."""
+
+    def __init__(self, space: ObsSpace, outputs: int, file: str) -> None:
+        super().__init__(space, outputs)
+        self._file = Path(file)
+
+    def logits(self, obs: Tensor) -> Tensor:
+        _, model = _load(self._file)
+        parts = self._space.view(obs)
+        is_there = parts["entities"][..., :5].any(dim=2)  # the first five features say what an entity is
+        is_there[:, 0] = True
+        logits = torch.empty(len(obs), self._outputs)
+        # Its own mask does not hide an entity wholly, so cars that are not there are left out.
+        patterns, pattern_of_row = is_there[:, : necto.CARS].unique(dim=0, return_inverse=True)
+        for number, pattern in enumerate(patterns):
+            rows = pattern_of_row == number
+            is_kept = torch.cat([pattern, torch.ones(necto.ENTITIES - necto.CARS, dtype=torch.bool)])
+            entities = parts["entities"][rows][:, is_kept]
+            with torch.no_grad(), torch.jit.optimized_execution(False):
+                outputs, _ = model((parts["query"][rows, None], entities, torch.zeros(entities.shape[:2])))
+            logits[rows] = outputs if isinstance(outputs, Tensor) else _of_all_combinations(outputs)
+        return logits
+
+
+def _of_all_combinations(choices: list[Tensor]) -> Tensor:
+    """Necto's five independent choices, each [rows, 1, n], as one among all rows of its table."""
+    logits = choices[0].flatten(1)
+    for choice in choices[1:]:
+        logits = (logits[:, :, None] + choice).flatten(1)
+    return logits
+
+
+def _snapshot(role: RoleSpec, module: str, kwargs: State) -> State:
+    config = PolicyConfig(hidden=[], module=f"{__name__}:{module}", kwargs=kwargs)
+    return without_critic(Network(role, config).snapshot())
+
+
+@cache
+def _load(file: Path) -> tuple[str, Any]:
+    """The bot's name and its model. The bytes that are hashed are the bytes that are loaded."""
+    if not file.is_file():
+        raise UserError(f"There is no file {file}. Put Necto's or Nexto's back there.")
+    data = file.read_bytes() if file.stat().st_size <= _MOST_BYTES else b""
+    name = _BY_HASH.get(hashlib.sha256(data).hexdigest())
+    if name is None:
+        raise UserError(
+            f"{file} is not loaded: its SHA-256 is not that of necto-model.pt or nexto-model.pt from "
+            "github.com/Rolv-Arild/Necto, and such a file can hold code. Fetch that again. If it is a policy of "
+            "rlgym-ppo or rlgym-learn-algos, use `scrimmage import`."
+        )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # torch calls TorchScript deprecated
+        return name, torch.jit.load(io.BytesIO(data), map_location="cpu")

@@ -1,0 +1,85 @@
+"""The code that goes into an RLBot folder, and the packages that it needs."""
+
+import ast
+import json
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib import metadata
+from pathlib import Path
+
+from scrimmage.core.sources import imported_names
+from scrimmage.games.rocket_league.view import View
+
+log = logging.getLogger(__name__)
+
+Files = dict[str, bytes]  # contents, by relative path
+
+_PACKAGE = Path(__file__).parents[1]
+_RLBOT = "rlbot>=2.0.0b52,<3"
+# What the bot imports, what users' files may, and what a bot.py from an earlier export does. Their imports follow.
+_ENTRIES = (
+    "games/rocket_league/rlbot_pilot.py",
+    "games/rocket_league/stock.py",
+    "rocket_league/__init__.py",
+    "spaces/__init__.py",
+)
+_OF_EVERY_BOT = {"scrimmage", "numpy", "rlgym", "RocketSim", "onnxruntime", "rlbot"}
+
+
+def scrimmage_code() -> Files:
+    """The part of Scrimmage that a bot needs. Its packages are empty, so that importing them pulls in nothing more."""
+    code: Files = {}
+    waiting = list(_ENTRIES)
+    while waiting:
+        path = waiting.pop()
+        if f"scrimmage/{path}" in code or not (_PACKAGE / path).is_file():
+            continue
+        code[f"scrimmage/{path}"] = (_PACKAGE / path).read_bytes()
+        at_the_top = [node for node in ast.parse(code[f"scrimmage/{path}"]).body if isinstance(node, ast.ImportFrom)]
+        for _, name in imported_names(ast.Module(list(at_the_top), [])):
+            if name.startswith("scrimmage."):
+                module = name.removeprefix("scrimmage.").replace(".", "/")
+                waiting += [f"{module}.py", f"{module.rpartition('/')[0]}.py"]
+    packages = {folder.as_posix() for path in code for folder in Path(path).parents[:-1]}
+    return {f"{package}/__init__.py": b"" for package in packages} | code
+
+
+def users_code(view: View) -> tuple[dict[str, str], Files]:
+    """For each of the view's "file.py:name", its "module:name" in the folder; and the files that those need."""
+    modules = {}
+    files: Files = {}
+    for reference, kept in view.code.items():
+        modules[reference] = f"{kept['entry'].removesuffix('.py').replace('/', '.')}:{reference.rpartition(':')[2]}"
+        files |= {name: text.encode(errors="surrogateescape") for name, text in kept["files"].items()}
+    return modules, files
+
+
+def requirements(view: View, own_code: Files) -> list[str]:
+    """The bot's own, and the packages that the user's parts import, in the versions that are installed here."""
+    lines = ["onnxruntime", f"rlgym[rl-sim]=={metadata.version('rlgym')}", _RLBOT]
+    own_modules = {Path(path).parts[0].removesuffix(".py") for path in own_code}
+    named = {spec.function.partition(":")[0].partition(".")[0] for spec in view.parts if ":" in spec.function}
+    imported = (named | set(_imports_in(own_code))) - own_modules - _OF_EVERY_BOT - sys.stdlib_module_names
+    packages = metadata.packages_distributions() if imported else {}
+    for module in sorted(imported):
+        if module not in packages:
+            log.warning("Your parts import %s, which is in no installed package. If the bot needs it, add it.", module)
+        for package in sorted(set(packages.get(module, ()))):
+            lines.append(_requirement(metadata.distribution(package)))
+    return list(dict.fromkeys(lines))
+
+
+def _imports_in(files: Files) -> Iterator[str]:
+    for text in files.values():
+        with suppress(SyntaxError, ValueError):
+            yield from (name.partition(".")[0] for level, name in imported_names(ast.parse(text)) if level == 0)
+
+
+def _requirement(package: metadata.Distribution) -> str:
+    """One that was installed from git, as rlgym-ppo and rlgym_sim are, is on no index."""
+    origin = json.loads(package.read_text("direct_url.json") or "{}")
+    if vcs := origin.get("vcs_info"):
+        return f"{package.name} @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"
+    return f"{package.name}=={package.version.partition('+')[0]}"

@@ -1,0 +1,93 @@
+"""The views that a run's fixed opponents and its teacher bring. They are saved with it, as their weights are."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from scrimmage.checkpoints.format import Checkpoint
+from scrimmage.checkpoints.named import READY_PLAYERS
+from scrimmage.checkpoints.trust import check_views
+from scrimmage.config.run import RunConfig, WarmStartConfig
+from scrimmage.core.errors import ScrimmageError
+from scrimmage.core.schedules import last_step_above_zero
+from scrimmage.core.spaces import GameSpec
+from scrimmage.core.state import State
+from scrimmage.games.rocket_league.company import Company
+from scrimmage.games.rocket_league.likeness import look_and_act_alike
+from scrimmage.games.rocket_league.view import View
+from scrimmage.league.league import actor_name
+from scrimmage.league.players import SavedBot, read_player
+from scrimmage.training.guest_list import Entrant, GuestList
+from scrimmage.training.views import view_of
+
+PART = "views"
+
+
+class RunCompany:
+    """`recipe` is the run's game with room for them all. `donor` is the bot of a new run's warm start."""
+
+    def __init__(
+        self, config: RunConfig, spec: GameSpec, checkpoint: Checkpoint | None, donor: SavedBot | None
+    ) -> None:
+        self._guest_list = GuestList(config.recipe, spec)
+        saved = _saved_views(checkpoint)
+        self._opponents: dict[str, Entrant] = {}  # by player
+        guests = {}
+        for name, opponent in (config.league.opponents if config.league else {}).items():
+            entrant = self._entrant(opponent.player, saved["opponents"], is_new=checkpoint is None)
+            if entrant.view is not None and self._guest_list.is_a_guest(entrant):
+                guests[actor_name(name, next(iter(spec.roles)))] = entrant.view
+
+        self.teacher = saved["teacher"] and View.from_json(saved["teacher"])
+        if donor is not None and config.warm_start is not None:
+            self.teacher = self._view_to_teach_through(donor, config.warm_start)
+        company = Company(guests)
+        if self.teacher is not None:
+            steps = last_step_above_zero(config.warm_start.kl_weight) if config.warm_start else 0
+            company = replace(company, teacher=self.teacher, teacher_steps=steps)
+        self.recipe = self._guest_list.recipe_with(company)
+
+    @property
+    def has_views(self) -> bool:
+        return self.teacher is not None or any(entrant.view for entrant in self._opponents.values())
+
+    def state_dict(self) -> State:
+        opponents = {player: entrant.to_json() for player, entrant in self._opponents.items()}
+        return {"opponents": opponents, "teacher": self.teacher and self.teacher.to_json()}
+
+    def _entrant(self, player: str, saved: State, *, is_new: bool) -> Entrant:
+        if player in READY_PLAYERS:
+            return self._guest_list.entrant(player, None)
+        if player in saved:
+            entrant = Entrant.from_json(saved[player])
+        elif not self._guest_list.own_views or not (is_new or Path(player).exists()):
+            entrant = Entrant(None)  # the league has its copy, or will say what is wrong
+        else:
+            entrant = self._guest_list.entrant(player, read_player(player))
+        self._opponents[player] = entrant
+        return entrant
+
+    def _view_to_teach_through(self, donor: SavedBot, config: WarmStartConfig) -> View | None:
+        """None if the donor can read the game's own observations, or the user has said how."""
+        own_views = self._guest_list.own_views
+        if donor.checkpoint is None:
+            return donor.view if own_views else None
+        if config.inputs is not None or config.method == "widen" or not own_views:
+            return None
+        try:
+            view = view_of(donor)
+        except ScrimmageError:
+            if self._guest_list.fits(donor):
+                return None
+            raise
+        entrant = self._guest_list.entrant(config.bot, donor)._replace(takes_any_timing=True)
+        if view is None or (entrant.takes_any_padding and not self._guest_list.is_a_guest(entrant)):
+            return None
+        return None if self._guest_list.fits(donor) and look_and_act_alike(view, own_views[0]) else view
+
+
+def _saved_views(checkpoint: Checkpoint | None) -> State:
+    if checkpoint is None or PART not in checkpoint.parts:
+        return {"opponents": {}, "teacher": None}
+    state = checkpoint.read(PART)
+    check_views([state["teacher"], *(entrant["view"] for entrant in state["opponents"].values())], checkpoint)
+    return state

@@ -1,0 +1,341 @@
+"""Bots with different views: against each other, in a league, and as teachers."""
+
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from rlgym.rocket_league.sim import RocketSimEngine
+
+import scrimmage
+from scrimmage.controller.collector import Collector
+from scrimmage.core.timesteps import RESET
+from scrimmage.games.rocket_league.actions import MIRRORED, lookup, lookup_table, useful_actions
+from scrimmage.games.rocket_league.arenas import Arenas
+from scrimmage.games.rocket_league.state import ArenaState
+from scrimmage.league.standings import goal_share, wilson_interval
+from scrimmage.learners.foreign_teacher import ForeignTeacher, translation_between
+from scrimmage.policies import yardsticks
+from scrimmage.policies.snapshots import rebuild
+from tests.games.rocket_league.support import OWN, Driver
+from tests.support import answer, command, metrics, resume, train
+
+GAME = "game.rocket_league"
+SHORT = ["--set", f"{GAME}.match_seconds=4", f"{GAME}.max_overtime_seconds=2", "coordinator.workers=0"]
+EYES = """
+from scrimmage.rocket_league import default_obs
+
+def see(state):
+    return SIGN * default_obs(state)
+
+SIGN = 1
+"""
+OTHER = {"observation": "car_frame", "mirror": True, "tick_skip": 12, "action_delay": 5, "actions": f"{OWN}:three_rows"}
+STOCK = {"factory": "scrimmage.games.rocket_league.stock:kickoffs", "kwargs": {"seconds": 1}}
+
+
+def train_bot(folder, game=None, steps=200, **more):
+    game = {"rocket_league": {"max_seconds": 1} | (game or {})}
+    return train(
+        folder,
+        settings={"game": game, "total_steps": steps} | {key.replace("__", "."): value for key, value in more.items()},
+    )
+
+
+@pytest.fixture(scope="module")
+def bots(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bots")
+    train_bot(folder / "plain")
+    train_bot(folder / "other", OTHER, policy__recurrent="gru", policy__recurrent_size=8)
+    train(folder / "stock", settings={"game": STOCK, "total_steps": 200})
+    return folder
+
+
+@pytest.fixture
+def shown(monkeypatch):
+    """Each tick's observations, by the name of the view."""
+    real, seen = Collector.receive, []
+
+    def watched(collector, tick):
+        seen.append({name: rows.columns["obs"].copy() for name, rows in tick.roles.items() if rows.rows})
+        return real(collector, tick)
+
+    monkeypatch.setattr(Collector, "receive", watched)
+    return seen
+
+
+def views_in(shown):
+    return {name: obs.shape[1] for tick in shown for name, obs in tick.items()}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "views"),
+    [
+        ("plain", "other", {"default": 92, "away/default": 93}),
+        ("other", "stock", {"default": 93, "away/default": 92}),
+        ("stock", "other", {"default": 92, "away/default": 93}),
+        ("stock", "plain", {"default": 92}),
+        ("other", "ball_chaser", {"default": 93, "away/default": 172}),
+        ("plain", "ball_chaser", {"default": 92}),
+        ("stock", "ball_chaser", {"default": 92}),
+    ],
+)
+def test_any_bot_plays_any_and_is_a_guest_only_where_it_must(bots, capfd, shown, tmp_path, first, second, views):
+    players = [bots / first, "--vs", second if second == "ball_chaser" else bots / second]
+    assert answer(capfd, "eval", *players, "--episodes", 2)["episodes"] == 2
+    assert views_in(shown) == views
+    assert command("watch", *players, "--episodes", 1, "--out", tmp_path / "replay.html") == 0
+
+
+def test_a_bot_keeps_the_observation_that_it_learned_with_when_its_file_is_edited(tmp_path, capfd, shown):
+    (tmp_path / "eyes.py").write_text(EYES)
+    game = {"observation": f"{tmp_path / 'eyes.py'}:see"}
+    train_bot(tmp_path / "parent", game)
+    (tmp_path / "eyes.py").write_text(EYES.replace("SIGN = 1", "SIGN = -1"))
+    train_bot(tmp_path / "child", game)
+
+    def heights_of_the_ball(*more):
+        shown.clear()
+        answer(capfd, "eval", tmp_path / "child", "--vs", tmp_path / "parent", "--episodes", 2, *more)
+        return {name: set(np.sign(obs[:, 2])) for name, obs in shown[0].items()}
+
+    assert heights_of_the_ball() == {"default": {-1}, "away/default": {1}}
+    assert heights_of_the_ball("--set", f"{GAME}.observation=default") == {"default": {1}}
+
+
+@pytest.mark.parametrize("home", [{"rocket_league": {"max_seconds": 1, "teams": ["1v1", "2v2", "1v0"]}}, STOCK])
+def test_a_league_with_guests_resumes_to_the_bit_after_their_runs_are_gone(bots, tmp_path, run, caplog, home):
+    other = shutil.copytree(bots / "other", tmp_path / "other")
+    opponents = {
+        "other": {"player": str(other), "weight": 1},
+        "stock": {"player": str(bots / "stock"), "weight": 1},
+        "ball_chaser": 1,
+    }
+    settings = {"game": home, "league": {"opponents": opponents}, "total_steps": 1400}
+    unbroken = train(tmp_path / "unbroken", settings=settings)
+    train(run, settings=settings | {"total_steps": 500})
+    shutil.rmtree(other)
+    assert resume(run, {"total_steps": 1400})["weights_sha256"] == unbroken["weights_sha256"]
+    assert "4 continued, 0 aborted" in caplog.text
+    assert {f"league/win_rate/{name}" for name in opponents} <= {name for line in metrics(run) for name in line}
+
+
+@pytest.mark.slow
+def test_guests_play_in_workers_and_in_scheduled_evaluations(bots, run):
+    evaluation = {"every_steps": 200, "episodes": 2, "opponents": {"other": str(bots / "other")}}
+    league = {"self_play": 0, "past": 0, "opponents": {"other": str(bots / "other")}}
+    train_bot(run, steps=400, evaluation=evaluation, league=league, coordinator__workers=1)
+    assert metrics(run)[-1].keys() >= {"eval/other/win_rate", "league/win_rate/other"}
+
+
+@pytest.fixture
+def imported(tmp_path):
+    layers = torch.nn.Sequential(torch.nn.Linear(92, 8), torch.nn.ReLU(), torch.nn.Linear(8, 90))
+    torch.save({f"model.{name}": weights for name, weights in layers.state_dict().items()}, tmp_path / "PPO_POLICY.pt")
+    return tmp_path / "PPO_POLICY.pt"
+
+
+def test_a_policy_with_no_view_borrows_the_games_with_one_warning_or_is_told_how_to_name_it(
+    bots, imported, run, capfd, caplog
+):
+    assert command("import", imported, "--out", run) == 0
+    assert command("eval", bots / "plain", run, "random", "--episodes", 2) == 0
+    assert caplog.text.count("records no view") == 1
+    capfd.readouterr()
+    assert command("eval", bots / "plain", "--vs", run, "--matches", 1) == 2
+    assert "--set game.factory" in capfd.readouterr().err
+    with pytest.raises(scrimmage.UserError, match="records no view"):
+        scrimmage.rocket_league.load_bot(run)
+    named = [*SHORT, f"{GAME}.observation.kwargs.boost_coef=1"]
+    assert answer(capfd, "eval", run, "--vs", "random", "--matches", 1, *named)["matches"] == 1
+
+    assert command("import", imported, "--out", run.with_name("named"), "--set", f"{GAME}.tick_skip=6") == 0
+    assert scrimmage.rocket_league.load_bot(run.with_name("named")).view.tick_skip == 6
+
+
+def test_torchscript_with_another_hash_is_not_loaded(imported, monkeypatch, capfd):
+    monkeypatch.setattr(torch.jit, "load", lambda *_, **__: pytest.fail("it was loaded"))
+    file = imported.rename(imported.with_name("nexto-model.pt"))
+    assert command("eval", "ball_chaser", "--vs", file, "--matches", 1) == 2
+    assert "is not loaded" in capfd.readouterr().err
+    with pytest.raises(scrimmage.UserError, match="SHA-256"):
+        scrimmage.rocket_league.load_bot(file)
+
+
+class StandIn:
+    """In place of Necto's or Nexto's model: it always wants the same, and notes how many entities it is shown."""
+
+    def __init__(self, name):
+        self.name = name
+        self.entity_counts = set()
+
+    def __call__(self, inputs):
+        query, entities, mask = inputs
+        self.entity_counts.add(entities.shape[1])
+        rows = len(query)
+        if self.name == "nexto":
+            return torch.eye(90)[22].repeat(rows, 1), None
+        choices = zip((3, 3, 2, 2, 2), (2, 0, 0, 1, 1), strict=True)
+        return [torch.eye(size)[best].repeat(rows, 1, 1) for size, best in choices], None
+
+
+@pytest.mark.parametrize(
+    ("name", "controls"), [("necto", [1, -1, 1, 0, -1, 0, 1, 1]), ("nexto", lookup_table()[22].tolist())]
+)
+def test_necto_and_nexto_see_only_cars_that_are_there_and_act_seven_ticks_late(imported, monkeypatch, name, controls):
+    model = StandIn(name)
+    monkeypatch.setattr(yardsticks, "_load", lambda file: (name, model))
+    bot = scrimmage.rocket_league.load_bot(imported)
+    driver = Driver(teams=["2v1"])
+    driver.play(RESET)
+    model.entity_counts.clear()
+    assert bot.act(driver.game.arenas.game_state(0), "orange-0").tolist() == [[0] * 8] * 6 + [controls] * 2
+    assert model.entity_counts == {3 + 1 + 34}
+    kinds = bot.seen["obs"][0, 32:].reshape(41, 24)[:7, :4]
+    assert kinds.tolist() == [[1, 1, 0, 0], [0] * 4, [0] * 4, [0, 0, 1, 0], [0, 0, 1, 0], [0] * 4, [0, 0, 0, 1]]
+
+
+@pytest.mark.parametrize("teams", ["1v1", "3v3"])
+def test_matches_count_goals_and_deeds_from_the_first_players_side(bots, capfd, teams):
+    short = ["--set", f"{GAME}.match_seconds=25", f"{GAME}.max_overtime_seconds=5", "coordinator.workers=0"]
+    report = answer(capfd, "eval", "ball_chaser", "--vs", bots / "other", "--matches", 4, "--teams", teams, *short)
+    assert (report["matches"], report["teams"]) == (4, teams) and report["wins"] + report["draws"] + report[
+        "losses"
+    ] == 4
+    assert report["goals_for"] == 4 * report["per_match"]["goals"] > report["goals_against"]
+    low, high = report["intervals"]["goal_share"]
+    assert low < report["goal_share"] <= high and report["goal_share"] > 0.5
+    assert report["per_match"]["touches"] > report["opponents_per_match"]["touches"]
+    assert report["per_match"]["shots"] >= report["per_match"]["goals"] / 2
+
+
+def test_a_loaded_bot_in_rlgyms_engine_plays_as_in_a_match(bots, capfd, shown, monkeypatch):
+
+    real, kickoffs = Arenas._kick_off, []
+
+    def watched(arenas, row, **how):
+        real(arenas, row, **how)
+        kickoffs.append(arenas.game_state(row))
+
+    monkeypatch.setattr(Arenas, "_kick_off", watched)
+    stop_early = [
+        "--max-ticks",
+        1,
+        "--set",
+        f"{GAME}.match_seconds=3",
+        f"{GAME}.starts.jittered_kickoff.kwargs={{distance=0.0,yaw=0.0}}",
+    ]
+    answer(
+        capfd,
+        "eval",
+        bots / "other",
+        "--vs",
+        "ball_chaser",
+        "--matches",
+        1,
+        *stop_early,
+        f"{GAME}.max_overtime_seconds=0.1",
+        "coordinator.workers=0",
+    )
+    in_the_match = [tick["home/default"][0] for tick in shown if "home/default" in tick][:30]
+
+    engine = RocketSimEngine()
+    state = engine.set_state(kickoffs[-2], {})
+    players = {
+        "blue-0": scrimmage.rocket_league.load_bot(bots / "other"),
+        "orange-0": scrimmage.rocket_league.load_bot("ball_chaser"),
+    }
+    plans = {agent: [] for agent in players}
+    seen = []
+    while len(seen) < 30:
+        for agent, bot in players.items():
+            if not plans[agent]:
+                plans[agent] = list(bot.act(state, agent))
+                seen += [bot.seen["obs"][0]] if agent == "blue-0" else []
+        state = engine.step({agent: plan.pop(0)[None] for agent, plan in plans.items()}, {})
+    np.testing.assert_allclose(seen, in_the_match, atol=2e-3)
+
+
+def test_the_ladder_is_kept_for_the_report(bots, tmp_path, capfd):
+    run = shutil.copytree(bots / "plain", tmp_path / "run")
+    for _ in range(2):
+        report = answer(capfd, "ladder", run, bots / "other", "--matches", 2, *SHORT)
+    assert sorted(rung["opponent"] for rung in report["rungs"]) == ["ball_chaser", "other", "random"]
+    assert command("report", run) == 0
+    assert (run / "report.html").read_text(encoding="utf-8").count('"opponent":"ball_chaser"') == 1
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 30)), min_size=1, max_size=20))
+def test_the_goal_shares_interval_is_never_narrower_than_for_independent_goals(scores):
+    share, (low, high) = goal_share(scores)
+    assert 0 <= low <= share + 1e-12 and share - 1e-12 <= high <= 1
+    if goals := sum(map(sum, scores)):
+        plain = wilson_interval(share * goals, goals)
+        assert low <= plain[0] + 1e-12 and high >= plain[1] - 1e-12
+
+
+def test_that_interval_holds_the_truth_when_goals_come_in_runs():
+    rng = np.random.default_rng(0)
+    held = []
+    for _ in range(300):
+        scored = rng.binomial(15, rng.beta(2, 1, 40))
+        low, high = goal_share(list(zip(scored, 15 - scored, strict=True)))[1]
+        held.append(low < 2 / 3 < high)
+    assert 0.91 < np.mean(held) < 0.99
+
+
+def test_a_teachers_action_goes_to_its_mirror_image_or_to_the_nearest_that_is_allowed():
+    teacher = ForeignTeacher(
+        rebuild(yardsticks.ball_chaser().network), translation_between(lookup(), lookup(), are_alike=False)
+    )
+    rows = lookup_table().tolist()
+    left_with_boost = [1, -1, 0, -1, 0, 0, 1, 0]
+    state = ArenaState(1, 1)
+    state.on_ground[:] = 1
+    state.boost[0, 0] = 50
+    wishes = np.eye(90)[[rows.index(left_with_boost)] * 3]
+    given = teacher._in_the_pupils_table(wishes, np.array([0, 1, 0]), useful_actions(state)[0, [0, 0, 1]])
+    expected = [left_with_boost, (MIRRORED * left_with_boost).tolist(), [1, -1, 0, -1, 0, 0, 0, 0]]
+    assert [rows[action] for action in given.argmax(axis=1)] == expected and given.max(axis=1).tolist() == [1, 1, 1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("actions", [{"mask_actions": True}, {"actions": "multi_discrete"}])
+def test_a_pupil_with_another_view_learns_to_chase_from_the_ball_chaser_alone(run, actions):
+    game = {
+        "observation": "car_frame",
+        "mirror": True,
+        "max_seconds": 5,
+        "rewards": {"goal": 0},
+        "starts": {"random": 1},
+    }
+    learner = {"steps_per_iteration": 2000, "batch_size": 250, "epochs": 4, "lr": 3e-3}
+    train_bot(
+        run,
+        game | actions,
+        30_000,
+        warm_start__bot="ball_chaser",
+        learner=learner,
+        policy__hidden=[64],
+        coordinator__games_per_worker=8,
+    )
+    rates = [line["game/touch_rate"] for line in metrics(run) if "game/touch_rate" in line]
+    assert rates[0] < 0.2 and np.mean(rates[-3:]) > 0.5
+
+
+def test_a_teacher_with_memory_and_another_view_resumes_to_the_bit_and_fades(bots, tmp_path, run, caplog):
+    teacher = shutil.copytree(bots / "other", tmp_path / "teacher")
+    warm_start = {"bot": str(teacher), "imitation_steps": 400, "kl_weight": [[400, 1], [900, 0]]}
+    unbroken = train_bot(tmp_path / "unbroken", steps=1200, warm_start=warm_start)
+    train_bot(run, steps=500, warm_start=warm_start)
+    shutil.rmtree(teacher)
+    assert resume(run, {"total_steps": 1200})["weights_sha256"] == unbroken["weights_sha256"]
+    assert ["teacher_kl" in line for line in metrics(run)] == [True] * 4 + [False] * 2
+    assert "has a view of its own" in caplog.text
+
+
+def test_a_port_that_sees_the_same_still_takes_the_weights(bots, run, caplog):
+    train_bot(run, {"tick_skip": 4}, warm_start__bot=str(bots / "stock"))
+    assert "begins with the weights" in caplog.text

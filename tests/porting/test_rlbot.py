@@ -1,0 +1,144 @@
+"""The RLBot folder: how it plays, and what exporting again does to it."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from rlbot.config import load_player_config
+
+import scrimmage
+from scrimmage.games.rocket_league.actions import lookup_table
+from tests.games.rocket_league.support import TOOLS
+from tests.porting import rlbot_match
+from tests.support import ROOT, command, train
+
+EARLIER_SCRIPT = (ROOT / "tests" / "stored" / "earlier_bot.py.txt").read_bytes()
+EYES = """
+from helper import SCALE
+from scrimmage.rocket_league import default_obs
+
+def see(state):
+    earlier = state.car_memory("earlier", 92)
+    change = default_obs(state) - earlier
+    earlier += change / 2
+    return SCALE * change
+"""
+GAMES = {
+    "stock": {"factory": "scrimmage.games.rocket_league.stock:kickoffs"},
+    "plain": {"rocket_league": {"mask_actions": True, "tick_skip": 4, "action_delay": 0}},
+    "mirrored": {"rocket_league": {"observation": "car_frame", "mirror": True, "action_delay": 7, "teams": ["2v2"]}},
+    "own": {"rocket_league": {"observation": "eyes.py:see", "actions": "multi_discrete"}},
+}
+
+
+def export(run, folder, game, **settings):
+    untrained = {"total_steps": 200, "learner.lr": 1e-6, "policy.hidden": [32]}
+    train(run, settings={"game": game} | untrained | settings)
+    assert command("export", run, "--rlbot", "--out", folder) == 0
+
+
+def run_script(name, *arguments):
+    done = subprocess.run(
+        [sys.executable, ROOT / "tests" / "porting" / name, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        timeout=140,
+    )
+    assert done.returncode == 0 and "Traceback" not in done.stdout + done.stderr, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize(
+    ("game", "team_size", "index", "seconds"),
+    [
+        ("plain", 2, 3, 10),
+        pytest.param("stock", 2, 0, 10, marks=pytest.mark.slow),
+        pytest.param("own", 1, 0, 10, marks=pytest.mark.slow),
+        pytest.param("mirrored", 1, 1, 10, marks=pytest.mark.windows),
+        pytest.param("stock", 1, 1, 300, marks=pytest.mark.slow),
+    ],
+)
+def test_through_a_match_it_sees_and_does_what_the_loaded_bot_does(
+    run, tmp_path, monkeypatch, game, team_size, index, seconds
+):
+    (project := tmp_path / "mine").mkdir()
+    (project / "eyes.py").write_text(EYES)
+    (project / "helper.py").write_text("SCALE = 2\n")
+    folder = tmp_path / "my 'bot'"
+    with monkeypatch.context() as patch:
+        patch.chdir(project)
+        export(run, folder, GAMES[game], **({"policy.recurrent": "gru"} if game == "mirrored" else {}))
+    packets, sent, seen = rlbot_match.play(run, index, team_size, seconds, longest_point=seconds / 2)
+    project.rename(tmp_path / "gone")
+
+    file = tmp_path / "match.json"
+    given = {"packets": [packet.pack().hex() for packet in packets], "field": rlbot_match.FIELD.pack().hex()}
+    file.write_text(json.dumps(given | {"index": index, "team": index // team_size}))
+    run_script("drive_rlbot.py", folder, file)
+    record = json.loads(file.read_text())
+    np.testing.assert_allclose(record["seen"], seen, atol=1e-4)
+    np.testing.assert_array_equal(record["sent"], sent)
+    assert len(np.unique(sent, axis=0)) > 3
+
+
+def test_it_names_its_car_and_the_packages_of_its_parts(run, tmp_path):
+    builder = f"{TOOLS}.obs_builders.relative_default_obs:RelativeDefaultObs"
+    export(run, tmp_path / "bot", {"rocket_league": {"observation": builder, "hitboxes": "dominus"}})
+    assert [load_player_config(tmp_path / "bot" / "bot.toml", team).variety.loadout.car_id for team in (0, 1)] == [
+        403
+    ] * 2
+    assert "rlgym_tools==" in (tmp_path / "bot" / "requirements.txt").read_text()
+
+
+def test_exporting_again_replaces_an_unedited_script_and_adds_to_the_users_files(run, tmp_path, caplog):
+    folder = tmp_path / "bot"
+    export(run, folder, GAMES["plain"])
+    script = (folder / "bot.py").read_bytes()
+    (folder / "bot.py").write_bytes(EARLIER_SCRIPT.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"))
+    (folder / "bot.toml").write_text('# mine\n[settings]\nname = "Zoë"\nagent_id = "me/zoe"\n', encoding="utf-8")
+    (folder / "requirements.txt").write_text("onnxruntime==1.20\nscipy")
+    assert command("export", run, "--rlbot", "--out", folder) == 0
+    assert (folder / "bot.py").read_bytes() == script and "lacks" not in caplog.text
+    player = load_player_config(folder / "bot.toml", 0).variety
+    assert (player.name, player.loadout.car_id) == ("Zoë", 23) and "# mine" in (folder / "bot.toml").read_text(
+        encoding="utf-8"
+    )
+    assert [line.split("=")[0] for line in (folder / "requirements.txt").read_text().split()] == [
+        "onnxruntime",
+        "scipy",
+        "rlgym[rl-sim]",
+        "rlbot>",
+    ]
+
+    (folder / "bot.py").write_bytes(script + b"# mine\n")
+    assert command("export", run, "--rlbot", "--out", folder) == 0
+    assert (folder / "bot.py").read_bytes().endswith(b"# mine\n") and "lacks" not in caplog.text
+
+
+@pytest.mark.parametrize("game", ["plain", pytest.param("stock", marks=pytest.mark.slow)])
+def test_an_edited_earlier_script_keeps_working_and_is_told_what_it_lacks(run, tmp_path, caplog, capfd, game):
+    folder = tmp_path / "bot"
+    export(run, folder, GAMES[game])
+    (folder / "bot.py").write_bytes(EARLIER_SCRIPT + b"# mine\n")
+    assert command("export", run, "--rlbot", "--out", folder) == 0
+    assert "pads' timers backwards" in caplog.text
+    record = json.loads(run_script("drive_earlier_rlbot.py", folder, 0).splitlines()[-1])
+    policy = scrimmage.load_policy(run)
+    skip, delay = (4, 0) if game == "plain" else (8, 1)
+
+    for tick in range(record["first_decision"], 100, skip):
+        obs = np.array(record["obs"][tick])
+        legal = (
+            (lookup_table()[:, 6] == 0) | (obs[67] > 0) | (obs[70] > 0)
+        )  # in mid-air with a flip, only boost can be masked
+        assert (
+            record["sent"][tick + delay]
+            == lookup_table()[policy.act(obs, mask=legal if game == "plain" else None)].tolist()
+        )
+
+    before = (folder / "policy.onnx").read_bytes()
+    train(tmp_path / "mirrored", settings={"game": GAMES["mirrored"], "total_steps": 200})
+    assert command("export", tmp_path / "mirrored", "--rlbot", "--out", folder) == 2
+    assert "cannot play this bot" in capfd.readouterr().err and (folder / "policy.onnx").read_bytes() == before
