@@ -25,7 +25,7 @@ def climb(
     options: Options,
     progress: Callable[[float], None],
 ) -> State:
-    """Against `random`, `ball_chaser` and the others. A rung takes the place of an earlier one of its name and teams."""
+    """Against `random`, `ball_chaser` and the others. A rung replaces an earlier one of its name and teams."""
     if not (run / "checkpoints").is_dir():
         raise UserError(f"{run} is no run folder. For one match against any player, use `scrimmage eval --matches`.")
     opponents = list(dict.fromkeys([*READY_PLAYERS, *others]))

@@ -78,7 +78,8 @@ def read_player(player: str, *, gene: int | None = None, best: bool = False) -> 
         return None
     if not Path(player).exists():
         raise UserError(
-            f"There is no player {player}. Give a run folder, a checkpoint, Necto's or Nexto's file, a script as file.py:name, "
+            f"There is no player {player}. Give a run folder, a checkpoint, Necto's or Nexto's file, "
+            "a script as file.py:name, "
             f"or one of: {', '.join(READY_PLAYERS)}."
         )
     if Path(player).is_file() and Path(player).suffix.lower() == ".pt":

@@ -113,7 +113,7 @@ class Scripted(_Player):
             rows = pattern_of_row == number
             is_kept = torch.cat([pattern, torch.ones(necto.ENTITIES - necto.CARS, dtype=torch.bool)])
             entities = parts["entities"][rows][:, is_kept]
-            with torch.no_grad(), torch.jit.optimized_execution(False):
+            with torch.no_grad(), torch.jit.optimized_execution(False):  # type: ignore[attr-defined]
                 outputs, _ = model((parts["query"][rows, None], entities, torch.zeros(entities.shape[:2])))
             logits[rows] = outputs if isinstance(outputs, Tensor) else _of_all_combinations(outputs)
         return logits

@@ -33,8 +33,8 @@ _EARLIER_SCRIPTS = (
     "3dbafe8fe94685891ca40673424548432cb5d39ffe1772bdc8cd5850d14e9e38",
 )
 _FIXES_IT_LACKS = (
-    "it reads the boost pads' timers backwards; it never moves if there is no countdown; and it stops if there are more "
-    "cars than it was trained with"
+    "it reads the boost pads' timers backwards; it never moves if there is no countdown; and it stops if there are "
+    "more cars than it was trained with"
 )
 
 
@@ -128,9 +128,9 @@ def _with_a_loadout(bot_toml: Path) -> bytes:
     text = bot_toml.read_bytes()
     try:
         document = tomlkit.parse(text.decode("utf-8-sig"))
-        if "loadout_file" in document["settings"]:  # type: ignore[operator]
+        if "loadout_file" in document["settings"]:
             return text
-        document["settings"]["loadout_file"] = LOADOUT  # type: ignore[index]
+        document["settings"]["loadout_file"] = LOADOUT
     except (TOMLKitError, UnicodeDecodeError, TypeError):
         log.warning('%s cannot be read. Add loadout_file = "%s" to its [settings].', bot_toml, LOADOUT)
         return text

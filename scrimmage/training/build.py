@@ -65,7 +65,7 @@ def build_session(
     folder = RunFolder(start.run_dir)
     evaluator = Evaluator(config.evaluation, config.recipe, spec, config.coordinator) if config.evaluation else None
     donor = Donor(config.warm_start) if config.warm_start and checkpoint is None else None
-    company = RunCompany(config, spec, checkpoint, donor and donor.bot) if makes_games else None
+    company = RunCompany(config, spec, checkpoint, donor.bot if donor else None) if makes_games else None
     recipe = company.recipe if company else config.recipe
     if recipe != config.recipe:
         spec = recipe.probe()

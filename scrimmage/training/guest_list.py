@@ -32,7 +32,8 @@ class Entrant(NamedTuple):
 
     @classmethod
     def from_json(cls, data: State) -> "Entrant":
-        return cls(**data | {"view": data["view"] and View.from_json(data["view"])})
+        view = View.from_json(data["view"]) if data["view"] else None
+        return cls(view, data["takes_any_padding"], data["takes_any_timing"])
 
 
 class GuestList:

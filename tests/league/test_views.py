@@ -172,7 +172,7 @@ class StandIn:
         self.entity_counts = set()
 
     def __call__(self, inputs):
-        query, entities, mask = inputs
+        query, entities, _ = inputs
         self.entity_counts.add(entities.shape[1])
         rows = len(query)
         if self.name == "nexto":
@@ -208,7 +208,7 @@ def test_matches_count_goals_and_deeds_from_the_first_players_side(bots, capfd, 
     low, high = report["intervals"]["goal_share"]
     assert low < report["goal_share"] <= high and report["goal_share"] > 0.5
     assert report["per_match"]["touches"] > report["opponents_per_match"]["touches"]
-    assert report["per_match"]["shots"] >= report["per_match"]["goals"] / 2
+    assert report["per_match"]["time_in_air"] < report["opponents_per_match"]["time_in_air"]  # it never jumps
 
 
 def test_a_loaded_bot_in_rlgyms_engine_plays_as_in_a_match(bots, capfd, shown, monkeypatch):

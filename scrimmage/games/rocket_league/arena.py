@@ -137,7 +137,7 @@ class Arena:
 
 
 class Reader:
-    """Copies an arena's ball, pads and cars into row `row` of a state, and counts its events from one read to the next."""
+    """Copies an arena's ball, pads and cars into a row of a state, and counts its events between two reads."""
 
     def __init__(self, arena: Arena, state: ArenaState, row: int) -> None:
         self._arena = arena

@@ -67,7 +67,7 @@ class Bot:
         (chosen,) = lookouts.controls(self._mind.choose(self.seen), is_own)
         self._controls = chosen[-1]
         ticks = self.view.tick_skip
-        controls = np.concatenate([self._waiting, np.broadcast_to(chosen, (ticks, len(CONTROLS)))])
+        controls: Array = np.concatenate([self._waiting, np.broadcast_to(chosen, (ticks, len(CONTROLS)))])
         self._waiting = controls[ticks:].copy()
         return controls[:ticks]
 

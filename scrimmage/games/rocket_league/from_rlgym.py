@@ -32,7 +32,8 @@ _CAR_SCALARS = (
 class ArrayObs:
     """An RLGym observation builder that copies RLGym's state into an `ArenaState`, and calls `observe` on that.
 
-    Only a bot.py from an earlier export uses it. RLGym's state has no controls, so the caller keeps `controls` up to date, by agent.
+    Only a bot.py from an earlier export uses it.
+    RLGym's state has no controls, so the caller keeps `controls` up to date, by agent.
     """
 
     def __init__(self, observe: Callable[[ArenaState], Array], team_size: int, zero_padding: int) -> None:

@@ -51,7 +51,7 @@ def _play_both(first: View, second: View) -> bool:
             )
             observations.append(seen["obs"])
         role, other_role = (lookouts.viewer.role for lookouts in both)
-        if not role.fits(other_role) or not np.allclose(*observations, rtol=1e-4, atol=1e-4):
+        if not role.fits(other_role) or not np.allclose(observations[0], observations[1], rtol=1e-4, atol=1e-4):
             return False
         space = role.action
         shape = (2 * size, space.width)

@@ -70,7 +70,8 @@ def reflection_of(observe: Callable[[ArenaState], Array], like: ArenaState, key:
         if not errors[best] <= _TOLERANCE * np.abs(image).mean():
             raise UserError(
                 f"{key} cannot be mirrored: in the mirror, its entry {entry} equals none of its entries, with either "
-                "sign. Give an angle as its sine and cosine, or use game.rocket_league.mirror = true in place of policy.symmetric."
+                "sign. Give an angle as its sine and cosine, or use game.rocket_league.mirror = true in place of "
+                "policy.symmetric."
             )
         is_negated, order[entry] = divmod(best, size)
         signs[entry] = -1 if is_negated else 1

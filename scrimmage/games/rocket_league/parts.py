@@ -104,7 +104,8 @@ class Parts:
             if spec.function in kind.ready and spec.kwargs:
                 function = partial(_blaming_its_arguments, function, name)
             return ArrayPart(name, function, self.state)
-        if isinstance(target, type) and not _rlgym_kind_of(target) and kind is not kinds.ACTION:
+        is_another_class = isinstance(target, type) and not _rlgym_kind_of(target) and not hasattr(target, "step")
+        if is_another_class and kind is not kinds.ACTION:
             raise UserError(
                 f"{TABLE}.{name} names the class {target.__name__}, which is none of RLGym's parts. For arrays, write "
                 f"a function, as in `def part({', '.join(kind.arguments)})`, or name an instance with such a __call__."

@@ -105,7 +105,8 @@ class PacketReader:
         state.flip_time = player.dodge_elapsed
         air_state = int(player.air_state)
         state.is_jumping = air_state == _JUMPING
-        if not state.is_jumping and state.is_on_ground != (air_state == _ON_GROUND):  # a jump begins on the ground
+        is_on_its_wheels = sum(state.wheels_with_contact) >= 3
+        if not state.is_jumping and is_on_its_wheels != (air_state == _ON_GROUND):  # a jump begins on the ground
             state.is_on_ground = air_state == _ON_GROUND
             state.wheels_with_contact = (state.is_on_ground,) * 4
         car.set_state(state)

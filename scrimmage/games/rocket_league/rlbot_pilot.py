@@ -33,7 +33,7 @@ class Pilot:
         self._is_in_play = False
 
     def controls(self, packet: Any) -> dict[str, Any]:
-        """For RLBot's `ControllerState`. It answers every packet, with nothing pressed while the ball is out of play."""
+        """For RLBot's `ControllerState`. It answers every packet, and presses nothing while play is stopped."""
         phase = str(packet.match_info.match_phase).rpartition(".")[2]
         has_a_car = any(player.player_id == self._player_id for player in packet.players)
         if phase not in _IN_PLAY or not has_a_car or not packet.balls:

@@ -60,7 +60,8 @@ class View:
 
     @classmethod
     def from_json(cls, data: State) -> "View":
-        return cls(**data | {name: data[name] and PartSpec(**data[name]) for name in _PART_FIELDS})
+        specs: State = {name: data[name] and PartSpec(**data[name]) for name in _PART_FIELDS}
+        return cls(**data | specs)
 
 
 class Viewer:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from rlgym.rocket_league.common_values import BALL_RESTING_HEIGHT
 from rlgym.rocket_league.obs_builders import DefaultObs
 from rlgym.rocket_league.sim import RocketSimEngine
 
@@ -14,7 +15,8 @@ from scrimmage.games.rocket_league.view import View
 from tests.games.rocket_league.support import FULL_BOOST, OWN, STOCK, Driver, scene
 
 PLAIN = View(PartSpec("default", {}), PartSpec("lookup", {}), team_size=1, zero_padding=1)
-FACE_TO_FACE = scene(position=[(30, -500, 17), (-40, 700, 17)], angles=[(0, 1.57, 0), (0, -1.57, 0)], boost=100)
+POSITIONS = [(30, -500, 17), (-40, 700, 17)]
+FACE_TO_FACE = scene(position=POSITIONS, angles=[(0, 1.57, 0), (0, -1.57, 0)], boost=100)
 
 
 @pytest.mark.parametrize(("tick_skip", "delay"), [(4, 0), (4, 7), (12, 1), (12, 7)])
@@ -30,7 +32,11 @@ def test_each_side_sees_and_earns_what_a_tick_by_tick_reference_gives(tick_skip,
     driver.play(RESET)
 
     engine = RocketSimEngine(rlbot_delay=False)
-    state = engine.set_state(driver.game.arenas.game_state(0), {})
+    start = driver.game.arenas.game_state(0)
+    for car, position in zip(start.cars.values(), POSITIONS, strict=True):
+        car.physics.position[:] = position  # RocketSim rounds what it is given
+    start.ball.position[:] = 0, 0, BALL_RESTING_HEIGHT
+    state = engine.set_state(start, {})
     agents = list(state.cars)
     timing = {"guest": (guests_team, tick_skip, delay), "default": (1 - guests_team, 8, 1)}
     plans = np.zeros((2, 600, 8))  # by team and tick
