@@ -29,9 +29,9 @@ def _parts(space: Any, example: Any, path: tuple[str | int, ...]) -> Iterator[Pa
     if kind in ("Box", "MultiBinary"):
         yield Part(path, _ints(space.shape))
     elif kind == "Discrete":
-        yield Part(path, (), ((int(space.start), int(space.n)),))
+        yield Part(path, (), ((_starts(space)[0], int(space.n)),))
     elif kind == "MultiDiscrete":
-        ranges = tuple(zip(_ints(space.start), _ints(space.nvec), strict=True))
+        ranges = tuple(zip(_starts(space), _ints(space.nvec), strict=True))
         yield Part(path, _ints(space.shape), ranges)
     elif _is_named(space) and space[0] == "discrete":
         yield Part(path, (), ((0, int(space[1])),))
@@ -58,6 +58,11 @@ def _parts(space: Any, example: Any, path: tuple[str | int, ...]) -> Iterator[Pa
         )
 
 
+def _starts(space: Any) -> tuple[int, ...]:
+    """The lowest value of each choice. The spaces of the old `gym`, which rlgym_sim uses, all start at 0."""
+    return _ints(getattr(space, "start", np.zeros(space.shape)))
+
+
 def declares_a_mask(obs_space: Any) -> bool:
     """Whether an observation space has an action mask among its parts."""
     return find_mask(_as_tables(obs_space)) is not None
@@ -78,9 +83,9 @@ def read_action_space(space: Any) -> ActionSpace:
 def _action_space(space: Any) -> ActionSpace:
     kind = _gymnasium_kind(space)
     if kind == "Discrete":
-        return ActionSpace.discrete(int(space.n), int(space.start))
+        return ActionSpace.discrete(int(space.n), _starts(space)[0])
     if kind == "MultiDiscrete":
-        return ActionSpace("multi_discrete", _ints(space.shape), _ints(space.nvec), _ints(space.start))
+        return ActionSpace("multi_discrete", _ints(space.shape), _ints(space.nvec), _starts(space))
     if kind == "MultiBinary":
         return ActionSpace("multi_binary", _ints(space.shape))
     if kind == "Box":

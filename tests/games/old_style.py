@@ -34,6 +34,7 @@ class Obs:
 
 class Match:
     action_space = MultiDiscrete([3] * 5 + [2] * 3)
+    del action_space.start  # the old gym's has none
 
     def __init__(self):
         self._obs_builder = Obs()
@@ -81,7 +82,7 @@ class SimGym:
     def answer(self, new, controls):
         players = [
             SimpleNamespace(
-                team_num=car.team_num,
+                team_num=np.float32(car.team_num),
                 ball_touched=car.ball_touches > 0,
                 is_demoed=car.is_demoed,
                 boost_amount=car.boost_amount / 100,

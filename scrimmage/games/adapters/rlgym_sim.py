@@ -51,7 +51,7 @@ class SimEnv:
 
     def reset(self) -> dict[str, Any]:
         obs, info = self.env.reset(return_info=True)
-        teams = [player.team_num for player in info["state"].players]
+        teams = [int(player.team_num) for player in info["state"].players]
         self.agents = [f"{_COLOURS[team]}-{teams[:index].count(team)}" for index, team in enumerate(teams)]
         self._ticks = 0
         self.state = _as_v2(info["state"], self.agents, 0, lead=0)
@@ -85,7 +85,7 @@ def _as_v2(state: Any, agents: list[str], ticks: int, lead: int) -> SimpleNamesp
     cars = {}
     for agent, player in zip(agents, state.players, strict=True):
         cars[agent] = SimpleNamespace(
-            team_num=player.team_num,
+            team_num=int(player.team_num),
             hitbox_type=0,
             ball_touches=int(player.ball_touched),
             physics=_Body(player.car_data),

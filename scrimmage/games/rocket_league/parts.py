@@ -98,7 +98,7 @@ class Parts:
         target = (
             kind.ready[spec.function] if spec.function in kind.ready else self.find(spec.function, f"{TABLE}.{name}")
         )
-        if spec.function in kind.ready or _is_an_array_function(target, kind):
+        if spec.function in kind.ready or _is_an_array_function(target, kind, spec):
             _check_arguments(target, kind.arguments, spec, name)
             function = partial(target, **spec.kwargs)
             if spec.function in kind.ready and spec.kwargs:
@@ -163,7 +163,7 @@ def _parts_of_env(env: Any) -> SimpleNamespace:
     return SimpleNamespace(**{name: getattr(env, name, None) for name in names}, transition_engine=engine)
 
 
-def _is_an_array_function(target: Any, kind: Kind) -> bool:
+def _is_an_array_function(target: Any, kind: Kind, spec: PartSpec) -> bool:
     """As against a factory of RLGym's parts, which needs no state to be called with."""
     if not kind.arguments or isinstance(target, type) or not callable(target) or _rlgym_kind_of(target):
         return False
@@ -173,7 +173,8 @@ def _is_an_array_function(target: Any, kind: Kind) -> bool:
         return True  # a compiled function has no signature
     if first is None or kind.rlgym_method is None:
         return kind.rlgym_method is None
-    return first.name == kind.arguments[0] or (first.default is first.empty and first.kind != first.VAR_KEYWORD)
+    is_wanted = first.default is first.empty and first.kind != first.VAR_KEYWORD and first.name not in spec.kwargs
+    return first.name == kind.arguments[0] or is_wanted
 
 
 def _check_arguments(target: Any, arguments: tuple[str, ...], spec: PartSpec, name: str) -> None:
