@@ -18,6 +18,7 @@ from scrimmage.core.lineups import EpisodeResult, Lineup, Player, SeatResult, dr
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import State, make_generator
 from scrimmage.core.timesteps import DRAW, Tick
+from scrimmage.devices.settings import one_thread
 from scrimmage.games.batch import Games
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.generators import global_generators_restored
@@ -90,7 +91,8 @@ def play_match(
         Safeguards(0, rules.coordinator.max_failures, rules.recipe.game.outlier_factor),
     )
     results = []
-    with _open_games(rules, count, in_process=watch is not None) as group:
+    # More threads would spin between the passes, on the cores that the games need.
+    with one_thread(), _open_games(rules, count, in_process=watch is not None) as group:
         collector.fill_waiting_games()
         while not collector.is_idle and not gives_up():
             group.send(collector.commands(group.games))
