@@ -8,6 +8,7 @@ import torch
 import scrimmage
 from scrimmage.devices import cuda
 from scrimmage.devices.transfers import download_together, upload_together
+from tests.league.test_views import WITH_THE_CHASER
 from tests.support import ES, ROOT, answer, command, metrics, puzzle, resume, train
 from tests.training.test_resume import CASES, LEAGUE, OWN
 
@@ -29,6 +30,7 @@ MORE_CASES = {
     "mirrored_lstm": ("Guess", MIRROR | {"policy.recurrent": "lstm", "policy.normalize_observations": True}),
     "attention": ("", puzzle("Marked") | {"policy.attention.entities": "things", "bf16": True}),
     "central_critic": ("", puzzle("Luck") | {"policy.central_critic": True, "policy.normalize_observations": True}),
+    "views": ("", WITH_THE_CHASER),
     "es_bf16": ("Guess", ES | {"bf16": True}),
 }
 

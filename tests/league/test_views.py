@@ -34,6 +34,11 @@ SIGN = 1
 """
 OTHER = {"observation": "car_frame", "mirror": True, "tick_skip": 12, "action_delay": 5, "actions": f"{OWN}:three_rows"}
 STOCK = {"factory": "scrimmage.games.rocket_league.stock:kickoffs", "kwargs": {"seconds": 1}}
+WITH_THE_CHASER = {  # which is a guest and a teacher, since it cannot read this observation
+    "game": {"rocket_league": {"observation": "car_frame", "mirror": True, "max_seconds": 1}},
+    "league.opponents": {"ball_chaser": 1},
+    "warm_start": {"bot": "ball_chaser", "imitation_steps": 400},
+}
 
 
 def train_bot(folder, game=None, steps=200, **more):

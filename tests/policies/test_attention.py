@@ -51,6 +51,7 @@ def test_neither_the_order_nor_the_padding_matters(count, slots, layers, present
         assert network({"obs": torch.from_numpy(first)}, {})[0]["value"] != expected["value"]
 
 
+@pytest.mark.slow
 def test_it_picks_the_marked_thing_among_more_than_it_has_seen(run, tmp_path, capfd):
     train(run, settings=THINGS | {"policy.normalize_observations": True, "total_steps": 4000})
     more = ["--set", "game.kwargs.slots=7", "game.kwargs.fewest=7"]

@@ -83,6 +83,7 @@ def test_through_a_match_it_sees_and_does_what_the_loaded_bot_does(
     assert len(np.unique(sent, axis=0)) > 3
 
 
+@pytest.mark.slow
 def test_it_names_its_car_and_the_packages_of_its_parts(run, tmp_path):
     builder = f"{TOOLS}.obs_builders.relative_default_obs:RelativeDefaultObs"
     export(run, tmp_path / "bot", {"rocket_league": {"observation": builder, "hitboxes": "dominus"}})
@@ -117,7 +118,8 @@ def test_exporting_again_replaces_an_unedited_script_and_adds_to_the_users_files
     assert (folder / "bot.py").read_bytes().endswith(b"# mine\n") and "lacks" not in caplog.text
 
 
-@pytest.mark.parametrize("game", ["plain", pytest.param("stock", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("game", ["plain", "stock"])
 def test_an_edited_earlier_script_keeps_working_and_is_told_what_it_lacks(run, tmp_path, caplog, capfd, game):
     folder = tmp_path / "bot"
     export(run, folder, GAMES[game])

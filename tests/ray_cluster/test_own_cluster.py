@@ -8,6 +8,7 @@ import time
 import psutil
 
 from scrimmage.jobs.inspect import inspect
+from tests.league.test_views import WITH_THE_CHASER
 from tests.policies.test_memory import GRU, LSTM, TO_RECALL
 from tests.support import (
     finish,
@@ -67,3 +68,11 @@ def test_collectors_keep_the_memories_of_a_policy_and_of_its_teacher(run, tmp_pa
     trainer = launch("train", write_config(tmp_path / "bot.toml", toy("Recall", pupil | on_ray)), "--run-dir", run)
     output = finish(trainer)
     assert trainer.returncode == 0 and metrics(run)[-1]["episode_return"] > 0.9, output
+
+
+def test_collectors_host_a_guest_and_a_teacher_with_a_view(run, tmp_path):
+    on_ray = {"coordinator.kind": "ray", "coordinator.workers": 1, "total_steps": 1000}
+    trainer = launch("train", write_config(tmp_path / "bot.toml", toy("", WITH_THE_CHASER | on_ray)), "--run-dir", run)
+    output = finish(trainer)
+    assert trainer.returncode == 0, output
+    assert {"teacher_kl", "league/win_rate/ball_chaser"} <= {name for line in metrics(run) for name in line}
