@@ -136,8 +136,9 @@ class _Tournament:
     def __init__(self, bots: list[_Entrant], options: Options) -> None:
         self._options = options
         checkpoint = next((saved.checkpoint for _, saved in bots if saved and saved.checkpoint), None)
+        self._host = checkpoint
         if checkpoint is not None:
-            self._config = SavedConfig.of_checkpoint(checkpoint).with_its_game(options.overrides)
+            self._config = SavedConfig.for_playing(checkpoint).with_its_game(options.overrides)
         else:
             self._config = combine([], options.overrides)
         if not self._config.game.has_source and (source := self._other_game(bots)):
@@ -174,7 +175,10 @@ class _Tournament:
         return None
 
     def _entrant(self, name: str, saved: SavedBot | None) -> Entrant:
-        is_told = bool(keys_of_a_view(self._options.overrides)) or not self._options.has_guests
+        keys = list(keys_of_a_view(self._options.overrides))
+        if saved and saved.checkpoint is not self._host:  # the factory's arguments say nothing of another bot's view
+            keys = [key for key in keys if not key.startswith("game.kwargs")]
+        is_told = bool(keys) or not self._options.has_guests
         if is_told and saved and saved.checkpoint and self._guest_list.fits(saved):
             return Entrant(None)
         return self._guest_list.entrant(name, saved)

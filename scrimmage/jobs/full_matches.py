@@ -19,7 +19,8 @@ from scrimmage.league import standings
 from scrimmage.league.players import Players, SavedBot, read_player
 from scrimmage.policies.yardsticks import default_view
 from scrimmage.training.matches import SIDES, MatchRules, home_seats, play_match
-from scrimmage.training.views import keys_of_a_view, required_view, view_of, with_room_for
+from scrimmage.training.saved_config import SavedConfig
+from scrimmage.training.views import keys_of_a_view, required_view, with_room_for
 
 _MOST_AT_ONCE = 128
 _COLOURS = ("blue", "orange")
@@ -45,8 +46,7 @@ def play_matches(
     """The result from the first player's side. Colours alternate. By default the teams are as it has trained."""
     names = [name.lower() if name.lower() in READY_PLAYERS else name for name in (first, second)]
     bots = [read_player(names[0], gene=options.gene, best=options.best), read_player(names[1])]
-    of_a_view = keys_of_a_view(options.overrides)
-    views = [_view(names[0], bots[0], of_a_view), _view(names[1], bots[1], of_a_view, only_if_unknown=True)]
+    views = _views(names, bots, keys_of_a_view(options.overrides))
 
     overrides = {
         key: value for key, value in options.overrides.items() if not key.startswith(("game.factory", "game.kwargs"))
@@ -70,21 +70,30 @@ def play_matches(
         players.for_actor(f"{side}/{DEFAULT_ROLE}").seat(name, bot)
         for side, name, bot in zip(SIDES, names, bots, strict=True)
     )
-    tick_skips = {game.tick_skip, *(view.tick_skip for view in guests.values())}
-    length = int(game.match_seconds * TICKS_PER_SECOND)
-    decisions = len({tick for skip in tick_skips for tick in range(0, length, skip)})
+    decisions = game.match_seconds * TICKS_PER_SECOND / game.tick_skip * recipe.company.ticks_per_action(game.tick_skip)
     rules = MatchRules(recipe, spec, config.coordinator, matches, options.seed, 0, None, games_at_once=_MOST_AT_ONCE)
     rules = replace(rules, workers=config.coordinator.worker_count, usual_ticks=decisions * 1.2)
     return {"teams": game.teams[0]} | _summary(play_match(rules, home, away, progress=progress))
 
 
-def _view(
-    name: str, bot: SavedBot | None, overrides: Mapping[str, Any], *, only_if_unknown: bool = False
-) -> View | None:
+def _views(names: list[str], bots: list[SavedBot | None], overrides: Mapping[str, Any]) -> list[View | None]:
+    """The user's keys are for a bot that records no view. If there is none such, they change the first player's."""
+    is_meant = [bool(overrides) and bot is not None and _records_no_game(bot) for bot in bots]
+    is_meant[0] |= not is_meant[1]
+    return [
+        _view(name, bot, overrides if meant else {}) for name, bot, meant in zip(names, bots, is_meant, strict=True)
+    ]
+
+
+def _records_no_game(bot: SavedBot) -> bool:
+    return bot.checkpoint is not None and not combine([SavedConfig.for_playing(bot.checkpoint).layer]).game.has_source
+
+
+def _view(name: str, bot: SavedBot | None, overrides: Mapping[str, Any]) -> View | None:
     """None for one that plays through the match's own, as random play and scripts do."""
     if bot is None:
         return default_view() if name == "ball_chaser" else None
-    return (view_of(bot) if only_if_unknown else None) or required_view(name, bot, overrides)
+    return required_view(name, bot, overrides)
 
 
 def _usual_teams(bot: SavedBot | None, view: View | None) -> str:

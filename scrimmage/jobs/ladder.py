@@ -25,7 +25,7 @@ def climb(
     options: Options,
     progress: Callable[[float], None],
 ) -> State:
-    """Against `random`, `ball_chaser` and the others. A rung replaces an earlier one of its name and teams."""
+    """Against `random`, `ball_chaser` and the others. A rung replaces an earlier one of its player and teams."""
     if not (run / "checkpoints").is_dir():
         raise UserError(f"{run} is no run folder. For one match against any player, use `scrimmage eval --matches`.")
     opponents = list(dict.fromkeys([*READY_PLAYERS, *others]))
@@ -37,12 +37,23 @@ def climb(
         progress((done + share) / len(opponents))
 
     rungs = []
-    for number, (opponent, name) in enumerate(zip(opponents, display_names(opponents), strict=True)):
+    for number, (opponent, name) in enumerate(zip(opponents, _names(opponents), strict=True)):
         result = play_matches(str(run), opponent, matches, teams, options, partial(report, number))
-        rung = {"opponent": name.removesuffix("-model.pt"), "steps": steps, "sample": options.sample} | result
-        rungs.append(rung)
-        kept = [
-            each for each in read_ladder(run) if (each["opponent"], each["teams"]) != (rung["opponent"], rung["teams"])
-        ]
-        rewrite(run / LADDER_FILE, json.dumps([*kept, rung], indent=1).encode())
+        player = Path(opponent).resolve().as_posix() if Path(opponent).exists() else opponent
+        rungs.append({"opponent": name, "player": player, "steps": steps, "sample": options.sample} | result)
+        _keep(rungs[-1], run)
     return {"rungs": sorted(rungs, key=lambda rung: rung["goal_share"], reverse=True)}
+
+
+def _keep(new: State, run: Path) -> None:
+    """All rungs are named anew, so that two runs of one name can be told apart."""
+    rungs = [rung for rung in read_ladder(run) if (rung["player"], rung["teams"]) != (new["player"], new["teams"])]
+    rungs.append(new)
+    players = list(dict.fromkeys(rung["player"] for rung in rungs))
+    names = dict(zip(players, _names(players), strict=True))
+    named = [rung | {"opponent": names[rung["player"]]} for rung in rungs]
+    rewrite(run / LADDER_FILE, json.dumps(named, indent=1).encode())
+
+
+def _names(players: Sequence[str]) -> list[str]:
+    return [name.removesuffix("-model.pt") for name in display_names(players)]

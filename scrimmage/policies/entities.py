@@ -127,4 +127,7 @@ def _part_named(space: ObsSpace, name: str) -> tuple[Part, Array]:
             return part, np.arange(start, start + part.size)
         start += part.size
     names = [part.name or WHOLE_OBSERVATION for part in space.parts]
-    raise UserError(f"policy.attention.entities names {name!r}, which the observation lacks. {suggestion(name, names)}")
+    raise UserError(
+        f"policy.attention.entities names {name!r}, which the observation lacks. {suggestion(name, names)} "
+        "If a warm start has handed that key down, set policy.attention = false."
+    )

@@ -22,7 +22,7 @@ from scrimmage.policies.network import Network
 from scrimmage.policies.snapshots import rebuild
 from scrimmage.porting.onnx_file import to_onnx
 from scrimmage.porting.rlbot_code import Files
-from scrimmage.porting.rlbot_folder import LOADOUT, fingerprint, rlbot_files
+from scrimmage.porting.rlbot_folder import LOADOUT, fingerprint, is_unedited_loadout, rlbot_files
 from scrimmage.training.views import HOW_TO_NAME_A_VIEW, view_of, with_room_for
 
 log = logging.getLogger(__name__)
@@ -95,7 +95,7 @@ def _with_the_users_edits(files: Files, out: Path) -> Files:
     if (out / "bot.py").is_file() and _is_edited(out):
         _check_can_play((out / "bot.py").read_bytes(), files, out)
         del files["bot.py"]
-    if (out / LOADOUT).is_file():
+    if (out / LOADOUT).is_file() and not is_unedited_loadout((out / LOADOUT).read_bytes()):
         del files[LOADOUT]
     if (out / "bot.toml").is_file():
         files["bot.toml"] = _with_a_loadout(out / "bot.toml")

@@ -51,9 +51,7 @@ def rlbot_files(network: Network, view: View, steps: int, name: str, *, sample: 
     files = {
         "bot.py": script,
         "bot.toml": _bot_toml(name, agent_id, steps).encode(),
-        LOADOUT: tomlkit.dumps(
-            {f"{team}_loadout": {"car_id": _CAR_IDS[view.hitbox]} for team in ("blue", "orange")}
-        ).encode(),
+        LOADOUT: _loadout(view.hitbox),
         "settings.json": json.dumps(settings | _for_an_earlier_script(view), indent=1).encode(),
         "requirements.txt": "".join(f"{line}\n" for line in requirements(view, own_code)).encode(),
         "policy.onnx": to_onnx(network, with_mask=role.masked),
@@ -64,6 +62,14 @@ def rlbot_files(network: Network, view: View, steps: int, name: str, *, sample: 
 def fingerprint(script: bytes) -> str:
     """It stays the same when an editor or git changes the line ends."""
     return hashlib.sha256("\n".join(script.decode("utf-8-sig", "replace").splitlines()).encode() + b"\n").hexdigest()
+
+
+def is_unedited_loadout(text: bytes) -> bool:
+    return fingerprint(text) in [fingerprint(_loadout(hitbox)) for hitbox in _CAR_IDS]
+
+
+def _loadout(hitbox: str) -> bytes:
+    return tomlkit.dumps({f"{team}_loadout": {"car_id": _CAR_IDS[hitbox]} for team in ("blue", "orange")}).encode()
 
 
 def _for_an_earlier_script(view: View) -> State:

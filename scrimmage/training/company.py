@@ -1,5 +1,6 @@
 """The views that a run's fixed opponents and its teacher bring. They are saved with it, as their weights are."""
 
+import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.checkpoints.named import READY_PLAYERS
 from scrimmage.checkpoints.trust import check_views
 from scrimmage.config.run import RunConfig, WarmStartConfig
-from scrimmage.core.errors import ScrimmageError
+from scrimmage.core.errors import ScrimmageError, UserError
 from scrimmage.core.schedules import last_step_above_zero
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import State
@@ -18,6 +19,8 @@ from scrimmage.league.league import actor_name
 from scrimmage.league.players import SavedBot, read_player
 from scrimmage.training.guest_list import Entrant, GuestList
 from scrimmage.training.views import view_of
+
+log = logging.getLogger(__name__)
 
 PART = "views"
 
@@ -30,6 +33,7 @@ class RunCompany:
     ) -> None:
         self._guest_list = GuestList(config.recipe, spec)
         saved = _saved_views(checkpoint)
+        self._copied = checkpoint.read("league")["copies"] if checkpoint and "league" in checkpoint.parts else {}
         self._opponents: dict[str, Entrant] = {}  # by player
         guests = {}
         for name, opponent in (config.league.opponents if config.league else {}).items():
@@ -59,8 +63,10 @@ class RunCompany:
             return self._guest_list.entrant(player, None)
         if player in saved:
             entrant = Entrant.from_json(saved[player])
+        elif player in self._copied:
+            entrant = Entrant(None)  # the copy came with no view, and what is at that path now may be another bot
         elif not self._guest_list.own_views or not (is_new or Path(player).exists()):
-            entrant = Entrant(None)  # the league has its copy, or will say what is wrong
+            entrant = Entrant(None)  # the league will say what is wrong
         else:
             entrant = self._guest_list.entrant(player, read_player(player))
         self._opponents[player] = entrant
@@ -70,6 +76,8 @@ class RunCompany:
         """None if the donor can read the game's own observations, or the user has said how."""
         own_views = self._guest_list.own_views
         if donor.checkpoint is None:
+            if config.inputs is not None:
+                raise UserError(f"{config.bot} teaches through its own view. Leave warm_start.inputs out.")
             return donor.view if own_views else None
         if config.inputs is not None or config.method == "widen" or not own_views:
             return None
@@ -82,7 +90,18 @@ class RunCompany:
         entrant = self._guest_list.entrant(config.bot, donor)._replace(takes_any_timing=True)
         if view is None or (entrant.takes_any_padding and not self._guest_list.is_a_guest(entrant)):
             return None
-        return None if self._guest_list.fits(donor) and look_and_act_alike(view, own_views[0]) else view
+        if not self._guest_list.fits(donor):
+            return view
+        if look_and_act_alike(view, own_views[0]):
+            return None
+        if config.method == "distill":
+            return view
+        log.warning(
+            "%s has this game's spaces, but its observations or actions mean something else, so it will not play as it "
+            'did. To learn from it through its own view, set warm_start.method = "distill".',
+            config.bot,
+        )
+        return None
 
 
 def _saved_views(checkpoint: Checkpoint | None) -> State:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
-from scrimmage.core.errors import ScrimmageError
+from scrimmage.core.errors import ScrimmageError, UserError
 from scrimmage.core.notices import say_once, warn_once
 from scrimmage.core.spaces import GameSpec, RoleSpec
 from scrimmage.core.state import State
@@ -71,6 +71,10 @@ class GuestList:
                 raise
             view = None
             problem = f"has a view that cannot be loaded. {error}"
+        if view is None and not self.fits(saved) and len(saved.networks) == 1:
+            (network,) = saved.networks.values()
+            takes = RoleSpec.from_json(network["role"])
+            raise UserError(f"{player} takes {takes}, but this game has {self._role}, and it {problem}")
         if view is None and self.fits(saved):
             warn_once(
                 log, f"{player} plays through this game's view, which only its size shows to be right, as it {problem}"
@@ -90,11 +94,11 @@ class GuestList:
         if company == Company():
             return recipe
         if recipe.game.rocket_league is None:
+            envs = [stock_env(game, self._steps) for game in recipe.stages.games]
+            first, *later = (env.as_built_in() for env in envs if env)
             say_once(
                 log, f"{recipe.game.factory} is played through the built-in game's bridge, so that views can differ."
             )
-            envs = [stock_env(game, self._steps) for game in recipe.stages.games]
-            first, *later = (env.as_built_in() for env in envs if env)
             recipe = recipe.model_copy(update={"game": first, "later_games": tuple(later), "role_patterns": {}})
         return recipe.model_copy(update={"company": company})
 

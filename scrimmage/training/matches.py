@@ -87,7 +87,7 @@ def play_match(
         lambda: next(unplayed, None) or (again.popleft() if again else None),
         rules.recipe.stages.values(rules.steps, rules.stage),
         rng,
-        dict.fromkeys(rules.spec.roles, Recording(max_ticks=rules.max_ticks)),
+        dict.fromkeys(rules.spec.roles, Recording(max_ticks=_tick_limit(rules))),
         Safeguards(0, rules.coordinator.max_failures, rules.recipe.game.outlier_factor),
     )
     results = []
@@ -114,6 +114,14 @@ def play_match(
             if again:
                 collector.fill_waiting_games()
     return sorted(results, key=lambda result: result.lineup.id)
+
+
+def _tick_limit(rules: MatchRules) -> int | None:
+    """An episode is as long against a guest as against anyone else."""
+    recipe = rules.recipe
+    if rules.max_ticks is None or not recipe.company.guests:
+        return rules.max_ticks
+    return math.ceil(rules.max_ticks * recipe.company.ticks_per_action(recipe.stages.view(rules.stage).tick_skip))
 
 
 @contextmanager

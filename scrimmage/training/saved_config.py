@@ -39,6 +39,13 @@ class SavedConfig:
         return cls(Layer(checkpoint.config, Path.cwd(), checkpoint.path.name), checkpoint, checkpoint.locator)
 
     @classmethod
+    def for_playing(cls, checkpoint: Checkpoint) -> "SavedConfig":
+        """The same, but an import has not trained here, so its game is the one that its config.toml names now."""
+        if checkpoint.manifest.reason == "import" and RunFolder(checkpoint.run_dir).config_file.is_file():
+            return cls.of_run(checkpoint.run_dir, checkpoint)
+        return cls.of_checkpoint(checkpoint)
+
+    @classmethod
     def of_run(cls, run_dir: Path, checkpoint: Checkpoint | None) -> "SavedConfig":
         """The run's config.toml, or failing that the checkpoint's copy."""
         folder = RunFolder(run_dir)

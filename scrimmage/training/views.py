@@ -19,7 +19,6 @@ from scrimmage.games.rocket_league.stock_envs import StockEnv
 from scrimmage.games.rocket_league.view import View
 from scrimmage.league.players import SavedBot
 from scrimmage.policies.snapshots import with_slots_of
-from scrimmage.training.run_folder import RunFolder
 from scrimmage.training.saved_config import SavedConfig, without_stages
 
 _OF_THE_BUILT_IN_GAME = ("observation", "actions", "shared_info", "mirror", "tick_skip", "action_delay", "zero_padding")
@@ -31,8 +30,9 @@ _VIEW_KEYS = (
 )
 
 HOW_TO_NAME_A_VIEW = (
-    "Name its view with --set game.factory=my_env.py:build, or with --set game.rocket_league.observation=... and the "
-    "like; on `scrimmage import`, or in the run's config.toml, that holds for good."
+    "If it is a bot of that game, name its view with --set game.factory=my_env.py:build, or with "
+    "--set game.rocket_league.observation=... and the like; on `scrimmage import`, or in the import's "
+    "config.toml, that holds for good."
 )
 
 
@@ -46,9 +46,7 @@ def view_of(bot: SavedBot, overrides: Mapping[str, Any] | None = None) -> View |
     if bot.checkpoint is None or len(bot.networks) > 1:
         return bot.view
     checkpoint = bot.checkpoint
-    saved = SavedConfig.of_checkpoint(checkpoint)
-    if not combine([saved.layer]).game.has_source and RunFolder(checkpoint.run_dir).config_file.is_file():
-        saved = SavedConfig.of_run(checkpoint.run_dir, checkpoint)  # the user may have named its game there
+    saved = SavedConfig.for_playing(checkpoint)
     overrides = overrides or {}
     game = without_stages(combine([saved.layer], overrides), checkpoint, overrides).game
 

@@ -23,6 +23,8 @@ from scrimmage.training import widening
 
 log = logging.getLogger(__name__)
 
+_HOW_TO_KEEP_THE_WEIGHTS = "say in warm_start.inputs where its observations are"
+
 
 class Donor:
     """The bot that `warm_start.bot` names."""
@@ -37,19 +39,17 @@ class Donor:
         bot = self._config.bot
         if not can_distill or self._config.method == "widen":
             raise UserError(
-                f"{bot} has another view than this game, so its weights cannot be taken over. PPO, A2C and EPO can "
-                'learn from it, with method = "distill".'
+                f"{bot} has another view than this game, so its weights cannot be taken over unless you "
+                f'{_HOW_TO_KEEP_THE_WEIGHTS}. PPO, A2C and EPO can learn from it, with method = "distill".'
             )
         (snapshot,) = self._snapshots.values()
         theirs, ours = (_actions_of(each) for each in (view, pupils_view))
         are_alike = theirs.space == ours.space and view.mirror == pupils_view.mirror
         known = [None if isinstance(actions, Parser) else actions for actions in (theirs, ours)]
         translation = translation_between(known[0], known[1], are_alike=are_alike)
-        log.info(
-            "The run learns from %s by distillation, as that has a view of its own. To begin with its weights, "
-            "say in warm_start.inputs where its observations are.",
-            bot,
-        )
+        log.info("The run learns from %s by distillation, as that has a view of its own.", bot)
+        if self.bot.checkpoint is not None:
+            log.info("To begin with its weights instead, %s.", _HOW_TO_KEEP_THE_WEIGHTS)
         return ForeignTeacher(rebuild(snapshot), translation)
 
     def give_to(self, new: Network, role: str, *, can_distill: bool) -> Teacher | None:

@@ -160,6 +160,49 @@ def test_a_policy_with_no_view_borrows_the_games_with_one_warning_or_is_told_how
     assert scrimmage.rocket_league.load_bot(run.with_name("named")).view.tick_skip == 6
 
 
+def test_an_imports_view_can_be_named_and_corrected_in_its_config(imported, run, capfd):
+    assert command("import", imported, "--out", run) == 0
+    config = (run / "config.toml").read_text()
+    for coefficient in (0.5, 0.25):
+        (run / "config.toml").write_text(f"{config}\n[{GAME}]\nobservation.kwargs.boost_coef = {coefficient}\n")
+        assert scrimmage.rocket_league.load_bot(run).view.observation == ("default", {"boost_coef": coefficient})
+    assert answer(capfd, "eval", run, "--episodes", 1, "--max-ticks", 3)["episodes"] == 1
+
+
+def test_a_view_that_is_named_for_a_match_goes_to_the_bot_that_has_none(bots, imported, run, capfd, shown):
+    assert command("import", imported, "--out", run) == 0
+    answer(capfd, "eval", bots / "other", "--vs", run, "--matches", 1, *SHORT, f"{GAME}.observation=default")
+    assert views_in(shown) == {"home/default": 93, "away/default": 92}
+
+
+def test_an_opponent_keeps_its_view_whatever_the_envs_arguments_and_shortens_no_episode(bots, run, capfd, shown):
+    train_bot(run, {"tick_skip": 4})
+    shown.clear()
+    options = ["--episodes", 2, "--max-ticks", 20, "--set", "game.kwargs.seconds=9"]
+    assert answer(capfd, "eval", bots / "stock", "--vs", run, *options)["mean_length"] == 20
+    assert views_in(shown) == {"default": 92, "away/default": 92}
+
+
+@pytest.mark.slow
+def test_an_env_that_hosts_a_guest_still_logs_its_metrics(bots, tmp_path, run):
+    assert command("init", tmp_path / "mine") == 0
+    game = {"factory": f"{tmp_path / 'mine' / 'game.py'}:build"}
+    league = {"opponents": {"other": {"player": str(bots / "other"), "weight": 1}}}
+    train(run, settings={"game": game, "league": league, "total_steps": 2000, "coordinator.games_per_worker": 1})
+    assert any(line.get("game/top_speed") for line in metrics(run))
+
+
+def test_a_copy_that_came_with_no_view_never_takes_that_of_another_bot_at_its_path(bots, imported, tmp_path, run):
+    opponent = tmp_path / "opponent"
+    assert command("import", imported, "--out", opponent) == 0
+    league = {"opponents": {"theirs": {"player": str(opponent), "weight": 1}}}
+    unbroken = train_bot(tmp_path / "unbroken", steps=600, league=league)
+    train_bot(run, steps=300, league=league)
+    shutil.rmtree(opponent)
+    shutil.copytree(bots / "other", opponent)
+    assert resume(run, {"total_steps": 600})["weights_sha256"] == unbroken["weights_sha256"]
+
+
 def test_torchscript_with_another_hash_is_not_loaded(imported, monkeypatch, capfd):
     monkeypatch.setattr(torch.jit, "load", lambda *_, **__: pytest.fail("it was loaded"))
     file = imported.rename(imported.with_name("nexto-model.pt"))
@@ -265,11 +308,13 @@ def test_a_loaded_bot_in_rlgyms_engine_plays_as_in_a_match(bots, capfd, shown, m
 
 def test_the_ladder_is_kept_for_the_report(bots, tmp_path, capfd):
     run = shutil.copytree(bots / "plain", tmp_path / "run")
-    for _ in range(2):
-        report = answer(capfd, "ladder", run, bots / "other", "--matches", 2, *SHORT)
+    namesake = shutil.copytree(bots / "plain", tmp_path / "other")
+    for opponent in (bots / "other", namesake):
+        report = answer(capfd, "ladder", run, opponent, "--matches", 2, *SHORT)
     assert sorted(rung["opponent"] for rung in report["rungs"]) == ["ball_chaser", "other", "random"]
     assert command("report", run) == 0
-    assert (run / "report.html").read_text(encoding="utf-8").count('"opponent":"ball_chaser"') == 1
+    page = (run / "report.html").read_text(encoding="utf-8")
+    assert page.count('"opponent":"ball_chaser"') == 1 and page.count('/other"') == 2
 
 
 @given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 30)), min_size=1, max_size=20))
@@ -344,3 +389,11 @@ def test_a_teacher_with_memory_and_another_view_resumes_to_the_bit_and_fades(bot
 def test_a_port_that_sees_the_same_still_takes_the_weights(bots, run, caplog):
     train_bot(run, {"tick_skip": 4}, warm_start__bot=str(bots / "stock"))
     assert "begins with the weights" in caplog.text
+    assert "something else" not in caplog.text
+
+
+@pytest.mark.parametrize(("method", "words"), [("auto", "mean something else"), ("distill", "a view of its own")])
+def test_a_bot_that_fits_but_sees_otherwise_gives_its_weights_unless_it_is_to_teach(bots, run, caplog, method, words):
+    observation = {"kwargs": {"boost_coef": 1}}
+    train_bot(run, {"observation": observation}, warm_start={"bot": str(bots / "plain"), "method": method})
+    assert words in caplog.text and ("begins with the weights" in caplog.text) == (method == "auto")

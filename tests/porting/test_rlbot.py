@@ -99,6 +99,7 @@ def test_exporting_again_replaces_an_unedited_script_and_adds_to_the_users_files
     script = (folder / "bot.py").read_bytes()
     (folder / "bot.py").write_bytes(EARLIER_SCRIPT.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"))
     (folder / "bot.toml").write_text('# mine\n[settings]\nname = "Zoë"\nagent_id = "me/zoe"\n', encoding="utf-8")
+    (folder / "loadout.toml").write_text((folder / "loadout.toml").read_text().replace("23", "403"))  # another bot's
     (folder / "requirements.txt").write_text("onnxruntime==1.20\nscipy")
     assert command("export", run, "--rlbot", "--out", folder) == 0
     assert (folder / "bot.py").read_bytes() == script and "lacks" not in caplog.text

@@ -68,15 +68,7 @@ class Adapter(ABC):
 
     def stats(self) -> dict[str, float]:
         """Numbers about the episode that has just ended: those under "metrics" in the last step's infos."""
-        stats = {}
-        for info in self._infos:
-            metrics = info.get("metrics") if isinstance(info, Mapping) else None
-            if not isinstance(metrics, dict):
-                continue
-            for name, value in metrics.items():
-                if isinstance(value, Real | np.bool_):
-                    stats[str(name)] = float(value)
-        return stats
+        return {name: value for info in self._infos for name, value in metrics_in(info).items()}
 
     def never_ask_for_masks(self) -> None:
         """Leave the env's `action_masks` uncalled."""
@@ -164,3 +156,11 @@ def _needs_an_argument(method: Callable[..., Any]) -> bool:
     except TypeError:
         return True
     return False
+
+
+def metrics_in(info: Any) -> dict[str, float]:
+    """The numbers under "metrics" in an info, or in RLGym's `shared_info`."""
+    metrics = info.get("metrics") if isinstance(info, Mapping) else None
+    if not isinstance(metrics, dict):
+        return {}
+    return {str(name): float(value) for name, value in metrics.items() if isinstance(value, Real | np.bool_)}

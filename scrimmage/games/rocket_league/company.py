@@ -1,5 +1,6 @@
 """Who else is in a game with the game's own view: guests that play, and a teacher that looks on."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -22,6 +23,13 @@ class Company:
     guests: dict[str, View] = field(default_factory=dict)  # by the name of the actor that plays through each
     teacher: View | None = None
     teacher_steps: int | None = None  # after this many, nobody asks what the teacher sees
+
+    def ticks_per_action(self, tick_skip: int) -> float:
+        """The game stops for every guest's decisions too. So this many of its ticks pass in one action of its own."""
+        skips = {tick_skip, *(view.tick_skip for view in self.guests.values())}
+        cycle = math.lcm(*skips)
+        decisions = {tick for skip in skips for tick in range(0, cycle, skip)}
+        return len(decisions) * tick_skip / cycle
 
 
 def teacher_layout(view: View) -> Layout:

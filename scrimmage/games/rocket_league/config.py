@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from scrimmage.core.columns import CRITIC_OBS
 from scrimmage.core.errors import suggestion
@@ -133,6 +133,11 @@ class RocketLeagueConfig(Settings):
     statistics: dict[str, Annotated[StatisticConfig, BeforeValidator(_function_alone)]] = Field({})
     mutators: MutatorsConfig | None = None
     originals: OriginalsConfig | None = None
+
+    @field_validator("observation", mode="before")
+    @classmethod
+    def _is_the_default_unless_named(cls, observation: Any) -> Any:
+        return {"function": "default"} | observation if isinstance(observation, dict) else observation
 
     @model_validator(mode="after")
     def _names_parts_that_exist(self) -> Self:

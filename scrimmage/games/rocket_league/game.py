@@ -11,6 +11,7 @@ from scrimmage.core.mirrors import Mirror, Reflection
 from scrimmage.core.spaces import GameSpec, RoleSpec
 from scrimmage.core.state import Array
 from scrimmage.core.timesteps import DRAW, RESET, STEP, Ending, EnvCommands, Tick, Timesteps
+from scrimmage.games.adapters.base import metrics_in
 from scrimmage.games.generators import global_generators_restored
 from scrimmage.games.rocket_league import mirror, replay_states
 from scrimmage.games.rocket_league.arenas import Arenas
@@ -129,6 +130,8 @@ class RocketLeague:
             lead = state.goal[row]
             stats["goal_rate"] = float(lead != 0)
         stats |= rules.stats(row)
+        if rules.uses_rlgym:
+            stats |= metrics_in(self.arenas.envs[row].shared_info)
         if rules.config.time_parts or rules.uses_rlgym:
             stats |= {COST_PREFIX + name: cost for name, cost in self.costs().items()}
         if lead == 0:

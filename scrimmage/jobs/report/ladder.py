@@ -9,7 +9,7 @@ from scrimmage.core.state import State
 log = logging.getLogger(__name__)
 
 LADDER_FILE = "ladder.json"
-_KEYS = {"opponent", "teams", "steps", "matches", "wins", "losses", "goal_share", "intervals"}
+_KEYS = {"opponent", "player", "teams", "steps", "matches", "wins", "losses", "goal_share", "intervals"}
 
 
 def read_ladder(run: Path) -> list[State]:

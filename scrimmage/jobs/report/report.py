@@ -70,7 +70,7 @@ def _describe_run(run: Path, name: str, points: int) -> State:
         "speed": float(np.median(speeds.values)) if speeds else None,  # the last iteration may have had an evaluation
         "curves": charts,
         "changes": sorted([*RunFolder(run).recorded_changes(), *stages], key=lambda change: change["steps"]),
-        "ladder": read_ladder(run),
+        "ladder": [rung | {"player": None} for rung in read_ladder(run)],  # a page is shared, so it has no paths
         "anchor": league["anchor"] if league else None,
         "league": _cross_table(records, list(league["opponents"])) if league else None,
     }
