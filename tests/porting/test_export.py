@@ -1,8 +1,11 @@
+import json
+
 import numpy as np
 import onnxruntime
 import pytest
 
 import scrimmage
+from scrimmage.core.spaces import RoleSpec
 from tests.games.gym_games import Nested
 from tests.support import ES, ROOT, command, train
 
@@ -37,8 +40,10 @@ def test_onnxruntime_reproduces_every_head_and_learner(run, tmp_path, action, se
     policy, rng = scrimmage.load_policy(run, gene=gene), np.random.default_rng(0)
     observations = [Nested.show(row % 2) | {"grid": rng.normal(size=(2, 2)) * 1e-3} for row in range(7)]
     session = onnxruntime.InferenceSession(file)
+    space = RoleSpec.from_json(json.loads(session.get_modelmeta().custom_metadata_map["spaces"])).obs
+    rows = np.stack([space.flatten(obs) for obs in observations])
     for count in (1, 7):
-        action, *probabilities = session.run(None, {"obs": policy._rows(observations[:count])[0]})
+        action, *probabilities = session.run(None, {"obs": rows[:count]})
         np.testing.assert_allclose(action, policy.act(observations[:count]), atol=1e-4)
         for each in probabilities:
             np.testing.assert_allclose(each, policy.probabilities(observations[:count]), atol=1e-5)
