@@ -148,7 +148,7 @@ class AgentController:
         for role, updater in self.updaters.items():
             if may_learn and updater.pending and updater.learner.in_rounds:  # it failed before a resume
                 yield self._finish_update(role)
-            elif may_learn and self.collector.steps_recorded(role) >= self.steps_wanted[role]:
+            elif may_learn and self._has_enough_steps(role):
                 if updater.pending:
                     yield self._finish_update(role)
                 self._end_iteration(role)
@@ -169,10 +169,13 @@ class AgentController:
                 yield self._finish_update(role)
 
     def finish_failed_updates(self) -> Iterator[Learned]:
-        """Make the updates that were due before the next tick, and that failed before a resume."""
-        for role, updater in self.updaters.items():
-            if updater.is_ready and not updater.is_running and not self.matchmaker.in_rounds:
-                yield self._finish_update(role)
+        """Do what was due before the next tick, and what a failed update cut short before a resume."""
+        waiting = [updater for updater in self.updaters.values() if updater.pending and not updater.is_running]
+        if not waiting or self.matchmaker.in_rounds:
+            return
+        # An overlapped update may have failed just as the next iteration was waiting for it.
+        if any(updater.is_ready for updater in waiting) or any(map(self._has_enough_steps, self.updaters)):
+            yield from self.learn()
 
     def follow_schedules(self) -> None:
         """Bring what the config schedules to where it stands at `schedule_steps`."""
@@ -191,6 +194,9 @@ class AgentController:
         if self.league and league:
             self.league.reconfigure(league)
         self.follow_schedules()
+
+    def _has_enough_steps(self, role: str) -> bool:
+        return self.collector.steps_recorded(role) >= self.steps_wanted[role]
 
     def _end_iteration(self, role: str) -> None:
         updater = self.updaters[role]

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import scrimmage
+from scrimmage.controller.updates import Updater
 from scrimmage.jobs.inspect import inspect
 from tests.support import command, files_in, resume, toy, train, write_config
 from tests.training.test_resume import CASES
@@ -57,6 +58,22 @@ def test_whenever_another_program_takes_all_that_is_free_the_run_can_go_on(tmp_p
         stand_in.allocations_left = None
         assert inspect(run)["reason"] == "error"
         assert resume(run)["weights_sha256"] == unbroken["weights_sha256"]
+
+
+def test_an_overlapped_update_that_fails_as_the_next_is_due_costs_no_bit(tmp_path, run, stand_in, monkeypatch):
+    game, settings = CASES["overlap"]
+    settings = {key: value for key, value in settings.items() if key != "evaluation"}
+    settings |= {"device": "cuda", "total_steps": 600}
+    unbroken = train(tmp_path / "unbroken", game, settings)
+
+    def fail(updater, update):
+        raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    with monkeypatch.context() as patch, pytest.raises(scrimmage.UserError, match="memory is full"):
+        patch.setattr(Updater, "_learn_beside_acting", fail)
+        patch.setattr(Updater, "is_ready", False)  # so the failure shows only when the next iteration waits for it
+        train(run, game, settings)
+    assert resume(run)["weights_sha256"] == unbroken["weights_sha256"]
 
 
 def test_a_real_card_says_so_too(run, card):
