@@ -57,6 +57,13 @@ class ObservationStatsRecorder:
         self._sums = ObservationStats(steps + more.steps, seen + more.seen, total + more.total, squares + more.squares)
         return _NO_ROWS
 
+    def lend(self, seats: slice) -> State:
+        return {"sums": self._nothing.state_dict(), "has_acted": self._has_acted[seats].copy()}
+
+    def catch_up(self, seats: slice, state: State) -> None:
+        self.absorb(self.revive(state["sums"]))
+        self._has_acted[seats] = state["has_acted"]
+
     def rows_in_flight(self) -> Array:
         return _NO_ROWS
 
@@ -74,5 +81,6 @@ class ObservationStatsRecorder:
 
     def load_state_dict(self, state: State) -> None:
         self._sums = self.revive(state["sums"])
-        has_same_seats = len(state["has_acted"]) == len(self._has_acted)
-        self._has_acted[:] = state["has_acted"] if has_same_seats else False
+        kept = state["has_acted"][: len(self._has_acted)]
+        self._has_acted[:] = False
+        self._has_acted[: len(kept)] = kept

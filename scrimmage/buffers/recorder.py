@@ -6,7 +6,7 @@ import numpy as np
 
 from scrimmage.buffers.rollout import OPEN, OUTCOME, Rollout
 from scrimmage.core import columns
-from scrimmage.core.columns import Columns, Layout, selection
+from scrimmage.core.columns import ALL, Columns, Layout, selection
 from scrimmage.core.state import Array, State
 from scrimmage.core.timesteps import Timesteps
 
@@ -89,10 +89,25 @@ class RolloutRecorder:
         self.steps += rollout.steps
         return places
 
-    def rows_in_flight(self) -> Array:
+    def lend(self, seats: slice) -> State:
+        """The state of a recorder that takes over these seats, and their decisions in flight."""
+        is_in_flight = self._row_in_flight[seats] != OPEN
+        rows = self._recorded().take(self.rows_in_flight(seats))
+        return {"rows": rows.columns, "row_in_flight": np.where(is_in_flight, is_in_flight.cumsum() - 1, OPEN)}
+
+    def catch_up(self, seats: slice, state: State) -> None:
+        """Take in the `state_dict` of the recorder that has these seats. It then has to drop its completed steps."""
+        places = self.absorb(Rollout(state["rows"]), self.rows_in_flight(seats))
+        theirs = state["row_in_flight"]
+        ours = self._row_in_flight[seats]
+        ours[:] = OPEN
+        ours[theirs != OPEN] = places[theirs[theirs != OPEN]]
+
+    def rows_in_flight(self, seats: slice = ALL) -> Array:
         """The rows whose actions the games have yet to answer, by rising seat."""
-        rows: Array = self._row_in_flight[self._row_in_flight != OPEN]
-        return rows
+        rows = self._row_in_flight[seats]
+        in_flight: Array = rows[rows != OPEN]
+        return in_flight
 
     def abandon(self, seats: Array | slice) -> None:
         """The actions in flight for these seats will never be answered."""
@@ -117,8 +132,9 @@ class RolloutRecorder:
         rollout = self.revive(state["rows"])
         self._begin_with(rollout, self._capacity)
         self.steps = rollout.steps
-        has_same_seats = len(state["row_in_flight"]) == len(self._row_in_flight)
-        self._row_in_flight[:] = state["row_in_flight"] if has_same_seats else OPEN
+        kept = state["row_in_flight"][: len(self._row_in_flight)]  # the number of games may have changed
+        self._row_in_flight[:] = OPEN
+        self._row_in_flight[: len(kept)] = kept
 
     @property
     def _capacity(self) -> int:

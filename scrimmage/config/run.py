@@ -10,6 +10,7 @@ from pydantic import Field, SerializeAsAny, ValidationError, ValidationInfo, fie
 from scrimmage.checkpoints.config import CheckpointConfig
 from scrimmage.config.stages import StageConfig, is_changeable, leaves
 from scrimmage.config.tune import TuneConfig
+from scrimmage.core.memory import memory_limit
 from scrimmage.core.references import Reference, anchor
 from scrimmage.core.schedules import RateSchedule, peak, takes_a_schedule
 from scrimmage.core.settings import AnyCase, Count, ExplainedError, Settings, explain
@@ -22,6 +23,10 @@ from scrimmage.metrics.config import TensorBoardConfig, WandbConfig
 from scrimmage.policies.config import OFF_WHEN_FALSE, Device, PolicyConfig
 
 _MOST_STAGES = 64
+# Generous for the built-in game, and about right for a stock RLGym env.
+_WORKER_BYTES = 100_000_000
+_GAME_BYTES = 1_000_000
+_WORKERS_SHARE_OF_MEMORY = 0.5
 
 
 def usable_cores() -> int:
@@ -38,10 +43,13 @@ class CoordinatorConfig(Settings):
         "local", description="What runs the games."
     )
     workers: int | None = Field(
-        None, ge=0, le=512, description="Game processes; 0 plays in this one. By default one per core, less one of 3+."
+        None, ge=0, le=512, description="Game processes; 0 plays in this one. [The default](performance.md#defaults)."
     )
     games_per_worker: int | None = Field(
         None, ge=1, le=65536, description="Games in each process. By default up to 64, or for ES up to 320."
+    )
+    acting: Annotated[Literal["auto", "controller", "workers"], AnyCase] = Field(
+        "auto", description="For `local`: [who runs the networks](performance.md#who-acts) that choose the actions."
     )
     address: str | None = Field(
         None,
@@ -55,12 +63,15 @@ class CoordinatorConfig(Settings):
     def _has_processes(self) -> Self:
         if self.kind != "local" and self.workers == 0:
             raise ValueError('has workers = 0, which only kind = "local" can do; use at least 1')
+        if self.acting == "workers" and self.workers == 0:
+            raise ValueError('has acting = "workers" and workers = 0; use at least 1 worker, or acting = "auto"')
         if self.address is not None and "://" in self.address:
             raise ValueError('has a URL as its address; give the head node as "host:6379", or "auto"')
         return self
 
     @property
     def worker_count(self) -> int:
+        """As many as the cores can keep busy. `RunConfig.workers` may be fewer."""
         if self.workers is not None:
             return self.workers
         cores = usable_cores()
@@ -110,7 +121,7 @@ class RunConfig(Settings):
     total_steps: Count | None = Field(None, ge=1, description="Stop once this many steps are in. By default, never.")
     device: Annotated[Device, AnyCase] = Field("auto", description="[Where](devices.md) the networks run.")
     tf32: bool = Field(True, description="On CUDA, multiply float32 matrices on the tensor cores, in TF32.")
-    bf16: bool = Field(False, description="On CUDA, run the hidden layers in bfloat16. Weights stay float32.")
+    bf16: bool = Field(False, description="Run the hidden layers in [bfloat16](devices.md#precision). Weights stay float32.")
     threads: int | None = Field(None, ge=1, le=512, description="CPU threads for learning. By default one per core.")
     callbacks: list[Reference] = Field([], description='Your [callbacks](extending.md#callbacks), as "file.py:name".')
     game: GameConfig = Field(default_factory=GameConfig)
@@ -217,20 +228,46 @@ class RunConfig(Settings):
         )
 
     @property
+    def workers(self) -> int:
+        """The game processes of a training run. By default, fewer than the cores allow if it has no room for more."""
+        if self.coordinator.workers is not None:
+            return self.coordinator.workers
+        return min(self.limits_on_workers().values())
+
+    def limits_on_workers(self) -> dict[str, int]:
+        """The most workers that the cores, an iteration and the memory each leave room for."""
+        by_cores = self.coordinator.worker_count
+        limits = {"cores": by_cores}
+        games = self.games_for_each_of(2)
+        most_games = [learner.most_games() for learner in self._learners]
+        if all(most_games):
+            limits["iteration"] = max(max(most_games) // games, 2)
+        else:  # a generation's games are shared out among the workers
+            games = self.games_for_each_of(by_cores)
+        worker_bytes = _WORKER_BYTES + games * _GAME_BYTES
+        limits["memory"] = max(int(_WORKERS_SHARE_OF_MEMORY * memory_limit() / worker_bytes), 1)
+        return limits
+
+    @property
     def games_per_worker(self) -> int:
-        return self.games_for_each_of(max(self.coordinator.worker_count, 1))
+        if self.coordinator.workers is None:
+            return self.games_for_each_of(max(self.workers, 2))  # so that a second core does not halve a batch
+        return self.games_for_each_of(max(self.workers, 1))
 
     def games_for_each_of(self, workers: int) -> int:
         """The games of each worker, if there are this many."""
-        learners = [self.learner, *map(self.learner_of, self.roles)]
-        return self.coordinator.games_per_worker or max(learner.games_per_worker(workers) for learner in learners)
+        return self.coordinator.games_per_worker or max(each.games_per_worker(workers) for each in self._learners)
+
+    @property
+    def _learners(self) -> list[LearnerConfig]:
+        return [self.learner, *map(self.learner_of, self.roles)]
 
     @property
     def games(self) -> int:
         """Those that the trainer itself acts for. Under Ray it has one, which is never played."""
         if self.coordinator.kind == "ray":
             return 1
-        return max(self.coordinator.worker_count, 1) * self.games_per_worker
+        return max(self.workers, 1) * self.games_per_worker
 
     @property
     def learning_threads(self) -> int:

@@ -31,7 +31,7 @@ class Learned(NamedTuple):
 class AgentController:
     """A coordinator calls `commands` and `receive`. The session calls `learn` and `start_updates` in between.
 
-    Its parts are for this package alone: `saving` saves them, and `remote` lends them to collectors elsewhere.
+    Its parts are for this package alone: `saving` saves them, and `lending` and `remote` serve collectors elsewhere.
     """
 
     def __init__(
@@ -73,12 +73,15 @@ class AgentController:
 
     # Collecting.
 
-    def start(self, *, can_replay: bool, displaced: int = 0) -> None:
+    def start(self, *, can_replay: bool, displaced: int = 0, lends_games: bool = False) -> None:
         """Give every game its first command. After a resume, the open episodes are played back first.
 
-        `displaced` is the number of open episodes that the checkpoint had, and that found no game.
+        `displaced` is the number of open episodes that the checkpoint had, and that found no game. If the controller
+        `lends_games` to other collectors, its own begins no episode.
         """
         collector = self.collector
+        if lends_games:
+            collector.absent.update(range(self.games))
         seats = self.games * self.spec.max_seats
         for role, recorder in collector.recorders.items():
             recorder.reserve(self.steps_wanted[role] * 17 // 16 + 2 * seats)  # with room for last observations

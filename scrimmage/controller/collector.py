@@ -9,6 +9,7 @@ from scrimmage.buffers.recording import Collected, Recording
 from scrimmage.controller.acting import Acting, Turn
 from scrimmage.controller.episode_log import EpisodeLog
 from scrimmage.controller.faults import FaultWatch
+from scrimmage.controller.game_states import count_games, join_games, take_games
 from scrimmage.controller.outliers import OutlierGuard
 from scrimmage.controller.scoreboard import Scoreboard
 from scrimmage.core import columns
@@ -43,6 +44,7 @@ class Collector:
         safeguards: Safeguards,
     ) -> None:
         self.spec = spec
+        self.safeguards = safeguards
         self.recorders = {
             role: recordings[role].recorder(role_spec, games * spec.max_seats) for role, role_spec in spec.roles.items()
         }
@@ -142,44 +144,64 @@ class Collector:
         return lineup
 
     def state_dict(self) -> State:
-        return {
-            "recorders": {role: recorder.state_dict() for role, recorder in self.recorders.items()},
-            "games": {
-                "command": self.standing.kind.copy(),
-                "actions": {role: table.copy() for role, table in self.standing.actions.items()},
-                "shared": self.standing.shared.copy(),
-                "lineups": [lineup and lineup.to_json() for lineup in self.lineups],
-                "answered_at": self.answered_at.copy(),
-                "seat_states": self.acting.states.state_dict(),
-                "scoreboard": self._scoreboard.state_dict(),
-                "log": self.log.state_dict(),
-            },
-        }
+        recorders = {role: recorder.state_dict() for role, recorder in self.recorders.items()}
+        return {"recorders": recorders, "games": self.games_state()}
 
     def load_state_dict(self, state: State) -> int:
         """Returns how many open episodes have no game any more, because the games, seats or guests have changed."""
         for role, recorder in self.recorders.items():
             recorder.load_state_dict(state["recorders"][role])
-        games = state["games"]
-        lineups = [Lineup.from_json(lineup) if lineup else None for lineup in games["lineups"]]
-        saved_shapes = {role: table.shape for role, table in games["actions"].items()}
-        if saved_shapes != {role: table.shape for role, table in self.standing.actions.items()}:
+        saved = state["games"]
+        saved_shapes = {role: table.shape[1:] for role, table in saved["actions"].items()}
+        if saved_shapes == {role: table.shape[1:] for role, table in self.standing.actions.items()}:
+            kept = min(count_games(saved), len(self.lineups))
+            self.load_games(self._with_all_games(take_games(saved, range(kept))))
+        else:
+            kept = 0
             for recorder in self.recorders.values():
                 recorder.abandon(slice(None))
-            return sum(lineup is not None for lineup in lineups)
+        return sum(lineup is not None for lineup in saved["lineups"][kept:])
 
-        for game, lineup in enumerate(lineups):
-            self.seat(game, lineup)
+    def games_state(self) -> State:
+        """Where each game stands: all of `state_dict` but the steps. `game_states.py` can split and join it."""
+        return {
+            "command": self.standing.kind.copy(),
+            "actions": {role: table.copy() for role, table in self.standing.actions.items()},
+            "shared": self.standing.shared.copy(),
+            "lineups": [lineup and lineup.to_json() for lineup in self.lineups],
+            "answered_at": self.answered_at.copy(),
+            "seat_states": self.acting.states.state_dict(),
+            "scoreboard": self._scoreboard.state_dict(),
+            "log": self.log.state_dict(),
+        }
+
+    def load_games(self, games: State) -> None:
+        """From a `games_state` with as many games."""
+        for game, lineup in enumerate(games["lineups"]):
+            self.seat(game, Lineup.from_json(lineup) if lineup else None)
         self.standing.kind[:] = games["command"]
         for role, table in self.standing.actions.items():
             table[:] = games["actions"][role]
         self.standing.shared[:] = self.log.in_todays_columns(games["shared"], games["log"], self._shared)
         self.answered_at[:] = games["answered_at"]
-        self.ticks = int(self.answered_at.max())
+        self.ticks = max(self.ticks, int(self.answered_at.max()))
         self.acting.states.load_state_dict(games["seat_states"])
         self._scoreboard.load_state_dict(games["scoreboard"])
         self.log.load_state_dict(games["log"], self._shared)
-        return 0
+
+    def _with_all_games(self, saved: State) -> State:
+        """The saved games, and after them those that the run has gained since."""
+        gained = range(count_games(saved), len(self.lineups))
+        if not gained:
+            return saved
+        log = saved["log"] | {
+            "shared_names": self.log.shared_names,
+            "shared_rows": self.log.in_todays_columns(saved["log"]["shared_rows"], saved["log"], self._shared),
+        }
+        shared = self.log.in_todays_columns(saved["shared"], saved["log"], self._shared)
+        new = take_games(self.games_state(), gained)
+        new["log"]["shared_rows"] = log["shared_rows"][:0]
+        return join_games([saved | {"shared": shared, "log": log}, new])
 
     def _views_of(self, lineup: Lineup) -> list[int]:
         numbers = {name: number for number, name in enumerate(self.spec.guests, 1)}

@@ -41,7 +41,7 @@ class EpisodeLog:
         self.length = np.zeros(games, np.int64)
         self.digests = Digests(spec, games)
         self._max_entries = max_ticks + 1 if max_ticks else 0
-        self._shared_names = shared_names
+        self.shared_names = shared_names
         self._shared_rows: dict[float, Array] = {}
         self._prune_at = _SHARED_ROWS_BEFORE_PRUNING
         self._shared_keys = np.zeros((games, 0))
@@ -102,7 +102,7 @@ class EpisodeLog:
         """Saved shared values. Those that the config has gained since take today's value."""
         saved: Mapping[str, Array] = dict(zip(state["shared_names"], rows.T, strict=True))
         columns = [
-            saved.get(name, np.full(len(rows), now)) for name, now in zip(self._shared_names, today, strict=True)
+            saved.get(name, np.full(len(rows), now)) for name, now in zip(self.shared_names, today, strict=True)
         ]
         return np.stack(columns, axis=1)
 
@@ -114,7 +114,7 @@ class EpisodeLog:
             "digests": self.digests.by_game.copy(),
             "actions": {role: table[:, : logged.shape[1]][logged] for role, table in self._actions.items()},
             "shared_keys": self._shared_keys[:, : logged.shape[1]][logged],
-            "shared_names": self._shared_names,
+            "shared_names": self.shared_names,
             "shared_rows": np.array(list(self._needed_shared_rows().values())),
         }
 

@@ -1,7 +1,7 @@
 """The controller's side of collectors that run elsewhere: what each is asked for, and what becomes of its steps."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -39,8 +39,14 @@ class Assignment(NamedTuple):
     """What a collector needs for its next stretch of play."""
 
     new_lineups: list[Lineup]
-    actors: dict[str, tuple[Actor, str]]  # by name: each actor that its lineups name, and the role that it plays
+    actors: dict[str, tuple[Actor, str]]  # see `actors_in`
     shared: dict[str, float]
+
+
+def actors_in(lineups: Iterable[Lineup], controller: AgentController) -> dict[str, tuple[Actor, str]]:
+    """By name: each actor that these lineups name, and the role that it plays."""
+    roles = {player.actor: role for lineup in lineups for role, teams in lineup.players.items() for player in teams}
+    return {name: (controller.actors[name], role) for name, role in roles.items()}
 
 
 class RemoteCollectors:
@@ -105,11 +111,7 @@ class RemoteCollectors:
             return None
         account.quota = quota
         account.versions = {role: controller.actors[role].version for role in controller.spec.roles}
-        actors: dict[str, tuple[Actor, str]] = {}
-        for lineup in account.lineups.values():
-            for role, players in lineup.players.items():
-                actors |= {player.actor: (controller.actors[player.actor], role) for player in players}
-        return Assignment(new_lineups, actors, controller.shared_values)
+        return Assignment(new_lineups, actors_in(account.lineups.values(), controller), controller.shared_values)
 
     def take(
         self,
@@ -133,14 +135,13 @@ class RemoteCollectors:
 
     def lose(self, account: Account) -> None:
         """The collector is gone, and its episodes with it."""
-        controller = self._controller
         for lineup in account.lineups.values():
             aborted = EpisodeResult(lineup, [], DRAW, {}, aborted=True)
             if lineup.on_trial():  # through no fault of its own, so it keeps its seed and its retries
-                controller.tally.add_episode(aborted)
-                controller.matchmaker.take_back(lineup)
+                self._controller.tally.add_episode(aborted)
+                self._controller.matchmaker.take_back(lineup)
             else:
-                controller.take_result(aborted)
+                self._controller.take_result(aborted)
 
     def _spares(self, account: Account) -> int:
         if not self._controller.matchmaker.in_rounds:

@@ -1,6 +1,7 @@
 """The local coordinator: worker processes with many games each, in two groups that take turns.
 
 While the controller acts for one group, the workers step the other. The turns are fixed, so a run is repeatable.
+Where the workers act for themselves, `acting_workers` takes over.
 """
 
 from collections import deque
@@ -8,18 +9,23 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
 from scrimmage.config.run import RunConfig
+from scrimmage.coordinators.acting_workers import coordinator as acting_workers
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.timesteps import Tick
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.generators import global_generators_restored
 from scrimmage.games.groups import Group, InProcessGroup, WorkerGroup
 from scrimmage.games.mailbox import Mailbox
-from scrimmage.games.worker import Worker, close_workers
+from scrimmage.games.worker import Worker
+from scrimmage.games.worker_process import close_workers
 from scrimmage.training.session import Session
 
 
 def coordinate(session: Session, config: RunConfig) -> None:
     """Run the session to its end, with the games on this machine."""
+    if session.lent_games is not None:
+        acting_workers.coordinate(session, session.lent_games, config)
+        return
     with ExitStack() as open_games, session:  # the last save comes before the games close
         if session.is_over:
             return
@@ -65,7 +71,7 @@ def _train(session: Session, groups: list[Group]) -> None:
 @contextmanager
 def _open_groups(config: RunConfig, recipe: GameRecipe, spec: GameSpec) -> Iterator[list[Group]]:
     """Start the games, and close them when the block ends."""
-    if config.coordinator.worker_count == 0:
+    if config.workers == 0:
         count = config.games_per_worker
         with global_generators_restored(), closing(recipe.open(count)) as games:
             yield [InProcessGroup(games, count)]
@@ -87,7 +93,7 @@ def _open_groups(config: RunConfig, recipe: GameRecipe, spec: GameSpec) -> Itera
 def _make_mailboxes(config: RunConfig, spec: GameSpec, shared_values: int) -> list[dict[int, Mailbox]]:
     """Split each worker's games between the two groups. Returns, for each worker, its mailboxes by group."""
     half, left_over = divmod(config.games_per_worker, 2)
-    by_worker: list[dict[int, Mailbox]] = [{} for _ in range(config.coordinator.worker_count)]
+    by_worker: list[dict[int, Mailbox]] = [{} for _ in range(config.workers)]
     first_game = 0
     for group in (0, 1):
         for worker_number, mailboxes in enumerate(by_worker):

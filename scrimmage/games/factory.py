@@ -39,13 +39,13 @@ class GameRecipe(Settings):
     def stages(self) -> GameStages:
         return GameStages([self.game, *self.later_games])
 
-    def open(self, count: int, first: int = 0) -> Games:
-        """Make `count` games, which the run numbers from `first`."""
+    def open(self, count: int, first: int = 0, numbered_from: int | None = None) -> Games:
+        """Make `count` games, which the run numbers from `first`. So do their ticks, unless told otherwise."""
         with blamed_on_the_game():
             batch = self._make(first)
             with naming_the_game(self.game.name):
                 batch.start(count)
-        return Games(batch, first, self.game.name)
+        return Games(batch, first if numbered_from is None else numbered_from, self.game.name)
 
     def probe(self) -> GameSpec:
         """Build one game and throw it away, to learn its spaces and to fail early."""

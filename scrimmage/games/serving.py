@@ -1,7 +1,8 @@
 """The loop of a game process. Nothing here imports torch."""
 
 import os
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from multiprocessing.connection import Connection
 
 from scrimmage.core.code import hold_for_good
@@ -19,23 +20,13 @@ from scrimmage.games.processes import (
 
 def serve(connection: Connection, mailboxes: list[Mailbox]) -> None:
     """Hold one batch of games per mailbox. On receiving a batch's number, play its commands and reply."""
-    leave_signals_to_the_trainer()
-    exit_with_parent()
-    # The trainer hangs up when it is done.
-    with forgiving_output(), ExitStack() as stack, suppress(EOFError, ConnectionError):
-        recipe_json, code = connection.recv()
-        hold_for_good(code)
-        recipe = GameRecipe.model_validate_json(recipe_json)
+    with as_a_worker(connection), ExitStack() as stack:
+        recipe = read_briefing(connection)
         batches = []
-        try:
-            for mailbox in mailboxes:
-                batch = recipe.open(len(mailbox.games), mailbox.games.start)
-                batches.append(stack.enter_context(closing(batch)))
-        except ScrimmageError as error:
-            connection.send(error)
-            return
-        collect_garbage_less()
-        give_way_to_the_trainer(os.getpid())
+        for mailbox in mailboxes:
+            batch = recipe.open(len(mailbox.games), mailbox.games.start)
+            batches.append(stack.enter_context(closing(batch)))
+        settle_in()
         while True:
             index = connection.recv_bytes()[0]
             mailbox = mailboxes[index]
@@ -44,3 +35,28 @@ def serve(connection: Connection, mailboxes: list[Mailbox]) -> None:
                 connection.send(mailbox.put_tick(tick))
             except ScrimmageError as error:
                 connection.send(error)
+
+
+@contextmanager
+def as_a_worker(connection: Connection) -> Iterator[None]:
+    """Around all that a worker does. It ends quietly when the trainer hangs up, or after sending it an error."""
+    leave_signals_to_the_trainer()
+    exit_with_parent()
+    with forgiving_output(), suppress(EOFError, ConnectionError):
+        try:
+            yield
+        except ScrimmageError as error:
+            connection.send(error)
+
+
+def read_briefing(connection: Connection) -> GameRecipe:
+    """The trainer's first message has its versions of the user's code, and what to play."""
+    recipe_json, code = connection.recv()
+    hold_for_good(code)
+    return GameRecipe.model_validate_json(recipe_json)
+
+
+def settle_in() -> None:
+    """Call this once the games are built."""
+    collect_garbage_less()
+    give_way_to_the_trainer(os.getpid())

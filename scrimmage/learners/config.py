@@ -20,20 +20,33 @@ GPU_SLICE_SIZE = 32768
 class RolloutConfig(LearnerConfig):
     """What the learners that take rollouts have in common."""
 
-    steps_per_game: ClassVar[int] = 128  # in one iteration, at the least, if the number of games is left open
+    # In one iteration, if the number of games is left open: with two workers, and at the least.
+    steps_per_game: ClassVar[int] = 128
+    least_steps_per_game: ClassVar[int] = 24
 
     steps_per_iteration: CountSchedule = Field(50_000, description="The fewest steps collected for each update.")
 
     def games_per_worker(self, workers: int) -> int:
-        """More games make acting cheaper, but cut each trajectory into shorter pieces."""
-        games = int(peak(self.steps_per_iteration)) // self.steps_per_game
-        return min(max(games // workers, 2), 64)
+        """More games make a step cheaper, but cut each trajectory into shorter pieces.
+
+        A further worker gets as many as the first two have, until the pieces would be too short.
+        """
+        usual = int(peak(self.steps_per_iteration)) // self.steps_per_game // min(workers, 2)
+        return min(max(min(usual, self.most_games() // workers), 2), 64)
+
+    def most_games(self) -> int:
+        return max(int(peak(self.steps_per_iteration)) // self.least_steps_per_game, 1)
 
 
 class GradientConfig(RolloutConfig):
     """What PPO, A2C and EPO have in common."""
 
-    overlap: bool = Field(False, description="Collect the next iteration during each update, one policy behind.")
+    corrects_for_lag: ClassVar[bool] = True  # its loss allows for steps that an older policy has played
+
+    overlap: bool | None = Field(
+        None,
+        description="Collect the next iteration during each update, one policy behind. By default on CUDA, but for A2C.",
+    )
     lr: RateSchedule = Field(3e-4, description="The learning rate of the actor and the critic.")
     actor_lr: RateSchedule | None = Field(None, description="The actor's own rate. 0 freezes the policy.")
     critic_lr: RateSchedule | None = Field(None, description="The critic's own rate. 0 freezes the critic.")
@@ -95,6 +108,8 @@ class A2CConfig(GradientConfig):
     """Advantage actor-critic: one optimiser step for each short iteration."""
 
     steps_per_game: ClassVar[int] = 5
+    least_steps_per_game: ClassVar[int] = 5
+    corrects_for_lag: ClassVar[bool] = False
 
     kind: Annotated[Literal["a2c"], AnyCase] = Field("a2c", description="The algorithm.")
     steps_per_iteration: CountSchedule = Field(80, description="For each update. By default there is a game per 5.")

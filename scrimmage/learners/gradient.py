@@ -18,6 +18,7 @@ from scrimmage.buffers.rollout import Rollout, rollout_layout
 from scrimmage.buffers.samplers import next_steps, sequences_in, shuffled_rows, shuffled_sequences
 from scrimmage.core.schedules import peak, value_at
 from scrimmage.core.state import Array, State, generator_state, restore_generator
+from scrimmage.devices.cuda import is_cuda
 from scrimmage.devices.settings import with_gradients
 from scrimmage.devices.transfers import upload
 from scrimmage.learners.averaged_critic import AveragedCritic
@@ -43,7 +44,8 @@ class GradientLearner(Learner):
 
     def __init__(self, config: GradientConfig, network: Network, setup: Setup) -> None:
         super().__init__(config, network, setup)
-        self.overlaps = config.overlap
+        gains_from_overlap = is_cuda(network.device) and config.corrects_for_lag
+        self.overlaps = gains_from_overlap if config.overlap is None else config.overlap
         self.optimizers = Optimizers(network, partial(make_optimizers, name=config.optimizer, momentum=config.momentum))
         self.slicer = Slicer(network, config.slice_size, setup.threads)
         self.averaged_critic = AveragedCritic(network, config.critic_ema) if config.critic_ema else None

@@ -33,6 +33,10 @@ class LearnerConfig(Settings):
     def games_per_worker(self, workers: int) -> int:
         """How many games suit it, if the config leaves that open."""
 
+    def most_games(self) -> int:
+        """How many games all workers together should have at the most, if the config leaves that open. 0 is any."""
+        return 0
+
     @classmethod
     def alternatives(cls) -> list[type[Settings]]:
         return [config_class(kind) for kind in KINDS] if cls is LearnerConfig else [cls]

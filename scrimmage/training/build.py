@@ -12,6 +12,8 @@ from scrimmage.config.layers import to_toml
 from scrimmage.config.run import RunConfig
 from scrimmage.controller.agent_controller import AgentController
 from scrimmage.controller.collector import Safeguards
+from scrimmage.controller.lending import PART as WORKERS
+from scrimmage.controller.lending import LentGames
 from scrimmage.controller.saving import load_parts
 from scrimmage.core.errors import UserError, suggestion
 from scrimmage.core.lineups import draw_seed
@@ -36,6 +38,7 @@ from scrimmage.training.company import RunCompany
 from scrimmage.training.controls import Controls
 from scrimmage.training.device_choice import choose_device
 from scrimmage.training.evaluator import Evaluator
+from scrimmage.training.layout import choose_layout
 from scrimmage.training.matches import check_opposing_teams
 from scrimmage.training.memory import explaining_a_full_gpu
 from scrimmage.training.resumable import check_weights_can_follow
@@ -87,11 +90,18 @@ def build_session(
     if stages and checkpoint:
         stages.announce(line.partition(":")[0] for line in start.changes().lines)
     choice.announce()
-    controller.start(can_replay=can_replay, displaced=displaced)
+    workers_act = False
+    if makes_games and config.coordinator.kind == "local":
+        layout = choose_layout(config, spec, networks.values())
+        layout.announce()
+        workers_act = layout.workers_act
+    controller.start(can_replay=can_replay, displaced=displaced, lends_games=workers_act)
 
     saver = Saver(controller, folder, config.checkpoint, config.model_dump(mode="json"), checkpoint)
     begin = partial(folder.begin, checkpoint, config, start.changes())
     session = Session(controller, recipe, folder, saver, controls, config.total_steps, begin, latest, evaluator)
+    if workers_act:
+        session.lent_games = LentGames(controller, config.workers, parts.get(WORKERS))
     if company and company.has_views:
         saver.more_parts[VIEWS] = company.state_dict
     if stages:

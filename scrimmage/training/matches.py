@@ -24,7 +24,8 @@ from scrimmage.games.factory import GameRecipe
 from scrimmage.games.generators import global_generators_restored
 from scrimmage.games.groups import Group, InProcessGroup, WorkerGroup
 from scrimmage.games.mailbox import Mailbox
-from scrimmage.games.worker import Worker, close_workers
+from scrimmage.games.worker import Worker
+from scrimmage.games.worker_process import close_workers
 from scrimmage.league import standings
 from scrimmage.league.players import Side
 from scrimmage.metrics.log import warn_of_non_finite

@@ -1,13 +1,17 @@
 """Which setting to lower: before a run that cannot fit in the machine's memory, and after one has filled a GPU's."""
 
+import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import pairwise
+from typing import Any
 
 from scrimmage.buffers.rollout import rollout_layout
+from scrimmage.config.layers import combine, read_layer
 from scrimmage.config.run import RunConfig
 from scrimmage.core.columns import row_bytes
+from scrimmage.core.commands import as_typed
 from scrimmage.core.errors import UserError
 from scrimmage.core.memory import is_out_of_gpu_memory, memory_limit
 from scrimmage.core.schedules import peak
@@ -18,6 +22,9 @@ from scrimmage.learners.es.config import ESConfig
 _PROCESS_BYTES = 30_000_000
 _ARENA_BYTES = 250_000
 _ENV_BYTES = 2_000
+_TORCH_BYTES = 150_000_000  # in each process that loads it
+_COMFORTABLE_SHARE = 0.5  # of the memory; the estimate is a lower bound, and other programs need some too
+_MOST_HALVINGS = 200
 
 
 def check_memory(config: RunConfig, spec: GameSpec) -> None:
@@ -26,10 +33,52 @@ def check_memory(config: RunConfig, spec: GameSpec) -> None:
     total = memory_limit()
     if needs.total() > total:
         key, largest = needs.most_common(1)[0]
+        fitting = _settings_that_fit(config, spec, _COMFORTABLE_SHARE * total)
+        advice = f" These fit: --set {as_typed(*fitting)}" if fitting else ""
         raise UserError(
             f"This config needs at least {needs.total() / 1e9:,.1f} GB of memory, and the limit here is "
-            f"{total / 1e9:,.1f} GB. Lower {key}, which takes {largest / 1e9:,.1f} GB."
+            f"{total / 1e9:,.1f} GB. Lower {key}, which takes {largest / 1e9:,.1f} GB.{advice}"
         )
+
+
+def workers_can_act(config: RunConfig, spec: GameSpec) -> bool:
+    """Whether there is room to spare if each worker loads torch and the actors."""
+    acting = config.model_copy(update={"coordinator": config.coordinator.model_copy(update={"acting": "workers"})})
+    return least_bytes(acting, spec).total() <= _COMFORTABLE_SHARE * memory_limit()
+
+
+def _settings_that_fit(config: RunConfig, spec: GameSpec, room: float) -> list[str]:
+    """Halves whatever takes the most, again and again. Returns KEY=VALUE for each change, or [] if that fails."""
+    changes: dict[str, Any] = {}
+    for _ in range(_MOST_HALVINGS):
+        needs = least_bytes(config, spec)
+        if needs.total() <= room:
+            return [f"{key}={json.dumps(value, separators=(',', ':'))}" for key, value in changes.items()]
+        key, _ = needs.most_common(1)[0]
+        smaller = _halved(config, key)
+        changes |= smaller
+        try:
+            config = combine([read_layer(config)], smaller)
+        except UserError:
+            break
+    return []
+
+
+def _halved(config: RunConfig, key: str) -> dict[str, Any]:
+    """The settings with which what `key` stands for takes about half as much."""
+    if key == "coordinator.acting":
+        return {key: "controller"}
+    if key in ("coordinator.workers", "coordinator.games_per_worker"):
+        return {key: max(getattr(config, key.removeprefix("coordinator.")) // 2, 1)}
+    if key == "policy.hidden":
+        layers = {"policy.hidden": config.policy.hidden, "policy.critic_hidden": config.policy.critic_hidden}
+        return {name: [max(width // 2, 1) for width in widths] for name, widths in layers.items() if widths}
+    table, name = key.split(".")
+    value = int(peak(getattr(getattr(config, table), name, None) or 0))
+    smaller = {key: value // 4 * 2}  # even, as a population must be
+    if name == "buffer_size" and smaller[key] < peak(getattr(config.learner, "steps_per_iteration", 0)):
+        smaller["learner.steps_per_iteration"] = smaller[key]
+    return smaller
 
 
 @contextmanager
@@ -72,18 +121,22 @@ def _how_to_need_less(config: RunConfig) -> str:
 def least_bytes(config: RunConfig, spec: GameSpec) -> Counter[str]:
     """A lower bound, by the key that it depends on most."""
     needs: Counter[str] = Counter()
+    snapshots = config.league.max_snapshots if config.league else 0
     if config.coordinator.kind != "ray":
         game_bytes = _ARENA_BYTES if config.game.rocket_league else _ENV_BYTES
-        needs["coordinator.workers"] = config.coordinator.worker_count * _PROCESS_BYTES
+        needs["coordinator.workers"] = config.workers * _PROCESS_BYTES
         needs["coordinator.games_per_worker"] = config.games * game_bytes
+    acting_workers = config.workers if (config.coordinator.kind, config.coordinator.acting) == ("local", "workers") else 0
+    needs["coordinator.acting"] = acting_workers * _TORCH_BYTES
     for name, role in spec.roles.items():
         policy = config.policy_of(name)
         learner = config.learner_of(name)
         actor = 0 if policy.module else _weights(role, policy.hidden, sum(role.action.choices) or role.action.width)
         critic = 0 if policy.module else _weights(role, policy.critic_layers, policy.critic_bins or 1)
         needs["policy.hidden"] += 20 * (actor + critic)  # weights, gradients, two moments, and a copy to roll back to
+        needs["coordinator.acting"] += acting_workers * 4 * actor * (1 + snapshots)
         if config.league:
-            needs["league.max_snapshots"] += 4 * actor * config.league.max_snapshots
+            needs["league.max_snapshots"] += 4 * actor * snapshots
         if isinstance(learner, RolloutConfig):
             row = row_bytes(rollout_layout(role, {}))
             needs["learner.steps_per_iteration"] += 2 * row * int(peak(learner.steps_per_iteration))
@@ -96,6 +149,7 @@ def least_bytes(config: RunConfig, spec: GameSpec) -> Counter[str]:
                 needs["learner.population"] += learner.population * 12 * factors
             else:
                 needs["learner.noise_table"] = 4 * learner.noise_table
+                needs["coordinator.acting"] += acting_workers * 4 * learner.noise_table
     return needs
 
 

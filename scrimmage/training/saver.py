@@ -43,6 +43,7 @@ class Saver:
         self._saved_at: tuple[int, int] | None = controller.position if is_saved else None
         self.run_id = self._writer.run_id
         self.more_parts: dict[str, Callable[[], State]] = {}  # beside the controller's
+        self.before_saving: Callable[[], None] = lambda: None  # brings the controller's state up to date
 
     @property
     def newest(self) -> Path | None:
@@ -64,6 +65,7 @@ class Saver:
         self._timer.started(self._controller.steps)
         if self._saved_at == self._controller.position:
             return
+        self.before_saving()
         config = self._config
         controller = self._controller
         parts = save_parts(controller, with_buffer=config.save_buffer, with_pending=config.save_pending)

@@ -10,6 +10,7 @@ from typing import Self
 import torch
 
 from scrimmage.controller.agent_controller import AgentController, Learned
+from scrimmage.controller.lending import LentGames
 from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.timesteps import Tick
 from scrimmage.games.factory import GameRecipe
@@ -58,6 +59,7 @@ class Session:
         self.total_steps = total_steps
         self.latest = latest  # the newest value of each metric
         self.stages: Stages | None = None
+        self.lent_games: LentGames | None = None  # if the workers act
         self.callbacks: list[Callback] = []
         self.sinks: list[Sink] = []
         self.listeners: list[Callable[[Metrics], None]] = []
@@ -93,6 +95,12 @@ class Session:
                 self._start_up_ticks -= 1
             if self.controller.progress < 0.5 or not self._has_stepped:
                 self.stopwatch.restart(self.controller.steps)
+
+    def begin_collecting(self) -> None:
+        """For a coordinator whose ticks do not pass through `receive`: its games are ready to play."""
+        self._finish_failed_updates()
+        self._start_up_ticks = 0
+        self.stopwatch.restart(self.controller.steps)
 
     def advance(self) -> None:
         """Learn, evaluate, log, save and pause, as each is due."""

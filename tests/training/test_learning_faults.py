@@ -7,7 +7,7 @@ import torch
 import scrimmage
 from scrimmage.checkpoints.store import CheckpointStore, find_checkpoint
 from scrimmage.controller.acting import Acting
-from scrimmage.coordinators.ray.actors import describe
+from scrimmage.coordinators.collectors.actors import describe
 from scrimmage.core.lineups import Lineup, Player
 from scrimmage.core.spaces import ActionSpace, GameSpec, ObsSpace, RoleSpec
 from scrimmage.core.timesteps import Timesteps

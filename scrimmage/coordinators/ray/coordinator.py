@@ -2,17 +2,17 @@
 
 import logging
 import time
-from collections.abc import Hashable
 from contextlib import closing
 from typing import Any
 
 from scrimmage.config.run import RunConfig
-from scrimmage.controller.remote import Assignment, RemoteCollectors
-from scrimmage.coordinators.ray.actors import describe, edition_of
+from scrimmage.controller.remote import RemoteCollectors
+from scrimmage.coordinators.collectors.collector import CollectRequest
+from scrimmage.coordinators.collectors.editions import Editions
 from scrimmage.coordinators.ray.cluster import connected
 from scrimmage.coordinators.ray.fleet import Fleet, Member
 from scrimmage.coordinators.ray.job import Job, describe_job
-from scrimmage.coordinators.ray.messages import CollectRequest, CollectResult
+from scrimmage.coordinators.ray.messages import CollectResult
 from scrimmage.core.lineups import draw_seed
 from scrimmage.core.state import make_generator
 from scrimmage.training.session import Session
@@ -41,13 +41,12 @@ class Dispatcher:
     """Carries the messages. What they say is up to `RemoteCollectors`."""
 
     def __init__(self, ray: Any, session: Session, collectors: RemoteCollectors, config: RunConfig) -> None:
-        self._ray = ray
         self._session = session
         self._collectors = collectors
         self._config = config
         self._rng = make_generator(config.seed, f"collectors from step {session.controller.steps}")
         self._job = describe_job(config, session.recipe, session.controller.spec, collectors)
-        self._stored: dict[str, tuple[Hashable, Any]] = {}  # by actor: its edition, and its place in Ray's store
+        self._editions = Editions(ray.put)
         self._fleet = Fleet(ray, config.coordinator, self._job_for)
 
     def run(self) -> None:
@@ -96,27 +95,10 @@ class Dispatcher:
         for member in idle:
             assignment = self._collectors.assign(member.account, quota)
             if assignment is not None:
-                actors = self._actor_changes(member, assignment)
+                actors = self._editions.changes(member.editions, assignment.actors, self._collectors.actor_names())
                 request = CollectRequest(actors, assignment.new_lineups, assignment.shared, quota, _CALL_SECONDS)
                 member.call = member.handle.collect.remote(request)
                 member.called_at = time.monotonic()
-
-    def _actor_changes(self, member: Member, assignment: Assignment) -> dict[str, Any]:
-        """Each edition of an actor goes into Ray's store once, and to each collector once."""
-        existing = self._collectors.actor_names()
-        for name in self._stored.keys() - existing:
-            del self._stored[name]
-        changes: dict[str, Any] = {}
-        for name in member.editions.keys() - existing:
-            del member.editions[name]
-            changes[name] = None
-        for name, (actor, role) in assignment.actors.items():
-            edition = edition_of(actor)
-            if name not in self._stored or self._stored[name][0] != edition:
-                self._stored[name] = edition, self._ray.put(describe(actor, role))
-            if member.editions.get(name) != edition:
-                member.editions[name], changes[name] = self._stored[name]
-        return changes
 
     def _receive(self) -> None:
         """Take in the results that have come. A collector's error is raised only after all of them."""

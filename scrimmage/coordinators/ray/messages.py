@@ -1,24 +1,14 @@
-"""What passes between the trainer and a collector, about twice a second."""
+"""What a collector tells the trainer: its version, and about twice a second what it has played."""
 
 import hashlib
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from scrimmage.buffers.recording import Collected
 from scrimmage.core.errors import ScrimmageError
-from scrimmage.core.lineups import EpisodeResult, Lineup
+from scrimmage.core.lineups import EpisodeResult
 from scrimmage.core.state import Array
-
-
-class CollectRequest(NamedTuple):
-    """Play for a while."""
-
-    actors: dict[str, Any]  # by name: a description in Ray's store if it is new or has changed, or None if it is gone
-    lineups: list[Lineup]
-    shared: dict[str, float]
-    quota: dict[str, int]  # stop when any role has this many steps
-    seconds: float  # or after this long
 
 
 class CollectResult(NamedTuple):

@@ -75,7 +75,7 @@ def coordinate(session: Session, config: RunConfig) -> None:
     """Run the session to its end, with the games in rlgym-learn's processes."""
     games = config.games_per_worker
     message_bytes = _largest_message(session.controller.spec, games)
-    processes = config.coordinator.worker_count
+    processes = config.workers
     settings = coordinator_config(_bytes_serdes(), message_bytes, config, session.folder.path, processes)
     build_env = partial(BatchEnvWrapper, session.recipe.model_dump_json(), live_code().sources.files, games)
     controller = HostedController(session, games)

@@ -20,7 +20,7 @@ def edition_of(actor: Actor) -> Hashable:
 
 
 def describe(actor: Actor, role: str) -> State:
-    """All that `revive` needs to make the actor on another machine."""
+    """All that `revive` needs to make the actor in another process."""
     if isinstance(actor, PopulationActor):
         noise = actor.noise.describe() if actor.noise else None
         network = actor.body.snapshot()
@@ -34,8 +34,8 @@ def describe(actor: Actor, role: str) -> State:
     if isinstance(actor, RandomActor):
         return {"kind": "script", "name": "random", "role": role}
     raise ScrimmageError(
-        f"Ray's collectors do not know the actor {type(actor).__name__}. Add it to `describe` and `revive` in "
-        f'{__name__}, or train with coordinator.kind = "local".'
+        f"Other processes do not know the actor {type(actor).__name__}. Add it to `describe` and `revive` in "
+        f'{__name__}, or train with coordinator.kind = "local" and coordinator.acting = "controller".'
     )
 
 

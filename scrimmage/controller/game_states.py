@@ -1,0 +1,63 @@
+"""Splits and joins what `Collector.games_state` gives, so that open episodes can move between collectors.
+
+Nearly every array in it has the same number of rows for each game: one, or one for each seat.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from scrimmage.core.state import State
+
+
+def count_games(state: State) -> int:
+    return len(state["lineups"])
+
+
+def take_games(state: State, games: range) -> State:
+    """The state of a collector that has only these games."""
+
+    def rows_of(node: Any) -> Any:
+        if isinstance(node, dict):
+            return {key: rows_of(child) for key, child in node.items()}
+        for_each_game = len(node) // count_games(state)
+        return node[games.start * for_each_game : games.stop * for_each_game]
+
+    # The log's entries follow one another, game by game, and each game has its own number of them.
+    log = state["log"]
+    starts = np.concatenate([[0], np.cumsum(log["length"] * log["is_whole"])])
+    entries = slice(starts[games.start], starts[games.stop])
+    own_log = log | rows_of({key: log[key] for key in ("length", "is_whole", "digests")})
+    own_log["shared_keys"] = log["shared_keys"][entries]
+    own_log["actions"] = {role: actions[entries] for role, actions in log["actions"].items()}
+
+    taken: State = rows_of({key: node for key, node in state.items() if key != "log"})
+    return taken | {"log": own_log}
+
+
+def join_games(states: Sequence[State]) -> State:
+    """The state of one collector that has all these games, in their order. They must share the same values."""
+    counts = [count_games(state) for state in states]
+    joined: State = _join([state | {"lineups": None, "log": None} for state in states], counts)
+    joined["lineups"] = [lineup for state in states for lineup in state["lineups"]]
+    joined["log"] = _join([state["log"] | {"shared_names": None} for state in states], counts)
+    joined["log"]["shared_names"] = states[0]["log"]["shared_names"]
+    return joined
+
+
+def _join(nodes: Sequence[Any], counts: Sequence[int]) -> Any:
+    """`counts` are the nodes' numbers of games. A node is None where its collector has never needed it."""
+    known = [(node, count) for node, count in zip(nodes, counts, strict=True) if node is not None]
+    if not known:
+        return None
+    example, games = known[0]
+    if isinstance(example, dict):
+        keys = dict.fromkeys(key for node, _ in known for key in node)
+        return {key: _join([(node or {}).get(key) for node in nodes], counts) for key in keys}
+    parts = []
+    for node, count in zip(nodes, counts, strict=True):
+        if node is None:  # such as the memory of an opponent that has not played there
+            node = np.zeros((len(example) // games * count, *example.shape[1:]), example.dtype)
+        parts.append(node)
+    return np.concatenate(parts)

@@ -1,0 +1,89 @@
+"""Chooses who acts under the local coordinator, and says how the run is laid out.
+
+The choice follows from the config and the machine, and never from a timing, so that a run stays repeatable.
+"""
+
+import logging
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from scrimmage.config.run import RunConfig
+from scrimmage.core.schedules import peak
+from scrimmage.core.spaces import GameSpec
+from scrimmage.learners.config import RolloutConfig
+from scrimmage.policies.network import Network, is_critics
+from scrimmage.training.memory import workers_can_act
+
+log = logging.getLogger(__name__)
+
+MOST_TICKS_IN_A_ROUND = 32  # of workers that act; a stop or a save waits for the round's end
+
+# Microseconds for a step on one core, roughly. `bench cores` measures them.
+_BUILT_IN_GAME = 35.0
+_OTHER_GAME = 150.0
+_CONTROLLER_BESIDE_THE_NETWORK = 2.0
+_FOR_EACH_WEIGHT = 1 / 30_000
+_BUSIEST_CONTROLLER = 0.5  # of the time. Above this, workers begin to wait for it
+# Learners of other kinds may have actors that another process cannot rebuild.
+_KINDS_THAT_TRAVEL = ("ppo", "a2c", "epo", "es")
+_FEWEST_WORKERS_THAT_ACT = 3
+_FEWEST_STEPS_IN_A_ROUND = 256  # for each worker; with fewer, sending the weights costs more than acting does
+
+
+class Layout(NamedTuple):
+    """The processes and the games of a run."""
+
+    workers: int
+    games_per_worker: int
+    workers_act: bool
+    advice: str = ""
+
+    def announce(self) -> None:
+        if not self.workers:
+            log.info("Games: %d, in this process.", self.games_per_worker)
+            return
+        workers = f"{self.workers} workers" if self.workers > 1 else "1 worker"
+        acting = "They act for themselves." if self.workers_act else "The controller acts for them."
+        log.info("Games: %s with %d each. %s", workers, self.games_per_worker, f"{acting} {self.advice}".strip())
+
+
+def choose_layout(config: RunConfig, spec: GameSpec, networks: Iterable[Network]) -> Layout:
+    """`networks` are on their device."""
+    advice = [_why_cores_are_idle(config)]
+    workers_act = config.coordinator.acting == "workers"
+    if config.coordinator.acting == "auto" and _would_outrun_the_controller(config, list(networks)):
+        workers_act = workers_can_act(config, spec)
+        if not workers_act:
+            advice.append("They would be faster by themselves, but the memory is too small for that.")
+    return Layout(config.workers, config.games_per_worker, workers_act, " ".join(filter(None, advice)))
+
+
+def _would_outrun_the_controller(config: RunConfig, networks: list[Network]) -> bool:
+    """Whether the workers could play more steps than one thread can act for."""
+    learners = [config.learner, *map(config.learner_of, config.roles)]
+    if config.workers < _FEWEST_WORKERS_THAT_ACT or any(each.kind not in _KINDS_THAT_TRAVEL for each in learners):
+        return False
+    if any(network.device.type != "cpu" for network in networks):
+        return False
+    iterations = [peak(each.steps_per_iteration) for each in learners if isinstance(each, RolloutConfig)]
+    if any(steps < _FEWEST_STEPS_IN_A_ROUND * config.workers for steps in iterations):
+        return False
+    weights = max(map(_weights_that_act, networks))
+    controller = _CONTROLLER_BESIDE_THE_NETWORK + weights * _FOR_EACH_WEIGHT
+    game = _BUILT_IN_GAME if config.game.rocket_league else _OTHER_GAME
+    return config.workers * controller > _BUSIEST_CONTROLLER * game
+
+
+def _weights_that_act(network: Network) -> int:
+    return sum(parameter.numel() for name, parameter in network.named_parameters() if not is_critics(name))
+
+
+def _why_cores_are_idle(config: RunConfig) -> str:
+    if config.coordinator.workers is not None:
+        return ""
+    limits = config.limits_on_workers()
+    if config.workers == limits["cores"]:
+        return ""
+    if config.workers == limits["memory"]:
+        return f"The cores could keep {limits['cores']} busy, but the memory is too small for that."
+    return f"The cores could keep {limits['cores']} busy, if learner.steps_per_iteration were larger."
