@@ -1,5 +1,7 @@
 """Under rlgym-learn's own LearningCoordinator, with its own processes. pytest has captured standard input."""
 
+import os
+import sys
 from functools import partial
 from itertools import count
 
@@ -89,11 +91,55 @@ def test_a_stop_on_rocketsim_loses_no_step(run, caplog):
 
 @pytest.mark.parametrize(("fault", "warning"), [("raise", "raised an error"), ("die", "exit code 7"), ("hang", "hung")])
 @pytest.mark.slow
-def test_a_failing_game_is_replaced(run, tmp_path, caplog, monkeypatch, fault, warning):
-    monkeypatch.setattr("scrimmage.coordinators.rlgym_learn.supervisor._HEARTBEAT_SECONDS", 0)
+def test_a_failing_game_is_replaced(run, tmp_path, caplog, fault, warning):
     build_env = partial(toy_games.Faulty, fault, str(tmp_path / "once"))
     assert start(run, build_env, {"coordinator.timeout": 1}, processes=1)["steps"] >= 2000
     assert warning in caplog.text and sum(line["episodes_aborted"] for line in metrics(run)) >= 1
+
+
+@pytest.fixture
+def games_take_the_trainers_core(monkeypatch):
+    """All share one core at one priority, so a game often replies before the trainer has finished waking it."""
+    if sys.platform != "linux":
+        pytest.skip("it pins processes as Linux does")
+    cores = os.sched_getaffinity(0)
+
+    def share_a_core(pid):
+        os.sched_setaffinity(pid, {min(cores)})
+        os.sched_setaffinity(0, {min(cores)})
+
+    monkeypatch.setattr("scrimmage.coordinators.rlgym_learn.supervisor.give_way_to_the_trainer", share_a_core)
+    yield
+    os.sched_setaffinity(0, cores)
+
+
+@pytest.mark.parametrize("kind", ["plug-in", pytest.param("hosted", marks=pytest.mark.slow)])
+@pytest.mark.usefixtures("games_take_the_trainers_core")
+def test_no_reply_is_lost(run, caplog, kind):
+    """A lost reply is heard only with its game's heartbeat, 5 s later, and by then the game counts as hung."""
+    more = {"coordinator.timeout": 3, "coordinator.max_failures": 1, "total_steps": 1000}
+    if kind == "plug-in":
+        start(run, toy_games.Guess, more, processes=1)
+    else:
+        hosted = {"coordinator.kind": "rlgym_learn", "coordinator.workers": 1, "coordinator.games_per_worker": 1}
+        train(run, settings=more | hosted)
+    assert inspect(run)["steps"] >= 1000 and "hung" not in caplog.text
+
+
+@pytest.mark.slow
+def test_a_hosted_game_may_take_longer_than_the_timeout_to_build(run, tmp_path, caplog):
+    source = tmp_path / "slow_start.py"
+    source.write_text(
+        "import multiprocessing, time\n"
+        "from tests.toy_games import Guess\n"
+        "def build():\n"
+        "    if multiprocessing.parent_process():\n"
+        "        time.sleep(2)\n"
+        "    return Guess()\n"
+    )
+    hosted = {"kind": "rlgym_learn", "workers": 1, "games_per_worker": 1, "timeout": 1, "max_failures": 1}
+    train(run, settings={"coordinator": hosted, "game.factory": f"{source.as_posix()}:build", "total_steps": 200})
+    assert "hung" not in caplog.text
 
 
 @pytest.mark.slow

@@ -14,6 +14,7 @@ from scrimmage.checkpoints.lock import locked
 from scrimmage.config.layers import read_layer
 from scrimmage.config.run import RunConfig
 from scrimmage.coordinators.rlgym_learn.driver import Infos, Observations, SessionDriver
+from scrimmage.coordinators.rlgym_learn.gate import gate_later_coordinators
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import Array
 from scrimmage.core.timesteps import STEP, WAIT, Ending, Tick
@@ -42,6 +43,7 @@ class RLGymLearnController(SessionDriver):
 
     def __init__(self) -> None:
         super().__init__()
+        gate_later_coordinators()
         self._spaces: dict[Any, tuple[Any, Any]] = {}
         self._timesteps: dict[int, Any] = {}
         self._tables: dict[int, Table] = {}  # by slot

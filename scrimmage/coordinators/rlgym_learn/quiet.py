@@ -10,12 +10,13 @@ from collections.abc import Callable
 from typing import Any
 
 from rlgym_learn import LearningCoordinator
-from rlgym_learn.env_processing import EnvProcessInterface, env_process
+from rlgym_learn.env_processing import env_process
 
 from scrimmage.coordinators.rlgym_learn.driver import Infos, Observations, SessionDriver
+from scrimmage.coordinators.rlgym_learn.gate import GatedProcessInterface
 
 
-class QuietProcessInterface(EnvProcessInterface):
+class QuietProcessInterface(GatedProcessInterface):
     """Starts rlgym-learn's game processes with no messages and no progress bar."""
 
     def init_processes(

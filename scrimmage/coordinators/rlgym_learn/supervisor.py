@@ -18,7 +18,6 @@ from scrimmage.coordinators.rlgym_learn.processes import Alarm, unlink_shared_me
 from scrimmage.games.processes import give_way_to_the_trainer
 from scrimmage.games.reaper import Reaper
 
-_HEARTBEAT_SECONDS = 6.0  # a game whose reply was lost speaks up again within this
 _STARTUP_SECONDS = 120.0
 _PATIENCE_SECONDS = 0.05
 _CHECK_SECONDS = 0.5
@@ -65,11 +64,13 @@ class Supervisor:
         self._inner: Any = coordinator.env_process_interface
         self._config = coordinator.config
         self._gives_up = gives_up
-        self._timeout = timeout + _HEARTBEAT_SECONDS
+        self._timeout = timeout
+        self._startup_timeout = max(timeout, _STARTUP_SECONDS)
         self._flinks = Path(self._inner.flinks_folder)
         self._games: dict[int, psutil.Process] = {}  # by env id
         self._deadlines: dict[int, float] = {}  # of the games that owe a reply
         self._unheard: set[int] = set()  # games that have yet to send their first reply
+        self._cold: set[int] = set()  # games that have yet to get a command, the first of which may build their envs
         self._next_check = 0.0
         self._cores = usable_cores()
         self._latest = Replies.empty()
@@ -123,8 +124,10 @@ class Supervisor:
             self.error = error
             raise
         if self._config.base_config.timestep_limit > 0:  # else the run is over, and these only defer
-            deadline = time.monotonic() + self._timeout
-            self._deadlines.update(dict.fromkeys(actions, deadline))
+            now = time.monotonic()
+            for env_id in actions:
+                self._deadlines[env_id] = now + (self._startup_timeout if env_id in self._cold else self._timeout)
+            self._cold.difference_update(actions)
 
     def add_processes(self, count: int, delay: float | None = None) -> None:
         """Start more game processes, with seeds that no live game has."""
@@ -192,8 +195,9 @@ class Supervisor:
             pass
         for process, env_id in self._inner.processes:
             if env_id not in self._games:
-                self._deadlines[env_id] = time.monotonic() + max(self._timeout, _STARTUP_SECONDS)
+                self._deadlines[env_id] = time.monotonic() + self._startup_timeout
                 self._unheard.add(env_id)
+                self._cold.add(env_id)
                 with suppress(psutil.NoSuchProcess):
                     self._games[env_id] = psutil.Process(process.pid)
                 give_way_to_the_trainer(process.pid)
@@ -207,6 +211,7 @@ class Supervisor:
                 game.kill()
         self._deadlines.pop(env_id, None)
         self._unheard.discard(env_id)
+        self._cold.discard(env_id)
         self._inner.processes[:] = [entry for entry in self._inner.processes if entry[1] != env_id]
         unlink_shared_memory(self._flinks / str(env_id))
 
