@@ -59,3 +59,42 @@ def stock_2v2():
 
 
 ENVS = {"free": Free, "stock": stock_2v2}
+
+
+class FreeBatch:
+    """`Free` as a batch of games, so that not even an adapter takes time. Its first episodes have every length."""
+
+    def __init__(self):
+        from scrimmage.core.spaces import ActionSpace, GameSpec, ObsSpace, RoleSpec
+
+        self._role = RoleSpec(ObsSpace.vector(132), ActionSpace.discrete(90))
+        self.spec = GameSpec({"default": self._role}, max_seats=4, teams=2, knows_winner=False)
+
+    def start(self, count):
+        from scrimmage.core.timesteps import Timesteps
+
+        rng = np.random.default_rng(0)
+        self._rows = Timesteps.zeros(self._role, 4 * count)
+        self._rows.game[:], self._rows.seat[:] = np.divmod(np.arange(4 * count), 4)
+        self._rows.team[:] = self._rows.seat // 2
+        self._rows.reward[:] = rng.standard_normal(4 * count)
+        self._rows.columns["obs"][:] = rng.standard_normal((4 * count, 132))
+        self._next_length = rng.integers(1, 300, count)
+        self._ticks_left = np.zeros(count, int)
+
+    def play(self, commands):
+        from scrimmage.core.timesteps import RESET, STEP, Ending, Tick
+
+        is_reset = commands.kind == RESET
+        self._ticks_left[is_reset] = self._next_length[is_reset]
+        self._next_length[is_reset] = 300
+        self._ticks_left -= commands.kind == STEP
+        has_ended = (self._ticks_left == 0) & (commands.kind == STEP)
+        self._rows.truncated[:] = has_ended.repeat(4)
+        self._rows.acting[:] = ~self._rows.truncated
+        rows = self._rows if commands.kind.all() else self._rows.take(commands.kind.repeat(4) > 0)
+        endings = [Ending(game) for game in np.flatnonzero(has_ended).tolist()]
+        return Tick(np.flatnonzero(commands.kind), {"default": rows}, endings)
+
+    def close(self):
+        pass

@@ -157,7 +157,7 @@ class RolloutRecorder:
 
     def _begin_with(self, rollout: Rollout, capacity: int) -> None:
         """In new arrays, since a learner or a save may still be reading the old ones."""
-        self._columns = columns.allocate(self._layout, max(capacity, rollout.rows))
+        self._columns = columns.allocate(self._layout, max(capacity, rollout.rows), always_given="obs")
         self._rows = 0
         self._append(rollout.columns)
 

@@ -85,6 +85,16 @@ def check_command(options: Namespace) -> None:
         raise UserError(f"These differ from their originals: {', '.join(unlike)}.")
 
 
+def bench_command(options: Namespace) -> None:
+    """Time a config with several settings, and print the fastest."""
+    given = read_layer(options.config)
+    with printing_messages(), stdout_to_stderr(), progress_bar("Trials") as progress:
+        from scrimmage.jobs.bench.bench import bench
+
+        result = bench(given, _overrides(options), options.seconds, progress)
+    print_result(result, tables.speeds, as_json=options.json)
+
+
 def replays_command(options: Namespace) -> None:
     """Turn .replay files into a file of states, and print how many there are."""
     from scrimmage.jobs.replays import convert_replays
@@ -179,6 +189,7 @@ def doctor_command(options: Namespace) -> None:
 COMMANDS = {
     "init": init_command,
     "check": check_command,
+    "bench": bench_command,
     "train": train_command,
     "resume": resume_command,
     "inspect": inspect_command,

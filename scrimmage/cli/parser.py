@@ -9,6 +9,7 @@ from scrimmage.core.packages import version_of
 _MOST_EPISODES = 1_000_000
 _MOST_EPISODES_TO_WATCH = 1_000
 _MOST_MATCHES = 100_000
+_MOST_BENCH_SECONDS = 86_400
 
 
 def build_parser() -> ArgumentParser:
@@ -23,6 +24,7 @@ def build_parser() -> ArgumentParser:
 
     _define_init(command("init", "Write a commented config and a small game file, which train as they are."))
     _define_check(command("check", "Play a config's game at random for a moment, and report on it."))
+    _define_bench(command("bench", "Train a config with a few settings for a minute, and name the fastest."))
     _define_train(command("train", "Train from a config. A run folder that holds checkpoints is resumed."))
     _define_resume(command("resume", "Go on with a run."))
     _define_inspect(command("inspect", "List and verify checkpoints."))
@@ -51,6 +53,20 @@ def _define_init(parser: ArgumentParser) -> None:
 
 def _define_check(parser: ArgumentParser) -> None:
     parser.add_argument("config", metavar="CONFIG", help="a TOML or JSON file, or a preset's name")
+    _add_set_flag(parser)
+    _add_json_flag(parser)
+
+
+def _define_bench(parser: ArgumentParser) -> None:
+    parser.add_argument("config", metavar="CONFIG", help="a TOML or JSON file, or a preset's name")
+    parser.add_argument(
+        "--seconds",
+        type=_at_least(1, _MOST_BENCH_SECONDS),
+        default=60,
+        metavar="N",
+        help="for all trials (default: 60)",
+    )
+    _add_trust_flag(parser)
     _add_set_flag(parser)
     _add_json_flag(parser)
 

@@ -196,6 +196,34 @@ def study(report: State) -> RenderableType:
     return Group(Text(f"Trials: {counts}. The best:"), table, Text(ending, overflow="ignore", no_wrap=True))
 
 
+def speeds(report: State) -> RenderableType:
+    """The result of `bench`: a row for each trial, with where its time went, and then the settings to use."""
+    best = report["best"]
+    numbers = [Column(name, justify="right") for name in ("steps/s", *best["shares"])]
+    table = Table(Column("change", overflow="fold"), *numbers, "", box=box.SIMPLE_HEAD, pad_edge=False)
+    for trial in report["trials"]:
+        change = "\n".join(trial["set"]) or "none"
+        shares = [f"{share:.0%}" for share in trial["shares"].values()]
+        verdict = "kept" if trial["is_kept"] and trial["set"] else ""
+        table.add_row(change, short_number(trial["steps_per_second"]), *shares, verdict)
+
+    lines = []
+    if report["shortened"]:
+        lines.append(f"An iteration is too long for a trial, so all had {report['shortened'][0]}.")
+    if not best["iterations"]:
+        lines.append("No update was reached, so this is the speed of collecting. Raise --seconds.")
+    if best["workers_act"]:
+        lines.append('Where the workers act, "games" includes their acting.')
+    if best["set"]:
+        lines.append(f"The fastest, at {report['gain']:.2f} times the config's speed:")
+        lines.append(f"  --set {' '.join(best['set'])}")
+    else:
+        lines.append("Nothing was clearly faster than the config as it is.")
+    if report["side_effects"]:
+        lines.append(f"Watch the scores: {'; '.join(report['side_effects'])}.")
+    return Group(table, Text("\n".join(lines), overflow="ignore", no_wrap=True))
+
+
 def pairs(values: State) -> Table:
     """Two columns, of names and values. A value that is a dict gets a row for each of its entries."""
     table = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))

@@ -88,6 +88,12 @@ def parse_setting(text: str) -> tuple[str, Any]:
         return key, value
 
 
+def format_setting(key: str, value: Any) -> str:
+    """What `parse_setting` reads as this key and this number, word, flag or list of numbers."""
+    text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
+    return f"{key}={text}"
+
+
 def combine(layers: list[Layer], overrides: Mapping[str, Any] | None = None) -> RunConfig:
     """Merge the layers into one checked config.
 

@@ -121,7 +121,7 @@ class RunConfig(Settings):
     total_steps: Count | None = Field(None, ge=1, description="Stop once this many steps are in. By default, never.")
     device: Annotated[Device, AnyCase] = Field("auto", description="[Where](devices.md) the networks run.")
     tf32: bool = Field(True, description="On CUDA, multiply float32 matrices on the tensor cores, in TF32.")
-    bf16: bool = Field(False, description="Run the hidden layers in [bfloat16](devices.md#precision). Weights stay float32.")
+    bf16: bool = Field(False, description="Run the hidden layers in [bfloat16](devices.md#precision).")
     threads: int | None = Field(None, ge=1, le=512, description="CPU threads for learning. By default one per core.")
     callbacks: list[Reference] = Field([], description='Your [callbacks](extending.md#callbacks), as "file.py:name".')
     game: GameConfig = Field(default_factory=GameConfig)

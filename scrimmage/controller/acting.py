@@ -14,7 +14,7 @@ from scrimmage.core.lineups import Lineup
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import Array
 from scrimmage.core.timesteps import Timesteps
-from scrimmage.policies.actors import Actor, Share, act_together
+from scrimmage.policies.actors import Actor, Decisions, Share, act_together
 
 
 class Turn(NamedTuple):
@@ -27,6 +27,17 @@ class Turn(NamedTuple):
     action: Array  # [rows that act, action width]
     log_prob: Array  # [rows that act]
     next_states: list[tuple[str, Array, Columns]]  # an actor's name, its seats, and what it now remembers of them
+
+
+class _Deal(NamedTuple):
+    """One role's rows of a tick, dealt out to their actors."""
+
+    timesteps: Timesteps
+    seats: Array
+    learns: Array
+    acting_seats: Array
+    rows_by_actor: dict[str, Array | slice]  # among the rows that act
+    shares: list[Share]  # in the same order
 
 
 class Acting:
@@ -50,34 +61,11 @@ class Acting:
                 teams = slice(first, None, len(players))  # a short tuple repeats
                 self._casts[role][game, teams] = self._number_of(player.actor), player.variant, player.learns
 
-    def decide(self, role: str, timesteps: Timesteps) -> Turn:
+    def decide(self, roles: Mapping[str, Timesteps]) -> dict[str, Turn]:
         """Choose an action for each seat that must act. Only the generator changes."""
-        seats = timesteps.game.astype(np.intp) * self._spec.max_seats + timesteps.seat
-        numbers, variant, learns = self._casts[role][timesteps.game, timesteps.team].T
-        inputs = timesteps.columns | {"variant": variant}
-        acting = selection(timesteps.acting)
-        acting_seats = seats[acting]
-        acting_inputs = columns.take(inputs, acting)
-
-        rows_by_actor = self._rows_by_actor(numbers[acting])
-        shares = []
-        for name, rows in rows_by_actor.items():
-            actor = self._actor_named(name)
-            shares.append(Share(actor, columns.take(acting_inputs, rows), self.states.get(name, acting_seats[rows])))
-        space = self._spec.views[role].action
-        action = np.empty((len(acting_seats), space.width), space.dtype)
-        log_prob = np.empty(len(acting_seats), np.float32)
-        next_states = []
-        for (name, rows), decisions in zip(rows_by_actor.items(), act_together(shares, self.rng), strict=True):
-            action[rows] = decisions.action
-            log_prob[rows] = decisions.log_prob
-            if decisions.state:
-                next_states.append((name, acting_seats[rows], decisions.state))
-
-        if role in self._actors and role in self._spec.roles:  # the live policy goes by its role's name
-            inputs |= {STATE_PREFIX + name: array for name, array in self.states.get(role, seats).items()}
-        timesteps = timesteps._replace(columns=inputs)
-        return Turn(timesteps, seats, learns > 0, acting_seats, action, log_prob, next_states)
+        deals = {role: self._deal(role, timesteps) for role, timesteps in roles.items()}
+        decisions = act_together([deal.shares for deal in deals.values()], self.rng)
+        return {role: self._turn(role, deal, own) for (role, deal), own in zip(deals.items(), decisions, strict=True)}
 
     def remember(self, turn: Turn) -> None:
         """The turn's actions will be played, so its states take the place of those before."""
@@ -86,9 +74,42 @@ class Acting:
         if self.states.has_any:  # a seat that ends may come back within the episode
             self.states.clear(turn.seats[turn.timesteps.terminated | turn.timesteps.truncated])
 
+    def _deal(self, role: str, timesteps: Timesteps) -> _Deal:
+        seats = timesteps.game.astype(np.intp) * self._spec.max_seats + timesteps.seat
+        teams = timesteps.game * self._spec.max_seats + timesteps.team
+        numbers, variant, learns = self._casts[role].reshape(-1, 3).take(teams, axis=0).T
+        timesteps = timesteps._replace(columns=timesteps.columns | {"variant": variant})
+        acting = selection(timesteps.acting)
+        acting_seats = seats[acting]
+        acting_inputs = columns.take(timesteps.columns, acting)
+
+        rows_by_actor = self._rows_by_actor(numbers[acting])
+        shares = []
+        for name, rows in rows_by_actor.items():
+            actor = self._actor_named(name)
+            shares.append(Share(actor, columns.take(acting_inputs, rows), self.states.get(name, acting_seats[rows])))
+        return _Deal(timesteps, seats, learns > 0, acting_seats, rows_by_actor, shares)
+
+    def _turn(self, role: str, deal: _Deal, by_actor: list[Decisions]) -> Turn:
+        timesteps, seats, learns, acting_seats, rows_by_actor, _ = deal
+        space = self._spec.views[role].action
+        action = np.empty((len(acting_seats), space.width), space.dtype)
+        log_prob = np.empty(len(acting_seats), np.float32)
+        next_states = []
+        for (name, rows), decisions in zip(rows_by_actor.items(), by_actor, strict=True):
+            action[rows] = decisions.action
+            log_prob[rows] = decisions.log_prob
+            if decisions.state:
+                next_states.append((name, acting_seats[rows], decisions.state))
+
+        if role in self._actors and role in self._spec.roles:  # the live policy goes by its role's name
+            state = {STATE_PREFIX + name: array for name, array in self.states.get(role, seats).items()}
+            timesteps = timesteps._replace(columns=timesteps.columns | state)
+        return Turn(timesteps, seats, learns, acting_seats, action, log_prob, next_states)
+
     def _rows_by_actor(self, numbers: Array) -> dict[str, Array | slice]:
         """In the order of their names, which unlike their numbers are the same after a resume."""
-        names = sorted(self._names[number] for number in set(numbers.tolist()))
+        names = sorted(self._names[number] for number in np.bincount(numbers).nonzero()[0].tolist())
         if len(names) == 1:
             return {names[0]: ALL}
         return {name: np.flatnonzero(numbers == self._numbers[name]) for name in names}

@@ -73,7 +73,7 @@ class Collector:
         if self.spec.has_lone_teams:
             self._give_lone_teams_to_learners(tick)
         # Acting is what can fail, so it comes before any change.
-        turns = {role: self.acting.decide(role, rows) for role, rows in tick.roles.items() if rows.rows}
+        turns = self.acting.decide({role: rows for role, rows in tick.roles.items() if rows.rows})
 
         self.log.append(tick.games, self.standing)
         self.ticks += 1
@@ -83,6 +83,7 @@ class Collector:
         steps = {}
         for role, turn in turns.items():
             self._play(role, turn)
+            self.log.fold(turn.seats, turn.timesteps, tick.obs_hashes.get(role))
             if role in self.recorders:  # a guest never learns
                 steps[role] = self._record(role, turn)
 
@@ -226,7 +227,6 @@ class Collector:
         self._scoreboard.add(
             role if role in self.spec.roles else next(iter(self.spec.roles)), turn.seats, turn.timesteps
         )
-        self.log.fold(turn.seats, turn.timesteps)
 
     def _record(self, role: str, turn: Turn) -> int:
         """Add the learner's rows to its rollout. Returns the number of steps that they completed."""

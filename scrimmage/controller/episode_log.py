@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from scrimmage.core.hashing import hash_rows
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import Array, State
 from scrimmage.core.timesteps import RESET, STEP, EnvCommands, Timesteps
@@ -20,15 +21,12 @@ class Digests:
     def __init__(self, spec: GameSpec, games: int) -> None:
         self.by_game = np.zeros((games, spec.max_seats), np.uint64)
         self._by_seat = self.by_game.reshape(-1)
-        widest = max(role.obs.size for role in spec.views.values())
-        # Fixed for good, since checkpoints hold the hashes.
-        self._factors = np.cumprod(np.full(widest, 0x9E3779B97F4A7C15, np.uint64))
 
-    def fold(self, seats: Array, rows: Timesteps) -> None:
-        """Mix these rows into their seats' hashes."""
-        bits = rows.columns["obs"].view(np.uint32)
-        obs = np.einsum("ij,j->i", bits, self._factors[: bits.shape[1]])
-        self._by_seat[seats] = (self._by_seat[seats] + obs) * _PRIME + rows.reward.view(np.uint32)
+    def fold(self, seats: Array, rows: Timesteps, obs_hashes: Array | None) -> None:
+        """Mix these rows into their seats' hashes. `obs_hashes` are the tick's, if it has any."""
+        if obs_hashes is None:
+            obs_hashes = hash_rows(rows.columns["obs"])
+        self._by_seat[seats] = (self._by_seat[seats] + obs_hashes) * _PRIME + rows.reward.view(np.uint32)
 
 
 class EpisodeLog:
@@ -77,9 +75,9 @@ class EpisodeLog:
         for role, table in self._actions.items():
             table[games, entries] = answered.actions[role][games]
 
-    def fold(self, seats: Array, rows: Timesteps) -> None:
+    def fold(self, seats: Array, rows: Timesteps, obs_hashes: Array | None) -> None:
         if self._max_entries:
-            self.digests.fold(seats, rows)
+            self.digests.fold(seats, rows, obs_hashes)
 
     def clear(self, game: int) -> None:
         self.length[game] = 0
@@ -101,9 +99,7 @@ class EpisodeLog:
     def in_todays_columns(self, rows: Array, state: State, today: Array) -> Array:
         """Saved shared values. Those that the config has gained since take today's value."""
         saved: Mapping[str, Array] = dict(zip(state["shared_names"], rows.T, strict=True))
-        columns = [
-            saved.get(name, np.full(len(rows), now)) for name, now in zip(self.shared_names, today, strict=True)
-        ]
+        columns = [saved.get(name, np.full(len(rows), now)) for name, now in zip(self.shared_names, today, strict=True)]
         return np.stack(columns, axis=1)
 
     def state_dict(self) -> State:

@@ -49,7 +49,9 @@ class LentGames:
         self._collector = controller.collector
         count = controller.games // workers
         outliers = self._collector.outliers.state_dict()
-        self.loans = [Loan(range(first, first + count), outliers=outliers) for first in range(0, controller.games, count)]
+        self.loans = [
+            Loan(range(first, first + count), outliers=outliers) for first in range(0, controller.games, count)
+        ]
         if saved and len(saved["loans"]) == workers:
             for loan, state in zip(self.loans, saved["loans"], strict=True):
                 loan.episodes_last_time = state["episodes_last_time"]

@@ -44,8 +44,8 @@ class Replay:
 
     def receive(self, tick: Tick) -> None:
         self._position[tick.games] += 1
-        for rows in tick.roles.values():
-            self._digests.fold(rows.game * self._max_seats + rows.seat, rows)
+        for role, rows in tick.roles.items():
+            self._digests.fold(rows.game * self._max_seats + rows.seat, rows, tick.obs_hashes.get(role))
         for ending in tick.endings:
             self._is_on_track[ending.game] = False
         if time.monotonic() - self._last_line_at > _SECONDS_BETWEEN_LINES:

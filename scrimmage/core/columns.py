@@ -53,8 +53,12 @@ def check_name(name: object) -> None:
         raise UserError(f"The game has a column named {name!r}, which is one of Scrimmage's own. Rename it.")
 
 
-def allocate(layout: Layout, rows: int) -> Columns:
-    return {name: column.allocate(rows) for name, column in layout.items()}
+def allocate(layout: Layout, rows: int, always_given: str = "") -> Columns:
+    """Each holds its default, but for the column that is `always_given`, which is quicker to leave unfilled."""
+    return {
+        name: np.empty((rows, *column.shape), column.dtype) if name == always_given else column.allocate(rows)
+        for name, column in layout.items()
+    }
 
 
 def row_bytes(layout: Layout) -> int:

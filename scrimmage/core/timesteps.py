@@ -83,6 +83,8 @@ class Tick:
     roles: dict[str, Timesteps]
     endings: list[Ending] = field(default_factory=list)
     seat_names: SeatNames = field(default_factory=dict)  # of seats with a LARGE number, in case it needs a warning
+    # By role: `hash_rows` of its observations. Workers give them, which spares the controller's thread the work.
+    obs_hashes: dict[str, Array] = field(default_factory=dict)
 
     @classmethod
     def lost(cls, games: Array, kinds: Array, fault: str) -> "Tick":
@@ -101,7 +103,13 @@ class Tick:
             endings += tick.endings
             seat_names |= tick.seat_names
         games = np.concatenate([tick.games for tick in ticks])
-        return cls(games, {role: Timesteps.join(own) for role, own in parts.items()}, endings, seat_names)
+        roles = {role: Timesteps.join(own) for role, own in parts.items()}
+        obs_hashes = {}
+        for role, own in parts.items():
+            hashes = [tick.obs_hashes[role] for tick in ticks if role in tick.obs_hashes]
+            if len(hashes) == len(own):
+                obs_hashes[role] = np.concatenate(hashes)
+        return cls(games, roles, endings, seat_names, obs_hashes)
 
     def shifted(self, first_game: int) -> "Tick":
         """From a batch's own game numbers to the run's. Seats are named after this."""

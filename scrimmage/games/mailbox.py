@@ -2,15 +2,18 @@
 
 import ctypes
 from collections.abc import Iterator
+from functools import lru_cache
 from multiprocessing.sharedctypes import RawArray
 
 import numpy as np
 
+from scrimmage.core.hashing import hash_rows
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import Array
 from scrimmage.core.timesteps import Ending, EnvCommands, SeatNames, Tick, Timesteps
 
 _ALIGNMENT = 64
+_USUAL_ROW_COUNTS = 64
 
 # A tick's small parts, which go by pipe: the number of rows for each role, the endings and the seat names.
 Receipt = tuple[dict[str, int], list[Ending], SeatNames]
@@ -34,7 +37,7 @@ class Mailbox:
         rows = {name: Timesteps.zeros(role, len(games) * spec.max_seats) for name, role in spec.views.items()}
         templates = [commands.kind, commands.seed, commands.shared, commands.views, *commands.actions.values()]
         for timesteps in rows.values():
-            templates += timesteps.arrays()
+            templates += [*timesteps.arrays(), np.zeros(timesteps.rows, np.uint64)]
         if memory is None:
             memory = RawArray(ctypes.c_byte, sum(map(_padded_size, templates)))
         self._memory = memory
@@ -47,8 +50,12 @@ class Mailbox:
         actions = {name: next(arrays) for name in spec.views}
         self.commands = EnvCommands(kind, seed, actions, shared, views)
         self._rows: dict[str, Timesteps] = {}
+        self._obs_hashes: dict[str, Array] = {}
         for name, timesteps in rows.items():
             self._rows[name] = timesteps.with_arrays([next(arrays) for _ in timesteps.arrays()])
+            self._obs_hashes[name] = next(arrays)
+        self._numbers = np.array(games)
+        self._first_rows = lru_cache(_USUAL_ROW_COUNTS)(lambda role, count: self._rows[role].take(slice(count)))
 
     def __reduce__(self) -> tuple[type["Mailbox"], tuple[object, ...]]:
         return Mailbox, (*self._arguments, self._memory)
@@ -67,15 +74,16 @@ class Mailbox:
         for role, timesteps in tick.roles.items():
             for target, column in zip(self._rows[role].arrays(), timesteps.arrays(), strict=True):
                 target[: len(column)] = column
+            self._obs_hashes[role][: timesteps.rows] = hash_rows(self._rows[role].columns["obs"][: timesteps.rows])
         counts = {role: timesteps.rows for role, timesteps in tick.roles.items()}
         return counts, tick.endings, tick.seat_names
 
     def get_tick(self, receipt: Receipt) -> Tick:
         """In the trainer: the tick that the worker put. Its arrays are views, valid until the next commands are put."""
         counts, endings, seat_names = receipt
-        games = np.flatnonzero(self.commands.kind) + self.games.start
-        roles = {role: self._rows[role].take(slice(count)) for role, count in counts.items()}
-        return Tick(games, roles, endings, seat_names)
+        roles = {role: self._first_rows(role, count) for role, count in counts.items()}
+        obs_hashes = {role: self._obs_hashes[role][:count] for role, count in counts.items()}
+        return Tick(self._numbers[self.commands.kind.nonzero()], roles, endings, seat_names, obs_hashes)
 
     def _carve(self, templates: list[Array]) -> Iterator[Array]:
         """For each template, an array like it in the next free part of the shared memory."""

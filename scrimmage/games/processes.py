@@ -52,8 +52,7 @@ def children_deaf_at_first() -> Iterator[None]:
 def give_way_to_the_trainer(pid: int) -> None:
     """Lower a game process's priority.
 
-    A game that takes the core as soon as it is woken holds up the commands of all the others. Under rlgym-learn,
-    which wakes a game and then empties its socket, it also loses its reply.
+    A game that takes the core as soon as it is woken holds up the commands of all the others.
     """
     with suppress(OSError, psutil.Error):
         process = psutil.Process(pid)

@@ -1,6 +1,8 @@
 """A worker's process as the trainer sees it. One that dies or hangs is replaced."""
 
 import multiprocessing
+import select
+import sys
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -26,7 +28,9 @@ class Lost(NamedTuple):
 class WorkerProcess:
     """Runs `serve(connection, *arguments)`, whose first message has the recipe. A reply may take `timeout` seconds."""
 
-    def __init__(self, serve: Callable[..., None], arguments: tuple[Any, ...], recipe: GameRecipe, timeout: float) -> None:
+    def __init__(
+        self, serve: Callable[..., None], arguments: tuple[Any, ...], recipe: GameRecipe, timeout: float
+    ) -> None:
         self._serve = serve
         self._arguments = arguments
         self._recipe = recipe
@@ -71,6 +75,8 @@ class WorkerProcess:
         self._process.join()
 
     def _has_reply(self) -> bool:
+        if sys.platform == "linux":
+            return bool(self._poller.poll(1000 * _POLL_SECONDS))
         try:
             return self._connection.poll(_POLL_SECONDS)
         except InterruptedError:  # Ctrl-C on Windows, which says nothing about the worker
@@ -90,6 +96,9 @@ class WorkerProcess:
         with single_threaded_children(), children_deaf_at_first(), tagging_children() as self.tag:
             self._process.start()
         theirs.close()
+        if sys.platform == "linux":  # `Connection.poll` builds one at each call: 7% of a crowded controller's time
+            self._poller = select.poll()
+            self._poller.register(self._connection, select.POLLIN)
         self._is_briefed = False
         self._is_warm = False  # whether it has replied, and so is done with starting
 

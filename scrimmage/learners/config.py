@@ -45,7 +45,7 @@ class GradientConfig(RolloutConfig):
 
     overlap: bool | None = Field(
         None,
-        description="Collect the next iteration during each update, one policy behind. By default on CUDA, but for A2C.",
+        description="Collect during each update, one policy behind. By default for PPO and EPO on CUDA.",
     )
     lr: RateSchedule = Field(3e-4, description="The learning rate of the actor and the critic.")
     actor_lr: RateSchedule | None = Field(None, description="The actor's own rate. 0 freezes the policy.")

@@ -76,3 +76,15 @@ def logging_to(handler: logging.Handler | None = None) -> Iterator[None]:
     finally:
         logger.removeHandler(handler)
         logger.setLevel(old_level)
+
+
+@contextmanager
+def only_errors_logged() -> Iterator[None]:
+    """For the many small runs of a search."""
+    logger = logging.getLogger("scrimmage")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

@@ -180,15 +180,26 @@ class Share(NamedTuple):
     state: Columns
 
 
-def act_together(shares: Sequence[Share], rng: Generator) -> list[Decisions]:
-    """Each actor's decisions for its own rows.
-
-    Networks with one kind of head share a sampling pass, which for a few rows is half of the cost of acting.
-    """
-    if len(shares) == 1:
+def act_together(roles: Sequence[Sequence[Share]], rng: Generator) -> list[list[Decisions]]:
+    """Each actor's decisions for its own rows, role by role, after one round trip to the device for all."""
+    shares = [share for own in roles for share in own]
+    if len(shares) == len(roles) == 1:
         actor, inputs, state = shares[0]
-        return [actor.act(inputs, state, rng)]
+        return [[actor.act(inputs, state, rng)]]
     answers = _answers_of_models(shares)
+    by_role = []
+    first = 0
+    for own in roles:
+        own_answers = {place: answers[first + place] for place in range(len(own)) if first + place in answers}
+        by_role.append(_choose_together(own, own_answers, rng))
+        first += len(own)
+    return by_role
+
+
+def _choose_together(
+    shares: Sequence[Share], answers: dict[int, tuple[Tensor, Columns]], rng: Generator
+) -> list[Decisions]:
+    """A role's networks with one kind of head share a sampling pass, which for a few rows is half of acting's cost."""
     decisions: dict[int, Decisions] = {}
     by_head: dict[type, dict[int, NetworkActor]] = {}
     for place, (actor, inputs, state) in enumerate(shares):

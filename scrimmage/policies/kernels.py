@@ -34,7 +34,7 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor, activation: Fused = "no
     oneDNN's ReLU makes 0 of a NaN, which still shows in the gradient.
     """
     is_large = inputs.ndim == 2 and inputs.shape[0] * weight.numel() >= _ONEDNN_MIN_PRODUCTS
-    if is_large and _USES_ONEDNN and inputs.is_cpu:
+    if is_large and _USES_ONEDNN and inputs.is_cpu and not torch.is_autocast_enabled("cpu"):  # bf16 goes there anyway
         kernel = _OneDnnLinear.apply if torch.is_grad_enabled() else _onednn_linear
         return kernel(inputs, weight, bias, activation)
     outputs = torch.nn.functional.linear(inputs, weight, bias)

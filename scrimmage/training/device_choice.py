@@ -8,8 +8,8 @@ import torch
 
 from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError
-from scrimmage.devices import cuda
 from scrimmage.devices.gpus import NoGpu, find_cuda, find_gpu, find_mps
+from scrimmage.devices.precision import has_bf16
 from scrimmage.policies.network import Network
 
 log = logging.getLogger(__name__)
@@ -37,11 +37,11 @@ class DeviceChoice(NamedTuple):
 def choose_device(config: RunConfig, networks: Iterable[Network]) -> DeviceChoice:
     """The device that the config names, or for "auto" the one that suits these networks."""
     choice = _automatic(config, networks) if config.device == "auto" else _named(config)
-    has_bf16 = cuda.is_cuda(choice.device) and cuda.module().is_bf16_supported(including_emulation=False)
-    if config.bf16 and not has_bf16:
+    if config.bf16 and not has_bf16(choice.device.type):
         raise UserError(
-            f"bf16 needs a CUDA device from the RTX 30 series on, and this run is on {choice.name}, because "
-            f"{choice.reason}. Set bf16 = false. {choice.advice}".strip()
+            "bf16 needs a CUDA device from the RTX 30 series on, or a processor with AVX-512 BF16, such as a Ryzen "
+            f"from the 7000 series on. This run is on {choice.name}, because {choice.reason}. Set bf16 = false. "
+            f"{choice.advice}".strip()
         )
     return choice
 

@@ -1,6 +1,5 @@
 """Which setting to lower: before a run that cannot fit in the machine's memory, and after one has filled a GPU's."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +7,7 @@ from itertools import pairwise
 from typing import Any
 
 from scrimmage.buffers.rollout import rollout_layout
-from scrimmage.config.layers import combine, read_layer
+from scrimmage.config.layers import combine, format_setting, read_layer
 from scrimmage.config.run import RunConfig
 from scrimmage.core.columns import row_bytes
 from scrimmage.core.commands import as_typed
@@ -53,7 +52,7 @@ def _settings_that_fit(config: RunConfig, spec: GameSpec, room: float) -> list[s
     for _ in range(_MOST_HALVINGS):
         needs = least_bytes(config, spec)
         if needs.total() <= room:
-            return [f"{key}={json.dumps(value, separators=(',', ':'))}" for key, value in changes.items()]
+            return [format_setting(key, value) for key, value in changes.items()]
         key, _ = needs.most_common(1)[0]
         smaller = _halved(config, key)
         changes |= smaller
@@ -126,7 +125,8 @@ def least_bytes(config: RunConfig, spec: GameSpec) -> Counter[str]:
         game_bytes = _ARENA_BYTES if config.game.rocket_league else _ENV_BYTES
         needs["coordinator.workers"] = config.workers * _PROCESS_BYTES
         needs["coordinator.games_per_worker"] = config.games * game_bytes
-    acting_workers = config.workers if (config.coordinator.kind, config.coordinator.acting) == ("local", "workers") else 0
+    workers_act = config.coordinator.kind == "local" and config.coordinator.acting == "workers"
+    acting_workers = config.workers if workers_act else 0
     needs["coordinator.acting"] = acting_workers * _TORCH_BYTES
     for name, role in spec.roles.items():
         policy = config.policy_of(name)

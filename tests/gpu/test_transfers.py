@@ -51,9 +51,9 @@ def counted(stand_in, monkeypatch, tmp_path):
 
         monkeypatch.setattr(cls, method, counting)
 
-    def of_a_tick(acting, role, timesteps):
-        players = acting._casts[role][timesteps.game, timesteps.team, 0][timesteps.acting]
-        return {"networks": len(set(players.tolist()))}
+    def of_a_tick(acting, roles):
+        players = [acting._casts[role][rows.game, rows.team, 0][rows.acting] for role, rows in roles.items()]
+        return {"networks": len({player for own in players for player in own.tolist()}), "roles": len(roles)}
 
     def of_an_update(updater):
         columns = getattr(updater.pending.rollout, "columns", {})
@@ -66,7 +66,7 @@ def counted(stand_in, monkeypatch, tmp_path):
         ticks.clear()
         updates.clear()
         folder = tmp_path / f"run{len(list(tmp_path.iterdir()))}"
-        train(folder, game, {"device": "cuda", "total_steps": 800} | (settings or {}))
+        train(folder, game, {"device": "cuda", "total_steps": 800, "learner.overlap": False} | (settings or {}))
         return [tick for tick in ticks if tick["networks"]], updates[1:]  # the first also uploads constants
 
     return run

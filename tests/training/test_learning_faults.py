@@ -64,7 +64,7 @@ def test_an_actor_that_a_collector_does_not_know_is_an_error():
     acting = Acting(GameSpec({"default": role}, 1, 1), 1, {"known": RandomActor(role.action)}, np.random.default_rng())
     acting.cast(0, Lineup(1, 0, {"default": (Player("stranger"),)}))
     with pytest.raises(scrimmage.ScrimmageError, match=r"'stranger'.*only: known"):
-        acting.decide("default", Timesteps.zeros(role, 1)._replace(acting=np.ones(1, bool)))
+        acting.decide({"default": Timesteps.zeros(role, 1)._replace(acting=np.ones(1, bool))})
 
     class Novel:
         version = 0

@@ -1,6 +1,5 @@
 """One trial: a run for each seed, trained and evaluated from one check to the next."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +14,7 @@ from scrimmage.core.state import State
 from scrimmage.jobs.evaluate import Options, evaluate
 from scrimmage.jobs.train import run
 from scrimmage.metrics.health import RUNAWAY_KL
+from scrimmage.metrics.summary import only_errors_logged
 from scrimmage.training.callbacks import Iteration
 from scrimmage.training.controls import Controls
 from scrimmage.training.session import Session
@@ -69,7 +69,7 @@ class TrialRuns:
         scores = []
         for seed in range(first_seed, first_seed + self._settings.seeds):
             run_dir = self._folder / f"seed-{seed}"
-            with _only_errors_logged():
+            with only_errors_logged():
                 self._train(run_dir, seed, check)
                 if self._controls.stop:
                     return None
@@ -141,14 +141,3 @@ def _scoring_overrides(base: RunConfig, own: RunConfig) -> State:
     if not all(role.fits(base_roles[name]) for name, role in own_roles.items()):
         return {}
     return {"game": base.game.model_dump(mode="json")}
-
-
-@contextmanager
-def _only_errors_logged() -> Iterator[None]:
-    logger = logging.getLogger("scrimmage")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)

@@ -1,0 +1,1 @@
+"""`scrimmage bench`: which settings make a config fastest on this machine."""

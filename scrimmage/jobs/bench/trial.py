@@ -1,0 +1,115 @@
+"""A few seconds of training, in a folder that is thrown away."""
+
+import tempfile
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from scrimmage.config.layers import Layer
+from scrimmage.config.run import RunConfig
+from scrimmage.jobs.train import run
+from scrimmage.metrics.log import Metrics
+from scrimmage.metrics.summary import only_errors_logged
+from scrimmage.training.controls import Controls
+from scrimmage.training.session import Session
+
+PHASES = ("games", "acting", "learning")
+
+# It is the training that is timed, and nothing may leave the machine.
+_ONLY_TRAINING = {
+    "total_steps": None,
+    "callbacks": None,
+    "stages": None,
+    "tune": None,
+    "evaluation": None,
+    "wandb": None,
+    "tensorboard": None,
+    "checkpoint.every_steps": 0,
+    "checkpoint.keep_best": 0,
+    "checkpoint.save_buffer": False,
+}
+_POLL_SECONDS = 0.05
+_PATIENCE = 2.5  # times its seconds, for a first iteration
+
+
+class Timing(NamedTuple):
+    """How fast a trial was, and what it ran with where the config left that open."""
+
+    steps_per_second: float
+    shares: dict[str, float]  # of the trainer's time, by phase
+    iterations: int  # with none, the speed is that of collecting alone
+    workers_act: bool
+    overlaps: bool
+    device: str
+
+
+def time_training(config: RunConfig, seconds: float, controls: Controls) -> Timing:
+    """Train for about this long, not counting the start. A signal sets `controls.stop`."""
+    clock = _Clock(seconds, controls)
+    with tempfile.TemporaryDirectory(prefix="scrimmage-bench-") as scratch, only_errors_logged():
+        layer = Layer(config.model_dump(mode="json"), Path.cwd(), "bench")
+        run(layer, Path(scratch, "run"), _ONLY_TRAINING, view=clock.watching)
+    return clock.timing()
+
+
+class _Clock:
+    """Stops a session at the end of the iteration that is nearest to its time, or else when its patience is gone."""
+
+    def __init__(self, seconds: float, controls: Controls) -> None:
+        self._seconds = seconds
+        self._controls = controls
+        self._laps: list[Metrics] = []
+        self._is_over = threading.Event()
+
+    @contextmanager
+    def watching(self, session: Session) -> Iterator[None]:
+        self._session = session
+        session.listeners.append(self._hear)
+        threading.Thread(target=self._give_up_in_time, daemon=True).start()
+        try:
+            yield
+        finally:
+            self._is_over.set()
+            self._controls.stop |= session.controls.was_signalled
+
+    def timing(self) -> Timing:
+        controller = self._session.controller
+        # The first iteration also pays for setting kernels up.
+        laps = self._laps[1:] or self._laps or [dict(self._session.stopwatch.lap(controller.steps))]
+        seconds: Counter[str] = Counter()
+        steps = 0.0
+        for lap in laps:
+            seconds.update({phase: lap[f"seconds/{phase}"] or 0 for phase in PHASES})
+            steps += (lap["steps_per_second"] or 0) * _seconds_of(lap)
+        total = max(seconds.total(), 1e-9)
+        return Timing(
+            steps_per_second=steps / total,
+            shares={phase: seconds[phase] / total for phase in PHASES},
+            iterations=len(self._laps),
+            workers_act=self._session.lent_games is not None,
+            overlaps=any(updater.learner.overlaps for updater in controller.updaters.values()),
+            device=next(iter(controller.networks.values())).device.type,
+        )
+
+    def _hear(self, lap: Metrics) -> None:
+        if self._session.controls.stop and self._laps:
+            return  # an overlapped update that ends with nothing collected beside it
+        self._laps.append(lap)
+        if sum(map(_seconds_of, self._laps)) + _seconds_of(lap) / 2 >= self._seconds:
+            self._session.controls.stop = True
+
+    def _give_up_in_time(self) -> None:
+        began = None
+        while not self._is_over.wait(_POLL_SECONDS):
+            if began is None and self._session.controller.steps:
+                began = time.monotonic()
+            if began is not None and time.monotonic() - began > _PATIENCE * self._seconds:
+                self._session.controls.stop = True
+
+
+def _seconds_of(lap: Metrics) -> float:
+    return sum(value or 0 for name, value in lap.items() if name.startswith("seconds/"))
