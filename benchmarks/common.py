@@ -5,8 +5,12 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import psutil
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -24,6 +28,25 @@ def python(module, *arguments, timeout, checkout=ROOT):
     if done.returncode:
         raise SystemExit(f"{' '.join(command)} failed:\n{done.stderr}")
     return done.stdout
+
+
+@contextmanager
+def watching_memory():
+    """Gives a list that grows by the megabytes of all child processes together. Pages that they share count once."""
+    megabytes = [0.0]
+    is_over = threading.Event()
+
+    def watch():
+        while not is_over.wait(2):
+            with suppress(psutil.Error):  # one has just ended
+                each = [child.memory_full_info() for child in psutil.Process().children(recursive=True)]
+                megabytes.append(sum(getattr(memory, "pss", memory.uss) for memory in each) / 1e6)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield megabytes
+    finally:
+        is_over.set()
 
 
 def evaluate(bot, *options):

@@ -7,13 +7,12 @@ of the last update.
 
 import json
 import os
+import subprocess
 import sys
 import tempfile
 import time
 from functools import partial
 from pathlib import Path
-
-import psutil
 
 from benchmarks.common import metrics_of
 from benchmarks.stalls import StallFreeClock
@@ -151,21 +150,19 @@ def sb3(game, scratch, settings):
     return model.num_timesteps / (time.perf_counter() - began)
 
 
-def peak_megabytes():
-    if sys.platform == "win32":
-        return psutil.Process().memory_info().peak_wset / 2**20
-    import resource
-
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+def program(path, scratch, settings):
+    """Another trainer, which its own program sets up for the same work."""
+    done = subprocess.run([path], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, check=True, timeout=800)
+    return json.loads(done.stdout.splitlines()[-1])["steps_per_second"]
 
 
 def main(trainer, game, *settings):
     from scrimmage.config.layers import parse_setting
 
     with tempfile.TemporaryDirectory() as scratch:
-        run = {"local": local, "plugin": plugin, "peer": peer, "sb3": sb3}[trainer]
+        run = {"local": local, "plugin": plugin, "peer": peer, "sb3": sb3, "program": program}[trainer]
         speed = run(game, Path(scratch), dict(map(parse_setting, settings)))
-    print(json.dumps({"steps_per_second": speed, "peak_mb": peak_megabytes()}))
+    print(json.dumps({"steps_per_second": speed}))
 
 
 if __name__ == "__main__":

@@ -23,10 +23,10 @@ _BUILT_IN_GAME = 35.0
 _OTHER_GAME = 150.0
 _CONTROLLER_BESIDE_THE_NETWORK = 2.0
 _FOR_EACH_WEIGHT = 1 / 30_000
-_BUSIEST_CONTROLLER = 0.5  # of the time. Above this, workers begin to wait for it
+_BUSIEST_CONTROLLER = 0.25  # of the time. At a half, workers that acted were 6% faster
 # Learners of other kinds may have actors that another process cannot rebuild.
 _KINDS_THAT_TRAVEL = ("ppo", "a2c", "epo", "es")
-_FEWEST_WORKERS_THAT_ACT = 3
+_FEWEST_WORKERS_THAT_ACT = 2
 _FEWEST_STEPS_IN_A_ROUND = 256  # for each worker; with fewer, sending the weights costs more than acting does
 
 
@@ -59,7 +59,7 @@ def choose_layout(config: RunConfig, spec: GameSpec, networks: Iterable[Network]
 
 
 def _would_outrun_the_controller(config: RunConfig, networks: list[Network]) -> bool:
-    """Whether the workers could play more steps than one thread can act for."""
+    """Whether the workers would keep one thread so busy with acting that they would often wait for it."""
     learners = [config.learner, *map(config.learner_of, config.roles)]
     if config.workers < _FEWEST_WORKERS_THAT_ACT or any(each.kind not in _KINDS_THAT_TRAVEL for each in learners):
         return False

@@ -6,11 +6,12 @@ import pytest
 import torch
 
 import scrimmage
+from scrimmage.checkpoints.store import find_checkpoint
 from scrimmage.devices import cuda
 from scrimmage.devices.transfers import download_together, upload_together
 from tests.league.test_views import WITH_THE_CHASER
 from tests.support import ES, ROOT, answer, command, metrics, puzzle, resume, train
-from tests.training.test_resume import CASES, LEAGUE, OWN
+from tests.training.test_resume import CASES, LEAGUE, OWN, WORKERS_ACT
 
 pytestmark = pytest.mark.usefixtures("card")
 ON_THE_CARD = {"device": "cuda"}
@@ -113,6 +114,17 @@ def test_tf32_is_as_the_config_says_while_the_run_lasts(run, tf32):
 
     scrimmage.resume(run, overrides={"total_steps": 400}, callbacks=[look])
     assert seen == {tf32} and not torch.backends.cuda.matmul.allow_tf32
+
+
+@pytest.mark.parametrize(("kind", "overlaps"), [("ppo", True), ("a2c", False)])
+def test_learning_overlaps_with_collecting_by_default(run, kind, overlaps):
+    train(run, settings=ON_THE_CARD | {"learner": {"kind": kind}, "total_steps": 1})
+    assert ("actor" in find_checkpoint(run).read("pending")["updaters"]["default"]) == overlaps
+
+
+def test_workers_can_act_for_a_learner_on_the_card(run):
+    train(run, settings=ON_THE_CARD | WORKERS_ACT)
+    assert scrimmage.load_policy(run).act(np.eye(3)).tolist() == [0, 1, 2]
 
 
 def test_arrays_of_all_types_travel_together():

@@ -95,6 +95,12 @@ def test_a_tick_makes_one_round_trip_and_a_batch_none(counted, case):
         assert max(tick["networks"] for tick in ticks) >= 3
 
 
+def test_the_roles_of_a_tick_share_its_round_trip(counted):
+    ticks, _ = counted("Ragged", BUSY_LEAGUE)
+    check_ticks(ticks)
+    assert max(tick["roles"] for tick in ticks) > 1
+
+
 def check_rollout_goes_up_once(counted):
     _, updates = counted("", ROCKET | {"learner.epochs": 4})
     assert all(1 < update["uploaded_bytes"] / update["rollout_bytes"] < 1.2 for update in updates), "uploaded bytes"

@@ -7,6 +7,7 @@ from scrimmage.jobs.inspect import inspect
 from tests.support import command, metrics, toy, train, write_config
 
 WORKERS = {"coordinator.workers": 2, "coordinator.games_per_worker": 2, "coordinator.timeout": 1.5}
+ACTING_WORKERS = WORKERS | {"coordinator.acting": "workers"}
 
 
 @pytest.mark.parametrize(
@@ -17,6 +18,9 @@ WORKERS = {"coordinator.workers": 2, "coordinator.games_per_worker": 2, "coordin
         ("inf_obs", {}, 1, "seat 'orange-0' got the non-finite value inf at index 2 of its observation"),
         ("die", WORKERS, 2, "died with exit code 7"),
         ("hang", WORKERS, 2, "hung for over 1.5 s"),
+        pytest.param("raise", ACTING_WORKERS, 1, "says: Aborted an episode", marks=pytest.mark.slow),
+        pytest.param("die", ACTING_WORKERS, 2, "died with exit code 7", marks=pytest.mark.slow),
+        pytest.param("hang", ACTING_WORKERS, 2, "hung for over 1.5 s", marks=pytest.mark.slow),
     ],
 )
 def test_one_fault_costs_only_the_episodes_that_it_hit(run, tmp_path, caplog, fault, settings, aborted, warning):
@@ -30,9 +34,16 @@ def test_one_fault_costs_only_the_episodes_that_it_hit(run, tmp_path, caplog, fa
     assert scrimmage.load_policy(run).act(np.eye(3)).tolist() == [0, 1, 2]
 
 
-@pytest.mark.parametrize(("fault", "cause"), [("raise", "toy_games.py"), ("die", "exit code 7")])
-def test_repeated_failure_saves_and_stops_with_the_cause(run, tmp_path, capfd, fault, cause):
-    config = toy("Faulty", WORKERS | {"coordinator.max_failures": 2}, fault=fault)
+@pytest.mark.parametrize(
+    ("fault", "settings", "cause"),
+    [
+        ("raise", WORKERS, "toy_games.py"),
+        ("die", WORKERS, "exit code 7"),
+        pytest.param("raise", ACTING_WORKERS, "toy_games.py", marks=pytest.mark.slow),
+    ],
+)
+def test_repeated_failure_saves_and_stops_with_the_cause(run, tmp_path, capfd, fault, settings, cause):
+    config = toy("Faulty", settings | {"coordinator.max_failures": 2}, fault=fault)
     assert command("train", write_config(tmp_path / "config.toml", config), "--run-dir", run) == 1
     assert cause in capfd.readouterr().err.partition("error: Game")[2]
     assert inspect(run)["reason"] == "error" and inspect(run)["pending_steps"] > 0

@@ -58,6 +58,13 @@ CASES = {
     "custom": ("Guess", {"learner": OWN}),
     "workers": ("Guess", EVERYTHING | {"coordinator.workers": 2, "coordinator.games_per_worker": 3}),
 }
+WORKERS_ACT = {"coordinator.workers": 2, "coordinator.games_per_worker": 3, "coordinator.acting": "workers"}
+# Each start of such workers takes seconds, so these cases have much in each.
+WITH_WORKERS_THAT_ACT = {
+    "league": ("Ragged", EVERYTHING | LEAGUE | {"policy.recurrent": "gru", "learner.overlap": True}),
+    "es": ("Duel", ES | DUEL | LEAGUE | NOISY | {"learner.strategy": "pgpe", "learner.novelty": NOVELTY}),
+    "epo": ("Duel", EVERYTHING | DUEL | LEAGUE | EPO),
+}
 
 
 def untimed(run_dir):
@@ -82,6 +89,19 @@ def test_resuming_from_any_save_gives_the_same_run(tmp_path, case):
     assert (broken["steps"], broken["pending_steps"]) == (unbroken["steps"], unbroken["pending_steps"])
     assert untimed(run) == untimed(tmp_path / "unbroken")
     assert ("epo" in case) == any(line.get("genes_replaced") for line in metrics(run))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", WITH_WORKERS_THAT_ACT)
+def test_workers_that_act_resume_to_the_same_run(tmp_path, case):
+    game, settings = WITH_WORKERS_THAT_ACT[case]
+    settings = settings | WORKERS_ACT
+    unbroken = train(tmp_path / "unbroken", game, settings | {"checkpoint.every_steps": 0})
+    run = tmp_path / "broken"
+    train(run, game, settings | {"checkpoint.every_steps": 90, "checkpoint.keep_last": 99, "total_steps": 1200})
+    broken = resume(run, {"total_steps": 2000}, CheckpointStore(run).paths()[-3])
+    assert broken["weights_sha256"] == unbroken["weights_sha256"]
+    assert untimed(run) == untimed(tmp_path / "unbroken")
 
 
 def test_saving_at_every_step_changes_nothing_but_the_seed_does(tmp_path):
@@ -109,7 +129,8 @@ def test_a_run_leaves_its_process_as_it_found_it(run):
         ("Guess", {}, {}, "4 continued, 0 aborted"),
         ("Unseedable", {}, {}, "0 continued, 4 aborted"),
         ("Guess", {"checkpoint.replay_ticks": 10}, {}, "0 continued, 4 aborted"),
-        ("Guess", {}, {"coordinator.games_per_worker": 2}, "0 continued, 4 aborted"),
+        ("Guess", {}, {"coordinator.games_per_worker": 2}, "2 continued, 2 aborted"),
+        ("Guess", {}, {"coordinator.games_per_worker": 8, "game.shared.unused": 2}, "4 continued, 0 aborted"),
         ("Guess", {}, {"game.shared.unused": 2}, "4 continued, 0 aborted"),
     ],
 )

@@ -1,0 +1,43 @@
+import pytest
+
+from scrimmage.config.layers import read_layer
+from scrimmage.jobs.bench import bench as job
+from scrimmage.jobs.bench.trial import Timing
+from tests.support import answer, command, files_in, toy, write_config
+
+
+def test_it_times_real_training_and_leaves_nothing_behind(tmp_path, monkeypatch, capfd):
+    """An iteration of this config would take minutes."""
+    monkeypatch.chdir(tmp_path)
+    settings = {"learner.steps_per_iteration": "5M", "learner.buffer_size": "6M", "tensorboard": {}}
+    config = write_config(tmp_path / "bot.toml", toy(settings=settings))
+    before = files_in(tmp_path)
+    result = answer(capfd, "bench", config, "--seconds", 2)
+    first = result["trials"][0]
+    assert first["iterations"] > 0 and result["shortened"][0].startswith("learner.steps_per_iteration=")
+    assert sum(first["shares"].values()) == pytest.approx(1) and min(first["shares"].values()) > 0
+    assert result["best"]["steps_per_second"] >= first["steps_per_second"] > 0
+    assert files_in(tmp_path) == before
+
+
+def test_it_keeps_what_is_clearly_faster_and_prints_settings_that_give_it(monkeypatch, capfd):
+    def made_up_timing(config, seconds, controls):
+        workers_act = config.coordinator.acting == "workers"
+        speed = 1000 * (1.5 if workers_act else 1) * {32: 1, 64: 1.2}.get(config.games_per_worker, 0.5)
+        return Timing(speed * (1.01 if config.learner.overlap else 1), {"games": 1.0}, 3, workers_act, False, "cpu")
+
+    monkeypatch.setattr(job, "time_training", made_up_timing)
+    for module in ("config.run", "jobs.bench.changes"):
+        monkeypatch.setattr(f"scrimmage.{module}.usable_cores", lambda: 4)
+    result = job.bench(read_layer("rocket_1v1"), {}, 60, lambda share: None)
+    assert result["gain"] == pytest.approx(1.8)
+    assert ["learner.overlap=true"] in [trial["set"] for trial in result["trials"] if not trial["is_kept"]]
+    assert command("bench", "rocket_1v1") == 0
+    output = capfd.readouterr().out
+    assert "--set coordinator.acting=workers coordinator.workers=3 coordinator.games_per_worker=64\n" in output
+    assert "cut the trajectories shorter" in output
+
+
+def test_a_cluster_is_refused(capfd):
+    assert command("bench", "rocket_1v1", "--set", "coordinator.kind=ray") == 2
+    assert "one machine" in capfd.readouterr().err
