@@ -154,7 +154,9 @@ class Collector:
             recorder.load_state_dict(state["recorders"][role])
         saved = state["games"]
         saved_shapes = {role: table.shape[1:] for role, table in saved["actions"].items()}
-        if saved_shapes == {role: table.shape[1:] for role, table in self.standing.actions.items()}:
+        seats_fit = saved_shapes == {role: table.shape[1:] for role, table in self.standing.actions.items()}
+        is_worth_keeping = count_games(saved) == len(self.lineups) or (saved["command"] == STEP).any()
+        if seats_fit and is_worth_keeping:
             kept = min(count_games(saved), len(self.lineups))
             self.load_games(self._with_all_games(take_games(saved, range(kept))))
         else:

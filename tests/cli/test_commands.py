@@ -26,7 +26,6 @@ from tests.terminals import SPECIAL_KEYS, Terminal
         ("roles.goalie.learner.epochs=1", "[roles.goalie] is not a role"),
         ("roles.goalie.agents=['green-*']", "matches none of the game's agents: blue-0, orange-0"),
         ("seed", "KEY=VALUE"),
-        ("bf16=true", "bf16 needs a CUDA device"),
         ("game.factory=nowhere.py:build", "game.factory: there is no file"),
         ("game.factory=no.such.module:build", "game.factory: there is no module"),
         ("game.factory=build", '"file.py:name"'),

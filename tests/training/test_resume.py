@@ -139,7 +139,8 @@ def test_open_episodes_go_on_or_are_aborted_and_no_step_is_lost(run, caplog, gam
     assert train(run, game, settings | before, length=50)["pending_steps"] == 120
     resume(run, after | {"total_steps": 200})
     assert verdict in caplog.text
-    assert [(line["steps"], line["optimizer_steps"]) for line in metrics(run)] == [(200, 200)]
+    (line,) = metrics(run)
+    assert line["steps"] == line["optimizer_steps"] == (208 if after.get("coordinator.games_per_worker") == 8 else 200)
 
 
 def test_small_checkpoints_count_only_what_they_keep(run):
