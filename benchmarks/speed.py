@@ -12,7 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.common import ROOT, python, watching_memory
+from benchmarks.stalls import STALLED
 from scrimmage.devices.precision import has_bf16
+
+TRIES_OF_A_STALLED_PEER = 5
 
 # The title, our run, the run beside it, and the game whose limit applies.
 CASES = {
@@ -52,8 +55,15 @@ CASES = {
 @cache
 def measure(checkout, module, arguments, round_number):
     """Cases that share a run within a round share its result."""
-    with watching_memory() as megabytes:
-        output = python(f"benchmarks.{module}", *arguments, timeout=900, checkout=checkout)
+    for tries_left in reversed(range(TRIES_OF_A_STALLED_PEER)):
+        try:
+            with watching_memory() as megabytes:
+                output = python(f"benchmarks.{module}", *arguments, timeout=900, checkout=checkout)
+            break
+        except SystemExit as failure:
+            if STALLED not in str(failure) or not tries_left:
+                raise
+            print("The peer stalled, so it runs again.", file=sys.stderr)
     result = json.loads(output.splitlines()[-1]) | {"all_mb": max(megabytes)}
     print(f"round {round_number + 1}, {checkout.name}: {module} {' '.join(arguments)}: {result}", file=sys.stderr)
     return result

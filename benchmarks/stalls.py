@@ -10,6 +10,7 @@ import numpy as np
 
 SILENCE_SECONDS = 1.0
 LEAST_CLEAN_SHARE = 0.25  # of the steps; fewer would make the pace a guess
+STALLED = "The peer stalled for most of its run. Run the benchmark when the machine is quieter."
 
 
 class StallFreeClock:
@@ -45,5 +46,5 @@ class StallFreeClock:
             is_clean &= (moments[1:] <= began) | (moments[:-1] >= ended)
         clean_steps, all_steps = np.diff(steps)[is_clean].sum(), steps[-1] - steps[0]
         if clean_steps < LEAST_CLEAN_SHARE * all_steps:
-            raise SystemExit("The peer stalled for most of its run. Run the benchmark when the machine is quieter.")
+            raise SystemExit(STALLED)
         return 1 / (np.diff(moments)[is_clean].sum() / clean_steps + self._learning_seconds / all_steps)
