@@ -6,6 +6,7 @@ It is the thread's own time, so it can be measured with more workers than cores.
 import argparse
 import json
 import statistics
+import sys
 import tempfile
 import time
 from contextlib import ExitStack
@@ -77,6 +78,7 @@ def main():
         for acting, rounds in costs.items():
             output = python("benchmarks.controller_cost", "--once", acting, "--workers", options.workers, timeout=900)
             rounds.append(json.loads(output.splitlines()[-1]))
+            print(f"round {len(rounds)}, {acting}: {rounds[-1]:.2f}", file=sys.stderr)
     for acting, rounds in costs.items():
         each = ", ".join(f"{cost:.2f}" for cost in rounds)
         print(f'acting = "{acting}": {statistics.median(rounds):.2f} microseconds a step ({each})')
