@@ -18,7 +18,6 @@ import psutil
 from benchmarks.common import metrics_of, python
 from benchmarks.contenders import WORK, local
 
-CHECKED_CORES = (1, 2)
 PROJECTED_CORES = (8, 16, 32)
 IN_ONE_PROCESS = {"coordinator.workers": 0, "coordinator.games_per_worker": 64, "threads": 1}
 
@@ -64,10 +63,12 @@ def measure_parts():
 
 
 def measure_speed(cores):
+    """Steps a second. The first iteration warms up, and is left out here as it is from the parts."""
     process = psutil.Process()
     process.cpu_affinity(process.cpu_affinity()[:cores])
     with tempfile.TemporaryDirectory() as scratch:
-        return local("arrays", Path(scratch), {})
+        local("arrays", Path(scratch), {})
+        return statistics.harmonic_mean(line["steps_per_second"] for line in metrics_of(scratch)[1:])
 
 
 def default_workers(cores):
@@ -110,19 +111,23 @@ def main():
         print(json.dumps(measure_parts() if options.once == "parts" else measure_speed(int(options.once))))
         return
 
-    rounds = []
-    for _ in range(options.rounds):
-        speeds = {cores: in_a_process("cores", "--once", cores) for cores in CHECKED_CORES}
-        rounds.append(in_a_process("cores", "--once", "parts") | speeds)
-    parts = {name: statistics.median(each[name] for each in rounds) for name in rounds[0]}
-    speeds = {cores: parts.pop(cores) for cores in CHECKED_CORES}
     costs = options.controller or [in_a_process("controller_cost", "--once", who) for who in ("controller", "workers")]
-    parts["controller_if_it_acts"], parts["controller_if_they_act"] = costs
+    controller = dict(zip(("controller_if_it_acts", "controller_if_they_act"), costs, strict=True))
+    # A machine's speed drifts, so each round's runs are set against the parts that were measured between them.
+    rounds = []
+    speeds = {1: [], 2: []}
+    for _ in range(options.rounds):
+        speeds[1].append(in_a_process("cores", "--once", 1))
+        rounds.append(in_a_process("cores", "--once", "parts") | controller)
+        speeds[2].append(in_a_process("cores", "--once", 2))
+    parts = {name: statistics.median(each[name] for each in rounds) for name in rounds[0]}
 
     print("Microseconds a step:", ", ".join(f"{name} {cost:.2f}" for name, cost in parts.items()))
-    for cores, speed in speeds.items():
-        predicted = on_the_cpu(parts, cores)
-        print(f"{cores} cores: {predicted:,.0f} predicted, {speed:,.0f} measured ({predicted / speed - 1:+.0%})")
+    for cores, measured in speeds.items():
+        errors = [on_the_cpu(own, cores) / speed - 1 for own, speed in zip(rounds, measured, strict=True)]
+        print(f"{cores} cores: {on_the_cpu(parts, cores):,.0f} predicted", end="")
+        print(f", {statistics.median(measured):,.0f} measured, off by {statistics.median(errors):+.0%}", end="")
+        print(f" ({', '.join(f'{error:+.0%}' for error in errors)})")
     for cores in PROJECTED_CORES:
         print(f"{cores} cores, projected: {on_the_cpu(parts, cores):,.0f}", end="")
         print(f"; with a GPU at most {with_a_gpu(parts, cores):,.0f}")
