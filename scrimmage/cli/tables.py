@@ -217,8 +217,10 @@ def speeds(report: State) -> RenderableType:
     if best["set"]:
         lines.append(f"The fastest, at {report['gain']:.2f} times the config's speed:")
         lines.append(f"  --set {' '.join(best['set'])}")
-    else:
-        lines.append("Nothing was clearly faster than the config as it is.")
+    elif len(report["trials"]) > 1:
+        lines.append("Nothing that was tried was clearly faster than the config as it is.")
+    if report["is_cut_short"]:
+        lines.append("The time was up before all settings had been tried. Raise --seconds.")
     if report["side_effects"]:
         lines.append(f"Watch the scores: {'; '.join(report['side_effects'])}.")
     return Group(table, Text("\n".join(lines), overflow="ignore", no_wrap=True))

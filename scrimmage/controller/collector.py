@@ -27,6 +27,7 @@ class Safeguards(NamedTuple):
     replay_ticks: int = 0  # an open episode up to this long can be played back after a resume
     max_failures: int = 10  # aborted episodes in a row, after which a game is given up
     outlier_factor: float = 0  # see OutlierGuard; 0 lets every finite number in
+    first_game: int = 0  # what messages call its game 0, if it has only some of the run's
 
 
 class Collector:
@@ -52,13 +53,13 @@ class Collector:
         self.lineups: list[Lineup | None] = [None] * games
         self.acting = Acting(spec, games, actors, rng)
         self.log = EpisodeLog(spec, games, list(shared), safeguards.replay_ticks)
-        self.outliers = OutlierGuard(safeguards.outlier_factor, games)
+        self.outliers = OutlierGuard(safeguards.outlier_factor, games, safeguards.first_game)
         self.ticks = 0
         self.answered_at = np.zeros(games, np.int64)  # each game's last tick, which tells whose turn it is
         self.absent: set[int] = set()  # games that no process plays at present, and that get no lineup
         self._actors = actors
         self._next_lineup = next_lineup
-        self._faults = FaultWatch(safeguards.max_failures)
+        self._faults = FaultWatch(safeguards.max_failures, safeguards.first_game)
         self._scoreboard = Scoreboard(spec, games, [role for role, each in recordings.items() if each.last_obs])
         self._max_ticks = min((each.max_ticks for each in recordings.values() if each.max_ticks), default=None)
         self.share(shared)

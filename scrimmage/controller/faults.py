@@ -15,7 +15,8 @@ _TICKS_THAT_PROVE_HEALTH = 1000  # for games whose episodes never end
 class FaultWatch:
     """Counts each game's aborted episodes in a row. After the first few, it reports ever more rarely."""
 
-    def __init__(self, max_failures: int) -> None:
+    def __init__(self, max_failures: int, first_game: int = 0) -> None:
+        self._first_game = first_game
         self._max_failures = max_failures
         self._streaks: Counter[int] = Counter()
         self._total = 0
@@ -34,12 +35,13 @@ class FaultWatch:
             self._hopeless = ending
         elif self._total <= _ALWAYS_REPORTED or self._total.bit_count() == 1:  # a power of two
             cause = "before." if ending.fault == self._last_shown else ending.fault
-            log.warning("Aborted an episode in game %d (%d so far), as %s", ending.game, self._total, cause)
+            game = self._first_game + ending.game
+            log.warning("Aborted an episode in game %d (%d so far), as %s", game, self._total, cause)
             self._last_shown = ending.fault
 
     def raise_if_hopeless(self) -> None:
         if (ending := self._hopeless) is not None:
             raise GameError(
-                f"Game {ending.game} failed {self._max_failures} episodes in a row (coordinator.max_failures). "
-                f"The last time, {ending.fault}"
+                f"Game {self._first_game + ending.game} failed {self._max_failures} episodes in a row "
+                f"(coordinator.max_failures). The last time, {ending.fault}"
             )

@@ -23,7 +23,8 @@ class OutlierGuard:
     Its episode is aborted, as for a NaN. But numbers that keep coming are the game's true scale, and are let in.
     """
 
-    def __init__(self, factor: float, games: int) -> None:
+    def __init__(self, factor: float, games: int, first_game: int = 0) -> None:
+        self._first_game = first_game
         self._factor = factor
         self._largest: dict[str, Array] = {}  # by role and column: the largest size accepted in each entry
         # For each of the last episodes to end: its game, if an outlier ended it.
@@ -67,7 +68,8 @@ class OutlierGuard:
         recurring = [game for game in faults if self._keeps_coming(game)]
         if recurring:
             game = recurring[0]
-            log.warning("In game %d, %s Such numbers keep coming, so they are now taken as true.", game, faults[game])
+            number = self._first_game + game
+            log.warning("In game %d, %s Such numbers keep coming, so they are now taken as true.", number, faults[game])
             return {}
         return {game: f"{fault} If it is true, set game.outlier_factor = 0." for game, fault in faults.items()}
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from scrimmage.config.run import RunConfig
 from scrimmage.core.schedules import peak
 from scrimmage.core.spaces import GameSpec
-from scrimmage.learners.config import RolloutConfig
+from scrimmage.learners.config import PPOConfig, RolloutConfig
 from scrimmage.policies.network import Network, is_critics
 from scrimmage.training.memory import workers_can_act
 
@@ -26,6 +26,7 @@ _FOR_EACH_WEIGHT = 1 / 30_000
 _BUSIEST_CONTROLLER = 0.25  # of the time. At a half, workers that acted were 6% faster
 # Learners of other kinds may have actors that another process cannot rebuild.
 _KINDS_THAT_TRAVEL = ("ppo", "a2c", "epo", "es")
+_LONGEST_HORIZON = 32  # ticks; with this many, a cut does little harm
 _FEWEST_WORKERS_THAT_ACT = 2
 _FEWEST_STEPS_IN_A_ROUND = 256  # for each worker; with fewer, sending the weights costs more than acting does
 
@@ -42,14 +43,18 @@ class Layout(NamedTuple):
         if not self.workers:
             log.info("Games: %d, in this process.", self.games_per_worker)
             return
-        workers = f"{self.workers} workers" if self.workers > 1 else "1 worker"
-        acting = "They act for themselves." if self.workers_act else "The controller acts for them."
-        log.info("Games: %s with %d each. %s", workers, self.games_per_worker, f"{acting} {self.advice}".strip())
+        if self.workers == 1:
+            workers = f"1 worker with {self.games_per_worker}."
+            acting = "It acts for itself." if self.workers_act else "The controller acts for it."
+        else:
+            workers = f"{self.workers} workers with {self.games_per_worker} each."
+            acting = "They act for themselves." if self.workers_act else "The controller acts for them."
+        log.info("Games: %s", f"{workers} {acting} {self.advice}".strip())
 
 
 def choose_layout(config: RunConfig, spec: GameSpec, networks: Iterable[Network]) -> Layout:
     """`networks` are on their device."""
-    advice = [_why_cores_are_idle(config)]
+    advice = [_why_cores_are_idle(config), _if_trajectories_are_short(config, spec)]
     workers_act = config.coordinator.acting == "workers"
     if config.coordinator.acting == "auto" and _would_outrun_the_controller(config, list(networks)):
         workers_act = workers_can_act(config, spec)
@@ -76,6 +81,22 @@ def _would_outrun_the_controller(config: RunConfig, networks: list[Network]) -> 
 
 def _weights_that_act(network: Network) -> int:
     return sum(parameter.numel() for name, parameter in network.named_parameters() if not is_critics(name))
+
+
+def _if_trajectories_are_short(config: RunConfig, spec: GameSpec) -> str:
+    """An iteration cuts every trajectory, and the critic's guess then stands in for the rewards past the cut."""
+    learner = config.learner
+    if not isinstance(learner, PPOConfig) or not config.game.rocket_league:  # other games may leave most seats empty
+        return ""
+    seats = config.games * spec.max_seats
+    ticks = max(int(peak(learner.steps_per_iteration)) // seats, 1)
+    horizon = round(1 / max(1 - peak(learner.gamma) * peak(learner.gae_lambda), 1 / _LONGEST_HORIZON))
+    if ticks >= horizon:
+        return ""
+    return (
+        f"An iteration has only {ticks} ticks, and GAE looks about {horizon} ahead, so "
+        f"learner.steps_per_iteration = {horizon * seats} may learn better."
+    )
 
 
 def _why_cores_are_idle(config: RunConfig) -> str:

@@ -22,6 +22,7 @@ _PROCESS_BYTES = 30_000_000
 _ARENA_BYTES = 250_000
 _ENV_BYTES = 2_000
 _TORCH_BYTES = 150_000_000  # in each process that loads it
+_BYTES_A_WEIGHT = 20  # itself, its gradient, two moments, and a copy to roll back to
 _COMFORTABLE_SHARE = 0.5  # of the memory; the estimate is a lower bound, and other programs need some too
 _MOST_HALVINGS = 200
 
@@ -33,10 +34,13 @@ def check_memory(config: RunConfig, spec: GameSpec) -> None:
     if needs.total() > total:
         key, largest = needs.most_common(1)[0]
         fitting = _settings_that_fit(config, spec, _COMFORTABLE_SHARE * total)
+        remedy = f"Lower {key}, which takes"
+        if key == "coordinator.acting":
+            remedy = "Let the controller act, as workers that act take"
         advice = f" These fit: --set {as_typed(*fitting)}" if fitting else ""
         raise UserError(
             f"This config needs at least {needs.total() / 1e9:,.1f} GB of memory, and the limit here is "
-            f"{total / 1e9:,.1f} GB. Lower {key}, which takes {largest / 1e9:,.1f} GB.{advice}"
+            f"{total / 1e9:,.1f} GB. {remedy} {largest / 1e9:,.1f} GB.{advice}"
         )
 
 
@@ -69,15 +73,39 @@ def _halved(config: RunConfig, key: str) -> dict[str, Any]:
         return {key: "controller"}
     if key in ("coordinator.workers", "coordinator.games_per_worker"):
         return {key: max(getattr(config, key.removeprefix("coordinator.")) // 2, 1)}
-    if key == "policy.hidden":
-        layers = {"policy.hidden": config.policy.hidden, "policy.critic_hidden": config.policy.critic_hidden}
-        return {name: [max(width // 2, 1) for width in widths] for name, widths in layers.items() if widths}
-    table, name = key.split(".")
-    value = int(peak(getattr(getattr(config, table), name, None) or 0))
-    smaller = {key: value // 4 * 2}  # even, as a population must be
-    if name == "buffer_size" and smaller[key] < peak(getattr(config.learner, "steps_per_iteration", 0)):
-        smaller["learner.steps_per_iteration"] = smaller[key]
+    *owners, table, name = key.split(".")
+    if owners[:1] == ["stages"]:  # stages.NAME.set
+        config = config.at_stage(list(config.stages).index(owners[1]) + 1)
+    role = owners[-1] if owners[-2:-1] == ["roles"] else ""  # no role has this name, so it gets the common tables
+    settings = {"policy": config.policy_of(role), "learner": config.learner_of(role), "league": config.league}[table]
+    if name == "hidden":
+        layers = {each: getattr(settings, each) or [] for each in ("hidden", "critic_hidden")}
+        return {
+            _key_of(config, role, "policy", each): [max(width // 2, 1) for width in widths]
+            for each, widths in layers.items()
+            if widths
+        }
+    smaller = {key: int(peak(getattr(settings, name, None) or 0)) // 4 * 2}  # even, as a population must be
+    if name == "buffer_size" and smaller[key] < peak(getattr(settings, "steps_per_iteration", 0)):
+        smaller[_key_of(config, role, "learner", "steps_per_iteration")] = smaller[key]
     return smaller
+
+
+def _key_of(config: RunConfig, role: str, table: str, name: str) -> str:
+    """The key that gives the role this setting: its own, if it has one."""
+    is_its_own = role in config.roles and name in getattr(config.roles[role], table)
+    return f"roles.{role}.{table}.{name}" if is_its_own else f"{table}.{name}"
+
+
+def _largest_iteration(config: RunConfig, role: str) -> tuple[str, int]:
+    """The key that sets it, which may be a stage's, and its steps."""
+    steps = {}
+    for number, prefix in enumerate(["", *(f"stages.{stage}.set." for stage in config.stages)]):
+        staged = config.at_stage(number)
+        learner = staged.learner_of(role)
+        assert isinstance(learner, RolloutConfig)
+        steps[prefix + _key_of(staged, role, "learner", "steps_per_iteration")] = int(peak(learner.steps_per_iteration))
+    return max(steps.items(), key=lambda entry: entry[1])  # of equal ones the first, which is where it was set
 
 
 @contextmanager
@@ -133,22 +161,30 @@ def least_bytes(config: RunConfig, spec: GameSpec) -> Counter[str]:
         learner = config.learner_of(name)
         actor = 0 if policy.module else _weights(role, policy.hidden, sum(role.action.choices) or role.action.width)
         critic = 0 if policy.module else _weights(role, policy.critic_layers, policy.critic_bins or 1)
-        needs["policy.hidden"] += 20 * (actor + critic)  # weights, gradients, two moments, and a copy to roll back to
+        needs[_key_of(config, name, "policy", "hidden")] += _BYTES_A_WEIGHT * (actor + critic)
+        state_size = 0
+        if policy.recurrent:
+            gates, states = (4, 2) if policy.recurrent == "lstm" else (3, 1)
+            state_size = states * policy.recurrent_size
+            weights = gates * policy.recurrent_size**2
+            needs[_key_of(config, name, "policy", "recurrent_size")] += _BYTES_A_WEIGHT * weights
         needs["coordinator.acting"] += acting_workers * 4 * actor * (1 + snapshots)
         if config.league:
             needs["league.max_snapshots"] += 4 * actor * snapshots
         if isinstance(learner, RolloutConfig):
-            row = row_bytes(rollout_layout(role, {}))
-            needs["learner.steps_per_iteration"] += 2 * row * int(peak(learner.steps_per_iteration))
-            needs["learner.buffer_size"] += row * (getattr(learner, "buffer_size", None) or 0)
+            row = row_bytes(rollout_layout(role, {})) + 4 * state_size
+            key, steps = _largest_iteration(config, name)
+            needs[key] += 2 * row * steps
+            needs[_key_of(config, name, "learner", "buffer_size")] += row * (getattr(learner, "buffer_size", None) or 0)
         elif isinstance(learner, ESConfig):
+            population = _key_of(config, name, "learner", "population")
             if learner.strategy == "cma":
-                needs["learner.population"] += learner.population * 20 * actor
+                needs[population] += learner.population * 20 * actor
             elif learner.strategy == "low_rank":
                 factors = learner.rank * (role.obs.size + 2 * sum(policy.hidden))
-                needs["learner.population"] += learner.population * 12 * factors
+                needs[population] += learner.population * 12 * factors
             else:
-                needs["learner.noise_table"] = 4 * learner.noise_table
+                needs[_key_of(config, name, "learner", "noise_table")] = 4 * learner.noise_table
                 needs["coordinator.acting"] += acting_workers * 4 * learner.noise_table
     return needs
 

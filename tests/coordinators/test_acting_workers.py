@@ -1,5 +1,7 @@
 """Workers that act for themselves. The tests of resuming, faults and signals run them too."""
 
+from itertools import pairwise
+
 import numpy as np
 import psutil
 import pytest
@@ -10,6 +12,7 @@ import scrimmage
 from scrimmage.checkpoints.store import find_checkpoint
 from scrimmage.controller.game_states import join_games, take_games
 from scrimmage.coordinators.acting_workers.shelf import Shelf
+from scrimmage.core.errors import GameError
 from scrimmage.jobs.inspect import inspect
 from scrimmage.learners.ppo import PPO
 from tests.support import metrics, resume, toy, train
@@ -40,6 +43,21 @@ def test_the_learner_gets_the_trajectories_that_were_played(run, monkeypatch):
         steps_of_episodes += 50 * np.count_nonzero(rollout["terminated"] | rollout["truncated"])
     assert 0 <= sum(rollout.steps for rollout in seen) - steps_of_episodes < 50 * 12  # each seat has one that is open
     assert metrics(run)[0]["kl"] > 0 and scrimmage.load_policy(run).act(np.eye(3)).tolist() == [0, 1, 2]
+
+
+@pytest.mark.slow
+def test_a_workers_faults_have_the_runs_numbers_of_its_games(run, caplog):
+    settings = {"coordinator.workers": 2, "coordinator.games_per_worker": 1, "coordinator.acting": "workers"}
+    with pytest.raises(GameError):
+        scrimmage.train(toy("Faulty", settings | {"coordinator.max_failures": 2}, fault="raise"), run)
+    assert "Worker 1 says: Aborted an episode in game 1 " in caplog.text
+
+
+@pytest.mark.slow
+def test_a_replacement_that_hangs_in_its_first_round_gets_the_usual_timeout(run):
+    settings = {"coordinator.workers": 1, "coordinator.acting": "workers", "coordinator.timeout": 1.5}
+    with pytest.raises(GameError, match=r"The last time, its worker hung for over 1\.5 s"):
+        scrimmage.train(toy("Faulty", settings | {"coordinator.max_failures": 2}, fault="hang"), run)
 
 
 @pytest.mark.slow
@@ -79,7 +97,7 @@ def saved_games(tmp_path_factory):
 @given(cuts=st.sets(st.integers(1, 6), min_size=1))
 def test_games_that_are_split_and_joined_are_as_they_were(saved_games, cuts):
     edges = [0, *sorted(cuts), 7]
-    parts = [take_games(saved_games, range(start, end)) for start, end in zip(edges, edges[1:], strict=False)]
+    parts = [take_games(saved_games, range(start, end)) for start, end in pairwise(edges)]
     assert [len(part["log"]["shared_keys"]) for part in parts] == [part["log"]["length"].sum() for part in parts]
     joined = join_games(parts)
     joined["log"]["shared_rows"] = np.unique(joined["log"]["shared_rows"], axis=0)

@@ -1,8 +1,10 @@
 import pytest
 
-from scrimmage.config.layers import read_layer
+from scrimmage.config.layers import combine, read_layer
 from scrimmage.jobs.bench import bench as job
-from scrimmage.jobs.bench.trial import Timing
+from scrimmage.jobs.bench.trial import Timing, time_training
+from scrimmage.learners.ppo import PPO
+from scrimmage.training.controls import Controls
 from tests.support import answer, command, files_in, toy, write_config
 
 
@@ -36,6 +38,16 @@ def test_it_keeps_what_is_clearly_faster_and_prints_settings_that_give_it(monkey
     output = capfd.readouterr().out
     assert "--set coordinator.acting=workers coordinator.workers=3 coordinator.games_per_worker=64\n" in output
     assert "cut the trajectories shorter" in output
+
+
+def test_a_trial_has_the_observation_that_the_stages_need_and_enters_none(monkeypatch):
+    seen = []
+    monkeypatch.setattr(PPO, "update", lambda learner, rollout, hp: seen.append(rollout) or {})
+    stage = {"at_steps": 1, "set": {"game.rocket_league.teams": ["2v2"], "learner.steps_per_iteration": 5000}}
+    settings = {"stages.doubles": stage, "learner.steps_per_iteration": 200, "coordinator.workers": 0}
+    time_training(combine([read_layer("rocket_1v1")], settings), 0.3, Controls())
+    assert {rollout["obs"].shape[1] for rollout in seen} == {132}
+    assert max(rollout.steps for rollout in seen) < 5000
 
 
 def test_a_cluster_is_refused(capfd):

@@ -48,8 +48,9 @@ def test_more_cores_never_mean_smaller_batches(machine, preset):
     ("cores", "gigabytes", "preset", "expected", "advice"),
     [
         (1, 64, "rocket_2v2", (1, 64, False), ""),
-        (16, 32, "rocket_2v2", (15, 64, True), ""),
-        (32, 64, "rocket_2v2", (31, 64, True), ""),
+        (8, 32, "rocket_2v2", (7, 64, True), ""),
+        (16, 32, "rocket_2v2", (15, 64, True), "only 13 ticks, and GAE looks about 17 ahead"),
+        (32, 64, "rocket_2v2", (31, 64, True), "learner.steps_per_iteration = 134912 may"),
         (32, 64, "rocket_1v1", (10, 32, True), "if learner.steps_per_iteration were larger"),
         (32, 4, "rocket_2v2", (12, 64, False), "could keep 31 busy, but the memory is too small"),
         (2, 64, "rocket_stock", (2, 32, False), ""),
@@ -77,6 +78,11 @@ def test_the_controller_acts_with_a_gpu_or_with_tiny_iterations_unless_told(mach
         {"learner.steps_per_iteration": "50M", "learner.buffer_size": "150M"},
         {"policy.hidden": [30000, 30000], "policy.critic_hidden": [40000, 40000], "league.max_snapshots": 500},
         {"learner": {"kind": "es", "strategy": "cma", "population": 60000}},
+        {"roles.default.learner.steps_per_iteration": "1B"},
+        {"roles.default.policy.hidden": [60000, 60000]},
+        {"stages.late": {"at_steps": 1000, "set": {"learner.steps_per_iteration": "1B"}}},
+        {"policy.recurrent": "lstm", "policy.recurrent_size": 4096, "learner.steps_per_iteration": "1M"},
+        {"policy.recurrent": "lstm", "policy.recurrent_size": 8192, "learner.steps_per_iteration": "30k"},
     ],
     ids=str,
 )
@@ -85,7 +91,8 @@ def test_settings_that_cannot_fit_are_refused_with_ones_that_do(machine, setting
     with pytest.raises(scrimmage.UserError, match="These fit: --set") as refusal:
         check_memory(combine([read_layer("rocket_2v2")], settings), SPEC)
     advice = shlex.split(re.split("--set ", str(refusal.value))[1])
-    check_memory(combine([read_layer("rocket_2v2")], settings | dict(map(parse_setting, advice))), SPEC)
+    refused = combine([read_layer("rocket_2v2")], settings)
+    check_memory(combine([read_layer(refused)], dict(map(parse_setting, advice))), SPEC)
 
 
 @pytest.mark.parametrize("has_it", [False, True])

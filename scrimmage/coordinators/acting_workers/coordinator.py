@@ -57,7 +57,8 @@ class Crew:
         """Start the workers, bring a checkpoint's open episodes back, and hand them over."""
         session = self._session
         for loan in self._lent.loans:
-            terms = Terms(session.controller.spec, loan.games, self._lent.recordings(), self._lent.safeguards())
+            safeguards = self._lent.safeguards()._replace(first_game=loan.games.start)
+            terms = Terms(session.controller.spec, loan.games, self._lent.recordings(), safeguards)
             self._workers[loan] = ActingWorker(
                 session.recipe, terms, self._actors, _result_bytes(terms), self._config.timeout
             )

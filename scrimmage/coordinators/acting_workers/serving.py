@@ -79,6 +79,8 @@ class Server:
         return True
 
     def play_round(self, request: CollectRequest, seed: int) -> RoundResult:
+        if not self._last_sign:
+            self._connection.send(STILL_PLAYING)  # it has started, so from now on the usual timeout holds
         self._last_sign = time.monotonic()
         self._own.seed(seed)
         played = self._own.play(request, self._give_a_sign)

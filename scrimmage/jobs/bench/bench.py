@@ -42,6 +42,7 @@ def bench(given: Layer, overrides: Mapping[str, Any], seconds: float, progress: 
         trials = [_row({}, best, is_kept=True)]
         settings: Settings = {}
         side_effects = []
+        is_cut_short = False
 
         for change in CHANGES:
             progress(min((time.monotonic() - began) / seconds, 1))
@@ -49,7 +50,7 @@ def bench(given: Layer, overrides: Mapping[str, Any], seconds: float, progress: 
             if not tried:
                 continue
             if time.monotonic() - began > seconds:
-                log.info("The time is up. With more --seconds, more settings would be tried.")
+                is_cut_short = True
                 break
             try:
                 timing = time_training(_changed(config, tried), each, controls)
@@ -64,13 +65,15 @@ def bench(given: Layer, overrides: Mapping[str, Any], seconds: float, progress: 
                 config = _changed(config, tried)
                 best = timing
                 settings |= tried
-                side_effects += [change.side_effect] if change.side_effect else []
+                if change.side_effect and any(tried.values()):
+                    side_effects.append(change.side_effect)
 
     return {
         "trials": trials,
         "best": _row(settings, best, is_kept=True),
         "gain": best.steps_per_second / trials[0]["steps_per_second"],
         "side_effects": side_effects,
+        "is_cut_short": is_cut_short,
         "shortened": _as_arguments(shortened),
     }
 

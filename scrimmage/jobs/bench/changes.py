@@ -17,7 +17,7 @@ class Change(NamedTuple):
     """`settings` gives none where it does not apply."""
 
     settings: Callable[[RunConfig, Timing], Settings]
-    side_effect: str = ""  # on what is learned
+    side_effect: str = ""  # on what is learned, unless the change turns its setting off
 
 
 def _other_acting(config: RunConfig, timing: Timing) -> Settings:
@@ -37,7 +37,7 @@ def _other_overlap(config: RunConfig, timing: Timing) -> Settings:
 
 
 def _more_games(config: RunConfig, timing: Timing) -> Settings:
-    has_room = 2 * config.games <= config.learner.most_games()
+    has_room = 2 * config.games <= config.learner.most_games()  # never for ES, whose games are its generation's
     return _games(config.workers, 2 * config.games_per_worker) if has_room else {}
 
 

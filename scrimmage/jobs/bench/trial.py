@@ -23,7 +23,6 @@ PHASES = ("games", "acting", "learning")
 _ONLY_TRAINING = {
     "total_steps": None,
     "callbacks": None,
-    "stages": None,
     "tune": None,
     "evaluation": None,
     "wandb": None,
@@ -32,6 +31,7 @@ _ONLY_TRAINING = {
     "checkpoint.keep_best": 0,
     "checkpoint.save_buffer": False,
 }
+_NEVER = 10**15  # steps
 _POLL_SECONDS = 0.05
 _PATIENCE = 2.5  # times its seconds, for a first iteration
 
@@ -51,7 +51,9 @@ def time_training(config: RunConfig, seconds: float, controls: Controls) -> Timi
     """Train for about this long, not counting the start. A signal sets `controls.stop`."""
     clock = _Clock(seconds, controls)
     with tempfile.TemporaryDirectory(prefix="scrimmage-bench-") as scratch, only_errors_logged():
-        layer = Layer(config.model_dump(mode="json"), Path.cwd(), "bench")
+        # No stage is entered, but they stay, as the observation has room for their teams.
+        stages = {name: {"at_steps": _NEVER, "set": stage.set} for name, stage in config.stages.items()}
+        layer = Layer(config.model_dump(mode="json") | {"stages": stages}, Path.cwd(), "bench")
         run(layer, Path(scratch, "run"), _ONLY_TRAINING, view=clock.watching)
     return clock.timing()
 
