@@ -18,6 +18,7 @@ import scrimmage
 from benchmarks.common import metrics_of
 from benchmarks.contenders import ITERATION, WORK
 from benchmarks.ray_nodes import cluster_of, refuse_a_real_network
+from scrimmage.coordinators.collectors import editions
 from scrimmage.coordinators.ray import coordinator
 from scrimmage.learners.ppo import PPO
 
@@ -42,7 +43,7 @@ def ratio():
 
 def costs():
     """On the free game. Times are the trainer's own CPU time, on one thread, so the collectors do not add to them."""
-    tally, take, describe = Counter(), coordinator.Dispatcher._take, coordinator.describe
+    tally, take, describe = Counter(), coordinator.Dispatcher._take, editions.describe
     marks, learn = [], PPO.learn
 
     def counted_take(self, member, result):
@@ -79,7 +80,7 @@ def costs():
         with (
             cluster_of(collectors) as cluster,
             patch.object(coordinator.Dispatcher, "_take", counted_take),
-            patch.object(coordinator, "describe", counted_describe),
+            patch.object(editions, "describe", counted_describe),
             patch.object(PPO, "learn", timed_learn),
         ):
             settings = {"kind": "ray", "address": cluster.address, "games_per_worker": 16}

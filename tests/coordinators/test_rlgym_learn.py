@@ -162,6 +162,7 @@ def test_an_error_is_raised_not_swallowed(run):
     assert inspect(run)["reason"] == "error"
 
 
+@pytest.mark.slow
 def test_from_a_config_it_learns_and_continues_the_local_coordinators_episodes(run, caplog):
     train(run, "Ragged", {"total_steps": 300})
     hosted = {"coordinator.kind": "rlgym_learn", "coordinator.workers": 2, "coordinator.games_per_worker": 2}

@@ -51,6 +51,7 @@ def test_the_other_learners_learn_every_action_space(run, kind, action):
     np.testing.assert_allclose(scrimmage.load_policy(run).act([Nested.show(0), Nested.show(1)]), answers, atol=0.5)
 
 
+@pytest.mark.slow
 def test_a_turn_based_game_with_masks_learns_to_beat_random_play(run, capfd):
     settings = {"game.factory": f"{GYM_GAMES}:noughts_and_crosses", "total_steps": 8000, "policy.hidden": [64]}
     train(run, settings=settings | {"learner.gamma": 0.95})

@@ -23,6 +23,7 @@ def rows(tmp_path):
     return list(csv.DictReader(path.read_text().splitlines(keepends=True))) if path.exists() else []
 
 
+@pytest.mark.slow
 def test_it_finds_the_setting_that_learns_and_its_config_trains(tmp_path, capfd, run):
     space = {"learner": {"lr": {"choices": [0, 0.03]}, "epochs": {"low": 2, "high": 4}}, "learner.clip": 0.3}
     settings = DUEL | {

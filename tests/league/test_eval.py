@@ -30,6 +30,7 @@ def report(capfd):
     return evaluate
 
 
+@pytest.mark.slow
 def test_a_round_robin_ranks_graded_players(report):
     players = [f"{TOYS}:{name}" for name in ("middling", "perfect", "weak", "strong")]
     result = report(*players, "--set", f"game.factory={TOYS}:Duel", f"game.winner={TOYS}:duel_winner")
@@ -40,6 +41,7 @@ def test_a_round_robin_ranks_graded_players(report):
     assert result["cycles"] == []
 
 
+@pytest.mark.slow
 def test_a_cycle_is_flagged(tmp_path, capfd, report):
     (file := tmp_path / "[bold]hands.py").write_text(HANDS)
     players = [f"{file}:{hand}" for hand in ("rock", "paper", "scissors")]

@@ -111,6 +111,7 @@ def test_a_bot_keeps_the_observation_that_it_learned_with_when_its_file_is_edite
 
 
 @pytest.mark.parametrize("home", [{"rocket_league": {"max_seconds": 1, "teams": ["1v1", "2v2", "1v0"]}}, STOCK])
+@pytest.mark.slow
 def test_a_league_with_guests_resumes_to_the_bit_after_their_runs_are_gone(bots, tmp_path, run, caplog, home):
     other = shutil.copytree(bots / "other", tmp_path / "other")
     opponents = {
@@ -306,6 +307,7 @@ def test_a_loaded_bot_in_rlgyms_engine_plays_as_in_a_match(bots, capfd, shown, m
     np.testing.assert_allclose(seen, in_the_match, atol=2e-3)
 
 
+@pytest.mark.slow
 def test_the_ladder_is_kept_for_the_report(bots, tmp_path, capfd):
     run = shutil.copytree(bots / "plain", tmp_path / "run")
     namesake = shutil.copytree(bots / "plain", tmp_path / "other")

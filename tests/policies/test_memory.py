@@ -39,6 +39,7 @@ def test_ragged_sequences_give_what_torchs_own_layers_do(kind, lengths):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_it_learns_to_recall_and_so_do_its_player_and_its_onnx_file(run, tmp_path, capfd, kind):
     train(run, "Recall", KINDS[kind] | TO_RECALL)
     assert answer(capfd, "eval", run, "--episodes", 20)["mean_return"] > 0.95

@@ -73,6 +73,7 @@ def test_a_bot_that_is_given_memory_learns_to_use_it(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_teacher_with_memory_teaches_what_it_recalls_and_resumes_to_the_bit(run, tmp_path):
     train(tmp_path / "teacher", "Recall", GRU | TO_RECALL)
     # This weight drowns out the rewards.
@@ -85,6 +86,7 @@ def test_a_teacher_with_memory_teaches_what_it_recalls_and_resumes_to_the_bit(ru
     assert [player.act(obs).tolist() for obs in (np.eye(3), BLANK, BLANK)][-1] == [0, 1, 2]
 
 
+@pytest.mark.slow
 def test_an_mlp_that_reads_entities_in_fixed_places_teaches_attention(tmp_path, caplog, capfd):
     two = puzzle("Marked", slots=2)
     train(tmp_path / "old", settings=two | {"policy.hidden": [32], "total_steps": 5000})

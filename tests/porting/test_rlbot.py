@@ -93,6 +93,7 @@ def test_it_names_its_car_and_the_packages_of_its_parts(run, tmp_path):
     assert "rlgym_tools==" in (tmp_path / "bot" / "requirements.txt").read_text()
 
 
+@pytest.mark.slow
 def test_exporting_again_replaces_an_unedited_script_and_adds_to_the_users_files(run, tmp_path, caplog):
     folder = tmp_path / "bot"
     export(run, folder, GAMES["plain"])

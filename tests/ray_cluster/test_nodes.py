@@ -9,7 +9,8 @@ import ray
 
 import scrimmage
 from benchmarks.ray_nodes import cluster_of
-from scrimmage.coordinators.ray import coordinator, fleet
+from scrimmage.coordinators.collectors import editions
+from scrimmage.coordinators.ray import fleet
 from scrimmage.learners.es.learner import ES as Evolution
 from tests.support import DUEL, ES, TOYS, files_in, metrics, resume, toy, train
 
@@ -36,10 +37,10 @@ def test_epo_and_the_league_train_on_files_that_the_nodes_do_not_have(cluster, r
         "def strong(obs, mask, rng):\n    from later import first\n    return first(obs)\n"
     )
     (mine / "later.py").write_text("def first(obs):\n    return 0 * obs[:, 0]\n")
-    start, described, describe = fleet.Fleet.start, Counter(), coordinator.describe
+    start, described, describe = fleet.Fleet.start, Counter(), editions.describe
     monkeypatch.setattr(fleet.Fleet, "start", lambda *arguments: shutil.rmtree(mine) or start(*arguments))
     monkeypatch.setattr(
-        coordinator,
+        editions,
         "describe",
         lambda actor, role: described.update([(id(actor), actor.version)]) or describe(actor, role),
     )

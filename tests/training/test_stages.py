@@ -91,6 +91,7 @@ def test_stages_are_entered_in_order_and_change_the_game_at_each_reset(project, 
 
 
 @pytest.mark.parametrize("overlap", [False, True])
+@pytest.mark.slow
 def test_stops_around_a_change_of_stage_and_a_move_change_no_bit(project, tmp_path, caplog, overlap):
     settings = {"learner.overlap": overlap}
     unbroken = inspect(scrimmage.train(project / "bot.toml", tmp_path / "unbroken", settings))

@@ -126,6 +126,7 @@ def test_a_builders_dict_and_its_mask():
     assert driver.play(STEP, actions=FULL_BOOST).columns["obs"].any()
 
 
+@pytest.mark.slow
 def test_a_run_with_rlgyms_parts_shows_their_costs_and_resumes_to_the_bit(run, tmp_path, caplog):
     game = WHOLE_ENV | {"rewards": {"noise": {"function": f"{OWN}:noise"}, "touch": 1}, "max_seconds": 1}
     settings = {"game": {"rocket_league": game}, "total_steps": 1400}

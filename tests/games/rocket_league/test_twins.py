@@ -60,6 +60,7 @@ def assert_all_the_same(game, at_least=3):
     return set(reports)
 
 
+@pytest.mark.slow
 def test_rewards_the_default_observation_and_the_table():
     game = {
         "teams": ["1v1", "1v1", "2v1", "2v2"],
