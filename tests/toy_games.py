@@ -155,7 +155,10 @@ class Faulty(Guess):
                 raise RuntimeError("the wheels came off")
             if self.fault == "die":
                 os._exit(7)
-            time.sleep({"hang": 600, "dawdle": 2}.get(self.fault, 0))
+            if self.fault == "hang":
+                time.sleep(600)
+            while self.fault == "dawdle" and not Path(self.marker).read_text():  # until the test writes to it
+                time.sleep(0.01)
             if self.fault == "nan_reward":
                 rewards["orange-0"] = float("nan")
             if self.fault == "inf_obs":

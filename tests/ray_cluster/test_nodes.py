@@ -73,17 +73,23 @@ def test_a_resume_that_begins_with_a_full_iteration_learns_and_finishes(cluster,
 def test_a2c_runs_with_a_bounded_lag_and_a_slow_collectors_data_is_dropped(cluster, run, tmp_path):
     learner = {"kind": "a2c", "lr": 0.005, "gamma": 0, "steps_per_iteration": 100}
 
-    def stop_after_a_drop(iteration):
-        if iteration.metrics.get("steps_dropped") and iteration.metrics["steps"] > 3000:
+    marker = tmp_path / "once"
+    drops = []
+
+    def let_it_go_on_and_stop_after_the_drop(iteration):
+        if iteration.metrics["iteration"] == 5:  # by now, the policy that the slow collector holds is too old
+            marker.write_text("go on")
+        drops.append(iteration.metrics.get("steps_dropped"))
+        if any(drops) and iteration.metrics["steps"] > 4000:
             iteration.stop()
 
     values = toy(
         "Faulty",
         RAY | {"coordinator.max_lag": 2, "learner": learner, "total_steps": "1M"},
         fault="dawdle",
-        marker=str(tmp_path / "once"),
+        marker=str(marker),
     )
-    scrimmage.train(values, run, callbacks=[stop_after_a_drop])
+    scrimmage.train(values, run, callbacks=[let_it_go_on_and_stop_after_the_drop])
     lags = [line["policy_lag"] for line in metrics(run)]
     assert knows_the_answers(run) and 0.5 < np.mean(lags) < max(lags) < 3 and metrics(run)[-1]["steps"] < 1_000_000
 
