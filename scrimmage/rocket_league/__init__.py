@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from scrimmage.games.rocket_league.car_frame import car_frame
+from scrimmage.games.rocket_league.foresight import foresight
 from scrimmage.games.rocket_league.observations import advanced_obs, default_obs
 from scrimmage.games.rocket_league.starts import Start
 from scrimmage.games.rocket_league.state import ArenaState
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
     from scrimmage.rocket_league.bots import load_bot as load_bot
 
 # `load_bot` is left out, so that `import *` in a game's file loads no torch.
-__all__ = ["ArenaState", "Start", "advanced_obs", "car_frame", "default_obs"]
+__all__ = ["ArenaState", "Start", "advanced_obs", "car_frame", "default_obs", "foresight"]
 
 
 def __getattr__(name: str) -> Any:

@@ -18,6 +18,9 @@ MIRRORED = np.array([1, -1, 1, -1, -1, 1, 1, 1], np.float32)  # what the mirror 
 
 _ON_ITS_ROOF_HEIGHT = 100  # below this, a jump can still turn a car over
 _MOST_ROWS = 4096
+_JUMP = CONTROLS.index("jump")
+_STICK = slice(CONTROLS.index("pitch"), _JUMP)
+_RELEASE_TICK = 6  # by the next, a car that has jumped is clear of the ground
 _IMPORTANCE = np.array([1, 1, 0.9, 0.9, 0.9, 4, 2, 0.5], np.float32)  # a wrong jump does the most harm
 
 
@@ -71,6 +74,19 @@ class Table:
         return masks
 
 
+class TableWithFlips(Table):
+    """A row with a jump and a direction lets go of the button for one tick, so from the ground it is a whole flip."""
+
+    def controls_by_tick(self, actions: Array, ticks: int) -> Array:
+        """[..., 1] -> [..., ticks, 8]"""
+        controls = self.controls_of(actions)[..., None, :].repeat(ticks, axis=-2)
+        if ticks > _RELEASE_TICK:
+            release = controls[..., _RELEASE_TICK, :]
+            has_direction = release[..., _STICK].any(axis=-1)
+            release[has_direction, _JUMP] = 0
+        return controls
+
+
 class Continuous:
     """A number from -1 to 1 for each control. A button is pressed above 0."""
 
@@ -117,6 +133,23 @@ def lookup() -> Table:
     return Table(LookupTableAction.make_lookup_table())
 
 
+def compact(flips: bool = True) -> Table:
+    """28 actions. With `flips`, one action is a whole flip, which a bot finds far sooner than three in a row."""
+    rows = []
+    for steer in (-1, 0, 1):
+        for throttle, boost in ((1, 0), (1, 1), (0, 0), (-1, 0)):
+            rows.append(_row(throttle=throttle, steer=steer, yaw=steer, boost=boost))
+    for side in (-1, 1):
+        rows.append(_row(steer=side, yaw=side, handbrake=1))
+    for pitch in (-1, 1):
+        rows += [_row(pitch=pitch), _row(pitch=pitch, boost=1)]
+    rows += [_row(roll=-1), _row(roll=1)]
+    rows += [_row(jump=1), _row(jump=1, boost=1)]
+    for pitch, roll in ((-1, 0), (-1, 1), (-1, -1), (0, 1), (0, -1), (1, 0)):
+        rows.append(_row(jump=1, pitch=pitch, roll=roll))
+    return TableWithFlips(rows) if flips else Table(rows)
+
+
 def table(rows: list[list[float]]) -> Table:
     """A table that is written out in the config."""
     return Table(rows)
@@ -146,6 +179,10 @@ def distances(controls: Array, rows: Array) -> Array:
     """[..., 8] and [n, 8] -> [..., n]: how unlike each row the controls are."""
     unlikeness: Array = np.abs(controls[..., None, :] - rows) @ _IMPORTANCE
     return unlikeness
+
+
+def _row(throttle: float = 1, **others: float) -> list[float]:
+    return [throttle, *(others.get(control, 0) for control in CONTROLS[1:])]
 
 
 def _masks_by_situation(rows: Array) -> Array:

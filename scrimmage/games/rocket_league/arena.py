@@ -83,8 +83,11 @@ class Arena:
 
     def give(self, controls: list[list[bytes]], delay: int, cars: Cars) -> None:
         """These cars get `controls`, by tick and slot, from `delay` ticks on. The last of them stay."""
+        held = None
         for due, by_slot in enumerate(controls, self.ticks + delay):
-            insort(self._orders, (due, by_slot, cars), key=_DUE)
+            if by_slot != held:
+                insort(self._orders, (due, by_slot, cars), key=_DUE)
+            held = by_slot
 
     def advance(self, ticks: int) -> None:
         """Play this many physics ticks."""

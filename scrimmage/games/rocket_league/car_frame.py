@@ -29,21 +29,21 @@ def car_frame(state: ArenaState, pads: bool = False, scoreboard: bool = False) -
 
     `pads` adds their 34 timers, and `scoreboard` the lead, the clock and overtime.
     """
-    axes = _axes(state)
-    others, is_there = _other_cars(state, axes)
+    axes = axes_of(state)
+    others, is_there = other_cars(state, axes)
     if state.zero_padding > 1:
-        others = _nearest_first(others, is_there, state)
-    parts = [_own(state, axes, pads=pads, scoreboard=scoreboard), others.reshape(*state.present.shape, -1)]
+        others = np.take_along_axis(others, nearest_first(others, is_there, state), axis=2)
+    parts = [own_car(state, axes, pads=pads, scoreboard=scoreboard), others.reshape(*state.present.shape, -1)]
     return np.concatenate(parts, axis=2)
 
 
 def entities(state: ArenaState, pads: bool = False, scoreboard: bool = False) -> dict[str, Array]:
     """The same for attention: `own`, and `cars` with a row for each other car. Its last two say there, and mate."""
-    axes = _axes(state)
-    others, is_there = _other_cars(state, axes)
+    axes = axes_of(state)
+    others, is_there = other_cars(state, axes)
     is_mate = is_there * (np.arange(others.shape[2]) < state.zero_padding - 1)[:, None]
     cars = np.concatenate([others, is_there, is_mate], axis=3)
-    return {"own": _own(state, axes, pads=pads, scoreboard=scoreboard), "cars": cars}
+    return {"own": own_car(state, axes, pads=pads, scoreboard=scoreboard), "cars": cars}
 
 
 def critic(state: ArenaState, prediction: list[float] | None = None) -> Array:
@@ -65,13 +65,13 @@ def critic(state: ArenaState, prediction: list[float] | None = None) -> Array:
     return np.concatenate(parts, axis=2, dtype=np.float32)
 
 
-def _axes(state: ArenaState) -> Array:
+def axes_of(state: ArenaState) -> Array:
     """[arenas, cars, 3, 3]: `vectors @ axes` gives them as ahead, to the right and above."""
     return np.stack([state.forward, state.right, state.up], axis=3)
 
 
-def _own(state: ArenaState, axes: Array, *, pads: bool, scoreboard: bool) -> Array:
-    """[arenas, cars, 69 or more]"""
+def own_car(state: ArenaState, axes: Array, *, pads: bool = False, scoreboard: bool = False) -> Array:
+    """The car itself and the ball, [arenas, cars, 69 or more]."""
     shape = state.position.shape
     ball = state.ball_position[:, None]
     ball_velocity = state.ball_velocity[:, None]
@@ -124,7 +124,7 @@ def _own(state: ArenaState, axes: Array, *, pads: bool, scoreboard: bool) -> Arr
     return np.concatenate(parts, axis=2, dtype=np.float32)
 
 
-def _other_cars(state: ArenaState, axes: Array) -> tuple[Array, Array]:
+def other_cars(state: ArenaState, axes: Array) -> tuple[Array, Array]:
     """Mates and then opponents, [arenas, cars, others, 24], and whether each is there, [arenas, cars, others, 1]."""
     to_ball = state.ball_position[:, None] - state.position
     distance = length(to_ball)[..., None] * _SCALE
@@ -146,12 +146,12 @@ def _other_cars(state: ArenaState, axes: Array) -> tuple[Array, Array]:
     return np.concatenate(parts, axis=3) * is_there, is_there
 
 
-def _nearest_first(others: Array, is_there: Array, state: ArenaState) -> Array:
-    """Sort the mates and the opponents, each among themselves, so that a car's slot does not matter."""
+def nearest_first(others: Array, is_there: Array, state: ArenaState) -> Array:
+    """The order that sorts the mates and the opponents, each among themselves, so that a car's slot does not matter."""
     distance = np.where(is_there[..., 0], length(others[..., 9:12]), np.inf)
     is_opponent = np.arange(others.shape[2]) >= state.zero_padding - 1
-    order = np.lexsort((distance, np.broadcast_to(is_opponent, distance.shape)))
-    return np.take_along_axis(others, order[..., None], axis=2)
+    order: Array = np.lexsort((distance, np.broadcast_to(is_opponent, distance.shape)))
+    return order[..., None]
 
 
 def _ball_in_a_moment(state: ArenaState) -> Array:

@@ -9,6 +9,7 @@ from scrimmage.games.rocket_league import (
     car_frame,
     drills,
     endings,
+    foresight,
     mechanics,
     necto,
     observations,
@@ -69,9 +70,9 @@ STARTS = _by_name(
     *(drills.attack, drills.defence, drills.aerial, drills.wall),
 )
 OBSERVATIONS: Ready = {"default": observations.default_obs, "advanced": observations.advanced_obs}
-OBSERVATIONS |= _by_name(car_frame.car_frame, car_frame.entities, car_frame.critic)
+OBSERVATIONS |= _by_name(car_frame.car_frame, car_frame.entities, car_frame.critic, foresight.foresight)
 OBSERVATIONS |= {"necto": necto.necto_obs, "nexto": necto.nexto_obs}
-ACTIONS = _by_name(actions.lookup, actions.table, actions.continuous, actions.multi_discrete)
+ACTIONS = _by_name(actions.lookup, actions.compact, actions.table, actions.continuous, actions.multi_discrete)
 
 REWARD = Kind("reward", REWARDS, rlgym_method="get_rewards", env_attribute="reward_fn")
 STATISTIC = Kind("statistic", STATISTICS)

@@ -12,7 +12,7 @@ from scrimmage.core.spaces import ObsSpace, Part, RoleSpec
 from scrimmage.core.state import Array, State
 from scrimmage.games.masks import as_row, find_mask, legal_actions
 from scrimmage.games.rocket_league import kinds
-from scrimmage.games.rocket_league.actions import CONTROLS, MIRRORED, Actions, Table
+from scrimmage.games.rocket_league.actions import CONTROLS, MIRRORED, Actions, Table, TableWithFlips
 from scrimmage.games.rocket_league.bridge.env import Env
 from scrimmage.games.rocket_league.bridge.parts import Observation, Parser
 from scrimmage.games.rocket_league.mirror import Image, Reflection, is_on_the_folded_half, reflection_of
@@ -113,6 +113,8 @@ class Viewer:
         """Actions for the state that was seen last, [arenas, cars, width] -> [arenas, cars, 1 or `ticks`, 8]."""
         if isinstance(self.actions, Parser):
             controls = self._parsed(self.actions, actions, is_acting, ticks)
+        elif isinstance(self.actions, TableWithFlips):
+            controls = self.actions.controls_by_tick(actions, ticks)
         else:
             controls = self.actions.controls_of(actions)[:, :, None]
         if self._view.mirror:

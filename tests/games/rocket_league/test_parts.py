@@ -111,7 +111,9 @@ def test_slots_do_not_matter_to_the_car_frame_and_padding_is_zero():
     np.testing.assert_array_equal(car_frame(state)[0, 0], before[0, 0])
 
 
-@pytest.mark.parametrize("observation", ["default", "advanced", "car_frame", "entities", f"{OWN}:two_frames"])
+@pytest.mark.parametrize(
+    "observation", ["default", "advanced", "car_frame", "foresight", "entities", f"{OWN}:two_frames"]
+)
 def test_with_the_mirror_a_scene_and_its_image_look_and_play_alike(observation):
     def play(sign):
         timers = np.where(pad_positions()[:, 0] * sign > 2000, 3.0, 0).tolist()
@@ -275,3 +277,25 @@ def test_a_parts_arguments_can_be_set_saved_and_replaced(run, tmp_path):
     layers = [{"function": "car_frame", "kwargs": {"pads": True}}, {"function": "advanced"}]
     replaced = combine([Layer({"game": {"rocket_league": {"observation": each}}}, ROOT, "") for each in layers])
     assert "pads" not in to_toml(replaced)
+
+
+@pytest.mark.parametrize(("flips", "tick_skip"), [(True, 8), (True, 12), (False, 12)])
+def test_one_compact_action_is_a_whole_flip_and_a_plain_jump_stays_one(flips, tick_skip):
+    rows = action_kinds.compact().rows.tolist()
+    front_flip = rows.index([1, 0, -1, 0, 0, 1, 0, 0])
+    jump = rows.index([1, 0, 0, 0, 0, 1, 0, 0])
+    drive = rows.index([1, 0, 0, 0, 0, 0, 0, 0])
+    driver = Driver(actions={"function": "compact", "kwargs": {"flips": flips}}, tick_skip=tick_skip)
+    driver.play(RESET)
+    for actions in (drive, drive, [front_flip, jump], drive):
+        driver.play(STEP, actions=actions)
+    state = driver.state
+    assert state.has_jumped[0].all() and not state.has_double_jumped.any()
+    assert state.has_flipped[0].tolist() == [flips, False]
+    speeds = np.linalg.norm(state.velocity[0, :, :2], axis=1)
+    assert speeds[0] - speeds[1] == pytest.approx(500 * flips, abs=60)  # a flip's impulse
+
+
+def test_the_compact_table_has_each_row_once_and_its_mirror_image():
+    rows = action_kinds.compact().rows
+    assert len(np.unique(rows, axis=0)) == 28 and sorted((rows * MIRRORED).tolist()) == sorted(rows.tolist())
