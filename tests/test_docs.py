@@ -8,6 +8,7 @@ from docs.make_config_reference import reference
 from scrimmage.config.layers import Layer, combine
 from tests.support import ROOT, command, metrics
 
+GAME = "game.rocket_league"
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -46,11 +47,13 @@ def test_the_tutorials_commands_run_in_order(tmp_path, monkeypatch):
         r"^scrimmage (.*?)(?: +#.*)?$", (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8"), re.MULTILINE
     )
     small = ["--set", "total_steps=600", "learner.steps_per_iteration=300", "coordinator.workers=0"]
+    small += ["coordinator.games_per_worker=2"]
     short = ["--episodes", 1, "--max-ticks", 20]
-    more = {"train": small, "resume": ["--set", "total_steps=900"], "eval": short, "watch": short}
+    brief = ["--matches", 1, "--set", "coordinator.workers=0", f"{GAME}.match_seconds=1", f"{GAME}.max_overtime_seconds=1"]
+    more = {"train": small, "resume": ["--set", "total_steps=900"], "watch": short, "ladder": brief}
     for name, *arguments in map(str.split, lines):
         assert command(name, *arguments, *more.get(name, [])) == 0
-    assert {line.split()[0] for line in lines} >= {"init", "train", "resume", "report", "watch", "export"}
+    assert {line.split()[0] for line in lines} >= {"init", "train", "resume", "ladder", "report", "watch", "export"}
     assert len(metrics(tmp_path / "runs" / "bot")) == 3 and (tmp_path / "my_bot" / "bot.toml").is_file()
     assert command("init") == 2
 

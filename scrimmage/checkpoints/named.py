@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from copy import deepcopy
 from typing import Any
 
+from scrimmage.checkpoints.rookie import ROOKIE
 from scrimmage.core.references import file_of
 from scrimmage.core.state import State
 
@@ -41,7 +42,8 @@ PLAYER_KEYS = (
     "tune.opponent",
     "warm_start.bot",
 )
-READY_PLAYERS = ("random", "ball_chaser")
+READY_PLAYERS = ("random", "ball_chaser")  # they have no weights
+NAMED_PLAYERS = (*READY_PLAYERS, ROOKIE)  # all that need no path
 _DATA_KEYS = tuple(f"{table}.starts.*.file" for table in _IN_ANY_STAGE)
 
 
@@ -143,7 +145,7 @@ def _convert_reference(text: str, convert: Convert) -> str:
 
 
 def _convert_player(text: str, convert: Convert) -> str:
-    if text.lower() in READY_PLAYERS:
+    if text.lower() in NAMED_PLAYERS:
         return text
     return _convert_reference(text, convert) if is_script(text) else convert(text)
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from scrimmage.checkpoints import durable
+from scrimmage.checkpoints import rookie
 from scrimmage.checkpoints.config import CheckpointConfig
 from scrimmage.checkpoints.format import (
     MANIFEST,
@@ -267,7 +268,9 @@ def is_checkpoint(path: Path) -> bool:
 
 
 def find_checkpoint(path: Path, part: str | None = None) -> Checkpoint:
-    """Open `path` if it is a checkpoint. If it is a run, open its newest good checkpoint."""
+    """Open `path` if it is a checkpoint. If it is a run, open its newest good checkpoint. It may be `rookie`."""
+    if rookie.means_rookie(path):
+        return Checkpoint.open(rookie.FOLDER)
     if is_checkpoint(path):
         return Checkpoint.open(path)
     checkpoint = CheckpointStore(path).newest_good(part)

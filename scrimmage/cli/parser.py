@@ -45,9 +45,10 @@ def _define_init(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--game",
         type=_normalize_choice,
-        choices=("rlgym", "arrays"),
-        default="rlgym",
-        help="an RLGym env (default), or the faster built-in game",
+        choices=("1v1", "2v2", "rookie", "rlgym", "arrays"),
+        default="1v1",
+        help="the recipe for 1v1 (default) or 2v2, or to go on from rookie; "
+        "or bare kickoffs, as an RLGym env or in the built-in game",
     )
 
 
@@ -99,7 +100,7 @@ def _define_eval(parser: ArgumentParser) -> None:
         "players",
         nargs="+",
         metavar="PLAYER",
-        help="a run, a checkpoint, random, ball_chaser, necto-model.pt, nexto-model.pt, or a script, file.py:name",
+        help="a run, a checkpoint, rookie, ball_chaser, random, necto-model.pt, nexto-model.pt, or file.py:name",
     )
     parser.add_argument("--vs", metavar="PLAYER", help="the opponent; sides alternate")
     parser.add_argument(
@@ -114,7 +115,7 @@ def _define_eval(parser: ArgumentParser) -> None:
 
 def _define_ladder(parser: ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="the run folder")
-    parser.add_argument("players", nargs="*", metavar="PLAYER", help="more opponents than random and ball_chaser")
+    parser.add_argument("players", nargs="*", metavar="PLAYER", help="more opponents than random, ball_chaser, rookie")
     _add_full_match_flags(parser, default=20)
     parser.add_argument("--seed", type=_at_least(0), default=0, metavar="N", help="default: 0")
     parser.set_defaults(episodes=0, max_ticks=0)

@@ -1,11 +1,15 @@
 """The first files of a new bot. The config's comments are its keys' own descriptions."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import tomlkit
 from pydantic import BaseModel
 from tomlkit.items import Table
 
+from scrimmage.config.layers import presets, read_layer
 from scrimmage.config.run import RunConfig
 from scrimmage.config.toml_items import toml_item
 from scrimmage.core.errors import UserError
@@ -15,9 +19,22 @@ from scrimmage.core.state import State
 _DEFAULT = object()  # stands for a key's default, which is shown commented out
 _EXAMPLE = 2  # shown in place of a default of None, which TOML cannot write
 
-# What bot.toml sets. Tables are listed by their dotted names.
-_TOP_LEVEL: State = {"total_steps": "2M", "seed": _DEFAULT}
-_LEARNING: dict[str, State] = {
+Tables = dict[str, State]  # by dotted name; "" is the top level
+
+
+@dataclass(frozen=True)
+class _Suggestion:
+    """A value that is shown commented out."""
+
+    value: Any
+
+
+_PRESETS = {"1v1": "rocket_1v1_match", "2v2": "rocket_2v2_match", "rookie": "rocket_1v1_onward"}
+_OWN_REWARD = {"high_touch": _Suggestion({"weight": 1, "function": "game.py:high_touch"})}
+
+# The bare games, of kickoffs.
+_LEARNING: Tables = {
+    "": {"total_steps": "2M", "seed": _DEFAULT},
     "coordinator": {"workers": _DEFAULT},
     "policy": {"hidden": [256, 256], "normalize_observations": _DEFAULT},
     "learner": {
@@ -32,7 +49,7 @@ _LEARNING: dict[str, State] = {
     "league": {"past": _DEFAULT, "snapshot_every_steps": "200k"},
     "checkpoint": {"every_steps": "250k", "keep_last": _DEFAULT},
 }
-_GAMES: dict[str, dict[str, State]] = {
+_GAMES: dict[str, Tables] = {
     "rlgym": {"game": {"factory": "game.py:build", "shared": {"touch_weight": [[0, 1], ["2M", 0.2]]}}},
     "arrays": {
         "game.rocket_league": {"teams": ["1v1"], "max_seconds": 10, "mask_actions": _DEFAULT},
@@ -46,11 +63,17 @@ _GAMES: dict[str, dict[str, State]] = {
 
 
 def init(folder: Path, game: str) -> Path:
-    """Write bot.toml and game.py into `folder`, and return the path of bot.toml. `game` is "rlgym" or "arrays"."""
-    template = Path(__file__).parents[1] / "templates" / f"game_{game}.py.txt"
+    """Write bot.toml and game.py into `folder`, and return the path of bot.toml. `game` is a choice of --game."""
+    if game in _PRESETS:
+        tables = _tables_of(read_layer(presets()[_PRESETS[game]]).values)
+        tables["game.rocket_league.rewards"] |= _OWN_REWARD
+        template = "game_match.py.txt"
+    else:
+        tables = _GAMES[game] | _LEARNING
+        template = f"game_{game}.py.txt"
     files = {
-        folder / "bot.toml": _commented_config(_GAMES[game] | _LEARNING),
-        folder / "game.py": template.read_text("utf-8"),
+        folder / "bot.toml": _commented_config(tables),
+        folder / "game.py": (Path(__file__).parents[1] / "templates" / template).read_text("utf-8"),
     }
     in_the_way = [folder] if folder.is_file() else [path for path in files if path.exists()]
     if in_the_way:
@@ -61,13 +84,28 @@ def init(folder: Path, game: str) -> Path:
     return folder / "bot.toml"
 
 
-def _commented_config(tables: dict[str, State]) -> str:
+def _tables_of(values: State, path: tuple[str, ...] = ()) -> Tables:
+    """A config's values, table by table. What the user names, such as a reward, stays in one piece."""
+    fields = _model_at(path).model_fields
+    own: State = {}
+    below: Tables = {}
+    for key, value in values.items():
+        if isinstance(value, dict) and key in fields and subtables(fields[key].annotation):
+            below |= _tables_of(value, (*path, key))
+        else:
+            own[key] = value
+    return ({".".join(path): own} if own else {}) | below
+
+
+def _commented_config(tables: Tables) -> str:
     document = tomlkit.document()
     document.add(tomlkit.comment("scrimmage train bot.toml"))
     document.add(tomlkit.comment('Counts may be written "50k" or "2M". A list of [step, value] points is a schedule.'))
     document.add(tomlkit.nl())
-    _add_keys(document, RunConfig, _TOP_LEVEL)
+    _add_keys(document, RunConfig, tables[""])
     for dotted_name, values in tables.items():
+        if not dotted_name:
+            continue
         path = dotted_name.split(".")
         model = _model_at(path)
         table = _add_table(document, path)
@@ -77,7 +115,7 @@ def _commented_config(tables: dict[str, State]) -> str:
     return document.as_string()
 
 
-def _model_at(path: list[str]) -> type[BaseModel]:
+def _model_at(path: Sequence[str]) -> type[BaseModel]:
     """The class that describes a table. Where there are several kinds, the first."""
     model: type[BaseModel] = RunConfig
     for name in path:
@@ -104,7 +142,8 @@ def _add_keys(table: tomlkit.TOMLDocument | Table, model: type[BaseModel], value
             table.add(tomlkit.comment(str(model.model_fields[key].description)))
         if value is _DEFAULT:
             default = model.model_fields[key].default
-            shown = toml_item(_EXAMPLE if default is None else default)
-            table.add(tomlkit.comment(f"{key} = {shown.as_string()}"))
+            value = _Suggestion(_EXAMPLE if default is None else default)
+        if isinstance(value, _Suggestion):
+            table.add(tomlkit.comment(f"{key} = {toml_item(value.value, inline=True).as_string()}"))
         else:
             table.add(key, toml_item(value, inline=True))

@@ -3,6 +3,7 @@
 from difflib import unified_diff
 from pathlib import Path
 
+from scrimmage.checkpoints import rookie
 from scrimmage.checkpoints.format import Checkpoint, DamagedCheckpointError, PrunedError
 from scrimmage.checkpoints.kept_code import KeptCode
 from scrimmage.checkpoints.named import code_in_config
@@ -19,6 +20,8 @@ def inspect(path: Path, *, with_diffs: bool = False) -> State:
     Under "checkpoints", the result also lists every checkpoint, each with its "problem", or None if it is good.
     Under "changes", it lists what each resume has changed; `with_diffs`, also each edit of the user's code.
     """
+    if rookie.means_rookie(path):
+        path = rookie.FOLDER
     result, checkpoint = read_whole(lambda: _inspect_newest(path))
     paths = [path] if is_checkpoint(path) else CheckpointStore(path).paths()
     summaries = [summary for summary in map(_verified_summary, paths) if summary is not None]

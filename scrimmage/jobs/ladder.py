@@ -6,7 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from scrimmage.checkpoints.durable import rewrite
-from scrimmage.checkpoints.named import READY_PLAYERS
+from scrimmage.checkpoints.named import NAMED_PLAYERS
+from scrimmage.checkpoints.rookie import means_rookie
 from scrimmage.checkpoints.store import find_checkpoint, read_whole
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import State
@@ -25,10 +26,10 @@ def climb(
     options: Options,
     progress: Callable[[float], None],
 ) -> State:
-    """Against `random`, `ball_chaser` and the others. A rung replaces an earlier one of its player and teams."""
+    """Against the named players and the others. A rung replaces an earlier one of its player and teams."""
     if not (run / "checkpoints").is_dir():
         raise UserError(f"{run} is no run folder. For one match against any player, use `scrimmage eval --matches`.")
-    opponents = list(dict.fromkeys([*READY_PLAYERS, *others]))
+    opponents = list(dict.fromkeys([*NAMED_PLAYERS, *others]))
     for opponent in opponents:
         read_player(opponent)  # so that a mistake shows before the first match
     steps = read_whole(lambda: find_checkpoint(run, "policy")).manifest.steps
@@ -39,7 +40,8 @@ def climb(
     rungs = []
     for number, (opponent, name) in enumerate(zip(opponents, _names(opponents), strict=True)):
         result = play_matches(str(run), opponent, matches, teams, options, partial(report, number))
-        player = Path(opponent).resolve().as_posix() if Path(opponent).exists() else opponent
+        is_a_path = Path(opponent).exists() and not means_rookie(opponent)
+        player = Path(opponent).resolve().as_posix() if is_a_path else opponent
         rungs.append({"opponent": name, "player": player, "steps": steps, "sample": options.sample} | result)
         _keep(rungs[-1], run)
     return {"rungs": sorted(rungs, key=lambda rung: rung["goal_share"], reverse=True)}

@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
-from scrimmage.checkpoints.named import READY_PLAYERS, is_script
+from scrimmage.checkpoints.named import NAMED_PLAYERS, READY_PLAYERS, is_script
+from scrimmage.checkpoints.rookie import ROOKIE, means_rookie
 from scrimmage.core.references import anchor, locate
 from scrimmage.core.schedules import RateSchedule, peak
 from scrimmage.core.settings import AnyCase, Count, Settings
@@ -19,16 +20,17 @@ def _locate_player(player: str, info: ValidationInfo) -> str:
         return player.lower()
     if is_script(player):
         return anchor(player, info)
-    return locate(player, info).as_posix()
+    path = locate(player, info)
+    return ROOKIE if means_rookie(player, path) else path.as_posix()
 
 
 PlayerName = Annotated[str, AfterValidator(_locate_player)]
 
 
 class OpponentConfig(Settings):
-    """A fixed opponent. Bare text is its player. For `random` and `ball_chaser`, a bare number is the weight."""
+    """A fixed opponent. Bare text is its player. For `random`, `ball_chaser` or `rookie`, a number is the weight."""
 
-    player: PlayerName = Field(description='`random`, `ball_chaser`, a run, a checkpoint, or a script, "file.py:name".')
+    player: PlayerName = Field(description="[Any player](players.md#players), such as `rookie` or a run.")
     weight: RateSchedule = Field(0.05, description="How often it is played, relative to the other weights.")
 
 
@@ -90,7 +92,7 @@ def _opponent_table(name: str, entry: Any) -> Any:
         table = {"player": entry}
     else:
         table = {"weight": entry}
-    if name in READY_PLAYERS:
+    if name in NAMED_PLAYERS:
         return {"player": name} | table
     return table
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import torch
 
 from scrimmage.checkpoints.format import Checkpoint
-from scrimmage.checkpoints.named import READY_PLAYERS, is_script
+from scrimmage.checkpoints.named import NAMED_PLAYERS, READY_PLAYERS, is_script
+from scrimmage.checkpoints.rookie import means_rookie
 from scrimmage.checkpoints.store import find_checkpoint, read_whole
 from scrimmage.checkpoints.trust import check_networks
 from scrimmage.core.errors import UserError
@@ -70,17 +71,22 @@ def _read_bot(path: Path, gene: int | None, best: bool) -> SavedBot:
     return SavedBot(checkpoint, roles)
 
 
+def has_weights(player: str) -> bool:
+    """Whether there is anything to read under this name."""
+    return means_rookie(player) or Path(player).exists()
+
+
 def read_player(player: str, *, gene: int | None = None, best: bool = False) -> SavedBot | None:
     """As `read_bot`, but None if the player is not a saved bot."""
     if player in READY_PLAYERS or is_script(player):
         if best or gene is not None:
             raise UserError(f"--gene and --best are for the first player, and {player} is no saved bot. Put one first.")
         return None
-    if not Path(player).exists():
+    if not has_weights(player):
         raise UserError(
             f"There is no player {player}. Give a run folder, a checkpoint, Necto's or Nexto's file, "
             "a script as file.py:name, "
-            f"or one of: {', '.join(READY_PLAYERS)}."
+            f"or one of: {', '.join(NAMED_PLAYERS)}."
         )
     if Path(player).is_file() and Path(player).suffix.lower() == ".pt":
         return _as_saved(yardsticks.necto_or_nexto(Path(player)))

@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import replace
-from pathlib import Path
 
 from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.checkpoints.named import READY_PLAYERS
@@ -16,7 +15,7 @@ from scrimmage.games.rocket_league.company import Company
 from scrimmage.games.rocket_league.likeness import look_and_act_alike
 from scrimmage.games.rocket_league.view import View
 from scrimmage.league.league import actor_name
-from scrimmage.league.players import SavedBot, read_player
+from scrimmage.league.players import SavedBot, has_weights, read_player
 from scrimmage.training.guest_list import Entrant, GuestList
 from scrimmage.training.views import view_of
 
@@ -65,7 +64,7 @@ class RunCompany:
             entrant = Entrant.from_json(saved[player])
         elif player in self._copied:
             entrant = Entrant(None)  # the copy came with no view, and what is at that path now may be another bot
-        elif not self._guest_list.own_views or not (is_new or Path(player).exists()):
+        elif not self._guest_list.own_views or not (is_new or has_weights(player)):
             entrant = Entrant(None)  # the league will say what is wrong
         else:
             entrant = self._guest_list.entrant(player, read_player(player))

@@ -13,6 +13,7 @@ from scrimmage.checkpoints.kept_code import stand_in_for_missing_files, warn_of_
 from scrimmage.checkpoints.locating import Locator
 from scrimmage.checkpoints.named import code_in_config, convert_config
 from scrimmage.checkpoints.stages import entered_by, stage_number
+from scrimmage.checkpoints.rookie import means_rookie
 from scrimmage.config.layers import Layer, combine, flattened, merged, read_layer, without_none
 from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError
@@ -50,6 +51,8 @@ class SavedConfig:
         """The run's config.toml, or failing that the checkpoint's copy."""
         folder = RunFolder(run_dir)
         if not folder.config_file.is_file():
+            if means_rookie(run_dir):
+                raise UserError("rookie is no run. To train on from its weights: scrimmage init --game rookie")
             if checkpoint is None:
                 raise UserError(
                     f"{run_dir} holds no run to resume. Give the folder that has config.toml and checkpoints/."

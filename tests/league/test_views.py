@@ -186,7 +186,7 @@ def test_an_opponent_keeps_its_view_whatever_the_envs_arguments_and_shortens_no_
 
 @pytest.mark.slow
 def test_an_env_that_hosts_a_guest_still_logs_its_metrics(bots, tmp_path, run):
-    assert command("init", tmp_path / "mine") == 0
+    assert command("init", tmp_path / "mine", "--game", "rlgym") == 0
     game = {"factory": f"{tmp_path / 'mine' / 'game.py'}:build"}
     league = {"opponents": {"other": {"player": str(bots / "other"), "weight": 1}}}
     train(run, settings={"game": game, "league": league, "total_steps": 2000, "coordinator.games_per_worker": 1})
@@ -313,7 +313,7 @@ def test_the_ladder_is_kept_for_the_report(bots, tmp_path, capfd):
     namesake = shutil.copytree(bots / "plain", tmp_path / "other")
     for opponent in (bots / "other", namesake):
         report = answer(capfd, "ladder", run, opponent, "--matches", 2, *SHORT)
-    assert sorted(rung["opponent"] for rung in report["rungs"]) == ["ball_chaser", "other", "random"]
+    assert sorted(rung["opponent"] for rung in report["rungs"]) == ["ball_chaser", "other", "random", "rookie"]
     assert command("report", run) == 0
     page = (run / "report.html").read_text(encoding="utf-8")
     assert page.count('"opponent":"ball_chaser"') == 1 and page.count('/other"') == 2

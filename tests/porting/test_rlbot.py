@@ -10,6 +10,7 @@ from rlbot.config import load_player_config
 
 import scrimmage
 from scrimmage.games.rocket_league.actions import lookup_table
+from scrimmage.games.rocket_league.rlbot_pilot import Pilot
 from tests.games.rocket_league.support import TOOLS
 from tests.porting import rlbot_match
 from tests.support import ROOT, command, train
@@ -81,6 +82,21 @@ def test_through_a_match_it_sees_and_does_what_the_loaded_bot_does(
     np.testing.assert_allclose(record["seen"], seen, atol=1e-4)
     np.testing.assert_array_equal(record["sent"], sent)
     assert len(np.unique(sent, axis=0)) > 3
+
+
+def test_rookie_drives_as_it_was_trained_and_a_lost_packet_does_not_spoil_its_flip(tmp_path):
+    assert command("export", "rookie", "--rlbot", "--out", tmp_path / "bot") == 0
+    packets, sent, _ = rlbot_match.play("rookie", 0, 1, seconds=6, longest_point=6)
+
+    def drive(packets):
+        pilot = Pilot(tmp_path / "bot", 70, rlbot_match.FIELD)
+        return np.array([list(pilot.controls(packet).values()) or [0] * 8 for packet in packets], float)
+
+    np.testing.assert_array_equal(drive(packets), sent)
+    jumps = "".join(str(int(jump)) for jump in sent[:, 5])
+    release = jumps.index("1011") + 1
+    lossy = drive(packets[:release] + packets[release + 1 : release + 3])
+    assert lossy[-3:, 5].tolist() == [1, 0, 1]
 
 
 @pytest.mark.slow

@@ -16,6 +16,7 @@ from scrimmage.games.rocket_league.rlbot_packets import PacketReader
 from scrimmage.games.rocket_league.view import View
 
 _IN_PLAY = ("Kickoff", "Active")
+_JUMP = CONTROLS.index("jump")
 
 
 class Pilot:
@@ -30,6 +31,7 @@ class Pilot:
         self._reader = PacketReader(field_info)
         self._plan = np.zeros((0, len(CONTROLS)), np.float32)  # the controls for each tick of the current action
         self._planned_at = 0
+        self._next_tick = 0  # of the plan
         self._is_in_play = False
 
     def controls(self, packet: Any) -> dict[str, Any]:
@@ -51,8 +53,17 @@ class Pilot:
             self.bot.scoreboard = _scoreboard(packet)
             self._plan = self.bot.act(self._reader.game_state(), self._player_id)
             self._planned_at = frame
-        row = self._plan[frame - self._planned_at].tolist()
+            self._next_tick = 0
+        row = self._row_for(frame - self._planned_at)
         return dict(zip(CONTROLS, [*row[:AXES], *map(bool, row[AXES:])], strict=True))
+
+    def _row_for(self, tick: int) -> list[float]:
+        """If a skipped packet was to let go of jump, this one does. Else a flip would be a plain jump."""
+        row: list[float] = self._plan[tick].tolist()
+        since_the_last_packet = self._plan[min(self._next_tick, tick) : tick + 1]
+        row[_JUMP] = float(since_the_last_packet[:, _JUMP].min())
+        self._next_tick = tick + 1
+        return row
 
 
 def _scoreboard(packet: Any) -> tuple[int, int, float, bool]:

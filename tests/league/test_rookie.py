@@ -1,0 +1,58 @@
+"""The bot that comes with Scrimmage."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+import scrimmage
+from scrimmage.checkpoints import rookie
+from tests.support import answer, command, metrics, resume, train
+
+GAME = "game.rocket_league"
+TINY = {"coordinator.workers": 0, "coordinator.games_per_worker": 2, "total_steps": 20}
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def test_it_is_small_and_whole_and_names_no_code(capfd):
+    assert sum(file.stat().st_size for file in rookie.FOLDER.iterdir()) < 2_000_000
+    summary = answer(capfd, "inspect", "rookie")
+    assert summary["code"] == {} and [each["problem"] for each in summary["checkpoints"]] == [None]
+
+
+def test_it_outscores_the_ball_chaser(capfd):
+    """So no change to its observation, its actions or the game can break it unnoticed."""
+    short = [f"{GAME}.match_seconds=30", f"{GAME}.max_overtime_seconds=1", "coordinator.workers=0"]
+    result = answer(capfd, "eval", "Rookie", "--vs", "ball_chaser", "--matches", 10, "--sample", "--set", *short)
+    assert result["goals_for"] >= 10 and result["goal_share"] > 0.8
+
+
+def test_a_run_begins_with_its_weights_and_can_be_moved(run, tmp_path):
+    scrimmage.train("rocket_1v1_onward", run, TINY)
+    assert 'bot = "rookie"' in (run / "config.toml").read_text("utf-8")
+    moved = shutil.move(run, tmp_path / "far" / "away")
+    resume(moved, {"total_steps": 40})
+    theirs, ours = scrimmage.load_policy("rookie"), scrimmage.load_policy(moved)
+    obs = np.random.default_rng(0).normal(size=(20, 148)).astype(np.float32)
+    mask = np.ones((20, 28), bool)
+    np.testing.assert_allclose(ours.probabilities(obs, mask), theirs.probabilities(obs, mask), atol=1e-6)
+
+
+def test_a_resume_adds_it_to_a_league_with_its_own_view(run):
+    league = {"self_play": 0, "past": 0, "opponents": {"random": 1}}
+    train(run, settings={"game": {"rocket_league": {"max_seconds": 1}}, "league": league, "total_steps": 200})
+    resume(run, {"league.opponents.rookie": 9, "total_steps": 1000})
+    assert any("rookie" in key for line in metrics(run) for key in line)
+
+
+def test_a_run_of_the_users_by_that_name_comes_first_but_no_other_folder_does(tmp_path, capfd):
+    (tmp_path / "rookie").mkdir()
+    assert answer(capfd, "inspect", "rookie")["steps"] > 1_000_000
+    assert command("resume", "rookie") == 2 and "init --game rookie" in capfd.readouterr().err
+    train(tmp_path / "rookie", settings={"total_steps": 200})
+    assert answer(capfd, "inspect", "rookie")["steps"] < 1000
+    assert scrimmage.RunConfig(warm_start={"bot": "rookie"}).warm_start.bot == (tmp_path / "rookie").as_posix()
