@@ -1,7 +1,7 @@
 """What each lever of `rocket_1v1_match` is worth: `bench levers FOLDER [LEVER ...] [--vs PLAYER ...]`.
 
-Each run lacks one lever, and trains for 7M steps on one core. It then plays the whole recipe's bot, and the given players.
-The runs stay in FOLDER, so the same command goes on after a stop, and other levers can run beside it.
+Each run lacks one lever, and trains for 7M steps on one core. It then plays the whole recipe's bot, and the given
+players. The runs stay in FOLDER, so the same command goes on after a stop, and other levers can run beside it.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Draws play.svg, a moving picture of one episode of `scrimmage watch`: `python docs/draw_play.py replay.html EPISODE`."""
+"""Draws one episode of `scrimmage watch` as play.svg: `python docs/draw_play.py replay.html EPISODE`."""
 
 import json
 import re

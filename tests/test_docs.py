@@ -49,7 +49,8 @@ def test_the_tutorials_commands_run_in_order(tmp_path, monkeypatch):
     small = ["--set", "total_steps=600", "learner.steps_per_iteration=300", "coordinator.workers=0"]
     small += ["coordinator.games_per_worker=2"]
     short = ["--episodes", 1, "--max-ticks", 20]
-    brief = ["--matches", 1, "--set", "coordinator.workers=0", f"{GAME}.match_seconds=1", f"{GAME}.max_overtime_seconds=1"]
+    brief = ["--matches", 1, "--set", "coordinator.workers=0"]
+    brief += [f"{GAME}.match_seconds=1", f"{GAME}.max_overtime_seconds=1"]
     more = {"train": small, "resume": ["--set", "total_steps=900"], "watch": short, "ladder": brief}
     for name, *arguments in map(str.split, lines):
         assert command(name, *arguments, *more.get(name, [])) == 0

@@ -12,8 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from scrimmage.checkpoints import durable
-from scrimmage.checkpoints import rookie
+from scrimmage.checkpoints import durable, rookie
 from scrimmage.checkpoints.config import CheckpointConfig
 from scrimmage.checkpoints.format import (
     MANIFEST,

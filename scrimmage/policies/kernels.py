@@ -20,7 +20,7 @@ def is_intel(cpuinfo: Path = Path("/proc/cpuinfo")) -> bool:
 
 _IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 HAS_ONEDNN = _IS_X86 and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-# torch sends float32 products to MKL. That is the faster, except on AMD's processors with AVX-512, which it leaves idle.
+# torch sends float32 products to MKL. That is faster, except on AMD's processors with AVX-512, which it leaves idle.
 # The processor decides, and not a timing, so that a resumed run rounds as it did before.
 _USES_ONEDNN = HAS_ONEDNN and not is_intel() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _ONEDNN_MIN_PRODUCTS = 1_000_000  # below this, its cost per call outweighs the gain

@@ -12,8 +12,8 @@ from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.checkpoints.kept_code import stand_in_for_missing_files, warn_of_edits
 from scrimmage.checkpoints.locating import Locator
 from scrimmage.checkpoints.named import code_in_config, convert_config
-from scrimmage.checkpoints.stages import entered_by, stage_number
 from scrimmage.checkpoints.rookie import means_rookie
+from scrimmage.checkpoints.stages import entered_by, stage_number
 from scrimmage.config.layers import Layer, combine, flattened, merged, read_layer, without_none
 from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError
@@ -51,7 +51,7 @@ class SavedConfig:
         """The run's config.toml, or failing that the checkpoint's copy."""
         folder = RunFolder(run_dir)
         if not folder.config_file.is_file():
-            if means_rookie(run_dir):
+            if means_rookie(run_dir.name, run_dir):
                 raise UserError("rookie is no run. To train on from its weights: scrimmage init --game rookie")
             if checkpoint is None:
                 raise UserError(
