@@ -123,7 +123,7 @@ def kill_and_expect_no_leftovers(trainer):
     [pytest.param({"learner.buffer_size": 400}, 10 if ON_WINDOWS else 4, marks=pytest.mark.windows), (ES, 4)],
     ids=["ppo", "es"],
 )
-@pytest.mark.timeout(420)  # under Wine, each start takes over ten seconds
+@pytest.mark.timeout(660)  # under Wine, each start takes over ten seconds
 def test_killed_many_times_it_ends_as_an_unbroken_run_does(run, tmp_path, learner, kills):
     settings = WORKERS | learner | {"total_steps": 1500 * kills, "policy.normalize_observations": True}
     config = write_config(tmp_path / "config.toml", toy(settings=settings | {"checkpoint.every_steps": 70}))
