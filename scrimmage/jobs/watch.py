@@ -31,7 +31,9 @@ def write_replay(players: list[str], options: Options, out: Path) -> None:
         scene = games.scene(game)
         if scene is None:
             raise UserError("The replay page shows only Rocket League. For another game, use --render.")
-        scenes[lineup.id, lineup.seed].append(scene)
+        earlier = scenes[lineup.id, lineup.seed]
+        if not earlier or scene.tick != earlier[-1].tick:  # a guest also acts between two steps of the game
+            earlier.append(scene)
 
     episodes = []
     for result in play_match(rules, home, away, watch=record):

@@ -1,5 +1,7 @@
 """Bots with different views: against each other, in a league, and as teachers."""
 
+import json
+import re
 import shutil
 
 import numpy as np
@@ -92,6 +94,8 @@ def test_any_bot_plays_any_and_is_a_guest_only_where_it_must(bots, capfd, shown,
     assert answer(capfd, "eval", *players, "--episodes", 2)["episodes"] == 2
     assert views_in(shown) == views
     assert command("watch", *players, "--episodes", 1, "--out", tmp_path / "replay.html") == 0
+    ticks = json.loads(re.search(r'"ticks": ?(\[.*?\])', (tmp_path / "replay.html").read_text("utf-8"))[1])
+    assert ticks == sorted(set(ticks))  # each moment once, whoever acts in between
 
 
 def test_a_bot_keeps_the_observation_that_it_learned_with_when_its_file_is_edited(tmp_path, capfd, shown):
