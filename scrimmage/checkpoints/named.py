@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from copy import deepcopy
 from typing import Any
 
-from scrimmage.checkpoints.rookie import ROOKIE
+from scrimmage.checkpoints.rookie import BUILT_IN_ROOKIE, ROOKIE
 from scrimmage.core.references import file_of
 from scrimmage.core.state import State
 
@@ -145,7 +145,7 @@ def _convert_reference(text: str, convert: Convert) -> str:
 
 
 def _convert_player(text: str, convert: Convert) -> str:
-    if text.lower() in NAMED_PLAYERS:
+    if text.lower() in (*NAMED_PLAYERS, BUILT_IN_ROOKIE):
         return text
     return _convert_reference(text, convert) if is_script(text) else convert(text)
 

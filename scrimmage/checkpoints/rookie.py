@@ -3,11 +3,15 @@
 from pathlib import Path
 
 ROOKIE = "rookie"
+BUILT_IN_ROOKIE = "@rookie"  # as a saved config spells it, which means the same in any working directory
+NOT_A_RUN = "rookie is the bot that comes with Scrimmage, and no run. To train on from it: scrimmage init --game rookie"
 FOLDER = Path(__file__).parents[1] / "bots" / ROOKIE
 
 
 def means_rookie(name: str | Path, located: Path | None = None) -> bool:
     """A run or a checkpoint of the user's own by that name comes first. `located` is where that would be."""
+    if str(name) == BUILT_IN_ROOKIE:
+        return True
     if str(name).lower() != ROOKIE:
         return False
     own = located or Path(name)

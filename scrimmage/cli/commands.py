@@ -29,7 +29,10 @@ if TYPE_CHECKING:
 def init_command(options: Namespace) -> None:
     """Write a new bot's config and game file."""
     config = init(Path(options.folder), options.game)
-    say(f"Wrote {config} and game.py. Next: scrimmage check {config}, and scrimmage train {config}")
+    say(f"Wrote {config} and game.py, for --game {options.game}.")
+    # Every bot.toml trains into runs/bot under the working directory, so each needs its own.
+    go_there = "" if config.parent.samefile(".") else f"go into {config.parent}, and then "
+    say(f"Next: {go_there}scrimmage check bot.toml, and scrimmage train bot.toml")
 
 
 def train_command(options: Namespace) -> None:

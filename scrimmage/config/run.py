@@ -89,13 +89,13 @@ class RoleConfig(Settings):
 class WarmStartConfig(Settings):
     """Begin a new run [from another bot](bringing.md#growing). A resume reads only the last two keys."""
 
-    bot: PlayerName = Field(description="A run, a checkpoint or [a yardstick](players.md#players) to learn from.")
+    bot: PlayerName = Field(description="A run, `rookie` or [another player](players.md#players) to learn from.")
     method: Annotated[Literal["auto", "widen", "distill"], AnyCase] = Field(
         "auto", description="Take over its weights, or learn from its choices. `auto` widens where it can."
     )
     inputs: list[int] | str | None = Field(
         None,
-        description='Where its observations are in this game\'s: `"first"`, `"default_obs"`, columns, or a function.',
+        description='Where its inputs are now: `"first"`, `"default_obs"`, `"foresight"`, columns, or a function.',
     )
     kl_weight: RateSchedule = Field(
         ((0, 10.0), (1_000_000, 1.0), (5_000_000, 0.0)), description="The weight of the divergence from its choices."
@@ -109,7 +109,7 @@ class WarmStartConfig(Settings):
     def _find_the_function(cls, inputs: list[int] | str | None, info: ValidationInfo) -> list[int] | str | None:
         if not isinstance(inputs, str):
             return inputs
-        if inputs.lower() in ("first", "default_obs"):
+        if inputs.lower() in ("first", "default_obs", "foresight"):
             return inputs.lower()
         return anchor(inputs, info)
 

@@ -1,15 +1,13 @@
-"""The first files of a new bot. The config's comments are its keys' own descriptions."""
+"""The first files of a new bot. A recipe has its preset's comments, and a bare game its keys' descriptions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import tomlkit
 from pydantic import BaseModel
 from tomlkit.items import Table
 
-from scrimmage.config.layers import presets, read_layer
+from scrimmage.config.layers import presets
 from scrimmage.config.run import RunConfig
 from scrimmage.config.toml_items import toml_item
 from scrimmage.core.errors import UserError
@@ -21,18 +19,11 @@ _EXAMPLE = 2  # shown in place of a default of None, which TOML cannot write
 
 Tables = dict[str, State]  # by dotted name; "" is the top level
 
-
-@dataclass(frozen=True)
-class _Suggestion:
-    """A value that is shown commented out."""
-
-    value: Any
-
-
 _PRESETS = {"1v1": "rocket_1v1_match", "2v2": "rocket_2v2_match", "rookie": "rocket_1v1_onward"}
-_OWN_REWARD = {"high_touch": _Suggestion({"weight": 1, "function": "game.py:high_touch"})}
+_REWARDS_HEADER = "[game.rocket_league.rewards]\n"
+_OWN_REWARD = '# high_touch = { weight = 1, function = "game.py:high_touch" }\n'
 
-# The bare games, of kickoffs.
+# The other choices of --game are bare kickoffs. They learn alike, and differ in how the game is built.
 _LEARNING: Tables = {
     "": {"total_steps": "2M", "seed": _DEFAULT},
     "coordinator": {"workers": _DEFAULT},
@@ -65,14 +56,13 @@ _GAMES: dict[str, Tables] = {
 def init(folder: Path, game: str) -> Path:
     """Write bot.toml and game.py into `folder`, and return the path of bot.toml. `game` is a choice of --game."""
     if game in _PRESETS:
-        tables = _tables_of(read_layer(presets()[_PRESETS[game]]).values)
-        tables["game.rocket_league.rewards"] |= _OWN_REWARD
+        config = _with_own_reward(_PRESETS[game])
         template = "game_match.py.txt"
     else:
-        tables = _GAMES[game] | _LEARNING
+        config = _commented_config(_GAMES[game] | _LEARNING)
         template = f"game_{game}.py.txt"
     files = {
-        folder / "bot.toml": _commented_config(tables),
+        folder / "bot.toml": config,
         folder / "game.py": (Path(__file__).parents[1] / "templates" / template).read_text("utf-8"),
     }
     in_the_way = [folder] if folder.is_file() else [path for path in files if path.exists()]
@@ -84,17 +74,10 @@ def init(folder: Path, game: str) -> Path:
     return folder / "bot.toml"
 
 
-def _tables_of(values: State, path: tuple[str, ...] = ()) -> Tables:
-    """A config's values, table by table. What the user names, such as a reward, stays in one piece."""
-    fields = _model_at(path).model_fields
-    own: State = {}
-    below: Tables = {}
-    for key, value in values.items():
-        if isinstance(value, dict) and key in fields and subtables(fields[key].annotation):
-            below |= _tables_of(value, (*path, key))
-        else:
-            own[key] = value
-    return ({".".join(path): own} if own else {}) | below
+def _with_own_reward(preset: str) -> str:
+    """The preset as it is written, with its comments, and a line that turns on the reward of game.py."""
+    text = presets()[preset].read_text("utf-8")
+    return text.replace(_REWARDS_HEADER, _REWARDS_HEADER + _OWN_REWARD)
 
 
 def _commented_config(tables: Tables) -> str:
@@ -142,8 +125,7 @@ def _add_keys(table: tomlkit.TOMLDocument | Table, model: type[BaseModel], value
             table.add(tomlkit.comment(str(model.model_fields[key].description)))
         if value is _DEFAULT:
             default = model.model_fields[key].default
-            value = _Suggestion(_EXAMPLE if default is None else default)
-        if isinstance(value, _Suggestion):
-            table.add(tomlkit.comment(f"{key} = {toml_item(value.value, inline=True).as_string()}"))
+            shown = toml_item(_EXAMPLE if default is None else default, inline=True)
+            table.add(tomlkit.comment(f"{key} = {shown.as_string()}"))
         else:
             table.add(key, toml_item(value, inline=True))

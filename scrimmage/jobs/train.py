@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scrimmage.checkpoints.lock import locked
+from scrimmage.checkpoints.rookie import NOT_A_RUN, means_rookie
 from scrimmage.config.layers import Layer, read_layer
 from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError
@@ -76,6 +77,8 @@ def run(
     """
     folder = _run_folder(given, run_dir)
     if given is None and not folder.is_dir():
+        if means_rookie(folder):
+            raise UserError(NOT_A_RUN)
         raise UserError(f"There is no run folder {folder}. Check the path, or start a run with train.")
     controls = Controls()
     full_path = folder.absolute()  # a game may change the working directory

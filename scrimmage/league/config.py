@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
 from scrimmage.checkpoints.named import NAMED_PLAYERS, READY_PLAYERS, is_script
-from scrimmage.checkpoints.rookie import ROOKIE, means_rookie
+from scrimmage.checkpoints.rookie import BUILT_IN_ROOKIE, means_rookie
 from scrimmage.core.references import anchor, locate
 from scrimmage.core.schedules import RateSchedule, peak
 from scrimmage.core.settings import AnyCase, Count, Settings
@@ -21,7 +21,7 @@ def _locate_player(player: str, info: ValidationInfo) -> str:
     if is_script(player):
         return anchor(player, info)
     path = locate(player, info)
-    return ROOKIE if means_rookie(player, path) else path.as_posix()
+    return BUILT_IN_ROOKIE if means_rookie(player, path) else path.as_posix()
 
 
 PlayerName = Annotated[str, AfterValidator(_locate_player)]

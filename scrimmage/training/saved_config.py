@@ -12,7 +12,7 @@ from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.checkpoints.kept_code import stand_in_for_missing_files, warn_of_edits
 from scrimmage.checkpoints.locating import Locator
 from scrimmage.checkpoints.named import code_in_config, convert_config
-from scrimmage.checkpoints.rookie import means_rookie
+from scrimmage.checkpoints.rookie import NOT_A_RUN, means_rookie
 from scrimmage.checkpoints.stages import entered_by, stage_number
 from scrimmage.config.layers import Layer, combine, flattened, merged, read_layer, without_none
 from scrimmage.config.run import RunConfig
@@ -52,7 +52,7 @@ class SavedConfig:
         folder = RunFolder(run_dir)
         if not folder.config_file.is_file():
             if means_rookie(run_dir.name, run_dir):
-                raise UserError("rookie is no run. To train on from its weights: scrimmage init --game rookie")
+                raise UserError(NOT_A_RUN)
             if checkpoint is None:
                 raise UserError(
                     f"{run_dir} holds no run to resume. Give the folder that has config.toml and checkpoints/."

@@ -9,6 +9,7 @@ from scrimmage.core.errors import UserError
 from scrimmage.core.state import Array
 from scrimmage.games.rocket_league.actions import Actions
 from scrimmage.games.rocket_league.bridge.parts import Parser
+from scrimmage.games.rocket_league.foresight import columns_with_more_cars
 from scrimmage.games.rocket_league.guests import finder_for
 from scrimmage.games.rocket_league.lookouts import Lookouts
 from scrimmage.games.rocket_league.observations import columns_with_more_padding
@@ -23,7 +24,8 @@ from scrimmage.training import widening
 
 log = logging.getLogger(__name__)
 
-_HOW_TO_KEEP_THE_WEIGHTS = "say in warm_start.inputs where its observations are"
+# The choices of warm_start.inputs for an observation that now has room for more cars.
+_PADDED = {"default_obs": columns_with_more_padding, "foresight": columns_with_more_cars}
 
 
 class Donor:
@@ -40,7 +42,8 @@ class Donor:
         if not can_distill or self._config.method == "widen":
             raise UserError(
                 f"{bot} has another view than this game, so its weights cannot be taken over unless you "
-                f'{_HOW_TO_KEEP_THE_WEIGHTS}. PPO, A2C and EPO can learn from it, with method = "distill".'
+                f"{_how_to_keep_the_weights(view, pupils_view)}. "
+                'PPO, A2C and EPO can learn from it, with method = "distill".'
             )
         (snapshot,) = self._snapshots.values()
         theirs, ours = (_actions_of(each) for each in (view, pupils_view))
@@ -49,7 +52,7 @@ class Donor:
         translation = translation_between(known[0], known[1], are_alike=are_alike)
         log.info("The run learns from %s by distillation, as that has a view of its own.", bot)
         if self.bot.checkpoint is not None:
-            log.info("To begin with its weights instead, %s.", _HOW_TO_KEEP_THE_WEIGHTS)
+            log.info("To begin with its weights instead, %s.", _how_to_keep_the_weights(view, pupils_view))
         return ForeignTeacher(rebuild(snapshot), translation)
 
     def give_to(self, new: Network, role: str, *, can_distill: bool) -> Teacher | None:
@@ -102,15 +105,18 @@ class Donor:
         if given is None and was != now:
             raise UserError(
                 f"warm_start.bot takes {was} observations, and this game has {now}. Say where its own are, with "
-                'warm_start.inputs = "first", "default_obs", a list of columns, or "file.py:name".'
+                'warm_start.inputs = "first", "default_obs", "foresight", a list of columns, or "file.py:name".'
             )
-        if given == "default_obs":
-            if (columns := columns_with_more_padding(was, now)) is None:
+        if isinstance(given, str) and given in _PADDED:
+            if (columns := _PADDED[given](was, now)) is None:
+                name = "DefaultObs" if given == "default_obs" else given
                 raise UserError(
-                    f'warm_start.inputs = "default_obs", but {was} and {now} observations are not DefaultObs with a '
+                    f'warm_start.inputs = "{given}", but {was} and {now} observations are not {name} with a '
                     "rising zero_padding. List the columns."
                 )
             return columns
+        if given == "first" and was < now:
+            _warn_if_only_padded(was, now)
         if isinstance(given, str) and given != "first":
             return given
         columns = np.array(given, np.int64) if isinstance(given, list) else np.arange(was)
@@ -120,6 +126,23 @@ class Donor:
                 "observations. If some are gone, give a function that makes them."
             )
         return columns
+
+
+def _how_to_keep_the_weights(old: View, new: View) -> str:
+    if old.observation.function == new.observation.function == "foresight" and old.zero_padding < new.zero_padding:
+        return 'set warm_start.inputs = "foresight"'
+    return "say in warm_start.inputs where its observations are"
+
+
+def _warn_if_only_padded(was: int, now: int) -> None:
+    """More cars go into the middle of these observations, so "first" would scramble them."""
+    for name, find_columns in _PADDED.items():
+        if find_columns(was, now) is not None:
+            log.warning(
+                'warm_start.inputs = "first" takes the new observations to come last. If they are those of more cars, '
+                'they do not: start anew with warm_start.inputs = "%s".',
+                name,
+            )
 
 
 def _actions_of(view: View) -> Actions | Parser:

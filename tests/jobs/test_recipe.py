@@ -1,6 +1,7 @@
 """The presets that make a real bot, and what `init` makes of them."""
 
 import re
+from pathlib import Path
 
 import pytest
 
@@ -50,3 +51,16 @@ def test_init_writes_the_preset_and_offers_a_reward_of_ones_own(tmp_path, flags,
     assert combine([read_layer(path)]) == combine([read_layer(preset)])
     path.write_text(path.read_text("utf-8").replace("# high_touch", "high_touch"), "utf-8")
     assert combine([read_layer(path)]).game.rocket_league.rewards["high_touch"].function.endswith("/game.py:high_touch")
+
+
+def test_a_second_bot_is_sent_into_its_own_folder_where_its_own_reward_works(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    assert command("init", "second") == 0
+    said = " ".join(capfd.readouterr().out.split())
+    assert "for --game 1v1" in said and "go into second, and then scrimmage check bot.toml" in said
+
+    monkeypatch.chdir("second")
+    path = Path("bot.toml")
+    path.write_text(path.read_text("utf-8").replace("# high_touch", "high_touch"), "utf-8")
+    scrimmage.train(path, overrides=SMALL | {"total_steps": 600})
+    assert any("game/reward/high_touch" in line for line in metrics(tmp_path / "second" / "runs" / "bot"))

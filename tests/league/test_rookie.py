@@ -7,6 +7,10 @@ import pytest
 
 import scrimmage
 from scrimmage.checkpoints import rookie
+from scrimmage.checkpoints.store import find_checkpoint
+from scrimmage.core.timesteps import RESET
+from scrimmage.games.rocket_league.foresight import foresight
+from tests.games.rocket_league.support import Driver
 from tests.support import answer, command, metrics, resume, train
 
 GAME = "game.rocket_league"
@@ -16,6 +20,12 @@ TINY = {"coordinator.workers": 0, "coordinator.games_per_worker": 2, "total_step
 @pytest.fixture(autouse=True)
 def elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+def scattered_1v1(zero_padding):
+    driver = Driver(4, starts={"random": 1}, zero_padding=zero_padding)
+    driver.play(RESET, np.arange(4))
+    return driver.state
 
 
 def test_it_is_small_and_whole_and_names_no_code(capfd):
@@ -33,13 +43,35 @@ def test_it_outscores_the_ball_chaser(capfd):
 
 def test_a_run_begins_with_its_weights_and_can_be_moved(run, tmp_path):
     scrimmage.train("rocket_1v1_onward", run, TINY)
-    assert 'bot = "rookie"' in (run / "config.toml").read_text("utf-8")
+    assert 'bot = "@rookie"' in (run / "config.toml").read_text("utf-8")
     moved = shutil.move(run, tmp_path / "far" / "away")
     resume(moved, {"total_steps": 40})
     theirs, ours = scrimmage.load_policy("rookie"), scrimmage.load_policy(moved)
     obs = np.random.default_rng(0).normal(size=(20, 148)).astype(np.float32)
     mask = np.ones((20, 28), bool)
     np.testing.assert_allclose(ours.probabilities(obs, mask), theirs.probabilities(obs, mask), atol=1e-6)
+
+
+def test_it_stays_itself_when_a_run_is_resumed_beside_another_of_its_name(run, tmp_path):
+    scrimmage.train("rocket_1v1_onward", run, TINY | {"league.opponents.rookie": 1})
+    train(tmp_path / "rookie", settings={"total_steps": 200})
+    resume(run, {"total_steps": 40})
+    config = find_checkpoint(run).config
+    assert config["warm_start"]["bot"] == config["league"]["opponents"]["rookie"]["player"] == "@rookie"
+
+
+def test_a_doubles_run_begins_with_its_weights_and_plays_singles_as_it_does(run):
+    scrimmage.train("rocket_1v1_onward", run, TINY | {f"{GAME}.teams": "2v2", "warm_start.inputs": "foresight"})
+    narrow, wide = (foresight(scattered_1v1(zero_padding)).reshape(8, -1) for zero_padding in (1, 2))
+    mask = np.ones((8, 28), bool)
+    theirs, ours = scrimmage.load_policy("rookie"), scrimmage.load_policy(run)
+    np.testing.assert_allclose(ours.probabilities(wide, mask), theirs.probabilities(narrow, mask), atol=1e-4)
+
+
+def test_inputs_that_would_scramble_its_observation_get_a_warning(run, capfd):
+    settings = [f"{key}={value}" for key, value in TINY.items()] + ["warm_start.bot=rookie", "warm_start.inputs=first"]
+    assert command("train", "rocket_2v2_match", "--run-dir", run, "--set", *settings) == 0
+    assert 'warm_start.inputs = "foresight"' in "".join(capfd.readouterr())
 
 
 def test_a_resume_adds_it_to_a_league_with_its_own_view(run):
@@ -50,6 +82,7 @@ def test_a_resume_adds_it_to_a_league_with_its_own_view(run):
 
 
 def test_a_run_of_the_users_by_that_name_comes_first_but_no_other_folder_does(tmp_path, capfd):
+    assert command("resume", "rookie") == 2 and "init --game rookie" in capfd.readouterr().err
     (tmp_path / "rookie").mkdir()
     assert answer(capfd, "inspect", "rookie")["steps"] > 1_000_000
     assert command("resume", "rookie") == 2 and "init --game rookie" in capfd.readouterr().err

@@ -134,6 +134,12 @@ class RocketLeagueConfig(Settings):
     mutators: MutatorsConfig | None = None
     originals: OriginalsConfig | None = None
 
+    @field_validator("teams", mode="before")
+    @classmethod
+    def _accept_one_match(cls, teams: Any) -> Any:
+        """So `--set` needs no brackets and quotes, which each shell treats in its own way."""
+        return [teams] if isinstance(teams, str) else teams
+
     @field_validator("observation", mode="before")
     @classmethod
     def _is_the_default_unless_named(cls, observation: Any) -> Any:

@@ -24,6 +24,7 @@ from scrimmage.games.rocket_league.state import ArenaState
 _SCALE = np.float32(1 / CAR_MAX_SPEED)
 _ON_THE_FLOOR = np.array([1, 1, 0], np.float32)
 _SHOWN_POINTS = np.searchsorted(SECONDS, np.array([0.9, 2.2], np.float32))  # of the ball's path
+_MOST_PADDING = 8
 _CONTACT = 250  # offsets from the ball are shown finely up to this distance
 
 # What a pad's distance is lengthened by: for lying straight behind the car, and for each second until it is back.
@@ -57,6 +58,25 @@ def foresight(state: ArenaState) -> Array:
         rivals = np.take_along_axis(rivals, order, axis=2)
     parts = [car_frame.own_car(state, axes), others, *_own(state, axes, path, chance), rivals]
     return np.concatenate([part.reshape(*seconds.shape, -1) for part in parts], axis=2, dtype=np.float32)
+
+
+def columns_with_more_cars(old_size: int, new_size: int) -> Array | None:
+    """Where each entry stands in an observation with room for larger teams. None if the sizes are not such."""
+    paddings = {len(_entries(padding)): padding for padding in range(1, _MOST_PADDING + 1)}
+    if old_size not in paddings or new_size not in paddings or old_size > new_size:
+        return None
+    new = _entries(paddings[new_size])
+    return np.array([new.index(entry) for entry in _entries(paddings[old_size])])
+
+
+def _entries(padding: int) -> list[tuple[str, int]]:
+    """Whose each entry is, and its number among theirs."""
+    others = [f"mate {n}" for n in range(padding - 1)] + [f"opponent {n}" for n in range(padding)]
+    entries = [("own", n) for n in range(69)]
+    entries += [(car, n) for car in others for n in range(24)]
+    entries += [("own", 69 + n) for n in range(48)]
+    entries += [(car, 24 + n) for car in others for n in range(7)]
+    return entries
 
 
 def _own(state: ArenaState, axes: Array, path: Array, chance: _Chance) -> list[Array]:
