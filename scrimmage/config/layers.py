@@ -70,7 +70,9 @@ def read_layer(source: str | Path | Mapping[str, Any] | RunConfig) -> Layer:
         return Layer(dict(source), Path.cwd(), "default")
     path = _find_file(source)
     text = config_text.read_text(path)
-    return Layer(config_text.parse(text, path), path.resolve().parent, path.stem, path.name, text)
+    is_a_preset = path != Path(source)
+    folder = Path.cwd() if is_a_preset else path.resolve().parent  # the user's files are not beside the presets
+    return Layer(config_text.parse(text, path), folder, path.stem, path.name, text)
 
 
 def parse_setting(text: str) -> tuple[str, Any]:
@@ -130,12 +132,17 @@ def to_toml(config: RunConfig, folder: Path | None = None) -> str:
     return toml_items.dumps(_for_toml(values))
 
 
-def differences(before: State, after: State) -> list[str]:
-    """A line, "key: old -> new", for each key that differs between two configs' values."""
-    old = dict(flattened(before))
-    new = dict(flattened(after))
-    changed = [key for key in old | new if old.get(key) != new.get(key)]
-    return [f"{key}: {_shown(old.get(key))} -> {_shown(new.get(key))}" for key in changed]
+def differences(before: State, after: State, prefix: str = "") -> list[str]:
+    """A line, "key: old -> new", for each key that differs. A table that comes or goes, such as a reward, is one."""
+    lines = []
+    for name in before | after:
+        old = before.get(name)
+        new = after.get(name)
+        if isinstance(old, dict) and isinstance(new, dict):
+            lines += differences(old, new, f"{prefix}{name}.")
+        elif old != new:
+            lines.append(f"{prefix}{name}: {_shown(old)} -> {_shown(new)}")
+    return lines
 
 
 def _find_file(source: str | Path) -> Path:
@@ -299,4 +306,4 @@ def flattened(table: State, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _shown(value: Any) -> str:
-    return "none" if value is None else json.dumps(value, ensure_ascii=False)
+    return "none" if value is None else json.dumps(without_none(value), ensure_ascii=False)

@@ -47,9 +47,9 @@ class Stages:
         if self.number:
             log.info("The run is in the stage %s.", names[self.number - 1])
         setters = {key: name for name in names[: self.number] for key in self._config.stages[name].keys}
-        for key in changed_keys:
-            if key in setters:
-                name = setters[key]
+        changed = tuple(f"{key}." for key in changed_keys)  # each is a single key or a whole table
+        for key, name in setters.items():
+            if f"{key}.".startswith(changed):
                 log.warning(
                     "%s has no effect, as the stage %s has set it. Change stages.%s.set.%s.", key, name, name, key
                 )

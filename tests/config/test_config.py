@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import scrimmage
-from scrimmage.config.layers import Layer, combine, presets, read_layer, to_toml
+from scrimmage.config.layers import Layer, combine, differences, presets, read_layer, to_toml
 from scrimmage.config.text import line_of
 from scrimmage.core.peer_keys import SPELLINGS
 from scrimmage.core.schedules import value_at
@@ -80,6 +80,23 @@ def test_setting_one_reward_leaves_the_rest_as_it_was(tmp_path):
     assert rewards({}, {"air_time": 2, "touch": None}) == {"goal": (10, False), "air_time": (2, False)}
     given = {"rewards": {"goal": 5, "touch": {"zero_sum": True}}}
     assert rewards(given, {"goal.zero_sum": True, "touch": 3}) == {"goal": (5, True), "touch": (3, True)}
+
+
+def test_a_new_reward_is_one_change_and_a_new_weight_another():
+    preset = read_layer("rocket_1v1_onward")
+    rewards = "game.rocket_league.rewards"
+    before = combine([preset]).model_dump(mode="json")
+    after = combine([preset], {f"{rewards}.demolition": 2, f"{rewards}.goal": 5}).model_dump(mode="json")
+    changed, added = differences(before, after)
+    assert changed == f"{rewards}.goal.weight: 10.0 -> 5.0"
+    assert added.startswith(f"{rewards}.demolition: none -> {{") and '"weight": 2.0' in added
+    assert differences(after, before)[1].endswith("} -> none")
+
+
+def test_a_path_given_to_a_preset_is_relative_to_the_working_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    config = combine([read_layer("rocket_1v1_onward")], {"warm_start.bot": "runs/mistyped"})
+    assert config.warm_start.bot == (tmp_path / "runs" / "mistyped").as_posix()
 
 
 def test_none_restores_a_default_and_still_needs_a_real_key():

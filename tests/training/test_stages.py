@@ -136,6 +136,14 @@ def test_a_resume_can_add_and_drop_stages_and_says_what_a_stage_overrules(run, c
     assert [line["actor_lr"] for line in metrics(run)] == [0.01] * 3 + [0.001] * 3 + [0.02]
 
 
+def test_a_reward_added_on_a_resume_is_told_that_a_stage_has_set_its_weight(run, caplog):
+    reward = "game.rocket_league.rewards.demolition"
+    stage = {"at_steps": 100, "set": {reward: 3}}
+    train(run, settings={"game": {"rocket_league": {}}, "total_steps": 400, "stages.rough": stage})
+    resume(run, {"total_steps": 420, reward: 1})
+    assert f"{reward}.weight has no effect, as the stage rough has set it" in caplog.text
+
+
 def test_a_stage_makes_an_env_anew_and_changes_the_league_and_es(run, tmp_path, episodes):
     env = {"factory": f"{OWN}:build_env", "kwargs": {"size": 1}}
     changes = {"game.kwargs.repeats": 24, "league": {"self_play": 0, "past": 0, "opponents.random": 1}}
