@@ -10,6 +10,7 @@ import numpy as np
 
 from scrimmage.core.state import Array
 from scrimmage.games.rocket_league.actions import CONTROLS
+from scrimmage.games.rocket_league.car_order import add_cars
 from scrimmage.games.rocket_league.geometry import PADS
 from scrimmage.games.rocket_league.physics import Physics
 from scrimmage.games.rocket_league.setups import Setup
@@ -96,14 +97,18 @@ class Arena:
         while orders and orders[0][0] < end:
             due, by_slot, cars = orders.pop(0)
             if due > self.ticks:
-                self.simulation.step(due - self.ticks)
-                self.ticks = due
+                self._play_until(due)
             for slot, car in cars:
                 car.set_controls(_car_controls(by_slot[slot]))
+        self._play_until(end)
+
+    def _play_until(self, end: int) -> None:
+        while self.demolished and self.ticks < end:
+            self._respawn_by_seed()
+            self.simulation.step(1)
+            self.ticks += 1
         self.simulation.step(end - self.ticks)
         self.ticks = end
-        if self.demolished:
-            self._respawn_by_seed()
 
     def _simulate(self, physics: Physics) -> None:
         """In a new simulation, since a used one might not play the same after a change of mutators."""
@@ -122,19 +127,21 @@ class Arena:
         for _, car in reversed(self.cars):
             self.simulation.remove_car(car)
         self.cars = []
-        next_slot = [0, self._team_size]  # by team
-        for team, hitbox in zip(setup.teams, setup.hitboxes, strict=True):
-            body = load_rocketsim().CarConfig(hitbox)
+        bodies = [load_rocketsim().CarConfig(hitbox) for hitbox in setup.hitboxes]
+        for body in bodies:
             body.dodge_deadzone = self.physics.dodge_deadzone
-            self.cars.append((next_slot[team], self.simulation.add_car(team, body)))
+        cars = add_cars(self.simulation, setup.teams, bodies)
+        next_slot = [0, self._team_size]  # by team
+        for car, team, hitbox in zip(cars, setup.teams, setup.hitboxes, strict=True):
+            self.cars.append((next_slot[team], car))
             self.hitboxes[next_slot[team]] = hitbox
             next_slot[team] += 1
         self.slots = {car.id: slot for slot, car in self.cars}
 
     def _respawn_by_seed(self) -> None:
-        """Respawn once more, with a seed, each car that is back. RocketSim uses none, so no replay could follow it."""
+        """Bring back each car that is due in the next tick. RocketSim would use no seed, and no replay could follow."""
         for slot, car in self.cars:
-            if slot in self.demolished and not car.get_state().is_demoed:
+            if slot in self.demolished and car.get_state().demo_respawn_timer <= self.simulation.tick_time:
                 self.demolished.remove(slot)
                 car.respawn(int(self._rng.integers(2**31)))
 
