@@ -58,7 +58,7 @@ def _one_or_more(value: Any) -> Any:
 
 
 def _factor(description: str, least: float = 0.0, most: float = 10.0) -> Any:
-    return Field(1.0, ge=least, le=most, description=description)
+    return Field(1.0, ge=least, le=most, description=f"{description} From {least:g} to {most:g}.")
 
 
 class MutatorsConfig(Settings):
@@ -71,7 +71,7 @@ class MutatorsConfig(Settings):
     ball_weight: float = _factor("A factor.", 0.1)
     ball_bounciness: float = _factor("A factor.", most=1.6)
     ball_max_speed: float = _factor("A factor.", 0.1)
-    respawn_seconds: float = Field(3.0, ge=1.5, le=60, description="How long a demolished car is away.")
+    respawn_seconds: float = Field(3.0, ge=1.5, le=60, description="How long a demolished car is away. From 1.5 to 60.")
     demolitions: Annotated[Literal["normal", "on_contact", "disabled"], AnyCase] = Field(
         "normal", description="When a bump demolishes."
     )

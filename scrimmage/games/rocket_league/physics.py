@@ -32,8 +32,10 @@ class Physics(NamedTuple):
     def new_arena(self) -> Any:
         """A RocketSim arena with a ball and no cars."""
         sim = load_rocketsim()
+        config = sim.ArenaConfig()
+        config.max_aabb_len *= max(self.ball_size / 2, 1)  # RocketSim aborts on a body that outgrows its grid's cells
         # The light mode plays the same, in a quarter of the memory, so more arenas fit in the cache.
-        arena = sim.Arena(sim.GameMode.SOCCAR, sim.MemoryWeightMode.LIGHT)
+        arena = sim.Arena(sim.GameMode.SOCCAR, sim.MemoryWeightMode.LIGHT, config=config)
         mutators = sim.MutatorConfig()
         mutators.gravity = sim.Vec(0, 0, -GRAVITY * self.gravity)
         mutators.boost_used_per_second = _BOOST_PER_SECOND * self.boost_consumption

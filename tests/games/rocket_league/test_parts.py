@@ -11,6 +11,7 @@ from scrimmage.core.timesteps import RESET, STEP, WAIT
 from scrimmage.games.rocket_league import actions as action_kinds
 from scrimmage.games.rocket_league.actions import MIRRORED, lookup_table
 from scrimmage.games.rocket_league.car_frame import car_frame, entities
+from scrimmage.games.rocket_league.config import MutatorsConfig
 from scrimmage.games.rocket_league.geometry import pad_positions
 from tests.games.rocket_league.support import FULL_BOOST, IDLE, OWN, STOCK, Driver, action, scene
 from tests.support import ROOT, command, metrics, train, write_config
@@ -214,6 +215,16 @@ def test_mutators_and_hitboxes():
     assert driver.state.boost[0].min() == pytest.approx(33.3)
     heights = {round(car.get_config().hitbox_size.z) for _, car in driver.game.arenas.physics[0].cars}
     assert heights == {32, 44}
+
+
+@pytest.mark.parametrize("limit", ["minimum", "maximum"])
+def test_the_game_plays_with_each_mutator_at_its_limit(limit):
+    fields = MutatorsConfig.model_json_schema()["properties"]
+    extremes = {name: field[limit] for name, field in fields.items() if limit in field}
+    assert "ball_size" in extremes
+    for mutators in [extremes, *({name: value} for name, value in extremes.items())]:
+        driver = Driver(mutators=mutators, starts={"random": 1})
+        assert all(np.isfinite(rows.columns["obs"]).all() for rows in driver.episode(actions=FULL_BOOST, most=20))
 
 
 @pytest.mark.parametrize(
