@@ -60,7 +60,8 @@ class Arena:
         self.hitboxes: dict[int, int] = {}  # by slot
         self.slots: dict[int, int] = {}  # by car id
         self.events: Events = []  # since the reset
-        self.demolished: set[int] = set()  # the slots of cars that were last seen waiting to respawn
+        # The slots of cars that wait to respawn. A `Reader` finds them in time: no action is as long as that wait.
+        self.demolished: set[int] = set()
         self._team_size = team_size
         self._orders: list[tuple[int, list[bytes], Cars]] = []  # when they take effect, controls by slot, and for whom
         self._rng = np.random.default_rng(0)

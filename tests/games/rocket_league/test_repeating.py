@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from scrimmage.core.timesteps import RESET, STEP
-from scrimmage.games.rocket_league import chaser
+from scrimmage.games.rocket_league import car_order, chaser
 from scrimmage.games.rocket_league.observations import default_obs
-from tests.games.rocket_league.support import IDLE, Driver, scene
+from tests.games.rocket_league.support import FULL_BOOST, IDLE, Driver, scene
 
 pytestmark = pytest.mark.windows
 
@@ -24,6 +24,7 @@ def resets_all_over_the_heap(driver, times=40):
         yield driver.state
 
 
+# Two cars alone change places only on Windows.
 @pytest.mark.parametrize(("size", "shift"), [(1, 0), (2, 0), (2, 1), (3, 0), (3, 1)])
 def test_a_pad_that_two_cars_reach_at_once_always_goes_to_the_same(size, shift):
     places = np.arange(2 * size) + shift  # neighbours share a pad
@@ -45,6 +46,28 @@ def test_a_pile_up_at_the_kickoff_always_ends_the_same():
             driver.play(STEP, actions=chaser.chase(default_obs(state)[0], None, None))
         endings.add(state.world.tobytes() + state.cars.tobytes())
     assert len(endings) == 1 and state.ball_velocity.any()
+
+
+def test_where_the_last_episode_left_the_ball_does_not_matter():
+    driver = Driver(starts=scene(velocity=(900, 0, 0), angles=NORTH))  # skidding, so that the wheels' grip shows
+    [arena] = driver.game.arenas.physics
+    x, y, _ = next(pad for pad in arena.pads if pad.is_big).get_pos().as_tuple()
+    outcomes = set()
+    for sideways in range(-300, 300, 20):
+        ball = arena.ball.get_state()
+        ball.pos.x, ball.pos.y, ball.pos.z = x + 100, y + sideways, 93.15
+        arena.ball.set_state(ball)
+        arena.advance(1)
+        driver.play(RESET)
+        driver.play(STEP, actions=FULL_BOOST)
+        outcomes.add(driver.state.cars.tobytes())
+    assert len(outcomes) == 1
+
+
+def test_a_simulator_whose_order_cannot_be_fixed_still_plays_and_is_named(monkeypatch, caplog):
+    monkeypatch.setattr(car_order, "_takes_the_pad", lambda *_: not car_order._NEWEST_IS_LAST)
+    assert Driver().play(RESET).rows == 2
+    assert caplog.text.count("runs may not repeat") == 1
 
 
 def test_a_car_respawns_on_time_and_only_where_the_seed_says():
