@@ -48,6 +48,8 @@ def is_in_tier(test, options):
 def pytest_collection_modifyitems(config, items):
     config.hook.pytest_deselected(items=[test for test in items if not is_in_tier(test, config.option)])
     items[:] = [test for test in items if is_in_tier(test, config.option)]
+    # A test that asks for more time goes first, so that the other workers are busy while it runs.
+    items.sort(key=lambda test: test.get_closest_marker("timeout") is None)
 
 
 @pytest.fixture(autouse=True)
