@@ -108,7 +108,7 @@ def finish(process, timeout=100):
         process.kill()
 
 
-def wait_for(condition, timeout=60):
+def wait_for(condition, timeout=120):
     deadline = time.monotonic() + timeout
     while not condition():
         assert time.monotonic() < deadline, "timed out"

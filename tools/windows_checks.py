@@ -121,7 +121,9 @@ def main(*arguments):
     if arguments[:1] in (("python",), ("scrimmage",)):
         program, *rest = arguments
         sys.exit(wine(PYTHON.with_name(f"{program}.exe"), *rest, cwd=Path.cwd()))
-    sys.exit(wine(PYTHON, "-m", "pytest", "--numprocesses=logical", "--maxprocesses=4", "--dist=worksteal", *arguments))
+    in_parallel = ["--numprocesses=logical", "--maxprocesses=4", "--dist=worksteal"]
+    patience = "--timeout=300"  # a process takes several times as long to start under Wine
+    sys.exit(wine(PYTHON, "-m", "pytest", *in_parallel, patience, *arguments))
 
 
 if __name__ == "__main__":
