@@ -222,6 +222,7 @@ class GameSpec:
     has_lone_teams: bool = False  # some episodes have one team only, which then shows at their reset
     # Players with views of their own, by their actors' names. Their rows and actions go under those names too.
     guests: dict[str, RoleSpec] = field(default_factory=dict)
+    saves_state: bool = False  # its batch has `state_dict` and `load_state_dict`, so a resume replays no episode
 
     @property
     def views(self) -> dict[str, RoleSpec]:
