@@ -12,11 +12,11 @@ from benchmarks.contenders import HIDDEN
 from benchmarks.workloads import ENVS
 from scrimmage.config.run import usable_cores
 from scrimmage.core.spaces import ActionSpace, ObsSpace, RoleSpec
-from scrimmage.games.rocket_league.actions import CONTROLS, lookup_table
-from scrimmage.games.rocket_league.simulator import load_rocketsim
 from scrimmage.learners.slicing import CPU_SLICE_SIZE
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.network import Network
+from scrimmage.rocket_league.parts.actions import CONTROLS, lookup_table
+from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
 
 
 def seconds_each(work, repeats):

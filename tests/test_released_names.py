@@ -14,12 +14,12 @@ from tests.support import ROOT
     "name",
     [
         "scrimmage.spaces:RoleSpec",  # in an exported bot.py, as are the next two
-        "scrimmage.games.rocket_league.actions:CONTROLS",
-        "scrimmage.games.rocket_league.from_rlgym:ArrayObs",
+        "scrimmage.rocket_league.parts.actions:CONTROLS",
+        "scrimmage.rocket_league.rlgym.from_rlgym:ArrayObs",
         "scrimmage.rocket_league:ArenaState",
         "scrimmage.rocket_league:Start",
         "scrimmage.rocket_league:default_obs",
-        "scrimmage.games.rocket_league.stock:kickoffs",  # in configs
+        "scrimmage.rocket_league.rlgym.stock:kickoffs",  # in configs
     ],
 )
 def test_a_released_module_path_resolves(name):

@@ -23,7 +23,11 @@ from scrimmage.core.state import State
 # Modules whose functions do nothing but play.
 _HARMLESS_MODULES = (
     "scrimmage.rocket_league",
-    *(f"scrimmage.games.rocket_league.{name}" for name in ("chaser", "observations", "rewards", "starts", "stock")),
+    "scrimmage.rocket_league.parts.observations.default",
+    "scrimmage.rocket_league.parts.rewards.basic",
+    "scrimmage.rocket_league.parts.starts.basic",
+    "scrimmage.rocket_league.players.chaser",
+    "scrimmage.rocket_league.rlgym.stock",
 )
 
 _is_granted = ContextVar("is_granted", default=False)

@@ -20,10 +20,10 @@ from scrimmage.core.errors import UserError, suggestion
 from scrimmage.core.settings import explain, subtables
 from scrimmage.core.state import State
 from scrimmage.games.config import SOURCES
-from scrimmage.games.rocket_league.config import RocketLeagueConfig
 from scrimmage.league.config import LeagueConfig
 from scrimmage.learners.config import GradientConfig
 from scrimmage.learners.kinds import KINDS, config_class, kind_of
+from scrimmage.rocket_league.game.config import RocketLeagueConfig
 
 _MOST_PROBLEMS = 20
 _PLAIN_WORDS = {"none": None, "true": True, "false": False}

@@ -9,9 +9,9 @@ import numpy as np
 from scrimmage.core.errors import ScrimmageError, UserError, user_traceback
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.timesteps import EnvCommands, Tick
-from scrimmage.games.rocket_league.game import RocketLeague
-from scrimmage.games.rocket_league.scenes import Scene
 from scrimmage.games.screening import screen
+from scrimmage.rocket_league.game.game import RocketLeague
+from scrimmage.rocket_league.game.scenes import Scene
 
 
 @runtime_checkable

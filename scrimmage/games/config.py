@@ -9,7 +9,7 @@ from scrimmage.core.references import Reference
 from scrimmage.core.schedules import AnySchedule, Schedule, value_at
 from scrimmage.core.settings import AnyCase, Kwargs, Settings
 from scrimmage.games.masks import MaskRule
-from scrimmage.games.rocket_league.config import RocketLeagueConfig
+from scrimmage.rocket_league.game.config import RocketLeagueConfig
 
 SOURCES = ("factory", "gymnasium", "rocket_league")
 

@@ -17,10 +17,10 @@ from scrimmage.games.frame_faults import refuse_if_malformed
 from scrimmage.games.generators import seed_global_generators
 from scrimmage.games.own_parts import PartCopier
 from scrimmage.games.referee import Referee
-from scrimmage.games.rocket_league.scenes import Scene
 from scrimmage.games.roster import Roster
 from scrimmage.games.seating import Seating, Table, describe
 from scrimmage.games.stages import GameStages
+from scrimmage.rocket_league.game.scenes import Scene
 
 USUAL_MAX_SEATS = 8
 

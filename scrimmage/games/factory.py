@@ -19,9 +19,9 @@ from scrimmage.games.batch import GameBatch, Games, naming_the_game
 from scrimmage.games.config import GameConfig
 from scrimmage.games.env_batch import EnvBatch
 from scrimmage.games.generators import global_generators_restored, seed_global_generators
-from scrimmage.games.rocket_league.company import Company
-from scrimmage.games.rocket_league.game import RocketLeague
 from scrimmage.games.stages import GameStages
+from scrimmage.rocket_league.game.game import RocketLeague
+from scrimmage.rocket_league.players.company import Company
 
 
 class GameRecipe(Settings):

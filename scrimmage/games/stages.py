@@ -6,8 +6,8 @@ import numpy as np
 
 from scrimmage.core.state import Array
 from scrimmage.games.config import GameConfig
-from scrimmage.games.rocket_league.config import RocketLeagueConfig
-from scrimmage.games.rocket_league.view import View
+from scrimmage.rocket_league.game.config import RocketLeagueConfig
+from scrimmage.rocket_league.players.view import View
 
 _STAGE = "stages/entered"
 

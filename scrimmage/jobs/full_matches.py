@@ -10,14 +10,14 @@ from scrimmage.config.layers import Layer, combine
 from scrimmage.core.errors import UserError
 from scrimmage.core.lineups import EpisodeResult
 from scrimmage.core.state import State
-from scrimmage.games.rocket_league.company import Company
-from scrimmage.games.rocket_league.geometry import TICKS_PER_SECOND
-from scrimmage.games.rocket_league.view import View
 from scrimmage.games.roster import DEFAULT_ROLE
 from scrimmage.jobs.evaluate import Options
 from scrimmage.league import standings
 from scrimmage.league.players import Players, SavedBot, read_player
 from scrimmage.policies.yardsticks import default_view
+from scrimmage.rocket_league.physics.geometry import TICKS_PER_SECOND
+from scrimmage.rocket_league.players.company import Company
+from scrimmage.rocket_league.players.view import View
 from scrimmage.training.matches import SIDES, MatchRules, home_seats, play_match
 from scrimmage.training.saved_config import SavedConfig
 from scrimmage.training.views import keys_of_a_view, required_view, with_room_for

@@ -11,11 +11,11 @@ from scrimmage.core.errors import UserError
 from scrimmage.core.lineups import Lineup
 from scrimmage.core.state import State
 from scrimmage.games.batch import Games
-from scrimmage.games.rocket_league.geometry import TICKS_PER_SECOND
-from scrimmage.games.rocket_league.scenes import Scene, pad_places
 from scrimmage.jobs.evaluate import Options, prepare_match
 from scrimmage.jobs.report.names import display_names
 from scrimmage.jobs.report.page import check_target, write_page
+from scrimmage.rocket_league.game.scenes import Scene, pad_places
+from scrimmage.rocket_league.physics.geometry import TICKS_PER_SECOND
 from scrimmage.training.matches import home_seats, play_match
 
 

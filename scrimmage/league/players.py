@@ -18,13 +18,13 @@ from scrimmage.core.notices import warn_once
 from scrimmage.core.references import resolve
 from scrimmage.core.spaces import GameSpec, RoleSpec
 from scrimmage.core.state import State
-from scrimmage.games.rocket_league import chaser
-from scrimmage.games.rocket_league.view import View
 from scrimmage.games.roster import DEFAULT_ROLE
 from scrimmage.policies import yardsticks
 from scrimmage.policies.actors import Actor, NetworkActor, RandomActor, ScriptActor
 from scrimmage.policies.network import Network
 from scrimmage.policies.snapshots import rebuild, with_slots_of
+from scrimmage.rocket_league.players import chaser
+from scrimmage.rocket_league.players.view import View
 
 log = logging.getLogger(__name__)
 

@@ -9,11 +9,11 @@ from scrimmage.core.columns import TEACHER_IS_MIRRORED, TEACHER_MASK, TEACHER_OB
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import Array, State
 from scrimmage.devices.transfers import upload
-from scrimmage.games.rocket_league.actions import MIRRORED, Actions, Table, distances
 from scrimmage.learners.teacher import Teacher
 from scrimmage.policies.heads import Head
 from scrimmage.policies.network import Network, Tensors
 from scrimmage.policies.snapshots import rebuild
+from scrimmage.rocket_league.parts.actions import MIRRORED, Actions, Table, distances
 
 _CHOICE = "teacher_choice"
 _ROWS_AT_ONCE = 1024

@@ -15,15 +15,15 @@ from torch import Tensor, nn
 from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import ActionSpace, ObsSpace, Part, RoleSpec
 from scrimmage.core.state import State
-from scrimmage.games.rocket_league import chaser, necto
-from scrimmage.games.rocket_league.actions import ACTIONS
-from scrimmage.games.rocket_league.observations import OWN_CAR
-from scrimmage.games.rocket_league.parts import PartSpec
-from scrimmage.games.rocket_league.state import VISIBLE_COLUMNS
-from scrimmage.games.rocket_league.view import View
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.network import Network
 from scrimmage.policies.snapshots import without_critic
+from scrimmage.rocket_league.game.state import VISIBLE_COLUMNS
+from scrimmage.rocket_league.parts.actions import ACTIONS
+from scrimmage.rocket_league.parts.factory import PartSpec
+from scrimmage.rocket_league.parts.observations.default import OWN_CAR
+from scrimmage.rocket_league.players import chaser, necto
+from scrimmage.rocket_league.players.view import View
 
 # TorchScript can hold code, so only these very files are loaded.
 _BY_HASH = {

@@ -15,14 +15,14 @@ from scrimmage.checkpoints.durable import write_atomically
 from scrimmage.core.errors import UserError
 from scrimmage.games.config import GameConfig
 from scrimmage.games.factory import GameRecipe
-from scrimmage.games.rocket_league.company import Company
-from scrimmage.games.rocket_league.view import View
 from scrimmage.league.players import SavedBot
 from scrimmage.policies.network import Network
 from scrimmage.policies.snapshots import rebuild
 from scrimmage.porting.onnx_file import to_onnx
 from scrimmage.porting.rlbot_code import Files
 from scrimmage.porting.rlbot_folder import LOADOUT, fingerprint, is_unedited_loadout, rlbot_files
+from scrimmage.rocket_league.players.company import Company
+from scrimmage.rocket_league.players.view import View
 from scrimmage.training.views import HOW_TO_NAME_A_VIEW, view_of, with_room_for
 
 log = logging.getLogger(__name__)

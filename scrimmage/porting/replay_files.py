@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from scrimmage.core.state import Array
-from scrimmage.games.rocket_league import geometry
-from scrimmage.games.rocket_league.geometry import angles_of, length
-from scrimmage.games.rocket_league.replay_states import MOST_CARS, STATE, teams_code
+from scrimmage.rocket_league.parts.starts.replay_states import MOST_CARS, STATE, teams_code
+from scrimmage.rocket_league.physics import geometry
+from scrimmage.rocket_league.physics.geometry import angles_of, length
 
 FRAMES_PER_SECOND = 10  # enough to see every jump and pickup
 MOST_BYTES = 50_000_000

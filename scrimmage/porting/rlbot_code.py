@@ -10,7 +10,7 @@ from importlib import metadata
 from pathlib import Path
 
 from scrimmage.core.sources import imported_names
-from scrimmage.games.rocket_league.view import View
+from scrimmage.rocket_league.players.view import View
 
 log = logging.getLogger(__name__)
 
@@ -20,8 +20,8 @@ _PACKAGE = Path(__file__).parents[1]
 _RLBOT = "rlbot>=2.0.0b52,<3"
 # What the bot imports, what users' files may, and what a bot.py from an earlier export does. Their imports follow.
 _ENTRIES = (
-    "games/rocket_league/rlbot_pilot.py",
-    "games/rocket_league/stock.py",
+    "rocket_league/runtime/rlbot_pilot.py",
+    "rocket_league/rlgym/stock.py",
     "rocket_league/__init__.py",
     "spaces/__init__.py",
 )

@@ -11,11 +11,11 @@ import tomlkit
 from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import State
-from scrimmage.games.rocket_league.parts import PartSpec
-from scrimmage.games.rocket_league.view import View
 from scrimmage.policies.network import Network
 from scrimmage.porting.onnx_file import to_onnx
 from scrimmage.porting.rlbot_code import Files, requirements, scrimmage_code, users_code
+from scrimmage.rocket_league.parts.factory import PartSpec
+from scrimmage.rocket_league.players.view import View
 
 LOADOUT = "loadout.toml"
 

@@ -11,11 +11,11 @@ from scrimmage.core.errors import ScrimmageError, UserError
 from scrimmage.core.schedules import last_step_above_zero
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import State
-from scrimmage.games.rocket_league.company import Company
-from scrimmage.games.rocket_league.likeness import look_and_act_alike
-from scrimmage.games.rocket_league.view import View
 from scrimmage.league.league import actor_name
 from scrimmage.league.players import SavedBot, has_weights, read_player
+from scrimmage.rocket_league.players.company import Company
+from scrimmage.rocket_league.players.likeness import look_and_act_alike
+from scrimmage.rocket_league.players.view import View
 from scrimmage.training.guest_list import Entrant, GuestList
 from scrimmage.training.views import view_of
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from scrimmage.core.spaces import GameSpec
 from scrimmage.games.factory import GameRecipe
-from scrimmage.games.rocket_league.company import Company
 from scrimmage.league.players import Players, SavedBot, Side
+from scrimmage.rocket_league.players.company import Company
 from scrimmage.training.guest_list import Entrant, GuestList
 from scrimmage.training.matches import SIDES
 

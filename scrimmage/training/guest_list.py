@@ -10,11 +10,11 @@ from scrimmage.core.notices import say_once, warn_once
 from scrimmage.core.spaces import GameSpec, RoleSpec
 from scrimmage.core.state import State
 from scrimmage.games.factory import GameRecipe
-from scrimmage.games.rocket_league.company import Company
-from scrimmage.games.rocket_league.likeness import look_and_act_alike
-from scrimmage.games.rocket_league.view import View
 from scrimmage.league.players import SavedBot
 from scrimmage.policies.yardsticks import default_view
+from scrimmage.rocket_league.players.company import Company
+from scrimmage.rocket_league.players.likeness import look_and_act_alike
+from scrimmage.rocket_league.players.view import View
 from scrimmage.training.views import HOW_TO_NAME_A_VIEW, stock_env, view_in, view_of
 
 log = logging.getLogger(__name__)

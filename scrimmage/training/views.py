@@ -15,10 +15,10 @@ from scrimmage.core.references import resolve
 from scrimmage.core.spaces import ObsSpace, RoleSpec
 from scrimmage.games.config import GameConfig
 from scrimmage.games.factory import blamed_on_the_game
-from scrimmage.games.rocket_league.stock_envs import StockEnv
-from scrimmage.games.rocket_league.view import View
 from scrimmage.league.players import SavedBot
 from scrimmage.policies.snapshots import with_slots_of
+from scrimmage.rocket_league.players.view import View
+from scrimmage.rocket_league.rlgym.stock_envs import StockEnv
 from scrimmage.training.saved_config import SavedConfig, without_stages
 
 _OF_THE_BUILT_IN_GAME = ("observation", "actions", "shared_info", "mirror", "tick_skip", "action_delay", "zero_padding")

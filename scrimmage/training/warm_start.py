@@ -7,19 +7,19 @@ import numpy as np
 from scrimmage.config.run import WarmStartConfig
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import Array
-from scrimmage.games.rocket_league.actions import Actions
-from scrimmage.games.rocket_league.bridge.parts import Parser
-from scrimmage.games.rocket_league.foresight import columns_with_more_cars
-from scrimmage.games.rocket_league.guests import finder_for
-from scrimmage.games.rocket_league.lookouts import Lookouts
-from scrimmage.games.rocket_league.observations import columns_with_more_padding
-from scrimmage.games.rocket_league.state import ArenaState
-from scrimmage.games.rocket_league.view import View
 from scrimmage.league.players import read_teacher
 from scrimmage.learners.foreign_teacher import ForeignTeacher, translation_between
 from scrimmage.learners.teacher import Teacher
 from scrimmage.policies.network import Network
 from scrimmage.policies.snapshots import rebuild, with_slots_of
+from scrimmage.rocket_league.game.state import ArenaState
+from scrimmage.rocket_league.parts.actions import Actions
+from scrimmage.rocket_league.parts.observations.default import columns_with_more_padding
+from scrimmage.rocket_league.parts.observations.foresight import columns_with_more_cars
+from scrimmage.rocket_league.players.guests import finder_for
+from scrimmage.rocket_league.players.lookouts import Lookouts
+from scrimmage.rocket_league.players.view import View
+from scrimmage.rocket_league.rlgym.parts import Parser
 from scrimmage.training import widening
 
 log = logging.getLogger(__name__)

@@ -12,8 +12,8 @@ from rlgym_learn.pyany_serde import PyAnySerdeType as Serde
 
 import scrimmage
 from scrimmage.coordinators.rlgym_learn.supervisor import Supervisor
-from scrimmage.games.rocket_league.stock import kickoffs
 from scrimmage.jobs.inspect import inspect
+from scrimmage.rocket_league.rlgym.stock import kickoffs
 from tests import toy_games
 from tests.support import ES, finish, launch, metrics, resume, toy, train
 

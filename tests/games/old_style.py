@@ -106,6 +106,6 @@ class SimGym:
 
 def wrapped():
     """As rlgym-ppo's `RLGymV2GymWrapper` holds its env."""
-    from scrimmage.games.rocket_league.stock import kickoffs
+    from scrimmage.rocket_league.rlgym.stock import kickoffs
 
     return SimpleNamespace(rlgym_env=kickoffs(seconds=1), action_space=None, reset=None, step=None)

@@ -119,7 +119,7 @@ def sometimes_alone(share):
     """A stock Rocket League env, in which orange stays away from that share of the episodes."""
     from rlgym.rocket_league.state_mutators import FixedTeamSizeMutator, KickoffMutator, MutatorSequence
 
-    from scrimmage.games.rocket_league.stock import kickoffs
+    from scrimmage.rocket_league.rlgym.stock import kickoffs
 
     class Teams(Part):
         def apply(self, state, shared_info):

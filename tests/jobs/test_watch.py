@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from tests.support import TOYS, command, inspect, train
 
 ARRAYS = ["game.rocket_league.teams=['2v1']", "game.rocket_league.max_seconds=20", "game.rocket_league.zero_padding=2"]
-STOCK = ["game.factory=scrimmage.games.rocket_league.stock:kickoffs"]
+STOCK = ["game.factory=scrimmage.rocket_league.rlgym.stock:kickoffs"]
 NOTE_TEXTS = """() => {
   window.drawn = new Set();
   CanvasRenderingContext2D.prototype.fillText = (text) => window.drawn.add(text);

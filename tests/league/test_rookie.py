@@ -9,8 +9,8 @@ import scrimmage
 from scrimmage.checkpoints import rookie
 from scrimmage.checkpoints.store import find_checkpoint
 from scrimmage.core.timesteps import RESET
-from scrimmage.games.rocket_league.foresight import foresight
-from tests.games.rocket_league.support import Driver
+from scrimmage.rocket_league.parts.observations.foresight import foresight
+from tests.rocket_league.support import Driver
 from tests.support import answer, command, metrics, resume, train
 
 GAME = "game.rocket_league"

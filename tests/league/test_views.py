@@ -14,14 +14,14 @@ from rlgym.rocket_league.sim import RocketSimEngine
 import scrimmage
 from scrimmage.controller.collector import Collector
 from scrimmage.core.timesteps import RESET
-from scrimmage.games.rocket_league.actions import MIRRORED, lookup, lookup_table, useful_actions
-from scrimmage.games.rocket_league.arenas import Arenas
-from scrimmage.games.rocket_league.state import ArenaState
 from scrimmage.league.standings import goal_share, wilson_interval
 from scrimmage.learners.foreign_teacher import ForeignTeacher, translation_between
 from scrimmage.policies import yardsticks
 from scrimmage.policies.snapshots import rebuild
-from tests.games.rocket_league.support import OWN, Driver
+from scrimmage.rocket_league.game.arenas import Arenas
+from scrimmage.rocket_league.game.state import ArenaState
+from scrimmage.rocket_league.parts.actions import MIRRORED, lookup, lookup_table, useful_actions
+from tests.rocket_league.support import OWN, Driver
 from tests.support import answer, command, metrics, resume, train
 
 GAME = "game.rocket_league"
@@ -35,7 +35,7 @@ def see(state):
 SIGN = 1
 """
 OTHER = {"observation": "car_frame", "mirror": True, "tick_skip": 12, "action_delay": 5, "actions": f"{OWN}:three_rows"}
-STOCK = {"factory": "scrimmage.games.rocket_league.stock:kickoffs", "kwargs": {"seconds": 1}}
+STOCK = {"factory": "scrimmage.rocket_league.rlgym.stock:kickoffs", "kwargs": {"seconds": 1}}
 WITH_THE_CHASER = {  # which is a guest and a teacher, since it cannot read this observation
     "game": {"rocket_league": {"observation": "car_frame", "mirror": True, "max_seconds": 1}},
     "league.opponents": {"ball_chaser": 1},

@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 
 import scrimmage
 from scrimmage.core.spaces import ActionSpace, ObsSpace, RoleSpec
-from scrimmage.games.rocket_league.observations import columns_with_more_padding, default_obs
-from scrimmage.games.rocket_league.state import ArenaState
 from scrimmage.jobs.inspect import inspect
 from scrimmage.policies.config import Genome, PolicyConfig
 from scrimmage.policies.genes import GeneNetwork
 from scrimmage.policies.heads import make_head
 from scrimmage.policies.network import Network
 from scrimmage.policies.policy import Policy
+from scrimmage.rocket_league.game.state import ArenaState
+from scrimmage.rocket_league.parts.observations.default import columns_with_more_padding, default_obs
 from scrimmage.training import widening
 from tests.learners.test_ppo import BOX, DISCRETE
 from tests.support import TOYS, metrics, resume, toy, train

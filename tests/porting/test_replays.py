@@ -6,9 +6,9 @@ import subtr_actor
 
 import scrimmage
 from scrimmage.core.timesteps import RESET, STEP
-from scrimmage.games.rocket_league import chaser
-from scrimmage.games.rocket_league.observations import default_obs
-from tests.games.rocket_league.support import Driver, action
+from scrimmage.rocket_league.parts.observations.default import default_obs
+from scrimmage.rocket_league.players import chaser
+from tests.rocket_league.support import Driver, action
 from tests.support import answer, command
 
 PARSE = subtr_actor.get_ndarray_with_info_from_replay_filepath

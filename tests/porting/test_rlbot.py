@@ -9,10 +9,10 @@ import pytest
 from rlbot.config import load_player_config
 
 import scrimmage
-from scrimmage.games.rocket_league.actions import lookup_table
-from scrimmage.games.rocket_league.rlbot_pilot import Pilot
-from tests.games.rocket_league.support import TOOLS
+from scrimmage.rocket_league.parts.actions import lookup_table
+from scrimmage.rocket_league.runtime.rlbot_pilot import Pilot
 from tests.porting import rlbot_match
+from tests.rocket_league.support import TOOLS
 from tests.support import ROOT, command, train
 
 EARLIER_SCRIPT = (ROOT / "tests" / "stored" / "earlier_bot.py.txt").read_bytes()
@@ -27,7 +27,7 @@ def see(state):
     return SCALE * change
 """
 GAMES = {
-    "stock": {"factory": "scrimmage.games.rocket_league.stock:kickoffs"},
+    "stock": {"factory": "scrimmage.rocket_league.rlgym.stock:kickoffs"},
     "plain": {"rocket_league": {"mask_actions": True, "tick_skip": 4, "action_delay": 0}},
     "mirrored": {"rocket_league": {"observation": "car_frame", "mirror": True, "action_delay": 7, "teams": ["2v2"]}},
     "own": {"rocket_league": {"observation": "eyes.py:see", "actions": "multi_discrete"}},

@@ -47,7 +47,7 @@ ENDLESS = {"total_steps": "1B"}
     ],
 )
 def test_a_signal_to_every_process_saves_and_loses_no_rocketsim_step(run, tmp_path, capfd, kind, name):
-    game = {"game": {"factory": "scrimmage.games.rocket_league.stock:kickoffs"}, "coordinator.kind": kind}
+    game = {"game": {"factory": "scrimmage.rocket_league.rlgym.stock:kickoffs"}, "coordinator.kind": kind}
     settings = WORKERS | ENDLESS | game | {"learner.batch_size": 10, "learner.epochs": 1}
     trainer = launch_in_a_terminal(
         "train", write_config(tmp_path / "config.toml", toy(settings=settings)), "--run-dir", run

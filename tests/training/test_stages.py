@@ -8,9 +8,9 @@ import pytest
 
 import scrimmage
 from scrimmage.config.layers import Layer, combine
-from scrimmage.games.rocket_league.replay_states import STATE
 from scrimmage.jobs.inspect import inspect
-from tests.games.rocket_league.support import OWN
+from scrimmage.rocket_league.parts.starts.replay_states import STATE
+from tests.rocket_league.support import OWN
 from tests.support import (
     ES,
     ROOT,

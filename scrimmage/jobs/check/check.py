@@ -18,8 +18,8 @@ from scrimmage.core.state import State, make_generator
 from scrimmage.core.timesteps import RESET, STEP, EnvCommands, Tick, Timesteps
 from scrimmage.games.batch import Games
 from scrimmage.games.generators import global_generators_restored
-from scrimmage.jobs.check.ports import compare_ports
 from scrimmage.policies.actors import RandomActor
+from scrimmage.rocket_league.rlgym.ports import compare_ports
 from scrimmage.training.matches import check_opposing_teams
 from scrimmage.training.stage_metrics import StageMetrics
 

@@ -1,1 +1,0 @@
-"""Rocket League, on RocketSim."""

@@ -1,1 +1,0 @@
-"""RLGym's own parts, played beside array parts."""

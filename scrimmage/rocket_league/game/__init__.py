@@ -1,0 +1,1 @@
+"""The built-in game: its state, rules, scoreboard and config."""

@@ -1,0 +1,179 @@
+"""Rocket League as a batch of games: from commands to arenas, and from arenas to rows."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from scrimmage.core.columns import Columns, check_name
+from scrimmage.core.errors import UserError
+from scrimmage.core.mirrors import Mirror, Reflection
+from scrimmage.core.spaces import GameSpec, RoleSpec
+from scrimmage.core.state import Array
+from scrimmage.core.timesteps import DRAW, RESET, STEP, Ending, EnvCommands, Tick, Timesteps
+from scrimmage.games.adapters.base import metrics_in
+from scrimmage.games.generators import global_generators_restored
+from scrimmage.games.roster import DEFAULT_ROLE
+from scrimmage.games.stages import GameStages
+from scrimmage.rocket_league.game.arenas import Arenas
+from scrimmage.rocket_league.game.scenes import Scene
+from scrimmage.rocket_league.parts import mirror
+from scrimmage.rocket_league.parts.starts import replay_states
+from scrimmage.rocket_league.players.company import Company, Onlooker, teacher_layout
+from scrimmage.rocket_league.rlgym.parts import Parser
+
+COST_PREFIX = "microseconds/"
+
+_BLUE = 0
+_ORANGE = 1
+_TRIAL_ARENAS = 5  # no other axis has this length, so a wrong shape cannot pass by broadcasting
+
+
+class RocketLeague:
+    """The built-in game, as a `GameBatch`. Each game is an arena, and each seat is a car slot, blue's first.
+
+    With `declares_mirror`, its spec says what the mirror does, as a symmetric policy needs to know.
+    """
+
+    def __init__(self, stages: GameStages, company: Company | None = None, *, declares_mirror: bool = False) -> None:
+        self._stages = stages
+        self._company = company or Company()
+        self._team_size = stages.view(0).team_size
+        replay_states.forget_files()
+        with global_generators_restored():
+            self._own_role, guests = self._try_out(declares_mirror)
+        role = self._own_role
+        if self._company.teacher is not None:
+            role = replace(role, extra_columns={**role.extra_columns, **teacher_layout(self._company.teacher)})
+        is_lone = [orange == 0 for config in stages.rocket_leagues for _, orange in config.team_sizes]
+        teams = 1 if all(is_lone) else 2
+        self.spec = GameSpec({DEFAULT_ROLE: role}, 2 * self._team_size, teams, True, any(is_lone), guests)
+
+    def start(self, count: int) -> None:
+        """Make `count` arenas, and the arrays that hold their state."""
+        self.arenas = Arenas(self._stages, count, self._company.guests, self._own_role)
+        self.state = self.arenas.state
+        self._onlooker = self._company.teacher and Onlooker(self._company, self.arenas)
+        self._steps = 0  # of all cars
+        self._owed = np.zeros(self.state.present.shape, np.float32)  # a guest's reward since its last row
+        slots = 2 * self._team_size
+        game, seat = np.divmod(np.arange(count * slots, dtype=np.int32), np.int32(slots))
+        team = seat // np.int32(self._team_size)
+        self._seats = game, seat, team  # of each row, when every slot has one
+
+    def play(self, commands: EnvCommands) -> Tick:
+        """Carry out one command in each arena. The tick has a row for each car that must act, or has ended."""
+        self.outcome = self.arenas.play(commands)
+        has_row = self.arenas.drives & (self.outcome.has_begun | self.outcome.has_stepped)[:, None]
+        columns = self.outcome.columns
+        if self._onlooker:
+            columns = columns | self._onlooker.columns(has_row, self.outcome.has_begun, commands)
+        rows = self._rows(self.outcome.reward, columns)
+        if not has_row.all():
+            rows = rows.take(has_row.ravel())
+        roles = {DEFAULT_ROLE: rows} | self._guests_rows()
+        self._steps += sum(each.rows for each in roles.values())
+        endings = [self._ending(row) for row in np.flatnonzero(self.outcome.is_over).tolist()]
+        return Tick(np.flatnonzero(commands.kind), roles, endings)
+
+    def costs(self) -> dict[str, float]:
+        """The microseconds that each part has taken for a step of one car, so far."""
+        seconds = self.arenas.seconds | self.arenas.parts.costs()
+        return {name: 1e6 * each / self._steps for name, each in seconds.items() if each}
+
+    def name_seat(self, game: int, seat: int) -> str:
+        """The name that RLGym would give this car, such as 'blue-0', for messages."""
+        team, number = divmod(seat, self._team_size)
+        colour = ("blue", "orange")[team]
+        return f"'{colour}-{number}'"
+
+    def scene(self, game: int) -> Scene:
+        """What a replay shows of this arena now."""
+        return Scene.of_arena(self.state, game)
+
+    def close(self) -> None:
+        """Free the arenas, and the files that their starts read."""
+        vars(self).pop("arenas", None)
+        replay_states.forget_files()
+
+    def _rows(self, reward: Array, columns: Columns) -> Timesteps:
+        """A row for every slot of every arena, from arrays of [arenas, cars, ...]."""
+        arenas, slots = reward.shape
+        columns = {name: array.reshape(arenas * slots, *array.shape[2:]) for name, array in columns.items()}
+        terminated = self.state.terminated.repeat(slots)
+        truncated = self.state.truncated.repeat(slots)
+        acting = ~(terminated | truncated)
+        return Timesteps(*self._seats, reward.ravel(), terminated, truncated, acting, columns)
+
+    def _guests_rows(self) -> dict[str, Timesteps]:
+        if not self.outcome.guests:
+            return {}
+        self._owed += self.outcome.reward
+        self._owed[self.outcome.has_begun] = 0
+        rows = {}
+        for name, (has_looked, columns) in self.outcome.guests.items():
+            if columns:
+                rows[name] = self._rows(self._owed, {}).take(has_looked.ravel())._replace(columns=columns)
+                self._owed[has_looked] = 0
+        return rows
+
+    def _ending(self, row: int) -> Ending:
+        state = self.state
+        rules = self.arenas.rules[self.arenas.stage[row]]
+        touches = int(self.arenas.touches[row])
+        stats = {"touch_rate": float(touches > 0), "touches": touches}
+        if rules.config.match_seconds:
+            blue, orange = state.score[row].tolist()
+            stats |= {"goal_rate": float(blue + orange > 0), "goals/blue": blue, "goals/orange": orange}
+            stats["overtime_rate"] = float(state.is_overtime[row])
+            lead = blue - orange
+        else:
+            lead = state.goal[row]
+            stats["goal_rate"] = float(lead != 0)
+        stats |= rules.stats(row)
+        if rules.uses_rlgym:
+            stats |= metrics_in(self.arenas.envs[row].shared_info)
+        if rules.config.time_parts or rules.uses_rlgym:
+            stats |= {COST_PREFIX + name: cost for name, cost in self.costs().items()}
+        if lead == 0:
+            return Ending(row, DRAW, stats)
+        return Ending(row, _BLUE if lead > 0 else _ORANGE, stats)
+
+    def _try_out(self, declares_mirror: bool) -> tuple[RoleSpec, dict[str, RoleSpec]]:
+        """Play an action from every start of every stage, so that a mistake shows now.
+
+        Returns the game's own role, and each guest's.
+        """
+        for name in self._stages.view(0).columns:
+            check_name(name)
+        arenas = Arenas(self._stages, _TRIAL_ARENAS, self._company.guests, None)
+        viewers = {DEFAULT_ROLE: arenas.viewer} | {name: guest.lookouts.viewer for name, guest in arenas.guests.items()}
+        actions = {}
+        for name, viewer in viewers.items():
+            space = viewer.actions.space
+            actions[name] = np.zeros((_TRIAL_ARENAS, 2 * self._team_size, space.width), space.dtype)
+        seeds = np.arange(_TRIAL_ARENAS)
+        for stage, config in enumerate(self._stages.rocket_leagues):
+            shared = np.array([list(self._stages.values(0, stage).values())] * _TRIAL_ARENAS)
+            for name, sizes, view in product(config.starts, sorted(set(config.team_sizes))[::-1], range(len(viewers))):
+                arenas.trial_start = name, sizes
+                for kind in (RESET, STEP):
+                    views = np.full((_TRIAL_ARENAS, 2), view)
+                    arenas.play(EnvCommands(np.full(_TRIAL_ARENAS, kind), seeds, actions, shared, views))
+        role = arenas.viewer.role
+        guests = {name: guest.lookouts.viewer.role for name, guest in arenas.guests.items()}
+        return replace(role, mirror=_mirror_of(arenas)) if declares_mirror else role, guests
+
+
+def _mirror_of(arenas: Arenas) -> Mirror:
+    actions = arenas.viewer.actions
+    if isinstance(actions, Parser):
+        raise UserError("policy.symmetric cannot know what the mirror does to an RLGym parser. Declare [game.mirror].")
+    observation = _declared(arenas.viewer.reflection("obs"))
+    return Mirror(observation=observation, action=_declared(mirror.reflection_of_actions(actions)))
+
+
+def _declared(reflection: mirror.Reflection) -> Reflection:
+    order = reflection.order.tolist()
+    swap = [(entry, image) for entry, image in enumerate(order) if entry < image and order[image] == entry]
+    return Reflection(negate=np.flatnonzero(reflection.signs < 0).tolist(), swap=swap)

@@ -1,0 +1,61 @@
+"""The score and the clock of a match, by the rules of the real game."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from scrimmage.core.state import Array
+from scrimmage.rocket_league.game.state import ArenaState
+from scrimmage.rocket_league.parts.endings import ball_on_ground
+
+_KICKOFF_SECONDS = 5.0  # the clock waits for the kickoff's touch, but no longer than this
+_LONGEST_LAST_FLIGHT = 30.0  # at 0:00, a ball might else rest on a car for ever
+
+
+class Whistle(NamedTuple):
+    """Each is [arenas]."""
+
+    stops_play: Array  # the time is up
+    ends_match: Array
+
+
+class Scoreboard:
+    """Keeps `state.score`, `state.clock` and `state.is_overtime`."""
+
+    def __init__(self, state: ArenaState) -> None:
+        self._state = state
+        self._kickoff_wait = np.zeros(len(state.ticks))
+        self._overtime_played = np.zeros(len(state.ticks))
+        self._seconds_at_zero = np.zeros(len(state.ticks))
+
+    def begin_match(self, arena: int, score: Array, seconds: float) -> None:
+        self._state.scoreboard[arena] = *score, seconds, 0
+        self._overtime_played[arena] = 0
+        self._seconds_at_zero[arena] = 0
+
+    def kick_off(self, arena: int) -> None:
+        self._kickoff_wait[arena] = _KICKOFF_SECONDS
+
+    def advance(self, is_playing: Array, max_overtime: float) -> Whistle:
+        """Follow an action in these arenas. At 0:00 play goes on until the ball is down, and a tie has overtime."""
+        state = self._state
+        seconds = state.action_seconds * is_playing
+        goal = state.goal * is_playing
+        state.score[:, 0] += goal > 0
+        state.score[:, 1] += goal < 0
+
+        waits = (self._kickoff_wait > 0) & (state.ball_position[:, 1] == 0)
+        self._kickoff_wait = np.where(waits | ~is_playing, self._kickoff_wait - seconds, 0)
+        in_overtime = (state.is_overtime > 0) & is_playing
+        self._overtime_played += seconds * in_overtime
+        state.clock -= seconds * ~(waits | in_overtime)
+        is_at_zero = state.clock < 0
+        state.clock[is_at_zero] = 0
+
+        self._seconds_at_zero += seconds * is_at_zero
+        time_is_up = is_at_zero & (ball_on_ground(state) | (goal != 0) | (self._seconds_at_zero > _LONGEST_LAST_FLIGHT))
+        is_tied = state.score[:, 0] == state.score[:, 1]
+        state.is_overtime[time_is_up & is_tied] = 1
+        is_called_off = in_overtime & (self._overtime_played >= max_overtime)
+        is_decided = (time_is_up | in_overtime) & ~is_tied
+        return Whistle(time_is_up | is_called_off, is_decided | is_called_off)

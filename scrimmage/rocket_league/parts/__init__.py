@@ -1,0 +1,1 @@
+"""The parts that a config names: observations, rewards, starts, endings and actions."""

@@ -1,0 +1,217 @@
+"""Makes the parts that a config names: ready ones, the user's array functions, and RLGym's own."""
+
+import inspect
+import reprlib
+import time
+from collections.abc import Callable
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+from scrimmage.core.errors import UserError, user_traceback
+from scrimmage.core.state import Array
+from scrimmage.games.adapters.rlgym_sim import as_rlgym_v2
+from scrimmage.games.generators import global_generators_restored, seed_global_generators
+from scrimmage.games.own_parts import PartCopier
+from scrimmage.rocket_league.game.state import ArenaState
+from scrimmage.rocket_league.parts import kinds
+from scrimmage.rocket_league.parts.kinds import Kind
+from scrimmage.rocket_league.rlgym.parts import BridgedPart, bridged
+
+TABLE = "game.rocket_league"
+
+Find = Callable[[str, str], Any]  # from a reference, and the key that errors point to, to what it names
+
+
+class PartSpec(NamedTuple):
+    """A ready part's name or a reference to the user's, and its arguments."""
+
+    function: str
+    kwargs: dict[str, Any]
+
+
+class ArrayPart:
+    """A function of all arenas at once, with its arguments and its memory."""
+
+    def __init__(self, name: str, function: Callable[..., Any], state: ArenaState) -> None:
+        self.name = name
+        self.function = function
+        self.seconds = 0.0
+        self.latest: Any = None  # what it gave last
+        self._shown = state.read_only()
+        self._memories = state.memories
+
+    def __call__(self, is_concerned: Array) -> Any:
+        """Its result for every arena. It remembers only what it has seen in those that are concerned, [arenas]."""
+        began = time.perf_counter()
+        self._memories.owner = self.name
+        try:
+            self.latest = self.function(self._shown)
+        except ValueError as error:
+            if "read-only" not in str(error):
+                raise
+            raise UserError(
+                f"{TABLE}.{self.name} writes to the game's state, which is read-only. Work on a copy: write "
+                f"`x = x * 2` in place of `x *= 2`, or begin with `x = x.copy()`.\n{user_traceback(error)}"
+            ) from None
+        finally:
+            self._memories.settle(is_concerned)
+        self.seconds += time.perf_counter() - began
+        return self.latest
+
+
+Part = ArrayPart | BridgedPart
+
+
+class Parts:
+    """All the parts of one batch of arenas. An RLGym part is made once for each arena, as for each env."""
+
+    def __init__(self, state: ArenaState, find: Find, *, copy_shared: bool = True) -> None:
+        self.state = state
+        self.find = find
+        self._copy_shared = copy_shared
+        self._parts: dict[str, Part] = {}
+        self._made: dict[str, list[Any]] = {}  # what a class or a factory has made for each arena
+
+    def load(self, kind: Kind, spec: PartSpec, name: str) -> Part:
+        """`name` is its key in [game.rocket_league]. Stages that leave a part as it is get the same one."""
+        identity = repr((kind.env_attribute, spec, name))
+        if identity not in self._parts:
+            self._parts[identity] = self._load(kind, spec, name)
+        return self._parts[identity]
+
+    def costs(self) -> dict[str, float]:
+        """The seconds that each part has taken so far, by name."""
+        seconds: dict[str, float] = {}
+        for part in self._parts.values():
+            if part.seconds:
+                seconds[part.name] = seconds.get(part.name, 0) + part.seconds
+        return seconds
+
+    def made_by(self, spec: PartSpec, name: str) -> list[Any]:
+        """For each arena: what the class or the factory makes, or a copy of the object that is named."""
+        if repr(spec) not in self._made:
+            self._made[repr(spec)] = self._make_for_each_arena(spec, name)
+        return self._made[repr(spec)]
+
+    def _load(self, kind: Kind, spec: PartSpec, name: str) -> Part:
+        target = (
+            kind.ready[spec.function] if spec.function in kind.ready else self.find(spec.function, f"{TABLE}.{name}")
+        )
+        if spec.function in kind.ready or _is_an_array_function(target, kind, spec):
+            _check_arguments(target, kind.arguments, spec, name)
+            function = partial(target, **spec.kwargs)
+            if spec.function in kind.ready and spec.kwargs:
+                function = partial(_blaming_its_arguments, function, name)
+            return ArrayPart(name, function, self.state)
+        is_another_class = isinstance(target, type) and not _rlgym_kind_of(target) and not hasattr(target, "step")
+        if is_another_class and kind is not kinds.ACTION:
+            raise UserError(
+                f"{TABLE}.{name} names the class {target.__name__}, which is none of RLGym's parts. For arrays, write "
+                f"a function, as in `def part({', '.join(kind.arguments)})`, or name an instance with such a __call__."
+            )
+        made = self.made_by(spec, name)
+        if kind is kinds.ACTION and not is_an_env(made[0]) and not _rlgym_kind_of(made[0]):
+            return ArrayPart(name, partial(kinds.ACTIONS["table"], made[0]), self.state)
+        return bridged(kind, name, [_part_of(each, kind, spec, name) for each in made], self.state)
+
+    def _make_for_each_arena(self, spec: PartSpec, name: str) -> list[Any]:
+        target = self.find(spec.function, f"{TABLE}.{name}")
+        is_a_factory = isinstance(target, type) or (callable(target) and not _rlgym_kind_of(target))
+        if is_a_factory:
+            _check_arguments(target, (), spec, name)
+        elif spec.kwargs:
+            raise UserError(f"{TABLE}.{name}: {spec.function} is made already, so it takes no kwargs. Name its class.")
+
+        def make() -> SimpleNamespace:
+            with global_generators_restored():
+                seed_global_generators(0)  # what it draws while it is made is then the same in every arena and run
+                made = target(**spec.kwargs) if is_a_factory else target
+                env = as_rlgym_v2(made)
+                return SimpleNamespace(made=_parts_of_env(env) if is_an_env(env) else made)
+
+        holders = [make() for _ in self.state.ticks]
+        if self._copy_shared and len(holders) > 1:
+            copier = PartCopier(make())
+            for holder in holders:
+                copier.separate(holder)
+        return [holder.made for holder in holders]
+
+
+def _blaming_its_arguments(ready: "partial[Any]", name: str, *given: Any) -> Any:
+    """A ready part does not fail unless they are wrong."""
+    try:
+        return ready(*given)
+    except (ValueError, ArithmeticError) as error:
+        raise UserError(f"{TABLE}.{name} cannot work with {ready.keywords}: {error}. Correct its kwargs.") from None
+
+
+def is_an_env(made: Any) -> bool:
+    """Whether it has the parts of an RLGym v2 env."""
+    return all(hasattr(made, name) for name in ("reward_fn", "transition_engine", "shared_info_provider"))
+
+
+def engine_delay(env: Any) -> int:
+    """The ticks by which its engine holds controls back."""
+    return int(getattr(env.transition_engine, "_rlbot_delay", True))
+
+
+def _parts_of_env(env: Any) -> SimpleNamespace:
+    """All that is needed of it. Its engine and its renderer are let go."""
+    names = [kind.env_attribute for kind in (*kinds.RLGYM_KINDS, kinds.TRUNCATION)]
+    engine = SimpleNamespace(_rlbot_delay=engine_delay(env))
+    return SimpleNamespace(**{name: getattr(env, name, None) for name in names}, transition_engine=engine)
+
+
+def _is_an_array_function(target: Any, kind: Kind, spec: PartSpec) -> bool:
+    """As against a factory of RLGym's parts, which needs no state to be called with."""
+    if not kind.arguments or isinstance(target, type) or not callable(target) or _rlgym_kind_of(target):
+        return False
+    try:
+        first = next(iter(inspect.signature(target).parameters.values()), None)
+    except ValueError:
+        return True  # a compiled function has no signature
+    if first is None or kind.rlgym_method is None:
+        return kind.rlgym_method is None
+    is_wanted = first.default is first.empty and first.kind != first.VAR_KEYWORD and first.name not in spec.kwargs
+    return first.name == kind.arguments[0] or is_wanted
+
+
+def _check_arguments(target: Any, arguments: tuple[str, ...], spec: PartSpec, name: str) -> None:
+    try:
+        signature = inspect.signature(target)
+    except ValueError:
+        return
+    try:
+        signature.bind(*arguments, **spec.kwargs)
+    except TypeError as error:
+        call = ", ".join([*arguments, *(f"{key}=..." for key in spec.kwargs)])
+        takes = ", ".join(signature.parameters) or "nothing"
+        raise UserError(
+            f"{TABLE}.{name}: {spec.function} cannot be called with ({call}): {error}. It takes {takes}. "
+            "Correct it, or the part's kwargs."
+        ) from None
+
+
+def _rlgym_kind_of(part: Any) -> Kind | None:
+    return next((kind for kind in kinds.RLGYM_KINDS if hasattr(part, kind.rlgym_method or "")), None)
+
+
+def _part_of(made: Any, kind: Kind, spec: PartSpec, name: str) -> Any:
+    """`made` itself, or from an env its part of this kind."""
+    problem = f"{TABLE}.{name}: {spec.function}"
+    if kind.rlgym_method is None:
+        raise UserError(f"{problem} is no array function, which a {kind.noun} has to be. Write `def part(state)`.")
+    part = getattr(made, kind.env_attribute) if is_an_env(made) else made
+    if hasattr(part, kind.rlgym_method):
+        return part
+    if is_an_env(made):
+        raise UserError(f"{problem} gives an env with no {kind.env_attribute}. Leave this part out.")
+    if hasattr(part, "get_reward"):
+        raise UserError(f"{problem} is written for rlgym_sim, and only RLGym v2's parts can be named. Port it.")
+    if other := _rlgym_kind_of(part):
+        raise UserError(f"{problem} is RLGym's {other.noun}, and no {kind.noun}. Name it under its own key.")
+    raise UserError(
+        f"{problem} gives {reprlib.repr(part)}, which is no {kind.noun}. Name a function({', '.join(kind.arguments)}), "
+        f"or an RLGym part with a method {kind.rlgym_method}."
+    )

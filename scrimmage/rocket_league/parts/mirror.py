@@ -1,0 +1,137 @@
+"""Left and right: what the mirror does to the state, and so to an observation and to actions."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from scrimmage.core.errors import UserError
+from scrimmage.core.state import Array
+from scrimmage.rocket_league.game.memory import Memory
+from scrimmage.rocket_league.game.state import ArenaState
+from scrimmage.rocket_league.parts.actions import MIRRORED, Actions, Continuous, Table
+from scrimmage.rocket_league.physics.geometry import pad_mirror, unit
+
+_SAMPLES = 64
+_STATES_IN_A_ROW = 10
+_TOLERANCE = 0.03  # of an entry's usual size; the walls, and so a predicted ball, are not quite symmetric
+
+
+class Reflection(NamedTuple):
+    """The mirror image of a vector is `vector[order] * signs`."""
+
+    order: Array
+    signs: Array
+
+    def image_of(self, vectors: Array) -> Array:
+        images: Array = vectors[..., self.order] * self.signs
+        return images
+
+
+def is_on_the_folded_half(state: ArenaState) -> Array:
+    """[arenas, cars]: whether x is below 0, as each car sees the field."""
+    is_there: Array = state.position[..., 0] * state.side < 0
+    return is_there
+
+
+class Image:
+    """A state's mirror image, in which a function sees the other half of the field and remembers that."""
+
+    def __init__(self, real: ArenaState) -> None:
+        self._real = real
+        self.state = ArenaState(len(real.ticks), len(real.team) // 2)
+        self.state.zero_padding = real.zero_padding
+        self.state.memories = Memory(shared_of=real.memories)
+        for each in (self.state, self.state.previous):
+            each.shared = real.shared
+            each.physics = real.physics
+
+    def follow(self, is_concerned: Array) -> None:
+        """Bring it up to date."""
+        for own, real in ((self.state, self._real), (self.state.previous, self._real.previous)):
+            for name in ("world", "cars", "controls", "ticks", "scoreboard", "terminated", "truncated"):
+                getattr(own, name)[:] = getattr(real, name)
+            _mirror(own)
+        for arena in np.flatnonzero(is_concerned & (self._real.ticks == 0)).tolist():
+            self.state.memories.clear(arena)
+
+
+def reflection_of(observe: Callable[[ArenaState], Array], like: ArenaState, key: str) -> Reflection:
+    """Find out what the mirror does to an observation, by observing some made-up states and their images."""
+    seen, seen_in_the_mirror = (_observed(observe, like, is_mirrored=is_mirrored) for is_mirrored in (False, True))
+    size = seen.shape[1]
+    candidates = np.concatenate([seen, -seen], axis=1)
+    order = np.arange(size)
+    signs = np.ones(size, np.float32)
+    for entry, image in enumerate(seen_in_the_mirror.T):
+        errors = np.abs(candidates - image[:, None]).mean(axis=0)
+        # Of equally good ones, such as entries that are always 0, it takes the entry itself.
+        best = min(entry, size + entry, int(errors.argmin()), key=errors.__getitem__)
+        if not errors[best] <= _TOLERANCE * np.abs(image).mean():
+            raise UserError(
+                f"{key} cannot be mirrored: in the mirror, its entry {entry} equals none of its entries, with either "
+                "sign. Give an angle as its sine and cosine, or use game.rocket_league.mirror = true in place of "
+                "policy.symmetric."
+            )
+        is_negated, order[entry] = divmod(best, size)
+        signs[entry] = -1 if is_negated else 1
+    return Reflection(order, signs)
+
+
+def reflection_of_actions(actions: Actions) -> Reflection:
+    """Of a table's rows, or of continuous controls."""
+    if isinstance(actions, Continuous):
+        return Reflection(np.arange(len(MIRRORED)), MIRRORED)
+    if isinstance(actions, Table):
+        images = actions.rows * MIRRORED
+        order = actions.nearest(images)[:, 0]
+        if np.array_equal(actions.rows[order], images):
+            return Reflection(order, np.ones(len(order), np.float32))
+    raise UserError(
+        "policy.symmetric needs continuous controls, or a table that has the mirror image of each of its rows. "
+        "Use game.rocket_league.mirror = true in its place."
+    )
+
+
+def _observed(observe: Callable[[ArenaState], Array], like: ArenaState, *, is_mirrored: bool) -> Array:
+    """[samples, size], of random states that need not be possible ones. Several come first, to fill any memory."""
+    rng = np.random.default_rng(0)
+    state = ArenaState(_SAMPLES, len(like.team) // 2)
+    state.zero_padding = like.zero_padding
+    state.shared.update({name: np.full(_SAMPLES, values[0]) for name, values in like.shared.items()})
+    for _ in range(_STATES_IN_A_ROW):
+        state.remember(slice(None))
+        _fill_at_random(state, rng)
+        state.ticks += state.previous.ticks
+        if is_mirrored:
+            _mirror(state)
+        seen = np.array(observe(state.read_only()))
+    return seen.reshape(_SAMPLES * len(like.team), -1)
+
+
+def _fill_at_random(state: ArenaState, rng: np.random.Generator) -> None:
+    state.cars[:] = rng.integers(2, size=state.cars.shape)  # most columns are flags and counts
+    state.present[:] = 1
+    state.ticks[:] = rng.integers(8, 1000, state.ticks.shape)
+    state.controls[:] = rng.uniform(-1, 1, state.controls.shape)
+    state.boost[:] = rng.uniform(0, 100, state.boost.shape)
+    state.pad_timers[:] = np.maximum(rng.uniform(-4, 4, state.pad_timers.shape), 0)
+    for positions in (state.ball_position, state.position):
+        positions[:] = rng.uniform([-3000, -4000, 100], [3000, 4000, 1000], positions.shape)
+    closeness = 10 ** rng.uniform(-2.5, 0, (*state.present.shape, 1))  # some entries show only near the ball
+    state.position[::2] += ((state.ball_position[:, None] - state.position) * (1 - closeness))[::2]
+    for velocities in (state.ball_velocity, state.velocity):
+        velocities[:] = rng.uniform(-1000, 1000, velocities.shape)
+    for spins in (state.ball_angular_velocity, state.angular_velocity):
+        spins[:] = rng.uniform(-3, 3, spins.shape)
+    state.forward[:] = unit(rng.normal(size=state.forward.shape))
+    state.up[:] = unit(np.cross(state.forward, rng.normal(size=state.up.shape)))
+
+
+def _mirror(state: ArenaState) -> None:
+    for vectors in (state.ball_position, state.ball_velocity, state.position, state.velocity, state.forward, state.up):
+        vectors[..., 0] *= -1
+    for spins in (state.ball_angular_velocity, state.angular_velocity):
+        spins[..., 1:] *= -1
+    state.controls *= MIRRORED
+    state.pad_timers[:] = state.pad_timers[:, pad_mirror()]

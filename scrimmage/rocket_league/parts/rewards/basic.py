@@ -1,0 +1,190 @@
+"""Ready rewards. Each maps the state to [arenas, cars], and can serve as a model for your own."""
+
+import math
+
+import numpy as np
+
+from scrimmage.core.state import Array
+from scrimmage.rocket_league.game.state import ArenaState
+from scrimmage.rocket_league.physics.geometry import (
+    BACK_OF_NET,
+    BACK_WALL,
+    BALL_MAX_SPEED,
+    BALL_RADIUS,
+    CAR_MAX_SPEED,
+    CEILING,
+    GOAL_HEIGHT,
+    cosine,
+    dot,
+    goal_points,
+    length,
+    unit,
+)
+
+# Events.
+
+
+def goal(state: ArenaState, concede: float = 1.0) -> Array:
+    """1 for the team that scores, and minus `concede` for the other."""
+    outcome = np.outer(state.goal, state.side)
+    return np.where(outcome < 0, concede * outcome, outcome)
+
+
+def scored(state: ArenaState) -> Array:
+    """1 for the car that scores."""
+    return state.scored
+
+
+def assist(state: ArenaState) -> Array:
+    """1 for the scorer's mate that passed."""
+    return state.assists
+
+
+def shot(state: ArenaState) -> Array:
+    """1 for a touch that puts the ball on target."""
+    return state.shots
+
+
+def save(state: ArenaState) -> Array:
+    """1 for a touch that stops the ball from going in."""
+    return state.saves
+
+
+def demolition(state: ArenaState, victim: float = 0.0) -> Array:
+    """1 for each car demolished, and minus `victim` for being demolished."""
+    return state.demolitions - victim * (_is_alive(state.previous) & ~_is_alive(state))
+
+
+def bump(state: ArenaState) -> Array:
+    """1 for each opponent bumped."""
+    return state.bumps
+
+
+# Touches.
+
+
+def touch(state: ArenaState, every_tick: bool = False) -> Array:
+    """1 if the car touched the ball during this action, or else 1 for each physics tick in which it did."""
+    return state.touches if every_tick else np.minimum(state.touches, 1)
+
+
+def touch_strength(state: ArenaState, per: float = BALL_MAX_SPEED, least: float = 0.0, most: float = math.inf) -> Array:
+    """At a touch: the change of the ball's velocity over `per`. One under `least` is 0, and none counts over `most`."""
+    change = length(state.ball_velocity - state.previous.ball_velocity)
+    strength = np.minimum(change, most) * (change >= least) / per
+    return touch(state) * strength[:, None]
+
+
+def touch_toward_goal(state: ArenaState) -> Array:
+    """At a touch: the change of the ball's speed toward the goal, as a fraction of a car's top speed."""
+    change = state.ball_velocity - state.previous.ball_velocity
+    to_net = goal_points(state.side) - state.ball_position[:, None]
+    return touch(state) * _along(change[:, None], to_net) / CAR_MAX_SPEED
+
+
+def aerial_touch(state: ArenaState) -> Array:
+    """At a touch in the air: the ball's height, where the ceiling is 1."""
+    return touch(state) * (1 - state.on_ground) * state.ball_position[:, 2:] / CEILING
+
+
+# The car and the ball.
+
+
+def speed_toward_ball(state: ArenaState, negative: bool = True, while_demolished: bool = False) -> Array:
+    """From -1 to 1, as a fraction of a car's top speed."""
+    to_ball = state.ball_position[:, None] - state.position
+    speed = _along(state.velocity, to_ball) * (_is_alive(state) | while_demolished) / CAR_MAX_SPEED
+    return speed if negative else np.maximum(speed, 0)
+
+
+def face_ball(state: ArenaState, negative: bool = True, while_demolished: bool = False) -> Array:
+    """The cosine of the angle between the car's nose and the ball."""
+    to_ball = state.ball_position[:, None] - state.position
+    facing = _along(state.forward, to_ball) * (_is_alive(state) | while_demolished)
+    return facing if negative else np.maximum(facing, 0)
+
+
+def near_ball(state: ArenaState) -> Array:
+    """1 at the ball's surface, and a factor of e less for every 4,600 from it."""
+    distance = length(state.ball_position[:, None] - state.position) - BALL_RADIUS
+    return np.exp(-0.5 * distance / CAR_MAX_SPEED)
+
+
+def kickoff(state: ArenaState) -> Array:
+    """`speed_toward_ball`, while the ball lies on the centre spot."""
+    is_kickoff = ~state.ball_position[:, :2].any(axis=1, keepdims=True)
+    return speed_toward_ball(state) * is_kickoff
+
+
+def alignment(state: ArenaState, defence: float = 1.0, attack: float = 1.0) -> Array:
+    """Two cosines: for standing between one's own net and the ball, and for having the ball before the other net."""
+    to_ball = state.ball_position[:, None] - state.position
+    from_own_net = state.position - goal_points(-state.side)
+    to_their_net = goal_points(state.side) - state.position
+    return defence * cosine(to_ball, from_own_net) + attack * cosine(to_ball, to_their_net)
+
+
+# The ball and the goal.
+
+
+def ball_speed_toward_goal(state: ArenaState, negative: bool = True, height: float = GOAL_HEIGHT / 2) -> Array:
+    """From -1 to 1, toward the back of the net that the car attacks, as a fraction of the ball's top speed."""
+    to_net = goal_points(state.side, height=height) - state.ball_position[:, None]
+    speed = _along(state.ball_velocity[:, None], to_net) / BALL_MAX_SPEED
+    return speed if negative else np.maximum(speed, 0)
+
+
+def ball_near_goal(state: ArenaState, own_goal: bool = False) -> Array:
+    """About 1 on the goal line, and a factor of e less for every 12,000 from it."""
+    nets = goal_points(-state.side if own_goal else state.side)
+    distance = length(nets - state.ball_position[:, None]) - (BACK_OF_NET - BACK_WALL + BALL_RADIUS)
+    return np.exp(-0.5 * distance / BALL_MAX_SPEED)
+
+
+# The car alone.
+
+
+def speed(state: ArenaState) -> Array:
+    """From 0 to 1, as a fraction of a car's top speed."""
+    return length(state.velocity) * _is_alive(state) / CAR_MAX_SPEED
+
+
+def forward_speed(state: ArenaState) -> Array:
+    """From -1 to 1: the same along the car's nose."""
+    return dot(state.velocity, unit(state.forward)) * _is_alive(state) / CAR_MAX_SPEED
+
+
+def air_time(state: ArenaState, while_demolished: bool = False) -> Array:
+    """1 while the car's wheels are off the ground."""
+    return (1 - state.on_ground) * (_is_alive(state) | while_demolished)
+
+
+def boost_kept(state: ArenaState) -> Array:
+    """The square root of the tank's level, since the first boost is worth the most."""
+    return np.sqrt(state.boost / 100)
+
+
+def boost_picked_up(state: ArenaState) -> Array:
+    """The rise in boost during this action, where a full tank is 1. A respawn's boost does not count."""
+    return np.maximum(state.boost - state.previous.boost, 0) / 100 * _is_alive(state.previous)
+
+
+def boost_change(state: ArenaState, gain: float = 1.0, loss: float = 1.0) -> Array:
+    """The change of `boost_kept`, with one factor for a rise and another for a fall."""
+    change = boost_kept(state) - boost_kept(state.previous)
+    return change * np.where(change > 0, gain, loss)
+
+
+def pad_pickup(state: ArenaState, big: float = 1.0, small: float = 1.0) -> Array:
+    """So much for each pad taken."""
+    return big * state.big_pads + small * state.small_pads
+
+
+def _along(vector: Array, direction: Array) -> Array:
+    """The length of `vector` along `direction`, which need not be a unit vector."""
+    length = np.sqrt((direction * direction).sum(axis=-1))
+    return (vector * direction).sum(axis=-1) / (length + 1e-6)
+
+
+def _is_alive(state: ArenaState) -> Array:
+    return state.respawn_timer == 0

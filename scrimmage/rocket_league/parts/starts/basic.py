@@ -1,0 +1,124 @@
+"""Ready ways to begin an episode. Each changes a `Start`, which it is given set up as a kickoff."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from scrimmage.core.state import Array
+from scrimmage.rocket_league.physics.geometry import BALL_RESTING_HEIGHT, CAR_RESTING_HEIGHT, PADS, pad_mirror
+
+# Blue's kickoff places as x, y and yaw. Orange's are the same, turned by half a circle.
+_KICKOFFS = np.array(
+    [(-2048, -2560, 0.25), (2048, -2560, 0.75), (-256, -3840, 0.5), (256, -3840, 0.5), (0, -4608, 0.5)]
+) * [1, 1, math.pi]
+OPEN_FIELD = np.array([3300.0, 4100.0])  # clear of the corners and the ramps
+CLEARANCE = 300.0  # the least distance between any two of the cars and the ball
+
+
+@dataclass
+class Start:
+    """One arena's first state. Car arrays have a row for each car in the episode, blue first."""
+
+    team: Array  # [cars]
+    ball_position: Array  # [3]
+    ball_velocity: Array
+    ball_angular_velocity: Array
+    position: Array  # [cars, 3]
+    velocity: Array
+    angular_velocity: Array
+    angles: Array  # [cars, 3]: pitch, yaw and roll
+    boost: Array  # [cars], from 0 to 100
+    has_flip: Array = field(init=False)  # [cars]: whether a car in the air can still flip or jump
+    hitbox: Array = field(init=False)  # [cars], by RLGym's numbers
+    pad_timers: Array = field(init=False)  # [34]: seconds until each pad is back
+    score: Array = field(init=False)  # [2]: where a match begins
+    clock: Array = field(init=False)  # []: its seconds left
+
+    def __post_init__(self) -> None:
+        self.has_flip = np.ones(len(self.team), np.bool_)
+        self.hitbox = np.zeros(len(self.team), np.int64)
+        self.pad_timers = np.zeros(PADS)
+        self.score = np.zeros(2)
+        self.clock = np.zeros(())
+
+    @classmethod
+    def kickoff(cls, blue: int, orange: int, rng: np.random.Generator) -> "Start":
+        """A kickoff with `blue` and `orange` cars, at places drawn from the game's five."""
+        cars = blue + orange
+        places = rng.permutation(_KICKOFFS)
+        blue_places = places[:blue]
+        orange_places = places[:orange] * [-1, -1, 1] - [0, 0, math.pi]
+        x, y, yaw = np.concatenate([blue_places, orange_places]).T
+        angles = np.zeros((cars, 3))
+        angles[:, 1] = yaw
+        return cls(
+            team=np.repeat([0, 1], [blue, orange]),
+            ball_position=np.array([0, 0, BALL_RESTING_HEIGHT]),
+            ball_velocity=np.zeros(3),
+            ball_angular_velocity=np.zeros(3),
+            position=np.column_stack([x, y, np.full(cars, CAR_RESTING_HEIGHT)]),
+            velocity=np.zeros((cars, 3)),
+            angular_velocity=np.zeros((cars, 3)),
+            angles=angles,
+            boost=np.full(cars, 33.3),
+        )
+
+    def turn_round(self) -> None:
+        """Turn everything by half a circle about the centre spot. The cars keep their teams."""
+        for vectors in (*self._positions_and_velocities(), self.ball_angular_velocity, self.angular_velocity):
+            vectors[..., :2] *= -1
+        self.angles[:, 1] += math.pi
+        self.pad_timers[:] = self.pad_timers[::-1]
+
+    def mirror(self) -> None:
+        """Let left and right change places."""
+        for vectors in self._positions_and_velocities():
+            vectors[..., 0] *= -1
+        for spins in (self.ball_angular_velocity, self.angular_velocity):
+            spins[..., 1:] *= -1
+        self.angles[:, 1] = math.pi - self.angles[:, 1]
+        self.angles[:, 2] *= -1
+        self.pad_timers[:] = self.pad_timers[pad_mirror()]
+
+    def _positions_and_velocities(self) -> tuple[Array, ...]:
+        return self.ball_position, self.ball_velocity, self.position, self.velocity
+
+
+def kickoff(start: Start, rng: np.random.Generator) -> None:
+    """As in the game: both teams take the same places."""
+
+
+def jittered_kickoff(start: Start, rng: np.random.Generator, distance: float = 100.0, yaw: float = 0.2) -> None:
+    """A kickoff that cannot be learned by heart. Each car is off by up to `distance` each way, and `yaw` radians."""
+    cars = len(start.team)
+    start.position[:, :2] += distance * rng.uniform(-1, 1, (cars, 2))
+    start.angles[:, 1] += yaw * rng.uniform(-1, 1, cars)
+
+
+def random(start: Start, rng: np.random.Generator) -> None:
+    """Cars drive anywhere on the floor with any boost, and the ball rolls or flies."""
+    cars = len(start.team)
+    spots = _spots_apart(cars + 1, rng)  # the last is the ball's
+
+    start.ball_position[:2] = spots[-1]
+    start.ball_position[2] = BALL_RESTING_HEIGHT + max(rng.uniform(-1000, 1000), 0)  # on the floor half of the time
+    start.ball_velocity[:] = rng.uniform(-1, 1, 3) * [1000, 1000, 300]
+
+    yaw = rng.uniform(-math.pi, math.pi, cars)
+    heading = np.stack([np.cos(yaw), np.sin(yaw)], axis=1)
+    speed = rng.uniform(0, 1200, (cars, 1))
+    start.position[:, :2] = spots[:-1]
+    start.angles[:, 1] = yaw
+    start.velocity[:, :2] = heading * speed
+    start.boost[:] = rng.uniform(0, 100, cars)
+
+
+def _spots_apart(count: int, rng: np.random.Generator) -> Array:
+    """Random points on the floor, [count, 2], of which no two are close."""
+    pairs = np.triu_indices(count, 1)
+    while True:
+        spots: Array = rng.uniform(-OPEN_FIELD, OPEN_FIELD, (count, 2))
+        distances = np.linalg.norm(spots[:, None] - spots, axis=2)
+        if distances[pairs].min() > CLEARANCE:
+            return spots

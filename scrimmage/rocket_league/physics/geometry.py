@@ -1,0 +1,99 @@
+"""The field's measures, in RLGym's units, and arithmetic on arrays of vectors, [..., 3]."""
+
+from functools import cache
+
+import numpy as np
+
+from scrimmage.core.state import Array
+from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
+
+TICKS_PER_SECOND = 120
+GRAVITY = 650.0
+
+SIDE_WALL = 4096.0
+BACK_WALL = 5120.0
+BACK_OF_NET = 6000.0
+CEILING = 2044.0
+CORNER = 8064.0  # |x| + |y| along the corner walls
+RAMP_HEIGHT = 256.0  # where the curve from the floor meets the wall
+GOAL_LINE = 5215.5  # how far along y the ball's centre must be
+GOAL_HEIGHT = 642.775
+GOAL_POST = 892.755  # along x
+PADS = 34
+
+BALL_RADIUS = 91.25
+BALL_RESTING_HEIGHT = 93.15
+BALL_MAX_SPEED = 6000.0
+CAR_RESTING_HEIGHT = 17.0
+CAR_MAX_SPEED = 2300.0
+CAR_MAX_SPIN = 5.5
+
+
+@cache
+def pad_positions() -> Array:
+    """[34, 3], in the order of `pad_timers`."""
+    load_rocketsim()
+    from rlgym.rocket_league.common_values import BOOST_LOCATIONS
+
+    return np.array(BOOST_LOCATIONS, np.float32)
+
+
+def is_big_pad() -> Array:
+    """[34]. RLGym lists the big pads a little higher."""
+    return pad_positions()[:, 2] > 71
+
+
+@cache
+def pad_mirror() -> Array:
+    """[34]: for each pad, the one on the other side of the field's long axis."""
+    images = pad_positions() * [-1, 1, 1]
+    nearest: Array = length(images[:, None] - pad_positions()).argmin(axis=1)
+    return nearest
+
+
+def recharge_seconds() -> Array:
+    """[34]: how long each pad is away after a pickup."""
+    return np.where(is_big_pad(), 10.0, 4.0)
+
+
+def dot(first: Array, second: Array) -> Array:
+    products: Array = np.einsum("...i,...i->...", first, second)
+    return products
+
+
+def length(vectors: Array) -> Array:
+    lengths: Array = np.sqrt(dot(vectors, vectors))
+    return lengths
+
+
+def unit(vectors: Array) -> Array:
+    """Of length 1, but for a vector of zeros, which stays so."""
+    directions: Array = vectors / (length(vectors)[..., None] + np.float32(1e-6))
+    return directions
+
+
+def cosine(first: Array, second: Array) -> Array:
+    """Of the angle between them."""
+    return dot(unit(first), unit(second))
+
+
+def goal_points(side: Array, depth: float = BACK_OF_NET, height: float = GOAL_HEIGHT / 2) -> Array:
+    """[cars, 3]: a point in the middle of the goal that each car attacks. Pass `-side` for the one it defends."""
+    points = np.zeros((len(side), 3), np.float32)
+    points[:, 1] = side * depth
+    points[:, 2] = height
+    return points
+
+
+def half_turn(side: Array) -> Array:
+    """[cars, 3]: multiply a vector by this to see the field as each car does, attacking +y."""
+    return np.stack([side, side, np.ones_like(side)], axis=1)
+
+
+def angles_of(forward: Array, up: Array) -> Array:
+    """Pitch, yaw and roll, from a car's nose and roof."""
+    right = np.cross(up, forward)
+    pitch = np.arctan2(forward[..., 2], np.hypot(forward[..., 0], forward[..., 1]))
+    yaw = np.arctan2(forward[..., 1], forward[..., 0])
+    roll = np.arctan2(-right[..., 2], up[..., 2])
+    return np.stack([pitch, yaw, roll], axis=-1)

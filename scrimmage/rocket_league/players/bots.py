@@ -1,0 +1,59 @@
+"""Any player, as a bot that drives one car in the user's own code."""
+
+from pathlib import Path
+
+import numpy as np
+
+from scrimmage.checkpoints.named import is_script
+from scrimmage.core import columns
+from scrimmage.core.code import holding_code
+from scrimmage.core.columns import Columns
+from scrimmage.core.errors import UserError
+from scrimmage.core.spaces import ActionSpace
+from scrimmage.core.state import Array
+from scrimmage.league.players import SavedBot, read_player, read_teacher
+from scrimmage.policies.actors import Actor, NetworkActor, RandomActor
+from scrimmage.policies.snapshots import rebuild
+from scrimmage.policies.yardsticks import default_view
+from scrimmage.rocket_league.parts.actions import ACTIONS
+from scrimmage.rocket_league.players.guests import finder_for
+from scrimmage.rocket_league.runtime.driver import Bot
+from scrimmage.training.views import required_view, with_room_for
+
+
+def load_bot(player: str | Path, sample: bool = False, seed: int | None = None) -> Bot:
+    """A run, a checkpoint, Necto's or Nexto's file, "ball_chaser" or "random", with its own view.
+
+    It takes its most likely action, or with `sample` draws one, by `seed`.
+    """
+    name = str(player)
+    if is_script(name):
+        raise UserError(f"{name} is a script, which has no view of its own. Call it yourself, with an observation.")
+    rng = np.random.default_rng(seed)
+    if name.lower() == "random":
+        view = default_view()
+        return Bot(view, _ActorsMind(RandomActor(ActionSpace.discrete(ACTIONS)), rng), finder_for(view))
+    with holding_code():
+        saved: SavedBot | None = read_teacher(name) if name.lower() == "ball_chaser" else read_player(name)
+        assert saved is not None
+        view, saved = with_room_for(3, required_view(name, saved), saved)
+        assert saved is not None
+        (snapshot,) = saved.networks.values()
+        network = rebuild(snapshot)
+        actor = NetworkActor(network, deterministic=network.is_greedy or not sample)
+        bot = Bot(view, _ActorsMind(actor, rng), finder_for(view))
+        bot.prepare(1)
+    return bot
+
+
+class _ActorsMind:
+    def __init__(self, actor: Actor, rng: np.random.Generator) -> None:
+        self._actor = actor
+        self._rng = rng
+
+    def forget(self) -> None:
+        self._state = columns.allocate(self._actor.state_columns, 1)
+
+    def choose(self, seen: Columns) -> Array:
+        action, _, self._state = self._actor.act(seen, self._state, self._rng)
+        return action

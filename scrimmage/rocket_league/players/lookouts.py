@@ -1,0 +1,128 @@
+"""Lets a view that is not the game's own look at a batch of arenas."""
+
+from collections.abc import Callable
+from copy import copy
+from typing import Any
+
+import numpy as np
+
+from scrimmage.core.columns import Columns
+from scrimmage.core.spaces import RoleSpec
+from scrimmage.core.state import Array
+from scrimmage.rocket_league.game.state import ArenaState
+from scrimmage.rocket_league.parts.factory import Find, Parts
+from scrimmage.rocket_league.physics.geometry import length
+from scrimmage.rocket_league.players.view import View, Viewer
+from scrimmage.rocket_league.rlgym.bridge import Bridge
+from scrimmage.rocket_league.rlgym.env import Env
+
+# For an arena: RLGym's GameState, and each of its agents' slots.
+GameStates = Callable[[int], tuple[Any, dict[Any, int]]]
+
+
+class Lookouts:
+    """The view has a state of its own, with the slots that it was trained with. That is filled from `whole`.
+
+    If the teams are larger than it has room for, each car gets a row of its own there, with the cars nearest to it.
+    """
+
+    def __init__(self, view: View, whole: ArenaState, find: Find, *, lends_generators: bool = True) -> None:
+        self.view = view
+        self._whole = whole
+        arenas, slots = whole.present.shape
+        self._room = view.slots_among(slots // 2)
+        self._is_crowded = self._room < slots // 2
+        self._rows_per_arena = slots if self._is_crowded else 1
+        rows = arenas * self._rows_per_arena
+
+        self._state = ArenaState(rows, self._room)
+        self._state.zero_padding = view.zero_padding
+        self._state.shared.update({name: np.full(rows, value) for name, value in view.shared.items()})
+        self._envs = [Env(row, lends_generators=lends_generators) for row in range(rows)]
+        role = view.spaces and RoleSpec.from_json(view.spaces)
+        self.viewer = Viewer(view, Parts(self._state, find), self._envs, role or None)
+        self._bridge = Bridge(self.viewer.parts, self._state)
+        # Where each of the whole's cars is in the view's state, both [arenas, cars].
+        self._row = np.arange(rows).reshape(arenas, -1) + np.zeros((arenas, slots), np.intp)
+        self._slot = np.zeros((arenas, slots), np.intp)
+
+    def seed(self, arena: int, seed: int) -> None:
+        """An episode begins, in which RLGym's parts may draw random numbers."""
+        for row in set(self._row[arena].tolist()) if self._bridge.parts else ():
+            self._envs[row].seed(seed)
+
+    def look(self, is_looking: Array, has_begun: Array, game_states: GameStates) -> Columns:
+        """What the cars in `is_looking`, [arenas, cars], see, with a row for each. `has_begun` is [arenas]."""
+        rows = np.unique(self._row[is_looking])
+        arenas = rows // self._rows_per_arena
+        shown = self._nearest(rows) if self._is_crowded else self._all(len(rows))
+        self._copy(rows, arenas, shown)
+        cars = np.nonzero(is_looking)
+        shown_to_each = shown[np.searchsorted(rows, self._row[cars])]
+        self._slot[cars] = (shown_to_each == cars[1][:, None]).argmax(axis=1)
+
+        for row in rows[has_begun[arenas]].tolist():
+            self._state.memories.clear(row)
+        if self._bridge.parts:
+            for row, arena, own in zip(rows.tolist(), arenas.tolist(), shown.tolist(), strict=True):
+                self._show_to_rlgym(self._envs[row], *game_states(arena), own, has_begun=has_begun[arena])
+        is_concerned = np.zeros(len(self._envs), np.bool_)
+        is_concerned[rows] = True
+        columns = self.viewer.columns(is_concerned)
+        return {name: array[self._row[cars], self._slot[cars]] for name, array in columns.items()}
+
+    def controls(self, actions: Array, is_acting: Array) -> Array:
+        """The actions of the cars in `is_acting`, [n, width], for what they saw last -> [n, 1 or ticks, 8]."""
+        places = self._row[is_acting], self._slot[is_acting]
+        by_slot = np.zeros((*self._state.present.shape, actions.shape[1]), actions.dtype)
+        by_slot[places] = actions
+        has_actor = np.zeros(len(self._envs), np.bool_)
+        has_actor[places[0]] = True
+        controls: Array = self.viewer.controls(by_slot, has_actor, self.view.tick_skip)[places]
+        return controls
+
+    def _all(self, count: int) -> Array:
+        """[count, the view's slots]: the whole's slot in each. The slot past all stands for an empty one."""
+        team_size = len(self._whole.team) // 2
+        shown = np.full((count, 2, self._room), 2 * team_size)
+        shown[..., :team_size] = np.arange(2 * team_size).reshape(2, -1)
+        return shown.reshape(count, -1)
+
+    def _nearest(self, rows: Array) -> Array:
+        """The same for a crowded arena: each row's own car, and its nearest mates and opponents, in their order."""
+        arenas, own = np.divmod(rows, self._rows_per_arena)
+        positions = self._whole.position[arenas]
+        distances = length(positions - positions[np.arange(len(rows)), own][:, None])
+        distances[self._whole.present[arenas] == 0] = np.inf
+        distances[np.arange(len(rows)), own] = -1
+        by_team = distances.reshape(len(rows), 2, -1)
+        nearest = np.sort(by_team.argsort(axis=2, kind="stable")[..., : self._room], axis=2)
+        nearest[:, 1] += by_team.shape[2]
+        return nearest.reshape(len(rows), -1)
+
+    def _copy(self, rows: Array, arenas: Array, shown: Array) -> None:
+        is_a_slot = (shown < len(self._whole.team))[..., None]
+        cars = arenas[:, None], np.minimum(shown, len(self._whole.team) - 1)
+        for own, whole in ((self._state, self._whole), (self._state.previous, self._whole.previous)):
+            own.cars[rows] = whole.cars[cars] * is_a_slot
+            own.controls[rows] = whole.controls[cars] * is_a_slot
+            own.world[rows] = whole.world[arenas]
+            own.ticks[rows] = whole.ticks[arenas]
+            own.scoreboard[rows] = whole.scoreboard[arenas]
+        for row, arena in zip(rows.tolist(), arenas.tolist(), strict=True):
+            self._state.physics[row] = self._whole.physics[arena]
+
+    def _show_to_rlgym(self, env: Env, state: Any, slots: dict[Any, int], shown: list[int], *, has_begun: bool) -> None:
+        env.lend_generators()
+        if has_begun:  # the parts hear of all cars, since any may come near
+            env.state = state
+            env.seat(slots)
+            self._bridge.prepare(env)
+            self._bridge.reset(env)
+        env.seat({agent: shown.index(slot) for agent, slot in slots.items() if slot in shown})
+        env.state = copy(state)
+        env.state.cars = {agent: state.cars[agent] for agent in env.agents}
+        if has_begun:
+            self._bridge.observe(env)
+        else:
+            self._bridge.step(env)

@@ -1,0 +1,251 @@
+"""How a player meets the game: what it sees, what its actions mean, and when they take effect."""
+
+import time
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from scrimmage.core.columns import CRITIC_OBS, Column, Columns
+from scrimmage.core.errors import UserError
+from scrimmage.core.spaces import ObsSpace, Part, RoleSpec
+from scrimmage.core.state import Array, State
+from scrimmage.games.masks import as_row, find_mask, legal_actions
+from scrimmage.rocket_league.parts import kinds
+from scrimmage.rocket_league.parts.actions import CONTROLS, MIRRORED, Actions, Table, TableWithFlips
+from scrimmage.rocket_league.parts.factory import TABLE, ArrayPart, Parts, PartSpec
+from scrimmage.rocket_league.parts.mirror import Image, Reflection, is_on_the_folded_half, reflection_of
+from scrimmage.rocket_league.rlgym.env import Env
+from scrimmage.rocket_league.rlgym.parts import Observation, Parser
+
+_PART_FIELDS = ("observation", "actions", "shared_info")
+
+
+@dataclass(frozen=True)
+class View:
+    """The fields with no comment are explained by the keys of their names in [game.rocket_league]."""
+
+    observation: PartSpec
+    actions: PartSpec
+    team_size: int  # the slots of each team in the state that the observation is given
+    zero_padding: int
+    tick_skip: int = 8
+    action_delay: int = 1
+    mirror: bool = False
+    mask_actions: bool = False
+    shared_info: PartSpec | None = None
+    columns: dict[str, PartSpec] = field(default_factory=dict)
+    hitbox: str = "octane"
+    usual_team_size: int = 1  # the largest that it has played
+    # These go with a saved policy's view, wherever it plays.
+    shared: dict[str, float] = field(default_factory=dict)  # as they stood when it was saved
+    code: dict[str, State] = field(default_factory=dict)  # by reference: the text of the user's files, as they were
+    spaces: State | None = None  # the policy's `RoleSpec`
+
+    @property
+    def parts(self) -> list[PartSpec]:
+        return [self.observation, self.actions, *([self.shared_info] if self.shared_info else [])]
+
+    def slots_among(self, team_size: int) -> int:
+        """The slots of each team in its own state, when it plays with teams of this size."""
+        if self.observation.function not in kinds.OBSERVATIONS:
+            return self.team_size
+        room: int = self.observation.kwargs.get("zero_padding") or self.zero_padding  # a ready one pads by itself
+        return min(room, team_size)
+
+    def to_json(self) -> State:
+        """Of a saved policy's view, which has no `columns`."""
+        specs = {name: getattr(self, name) for name in _PART_FIELDS}
+        return asdict(self) | {name: spec and spec._asdict() for name, spec in specs.items()}
+
+    @classmethod
+    def from_json(cls, data: State) -> "View":
+        specs: State = {name: data[name] and PartSpec(**data[name]) for name in _PART_FIELDS}
+        return cls(**data | specs)
+
+
+class Viewer:
+    """A view at work in a batch of arenas. Unless it is told its `role`, it learns that from its first columns."""
+
+    def __init__(self, view: View, parts: Parts, envs: list[Env], role: RoleSpec | None = None) -> None:
+        self._view = view
+        self._state = parts.state
+        self._envs = envs
+        self._role = role
+        self.observation = parts.load(kinds.OBSERVATION, view.observation, "observation")
+        self._columns = {name: parts.load(kinds.COLUMN, spec, f"columns.{name}") for name, spec in view.columns.items()}
+        self.repeats: int | None = None  # the ticks of an action, if a parser says so
+        self.actions = self._load_actions(parts)
+        self.parts: list[object] = [self.observation, self.actions]  # those of RLGym's among them go on the bridge
+        if view.shared_info:
+            self.parts.append(parts.load(kinds.PROVIDER, view.shared_info, "shared_info"))
+        if isinstance(self.observation, Observation) and role is not None:
+            self.observation.space = role.obs
+        self._folds: dict[str, Reflection] = {}  # by column
+        # A ready observation only changes places and signs in the mirror. The user's own is called a second time.
+        self._in_the_mirror: dict[str, ArrayPart] = {}
+        if view.mirror:
+            self._image = Image(self._state)
+            specs = {"obs": view.observation} | view.columns
+            for name, part in ({"obs": self.observation} | self._columns).items():
+                if name in ("obs", CRITIC_OBS) and isinstance(part, ArrayPart) and ":" in specs[name].function:
+                    self._in_the_mirror[name] = ArrayPart(part.name, part.function, self._image.state)
+
+    @property
+    def role(self) -> RoleSpec:
+        assert self._role is not None
+        return self._role
+
+    def columns(self, is_concerned: Array) -> Columns:
+        """What each car sees, [arenas, cars, ...]. RLGym's parts have been stepped in the arenas that are concerned."""
+        columns = {"obs": self._flat(self.observation(is_concerned), "observation")}
+        for name, part in self._columns.items():
+            columns[name] = self._by_car(part(is_concerned), f"columns.{name}")
+        if self._role is None:
+            self._role = self._describe(columns)
+        self._check_sizes(columns)
+        columns["mask"] = self._masks(is_concerned)
+        if self._view.mirror:
+            self._fold(columns, is_concerned)
+        return columns
+
+    def controls(self, actions: Array, is_acting: Array, ticks: int) -> Array:
+        """Actions for the state that was seen last, [arenas, cars, width] -> [arenas, cars, 1 or `ticks`, 8]."""
+        if isinstance(self.actions, Parser):
+            controls = self._parsed(self.actions, actions, is_acting, ticks)
+        elif isinstance(self.actions, TableWithFlips):
+            controls = self.actions.controls_by_tick(actions, ticks)
+        else:
+            controls = self.actions.controls_of(actions)[:, :, None]
+        if self._view.mirror:
+            is_folded = is_on_the_folded_half(self._state)
+            controls = np.where(is_folded[..., None, None], controls * MIRRORED, controls)
+        return controls
+
+    def actions_for(self, controls: Array) -> Array:
+        """The other way round, [arenas, cars, 8] -> [arenas, cars, width], as nearly as its actions allow."""
+        assert not isinstance(self.actions, Parser)
+        if self._view.mirror:
+            controls = np.where(is_on_the_folded_half(self._state)[..., None], controls * MIRRORED, controls)
+        return self.actions.nearest(controls)
+
+    def reflection(self, column: str) -> Reflection:
+        """What the mirror does to this column."""
+        if column not in self._folds:
+            part = self.observation if column == "obs" else self._columns[column]
+            if not isinstance(part, ArrayPart):
+                raise UserError(
+                    f"The mirror needs an observation on arrays, and {TABLE}.observation is RLGym's. Port it."
+                )
+            key = f"{TABLE}.{part.name}"
+            self._folds[column] = reflection_of(lambda state: flattened(part.function(state)), self._state, key)
+        return self._folds[column]
+
+    def _fold(self, columns: Columns, is_concerned: Array) -> None:
+        """Cars on the other half get the mirror image of what they see."""
+        is_folded = is_on_the_folded_half(self._state)
+        if self._in_the_mirror:
+            self._image.follow(is_concerned)
+        for name in [name for name in ("obs", CRITIC_OBS) if name in columns]:
+            if name in self._in_the_mirror:
+                image = flattened(self._in_the_mirror[name](is_concerned)).reshape(columns[name].shape)
+            else:
+                image = self.reflection(name).image_of(columns[name])
+            columns[name] = np.where(is_folded.reshape(*is_folded.shape, *[1] * (image.ndim - 2)), image, columns[name])
+
+    def _load_actions(self, parts: Parts) -> Actions | Parser:
+        part = parts.load(kinds.ACTION, self._view.actions, "actions")
+        actions: Actions | Parser
+        if isinstance(part, ArrayPart):
+            actions = part.function()
+        else:
+            assert isinstance(part, Parser)
+            actions, self.repeats = part.as_a_table() or (part, None)
+        if self._view.mask_actions and not isinstance(actions, Table):
+            raise UserError(f"{TABLE}.mask_actions needs a table of actions. Set it to false.")
+        return actions
+
+    def _parsed(self, parser: Parser, actions: Array, is_acting: Array, ticks: int) -> Array:
+        began = time.perf_counter()
+        as_it_takes_them = self.role.action.to_game(actions)
+        controls = np.zeros((*actions.shape[:2], ticks, len(CONTROLS)), np.float32)
+        for row in np.flatnonzero(is_acting).tolist():
+            self._envs[row].lend_generators()
+            parsed = parser.parse(self._envs[row], as_it_takes_them[row])
+            check_ticks(parsed.shape[1], ticks)
+            controls[row] = parsed
+        parser.seconds += time.perf_counter() - began
+        return controls
+
+    def _masks(self, is_concerned: Array) -> Array:
+        role = self.role
+        if self._view.mask_actions:
+            assert isinstance(self.actions, Table)
+            return self.actions.useful(self._state)
+        masks = np.ones((*self._state.present.shape, role.mask_width), np.bool_)  # of width 0 if it has none
+        for row in np.flatnonzero(is_concerned).tolist() if role.masked else ():
+            env = self._envs[row]
+            for agent, slot in env.slots.items():
+                if (mask := _rlgym_mask(env, agent)) is not None:
+                    masks[row, slot] = legal_actions(as_row(mask, role.action)[None], is_additive=True)
+        return masks
+
+    def _describe(self, columns: Columns) -> RoleSpec:
+        seen = self.observation.latest
+        if isinstance(self.observation, Observation):
+            space = self.observation.space
+            assert space is not None
+        elif isinstance(seen, dict):
+            space = ObsSpace(tuple(Part((name,), np.shape(array)[2:]) for name, array in seen.items()))
+        else:
+            space = ObsSpace.vector(columns["obs"].shape[2])
+        masks = [_rlgym_mask(env, agent) for env in self._envs for agent in env.agents]
+        has_masks = self._view.mask_actions or any(mask is not None for mask in masks)
+        extra_columns = {name: Column(columns[name].shape[2:]) for name in self._columns}
+        return RoleSpec(space, self.actions.space, has_masks, extra_columns)
+
+    def _check_sizes(self, columns: Columns) -> None:
+        size = columns["obs"].shape[2]
+        if size != self.role.obs.size:
+            raise UserError(f"{TABLE}.observation gave {size} numbers, where {self.role.obs.size} are needed.")
+
+    def _flat(self, seen: Any, key: str) -> Array:
+        if isinstance(seen, dict):
+            return flattened({name: self._by_car(array, f"{key}'s part {name!r}") for name, array in seen.items()})
+        obs: Array = np.require(seen, np.float32, ("C_CONTIGUOUS", "WRITEABLE"))
+        if obs.ndim != 3 or obs.shape[:2] != self._state.present.shape or not obs.size:
+            raise UserError(
+                f"{TABLE}.{key} gave shape {obs.shape}. "
+                f"Return [arenas, cars, size], which here begins {self._state.present.shape}, or a dict of arrays."
+            )
+        return obs
+
+    def _by_car(self, values: Any, key: str) -> Array:
+        array = flattened(values) if isinstance(values, dict) else np.array(values, np.float32)
+        if array.shape[:2] != self._state.present.shape:
+            raise UserError(
+                f"{TABLE}.{key} gave shape {array.shape}. "
+                f"Return [arenas, cars, ...], which here begins {self._state.present.shape}."
+            )
+        return array
+
+
+def flattened(seen: Any) -> Array:
+    """An array function's observation, which may be a dict of arrays, as [arenas, cars, size]."""
+    arrays = seen.values() if isinstance(seen, dict) else [seen]
+    return np.concatenate([np.reshape(array, (*np.shape(array)[:2], -1)) for array in arrays], axis=2, dtype=np.float32)
+
+
+def check_ticks(given: int | None, tick_skip: int) -> None:
+    """A parser gives controls for all of an action's ticks, or one row that holds for them."""
+    if given not in (None, 1, tick_skip):
+        raise UserError(f"{TABLE}.actions gives controls for {given} ticks. Set {TABLE}.tick_skip = {given}.")
+
+
+def _rlgym_mask(env: Env, agent: Any) -> Any:
+    """From wherever RLGym's parts have put it, or None."""
+    for place in (env.obs.get(agent), env.shared_info.get(agent), env.shared_info):
+        mask = find_mask(place)
+        if mask is not None:
+            return mask.get(agent) if isinstance(mask, dict) else mask
+    return None

@@ -1,0 +1,1 @@
+"""RLGym's own parts, played beside array parts, and the checks of their ports."""

@@ -1,0 +1,70 @@
+"""Plays the built-in game beside the originals of its parts, and finds each part's first difference."""
+
+from contextlib import closing
+
+import numpy as np
+
+from scrimmage.core.state import State
+from scrimmage.core.timesteps import STEP
+from scrimmage.games.config import GameConfig
+from scrimmage.games.factory import blamed_on_the_game
+from scrimmage.games.generators import global_generators_restored
+from scrimmage.games.roster import DEFAULT_ROLE
+from scrimmage.rocket_league.game.game import RocketLeague
+from scrimmage.rocket_league.game.state import ArenaState
+from scrimmage.rocket_league.rlgym.lively_play import LivelyPlay
+from scrimmage.rocket_league.rlgym.originals import Originals, Pair
+
+STATES = 10_000
+
+
+def compare_ports(config: GameConfig, rng: np.random.Generator, states: int = STATES) -> dict[str, State]:
+    """By part: the `states` that were compared, in how many the original's answer was `not_zero`, how many had
+    `differences`, and the `first_difference`.
+    """
+    if config.rocket_league is None or config.rocket_league.originals is None:
+        return {}
+    reports: dict[str, State] = {}
+    with global_generators_restored(), blamed_on_the_game():
+        play = LivelyPlay(config, rng)
+        with closing(play.game) as game:
+            originals = Originals(config.rocket_league.originals, game.arenas)
+            played = 0
+            while played < states:
+                originals.before_playing(play.commands.actions[DEFAULT_ROLE], play.commands.kind == STEP)
+                play.play()
+                played += int(game.outcome.has_stepped.sum())
+                for pair in originals.pairs(game.outcome):
+                    empty = {"states": 0, "not_zero": 0, "differences": 0, "first_difference": None}
+                    _add(reports.setdefault(pair.name, empty), pair, game)
+    return reports
+
+
+def _add(report: State, pair: Pair, game: RocketLeague) -> None:
+    present = game.state.present
+    theirs = pair.theirs.reshape(*present.shape, -1)
+    report["states"] += int(pair.is_compared.sum())
+    report["not_zero"] += int(((theirs.any(axis=2) * present).any(axis=1) & pair.is_compared).sum())
+    if pair.ours.size != pair.theirs.size:
+        report["differences"] += int(pair.is_compared.sum())
+        sizes = f"yours has {pair.ours.size // present.size} numbers, and the original {theirs.shape[2]}"
+        report["first_difference"] = {"summary": sizes}
+        return
+    differences = pair.differences(present)
+    report["differences"] += len(set(differences[:, 0].tolist()))
+    if len(differences) and report["first_difference"] is None:
+        arena, car, entry = differences[0].tolist()
+        ours = float(pair.ours.reshape(theirs.shape)[arena, car, entry])
+        original = float(theirs[arena, car, entry])
+        where = f", {pair.entry_names(entry)}" if pair.entry_names else ""
+        summary = f"for {game.name_seat(arena, car)}{where}, yours is {ours:.6g} and the original's {original:.6g}"
+        report["first_difference"] = {"summary": summary, "state": _moment(game.state, arena, car)}
+
+
+def _moment(state: ArenaState, arena: int, car: int) -> State:
+    """What is most likely to explain a difference."""
+    of_the_arena = ("ticks", "goal", "ball_position", "ball_velocity")
+    of_the_car = ("position", "velocity", "boost", "on_ground", "has_flip", "touches", "respawn_timer")
+    values = {name: getattr(state, name)[arena] for name in of_the_arena}
+    values |= {name: getattr(state, name)[arena, car] for name in of_the_car}
+    return {name: np.round(np.asarray(value, float), 2).tolist() for name, value in values.items()}

@@ -1,0 +1,134 @@
+"""From RLBot v5's packets to RLGym's `GameState`, as the bot's training would have shown the same moment."""
+
+from typing import Any
+
+import numpy as np
+
+from scrimmage.rocket_league.parts.actions import CONTROLS
+from scrimmage.rocket_league.physics.geometry import PADS, length, pad_positions, recharge_seconds
+from scrimmage.rocket_league.physics.mutators import HITBOXES, Physics
+from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
+from scrimmage.rocket_league.rlgym.game_states import new_car, new_game_state
+
+_MOST_TICKS_MISSED = 8
+_SAME_PAD = 100  # maps differ a little in where a pad is
+_ON_GROUND = 0  # of RLBot's AirState
+_JUMPING = 1
+
+
+class PacketReader:
+    """A packet leaves out some of what an observation shows, such as the handbrake's level and the wheels' contact.
+
+    So each car is also played in RocketSim, from where the last packet had it and with the inputs that it was given.
+    What the next packet does say is then written over the result.
+    """
+
+    def __init__(self, field_info: Any) -> None:
+        self._sim = load_rocketsim()
+        self._arena = Physics().new_arena()
+        self._cars: dict[int, tuple[Any, int]] = {}  # RocketSim's car and its hitbox, by player id
+        self._states: dict[int, Any] = {}
+        self._touches: dict[int, int] = {}  # since the last `game_state`
+        self._touched_at: dict[int, float | None] = {}
+        self._packet: Any = None
+        self._pads = _our_pads(field_info)
+
+    def follow(self, packet: Any) -> None:
+        """Call it with every packet."""
+        frame = packet.match_info.frame_num
+        elapsed = 0 if self._packet is None else frame - self._packet.match_info.frame_num
+        self._packet = packet
+        self._seat(packet.players)
+        for player in packet.players:
+            inputs = {name: getattr(player.last_input, name) for name in CONTROLS}
+            self._cars[player.player_id][0].set_controls(self._sim.CarControls(**inputs))
+        self._arena.step(min(max(elapsed, 0), _MOST_TICKS_MISSED))
+
+        self._ball = self._sim.BallState()
+        if packet.balls:
+            self._set_body(self._ball, packet.balls[0].physics)
+        self._arena.ball.set_state(self._ball)
+        for player in packet.players:
+            self._correct(player)
+            self._count_touch(player)
+
+    def kick_off(self) -> None:
+        """The cars have been put back, so nothing of their past holds."""
+        for car, _ in self._cars.values():
+            car.set_state(self._sim.CarState())
+        self._packet = None
+        self._touches.clear()
+
+    def game_state(self) -> Any:
+        """Of the last packet. Its agents are RLBot's player ids, blue's first."""
+        packet = self._packet
+        state = new_game_state(Physics(), self._ball)
+        state.tick_count = packet.match_info.frame_num
+        # RLBot counts the seconds since a pad was taken, and RLGym those until it is back.
+        state.boost_pad_timers = np.zeros(PADS, np.float32)
+        recharge = recharge_seconds()
+        for pad, ours in zip(packet.boost_pads, self._pads, strict=False):
+            if ours is not None and not pad.is_active:
+                state.boost_pad_timers[ours] = max(recharge[ours] - pad.timer, 1e-6)
+        for player in sorted(packet.players, key=lambda player: player.team):
+            agent = player.player_id
+            state.cars[agent] = new_car(self._states[agent], player.team, self._cars[agent][1])
+            state.cars[agent].ball_touches = self._touches.pop(agent, 0)
+        return state
+
+    def _seat(self, players: list[Any]) -> None:
+        ids = {player.player_id for player in players}
+        for gone in self._cars.keys() - ids:
+            self._arena.remove_car(self._cars.pop(gone)[0])
+        for player in players:
+            if player.player_id not in self._cars:
+                hitbox = self._hitbox_like(player.hitbox)
+                self._cars[player.player_id] = self._arena.add_car(player.team, self._sim.CarConfig(hitbox)), hitbox
+
+    def _hitbox_like(self, box: Any) -> int:
+        sizes = np.array([self._sim.CarConfig(number).hitbox_size.as_tuple() for number in range(len(HITBOXES))])
+        # RocketSim's are all about 2.5 larger each way than the game says.
+        return int(length(sizes - 2.5 - (box.length, box.width, box.height)).argmin()) if box.length else 0
+
+    def _correct(self, player: Any) -> None:
+        car, _ = self._cars[player.player_id]
+        state = car.get_state()
+        self._set_body(state, player.physics)
+        state.boost = player.boost
+        state.is_demoed = player.demolished_timeout > 0
+        state.demo_respawn_timer = max(player.demolished_timeout, 0)
+        state.is_supersonic = player.is_supersonic
+        state.supersonic_time = max(state.supersonic_time, 1e-6) if player.is_supersonic else 0
+        state.has_jumped = player.has_jumped
+        state.has_double_jumped = player.has_double_jumped
+        state.has_flipped = player.has_dodged
+        state.flip_time = player.dodge_elapsed
+        air_state = int(player.air_state)
+        state.is_jumping = air_state == _JUMPING
+        is_on_its_wheels = sum(state.wheels_with_contact) >= 3
+        if not state.is_jumping and is_on_its_wheels != (air_state == _ON_GROUND):  # a jump begins on the ground
+            state.is_on_ground = air_state == _ON_GROUND
+            state.wheels_with_contact = (state.is_on_ground,) * 4
+        car.set_state(state)
+        self._states[player.player_id] = state
+
+    def _count_touch(self, player: Any) -> None:
+        touched_at = player.latest_touch and player.latest_touch.game_seconds
+        if touched_at and touched_at != self._touched_at.get(player.player_id):
+            self._touches[player.player_id] = self._touches.get(player.player_id, 0) + 1
+        self._touched_at[player.player_id] = touched_at
+
+    def _set_body(self, body: Any, physics: Any) -> None:
+        vectors = (physics.location, physics.velocity, physics.angular_velocity)
+        body.pos, body.vel, body.ang_vel = (self._sim.Vec(vector.x, vector.y, vector.z) for vector in vectors)
+        turn = physics.rotation
+        body.rot_mat = self._sim.Angle(turn.yaw, turn.pitch, turn.roll).as_rot_mat()
+
+
+def _our_pads(field_info: Any) -> list[int | None]:
+    """For each of RLBot's pads, its place in RLGym's order. None for one that the standard field lacks."""
+    pads: list[int | None] = []
+    for pad in field_info.boost_pads:
+        distances = length(pad_positions()[:, :2] - (pad.location.x, pad.location.y))
+        pads.append(int(distances.argmin()) if distances.min() < _SAME_PAD else None)
+    return pads

@@ -1,0 +1,108 @@
+"""What an exported bot does with each of RLBot's packets. This runs in the export's folder, with no torch."""
+
+import json
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from scrimmage.core.columns import Columns
+from scrimmage.core.spaces import RoleSpec
+from scrimmage.core.state import Array, State
+from scrimmage.rocket_league.parts.actions import AXES, CONTROLS
+from scrimmage.rocket_league.players.view import View
+from scrimmage.rocket_league.runtime.driver import Bot
+from scrimmage.rocket_league.runtime.rlbot_packets import PacketReader
+
+_IN_PLAY = ("Kickoff", "Active")
+_JUMP = CONTROLS.index("jump")
+
+
+class Pilot:
+    """Plays the policy in `folder` for the player with this id."""
+
+    def __init__(self, folder: Path, player_id: int, field_info: Any) -> None:
+        settings = json.loads((folder / "settings.json").read_bytes())
+        self.bot = Bot(View.from_json(settings["view"]), _OnnxMind(folder / "policy.onnx", settings), _find)
+        for team_size in (1, 2, 3):
+            self.bot.prepare(team_size)  # there is no time for that in play
+        self._player_id = player_id
+        self._reader = PacketReader(field_info)
+        self._plan = np.zeros((0, len(CONTROLS)), np.float32)  # the controls for each tick of the current action
+        self._planned_at = 0
+        self._next_tick = 0  # of the plan
+        self._is_in_play = False
+
+    def controls(self, packet: Any) -> dict[str, Any]:
+        """For RLBot's `ControllerState`. It answers every packet, and presses nothing while play is stopped."""
+        phase = str(packet.match_info.match_phase).rpartition(".")[2]
+        has_a_car = any(player.player_id == self._player_id for player in packet.players)
+        if phase not in _IN_PLAY or not has_a_car or not packet.balls:
+            self._is_in_play &= phase == "Paused"
+            return {}
+        if not self._is_in_play:
+            self._is_in_play = True
+            self._reader.kick_off()
+            self.bot.reset()
+            self._plan = self._plan[:0]
+        self._reader.follow(packet)
+
+        frame = packet.match_info.frame_num
+        if not 0 <= frame - self._planned_at < len(self._plan):
+            self.bot.scoreboard = _scoreboard(packet)
+            self._plan = self.bot.act(self._reader.game_state(), self._player_id)
+            self._planned_at = frame
+            self._next_tick = 0
+        row = self._row_for(frame - self._planned_at)
+        return dict(zip(CONTROLS, [*row[:AXES], *map(bool, row[AXES:])], strict=True))
+
+    def _row_for(self, tick: int) -> list[float]:
+        """If a skipped packet was to let go of jump, this one does. Else a flip would be a plain jump."""
+        row: list[float] = self._plan[tick].tolist()
+        since_the_last_packet = self._plan[min(self._next_tick, tick) : tick + 1]
+        row[_JUMP] = float(since_the_last_packet[:, _JUMP].min())
+        self._next_tick = tick + 1
+        return row
+
+
+def _scoreboard(packet: Any) -> tuple[int, int, float, bool]:
+    goals = {team.team_index: team.score for team in packet.teams}
+    match = packet.match_info
+    has_a_clock = not (match.is_overtime or match.is_unlimited_time)
+    return goals.get(0, 0), goals.get(1, 0), max(match.game_time_remaining, 0) * has_a_clock, match.is_overtime
+
+
+class _OnnxMind:
+    def __init__(self, file: Path, settings: State) -> None:
+        onnxruntime = import_module("onnxruntime")
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # the game needs the other cores
+        self._policy = onnxruntime.InferenceSession(file.read_bytes(), options)
+        self._role = RoleSpec.from_json(settings["spaces"])
+        self._state = np.zeros((1, settings["state_size"]), np.float32)  # what a policy with memory remembers
+        self._rng = np.random.default_rng() if settings["sample"] else None
+
+    def forget(self) -> None:
+        self._state[:] = 0
+
+    def choose(self, seen: Columns) -> Array:
+        inputs = {"obs": seen["obs"]}
+        if self._role.masked:
+            inputs["mask"] = seen["mask"]
+        if self._state.size:
+            inputs["state"] = self._state
+        action, *more = self._policy.run(None, inputs)
+        if self._state.size:
+            self._state = more.pop()
+        if self._rng is not None:
+            weights = more[0][0].astype(float)
+            return np.array([[self._rng.choice(len(weights), p=weights / weights.sum())]])
+        space = self._role.action
+        row: Array = np.reshape(action, (1, space.width))
+        return row if space.kind == "continuous" else (row - (space.low or 0)).astype(space.dtype)
+
+
+def _find(reference: str, key: str) -> Any:
+    module, name = reference.split(":")
+    return getattr(import_module(module), name)
