@@ -16,11 +16,11 @@ from scrimmage.games.roster import DEFAULT_ROLE
 from scrimmage.games.stages import GameStages
 from scrimmage.rocket_league.game.rules import Rules
 from scrimmage.rocket_league.game.scoreboard import Scoreboard
+from scrimmage.rocket_league.game.setups import Setup
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.factory import Parts
 from scrimmage.rocket_league.physics.arena import Arena, Cars, Reader, packed
 from scrimmage.rocket_league.physics.mutators import HITBOXES
-from scrimmage.rocket_league.physics.setups import Setup
 from scrimmage.rocket_league.players.guests import Guest
 from scrimmage.rocket_league.players.view import View, Viewer
 from scrimmage.rocket_league.rlgym.env import Env

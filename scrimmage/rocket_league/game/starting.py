@@ -10,11 +10,11 @@ from scrimmage.core.errors import UserError, suggestion
 from scrimmage.core.state import Array
 from scrimmage.games.generators import global_generators_restored
 from scrimmage.rocket_league.game.config import RocketLeagueConfig
+from scrimmage.rocket_league.game.setups import Setup
 from scrimmage.rocket_league.parts import kinds
 from scrimmage.rocket_league.parts.factory import TABLE, ArrayPart, Parts
 from scrimmage.rocket_league.parts.starts.basic import Start
 from scrimmage.rocket_league.physics.mutators import HITBOXES
-from scrimmage.rocket_league.physics.setups import Setup
 from scrimmage.rocket_league.rlgym.env import Env
 from scrimmage.rocket_league.rlgym.game_states import agent_names, game_state_for, setup_of
 from scrimmage.rocket_league.rlgym.parts import Mutator

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from scrimmage.core.state import Array
+from scrimmage.rocket_league.game.setups import Setup
 from scrimmage.rocket_league.game.state import (
     BALL_COLUMNS,
     BIG_PADS,
@@ -27,7 +28,6 @@ from scrimmage.rocket_league.physics.car_order import add_cars
 from scrimmage.rocket_league.physics.geometry import PADS
 from scrimmage.rocket_league.physics.mutators import Physics
 from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
-from scrimmage.rocket_league.physics.setups import Setup
 
 # These pack Python numbers straight into a row of `ArenaState.world` and of `ArenaState.cars`.
 _WORLD = Struct(f"{BALL_COLUMNS + PADS}f")

@@ -1,65 +1,61 @@
-"""An arena's first state, in RocketSim's own terms."""
+"""All of one arena at one moment, as plain data that either simulator takes and gives."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import numpy as np
 
 from scrimmage.core.state import Array
-from scrimmage.rocket_league.parts.starts.basic import Start
 from scrimmage.rocket_league.physics.mutators import Physics
-from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
 
-_WHEELS_DOWN_HEIGHT = 30
-_FLIP_IS_OVER = 1.0  # seconds
-_NUDGE = -0.001  # RocketSim lets a ball with no velocity sleep, even in the air
+# Units are RLGym's, times are seconds, and flags are 0 or 1.
+CAR = np.dtype(
+    [
+        ("team", "i4"),
+        ("hitbox", "i4"),  # an index of HITBOXES
+        ("position", "f4", 3),
+        ("velocity", "f4", 3),
+        ("angular_velocity", "f4", 3),
+        ("axes", "f4", (3, 3)),  # the columns are forward, right and up
+        ("boost", "f4"),
+        ("respawn_timer", "f4"),  # above 0 while it is demolished
+        ("wheels_with_contact", "f4", 4),
+        ("on_ground", "f4"),
+        ("boosting_time", "f4"),
+        ("supersonic_time", "f4"),
+        ("handbrake", "f4"),
+        ("is_holding_jump", "f4"),
+        ("has_jumped", "f4"),
+        ("is_jumping", "f4"),
+        ("jump_time", "f4"),
+        ("has_double_jumped", "f4"),
+        ("air_time_since_jump", "f4"),
+        ("has_flipped", "f4"),
+        ("is_flipping", "f4"),
+        ("flip_time", "f4"),
+        ("flip_torque", "f4", 3),
+        ("is_autoflipping", "f4"),
+        ("autoflip_timer", "f4"),
+        ("autoflip_direction", "f4"),
+        ("bump_timer", "f4"),  # until it can bump its last victim again
+        ("bump_victim", "i4"),  # that car's slot. Neither of these two is taken by `set`
+    ]
+)
 
 
 class Setup(NamedTuple):
-    """The lists have an entry for each car, but for the pads'."""
+    """A team's cars take its slots in the order that they have here."""
 
     physics: Physics
-    ball: Any
-    teams: list[int]
-    hitboxes: list[int]
-    cars: list[Any]
-    pad_timers: list[float]
-
-    @classmethod
-    def of_start(cls, start: Start, physics: Physics) -> "Setup":
-        ball = ball_state(start.ball_position, start.ball_velocity, start.ball_angular_velocity, physics)
-        cars = [_car_state(start, index) for index in range(len(start.team))]
-        hitboxes = start.hitbox.astype(int).tolist()
-        return cls(physics, ball, start.team.tolist(), hitboxes, cars, start.pad_timers.tolist())
+    ball: Array  # [3, 3], float32: position, velocity and spin
+    cars: Array  # [cars], of dtype CAR
+    pad_timers: Array  # [34]
 
 
-def ball_state(position: Array, velocity: Array, spin: Array, physics: Physics) -> Any:
-    """A ball that falls if it is in the air, and that stands on the floor however large it is."""
-    ball = load_rocketsim().BallState()
-    _set_motion(ball, position, velocity, spin)
-    resting_height = physics.ball_resting_height
-    if physics.ball_size > 1:
-        ball.pos.z = max(ball.pos.z, resting_height)
-    if ball.pos.z > resting_height + 1 and not velocity.any():
-        ball.vel.z = _NUDGE
-    return ball
-
-
-def _car_state(start: Start, index: int) -> Any:
-    sim = load_rocketsim()
-    car = sim.CarState()
-    _set_motion(car, start.position[index], start.velocity[index], start.angular_velocity[index])
-    pitch, yaw, roll = start.angles[index].tolist()
-    car.rot_mat = sim.Angle(yaw, pitch, roll).as_rot_mat()
-    car.boost = float(start.boost[index])
-    car.is_on_ground = bool(start.position[index][2] < _WHEELS_DOWN_HEIGHT)
-    car.wheels_with_contact = (car.is_on_ground,) * 4
-    if not start.has_flip[index] and not car.is_on_ground:
-        car.has_jumped = True
-        car.has_flipped = True
-        car.flip_time = _FLIP_IS_OVER
-    return car
-
-
-def _set_motion(body: Any, position: Array, velocity: Array, spin: Array) -> None:
-    sim = load_rocketsim()
-    body.pos = sim.Vec(*map(float, position))
-    body.vel = sim.Vec(*map(float, velocity))
-    body.ang_vel = sim.Vec(*map(float, spin))
+def slots_of(setup: Setup, team_size: int) -> list[int]:
+    """The slot that each of its cars takes, where a team has this many."""
+    next_slot = [0, team_size]  # by team
+    slots = []
+    for team in setup.cars["team"].tolist():
+        slots.append(next_slot[team])
+        next_slot[team] += 1
+    return slots

@@ -4,11 +4,11 @@ import numpy as np
 
 from scrimmage.core.errors import ScrimmageError
 from scrimmage.games.generators import global_generators_restored
+from scrimmage.rocket_league.game.setups import Setup
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.starts import basic as starts
 from scrimmage.rocket_league.physics.arena import Arena, Reader, packed
 from scrimmage.rocket_league.physics.mutators import Physics
-from scrimmage.rocket_league.physics.setups import Setup
 from scrimmage.rocket_league.players.guests import finder_for
 from scrimmage.rocket_league.players.lookouts import Lookouts
 from scrimmage.rocket_league.players.view import View

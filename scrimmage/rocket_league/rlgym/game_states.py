@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from scrimmage.core.errors import UserError
+from scrimmage.rocket_league.game.setups import Setup, ball_state
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.physics.arena import Arena
 from scrimmage.rocket_league.physics.geometry import GOAL_LINE, PADS
 from scrimmage.rocket_league.physics.mutators import Physics
 from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
-from scrimmage.rocket_league.physics.setups import Setup, ball_state
 
 _COLOURS = ("blue", "orange")
 

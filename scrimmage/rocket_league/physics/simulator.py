@@ -1,0 +1,34 @@
+"""The interface that both simulators have: set some arenas, advance all, and the state's arrays."""
+
+from typing import Protocol
+
+import numpy as np
+
+from scrimmage.core.state import Array, State
+from scrimmage.rocket_league.physics.setups import Setup
+
+
+class Simulator(Protocol):
+    """A batch of arenas. Each has slots for two teams of one size, blue's first, and any of them may be empty.
+
+    `world` and `cars` always show the present. Their columns are in `columns.py`. The counts of events, and the tick of
+    a car's latest touch, run from the arena's last `set`.
+    """
+
+    world: Array  # [arenas, WORLD_COLUMNS]
+    cars: Array  # [arenas, slots, CAR_COLUMNS]; an empty slot is all zeros
+
+    def set(self, arena: int, setup: Setup, rng: np.random.Generator) -> None:
+        """Begin anew from this setup. `rng` decides where demolished cars respawn."""
+
+    def get(self, arena: int) -> Setup:
+        """A copy of the arena as it is now, in more detail than the arrays have. Its cars are in the slots' order."""
+
+    def advance(self, controls: Array, ticks: Array) -> None:
+        """Play each arena's number of `ticks`, [arenas], which may be 0. `controls` is [arenas, slots, ticks, 8]."""
+
+    def state_dict(self) -> State | None:
+        """All that decides the future, with a row for each arena. None if the simulator hides some of it."""
+
+    def load_state_dict(self, state: State, arenas: Array) -> None:
+        """Go on from the rows of a `state_dict`, which has one for each of these arenas."""
