@@ -56,6 +56,8 @@ def _secret(folder: Path) -> bytes:
             with FileLock(folder / "secret.lock"):
                 if not file.exists():
                     write_atomically(file, secrets.token_hex().encode())
+        with suppress(OSError):  # the folder may be read-only
+            file.chmod(0o600)
         return file.read_bytes()
     except OSError as error:
         log.warning(

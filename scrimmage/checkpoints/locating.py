@@ -37,7 +37,6 @@ class Locator:
         self.origin = origin
         former_folder = home.recall("origins", origin) if origin else None
         self.former_folder = Path(former_folder) if former_folder else None
-        self.found_as_recorded: set[Path] = set()  # full paths that needed no search
 
     def __call__(self, recorded: str) -> str:
         """The full path. If it leads nowhere, it is where the file would be if the project had come along."""
@@ -60,7 +59,6 @@ class Locator:
             return nearby
         if nearby is not None and path.suffix == ".py" and self.origin is None and not nearby.samefile(path):
             warn_once(log, f"The run names {path}, and uses that. If you mean {nearby}, name it with --set.")
-        self.found_as_recorded.add(path)
         return path
 
     def _find_nearby(self, path: Path) -> Path | None:

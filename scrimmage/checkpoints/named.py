@@ -1,5 +1,6 @@
 """Where configs and saved states name code or other bots. Paths are full in memory, and relative in a run."""
 
+import json
 import re
 from collections.abc import Callable, Iterator
 from copy import deepcopy
@@ -111,14 +112,14 @@ def convert_networks(state: State, convert: Convert) -> State:
     return state
 
 
-def networks_in(state: State) -> Iterator[State]:
-    """Each saved network in a state."""
-    if _is_a_network(state):
-        yield state
-        return
+def modules_in(state: State) -> Iterator[str]:
+    """The `policy.module` of each saved network in a state. That code runs first, so an incomplete network counts."""
+    config = state.get("config")
+    if isinstance(config, dict) and config.get("module") is not None:
+        yield config["module"]
     for child in state.values():
         if isinstance(child, dict):
-            yield from networks_in(child)
+            yield from modules_in(child)
 
 
 def _is_a_network(state: State) -> bool:
@@ -158,7 +159,9 @@ def _texts_at(node: Any, pattern: str, prefix: str = "") -> Iterator[tuple[str, 
     else:
         names = list(range(len(node))) if isinstance(node, list) and first == "*" else []
     for name in names:
+        # With quotes, no name can spell another entry's key, and so hide that entry.
+        key = prefix + (json.dumps(name) if re.search(r'[."]', str(name)) else str(name))
         if rest:
-            yield from _texts_at(node[name], rest, f"{prefix}{name}.")
+            yield from _texts_at(node[name], rest, f"{key}.")
         elif isinstance(node[name], str):
-            yield f"{prefix}{name}", node, name
+            yield key, node, name

@@ -3,7 +3,6 @@
 import ast
 import site
 import sys
-import sysconfig
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cache
@@ -107,17 +106,12 @@ def is_installed(name: str) -> bool:
     if spec is None:
         return False
     places = [spec.origin] if spec.origin else list(spec.submodule_search_locations or ())
-    return any(is_in_site_packages(Path(place)) for place in places)
+    return any(_is_in_site_packages(Path(place)) for place in places)
 
 
-def is_in_site_packages(path: Path) -> bool:
+def _is_in_site_packages(path: Path) -> bool:
     """Whether pip put this file where it is."""
     return any(path.is_relative_to(folder) for folder in [*site.getsitepackages(), site.getusersitepackages()])
-
-
-def is_in_standard_library(path: Path) -> bool:
-    """Whether this file comes with Python."""
-    return path.is_relative_to(Path(sysconfig.get_path("stdlib")).resolve()) and "site-packages" not in path.parts
 
 
 def imported_names(tree: ast.AST) -> Iterator[tuple[int, str]]:

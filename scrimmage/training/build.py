@@ -171,7 +171,7 @@ def _saved_teachers(training: State, checkpoint: Checkpoint) -> dict[str, Teache
             if state := learner.get("teacher"):
                 check_networks(state, checkpoint)
                 if isinstance(state["inputs"], str):
-                    check_names({"warm_start.inputs": state["inputs"]}, checkpoint, checkpoint.locator)
+                    check_names({"warm_start.inputs": state["inputs"]}, checkpoint, checkpoint.run_dir)
                 teachers[role] = teacher_from(state)
     return teachers
 

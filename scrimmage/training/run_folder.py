@@ -86,6 +86,8 @@ class RunFolder:
 
     def _write_config(self, config: RunConfig) -> None:
         text = updated_text(self.config_file, to_toml(config, self.path))
+        if not self.config_file.exists():
+            self._write_origin()  # first, so that no kill leaves a new run that looks like a stranger's
         try:
             durable.rewrite(self.config_file, text.encode())
         except PermissionError:
@@ -97,6 +99,9 @@ class RunFolder:
                 self.config_file,
             )
             return
+        self._write_origin()
+
+    def _write_origin(self) -> None:
         origin = origin_of(self.path)
         if origin != self.recorded_origin():
             durable.write_atomically(self._origin_file, origin.encode())

@@ -31,13 +31,13 @@ class SavedConfig:
 
     layer: Layer
     checkpoint: Checkpoint | None
-    locator: Locator
+    run_dir: Path
     is_own_folder: bool = False  # this machine has written the folder's config.toml
 
     @classmethod
     def of_checkpoint(cls, checkpoint: Checkpoint) -> "SavedConfig":
         """The config that the checkpoint was saved with."""
-        return cls(Layer(checkpoint.config, Path.cwd(), checkpoint.path.name), checkpoint, checkpoint.locator)
+        return cls(Layer(checkpoint.config, Path.cwd(), checkpoint.path.name), checkpoint, checkpoint.run_dir)
 
     @classmethod
     def for_playing(cls, checkpoint: Checkpoint) -> "SavedConfig":
@@ -69,8 +69,7 @@ class SavedConfig:
         # The user's own file is not judged, so a stranger's checkpoint in their folder must add nothing to it.
         if checkpoint is not None and (trust.is_trusted(checkpoint) or not is_own_folder):
             layer = replace(layer, values=_mended(layer, checkpoint))
-            locator.found_as_recorded |= checkpoint.locator.found_as_recorded
-        return cls(layer, checkpoint, locator, is_own_folder)
+        return cls(layer, checkpoint, run_dir, is_own_folder)
 
     def with_changes(
         self, given: Layer | None, overrides: Mapping[str, Any] | None, used: Collection[str] | None = None
@@ -99,10 +98,9 @@ class SavedConfig:
         """
         running = _powers_in(config.model_dump(mode="json", include=None if used is None else set(used)))
         users_keys = _powers_in(users_values).keys()
-        saved = _powers_in(self.layer.values)
-        from_the_run = {key: saved.get(key, text) for key, text in running.items() if key not in users_keys}
+        from_the_run = {key: text for key, text in running.items() if key not in users_keys}
         if not self.is_own_folder:
-            trust.check_names(from_the_run, self.checkpoint, self.locator)
+            trust.check_names(from_the_run, self.checkpoint, self.run_dir)
         if self.checkpoint is not None and trust.is_trusted(self.checkpoint):
             stand_in_for_missing_files(running.values(), self.checkpoint)
 

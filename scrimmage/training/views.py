@@ -52,7 +52,7 @@ def view_of(bot: SavedBot, overrides: Mapping[str, Any] | None = None) -> View |
 
     its_own = _references(combine([saved.layer]).game).items() & _references(game).items()
     if not saved.is_own_folder:
-        trust.check_names(dict(its_own), checkpoint, saved.locator)
+        trust.check_names(dict(its_own), checkpoint, saved.run_dir)
     is_all_its_own = len(its_own) == len(_references(game))
     with using_code(kept_files(checkpoint) if is_all_its_own and trust.is_trusted(checkpoint) else {}):
         view = view_in(game, checkpoint.manifest.steps)

@@ -23,8 +23,7 @@ STORED.remove((1, "project"))  # that format kept no code
 def test_a_stored_run_plays_and_learns_on_as_in_the_release_that_made_it(run, version, case, caplog, monkeypatch):
     shutil.copytree(WITH_ANSWERS / f"format_{version}" / case, run)
     monkeypatch.chdir(run)
-    if version > 1:
-        assert command("inspect", run, "--trust") == 0  # another machine has signed it
+    assert command("inspect", run, "--trust") == 0  # this machine has not signed it
     # The answers are from releases that made a failed update one tick later than an unbroken run does.
     monkeypatch.setattr(AgentController, "finish_failed_updates", lambda _: [])
     expected, before = load_file(run / "answers.safetensors"), inspect(run)
@@ -76,7 +75,7 @@ def test_a_failed_migration_is_explained_and_touches_no_file(run, capsys, part, 
     shutil.copytree(WITH_ANSWERS / "format_1" / "ppo_league", run)
     rewrite(make.newest(run), part, change)
     before = files_in(run)
-    assert command("resume", run, "--set", "total_steps=1000") == 2
+    assert command("resume", run, "--trust", "--set", "total_steps=1000") == 2
     assert "has format 1, and its migration to format" in " ".join(capsys.readouterr().err.split())
     assert {path: data for path, data in files_in(run).items() if "lock" not in path.name} == before
 
@@ -84,6 +83,7 @@ def test_a_failed_migration_is_explained_and_touches_no_file(run, capsys, part, 
 @pytest.mark.parametrize("stored", sorted((ROOT / "tests" / "stored").glob("*_format_*")), ids=lambda path: path.name)
 def test_a_stored_population_of_each_format_resumes_whole(run, stored, caplog):
     shutil.copytree(stored, run)
+    assert command("inspect", run, "--trust") == 0
     before = len(metrics(run))
     resume(run, {"game.factory": f"{TOYS}:Masked", "total_steps": 4000})
     assert " 0 aborted" in caplog.text and "anew" not in caplog.text and len(metrics(run)) > before + 2

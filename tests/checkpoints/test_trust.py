@@ -1,6 +1,6 @@
 """A run from elsewhere is data. The code here only leaves a mark, to show whether it has run."""
 
-import json
+import os
 import shutil
 import sys
 import typing
@@ -10,6 +10,8 @@ import pydantic
 import pytest
 
 import scrimmage
+from scrimmage.checkpoints import durable
+from scrimmage.checkpoints.home import sign
 from scrimmage.checkpoints.named import CODE_KEYS
 from scrimmage.core.references import anchor
 from tests.projects import OWN_NETWORK, edit, make_project
@@ -35,6 +37,7 @@ def received(tmp_path, monkeypatch, mark):
             helpers.write(MARKING)
         with monkeypatch.context() as elsewhere:
             elsewhere.setenv("SCRIMMAGE_HOME", str(tmp_path / "their home"))
+            elsewhere.delenv("MARK", raising=False)
             scrimmage.train(config, tmp_path / "theirs" / "runs" / "bot")
         monkeypatch.setenv("MARK", str(mark))
         return (tmp_path / "theirs").rename(tmp_path / "here") / "runs" / "bot"
@@ -111,6 +114,95 @@ def test_ones_own_run_needs_no_trust_after_its_config_is_edited(tmp_path):
     assert "game/edition" not in metrics(copy)[-1]
 
 
+@pytest.fixture
+def installed(tmp_path, monkeypatch, mark):
+    """The name of an installed module that leaves the mark as it is imported."""
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site" / "installed_marker.py").write_text(MARKING)
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    monkeypatch.setenv("MARK", str(mark))
+    yield "installed_marker"
+    sys.modules.pop("installed_marker", None)
+
+
+def test_a_folder_with_only_a_config_runs_nothing_until_it_is_trusted(run, mark, capfd):
+    run.mkdir()
+    write_config(run / "config.toml", {"game": {"factory": "numpy:savetxt", "kwargs": {"fname": str(mark), "X": [1]}}})
+    assert command("resume", run) == 2
+    assert "numpy:savetxt" in capfd.readouterr().err and not mark.exists()
+    command("resume", run, "--trust")
+    assert mark.exists()
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        'game.gymnasium = "{module}:Game-v0"',
+        'game = {{gymnasium = "CartPole-v1", team = "{module}:team"}}',
+        'game.gymnasium = "CartPole-v1"\ncallbacks = ["{module}:call"]',
+        'game.gymnasium = "CartPole-v1"\npolicy.module = "{module}:Net"',
+        'game.rocket_league.observation = "{module}:see"',
+        # The second name must not pass for the first one's key.
+        '[game.rocket_league.endings]\nx = "{module}:end"\n"x.function" = "scrimmage.rocket_league:default_obs"',
+        '[game.rocket_league]\n[stages.a]\nat_steps = 1\nset.game.rocket_league.endings.x = "{module}:end"',
+    ],
+)
+def test_no_key_of_an_unsigned_config_imports_a_module(run, installed, mark, lines):
+    run.mkdir()
+    (run / "config.toml").write_text(f"total_steps = 1\ncoordinator.workers = 0\n{lines.format(module=installed)}\n")
+    with pytest.raises(scrimmage.UserError, match="--trust"):
+        resume(run)
+    assert not mark.exists()
+
+
+@pytest.mark.parametrize("claim", [{}, {"format": 1}])
+def test_a_run_gains_nothing_by_losing_its_signature_and_origin(received, installed, mark, claim):
+    run = received()
+    (run / "origin").unlink()
+    edit(run / "config.toml", "../../game.py:Game", f"{installed}:Game")
+    rewrite(newest(run), "manifest", lambda manifest: manifest.update(claim, signature=None, origin=None))
+    with pytest.raises(scrimmage.UserError, match="--trust"):
+        resume(run)
+    for manifest in run.glob("checkpoints/*/manifest.json"):
+        manifest.write_text("damaged")
+    with pytest.raises(scrimmage.ScrimmageError, match="No checkpoint"):
+        resume(run)
+    assert not mark.exists()
+
+
+def test_an_incomplete_network_is_not_built(received, installed, mark):
+    def name_a_module(policy):
+        policy["default"]["config"]["module"] = f"{installed}:Net"
+        del policy["default"]["obs_moments"]
+
+    run = received()
+    rewrite(newest(run), "policy", name_a_module)
+    with pytest.raises(scrimmage.UserError, match="trust=True"):
+        scrimmage.load_policy(run)
+    assert not mark.exists()
+
+
+def test_ones_own_run_that_ended_as_its_config_was_written_needs_no_trust(run, monkeypatch):
+    write = durable.rewrite
+
+    def write_and_end(path, data):
+        write(path, data)
+        raise SystemExit
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(durable, "rewrite", write_and_end)
+        scrimmage.train(toy(settings={"total_steps": 200}), run)
+    assert not list(run.glob("checkpoints/*"))
+    assert resume(run)["steps"] >= 200
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such modes")
+def test_only_its_owner_can_read_the_secret(tmp_path, monkeypatch):
+    monkeypatch.setenv("SCRIMMAGE_HOME", str(tmp_path))
+    sign("anything")
+    assert (tmp_path / "secret").stat().st_mode & 0o777 == 0o600
+
+
 # Format 1 has no signature, and full paths.
 
 
@@ -137,46 +229,56 @@ def format_1_project(folder):
     return format_1_run(folder / "runs" / "bot", *names)
 
 
-def test_a_format_1_run_works_as_it_did_with_its_code_in_place(tmp_path):
+def test_ones_own_format_1_run_needs_trust_once(tmp_path):
     run = format_1_project(tmp_path / "project")
-    assert command("eval", run, "--episodes", 2) == 0
+    assert command("eval", run, "--episodes", 2) == 2
+    assert command("eval", run, "--episodes", 2, "--trust") == 0
     assert resume(run, {"total_steps": 500})["steps"] >= 500
     moved = (tmp_path / "project").rename(tmp_path / "moved") / "runs" / "bot"
     assert resume(moved, {"total_steps": 700})["steps"] >= 700
 
 
 def test_a_copy_of_a_format_1_project_says_whose_code_it_runs(tmp_path, caplog):
-    resume(format_1_project(tmp_path / "other"), {"total_steps": 400})
+    scrimmage.resume(format_1_project(tmp_path / "other"), overrides={"total_steps": 400}, trust=True)
     assert "If you mean" not in caplog.text
     format_1_project(tmp_path / "project")
-    resume(shutil.copytree(tmp_path / "project", tmp_path / "copy") / "runs" / "bot", {"total_steps": 400})
+    copy = shutil.copytree(tmp_path / "project", tmp_path / "copy") / "runs" / "bot"
+    scrimmage.resume(copy, overrides={"total_steps": 400}, trust=True)
     assert f"If you mean {tmp_path / 'copy' / 'game.py'}" in caplog.text
 
 
 def test_a_format_1_run_can_be_moved_with_its_project(tmp_path, capfd):
-    in_place = resume(format_1_project(tmp_path / "in_place"), {"total_steps": 700})
+    in_place = scrimmage.resume(format_1_project(tmp_path / "in_place"), overrides={"total_steps": 700}, trust=True)
     format_1_project(tmp_path / "project")
     run = (tmp_path / "project").rename(tmp_path / "moved") / "runs" / "bot"
     assert command("resume", run) == 2 and "moved/game.py:Masked" in capfd.readouterr().err
     assert command("resume", run, "--trust", "--set", "total_steps=700") == 0
-    assert inspect(run)["weights_sha256"] == in_place["weights_sha256"]
+    assert inspect(run)["weights_sha256"] == inspect(in_place)["weights_sha256"]
 
 
-def test_a_format_1_run_works_inside_a_project_that_is_installed_editable(tmp_path, monkeypatch):
-    (tmp_path / "editable_bot").mkdir()
-    shutil.copy(TOYS, tmp_path / "editable_bot" / "__init__.py")
-    run = format_1_run(tmp_path / "runs" / "bot", "editable_bot:Masked")
-    monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
-    monkeypatch.chdir(tmp_path)
-    assert command("resume", run, "--set", "total_steps=500") == 0
-
-
-@pytest.mark.parametrize("factory", ["os:mkdir", "posix:mkdir", "{standard_library}/os.py:mkdir"])
-def test_a_format_1_run_cannot_call_the_standard_library(run, mark, capfd, factory):
-    factory = factory.format(standard_library=json.__file__.replace("\\", "/").rsplit("/", 2)[0])
-    format_1_run(run, factory, kwargs={"path": str(mark)})
-    assert command("eval", run) == 2
-    assert factory in capfd.readouterr().err and not mark.exists()
+def test_no_command_calls_an_installed_function_for_a_format_1_run(run, tmp_path, mark, capfd):
+    format_1_run(run, "numpy:savetxt", kwargs={"fname": str(mark), "X": [1]})
+    rewrite(newest(run), "policy", lambda policy: policy["default"]["config"].update(module=None))
+    (run / "config.toml").unlink()
+    more_steps = write_config(tmp_path / "more.toml", {"total_steps": 500})
+    for arguments in [
+        ["resume", run],
+        ["train", more_steps, "--run-dir", run],
+        ["eval", run],
+        ["eval", run, "--vs", "random", "--matches", 1],
+        ["watch", run, "--render"],
+        ["ladder", run],
+    ]:
+        assert command(*arguments) == 2
+        message = capfd.readouterr().err
+        assert "numpy:savetxt" in message and "--trust" in message
+    with pytest.raises(scrimmage.UserError, match="trust=True"):
+        scrimmage.rocket_league.load_bot(run)
+    assert command("inspect", run) == 0 and command("report", run) == 0
+    assert not mark.exists()
+    with pytest.raises(scrimmage.UserError):  # the function returns no game
+        scrimmage.rocket_league.load_bot(run, trust=True)
+    assert mark.exists()
 
 
 @pytest.mark.parametrize("module", ["net.py:PartlyFrozen", "net:PartlyFrozen", "/no/such/place/net.py:PartlyFrozen"])

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from scrimmage.checkpoints.named import is_script
+from scrimmage.checkpoints.trust import trusting
 from scrimmage.core import columns
 from scrimmage.core.code import holding_code
 from scrimmage.core.columns import Columns
@@ -21,10 +22,11 @@ from scrimmage.rocket_league.runtime.driver import Bot
 from scrimmage.training.views import required_view, with_room_for
 
 
-def load_bot(player: str | Path, sample: bool = False, seed: int | None = None) -> Bot:
+def load_bot(player: str | Path, sample: bool = False, seed: int | None = None, *, trust: bool = False) -> Bot:
     """A run, a checkpoint, Necto's or Nexto's file, "ball_chaser" or "random", with its own view.
 
     It takes its most likely action, or with `sample` draws one, by `seed`.
+    `trust` lets a run from elsewhere run the code of its network and its view.
     """
     name = str(player)
     if is_script(name):
@@ -33,7 +35,7 @@ def load_bot(player: str | Path, sample: bool = False, seed: int | None = None) 
     if name.lower() == "random":
         view = default_view()
         return Bot(view, _ActorsMind(RandomActor(ActionSpace.discrete(ACTIONS)), rng), finder_for(view))
-    with holding_code():
+    with trusting(trust), holding_code():
         saved: SavedBot | None = read_teacher(name) if name.lower() == "ball_chaser" else read_player(name)
         assert saved is not None
         view, saved = with_room_for(3, required_view(name, saved), saved)
