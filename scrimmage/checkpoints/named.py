@@ -4,37 +4,18 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from copy import deepcopy
+from functools import cache
 from typing import Any
 
 from scrimmage.checkpoints.rookie import BUILT_IN_ROOKIE, ROOKIE
 from scrimmage.core.references import file_of
 from scrimmage.core.state import State
+from scrimmage.games import built_in
 
 Convert = Callable[[str], str]  # from one spelling of a path to another
 
 _OF_A_ROLE = ("policy.module", "learner.factory", "learner.novelty.behavior")
-_TABLE = "game.rocket_league"
-_SINGLE_PARTS = ("observation", "actions", "shared_info", "columns.*")
-_ORIGINALS = ("env", "observation", "actions", "rewards.*", "endings.*")
-_IN_ANY_STAGE = (_TABLE, f"stages.*.set.{_TABLE}")
-# Each of these is a function, or a table with one.
-_PARTS = (
-    *(f"{_TABLE}.{key}" for key in _SINGLE_PARTS),
-    *(f"{_TABLE}.originals.{key}" for key in _ORIGINALS),
-    *(f"{table}.{key}.*" for table in _IN_ANY_STAGE for key in ("endings", "statistics")),
-)
-CODE_KEYS = (
-    "callbacks.*",
-    "game.factory",
-    "game.team",
-    "game.winner",
-    *_PARTS,
-    *(f"{part}.function" for part in _PARTS),
-    *(f"{table}.{key}.*.function" for table in _IN_ANY_STAGE for key in ("rewards", "starts")),
-    "warm_start.inputs",
-    *_OF_A_ROLE,
-    *(f"roles.*.{key}" for key in _OF_A_ROLE),
-)
+_IN_ANY_STAGE = (built_in.TABLE, f"stages.*.set.{built_in.TABLE}")
 # These may also name a run or a checkpoint.
 PLAYER_KEYS = (
     "league.opponents.*",
@@ -43,9 +24,34 @@ PLAYER_KEYS = (
     "tune.opponent",
     "warm_start.bot",
 )
-READY_PLAYERS = ("random", "ball_chaser")  # they have no weights
+READY_PLAYERS = ("random", built_in.SCRIPTED_PLAYER)  # they have no weights
 NAMED_PLAYERS = (*READY_PLAYERS, ROOKIE)  # all that need no path
-_DATA_KEYS = tuple(f"{table}.starts.*.file" for table in _IN_ANY_STAGE)
+
+
+@cache
+def code_keys() -> tuple[str, ...]:
+    """Every key that can name code, but for players."""
+    return (
+        "callbacks.*",
+        "game.factory",
+        "game.team",
+        "game.winner",
+        *_parts(),
+        *(f"{part}.function" for part in _parts()),
+        *(f"{table}.*.function" for table in _of_the_built_in_game(built_in.table_keys().weighted)),
+        "warm_start.inputs",
+        *_OF_A_ROLE,
+        *(f"roles.*.{key}" for key in _OF_A_ROLE),
+    )
+
+
+def _parts() -> list[str]:
+    """Each of these is a function, or a table with one."""
+    return _of_the_built_in_game(built_in.table_keys().parts)
+
+
+def _of_the_built_in_game(keys: tuple[str, ...]) -> list[str]:
+    return [f"{table}.{key}" for table in _IN_ANY_STAGE for key in keys]
 
 
 def is_script(player: str) -> bool:
@@ -56,8 +62,8 @@ def is_script(player: str) -> bool:
 def code_in_config(config: State) -> dict[str, str]:
     """By dotted key: each reference to code in a config's values."""
     names = {}
-    for pattern in CODE_KEYS:
-        is_spelled_out = pattern.removesuffix(".function") in _PARTS  # it has one key, however it is written
+    for pattern in code_keys():
+        is_spelled_out = pattern.removesuffix(".function") in _parts()  # it has one key, however it is written
         for key, table, name in _texts_at(config, pattern):
             if ":" in table[name]:
                 names[key.removesuffix(".function") if is_spelled_out else key] = table[name]
@@ -74,13 +80,13 @@ def code_in_config(config: State) -> dict[str, str]:
 def convert_config(config: State, convert: Convert) -> State:
     """A copy of a config's values, with each path converted."""
     config = deepcopy(config)
-    for pattern in CODE_KEYS:
+    for pattern in code_keys():
         for _, table, name in _texts_at(config, pattern):
             table[name] = _convert_reference(table[name], convert)
     for pattern in PLAYER_KEYS:
         for _, table, name in _texts_at(config, pattern):
             table[name] = _convert_player(table[name], convert)
-    for pattern in _DATA_KEYS:
+    for pattern in _of_the_built_in_game(built_in.table_keys().files):
         for _, table, name in _texts_at(config, pattern):
             table[name] = convert(table[name])
     return config

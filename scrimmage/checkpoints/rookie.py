@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
+from scrimmage.games.built_in import TRAINED_PLAYERS
+
 ROOKIE = "rookie"
 BUILT_IN_ROOKIE = "@rookie"  # as a saved config spells it, which means the same in any working directory
 NOT_A_RUN = "rookie is the bot that comes with Scrimmage, and no run. To train on from it: scrimmage init --game rookie"
-FOLDER = Path(__file__).parents[1] / "bots" / ROOKIE
+FOLDER = TRAINED_PLAYERS / ROOKIE
 
 
 def means_rookie(name: str | Path, located: Path | None = None) -> bool:

@@ -14,16 +14,7 @@ from scrimmage.checkpoints.format import MANIFEST, Checkpoint
 from scrimmage.checkpoints.named import code_in_config, modules_in
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import State
-
-# Modules whose functions do nothing but play.
-_HARMLESS_MODULES = (
-    "scrimmage.rocket_league",
-    "scrimmage.rocket_league.parts.observations.default",
-    "scrimmage.rocket_league.parts.rewards.basic",
-    "scrimmage.rocket_league.parts.starts.basic",
-    "scrimmage.rocket_league.players.chaser",
-    "scrimmage.rocket_league.rlgym.stock",
-)
+from scrimmage.games.built_in import HARMLESS_MODULES
 
 _is_granted = ContextVar("is_granted", default=False)
 
@@ -52,7 +43,7 @@ def is_trusted(checkpoint: Checkpoint | None) -> bool:
 
 def check_names(names: Mapping[str, str], checkpoint: Checkpoint | None, run_dir: Path) -> None:
     """Refuse the code that a run names, by config key, unless the run is trusted."""
-    refused = {key: text for key, text in names.items() if text.rpartition(":")[0] not in _HARMLESS_MODULES}
+    refused = {key: text for key, text in names.items() if text.rpartition(":")[0] not in HARMLESS_MODULES}
     if not is_trusted(checkpoint) and refused:
         raise _refusal(refused, checkpoint, run_dir)
 

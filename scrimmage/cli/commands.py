@@ -23,7 +23,7 @@ from scrimmage.jobs.inspect import inspect
 from scrimmage.jobs.train import View, run
 
 if TYPE_CHECKING:
-    from scrimmage.jobs.evaluate import Options
+    from scrimmage.training.matches import Options
 
 
 def init_command(options: Namespace) -> None:
@@ -67,7 +67,7 @@ def eval_command(options: Namespace) -> None:
 def ladder_command(options: Namespace) -> None:
     """Play a run against a row of opponents, and print its share of the goals against each."""
     with printing_messages(), stdout_to_stderr(), progress_bar("Matches") as progress:
-        from scrimmage.jobs.ladder import climb
+        from scrimmage.rocket_league.tools.ladder import climb
 
         run_dir = Path(options.run).absolute()
         result = climb(run_dir, options.players, options.matches, options.teams, _match_options(options), progress)
@@ -100,7 +100,7 @@ def bench_command(options: Namespace) -> None:
 
 def replays_command(options: Namespace) -> None:
     """Turn .replay files into a file of states, and print how many there are."""
-    from scrimmage.jobs.replays import convert_replays
+    from scrimmage.rocket_league.tools.replays import convert_replays
 
     with printing_messages(), stdout_to_stderr():
         result = convert_replays(Path(options.folder), Path(options.out), options.every, partial(with_a_bar, "Replays"))
@@ -165,7 +165,8 @@ def export_command(options: Namespace) -> None:
         raise UserError("--sample and --set are for --rlbot. An ONNX file holds only the policy and its probabilities.")
     from scrimmage.jobs.load import network_of
     from scrimmage.league.players import read_bot
-    from scrimmage.porting.exporting import export_onnx, export_rlbot
+    from scrimmage.porting.onnx_file import export_onnx
+    from scrimmage.rocket_league.tools.rlbot_export import export_rlbot
 
     out = Path(options.out).absolute()  # a game may change the working directory
     with printing_messages():
@@ -211,7 +212,7 @@ COMMANDS = {
 def _play_full_matches(options: Namespace) -> State:
     if len(options.players) > 1 or options.history or not options.vs:
         raise UserError("--matches is for two players, as A --vs B. For several opponents, use `scrimmage ladder`.")
-    from scrimmage.jobs.full_matches import play_matches
+    from scrimmage.rocket_league.tools.matches import play_matches
 
     with progress_bar("Matches") as progress:
         return play_matches(
@@ -234,7 +235,7 @@ def _play_matches(options: Namespace) -> State:
 
 
 def _match_options(options: Namespace) -> "Options":
-    from scrimmage.jobs.evaluate import Options
+    from scrimmage.training.matches import Options
 
     return Options(
         episodes=options.episodes,

@@ -15,9 +15,10 @@ from scrimmage.config.text import entries, parse, parse_layout, read_text
 from scrimmage.config.toml_items import toml_item, toml_key
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import State
+from scrimmage.games.built_in import table_keys
 
 # The order of these tables' entries is part of the config: it decides draws, sums and columns.
-_ORDERED_TABLES = ("rewards", "starts", "columns", "opponents", "space", "roles")
+_ORDERED_TABLES = ("opponents", "space", "roles")
 # One edit can call for another: a new learner.kind changes the defaults of the keys that the file leaves out.
 _MOST_PASSES = 3
 
@@ -79,7 +80,7 @@ def _config_in(text: str, path: Path) -> State:
 def _edits(path: tuple[str, ...], written: State, current: State, wanted: State) -> Iterator[_Edit]:
     """What to change in one table. `written` is what the file says there, and `current` what that means."""
     kept = [key for key in written if key in wanted]
-    if path and path[-1] in _ORDERED_TABLES:
+    if path and _is_ordered(path[-1]):
         kept = _common_start(kept, list(wanted))  # the others are added again, in order
         current = {key: current[key] for key in kept if key in current}
     for key in written:
@@ -161,7 +162,7 @@ def _are_equal(first: Any, second: Any, key: str = "") -> bool:
 def _comparable(node: Any, key: str) -> Any:
     if isinstance(node, dict):
         children = {name: _comparable(child, name) for name, child in node.items()}
-        return tuple(children.items()) if key in _ORDERED_TABLES else children
+        return tuple(children.items()) if _is_ordered(key) else children
     if isinstance(node, list):
         return [_comparable(child, "") for child in node]
     return json.dumps(node, default=repr)
@@ -174,3 +175,7 @@ def _with_lost_comments(text: str, old_document: tomlkit.TOMLDocument) -> str:
     if not lost:
         return text
     return "\n".join([text.rstrip("\n"), "", *lost, ""])
+
+
+def _is_ordered(table: str) -> bool:
+    return table in (*_ORDERED_TABLES, *table_keys().ordered)

@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from typing import Any, get_origin
@@ -19,28 +20,17 @@ from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError, suggestion
 from scrimmage.core.settings import explain, subtables
 from scrimmage.core.state import State
+from scrimmage.games import built_in
 from scrimmage.games.config import SOURCES
 from scrimmage.league.config import LeagueConfig
 from scrimmage.learners.config import GradientConfig
 from scrimmage.learners.kinds import KINDS, config_class, kind_of
-from scrimmage.rocket_league.game.config import RocketLeagueConfig
 
 _MOST_PROBLEMS = 20
 _PLAIN_WORDS = {"none": None, "true": True, "false": False}
 # A later layer replaces these tables and does not merge into them, so that an entry removed from the file is gone.
-_REPLACED_WHOLE = (
-    *("kwargs", "shared", "opponents", "space", "stages"),
-    *("rewards", "starts", "columns", "endings", "statistics", "originals"),
-)
-_ROCKET_LEAGUE = ("game", "rocket_league")
-_SINGLE_PARTS = ("observation", "actions", "shared_info", "env")
-_TABLES_OF_PARTS = ("columns", "endings", "statistics", "rewards")  # whose entries may be bare functions
-# Tables whose entries may be bare weights, with the model that holds their defaults.
-_WEIGHTED: dict[tuple[str, ...], type[BaseModel]] = {
-    ("game", "rocket_league", "rewards"): RocketLeagueConfig,
-    ("game", "rocket_league", "starts"): RocketLeagueConfig,
-    ("league", "opponents"): LeagueConfig,
-}
+_REPLACED_WHOLE = ("kwargs", "shared", "opponents", "space", "stages")
+_BUILT_IN = ("game", built_in.NAME)
 
 
 @dataclass(frozen=True)
@@ -172,10 +162,11 @@ def _is_within(dotted_key: str, table: str) -> bool:
 
 def _merge(base: State, layer: State) -> None:
     """Write the layer's keys into `base`, table by table."""
+    keys = built_in.table_keys()
     for key, value in layer.items():
         are_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
-        is_a_part = key in _SINGLE_PARTS and are_tables and "function" in value
-        if not are_tables or key in _REPLACED_WHOLE or is_a_part:
+        is_a_part = key in keys.parts and are_tables and "function" in value
+        if not are_tables or key in (*_REPLACED_WHOLE, *keys.replaced_whole) or is_a_part:
             base[key] = value
             continue
         if key == "game":
@@ -190,7 +181,7 @@ def _override(values: State, dotted_key: str, value: Any) -> None:
     path = dotted_key.split(".")
     if path[0] == "game" and len(path) > 1 and isinstance(values.get("game"), dict):
         _drop_other_sources(values["game"], {path[1]: value})
-    if tuple(path[:-1]) in _WEIGHTED and not isinstance(value, dict | None):
+    if _owner_of_weights(path[:-1]) and not isinstance(value, dict | None):
         path.append(_bare_key(path, value))  # so that the entry keeps its other keys
 
     table = _table_holding(path, values, dotted_key)
@@ -210,7 +201,7 @@ def _table_holding(path: list[str], values: State, dotted_key: str) -> State:
         if child is None:
             table[name] = _new_table(path[: depth + 1])
         elif not isinstance(child, dict):
-            if tuple(path[:depth]) in _WEIGHTED:
+            if _owner_of_weights(path[:depth]):
                 table[name] = {_bare_key(path, child): child}
             elif _is_a_part(path[: depth + 1]):
                 table[name] = {} if child is True else {"function": child}
@@ -222,14 +213,22 @@ def _table_holding(path: list[str], values: State, dotted_key: str) -> State:
 
 def _is_a_part(path: list[str]) -> bool:
     """Whether bare text at this key stands for a table with that `function`."""
-    return tuple(path[:2]) == _ROCKET_LEAGUE and (path[-1] in _SINGLE_PARTS or path[-2] in _TABLES_OF_PARTS)
+    key = ".".join(path[2:])
+    return tuple(path[:2]) == _BUILT_IN and any(fnmatchcase(key, part) for part in built_in.table_keys().parts)
+
+
+def _owner_of_weights(path: list[str]) -> type[BaseModel] | None:
+    """If this table's entries may be bare weights, the model that holds its defaults."""
+    if path == ["league", "opponents"]:
+        return LeagueConfig
+    if tuple(path[:-1]) == _BUILT_IN and path[-1] in built_in.table_keys().weighted:
+        return built_in.BuiltInConfig.alternatives()[0]
+    return None
 
 
 def _new_table(path: list[str]) -> State:
     """A table of weights starts with its default entries, so that setting one does not remove the others."""
-    if tuple(path) == (*_ROCKET_LEAGUE, "observation"):
-        return {"function": "default"}
-    owner = _WEIGHTED.get(tuple(path))
+    owner = _owner_of_weights(path)
     if owner is None:
         return {}
     defaults: State = owner().model_dump(mode="json")[path[-1]]

@@ -14,6 +14,7 @@ from scrimmage.core.memory import memory_limit
 from scrimmage.core.references import Reference, anchor
 from scrimmage.core.schedules import RateSchedule, peak, takes_a_schedule
 from scrimmage.core.settings import AnyCase, Count, ExplainedError, Settings, explain
+from scrimmage.games import built_in
 from scrimmage.games.config import GameConfig
 from scrimmage.games.factory import GameRecipe
 from scrimmage.league.config import EvaluationConfig, LeagueConfig, PlayerName
@@ -109,7 +110,7 @@ class WarmStartConfig(Settings):
     def _find_the_function(cls, inputs: list[int] | str | None, info: ValidationInfo) -> list[int] | str | None:
         if not isinstance(inputs, str):
             return inputs
-        if inputs.lower() in ("first", "default_obs", "foresight"):
+        if inputs.lower() in ("first", *built_in.table_keys().padded_observations):
             return inputs.lower()
         return anchor(inputs, info)
 
@@ -285,7 +286,7 @@ def _check_can_follow(before: RunConfig, after: RunConfig, stage: str) -> None:
     for path in old | new:
         key = ".".join(path)
         is_changed = old.get(path) != new.get(path) and {} not in (old.get(path), new.get(path))
-        is_a_new_game = path[:2] == ("game", "rocket_league") and before.game.rocket_league is None
+        is_a_new_game = path[:2] == ("game", built_in.NAME) and before.game.built_in is None
         if is_changed and (is_a_new_game or not is_changeable(key, schedules)):
             raise ExplainedError(
                 f"stages.{stage}.set changes {key}, which a running trainer cannot follow. A stage can change the "

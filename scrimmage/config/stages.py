@@ -10,22 +10,11 @@ from pydantic import Field, field_validator, model_validator
 from scrimmage.core.errors import suggestion
 from scrimmage.core.settings import Count, Kwargs, Settings
 from scrimmage.core.state import State
+from scrimmage.games import built_in
 
 Path = tuple[str, ...]
 
-_OF_ROCKET_LEAGUE = ("teams", "tick_skip", "action_delay", "*_seconds", "hitboxes", "mutators", "mutators.*")
-_TABLES_OF_PARTS = ("rewards", "starts", "endings", "statistics")
-_CHANGEABLE = (
-    "game.shared.*",
-    "game.kwargs.*",
-    *(f"game.rocket_league.{key}" for key in _OF_ROCKET_LEAGUE),
-    *(f"game.rocket_league.{table}.*" for table in _TABLES_OF_PARTS),
-    "league.self_play",
-    "league.past",
-    "league.opponents.*.weight",
-)
-# The key that a bare value stands for, in an entry of each of these tables.
-_BARE_KEYS = {"rewards": "weight", "starts": "weight", "endings": "function", "statistics": "function"}
+_CHANGEABLE = ("game.shared.*", "game.kwargs.*", "league.self_play", "league.past", "league.opponents.*.weight")
 _NAMES_OF_FILES = ("function", "file")
 
 
@@ -75,7 +64,7 @@ class StageConfig(Settings):
         """A config's values with this stage's changes. `false` takes a reward, start, ending or statistic away."""
         values = deepcopy(values)
         for path, value in leaves(self.set):
-            is_a_part = _is_an_entry_of(path, _TABLES_OF_PARTS)
+            is_a_part = _is_a_part(path)
             if is_a_part and value is False:
                 entries = _table_at(values, path[:-1])
                 if path[-1] not in entries:
@@ -113,16 +102,20 @@ def leaves(table: State, path: Path = ()) -> Iterator[tuple[Path, Any]]:
 def is_changeable(key: str, learners_schedules: list[str]) -> bool:
     """Whether a run can follow a change of this dotted key without a stop."""
     of_learners = [f"{owner}learner.{name}" for name in learners_schedules for owner in ("", "roles.*.")]
-    return any(fnmatchcase(key, pattern) for pattern in (*_CHANGEABLE, *of_learners))
+    keys = built_in.table_keys()
+    of_the_game = [f"{built_in.TABLE}.{name}" for name in keys.staged_values]
+    of_the_game += [f"{built_in.TABLE}.{table}.*" for table in keys.staged_tables]
+    return any(fnmatchcase(key, pattern) for pattern in (*_CHANGEABLE, *of_learners, *of_the_game))
 
 
-def _is_an_entry_of(path: Path, tables: tuple[str, ...]) -> bool:
-    return path[:2] == ("game", "rocket_league") and len(path) == 4 and path[2] in tables
+def _is_a_part(path: Path) -> bool:
+    return path[:2] == ("game", built_in.NAME) and len(path) == 4 and path[2] in built_in.table_keys().staged_tables
 
 
 def _spelled_out(path: Path) -> Path:
-    if _is_an_entry_of(path, _TABLES_OF_PARTS):
-        return (*path, _BARE_KEYS[path[2]])
+    """With the key that a bare value there stands for."""
+    if _is_a_part(path):
+        return (*path, "weight" if path[2] in built_in.table_keys().weighted else "function")
     if path[:-1] == ("league", "opponents"):
         return (*path, "weight")
     return path

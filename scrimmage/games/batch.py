@@ -10,8 +10,6 @@ from scrimmage.core.errors import ScrimmageError, UserError, user_traceback
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.timesteps import EnvCommands, Tick
 from scrimmage.games.screening import screen
-from scrimmage.rocket_league.game.game import RocketLeague
-from scrimmage.rocket_league.game.scenes import Scene
 
 
 @runtime_checkable
@@ -36,7 +34,7 @@ class Games:
     """A batch as the run sees it: its games are numbered from `first`, and their ticks are checked for bad numbers."""
 
     def __init__(self, batch: GameBatch, first: int, name: str) -> None:
-        self._batch = batch
+        self.batch = batch
         self._spec = batch.spec
         self._name = name
         self._first = first
@@ -50,7 +48,7 @@ class Games:
 
     def _play(self, commands: EnvCommands) -> Tick:
         try:
-            tick = self._batch.play(commands)
+            tick = self.batch.play(commands)
         except ScrimmageError:
             raise
         except Exception as error:
@@ -60,30 +58,23 @@ class Games:
             tick = tick.shifted(self._first)
         return screen(tick, self._spec, self.name_seat)
 
-    def scene(self, game: int) -> Scene | None:
-        """What a replay shows of this game now. None unless the game is Rocket League."""
-        if not hasattr(self._batch, "scene"):
-            return None
-        scene: Scene | None = self._batch.scene(game - self._first)
-        return scene
-
     def costs(self) -> dict[str, float]:
         """The microseconds that each part has taken for a step. Empty unless the game is the built-in one."""
-        return self._batch.costs() if isinstance(self._batch, RocketLeague) else {}
+        return self.batch.costs() if hasattr(self.batch, "costs") else {}
 
     def render(self, game: int) -> None:
         """Draw this game with its env's own renderer."""
-        if not hasattr(self._batch, "render"):
+        if not hasattr(self.batch, "render"):
             raise UserError("This game has no renderer. Leave --render out, or play the bot in an RLGym env with one.")
-        self._batch.render(game - self._first)
+        self.batch.render(game - self._first)
 
     def close(self) -> None:
         """Release whatever the games hold."""
-        self._batch.close()
+        self.batch.close()
 
     def name_seat(self, game: int, seat: int) -> str:
         """The game's own name for the agent in this seat, for messages."""
-        name_seat = getattr(self._batch, "name_seat", None)
+        name_seat = getattr(self.batch, "name_seat", None)
         if name_seat is None:
             return str(seat)
         return str(name_seat(game - self._first, seat))

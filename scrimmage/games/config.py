@@ -8,10 +8,10 @@ from scrimmage.core.mirrors import Mirror
 from scrimmage.core.references import Reference
 from scrimmage.core.schedules import AnySchedule, Schedule, value_at
 from scrimmage.core.settings import AnyCase, Kwargs, Settings
+from scrimmage.games.built_in import NAME, TABLE, BuiltInConfig, BuiltInTable, table_keys
 from scrimmage.games.masks import MaskRule
-from scrimmage.rocket_league.game.config import RocketLeagueConfig
 
-SOURCES = ("factory", "gymnasium", "rocket_league")
+SOURCES = ("factory", "gymnasium", NAME)
 
 
 class GameConfig(Settings):
@@ -21,7 +21,7 @@ class GameConfig(Settings):
         None, description="A function that returns an RLGym v2, Gymnasium or PettingZoo env."
     )
     gymnasium: str | None = Field(None, description="The id of a Gymnasium env, in place of `factory`.")
-    rocket_league: RocketLeagueConfig | None = None
+    rocket_league: BuiltInTable | None = None
     kwargs: Kwargs = Field({}, description="Keyword arguments for the factory or for `gymnasium.make`.")
     team: Reference | None = Field(None, description="A function `(env, agent)` that gives the agent's team, from 0.")
     winner: Reference | None = Field(
@@ -51,19 +51,22 @@ class GameConfig(Settings):
     def _has_one_source(self) -> Self:
         if len(given := [key for key in SOURCES if getattr(self, key) is not None]) > 1:
             raise ValueError(f"has both {given[0]} and {given[1]}; keep one")
-        for key in ("kwargs", "team", "winner", "max_seats") if self.rocket_league else ():
-            if getattr(self, key):
-                raise ValueError(f"has {key}, which rocket_league has no use for; remove it")
-        if self.rocket_league and self.masks != "auto":
-            raise ValueError("has masks, which rocket_league has no use for; set game.rocket_league.mask_actions")
+        for key, fix in table_keys().unused_beside_it.items() if self.built_in else ():
+            if getattr(self, key) != GameConfig.model_fields[key].default:
+                raise ValueError(f"has {key}, which {NAME} has no use for; {fix}")
         if "steps" in self.shared:
             raise ValueError("shares a value named steps, which is the step count's name; rename it")
         return self
 
     @property
+    def built_in(self) -> BuiltInConfig | None:
+        """The built-in game's table, if that is the game."""
+        return self.rocket_league
+
+    @property
     def name(self) -> str:
         """What messages call the game."""
-        return self.factory or self.gymnasium or "game.rocket_league"
+        return self.factory or self.gymnasium or TABLE
 
     @property
     def has_source(self) -> bool:
@@ -71,7 +74,7 @@ class GameConfig(Settings):
 
     def schedules(self) -> dict[str, Schedule]:
         """The shared values that follow the step count in `EnvCommands.shared`."""
-        return self.shared | (self.rocket_league.schedules() if self.rocket_league else {})
+        return self.shared | (self.built_in.schedules() if self.built_in else {})
 
     def shared_values(self, steps: int) -> dict[str, float]:
         """The step count, and where each schedule stands then."""

@@ -12,7 +12,8 @@ from scrimmage.core.spaces import GameSpec
 from scrimmage.core.timesteps import RESET, WAIT, Ending, EnvCommands, Tick
 from scrimmage.games.adapters.base import Adapter
 from scrimmage.games.adapters.choosing import adapt
-from scrimmage.games.adapters.rlgym import RLGymAdapter, is_rocket_league
+from scrimmage.games.adapters.rlgym import RLGymAdapter
+from scrimmage.games.built_in import referee_of
 from scrimmage.games.frame_faults import refuse_if_malformed
 from scrimmage.games.generators import seed_global_generators
 from scrimmage.games.own_parts import PartCopier
@@ -20,7 +21,6 @@ from scrimmage.games.referee import Referee
 from scrimmage.games.roster import Roster
 from scrimmage.games.seating import Seating, Table, describe
 from scrimmage.games.stages import GameStages
-from scrimmage.rocket_league.game.scenes import Scene
 
 USUAL_MAX_SEATS = 8
 
@@ -66,7 +66,7 @@ class EnvBatch:
             shows_all_at_reset = adapter.possible_agents() is None
             if seeks_opponents and shows_all_at_reset and self.spec.teams == 1:
                 self._look_for_opponents(adapter, patterns)
-            elif is_rocket_league(example):
+            elif referee_of(example):
                 self.spec = replace(self.spec, has_lone_teams=True)
         finally:
             with suppress(Exception):
@@ -120,16 +120,13 @@ class EnvBatch:
         """The env's own name for the agent in this seat, for messages."""
         return self._tables[game].name_seat(seat)
 
-    def scene(self, game: int) -> Scene | None:
-        """What a replay shows of this game now. None unless the env is Rocket League."""
-        env = getattr(self._adapters[game], "env", None)
-        if env is None or not is_rocket_league(env):
-            return None
-        return Scene.of_rlgym(env.state)
+    def env(self, game: int) -> Any:
+        """None after an error, until the game is next played."""
+        return getattr(self._adapters[game], "env", None)
 
     def render(self, game: int) -> None:
         """Draw this game with its env's own renderer."""
-        env: Any = getattr(self._adapters[game], "env", None)
+        env = self.env(game)
         is_switched_off = any(getattr(env, name, True) is None for name in ("renderer", "render_mode"))
         if not hasattr(env, "render") or is_switched_off:
             raise UserError(

@@ -14,14 +14,14 @@ from scrimmage.core.packages import import_extra
 from scrimmage.core.references import resolve
 from scrimmage.core.settings import Settings
 from scrimmage.core.spaces import GameSpec
+from scrimmage.core.state import State
 from scrimmage.games.adapters.rlgym_sim import as_rlgym_v2
 from scrimmage.games.batch import GameBatch, Games, naming_the_game
+from scrimmage.games.built_in import provided
 from scrimmage.games.config import GameConfig
 from scrimmage.games.env_batch import EnvBatch
 from scrimmage.games.generators import global_generators_restored, seed_global_generators
 from scrimmage.games.stages import GameStages
-from scrimmage.rocket_league.game.game import RocketLeague
-from scrimmage.rocket_league.players.company import Company
 
 
 class GameRecipe(Settings):
@@ -30,7 +30,7 @@ class GameRecipe(Settings):
     game: GameConfig
     role_patterns: dict[str, list[str]]
     later_games: tuple[GameConfig, ...] = ()  # the game at each of the run's stages
-    company: Company = Field(default_factory=Company)  # for the built-in game alone
+    views: State = Field({})  # of the players that do not share the game's; only the built-in game reads them
     seeks_opponents: bool = False  # matches will be played, so a first episode with one team is not the last word
     needs_state: bool = False  # a central critic will read PettingZoo's `state()`
     needs_mirror: bool = False  # a symmetric policy will play
@@ -104,10 +104,8 @@ class GameRecipe(Settings):
 
     def _builder(self, game: GameConfig) -> Callable[[], Any]:
         """The function that makes what the config names: one env, or a whole batch."""
-        if game.rocket_league is not None:
-            return partial(
-                RocketLeague, self.stages, self.company, declares_mirror=self.needs_mirror and game.mirror is None
-            )
+        if game.built_in is not None:
+            return partial(provided("batch"), self)
         if game.gymnasium is not None:
             return partial(_make_gymnasium, game.gymnasium, game.kwargs)
         if game.factory is None:

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from scrimmage.core.state import Array
+from scrimmage.games.built_in import BuiltInConfig
 from scrimmage.games.config import GameConfig
-from scrimmage.rocket_league.game.config import RocketLeagueConfig
-from scrimmage.rocket_league.players.view import View
 
 _STAGE = "stages/entered"
 
@@ -43,11 +42,6 @@ class GameStages:
         return {"steps": int(row[0])} | {name: values[name] for name in self.games[stage].shared}
 
     @property
-    def rocket_leagues(self) -> list[RocketLeagueConfig]:
+    def built_in(self) -> list[BuiltInConfig]:
         """Each stage's table of the built-in game. Empty for any other game."""
-        return [game.rocket_league for game in self.games if game.rocket_league is not None]
-
-    def view(self, stage: int) -> View:
-        """Of the built-in game. It has room for the largest team of any stage."""
-        team_size = max(config.largest_team for config in self.rocket_leagues)
-        return self.rocket_leagues[stage].view(team_size)
+        return [game.built_in for game in self.games if game.built_in is not None]

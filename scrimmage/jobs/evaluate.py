@@ -1,13 +1,11 @@
 """Plays saved bots: alone, against one opponent, or in a round robin."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import chdir
-from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 import numpy as np
 
@@ -21,30 +19,14 @@ from scrimmage.core.state import State
 from scrimmage.games.config import SOURCES
 from scrimmage.league import standings
 from scrimmage.league.players import SavedBot, Side, read_player
-from scrimmage.training.contest import Contest, Contestant
-from scrimmage.training.guest_list import Entrant, GuestList
-from scrimmage.training.matches import MatchRules, check_opposing_teams, play_match, summarize
+from scrimmage.rocket_league.players.guest_list import Contestant, Entrant, GuestList
+from scrimmage.rocket_league.players.saved_views import keys_of_a_view
+from scrimmage.training.matches import MatchRules, Options, check_opposing_teams, play_match, summarize
 from scrimmage.training.saved_config import SavedConfig
-from scrimmage.training.views import keys_of_a_view
 
 log = logging.getLogger(__name__)
 
 _Entrant = tuple[str, SavedBot | None]  # a player's name, and what was read of it if it is a saved bot
-
-
-@dataclass(frozen=True)
-class Options:
-    """How saved bots are loaded, and which episodes they play."""
-
-    episodes: int = 100  # for each pair
-    seed: int = 0
-    sample: bool = False  # sample actions, in place of the most likely one
-    max_ticks: int = 10_000  # longer episodes are truncated
-    gene: int | None = None  # the first player's EPO gene
-    best: bool = False  # for the first player, take the fittest policy that its ES run has had
-    overrides: Mapping[str, Any] = field(default_factory=dict)  # changes to the stored config, by dotted key
-    has_guests: bool = True  # or else every bot whose spaces fit plays through the game's own view
-    folder: Path = field(default_factory=Path.cwd)  # as it was before any game could change it
 
 
 def evaluate(bot: str, opponent: str | None, options: Options) -> State:
@@ -158,7 +140,7 @@ class _Tournament:
         """The rules and the two sides."""
         options = self._options
         with chdir(options.folder):
-            recipe, spec, home_side, away_side = Contest.of(self._guest_list, home, away, sample=options.sample)
+            recipe, spec, home_side, away_side = self._guest_list.contest(home, away, sample=options.sample)
         assert home_side is not None
         coordinator = self._config.coordinator
         rules = MatchRules(recipe, spec, coordinator, options.episodes, options.seed, self._steps, options.max_ticks)

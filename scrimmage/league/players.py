@@ -1,9 +1,10 @@
 """Makes actors for one game from a player's name: a ready player, a script, a run or a checkpoint."""
 
 import logging
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import torch
 
@@ -18,13 +19,10 @@ from scrimmage.core.notices import warn_once
 from scrimmage.core.references import resolve
 from scrimmage.core.spaces import GameSpec, RoleSpec
 from scrimmage.core.state import State
-from scrimmage.games.roster import DEFAULT_ROLE
-from scrimmage.policies import yardsticks
+from scrimmage.games.built_in import SCRIPTED_PLAYER, provided
 from scrimmage.policies.actors import Actor, NetworkActor, RandomActor, ScriptActor
 from scrimmage.policies.network import Network
 from scrimmage.policies.snapshots import rebuild, with_slots_of
-from scrimmage.rocket_league.players import chaser
-from scrimmage.rocket_league.players.view import View
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +34,25 @@ class SavedBot(NamedTuple):
 
     checkpoint: Checkpoint | None
     networks: State  # by role
-    view: View | None = None
+    view: State | None = None
+
+
+class BuiltInPlayers(Protocol):
+    """The built-in game's players that were not trained here."""
+
+    def read_file(self, file: Path) -> SavedBot:
+        """Another author's bot, from its .pt file."""
+
+    def script_for(self, roles: Iterable[RoleSpec]) -> Callable[..., Any]:
+        """The scripted player's function. It raises UserError if that cannot play these roles."""
+
+    def script_as_network(self) -> SavedBot:
+        """The scripted player, as a teacher."""
+
+
+def _built_in_players() -> BuiltInPlayers:
+    players: BuiltInPlayers = provided("players")()
+    return players
 
 
 def read_bot(path: Path, *, gene: int | None = None, best: bool = False) -> SavedBot:
@@ -89,20 +105,16 @@ def read_player(player: str, *, gene: int | None = None, best: bool = False) -> 
             f"or one of: {', '.join(NAMED_PLAYERS)}."
         )
     if Path(player).is_file() and Path(player).suffix.lower() == ".pt":
-        return _as_saved(yardsticks.necto_or_nexto(Path(player)))
+        return _built_in_players().read_file(Path(player))
     return read_bot(Path(player), gene=gene, best=best)
 
 
 def read_teacher(player: str) -> SavedBot:
     """A player that has a network to learn from, as `ball_chaser` has for this purpose."""
-    saved = _as_saved(yardsticks.ball_chaser()) if player.lower() == "ball_chaser" else read_player(player)
+    saved = _built_in_players().script_as_network() if player.lower() == SCRIPTED_PLAYER else read_player(player)
     if saved is None:
         raise UserError(f"{player} cannot teach. Give a run, a checkpoint, ball_chaser, or Necto's or Nexto's file.")
     return saved
-
-
-def _as_saved(yardstick: yardsticks.Yardstick) -> SavedBot:
-    return SavedBot(None, {DEFAULT_ROLE: yardstick.network}, yardstick.view)
 
 
 class Players:
@@ -157,11 +169,8 @@ class Players:
         roles = self.spec.roles
         if player == "random":
             return {name: RandomActor(role.action) for name, role in roles.items()}
-        for role in roles.values():
-            if player == "ball_chaser" and not chaser.can_play(role):
-                raise UserError(
-                    f"ball_chaser needs Rocket League's DefaultObs and 90 lookup actions, but this game has {role}. "
-                    "Choose another opponent, or write a script for these spaces."
-                )
-        function = chaser.chase if player == "ball_chaser" else resolve(player, "The script")
+        if player == SCRIPTED_PLAYER:
+            function = _built_in_players().script_for(roles.values())
+        else:
+            function = resolve(player, "The script")
         return {name: ScriptActor(function, role, player) for name, role in roles.items()}

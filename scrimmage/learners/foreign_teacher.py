@@ -6,36 +6,23 @@ from torch import Tensor
 
 from scrimmage.buffers.batch import Batch
 from scrimmage.core.columns import TEACHER_IS_MIRRORED, TEACHER_MASK, TEACHER_OBS, Columns
-from scrimmage.core.errors import UserError
 from scrimmage.core.state import Array, State
 from scrimmage.devices.transfers import upload
 from scrimmage.learners.teacher import Teacher
 from scrimmage.policies.heads import Head
 from scrimmage.policies.network import Network, Tensors
 from scrimmage.policies.snapshots import rebuild
-from scrimmage.rocket_league.parts.actions import MIRRORED, Actions, Table, distances
 
 _CHOICE = "teacher_choice"
 _ROWS_AT_ONCE = 1024
 
 
-def translation_between(theirs: Actions | None, ours: Actions | None, *, are_alike: bool) -> State:
-    """From the teacher's actions to the pupil's. None stands for an RLGym parser, whose meaning is unknown."""
-    if not isinstance(theirs, Table) or ours is None:
-        if are_alike:
-            return {}
-        raise UserError(
-            "warm_start.bot has other actions than this game, or another mirror. They can be translated only from a "
-            "table, and not into an RLGym parser's. Give the game the bot's actions."
-        )
-    controls = np.stack([theirs.rows, theirs.rows * MIRRORED])
-    if isinstance(ours, Table):
-        return {"distances": distances(controls, ours.rows)}  # [2, theirs, ours]
-    return {"nearest": ours.nearest(controls)}  # [2, theirs, width]
-
-
 class ForeignTeacher(Teacher):
-    """Its choices are worked out once in each update, since it may be far larger than its pupil."""
+    """Its choices are worked out once in each update, since it may be far larger than its pupil.
+
+    `translation` is empty if both have the same actions. Else it has `distances`, [2, theirs, ours], between two tables
+    of actions, or `nearest`, [2, theirs, width], the pupil's action for each of its own. The first axis is the mirror.
+    """
 
     def __init__(self, network: Network, translation: State) -> None:
         size = network.role.obs.size

@@ -4,11 +4,13 @@ import copy
 import json
 import logging
 import warnings
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from scrimmage.checkpoints.durable import write_atomically
 from scrimmage.core.errors import UserError
 from scrimmage.core.packages import import_extra
 from scrimmage.devices.settings import torch_defaults
@@ -46,6 +48,15 @@ class _Deployed(nn.Module):
 
 
 @torch_defaults()
+def export_onnx(network: Network, out: Path, *, with_mask: bool) -> None:
+    """Write a policy as one ONNX file. It takes an action mask if its game had one, or if `with_mask` is set."""
+    if out.is_dir() or out.suffix.lower() != ".onnx":
+        raise UserError(f"--out {out} should name a file that ends in .onnx. For an RLBot folder, add --rlbot.")
+    data = to_onnx(network, with_mask=with_mask or network.role.masked)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(out, data)
+
+
 def to_onnx(network: Network, *, with_mask: bool) -> bytes:
     """The file's content. It takes any number of rows."""
     import_extra("onnxscript", "onnx")

@@ -33,8 +33,6 @@ from scrimmage.metrics.part_costs import PartCosts
 from scrimmage.metrics.sinks import RunFacts, Sink, TensorBoard, Wandb
 from scrimmage.policies.network import Network
 from scrimmage.training.callbacks import load_callbacks
-from scrimmage.training.company import PART as VIEWS
-from scrimmage.training.company import RunCompany
 from scrimmage.training.controls import Controls
 from scrimmage.training.device_choice import choose_device
 from scrimmage.training.evaluator import Evaluator
@@ -48,6 +46,8 @@ from scrimmage.training.session import Session
 from scrimmage.training.stage_metrics import StageMetrics
 from scrimmage.training.stages import Stages
 from scrimmage.training.starting import Start
+from scrimmage.training.views import PART as VIEWS
+from scrimmage.training.views import RunViews, built_in_views
 from scrimmage.training.warm_start import Donor
 
 log = logging.getLogger(__name__)
@@ -68,14 +68,14 @@ def build_session(
     folder = RunFolder(start.run_dir)
     evaluator = Evaluator(config.evaluation, config.recipe, spec, config.coordinator) if config.evaluation else None
     donor = Donor(config.warm_start) if config.warm_start and checkpoint is None else None
-    company = RunCompany(config, spec, checkpoint, donor.bot if donor else None) if makes_games else None
-    recipe = company.recipe if company else config.recipe
+    views = built_in_views().of_run(config, spec, checkpoint, donor.bot if donor else None) if makes_games else None
+    recipe = views.recipe if views else config.recipe
     if recipe != config.recipe:
         spec = recipe.probe()
     networks = _build_networks(config, spec)
     if checkpoint is None:
         parts = {}
-        teachers = _warm_start(config, recipe, networks, donor) if donor else {}
+        teachers = _warm_start(config, views, networks, donor) if donor else {}
     else:
         parts = _read_parts(checkpoint, config, spec, networks)
         teachers = _saved_teachers(parts["training"], checkpoint)
@@ -102,8 +102,8 @@ def build_session(
     session = Session(controller, recipe, folder, saver, controls, config.total_steps, begin, latest, evaluator)
     if workers_act:
         session.lent_games = LentGames(controller, config.workers, parts.get(WORKERS))
-    if company and company.has_views:
-        saver.more_parts[VIEWS] = company.state_dict
+    if views and views.has_views:
+        saver.more_parts[VIEWS] = views.state_dict
     if stages:
         session.stages = stages
         saver.more_parts[STAGES] = stages.state_dict
@@ -150,15 +150,14 @@ def _build_networks(config: RunConfig, spec: GameSpec) -> dict[str, Network]:
 
 
 def _warm_start(
-    config: RunConfig, recipe: GameRecipe, networks: dict[str, Network], donor: Donor
+    config: RunConfig, views: RunViews | None, networks: dict[str, Network], donor: Donor
 ) -> dict[str, Teacher]:
     """Give the networks the other bot's weights. Returns a teacher for each role that could not take them."""
     teachers = {}
     for role, network in networks.items():
         can_distill = issubclass(learner_class(config.learner_of(role).kind), GradientLearner)
-        if recipe.company.teacher is not None:
-            teachers[role] = donor.teach_through(recipe.company.teacher, recipe.stages.view(0), can_distill=can_distill)
-        elif teacher := donor.give_to(network, role, can_distill=can_distill):
+        teacher = views.teacher(can_distill=can_distill) if views else None
+        if teacher := teacher or donor.give_to(network, role, can_distill=can_distill):
             teachers[role] = teacher
     return teachers
 
@@ -190,7 +189,7 @@ def _assemble(
     """The controller, with a learner for each network and the league, if there is one."""
     if config.league or (config.evaluation and config.evaluation.opponents):
         check_opposing_teams(spec, "[league]" if config.league else "evaluation.opponents")
-    was_told = config.game.rocket_league is not None or config.game.masks != "auto"
+    was_told = config.game.built_in is not None or config.game.masks != "auto"
     if not was_told and any(role.masked for role in spec.roles.values()):
         log.info('The game gives action masks, and they are obeyed. To ignore them, set game.masks = "off".')
     league = None

@@ -8,13 +8,12 @@ from scrimmage.core.errors import ScrimmageError, UserError
 from scrimmage.core.spaces import GameSpec
 from scrimmage.games.factory import GameRecipe
 from scrimmage.league.config import EvaluationConfig
-from scrimmage.league.players import Side, read_player
+from scrimmage.league.players import Side
 from scrimmage.metrics.log import Metrics
 from scrimmage.policies.actors import NetworkActor
 from scrimmage.policies.network import Network
-from scrimmage.training.contest import Contest, Contestant
-from scrimmage.training.guest_list import GuestList
 from scrimmage.training.matches import MatchRules, play_match, summarize
+from scrimmage.training.views import Contest, built_in_views
 
 log = logging.getLogger(__name__)
 
@@ -29,13 +28,11 @@ class Evaluator:
     ) -> None:
         self._coordinator = coordinator
         self._config = config
-        guest_list = GuestList(recipe, spec)
+        contest_against = built_in_views().contests(recipe, spec, sample=config.sample)
         self._contests = {} if config.opponents else {"eval/": Contest(recipe, spec, None, None)}  # by metric prefix
         for name, player in config.opponents.items():
             try:
-                saved = read_player(player)
-                away = Contestant(player, saved, guest_list.entrant(player, saved))
-                self._contests[f"eval/{name}/"] = Contest.of(guest_list, None, away, sample=config.sample)
+                self._contests[f"eval/{name}/"] = contest_against(player)
             except UserError as error:
                 raise UserError(f"{error} Or drop it: --set evaluation.opponents.{name}=none.") from None
 

@@ -75,7 +75,7 @@ def _would_outrun_the_controller(config: RunConfig, networks: list[Network]) -> 
         return False
     weights = max(map(_weights_that_act, networks))
     controller = _CONTROLLER_BESIDE_THE_NETWORK + weights * _FOR_EACH_WEIGHT
-    game = _BUILT_IN_GAME if config.game.rocket_league else _OTHER_GAME
+    game = _BUILT_IN_GAME if config.game.built_in else _OTHER_GAME
     return config.workers * controller > _BUSIEST_CONTROLLER * game
 
 
@@ -86,7 +86,7 @@ def _weights_that_act(network: Network) -> int:
 def _if_trajectories_are_short(config: RunConfig, spec: GameSpec) -> str:
     """An iteration cuts every trajectory, and the critic's guess then stands in for the rewards past the cut."""
     learner = config.learner
-    if not isinstance(learner, PPOConfig) or not config.game.rocket_league:  # other games may leave most seats empty
+    if not isinstance(learner, PPOConfig) or not config.game.built_in:  # other games may leave most seats empty
         return ""
     seats = config.games * spec.max_seats
     ticks = max(int(peak(learner.steps_per_iteration)) // seats, 1)

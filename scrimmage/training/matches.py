@@ -4,9 +4,11 @@ import logging
 import math
 import statistics
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -29,12 +31,28 @@ from scrimmage.games.worker_process import close_workers
 from scrimmage.league import standings
 from scrimmage.league.players import Side
 from scrimmage.metrics.log import warn_of_non_finite
+from scrimmage.training.views import built_in_views
 
 log = logging.getLogger(__name__)
 
 SIDES = ("home", "away")  # their actors are called so, with a slash and the role
 
 Watcher = Callable[[Games, int, Lineup], None]  # is shown each game after each of its ticks
+
+
+@dataclass(frozen=True)
+class Options:
+    """How saved bots are loaded, and which episodes they play."""
+
+    episodes: int = 100  # for each pair
+    seed: int = 0
+    sample: bool = False  # sample actions, in place of the most likely one
+    max_ticks: int = 10_000  # longer episodes are truncated
+    gene: int | None = None  # the first player's EPO gene
+    best: bool = False  # for the first player, take the fittest policy that its ES run has had
+    overrides: Mapping[str, Any] = field(default_factory=dict)  # changes to the stored config, by dotted key
+    has_guests: bool = True  # or else every bot whose spaces fit plays through the game's own view
+    folder: Path = field(default_factory=Path.cwd)  # as it was before any game could change it
 
 
 @dataclass(frozen=True)
@@ -120,9 +138,9 @@ def play_match(
 def _tick_limit(rules: MatchRules) -> int | None:
     """An episode is as long against a guest as against anyone else."""
     recipe = rules.recipe
-    if rules.max_ticks is None or not recipe.company.guests:
+    if rules.max_ticks is None or not recipe.views:
         return rules.max_ticks
-    return math.ceil(rules.max_ticks * recipe.company.ticks_per_action(recipe.stages.view(rules.stage).tick_skip))
+    return math.ceil(rules.max_ticks * built_in_views().ticks_per_action(recipe, rules.stage))
 
 
 @contextmanager

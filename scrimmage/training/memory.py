@@ -150,7 +150,7 @@ def least_bytes(config: RunConfig, spec: GameSpec) -> Counter[str]:
     needs: Counter[str] = Counter()
     snapshots = config.league.max_snapshots if config.league else 0
     if config.coordinator.kind != "ray":
-        game_bytes = _ARENA_BYTES if config.game.rocket_league else _ENV_BYTES
+        game_bytes = _ARENA_BYTES if config.game.built_in else _ENV_BYTES
         needs["coordinator.workers"] = config.workers * _PROCESS_BYTES
         needs["coordinator.games_per_worker"] = config.games * game_bytes
     workers_act = config.coordinator.kind == "local" and config.coordinator.acting == "workers"

@@ -29,8 +29,8 @@ def check_weights_can_follow(checkpoint: Checkpoint, config: RunConfig, spec: Ga
     for name, role in spec.roles.items():
         saved_role = RoleSpec.from_json(saved[name]["role"])
         if not role.fits(saved_role):
-            room = _room_for_teams(saved_config, config)
-            raise UserError(f"The saved policy takes {saved_role}, but the game now has {role}. {room}{_WAY_FORWARD}")
+            why = _why_the_spaces_differ(saved_config, config)
+            raise UserError(f"The saved policy takes {saved_role}, but the game now has {role}. {why}{_WAY_FORWARD}")
         _check_learner(saved_config.learner_of(name), config.learner_of(name))
         _check_policy(PolicyConfig.model_validate(saved[name]["config"]), config.policy_of(name))
         if "mirror" in saved[name] and Mirror.model_validate(saved[name]["mirror"]) != role.mirror:
@@ -42,15 +42,11 @@ def check_weights_can_follow(checkpoint: Checkpoint, config: RunConfig, spec: Ga
                 raise UserError(f"The saved critic reads {was} numbers of {CRITIC_OBS}, not {now}. {_WAY_FORWARD}")
 
 
-def _room_for_teams(was: RunConfig, now: RunConfig) -> str:
-    """A sentence, if the largest team of the built-in game's stages has changed, and with it the observation."""
-    if was.game.rocket_league is None or now.game.rocket_league is None:
+def _why_the_spaces_differ(was: RunConfig, now: RunConfig) -> str:
+    """A sentence, if the built-in game can tell."""
+    if was.game.built_in is None or now.game.built_in is None:
         return ""
-    old = was.recipe.stages.view(0).team_size
-    new = now.recipe.stages.view(0).team_size
-    if new < old:
-        return f"To keep its room for teams of {old}, set game.rocket_league.team_slots = {old}. "
-    return f"It has room for teams of {old} only. " if new > old else ""
+    return now.game.built_in.explain_new_spaces(was.recipe.stages.built_in, now.recipe.stages.built_in)
 
 
 def _check_learner(was: LearnerConfig, now: LearnerConfig) -> None:

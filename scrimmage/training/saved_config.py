@@ -18,6 +18,7 @@ from scrimmage.config.layers import Layer, combine, flattened, merged, read_laye
 from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import State
+from scrimmage.games import built_in
 from scrimmage.training.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -111,8 +112,8 @@ def without_stages(config: RunConfig, checkpoint: Checkpoint | None, overrides: 
         return config
     entered = entered_by(checkpoint) if checkpoint else []
     values = config.at_stage(stage_number(entered, list(config.stages))).model_dump(mode="json", exclude={"stages"})
-    if config.game.rocket_league:
-        values["game"]["rocket_league"]["team_slots"] = config.recipe.stages.view(0).team_size
+    if table := config.game.built_in:
+        values["game"][built_in.NAME] |= table.keys_for_spaces_of(config.recipe.stages.built_in)
     others = {key: value for key, value in overrides.items() if not key.startswith("stages")}
     return combine([Layer(values, Path.cwd(), "stage")], others)
 

@@ -62,7 +62,7 @@ class StageMetrics:
 
 
 def _known_metrics(config: RunConfig, spec: GameSpec) -> list[str]:
-    of_the_game = config.game.rocket_league.stat_names() if config.game.rocket_league else []
+    of_the_game = config.game.built_in.stat_names() if config.game.built_in else []
     names = [*_OF_THE_RUN, *(f"game/{name}" for name in of_the_game)]
     for role, prefix in role_prefixes(spec.roles).items():
         names += [
@@ -87,7 +87,7 @@ def _evaluations(config: RunConfig) -> list[str]:
 def _may_be_the_users(metric: str, config: RunConfig) -> bool:
     """An env may log anything under game/, and a callback or a learner of the user's under any name."""
     if metric.startswith(tuple(f"{prefix}game/" for prefix in ("", *_evaluations(config)))):
-        return config.game.rocket_league is None
+        return config.game.built_in is None
     kinds = {learner.kind for learner in (config.learner, *map(config.learner_of, config.roles))}
     has_own_code = bool(config.callbacks) or not kinds <= _OF_LEARNERS.keys()
     return has_own_code and not metric.startswith(("eval/", "league/"))

@@ -1,123 +1,62 @@
-"""A saved bot's view, from the config and the code that its checkpoint was saved with."""
+"""What training asks of the built-in game, where a player may see and act in its own way: through its own view."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import NamedTuple, Protocol
 
-from scrimmage.checkpoints import trust
-from scrimmage.checkpoints.kept_code import kept_files
-from scrimmage.config.layers import combine
-from scrimmage.core.code import using_code
-from scrimmage.core.errors import UserError
-from scrimmage.core.module_code import text_of
-from scrimmage.core.references import resolve
-from scrimmage.core.spaces import ObsSpace, RoleSpec
-from scrimmage.games.config import GameConfig
-from scrimmage.games.factory import blamed_on_the_game
-from scrimmage.league.players import SavedBot
-from scrimmage.policies.snapshots import with_slots_of
-from scrimmage.rocket_league.players.view import View
-from scrimmage.rocket_league.rlgym.stock_envs import StockEnv
-from scrimmage.training.saved_config import SavedConfig, without_stages
+from scrimmage.checkpoints.format import Checkpoint
+from scrimmage.config.run import RunConfig
+from scrimmage.core.spaces import GameSpec
+from scrimmage.core.state import Array, State
+from scrimmage.games.built_in import provided
+from scrimmage.games.factory import GameRecipe
+from scrimmage.league.players import SavedBot, Side
+from scrimmage.learners.teacher import Teacher
 
-_OF_THE_BUILT_IN_GAME = ("observation", "actions", "shared_info", "mirror", "tick_skip", "action_delay", "zero_padding")
-_VIEW_KEYS = (
-    "game.factory",
-    "game.kwargs",
-    "game.gymnasium",
-    *(f"game.rocket_league.{key}" for key in _OF_THE_BUILT_IN_GAME),
-)
-
-HOW_TO_NAME_A_VIEW = (
-    "If it is a bot of that game, name its view with --set game.factory=my_env.py:build, or with "
-    "--set game.rocket_league.observation=... and the like; on `scrimmage import`, or in the import's "
-    "config.toml, that holds for good."
-)
+PART = "views"
 
 
-def keys_of_a_view(overrides: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of the user's --set keys that say what a player sees or does."""
-    return {key: value for key, value in overrides.items() if any(_overlap(key, each) for each in _VIEW_KEYS)}
+class Contest(NamedTuple):
+    """A game with room for two players, and the actors of each side that has one."""
+
+    recipe: GameRecipe
+    spec: GameSpec
+    home: Side | None
+    away: Side | None
 
 
-def view_of(bot: SavedBot, overrides: Mapping[str, Any] | None = None) -> View | None:
-    """None if it records no game, or another than Rocket League. `overrides` change its config first."""
-    if bot.checkpoint is None or len(bot.networks) > 1:
-        return bot.view
-    checkpoint = bot.checkpoint
-    saved = SavedConfig.for_playing(checkpoint)
-    overrides = overrides or {}
-    game = without_stages(combine([saved.layer], overrides), checkpoint, overrides).game
+class RunViews(Protocol):
+    """The views that a run's fixed opponents and its teacher bring."""
 
-    its_own = _references(combine([saved.layer]).game).items() & _references(game).items()
-    if not saved.is_own_folder:
-        trust.check_names(dict(its_own), checkpoint, saved.run_dir)
-    is_all_its_own = len(its_own) == len(_references(game))
-    with using_code(kept_files(checkpoint) if is_all_its_own and trust.is_trusted(checkpoint) else {}):
-        view = view_in(game, checkpoint.manifest.steps)
-    (network,) = bot.networks.values()
-    return view and replace(view, spaces=network["role"])
+    recipe: GameRecipe  # the run's game, with room for them
+
+    @property
+    def has_views(self) -> bool:
+        """Whether there is anything to save."""
+
+    def state_dict(self) -> State: ...
+
+    def teacher(self, *, can_distill: bool) -> Teacher | None:
+        """The bot of a new run's warm start, if that has to teach through its own view."""
 
 
-def view_in(game: GameConfig, steps: int) -> View | None:
-    """A game's own view, with the live code's text. None unless the game is Rocket League."""
-    if game.rocket_league is not None:
-        view = game.rocket_league.view(game.rocket_league.largest_team)
-        shared = {name: value for name, value in game.shared_values(steps).items() if name in ("steps", *game.shared)}
-        view = replace(view, columns={}, shared=shared)
-    elif (env := stock_env(game, steps)) is not None:
-        view = env.view()
-    else:
-        return None
-    code = {part.function: text_of(part.function) for part in view.parts}
-    return replace(view, code={reference: text for reference, text in code.items() if text})
+class Views(Protocol):
+    """A user's env may play the same game, so every game is asked about. Any other is left as it is."""
+
+    # By the choice of warm_start.inputs: from an observation's old and new size to the old columns' new places.
+    padded_columns: Mapping[str, Callable[[int, int], Array | None]]
+
+    def of_run(
+        self, config: RunConfig, spec: GameSpec, checkpoint: Checkpoint | None, donor: SavedBot | None
+    ) -> RunViews:
+        """`donor` is the bot of a new run's warm start."""
+
+    def contests(self, recipe: GameRecipe, spec: GameSpec, *, sample: bool) -> Callable[[str], Contest]:
+        """A function that seats a player, by name, as the away side of this game."""
+
+    def ticks_per_action(self, recipe: GameRecipe, stage: int) -> float:
+        """How many ticks the game answers in one action of its own, since other views act in between."""
 
 
-def stock_env(game: GameConfig, steps: int) -> StockEnv | None:
-    """None unless the game is an RLGym env of Rocket League."""
-    if game.factory is None:
-        return None
-    with blamed_on_the_game():
-        env = StockEnv(game, steps, resolve(game.factory, "game.factory"))
-    return env if env.is_rocket_league else None
-
-
-def required_view(name: str, bot: SavedBot, overrides: Mapping[str, Any] | None = None) -> View:
-    """For where there is no game whose view it could borrow."""
-    view = view_of(bot, overrides)
-    if view is None:
-        raise UserError(
-            f"{Path(name)} records no view of Rocket League, so what it sees is unknown. {HOW_TO_NAME_A_VIEW}"
-        )
-    return view
-
-
-def with_room_for(team_size: int, view: View, bot: SavedBot | None) -> tuple[View, SavedBot | None]:
-    """A policy that attends to the ready entities sees any number of cars. Any other is left as it is."""
-    if bot is None or view.observation.function != "entities" or view.zero_padding >= team_size:
-        return view, bot
-    ((name, network),) = bot.networks.items()
-    if not network["config"].get("attention") or network["config"].get("symmetric"):
-        return view, bot
-    role = RoleSpec.from_json(network["role"])
-    own, cars = role.obs.parts
-    larger = replace(role, obs=ObsSpace((own, replace(cars, shape=(2 * team_size - 1, cars.shape[1])))))
-    network = with_slots_of(larger, network)
-    if network["role"] != larger.to_json():
-        return view, bot
-    view = replace(view, team_size=team_size, zero_padding=team_size, spaces=network["role"])
-    return view, bot._replace(networks={name: network})
-
-
-def _references(game: GameConfig) -> dict[str, str]:
-    """The code that the game's view names, by config key."""
-    if game.rocket_league is None:
-        return {"game.factory": game.factory} if game.factory else {}
-    view = game.rocket_league.view(1)
-    specs = {key: getattr(view, key) for key in ("observation", "actions", "shared_info")}
-    return {f"game.rocket_league.{key}": spec.function for key, spec in specs.items() if spec and ":" in spec.function}
-
-
-def _overlap(key: str, other: str) -> bool:
-    return f"{key}.".startswith(f"{other}.") or other.startswith(f"{key}.")
+def built_in_views() -> Views:
+    views: Views = provided("views")()
+    return views

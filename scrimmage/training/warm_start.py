@@ -8,24 +8,13 @@ from scrimmage.config.run import WarmStartConfig
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import Array
 from scrimmage.league.players import read_teacher
-from scrimmage.learners.foreign_teacher import ForeignTeacher, translation_between
 from scrimmage.learners.teacher import Teacher
 from scrimmage.policies.network import Network
 from scrimmage.policies.snapshots import rebuild, with_slots_of
-from scrimmage.rocket_league.game.state import ArenaState
-from scrimmage.rocket_league.parts.actions import Actions
-from scrimmage.rocket_league.parts.observations.default import columns_with_more_padding
-from scrimmage.rocket_league.parts.observations.foresight import columns_with_more_cars
-from scrimmage.rocket_league.players.guests import finder_for
-from scrimmage.rocket_league.players.lookouts import Lookouts
-from scrimmage.rocket_league.players.view import View
-from scrimmage.rocket_league.rlgym.parts import Parser
 from scrimmage.training import widening
+from scrimmage.training.views import built_in_views
 
 log = logging.getLogger(__name__)
-
-# The choices of warm_start.inputs for an observation that now has room for more cars.
-_PADDED = {"default_obs": columns_with_more_padding, "foresight": columns_with_more_cars}
 
 
 class Donor:
@@ -35,25 +24,6 @@ class Donor:
         self._config = config
         self.bot = read_teacher(config.bot)
         self._snapshots = self.bot.networks
-
-    def teach_through(self, view: View, pupils_view: View, *, can_distill: bool) -> Teacher:
-        """As a teacher that the game shows everything through its own view."""
-        bot = self._config.bot
-        if not can_distill or self._config.method == "widen":
-            raise UserError(
-                f"{bot} has another view than this game, so its weights cannot be taken over unless you "
-                f"{_how_to_keep_the_weights(view, pupils_view)}. "
-                'PPO, A2C and EPO can learn from it, with method = "distill".'
-            )
-        (snapshot,) = self._snapshots.values()
-        theirs, ours = (_actions_of(each) for each in (view, pupils_view))
-        are_alike = theirs.space == ours.space and view.mirror == pupils_view.mirror
-        known = [None if isinstance(actions, Parser) else actions for actions in (theirs, ours)]
-        translation = translation_between(known[0], known[1], are_alike=are_alike)
-        log.info("The run learns from %s by distillation, as that has a view of its own.", bot)
-        if self.bot.checkpoint is not None:
-            log.info("To begin with its weights instead, %s.", _how_to_keep_the_weights(view, pupils_view))
-        return ForeignTeacher(rebuild(snapshot), translation)
 
     def give_to(self, new: Network, role: str, *, can_distill: bool) -> Teacher | None:
         """Returns a teacher if the weights could not be given."""
@@ -100,6 +70,7 @@ class Donor:
     def _inputs(self, old: Network, new: Network) -> Array | str:
         """The new place of each of the old bot's observations, or the name of a function that makes them."""
         given = self._config.inputs
+        padded = built_in_views().padded_columns
         was = old.role.obs.size
         now = new.role.obs.size
         if given is None and was != now:
@@ -107,8 +78,8 @@ class Donor:
                 f"warm_start.bot takes {was} observations, and this game has {now}. Say where its own are, with "
                 'warm_start.inputs = "first", "default_obs", "foresight", a list of columns, or "file.py:name".'
             )
-        if isinstance(given, str) and given in _PADDED:
-            if (columns := _PADDED[given](was, now)) is None:
+        if isinstance(given, str) and given in padded:
+            if (columns := padded[given](was, now)) is None:
                 name = "DefaultObs" if given == "default_obs" else given
                 raise UserError(
                     f'warm_start.inputs = "{given}", but {was} and {now} observations are not {name} with a '
@@ -128,22 +99,12 @@ class Donor:
         return columns
 
 
-def _how_to_keep_the_weights(old: View, new: View) -> str:
-    if old.observation.function == new.observation.function == "foresight" and old.zero_padding < new.zero_padding:
-        return 'set warm_start.inputs = "foresight"'
-    return "say in warm_start.inputs where its observations are"
-
-
 def _warn_if_only_padded(was: int, now: int) -> None:
     """More cars go into the middle of these observations, so "first" would scramble them."""
-    for name, find_columns in _PADDED.items():
+    for name, find_columns in built_in_views().padded_columns.items():
         if find_columns(was, now) is not None:
             log.warning(
                 'warm_start.inputs = "first" takes the new observations to come last. If they are those of more cars, '
                 'they do not: start anew with warm_start.inputs = "%s".',
                 name,
             )
-
-
-def _actions_of(view: View) -> Actions | Parser:
-    return Lookouts(view, ArenaState(1, 1), finder_for(view)).viewer.actions

@@ -12,7 +12,7 @@ import pytest
 import scrimmage
 from scrimmage.checkpoints import durable
 from scrimmage.checkpoints.home import sign
-from scrimmage.checkpoints.named import CODE_KEYS
+from scrimmage.checkpoints.named import code_keys
 from scrimmage.core.references import anchor
 from tests.projects import OWN_NETWORK, edit, make_project
 from tests.stored.editing import WITH_ANSWERS, rewrite
@@ -311,4 +311,4 @@ def test_every_key_that_names_code_is_known_to_be_one():
 
     keys = set(reference_keys(scrimmage.RunConfig))
     keys |= {key for kind in KINDS for key in reference_keys(config_class(kind), "learner")}
-    assert {"game.factory", "callbacks.*", "learner.factory"} <= keys <= set(CODE_KEYS)
+    assert {"game.factory", "callbacks.*", "learner.factory"} <= keys <= set(code_keys())

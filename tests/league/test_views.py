@@ -15,12 +15,13 @@ import scrimmage
 from scrimmage.controller.collector import Collector
 from scrimmage.core.timesteps import RESET
 from scrimmage.league.standings import goal_share, wilson_interval
-from scrimmage.learners.foreign_teacher import ForeignTeacher, translation_between
-from scrimmage.policies import yardsticks
+from scrimmage.learners.foreign_teacher import ForeignTeacher
 from scrimmage.policies.snapshots import rebuild
 from scrimmage.rocket_league.game.arenas import Arenas
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.actions import MIRRORED, lookup, lookup_table, useful_actions
+from scrimmage.rocket_league.players import yardsticks
+from scrimmage.rocket_league.players.teaching import translation_between
 from tests.rocket_league.support import OWN, Driver
 from tests.support import answer, command, metrics, resume, train
 
@@ -344,7 +345,8 @@ def test_that_interval_holds_the_truth_when_goals_come_in_runs():
 
 def test_a_teachers_action_goes_to_its_mirror_image_or_to_the_nearest_that_is_allowed():
     teacher = ForeignTeacher(
-        rebuild(yardsticks.ball_chaser().network), translation_between(lookup(), lookup(), are_alike=False)
+        rebuild(yardsticks.Yardsticks().script_as_network().networks["default"]),
+        translation_between(lookup(), lookup(), are_alike=False),
     )
     rows = lookup_table().tolist()
     left_with_boost = [1, -1, 0, -1, 0, 0, 1, 0]

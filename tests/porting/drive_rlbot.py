@@ -1,6 +1,6 @@
 """Feeds saved packets to an exported bot, through RLBot's own loop. Give it the folder and a file to read and rewrite.
 
-It notes the controls sent for each packet, and each observation. No socket is opened, and torch cannot be imported.
+It notes the controls sent for each packet, and each observation. No socket is opened, and torch and Warp are blocked.
 """
 
 import json
@@ -15,7 +15,7 @@ CONTROLS = ("throttle", "steer", "pitch", "yaw", "roll", "jump", "boost", "handb
 
 
 def main(folder, file):
-    sys.modules["torch"] = sys.modules["pydantic"] = None
+    sys.modules["torch"] = sys.modules["warp"] = sys.modules["pydantic"] = None
     given = json.loads(Path(file).read_text())
     bot = runpy.run_path(f"{folder}/bot.py")["Bot"]()
     assert sys.modules["scrimmage"].__file__.startswith(folder)

@@ -8,14 +8,11 @@ import numpy as np
 import pytest
 from rlbot.config import load_player_config
 
-import scrimmage
-from scrimmage.rocket_league.parts.actions import lookup_table
 from scrimmage.rocket_league.runtime.rlbot_pilot import Pilot
 from tests.porting import rlbot_match
 from tests.rocket_league.support import TOOLS
 from tests.support import ROOT, command, train
 
-EARLIER_SCRIPT = (ROOT / "tests" / "stored" / "earlier_bot.py.txt").read_bytes()
 EYES = """
 from helper import SCALE
 from scrimmage.rocket_league import default_obs
@@ -110,16 +107,16 @@ def test_it_names_its_car_and_the_packages_of_its_parts(run, tmp_path):
 
 
 @pytest.mark.slow
-def test_exporting_again_replaces_an_unedited_script_and_adds_to_the_users_files(run, tmp_path, caplog):
+def test_exporting_again_replaces_an_unedited_script_and_adds_to_the_users_files(run, tmp_path):
     folder = tmp_path / "bot"
     export(run, folder, GAMES["plain"])
     script = (folder / "bot.py").read_bytes()
-    (folder / "bot.py").write_bytes(EARLIER_SCRIPT.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"))
+    (folder / "bot.py").write_bytes(script.replace(b"\n", b"\r\n"))
     (folder / "bot.toml").write_text('# mine\n[settings]\nname = "Zoë"\nagent_id = "me/zoe"\n', encoding="utf-8")
     (folder / "loadout.toml").write_text((folder / "loadout.toml").read_text().replace("23", "403"))  # another bot's
     (folder / "requirements.txt").write_text("onnxruntime==1.20\nscipy")
     assert command("export", run, "--rlbot", "--out", folder) == 0
-    assert (folder / "bot.py").read_bytes() == script and "lacks" not in caplog.text
+    assert (folder / "bot.py").read_bytes() == script
     player = load_player_config(folder / "bot.toml", 0).variety
     assert (player.name, player.loadout.car_id) == ("Zoë", 23) and "# mine" in (folder / "bot.toml").read_text(
         encoding="utf-8"
@@ -131,34 +128,17 @@ def test_exporting_again_replaces_an_unedited_script_and_adds_to_the_users_files
         "rlbot>",
     ]
 
-    (folder / "bot.py").write_bytes(script + b"# mine\n")
-    assert command("export", run, "--rlbot", "--out", folder) == 0
-    assert (folder / "bot.py").read_bytes().endswith(b"# mine\n") and "lacks" not in caplog.text
 
-
-@pytest.mark.slow
-@pytest.mark.parametrize("game", ["plain", "stock"])
-def test_an_edited_earlier_script_keeps_working_and_is_told_what_it_lacks(run, tmp_path, caplog, capfd, game):
+def test_an_edited_script_with_an_old_import_is_refused_and_nothing_is_lost(tmp_path, capfd):
     folder = tmp_path / "bot"
-    export(run, folder, GAMES[game])
-    (folder / "bot.py").write_bytes(EARLIER_SCRIPT + b"# mine\n")
-    assert command("export", run, "--rlbot", "--out", folder) == 0
-    assert "pads' timers backwards" in caplog.text
-    record = json.loads(run_script("drive_earlier_rlbot.py", folder, 0).splitlines()[-1])
-    policy = scrimmage.load_policy(run)
-    skip, delay = (4, 0) if game == "plain" else (8, 1)
+    assert command("export", "rookie", "--rlbot", "--out", folder) == 0
+    script = (folder / "bot.py").read_text()
+    stale = folder / "code" / "scrimmage" / "stale.py"
+    stale.touch()
+    (folder / "bot.py").write_text(script.replace("rocket_league.runtime", "games.rocket_league"))
+    assert command("export", "rookie", "--rlbot", "--out", folder) == 2
+    assert "scrimmage.rocket_league.runtime.rlbot_pilot" in capfd.readouterr().err and stale.exists()
 
-    for tick in range(record["first_decision"], 100, skip):
-        obs = np.array(record["obs"][tick])
-        legal = (
-            (lookup_table()[:, 6] == 0) | (obs[67] > 0) | (obs[70] > 0)
-        )  # in mid-air with a flip, only boost can be masked
-        assert (
-            record["sent"][tick + delay]
-            == lookup_table()[policy.act(obs, mask=legal if game == "plain" else None)].tolist()
-        )
-
-    before = (folder / "policy.onnx").read_bytes()
-    train(tmp_path / "mirrored", settings={"game": GAMES["mirrored"], "total_steps": 200})
-    assert command("export", tmp_path / "mirrored", "--rlbot", "--out", folder) == 2
-    assert "cannot play this bot" in capfd.readouterr().err and (folder / "policy.onnx").read_bytes() == before
+    (folder / "bot.py").write_text(script + "# mine\n")
+    assert command("export", "rookie", "--rlbot", "--out", folder) == 0
+    assert (folder / "bot.py").read_text().endswith("# mine\n") and not stale.exists()

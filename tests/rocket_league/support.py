@@ -6,8 +6,8 @@ import numpy as np
 
 from scrimmage.core.timesteps import RESET, STEP, EnvCommands
 from scrimmage.games.config import GameConfig
-from scrimmage.games.stages import GameStages
 from scrimmage.rocket_league.game.game import RocketLeague
+from scrimmage.rocket_league.game.stages import RocketLeagueStages
 from scrimmage.rocket_league.parts.actions import lookup_table
 from scrimmage.rocket_league.players.company import Company
 
@@ -31,7 +31,7 @@ def scene(**values):
 
 class Driver:
     def __init__(self, arenas=1, shared=None, guests=None, **settings):
-        stages = GameStages([GameConfig(rocket_league=settings, shared=shared or {})])
+        stages = RocketLeagueStages([GameConfig(rocket_league=settings, shared=shared or {})])
         self.game = RocketLeague(stages, Company(guests or {}))
         self.game.start(arenas)
         self.state = self.game.state

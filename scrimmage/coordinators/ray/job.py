@@ -12,6 +12,7 @@ from scrimmage.controller.collector import Safeguards
 from scrimmage.controller.remote import RemoteCollectors
 from scrimmage.core.references import pack
 from scrimmage.core.spaces import GameSpec
+from scrimmage.games import built_in
 from scrimmage.games.factory import GameRecipe
 
 
@@ -31,7 +32,8 @@ class Job(NamedTuple):
 def describe_job(config: RunConfig, recipe: GameRecipe, spec: GameSpec, collectors: RemoteCollectors) -> Job:
     """All but each collector's own `games` and `seed`."""
     tables = [config.model_dump(mode="json", include={"game", "policy", "league", "warm_start", "stages"})]
-    (tables[0]["game"]["rocket_league"] or {}).pop("originals", None)  # only `check` loads them
+    for key in built_in.table_keys().only_for_check:
+        (tables[0]["game"][built_in.NAME] or {}).pop(key, None)
     tables += [config.policy_of(role).model_dump() for role in config.roles]
     tables += [network["config"] for network in collectors.league_snapshots() if "code" not in network]
     files: dict[str, bytes] = {}

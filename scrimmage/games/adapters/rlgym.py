@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from scrimmage.games.adapters.base import COLUMNS_KEY, NOTHING, Adapter, Agent, Frame, wrong_result
+from scrimmage.games.built_in import EnvReferee, referee_of
 from scrimmage.games.generators import seed_torch
 from scrimmage.games.masks import may_hold_a_mask
 
@@ -25,20 +26,18 @@ class RLGymAdapter(Adapter):
         self._tick_seed = 0
         self._actions: dict[Agent, Any] = {}
         self._obs: dict[Agent, Any] = {}
-        self._touches = 0
-        self._is_rocket_league = False
+        self._referee: EnvReferee | None = None
 
     def reset(self, seed: int) -> Frame:
         self._tick_seed = seed << 32  # the low bits count the episode's ticks
         self._actions = {}
-        self._touches = 0
         self._lend_generators()
         np.random.seed(seed)
         seed_torch(seed)
         self._obs = self.env.reset()
         if not isinstance(self._obs, Mapping):
             raise wrong_result("reset", self._obs, "observations")
-        self._is_rocket_league = is_rocket_league(self.env)
+        self._referee = referee_of(self.env)
         return self._frame(NOTHING, NOTHING, NOTHING)
 
     def step(self, actions: dict[Agent, Any]) -> Frame:
@@ -53,8 +52,8 @@ class RLGymAdapter(Adapter):
             self._obs, rewards, terminated, truncated = result
         except (TypeError, ValueError):
             raise wrong_result("step", result, "observations, rewards, terminated, truncated") from None
-        if self._is_rocket_league:
-            self._touches += sum([car.ball_touches > 0 for car in self.env.state.cars.values()])
+        if self._referee:
+            self._referee.after_step()
         return self._frame(rewards, terminated, truncated)
 
     def share(self, values: dict[str, float]) -> None:
@@ -63,14 +62,7 @@ class RLGymAdapter(Adapter):
     def stats(self) -> dict[str, float]:
         self._infos = (self._shared_info(),)
         stats = super().stats()
-        if not self._is_rocket_league:
-            return stats
-        built_in = {
-            "touch_rate": float(self._touches > 0),
-            "touches": self._touches,
-            "goal_rate": float(self.env.state.goal_scored),
-        }
-        return built_in | stats
+        return self._referee.stats() | stats if self._referee else stats
 
     def _frame(self, rewards: Any, terminated: Any, truncated: Any) -> Frame:
         info = getattr(self.env, "shared_info", None) or NOTHING
@@ -89,9 +81,3 @@ class RLGymAdapter(Adapter):
         np.random.set_bit_generator(self._numpy_bits)
         self._tick_seed += 1
         random.seed(self._tick_seed)  # cheaper than swapping its state in and out
-
-
-def is_rocket_league(env: Any) -> bool:
-    """Whether the env's state looks like RLGym's Rocket League `GameState`."""
-    state = getattr(env, "state", None)
-    return hasattr(state, "cars") and hasattr(state, "scoring_team")

@@ -8,7 +8,7 @@ from scrimmage.checkpoints.durable import rewrite
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import State
 
-_TEMPLATES = Path(__file__).parents[2] / "templates"
+TEMPLATES = Path(__file__).parents[2] / "templates"
 
 
 def check_target(out: Path) -> None:
@@ -17,22 +17,16 @@ def check_target(out: Path) -> None:
         raise UserError(f"--out {out} should name a file that ends in .html.")
 
 
-def write_page(name: str, data: State, out: Path, library: str = "") -> None:
-    """Write the template `name`.html as one file, with its style, its script, a `library` and `data` inside."""
+def write_page(template: Path, data: State, out: Path, library: str = "") -> None:
+    """Write the template as one file, with the style, the script of its name, a `library` and `data` inside."""
     data_json = json.dumps(data, separators=(",", ":"), allow_nan=False)
     fillings = {
-        "style": _read_template("page.css"),
-        "script": _read_template(f"{name}.js"),
+        "style": (TEMPLATES / "page.css").read_text("utf-8"),
+        "script": template.with_suffix(".js").read_text("utf-8"),
         "library": library,
         "data": data_json.replace("<", "\\u003c"),  # so that no name in the data can close the <script> tag
     }
     # In one pass, so that no filling is searched for placeholders.
-    page = re.sub(
-        r"/\* (style|script|library|data) \*/", lambda match: fillings[match[1]], _read_template(f"{name}.html")
-    )
+    page = re.sub(r"/\* (style|script|library|data) \*/", lambda match: fillings[match[1]], template.read_text("utf-8"))
     out.parent.mkdir(parents=True, exist_ok=True)
     rewrite(out, page.encode())
-
-
-def _read_template(filename: str) -> str:
-    return (_TEMPLATES / filename).read_text("utf-8")

@@ -16,10 +16,10 @@ from scrimmage.config.layers import flattened
 from scrimmage.core.errors import ScrimmageError, UserError
 from scrimmage.core.state import State
 from scrimmage.jobs.report.curves import read_curves
-from scrimmage.jobs.report.ladder import read_ladder
-from scrimmage.jobs.report.names import display_names
-from scrimmage.jobs.report.page import check_target, write_page
+from scrimmage.jobs.report.page import TEMPLATES, check_target, write_page
+from scrimmage.league.names import display_names
 from scrimmage.league.ratings import LIVE
+from scrimmage.rocket_league.tools.ladder_file import read_ladder
 from scrimmage.training.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ def write_report(runs: Sequence[Path], out: Path) -> None:
     descriptions = []
     for run, name in zip(runs, display_names(runs), strict=True):
         descriptions.append(_describe_run(run, name, points_per_run))
-    write_page("report", {"runs": descriptions}, out, library=get_plotlyjs())
+    write_page(TEMPLATES / "report.html", {"runs": descriptions}, out, library=get_plotlyjs())
 
 
 def _describe_run(run: Path, name: str, points: int) -> State:

@@ -19,11 +19,10 @@ from scrimmage.jobs.tune.space import Space
 from scrimmage.jobs.tune.trial import DivergedError, TrialRuns
 from scrimmage.league.players import read_player
 from scrimmage.metrics.summary import short_number
+from scrimmage.rocket_league.players.guest_list import Contestant, GuestList
 from scrimmage.training.build import build_controller
 from scrimmage.training.callbacks import load_callbacks
-from scrimmage.training.contest import Contest, Contestant
 from scrimmage.training.controls import Controls, signals_stop
-from scrimmage.training.guest_list import GuestList
 from scrimmage.training.matches import check_opposing_teams
 from scrimmage.training.starting import new_config
 
@@ -71,7 +70,7 @@ def _check_can_run(config: RunConfig, settings: TuneConfig) -> None:
         guest_list = GuestList(config.recipe, spec)
         saved = read_player(settings.opponent)
         away = Contestant(settings.opponent, saved, guest_list.entrant(settings.opponent, saved))
-        Contest.of(guest_list, None, away, sample=False)
+        guest_list.contest(None, away, sample=False)
 
 
 class Claim(NamedTuple):

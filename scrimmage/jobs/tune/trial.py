@@ -11,12 +11,13 @@ from scrimmage.config.run import RunConfig
 from scrimmage.config.tune import TuneConfig
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import State
-from scrimmage.jobs.evaluate import Options, evaluate
+from scrimmage.jobs.evaluate import evaluate
 from scrimmage.jobs.train import run
 from scrimmage.metrics.health import RUNAWAY_KL
 from scrimmage.metrics.summary import only_errors_logged
 from scrimmage.training.callbacks import Iteration
 from scrimmage.training.controls import Controls
+from scrimmage.training.matches import Options
 from scrimmage.training.session import Session
 
 _EVALUATION_SEED = 1000

@@ -13,10 +13,10 @@ from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import Array
 from scrimmage.core.timesteps import RESET, STEP, EnvCommands
 from scrimmage.games.roster import DEFAULT_ROLE
-from scrimmage.games.stages import GameStages
 from scrimmage.rocket_league.game.rules import Rules
 from scrimmage.rocket_league.game.scoreboard import Scoreboard
 from scrimmage.rocket_league.game.setups import Setup
+from scrimmage.rocket_league.game.stages import RocketLeagueStages
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.factory import Parts
 from scrimmage.rocket_league.physics.arena import Arena, Cars, Reader, packed
@@ -57,7 +57,9 @@ class Arenas:
     the latter's ticks, whoever plays.
     """
 
-    def __init__(self, stages: GameStages, count: int, guests: Mapping[str, View], role: RoleSpec | None) -> None:
+    def __init__(
+        self, stages: RocketLeagueStages, count: int, guests: Mapping[str, View], role: RoleSpec | None
+    ) -> None:
         view = stages.view(0)
         self.state = ArenaState(count, view.team_size)
         self.state.zero_padding = view.zero_padding

@@ -1,6 +1,7 @@
 """The [game.rocket_league] table."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
@@ -9,6 +10,8 @@ from scrimmage.core.columns import CRITIC_OBS
 from scrimmage.core.errors import suggestion
 from scrimmage.core.schedules import Schedule, peak
 from scrimmage.core.settings import AnyCase, Settings
+from scrimmage.core.state import State
+from scrimmage.games.built_in import TABLE, BuiltInConfig
 from scrimmage.rocket_league.game.part_config import (
     EndingConfig,
     NamedPart,
@@ -89,7 +92,7 @@ class OriginalsConfig(Settings):
     endings: dict[str, NamedPart] = Field({}, description="By the names of your endings.")
 
 
-class RocketLeagueConfig(Settings):
+class RocketLeagueConfig(BuiltInConfig):
     """[Rocket League on arrays](rocket-league.md), in place of `game.factory`."""
 
     simulator: Annotated[Literal["warp", "rocketsim"], AnyCase] = Field(
@@ -223,3 +226,19 @@ class RocketLeagueConfig(Settings):
         for name, statistic in self.statistics.items():
             names += [name, f"{name}/blue", f"{name}/orange"] if statistic.by_team else [name]
         return names
+
+    @classmethod
+    def keys_for_spaces_of(cls, stages: Sequence[Self]) -> State:
+        return {"team_slots": largest_team_of(stages)}
+
+    @classmethod
+    def explain_new_spaces(cls, before: Sequence[Self], after: Sequence[Self]) -> str:
+        old = largest_team_of(before)
+        new = largest_team_of(after)
+        if new < old:
+            return f"To keep its room for teams of {old}, set {TABLE}.team_slots = {old}. "
+        return f"It has room for teams of {old} only. " if new > old else ""
+
+
+def largest_team_of(stages: Sequence[RocketLeagueConfig]) -> int:
+    return max(stage.largest_team for stage in stages)

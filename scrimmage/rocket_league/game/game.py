@@ -12,11 +12,12 @@ from scrimmage.core.spaces import GameSpec, RoleSpec
 from scrimmage.core.state import Array
 from scrimmage.core.timesteps import DRAW, RESET, STEP, Ending, EnvCommands, Tick, Timesteps
 from scrimmage.games.adapters.base import metrics_in
+from scrimmage.games.factory import GameRecipe
 from scrimmage.games.generators import global_generators_restored
 from scrimmage.games.roster import DEFAULT_ROLE
-from scrimmage.games.stages import GameStages
 from scrimmage.rocket_league.game.arenas import Arenas
 from scrimmage.rocket_league.game.scenes import Scene
+from scrimmage.rocket_league.game.stages import RocketLeagueStages
 from scrimmage.rocket_league.parts import mirror
 from scrimmage.rocket_league.parts.starts import replay_states
 from scrimmage.rocket_league.players.company import Company, Onlooker, teacher_layout
@@ -35,7 +36,9 @@ class RocketLeague:
     With `declares_mirror`, its spec says what the mirror does, as a symmetric policy needs to know.
     """
 
-    def __init__(self, stages: GameStages, company: Company | None = None, *, declares_mirror: bool = False) -> None:
+    def __init__(
+        self, stages: RocketLeagueStages, company: Company | None = None, *, declares_mirror: bool = False
+    ) -> None:
         self._stages = stages
         self._company = company or Company()
         self._team_size = stages.view(0).team_size
@@ -163,6 +166,12 @@ class RocketLeague:
         role = arenas.viewer.role
         guests = {name: guest.lookouts.viewer.role for name, guest in arenas.guests.items()}
         return replace(role, mirror=_mirror_of(arenas)) if declares_mirror else role, guests
+
+
+def make_batch(recipe: GameRecipe) -> RocketLeague:
+    stages = RocketLeagueStages(recipe.stages.games)
+    declares_mirror = recipe.needs_mirror and recipe.game.mirror is None
+    return RocketLeague(stages, Company.of(recipe), declares_mirror=declares_mirror)
 
 
 def _mirror_of(arenas: Arenas) -> Mirror:

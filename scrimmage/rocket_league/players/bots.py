@@ -15,11 +15,11 @@ from scrimmage.core.state import Array
 from scrimmage.league.players import SavedBot, read_player, read_teacher
 from scrimmage.policies.actors import Actor, NetworkActor, RandomActor
 from scrimmage.policies.snapshots import rebuild
-from scrimmage.policies.yardsticks import default_view
 from scrimmage.rocket_league.parts.actions import ACTIONS
 from scrimmage.rocket_league.players.guests import finder_for
+from scrimmage.rocket_league.players.saved_views import required_view, with_room_for
+from scrimmage.rocket_league.players.yardsticks import default_view
 from scrimmage.rocket_league.runtime.driver import Bot
-from scrimmage.training.views import required_view, with_room_for
 
 
 def load_bot(player: str | Path, sample: bool = False, seed: int | None = None, *, trust: bool = False) -> Bot:

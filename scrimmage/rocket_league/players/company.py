@@ -9,6 +9,7 @@ from scrimmage.core.columns import TEACHER_IS_MIRRORED, TEACHER_MASK, TEACHER_OB
 from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import Array
 from scrimmage.core.timesteps import RESET, EnvCommands
+from scrimmage.games.factory import GameRecipe
 from scrimmage.rocket_league.game.arenas import Arenas
 from scrimmage.rocket_league.parts.mirror import is_on_the_folded_half
 from scrimmage.rocket_league.players.guests import finder_for
@@ -23,6 +24,22 @@ class Company:
     guests: dict[str, View] = field(default_factory=dict)  # by the name of the actor that plays through each
     teacher: View | None = None
     teacher_steps: int | None = None  # after this many, nobody asks what the teacher sees
+
+    @classmethod
+    def of(cls, recipe: GameRecipe) -> "Company":
+        if not recipe.views:
+            return cls()
+        guests = {name: View.from_json(view) for name, view in recipe.views["guests"].items()}
+        teacher = recipe.views["teacher"] and View.from_json(recipe.views["teacher"])
+        return cls(guests, teacher, recipe.views["teacher_steps"])
+
+    def added_to(self, recipe: GameRecipe) -> GameRecipe:
+        views = {
+            "guests": {name: view.to_json() for name, view in self.guests.items()},
+            "teacher": self.teacher and self.teacher.to_json(),
+            "teacher_steps": self.teacher_steps,
+        }
+        return recipe.model_copy(update={"views": views})
 
     def ticks_per_action(self, tick_skip: int) -> float:
         """The game stops for every guest's decisions too. So this many of its ticks pass in one action of its own."""

@@ -1,13 +1,11 @@
 """From RLGym's `GameState` to the arrays."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from scrimmage.core.state import Array
 from scrimmage.rocket_league.game.state import TOUCHED_AT, TOUCHES, ArenaState
-from scrimmage.rocket_league.parts.actions import useful_actions
 
 # RLGym's names for a car's scalars, in the order of `ArenaState`'s columns.
 _CAR_SCALARS = (
@@ -27,42 +25,6 @@ _CAR_SCALARS = (
     "air_time_since_jump",
     "has_flip",
 )
-
-
-class ArrayObs:
-    """An RLGym observation builder that copies RLGym's state into an `ArenaState`, and calls `observe` on that.
-
-    Only a bot.py from an earlier export uses it.
-    RLGym's state has no controls, so the caller keeps `controls` up to date, by agent.
-    """
-
-    def __init__(self, observe: Callable[[ArenaState], Array], team_size: int, zero_padding: int) -> None:
-        self._observe = observe
-        self._state = ArenaState(1, team_size)
-        self._state.zero_padding = zero_padding
-        self._first_tick: int | None = None
-        self.controls: dict[Any, list[float]] = {}
-
-    def reset(self, agents: list[Any], initial_state: Any, shared_info: dict[str, Any]) -> None:
-        """Treat the next state as the first of an episode."""
-        self._first_tick = None
-
-    def build_obs(self, agents: list[Any], state: Any, shared_info: dict[str, Any]) -> dict[Any, Array]:
-        """Each agent's observation. Their action masks are put in `shared_info["action_mask"]`."""
-        arena = self._state
-        arena.remember(slice(None))
-        is_first = self._first_tick is None
-        if self._first_tick is None:
-            self._first_tick = state.tick_count
-        slots = read_game_state(arena, state, state.tick_count - self._first_tick, is_first=is_first)
-        for agent, slot in slots.items():
-            arena.controls[0, slot] = self.controls.get(agent, 0)
-        if is_first:
-            arena.remember(slice(None))  # at an episode's start, the previous state is this one
-        obs = self._observe(arena)[0]
-        masks = useful_actions(arena)[0]
-        shared_info["action_mask"] = {agent: masks[slots[agent]] for agent in agents}
-        return {agent: np.array(obs[slots[agent]], np.float32) for agent in agents}
 
 
 def read_game_state(arena: ArenaState, state: Any, ticks: int, *, is_first: bool) -> dict[Any, int]:

@@ -6,10 +6,10 @@ from scrimmage.core.lineups import draw_seed
 from scrimmage.core.timesteps import RESET, STEP, EnvCommands
 from scrimmage.games.config import GameConfig
 from scrimmage.games.roster import DEFAULT_ROLE
-from scrimmage.games.stages import GameStages
 from scrimmage.policies.actors import RandomActor
 from scrimmage.rocket_league.game.game import RocketLeague
 from scrimmage.rocket_league.game.part_config import StartConfig
+from scrimmage.rocket_league.game.stages import RocketLeagueStages, table_of
 from scrimmage.rocket_league.parts.actions import lookup
 from scrimmage.rocket_league.parts.observations.default import default_obs
 from scrimmage.rocket_league.players import chaser
@@ -24,7 +24,7 @@ class LivelyPlay:
     """Half of its episodes begin from the config's starts, and half from the ready drills."""
 
     def __init__(self, config: GameConfig, rng: np.random.Generator) -> None:
-        stages = GameStages([_with_more_starts(config)])
+        stages = RocketLeagueStages([_with_more_starts(config)])
         self.game = RocketLeague(stages)
         self.game.start(len(_CHASING))
         self.commands = EnvCommands.waiting(self.game.spec, len(_CHASING), len(stages.names))
@@ -67,7 +67,7 @@ class LivelyPlay:
 
 
 def _with_more_starts(config: GameConfig) -> GameConfig:
-    game = config.rocket_league
+    game = table_of(config)
     assert game is not None
     starts = {name: start.model_copy(update={"weight": 1 / len(game.starts)}) for name, start in game.starts.items()}
     for name in _MORE_STARTS:

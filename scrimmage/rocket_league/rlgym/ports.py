@@ -11,6 +11,7 @@ from scrimmage.games.factory import blamed_on_the_game
 from scrimmage.games.generators import global_generators_restored
 from scrimmage.games.roster import DEFAULT_ROLE
 from scrimmage.rocket_league.game.game import RocketLeague
+from scrimmage.rocket_league.game.stages import table_of
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.rlgym.lively_play import LivelyPlay
 from scrimmage.rocket_league.rlgym.originals import Originals, Pair
@@ -22,13 +23,14 @@ def compare_ports(config: GameConfig, rng: np.random.Generator, states: int = ST
     """By part: the `states` that were compared, in how many the original's answer was `not_zero`, how many had
     `differences`, and the `first_difference`.
     """
-    if config.rocket_league is None or config.rocket_league.originals is None:
+    table = table_of(config)
+    if table is None or table.originals is None:
         return {}
     reports: dict[str, State] = {}
     with global_generators_restored(), blamed_on_the_game():
         play = LivelyPlay(config, rng)
         with closing(play.game) as game:
-            originals = Originals(config.rocket_league.originals, game.arenas)
+            originals = Originals(table.originals, game.arenas)
             played = 0
             while played < states:
                 originals.before_playing(play.commands.actions[DEFAULT_ROLE], play.commands.kind == STEP)

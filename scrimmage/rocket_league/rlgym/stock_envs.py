@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from scrimmage.core.errors import UserError
-from scrimmage.games.adapters.rlgym import is_rocket_league
 from scrimmage.games.adapters.rlgym_sim import SimEnv, as_rlgym_v2
 from scrimmage.games.config import GameConfig
 from scrimmage.games.generators import global_generators_restored, seed_global_generators
@@ -15,6 +14,7 @@ from scrimmage.games.native_spaces import read_action_space
 from scrimmage.rocket_league.parts.factory import PartSpec, engine_delay, is_an_env
 from scrimmage.rocket_league.physics.mutators import HITBOXES
 from scrimmage.rocket_league.players.view import View
+from scrimmage.rocket_league.rlgym.referee import is_rocket_league
 
 _RESETS = 12  # to see which team sizes it plays
 

@@ -13,15 +13,17 @@ from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import State
 from scrimmage.league.league import actor_name
 from scrimmage.league.players import SavedBot, has_weights, read_player
+from scrimmage.learners.teacher import Teacher
+from scrimmage.rocket_league.game.stages import RocketLeagueStages
 from scrimmage.rocket_league.players.company import Company
+from scrimmage.rocket_league.players.guest_list import Entrant, GuestList
 from scrimmage.rocket_league.players.likeness import look_and_act_alike
+from scrimmage.rocket_league.players.saved_views import view_of
+from scrimmage.rocket_league.players.teaching import teach_through
 from scrimmage.rocket_league.players.view import View
-from scrimmage.training.guest_list import Entrant, GuestList
-from scrimmage.training.views import view_of
+from scrimmage.training.views import PART
 
 log = logging.getLogger(__name__)
-
-PART = "views"
 
 
 class RunCompany:
@@ -31,6 +33,8 @@ class RunCompany:
         self, config: RunConfig, spec: GameSpec, checkpoint: Checkpoint | None, donor: SavedBot | None
     ) -> None:
         self._guest_list = GuestList(config.recipe, spec)
+        self._donor = donor
+        self._warm_start = config.warm_start
         saved = _saved_views(checkpoint)
         self._copied = checkpoint.read("league")["copies"] if checkpoint and "league" in checkpoint.parts else {}
         self._opponents: dict[str, Entrant] = {}  # by player
@@ -40,22 +44,28 @@ class RunCompany:
             if entrant.view is not None and self._guest_list.is_a_guest(entrant):
                 guests[actor_name(name, next(iter(spec.roles)))] = entrant.view
 
-        self.teacher = saved["teacher"] and View.from_json(saved["teacher"])
+        self._teacher = saved["teacher"] and View.from_json(saved["teacher"])
         if donor is not None and config.warm_start is not None:
-            self.teacher = self._view_to_teach_through(donor, config.warm_start)
+            self._teacher = self._view_to_teach_through(donor, config.warm_start)
         company = Company(guests)
-        if self.teacher is not None:
+        if self._teacher is not None:
             steps = last_step_above_zero(config.warm_start.kl_weight) if config.warm_start else 0
-            company = replace(company, teacher=self.teacher, teacher_steps=steps)
+            company = replace(company, teacher=self._teacher, teacher_steps=steps)
         self.recipe = self._guest_list.recipe_with(company)
 
     @property
     def has_views(self) -> bool:
-        return self.teacher is not None or any(entrant.view for entrant in self._opponents.values())
+        return self._teacher is not None or any(entrant.view for entrant in self._opponents.values())
 
     def state_dict(self) -> State:
         opponents = {player: entrant.to_json() for player, entrant in self._opponents.items()}
-        return {"opponents": opponents, "teacher": self.teacher and self.teacher.to_json()}
+        return {"opponents": opponents, "teacher": self._teacher and self._teacher.to_json()}
+
+    def teacher(self, *, can_distill: bool) -> Teacher | None:
+        if self._teacher is None or self._donor is None or self._warm_start is None:
+            return None
+        pupils_view = RocketLeagueStages(self.recipe.stages.games).view(0)
+        return teach_through(self._teacher, pupils_view, self._donor, self._warm_start, can_distill=can_distill)
 
     def _entrant(self, player: str, saved: State, *, is_new: bool) -> Entrant:
         if player in READY_PLAYERS:
@@ -77,7 +87,7 @@ class RunCompany:
         if donor.checkpoint is None:
             if config.inputs is not None:
                 raise UserError(f"{config.bot} teaches through its own view. Leave warm_start.inputs out.")
-            return donor.view if own_views else None
+            return view_of(donor) if own_views else None
         if config.inputs is not None or config.method == "widen" or not own_views:
             return None
         try:

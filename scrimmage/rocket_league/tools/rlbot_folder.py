@@ -10,12 +10,11 @@ import tomlkit
 
 from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import RoleSpec
-from scrimmage.core.state import State
 from scrimmage.policies.network import Network
 from scrimmage.porting.onnx_file import to_onnx
-from scrimmage.porting.rlbot_code import Files, requirements, scrimmage_code, users_code
 from scrimmage.rocket_league.parts.factory import PartSpec
 from scrimmage.rocket_league.players.view import View
+from scrimmage.rocket_league.tools.rlbot_code import Files, requirements, scrimmage_code, users_code
 
 LOADOUT = "loadout.toml"
 
@@ -39,7 +38,7 @@ def rlbot_files(network: Network, view: View, steps: int, name: str, *, sample: 
     }
     view = replace(view, code={}, **specs)
 
-    script = (Path(__file__).parents[1] / "templates" / "rlbot_bot.py.txt").read_bytes()
+    script = (Path(__file__).parent / "templates" / "rlbot_bot.py.txt").read_bytes()
     settings = {
         "agent_id": agent_id,
         "view": view.to_json(),
@@ -52,7 +51,7 @@ def rlbot_files(network: Network, view: View, steps: int, name: str, *, sample: 
         "bot.py": script,
         "bot.toml": _bot_toml(name, agent_id, steps).encode(),
         LOADOUT: _loadout(view.hitbox),
-        "settings.json": json.dumps(settings | _for_an_earlier_script(view), indent=1).encode(),
+        "settings.json": json.dumps(settings, indent=1).encode(),
         "requirements.txt": "".join(f"{line}\n" for line in requirements(view, own_code)).encode(),
         "policy.onnx": to_onnx(network, with_mask=role.masked),
     }
@@ -70,25 +69,6 @@ def is_unedited_loadout(text: bytes) -> bool:
 
 def _loadout(hitbox: str) -> bytes:
     return tomlkit.dumps({f"{team}_loadout": {"car_id": _CAR_IDS[hitbox]} for team in ("blue", "orange")}).encode()
-
-
-def _for_an_earlier_script(view: View) -> State:
-    """The settings that an edited bot.py from before views reads. Empty if it could not play this view."""
-    common = {"action_delay": view.action_delay, "shared": view.shared}
-    if view.observation == view.actions:  # both are an env's
-        is_playable = view.action_delay <= 1
-        return common | {"factory": view.observation.function, "kwargs": view.observation.kwargs} if is_playable else {}
-    function, kwargs = view.observation
-    is_default = function == "default"
-    is_plain = (is_default or ":" in function) and not kwargs and view.actions.function == "lookup"
-    if not is_plain or view.mirror or view.action_delay > 1:
-        return {}
-    return common | {
-        "observation": "scrimmage.rocket_league:default_obs" if is_default else function,
-        "team_size": view.zero_padding if is_default else view.team_size,
-        "zero_padding": view.zero_padding,
-        "tick_skip": view.tick_skip,
-    }
 
 
 def _agent_id(name: str) -> str:

@@ -3,10 +3,11 @@
 import hashlib
 import io
 import warnings
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,6 +16,8 @@ from torch import Tensor, nn
 from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import ActionSpace, ObsSpace, Part, RoleSpec
 from scrimmage.core.state import State
+from scrimmage.games.roster import DEFAULT_ROLE
+from scrimmage.league.players import BuiltInPlayers, SavedBot
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.network import Network
 from scrimmage.policies.snapshots import without_critic
@@ -34,11 +37,21 @@ _MOST_BYTES = 20_000_000
 _SURE = 20.0  # the logit of the ball-chaser's one choice
 
 
-class Yardstick(NamedTuple):
-    """A network's snapshot, and the view that it plays through."""
+class Yardsticks(BuiltInPlayers):
+    def read_file(self, file: Path) -> SavedBot:
+        return _necto_or_nexto(file)
 
-    network: State
-    view: View
+    def script_for(self, roles: Iterable[RoleSpec]) -> Callable[..., Any]:
+        for role in roles:
+            if not chaser.can_play(role):
+                raise UserError(
+                    f"ball_chaser needs Rocket League's DefaultObs and 90 lookup actions, but this game has {role}. "
+                    "Choose another opponent, or write a script for these spaces."
+                )
+        return chaser.chase
+
+    def script_as_network(self) -> SavedBot:
+        return _as_saved(default_view(), "Chaser", {})
 
 
 def default_view(team_size: int = 3) -> View:
@@ -47,13 +60,7 @@ def default_view(team_size: int = 3) -> View:
     return View(PartSpec("default", {}), PartSpec("lookup", {}), team_size, team_size, spaces=role.to_json())
 
 
-def ball_chaser() -> Yardstick:
-    view = default_view()
-    assert view.spaces is not None
-    return Yardstick(_snapshot(RoleSpec.from_json(view.spaces), "Chaser", {}), view)
-
-
-def necto_or_nexto(file: Path) -> Yardstick:
+def _necto_or_nexto(file: Path) -> SavedBot:
     """Whichever of the two the file holds."""
     name, _ = _load(file.resolve())
     rows = necto.necto_table()
@@ -68,7 +75,7 @@ def necto_or_nexto(file: Path) -> Yardstick:
         action_delay=necto.DELAY,
         spaces=role.to_json(),
     )
-    return Yardstick(_snapshot(role, "Scripted", {"file": file.resolve().as_posix()}), view)
+    return _as_saved(view, "Scripted", {"file": file.resolve().as_posix()})
 
 
 class _Player(nn.Module):
@@ -127,9 +134,11 @@ def _of_all_combinations(choices: list[Tensor]) -> Tensor:
     return logits
 
 
-def _snapshot(role: RoleSpec, module: str, kwargs: State) -> State:
+def _as_saved(view: View, module: str, kwargs: State) -> SavedBot:
+    assert view.spaces is not None
     config = PolicyConfig(hidden=[], module=f"{__name__}:{module}", kwargs=kwargs)
-    return without_critic(Network(role, config).snapshot())
+    snapshot = without_critic(Network(RoleSpec.from_json(view.spaces), config).snapshot())
+    return SavedBot(None, {DEFAULT_ROLE: snapshot}, view.to_json())
 
 
 @cache

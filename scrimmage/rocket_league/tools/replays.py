@@ -16,8 +16,8 @@ from scrimmage.checkpoints import durable
 from scrimmage.core.errors import UserError
 from scrimmage.core.packages import import_extra
 from scrimmage.core.state import State
-from scrimmage.porting.replay_files import UnusableReplayError, states_in
 from scrimmage.rocket_league.parts.starts.replay_states import STATE, teams_name
+from scrimmage.rocket_league.tools.replay_files import UnusableReplayError, states_in
 
 log = logging.getLogger(__name__)
 

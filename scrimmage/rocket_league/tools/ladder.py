@@ -11,11 +11,11 @@ from scrimmage.checkpoints.rookie import means_rookie
 from scrimmage.checkpoints.store import find_checkpoint, read_whole
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import State
-from scrimmage.jobs.evaluate import Options
-from scrimmage.jobs.full_matches import play_matches
-from scrimmage.jobs.report.ladder import LADDER_FILE, read_ladder
-from scrimmage.jobs.report.names import display_names
+from scrimmage.league.names import display_names
 from scrimmage.league.players import read_player
+from scrimmage.rocket_league.tools.ladder_file import LADDER_FILE, read_ladder
+from scrimmage.rocket_league.tools.matches import play_matches
+from scrimmage.training.matches import Options
 
 
 def climb(

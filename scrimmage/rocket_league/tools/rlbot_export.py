@@ -1,8 +1,9 @@
-"""Writes a bot out, as ONNX or for RLBot."""
+"""Writes a bot's folder for RLBot, or brings it up to date."""
 
 import json
 import logging
 import re
+import shutil
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -18,33 +19,14 @@ from scrimmage.games.factory import GameRecipe
 from scrimmage.league.players import SavedBot
 from scrimmage.policies.network import Network
 from scrimmage.policies.snapshots import rebuild
-from scrimmage.porting.onnx_file import to_onnx
-from scrimmage.porting.rlbot_code import Files
-from scrimmage.porting.rlbot_folder import LOADOUT, fingerprint, is_unedited_loadout, rlbot_files
 from scrimmage.rocket_league.players.company import Company
+from scrimmage.rocket_league.players.saved_views import HOW_TO_NAME_A_VIEW, view_of, with_room_for
 from scrimmage.rocket_league.players.view import View
-from scrimmage.training.views import HOW_TO_NAME_A_VIEW, view_of, with_room_for
+from scrimmage.rocket_league.runtime.rlbot_pilot import Pilot
+from scrimmage.rocket_league.tools.rlbot_code import Files
+from scrimmage.rocket_league.tools.rlbot_folder import LOADOUT, fingerprint, is_unedited_loadout, rlbot_files
 
 log = logging.getLogger(__name__)
-
-# The scripts of releases whose settings.json does not say which it came with.
-_EARLIER_SCRIPTS = (
-    "87a29386995fadac66fabba7a9ad11bf65c5fa23609ee2532d6982d5d07f3422",
-    "3dbafe8fe94685891ca40673424548432cb5d39ffe1772bdc8cd5850d14e9e38",
-)
-_FIXES_IT_LACKS = (
-    "it reads the boost pads' timers backwards; it never moves if there is no countdown; and it stops if there are "
-    "more cars than it was trained with"
-)
-
-
-def export_onnx(network: Network, out: Path, *, with_mask: bool) -> None:
-    """Write a policy as one ONNX file. It takes an action mask if its game had one, or if `with_mask` is set."""
-    if out.is_dir() or out.suffix.lower() != ".onnx":
-        raise UserError(f"--out {out} should name a file that ends in .onnx. For an RLBot folder, add --rlbot.")
-    data = to_onnx(network, with_mask=with_mask or network.role.masked)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(out, data)
 
 
 def export_rlbot(network: Network, bot: SavedBot, out: Path, overrides: Mapping[str, Any], *, sample: bool) -> None:
@@ -67,7 +49,9 @@ def export_rlbot(network: Network, bot: SavedBot, out: Path, overrides: Mapping[
     assert roomier is not None
     _try_out(view)
     files = rlbot_files(rebuild(roomier.networks["exported"]), view, steps, out.resolve().name, sample=sample)
-    for name, data in _with_the_users_edits(files, out).items():
+    files = _with_the_users_edits(files, out)
+    shutil.rmtree(out / "code" / "scrimmage", ignore_errors=True)  # an earlier export may have had other modules
+    for name, data in files.items():
         (out / name).parent.mkdir(parents=True, exist_ok=True)
         write_atomically(out / name, data)
 
@@ -76,7 +60,7 @@ def _try_out(view: View) -> None:
     """Play it for a moment, so that a view that does not fit the policy shows here and not in RLBot."""
     size = min(view.usual_team_size, 3)
     game = GameConfig.model_validate({"rocket_league": {"teams": [f"{size}v{size}"]}})
-    GameRecipe(game=game, role_patterns={}, company=Company({"the bot": view})).probe()
+    Company({"the bot": view}).added_to(GameRecipe(game=game, role_patterns={})).probe()
 
 
 def _can_export_to(out: Path) -> bool:
@@ -93,7 +77,7 @@ def _with_the_users_edits(files: Files, out: Path) -> Files:
     """The files to write. Those that users edit are left alone, or only added to."""
     files = dict(files)
     if (out / "bot.py").is_file() and _is_edited(out):
-        _check_can_play((out / "bot.py").read_bytes(), files, out)
+        _check_can_play(out / "bot.py")
         del files["bot.py"]
     if (out / LOADOUT).is_file() and not is_unedited_loadout((out / LOADOUT).read_bytes()):
         del files[LOADOUT]
@@ -110,18 +94,15 @@ def _is_edited(out: Path) -> bool:
     written = None
     with suppress(ValueError, AttributeError):
         written = json.loads((out / "settings.json").read_bytes()).get("script")
-    return fingerprint((out / "bot.py").read_bytes()) not in (written, *_EARLIER_SCRIPTS)
+    return fingerprint((out / "bot.py").read_bytes()) != written
 
 
-def _check_can_play(script: bytes, files: Files, out: Path) -> None:
-    if b"rlbot_pilot" in script:
-        return  # all that matters is in code/
-    settings = json.loads(files["settings.json"])
-    way_out = "Rename it, export again, and move your edits to the new one."
-    lacks_memory = settings["state_size"] and b"state_size" not in script
-    if "action_delay" not in settings or lacks_memory:
-        raise UserError(f"{out / 'bot.py'} is an edited earlier script, which cannot play this bot. {way_out}")
-    log.warning("%s is edited, so it is kept. It lacks fixes: %s. %s", out / "bot.py", _FIXES_IT_LACKS, way_out)
+def _check_can_play(script: Path) -> None:
+    if Pilot.__module__.encode() not in script.read_bytes():
+        raise UserError(
+            f"{script} is edited, and does not import Pilot from {Pilot.__module__}, so it cannot play this bot. "
+            "Correct its import. Or rename it, export again, and move your edits to the new one."
+        )
 
 
 def _with_a_loadout(bot_toml: Path) -> bytes:

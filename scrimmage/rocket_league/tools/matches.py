@@ -11,16 +11,16 @@ from scrimmage.core.errors import UserError
 from scrimmage.core.lineups import EpisodeResult
 from scrimmage.core.state import State
 from scrimmage.games.roster import DEFAULT_ROLE
-from scrimmage.jobs.evaluate import Options
 from scrimmage.league import standings
 from scrimmage.league.players import Players, SavedBot, read_player
-from scrimmage.policies.yardsticks import default_view
+from scrimmage.rocket_league.game.stages import table_of
 from scrimmage.rocket_league.physics.geometry import TICKS_PER_SECOND
 from scrimmage.rocket_league.players.company import Company
+from scrimmage.rocket_league.players.saved_views import keys_of_a_view, required_view, with_room_for
 from scrimmage.rocket_league.players.view import View
-from scrimmage.training.matches import SIDES, MatchRules, home_seats, play_match
+from scrimmage.rocket_league.players.yardsticks import default_view
+from scrimmage.training.matches import SIDES, MatchRules, Options, home_seats, play_match
 from scrimmage.training.saved_config import SavedConfig
-from scrimmage.training.views import keys_of_a_view, required_view, with_room_for
 
 _MOST_AT_ONCE = 128
 _COLOURS = ("blue", "orange")
@@ -53,7 +53,7 @@ def play_matches(
     }
     table = _MATCH | {"teams": [teams or _usual_teams(bots[0], views[0])]}
     config = combine([Layer({"game": {"rocket_league": table}}, options.folder, "matches")], overrides)
-    game = config.game.rocket_league
+    game = table_of(config.game)
     if game is None or len(game.teams) > 1 or game.team_sizes[0][0] != game.team_sizes[0][1]:
         raise UserError("--matches plays Rocket League with teams of one size: 1v1, 2v2 or 3v3. Give that as --teams.")
 
@@ -63,14 +63,15 @@ def play_matches(
             view, bots[index] = with_room_for(game.largest_team, view, bots[index])
             # The real game has a tick of delay, whatever a bot has trained with.
             guests[f"{SIDES[index]}/{DEFAULT_ROLE}"] = replace(view, action_delay=max(view.action_delay, 1))
-    recipe = config.recipe.model_copy(update={"company": Company(guests)})
+    company = Company(guests)
+    recipe = company.added_to(config.recipe)
     spec = recipe.probe()
     players = Players(spec, deterministic=not options.sample)
     home, away = (
         players.for_actor(f"{side}/{DEFAULT_ROLE}").seat(name, bot)
         for side, name, bot in zip(SIDES, names, bots, strict=True)
     )
-    decisions = game.match_seconds * TICKS_PER_SECOND / game.tick_skip * recipe.company.ticks_per_action(game.tick_skip)
+    decisions = game.match_seconds * TICKS_PER_SECOND / game.tick_skip * company.ticks_per_action(game.tick_skip)
     rules = MatchRules(recipe, spec, config.coordinator, matches, options.seed, 0, None, games_at_once=_MOST_AT_ONCE)
     rules = replace(rules, workers=config.coordinator.worker_count, usual_ticks=decisions * 1.2)
     return {"teams": game.teams[0]} | _summary(play_match(rules, home, away, progress=progress))

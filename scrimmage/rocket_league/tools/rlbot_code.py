@@ -11,37 +11,19 @@ from pathlib import Path
 
 from scrimmage.core.sources import imported_names
 from scrimmage.rocket_league.players.view import View
+from scrimmage.rocket_league.runtime.modules import PACKAGE, files_of_a_bot
 
 log = logging.getLogger(__name__)
 
 Files = dict[str, bytes]  # contents, by relative path
 
-_PACKAGE = Path(__file__).parents[1]
 _RLBOT = "rlbot>=2.0.0b52,<3"
-# What the bot imports, what users' files may, and what a bot.py from an earlier export does. Their imports follow.
-_ENTRIES = (
-    "rocket_league/runtime/rlbot_pilot.py",
-    "rocket_league/rlgym/stock.py",
-    "rocket_league/__init__.py",
-    "spaces/__init__.py",
-)
 _OF_EVERY_BOT = {"scrimmage", "numpy", "rlgym", "RocketSim", "onnxruntime", "rlbot"}
 
 
 def scrimmage_code() -> Files:
     """The part of Scrimmage that a bot needs. Its packages are empty, so that importing them pulls in nothing more."""
-    code: Files = {}
-    waiting = list(_ENTRIES)
-    while waiting:
-        path = waiting.pop()
-        if f"scrimmage/{path}" in code or not (_PACKAGE / path).is_file():
-            continue
-        code[f"scrimmage/{path}"] = (_PACKAGE / path).read_bytes()
-        at_the_top = [node for node in ast.parse(code[f"scrimmage/{path}"]).body if isinstance(node, ast.ImportFrom)]
-        for _, name in imported_names(ast.Module(list(at_the_top), [])):
-            if name.startswith("scrimmage."):
-                module = name.removeprefix("scrimmage.").replace(".", "/")
-                waiting += [f"{module}.py", f"{module.rpartition('/')[0]}.py"]
+    code = {file.relative_to(PACKAGE.parent).as_posix(): file.read_bytes() for file in files_of_a_bot()}
     packages = {folder.as_posix() for path in code for folder in Path(path).parents[:-1]}
     return {f"{package}/__init__.py": b"" for package in packages} | code
 

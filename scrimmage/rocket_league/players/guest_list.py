@@ -10,12 +10,15 @@ from scrimmage.core.notices import say_once, warn_once
 from scrimmage.core.spaces import GameSpec, RoleSpec
 from scrimmage.core.state import State
 from scrimmage.games.factory import GameRecipe
-from scrimmage.league.players import SavedBot
-from scrimmage.policies.yardsticks import default_view
+from scrimmage.league.players import Players, SavedBot
+from scrimmage.rocket_league.game.stages import RocketLeagueStages
 from scrimmage.rocket_league.players.company import Company
 from scrimmage.rocket_league.players.likeness import look_and_act_alike
+from scrimmage.rocket_league.players.saved_views import HOW_TO_NAME_A_VIEW, stock_env, view_in, view_of
 from scrimmage.rocket_league.players.view import View
-from scrimmage.training.views import HOW_TO_NAME_A_VIEW, stock_env, view_in, view_of
+from scrimmage.rocket_league.players.yardsticks import default_view
+from scrimmage.training.matches import SIDES
+from scrimmage.training.views import Contest
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +39,12 @@ class Entrant(NamedTuple):
         return cls(view, data["takes_any_padding"], data["takes_any_timing"])
 
 
+class Contestant(NamedTuple):
+    name: str
+    saved: SavedBot | None  # what `read_player` gave
+    entrant: Entrant
+
+
 class GuestList:
     """For one game, whose spec without guests is `spec`. Any game but Rocket League has none."""
 
@@ -52,8 +61,8 @@ class GuestList:
             return []
         views = [view_in(game, self._steps) for game in self._recipe.stages.games]
         room = {}
-        if self._recipe.game.rocket_league:  # it has room for the teams of all stages
-            first = self._recipe.stages.view(0)
+        if self._recipe.game.built_in:  # it has room for the teams of all stages
+            first = RocketLeagueStages(self._recipe.stages.games).view(0)
             room = {"team_size": first.team_size, "zero_padding": first.zero_padding}
         return [replace(view, spaces=self._role.to_json(), **room) for view in views if view]  # type: ignore[arg-type]
 
@@ -93,14 +102,29 @@ class GuestList:
         recipe = self._recipe
         if company == Company():
             return recipe
-        if recipe.game.rocket_league is None:
+        if recipe.game.built_in is None:
             envs = [stock_env(game, self._steps) for game in recipe.stages.games]
             first, *later = (env.as_built_in() for env in envs if env)
             say_once(
                 log, f"{recipe.game.factory} is played through the built-in game's bridge, so that views can differ."
             )
             recipe = recipe.model_copy(update={"game": first, "later_games": tuple(later), "role_patterns": {}})
-        return recipe.model_copy(update={"company": company})
+        return company.added_to(recipe)
+
+    def contest(self, home: Contestant | None, away: Contestant | None, *, sample: bool) -> Contest:
+        """Seat two players, each through the view that it needs."""
+        role = next(iter(self.spec.roles))
+        by_actor = {f"{side}/{role}": contestant for side, contestant in zip(SIDES, (home, away), strict=True)}
+        guests = {
+            actor: each.entrant.view
+            for actor, each in by_actor.items()
+            if each and each.entrant.view and self.is_a_guest(each.entrant)
+        }
+        recipe = self.recipe_with(Company(guests))
+        spec = recipe.probe() if guests else self.spec
+        players = Players(spec, deterministic=not sample)
+        sides = [each and players.for_actor(actor).seat(each.name, each.saved) for actor, each in by_actor.items()]
+        return Contest(recipe, spec, sides[0], sides[1])
 
     def _is_at_home(self, entrant: Entrant, own: View) -> bool:
         view = entrant.view
@@ -111,7 +135,7 @@ class GuestList:
         fits = role.fits(self._role) and role.masked <= self._role.masked
         if _meaning(view) == _meaning(own) and (fits or entrant.takes_any_padding):
             return True
-        if self._recipe.game.rocket_league is not None:
+        if self._recipe.game.built_in is not None:
             return False  # a guest costs little there, and is sure to be right
         if entrant.takes_any_timing:
             view = default_view(own.zero_padding)

@@ -1,0 +1,115 @@
+"""The built-in game, Rocket League, as the rooms below its package know it: by these names and interfaces alone."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Annotated, Any, NamedTuple, Protocol, Self
+
+from pydantic import GetPydanticSchema
+
+from scrimmage.core.schedules import Schedule
+from scrimmage.core.settings import Settings
+from scrimmage.core.state import State
+
+NAME = "rocket_league"  # of its table in [game]
+TABLE = f"game.{NAME}"
+
+# What it provides. Each is imported when it is first needed, and only the last two load torch.
+_PROVIDED = {
+    "config": "scrimmage.rocket_league.game.config:RocketLeagueConfig",  # a `BuiltInConfig`
+    "keys": "scrimmage.rocket_league.game.keys:KEYS",  # `TableKeys`
+    "batch": "scrimmage.rocket_league.game.game:make_batch",  # from a `GameRecipe` to a `GameBatch`
+    "referee": "scrimmage.rocket_league.rlgym.referee:referee_of",  # from an env to an `EnvReferee`, or None
+    "players": "scrimmage.rocket_league.players.yardsticks:Yardsticks",  # `BuiltInPlayers`, of league/players.py
+    "views": "scrimmage.rocket_league.players.views:RocketLeagueViews",  # `Views`, of training/views.py
+}
+# Their functions do nothing but play, so a run that names them needs no trust.
+HARMLESS_MODULES = (
+    "scrimmage.rocket_league",
+    "scrimmage.rocket_league.parts.observations.default",
+    "scrimmage.rocket_league.parts.rewards.basic",
+    "scrimmage.rocket_league.parts.starts.basic",
+    "scrimmage.rocket_league.players.chaser",
+    "scrimmage.rocket_league.rlgym.stock",
+)
+SCRIPTED_PLAYER = "ball_chaser"
+TRAINED_PLAYERS = Path(__file__).parents[1] / NAME / "players"  # each has a checkpoint here, under its name
+
+
+@cache
+def provided(name: str) -> Any:
+    return resolve_name(_PROVIDED[name])
+
+
+class BuiltInConfig(Settings):
+    """Its table in [game]."""
+
+    @abstractmethod
+    def schedules(self) -> dict[str, Schedule]:
+        """The values that may change during an episode."""
+
+    @abstractmethod
+    def stat_names(self) -> list[str]:
+        """What it logs for its episodes, each after `game/`."""
+
+    @classmethod
+    @abstractmethod
+    def keys_for_spaces_of(cls, stages: Sequence[Self]) -> State:
+        """The keys that give one stage, played alone, the spaces that all of these share."""
+
+    @classmethod
+    @abstractmethod
+    def explain_new_spaces(cls, before: Sequence[Self], after: Sequence[Self]) -> str:
+        """A sentence on why the spaces of these stages differ, or nothing."""
+
+    @classmethod
+    def alternatives(cls) -> list[type[Settings]]:
+        return [provided("config")]
+
+
+# As a field's type, it is checked and written as the game's own subclass.
+BuiltInTable = Annotated[BuiltInConfig, GetPydanticSchema(lambda _, pydantic: pydantic(provided("config")))]
+
+
+class TableKeys(NamedTuple):
+    """What merging, staging and storing a config need to know of the table. Keys are dotted, and `*` is any name."""
+
+    parts: tuple[str, ...]  # each is a table with a `function`, or bare text that stands for that
+    weighted: tuple[str, ...]  # tables of parts, where a bare value stands for the `weight`
+    files: tuple[str, ...]  # paths of data
+    replaced_whole: tuple[str, ...]  # by a later layer, which does not merge into them
+    ordered: tuple[str, ...]  # tables whose order is part of the config
+    staged_values: tuple[str, ...]  # what a stage may change
+    staged_tables: tuple[str, ...]  # whose entries a stage may change, add or take away
+    only_for_check: tuple[str, ...]  # training loads no code that these name
+    unused_beside_it: dict[str, str]  # keys of [game] that it has no use for, each with the fix
+    padded_observations: tuple[str, ...]  # the choices of warm_start.inputs that it adds
+
+
+def table_keys() -> TableKeys:
+    keys: TableKeys = provided("keys")
+    return keys
+
+
+class EnvReferee(Protocol):
+    """Reads the present episode of a user's env that plays the same game."""
+
+    def team(self, agent: Any) -> int | None:
+        """None if the game has no such agent."""
+
+    def winner(self) -> int | None:
+        """None for a draw."""
+
+    def after_step(self) -> None:
+        """Count what has happened in the step."""
+
+    def stats(self) -> dict[str, float]:
+        """Of the steps that it has counted."""
+
+
+def referee_of(env: Any) -> EnvReferee | None:
+    """None if the env plays another game."""
+    referee: EnvReferee | None = provided("referee")(env)
+    return referee

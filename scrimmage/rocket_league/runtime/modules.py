@@ -1,0 +1,31 @@
+"""The fixed list of Scrimmage's modules that an exported bot has. They import no others, and neither torch nor Warp."""
+
+from pathlib import Path
+
+PACKAGE = Path(__file__).parents[2]
+
+_MODULES = {
+    "core": ("columns", "errors", "notices", "spaces", "state"),
+    "games": ("adapters/rlgym_sim", "generators", "masks", "native_spaces", "own_parts"),
+    "rocket_league": ("__init__",),  # for the user's own parts
+    "rocket_league/game": ("events", "memory", "setups", "state"),
+    "rocket_league/parts": ("**/*",),
+    "rocket_league/physics": (
+        "arena",
+        "car_order",
+        "geometry",
+        "mutators",
+        "prediction",
+        "rocketsim_library",
+        "setups",
+    ),
+    "rocket_league/players": ("lookouts", "necto", "view"),
+    "rocket_league/rlgym": ("bridge", "env", "from_rlgym", "game_states", "parts", "stock"),
+    "rocket_league/runtime": ("driver", "rlbot_packets", "rlbot_pilot"),
+}
+
+
+def files_of_a_bot() -> list[Path]:
+    return [
+        file for folder, names in _MODULES.items() for name in names for file in PACKAGE.glob(f"{folder}/{name}.py")
+    ]

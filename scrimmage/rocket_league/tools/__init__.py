@@ -1,0 +1,1 @@
+"""Matches, the ladder, replays and the RLBot export."""
