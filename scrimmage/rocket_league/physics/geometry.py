@@ -27,6 +27,8 @@ BALL_MAX_SPEED = 6000.0
 CAR_RESTING_HEIGHT = 17.0
 CAR_MAX_SPEED = 2300.0
 CAR_MAX_SPIN = 5.5
+FLIP_SECONDS = 0.65
+SECOND_JUMP_SECONDS = 1.25  # how long after its first jump a car may jump again, or flip
 
 
 @cache

@@ -12,8 +12,17 @@ from scrimmage.core.errors import UserError
 @cache
 def load_rocketsim() -> Any:
     """The RocketSim module, ready to make arenas. Raises a UserError that says what to do if it is missing."""
+    folder = meshes_folder()
+    import RocketSim
+
+    with suppress(RuntimeError):  # an RLGym env in this process has done it already
+        RocketSim.init(str(folder))
+    return RocketSim
+
+
+def meshes_folder() -> Path:
+    """Where RLGym keeps the arenas' shapes."""
     try:
-        import RocketSim
         from rlgym.rocket_league import sim
     except ImportError as error:
         if sys.version_info >= (3, 13):
@@ -21,6 +30,4 @@ def load_rocketsim() -> Any:
         else:
             fix = 'Install it: pip install "rlgym[rl-sim]".'
         raise UserError(f"Rocket League needs rlgym[rl-sim], which cannot be imported ({error}). {fix}") from None
-    with suppress(RuntimeError):  # an RLGym env in this process has done it already
-        RocketSim.init(str(Path(sim.__file__).with_name("collision_meshes")))
-    return RocketSim
+    return Path(sim.__file__).with_name("collision_meshes")

@@ -1,0 +1,99 @@
+"""Finds what is under a car's wheels. Each wheel is a ray, straight down from its mount."""
+
+import warp as wp
+from warp import vec3, vec4
+
+from scrimmage.rocket_league.physics.hitboxes import CAR_REACH
+from scrimmage.rocket_league.physics.kernels.arena import PLANES, find_next, height_above, plane_normal, search_mesh
+from scrimmage.rocket_league.physics.kernels.bodies import Box, are_within, box_of, is_in_play, to_box
+from scrimmage.rocket_league.physics.kernels.structs import Scene, Stadium
+from scrimmage.rocket_league.physics.kernels.triangles import ray_to_triangle
+from scrimmage.rocket_league.physics.kernels.vectors import column, signs
+
+WHEELS = 4  # front right, front left, back right, back left
+NOTHING = -1
+
+ByWheel = wp.types.matrix((WHEELS, 3), wp.float32)
+
+
+@wp.struct
+class Rays:
+    origins: ByWheel
+    direction: vec3
+    lengths: vec4  # each is cut short at the nearest thing that it hits
+    normals: ByWheel
+    hits: wp.vec4i  # each one's body, or NOTHING
+
+
+@wp.func
+def cast(stadium: wp.ref[Stadium], scene: wp.ref[Scene], own: int, ball_radius: float, rays: wp.ref[Rays]) -> None:
+    """Fill in what the rays of the car in slot `own` hit."""
+    rays.hits = wp.vec4i(NOTHING)
+    _cast_at_planes(rays, scene.world)
+    _cast_at_mesh(stadium, rays, scene.world)
+    if are_within(scene.bodies[own], scene.bodies[scene.ball], CAR_REACH + ball_radius):
+        _cast_at_ball(rays, scene.bodies[scene.ball].position, ball_radius, scene.ball)
+    for other in range(scene.ball):
+        is_near = are_within(scene.bodies[own], scene.bodies[other], 2.0 * CAR_REACH)
+        if is_near and other != own and is_in_play(scene.cars[other]):
+            _cast_at_box(rays, box_of(stadium, scene.cars[other], scene.bodies[other]), other)
+
+
+@wp.func
+def _note_hit(rays: wp.ref[Rays], wheel: int, distance: float, normal: vec3, body: int) -> None:
+    if distance > 0.0 and distance < rays.lengths[wheel]:
+        rays.lengths[wheel] = distance
+        rays.normals[wheel] = normal
+        rays.hits[wheel] = body
+
+
+@wp.func
+def _cast_at_planes(rays: wp.ref[Rays], world: int) -> None:
+    for plane in range(PLANES):
+        approach = -wp.dot(plane_normal(plane), rays.direction)
+        if approach > 0.0 and height_above(plane, rays.origins[0]) < 2.0 * CAR_REACH:
+            for wheel in range(WHEELS):
+                distance = height_above(plane, rays.origins[wheel]) / approach
+                _note_hit(rays, wheel, distance, plane_normal(plane), world)
+
+
+@wp.func
+def _cast_at_mesh(stadium: wp.ref[Stadium], rays: wp.ref[Rays], world: int) -> None:
+    low = rays.origins[0]
+    high = rays.origins[0]
+    for wheel in range(WHEELS):
+        end = rays.origins[wheel] + rays.direction * rays.lengths[wheel]
+        low = wp.min(low, wp.min(rays.origins[wheel], end))
+        high = wp.max(high, wp.max(rays.origins[wheel], end))
+    search = search_mesh(stadium, low, high)
+    while find_next(stadium, search):
+        triangle = stadium.triangles[search.triangle]
+        normal = triangle.normal * -wp.sign(wp.dot(triangle.normal, rays.direction))
+        for wheel in range(WHEELS):
+            distance = ray_to_triangle(triangle, rays.origins[wheel], rays.direction, rays.lengths[wheel])
+            _note_hit(rays, wheel, distance, normal, world)
+
+
+@wp.func
+def _cast_at_ball(rays: wp.ref[Rays], centre: vec3, radius: float, ball: int) -> None:
+    for wheel in range(WHEELS):
+        to_centre = centre - rays.origins[wheel]
+        ahead = wp.dot(to_centre, rays.direction)
+        half_chord_squared = radius * radius - wp.length_sq(to_centre) + ahead * ahead
+        if half_chord_squared > 0.0:
+            distance = ahead - wp.sqrt(half_chord_squared)
+            _note_hit(rays, wheel, distance, wp.normalize(rays.direction * distance - to_centre), ball)
+
+
+@wp.func
+def _cast_at_box(rays: wp.ref[Rays], box: Box, body: int) -> None:
+    """A ray is in the box once it has entered the space between each pair of faces, and has left none."""
+    heading = rays.direction * box.axes + vec3(1.0e-9)
+    far_faces = wp.cw_mul(signs(heading), box.half)
+    for wheel in range(WHEELS):
+        start = to_box(box, rays.origins[wheel])
+        enters = wp.cw_div(-far_faces - start, heading)
+        leaves = wp.cw_div(far_faces - start, heading)
+        if wp.max(enters) < wp.min(leaves):
+            axis = int(wp.argmax(enters))
+            _note_hit(rays, wheel, enters[axis], column(box.axes, axis) * -wp.sign(heading[axis]), body)

@@ -1,0 +1,101 @@
+"""Builds what all arenas share: the mesh with its tree, the hitboxes and the pads."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+import warp as wp
+
+from scrimmage.core.state import Array
+from scrimmage.rocket_league.physics import hitboxes
+from scrimmage.rocket_league.physics.geometry import BACK_WALL, SIDE_WALL, length
+from scrimmage.rocket_league.physics.kernels import tree
+from scrimmage.rocket_league.physics.kernels.bodies import CAR_MASS
+from scrimmage.rocket_league.physics.kernels.boost import PAD_SQUARE
+from scrimmage.rocket_league.physics.kernels.structs import Hitbox, Node, Stadium, Triangle
+from scrimmage.rocket_league.physics.kernels.wheels import SPRING_TRAVEL
+from scrimmage.rocket_league.physics.mesh import Mesh, arena_mesh
+from scrimmage.rocket_league.physics.warp_library import load_kernels
+
+# The pads of one quarter of the field. RLGym's own list has one of them 2 uu off.
+_BIG_PADS = ((3584, 0, 73), (3072, 4096, 73))
+_SMALL_PADS = (
+    (1024, 0),
+    (0, 1024),
+    (2048, 1036),
+    (1788, 2300),
+    (3584, 2484),
+    (0, 2816),
+    (940, 3308),
+    (1792, 4184),
+    (0, 4240),
+)
+_SMALL_PAD_HEIGHT = 70
+
+_SKIN_SHARE = 0.02  # of a shape's radius
+
+
+@cache
+def stadium_on(device: str) -> Any:
+    mesh = arena_mesh()
+    pads = _pads()
+    stadium = Stadium()
+    triangles = _structs(Triangle, corners=mesh.corners, normal=mesh.normals, bends=mesh.bends, part=mesh.parts)
+    stadium.triangles = wp.array(triangles, Triangle, device=device)
+    stadium.nodes = _tree(mesh).to(device)
+    stadium.hitboxes = wp.array(_hitboxes(), Hitbox, device=device)
+    stadium.pads = wp.array(pads, wp.vec3, device=device)
+    stadium.nearest_pad = wp.array(_nearest_pads(pads), wp.int32, device=device)
+    return stadium
+
+
+def _structs(struct: Any, **fields: Array) -> Array:
+    """From an array for each field."""
+    structs = np.zeros(len(next(iter(fields.values()))), struct.numpy_dtype())
+    for name, values in fields.items():
+        structs[name] = values.reshape(structs[name].shape)
+    return structs
+
+
+def _tree(mesh: Mesh) -> Any:
+    """Always on the CPU, so that every device has the same tree."""
+    count = len(mesh.parts)
+    parts = int(mesh.parts[-1]) + 1
+    part_starts = wp.array(np.searchsorted(mesh.parts, np.arange(parts + 1)), wp.int32, device="cpu")
+    boxes = _structs(Node, low=mesh.corners.min(axis=1), high=mesh.corners.max(axis=1), triangle=np.arange(count))
+    nodes = wp.zeros(2 * count - parts, Node, device="cpu")
+    spans = wp.zeros(len(nodes), wp.vec2i, device="cpu")
+    load_kernels(tree, "cpu")
+    wp.launch(tree.build_trees, parts, [part_starts, wp.array(boxes, Node, device="cpu"), spans, nodes], device="cpu")
+    return nodes
+
+
+def _hitboxes() -> Array:
+    squares = hitboxes.HALVES**2
+    inertia = CAR_MASS / 3 * (squares.sum(axis=1, keepdims=True) - squares)
+    return _structs(
+        Hitbox,
+        centre=hitboxes.CENTRES,
+        half=hitboxes.HALVES,
+        rounding=hitboxes.ROUNDINGS,
+        skin=_SKIN_SHARE * (length(hitboxes.CENTRES) + length(hitboxes.HALVES)),
+        inverse_inertia=1 / inertia,
+        front_mount=hitboxes.FRONT_WHEELS[:, :3],
+        back_mount=hitboxes.BACK_WHEELS[:, :3],
+        front_reach=hitboxes.FRONT_WHEELS[:, 3:].sum(axis=1) - SPRING_TRAVEL,
+        back_reach=hitboxes.BACK_WHEELS[:, 3:].sum(axis=1) - SPRING_TRAVEL,
+    )
+
+
+def _pads() -> Array:
+    """[34, 3], in RLGym's order: by y, and then by x."""
+    quarter = [*_BIG_PADS, *((x, y, _SMALL_PAD_HEIGHT) for x, y in _SMALL_PADS)]
+    pads = {(x * across, y * along, z) for x, y, z in quarter for across in (-1, 1) for along in (-1, 1)}
+    return np.array(sorted(pads, key=lambda pad: (pad[1], pad[0])), np.float32)
+
+
+def _nearest_pads(pads: Array) -> Array:
+    x = np.arange(-SIDE_WALL, SIDE_WALL, PAD_SQUARE) + PAD_SQUARE / 2
+    y = np.arange(-BACK_WALL, BACK_WALL, PAD_SQUARE) + PAD_SQUARE / 2
+    nearest: Array = np.hypot(x[:, None, None] - pads[:, 0], y[:, None] - pads[:, 1]).argmin(axis=2)
+    return nearest

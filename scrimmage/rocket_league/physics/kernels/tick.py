@@ -1,0 +1,116 @@
+"""The order of events in a tick, and the kernel that plays ticks."""
+
+import warp as wp
+
+from scrimmage.rocket_league.physics.hitboxes import CAR_REACH
+from scrimmage.rocket_league.physics.kernels.ball import (
+    ball_meets_car,
+    ball_meets_world,
+    ball_radius,
+    begin_balls_tick,
+    drag,
+    end_balls_tick,
+    is_asleep,
+)
+from scrimmage.rocket_league.physics.kernels.bodies import accelerate, are_within, box_of, is_in_play
+from scrimmage.rocket_league.physics.kernels.boost import pick_up, recharge_pads
+from scrimmage.rocket_league.physics.kernels.bumps import bump_each_other, wait_for_respawn
+from scrimmage.rocket_league.physics.kernels.car_car import car_meets_car
+from scrimmage.rocket_league.physics.kernels.car_world import car_meets_world
+from scrimmage.rocket_league.physics.kernels.cars import begin_cars_tick, drive, end_cars_tick
+from scrimmage.rocket_league.physics.kernels.measures import CarRow, WorldRow, measure_car
+from scrimmage.rocket_league.physics.kernels.solver import prepare_contacts, solve
+from scrimmage.rocket_league.physics.kernels.structs import Arena, Body, Car, Contact, Controls, Scene, Stadium
+
+wp.set_module_options({"enable_backward": False})
+
+
+@wp.func
+def play_tick(
+    stadium: wp.ref[Stadium], arena: wp.ref[Arena], scene: wp.ref[Scene], controls: wp.array[Controls]
+) -> None:
+    slots = scene.ball
+    recharge_pads(arena)
+    begin_balls_tick(scene.bodies[scene.ball], arena.mutators)
+    for slot in range(slots):
+        if scene.cars[slot].respawn_timer > 0.0:
+            wait_for_respawn(arena, slot, scene.cars[slot], scene.bodies[slot])
+        if is_in_play(scene.cars[slot]):
+            begin_cars_tick(stadium, scene.cars[slot], scene.bodies[slot], arena.mutators)
+    for slot in range(slots - 1, -1, -1):  # RocketSim's order, which counts when one car's wheel is on another
+        if is_in_play(scene.cars[slot]):
+            drive(stadium, scene, slot, scene.cars[slot], scene.bodies[slot], controls[slot], arena.mutators)
+    drag(scene.bodies[scene.ball])
+
+    scene.contact_count = 0
+    _meet_the_world(stadium, arena, scene)
+    _meet_each_other(stadium, arena, scene)
+    prepare_contacts(scene)
+    accelerate(scene.bodies[scene.ball])
+    for slot in range(slots):
+        if is_in_play(scene.cars[slot]):
+            accelerate(scene.bodies[slot])
+    solve(scene)
+
+    end_balls_tick(stadium, scene.bodies[scene.ball], arena.mutators)
+    for slot in range(slots):
+        if is_in_play(scene.cars[slot]):
+            end_cars_tick(stadium, scene.cars[slot], scene.bodies[slot])
+            pick_up(stadium, arena, scene.cars[slot], scene.bodies[slot])
+    arena.tick += 1
+
+
+@wp.func
+def _meet_the_world(stadium: wp.ref[Stadium], arena: wp.ref[Arena], scene: wp.ref[Scene]) -> None:
+    if not is_asleep(scene.bodies[scene.ball]):
+        ball_meets_world(stadium, scene, arena.mutators)
+    for slot in range(scene.ball):
+        if is_in_play(scene.cars[slot]):
+            car_meets_world(stadium, scene, slot, box_of(stadium, scene.cars[slot], scene.bodies[slot]))
+
+
+@wp.func
+def _meet_each_other(stadium: wp.ref[Stadium], arena: wp.ref[Arena], scene: wp.ref[Scene]) -> None:
+    for slot in range(scene.ball):
+        is_near = are_within(scene.bodies[slot], scene.bodies[scene.ball], CAR_REACH + ball_radius(arena.mutators))
+        if is_near and is_in_play(scene.cars[slot]):
+            ball_meets_car(scene, arena, slot, box_of(stadium, scene.cars[slot], scene.bodies[slot]))
+
+    start = scene.contact_count
+    for first in range(scene.ball):
+        for second in range(first + 1, scene.ball):
+            is_near = are_within(scene.bodies[first], scene.bodies[second], 2.0 * CAR_REACH)
+            if is_near and is_in_play(scene.cars[first]) and is_in_play(scene.cars[second]):
+                a = box_of(stadium, scene.cars[first], scene.bodies[first])
+                b = box_of(stadium, scene.cars[second], scene.bodies[second])
+                car_meets_car(scene, first, second, a, b)
+    for contact in range(start, scene.contact_count):
+        bump_each_other(scene, contact, arena.mutators)
+
+
+@wp.kernel
+def advance(
+    first_arena: int,
+    ticks: wp.array[int],  # for each arena from `first_arena` on
+    controls: wp.array3d[Controls],  # [the same arenas, slots, ticks]; the last of them stay
+    shared: Stadium,
+    arenas: wp.array[Arena],
+    bodies: wp.array2d[Body],
+    cars: wp.array2d[Car],
+    contacts: wp.array2d[Contact],
+    world_rows: wp.array[WorldRow],
+    car_rows: wp.array2d[CarRow],
+) -> None:
+    """Play each arena's ticks, and write its rows."""
+    thread = wp.tid()
+    arena = first_arena + thread
+    slots = cars.shape[1]
+    stadium = shared
+    scene = Scene(bodies[arena], cars[arena], contacts[arena], 0, slots, slots + 1)
+    for tick in range(ticks[thread]):
+        play_tick(stadium, arenas[arena], scene, controls[thread, :, wp.min(tick, controls.shape[2] - 1)])
+
+    ball = scene.bodies[scene.ball]
+    world_rows[arena] = WorldRow(ball.position, ball.velocity, ball.angular_velocity, arenas[arena].pad_timers)
+    for slot in range(slots):
+        car_rows[arena, slot] = measure_car(scene.cars[slot], scene.bodies[slot])
