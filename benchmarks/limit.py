@@ -15,7 +15,8 @@ from scrimmage.core.spaces import ActionSpace, ObsSpace, RoleSpec
 from scrimmage.learners.slicing import CPU_SLICE_SIZE
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.network import Network
-from scrimmage.rocket_league.parts.actions import CONTROLS, lookup_table
+from scrimmage.rocket_league.parts.actions import lookup_table
+from scrimmage.rocket_league.physics.columns import CONTROLS
 from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
 
 

@@ -103,5 +103,5 @@ def test_a_guest_drives_its_own_hitbox_and_gets_the_games_rewards():
     driver.commands.actions["guest"][:] = 8
     for _ in driver.episode(most=3):
         pass
-    assert driver.game.arenas.physics[0].hitboxes == {0: 0, 1: 5}
+    assert driver.game.arenas.simulator.get(0).cars["hitbox"].tolist() == [0, 5]
     assert driver.tick.roles["guest"].reward.tolist() == pytest.approx([3 * 0.333**0.5])

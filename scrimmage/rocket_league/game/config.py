@@ -22,6 +22,8 @@ from scrimmage.rocket_league.game.part_config import (
     spec_of,
 )
 from scrimmage.rocket_league.parts import kinds
+from scrimmage.rocket_league.physics.backends import SimulatorName
+from scrimmage.rocket_league.physics.geometry import MOST_CARS_A_TEAM
 from scrimmage.rocket_league.physics.mutators import HITBOXES, Physics
 from scrimmage.rocket_league.players.view import View
 
@@ -30,8 +32,8 @@ _STATS_OF_A_MATCH = ("goals/blue", "goals/orange", "overtime_rate")
 
 
 def _check_match(text: str) -> str:
-    if not re.fullmatch(r"[1-3]v[0-3]", text):
-        raise ValueError('should be the blue and the orange team\'s size, from "1v0" to "3v3"')
+    if not re.fullmatch(r"[1-4]v[0-4]", text):
+        raise ValueError('should be the blue and the orange team\'s size, from "1v0" to "4v4"')
     return text
 
 
@@ -95,14 +97,17 @@ class OriginalsConfig(Settings):
 class RocketLeagueConfig(BuiltInConfig):
     """[Rocket League on arrays](rocket-league.md), in place of `game.factory`."""
 
-    simulator: Annotated[Literal["warp", "rocketsim"], AnyCase] = Field(
+    simulator: Annotated[SimulatorName, AnyCase] = Field(
         "rocketsim", description="[What plays the physics.](rocket-league.md#simulators)"
     )
     teams: list[Annotated[str, AnyCase, AfterValidator(_check_match)]] = Field(
         ["1v1"], min_length=1, description='Each episode draws one of these, such as "2v2" or "1v2". Repeat to favour.'
     )
     team_slots: int | None = Field(
-        None, ge=1, le=3, description="The car slots of each team in the state. By default the largest team."
+        None,
+        ge=1,
+        le=MOST_CARS_A_TEAM,
+        description="The car slots of each team in the state. By default the largest team.",
     )
     zero_padding: int | None = Field(
         None, ge=1, le=8, description="The team size that ready observations have room for. By default `team_slots`."
@@ -112,7 +117,7 @@ class RocketLeagueConfig(BuiltInConfig):
     shared_info: NamedPart | None = Field(None, description="An RLGym `SharedInfoProvider`, for RLGym's parts.")
     mirror: bool = Field(False, description="Every car sees itself on the same half, left or right, of the field.")
     tick_skip: int = Field(8, ge=1, le=120, description="Physics ticks, at 120 a second, for each action.")
-    action_delay: int = Field(1, ge=0, le=7, description="Physics ticks until an action takes effect. `true` is 1.")
+    action_delay: int = Field(1, ge=0, le=120, description="Physics ticks until an action takes effect. `true` is 1.")
     mask_actions: bool = Field(False, description="Mask actions that can do nothing, such as boosting with no boost.")
     max_seconds: float = Field(300.0, ge=0, description="Cut an episode off after this much game time. 0 is never.")
     no_touch_seconds: float = Field(30.0, ge=0, description="Or after this long without a touch. 0 is never.")

@@ -9,13 +9,15 @@ from scrimmage.core.columns import Columns, check_name
 from scrimmage.core.errors import UserError
 from scrimmage.core.mirrors import Mirror, Reflection
 from scrimmage.core.spaces import GameSpec, RoleSpec
-from scrimmage.core.state import Array
+from scrimmage.core.state import Array, State
 from scrimmage.core.timesteps import DRAW, RESET, STEP, Ending, EnvCommands, Tick, Timesteps
 from scrimmage.games.adapters.base import metrics_in
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.generators import global_generators_restored
 from scrimmage.games.roster import DEFAULT_ROLE
+from scrimmage.rocket_league.game import fingerprints
 from scrimmage.rocket_league.game.arenas import Arenas
+from scrimmage.rocket_league.game.saving import map_arrays, restore, snapshot
 from scrimmage.rocket_league.game.scenes import Scene
 from scrimmage.rocket_league.game.stages import RocketLeagueStages
 from scrimmage.rocket_league.parts import mirror
@@ -44,19 +46,22 @@ class RocketLeague:
         self._team_size = stages.view(0).team_size
         replay_states.forget_files()
         with global_generators_restored():
-            self._own_role, guests = self._try_out(declares_mirror)
+            self._own_role, guests, saves_state = self._try_out(declares_mirror)
         role = self._own_role
         if self._company.teacher is not None:
             role = replace(role, extra_columns={**role.extra_columns, **teacher_layout(self._company.teacher)})
         is_lone = [orange == 0 for config in stages.rocket_leagues for _, orange in config.team_sizes]
         teams = 1 if all(is_lone) else 2
-        self.spec = GameSpec({DEFAULT_ROLE: role}, 2 * self._team_size, teams, True, any(is_lone), guests)
+        self.spec = GameSpec(
+            {DEFAULT_ROLE: role}, 2 * self._team_size, teams, True, any(is_lone), guests, saves_state=saves_state
+        )
 
     def start(self, count: int) -> None:
         """Make `count` arenas, and the arrays that hold their state."""
         self.arenas = Arenas(self._stages, count, self._company.guests, self._own_role)
         self.state = self.arenas.state
         self._onlooker = self._company.teacher and Onlooker(self._company, self.arenas)
+        self._teacher = fingerprints.of_saved_view(self._company.teacher) if self._company.teacher else 0
         self._steps = 0  # of all cars
         self._owed = np.zeros(self.state.present.shape, np.float32)  # a guest's reward since its last row
         slots = 2 * self._team_size
@@ -77,7 +82,25 @@ class RocketLeague:
         roles = {DEFAULT_ROLE: rows} | self._guests_rows()
         self._steps += sum(each.rows for each in roles.values())
         endings = [self._ending(row) for row in np.flatnonzero(self.outcome.is_over).tolist()]
+        endings += [Ending(row, fault=fault) for row, fault in self.outcome.faults.items()]
         return Tick(np.flatnonzero(commands.kind), roles, endings)
+
+    def state_dict(self) -> State | None:
+        """A copy of all that decides the future, with a row for each game. None unless `spec.saves_state`."""
+        if not self.spec.saves_state:
+            return None
+        teacher = np.full(len(self._owed), self._teacher, np.int64)
+        return {"arenas": self.arenas.state_dict(), "teacher": teacher, **snapshot(self._live_state())}
+
+    def load_state_dict(self, state: State, games: Array) -> Array:
+        """From a `state_dict` with a row for each of these games. Returns whether each one's episode can go on."""
+        if not self.spec.saves_state:
+            return np.zeros(len(games), np.bool_)
+        has_no_new_teacher = (state["teacher"] == self._teacher) | (self._onlooker is None)
+        goes_on = self.arenas.load_state_dict(state["arenas"], games, has_no_new_teacher)
+        if goes_on.any():
+            restore(self._live_state(), map_arrays(lambda array: array[goes_on], state), games[goes_on])
+        return goes_on
 
     def costs(self) -> dict[str, float]:
         """The microseconds that each part has taken for a step of one car, so far."""
@@ -98,6 +121,9 @@ class RocketLeague:
         """Free the arenas, and the files that their starts read."""
         vars(self).pop("arenas", None)
         replay_states.forget_files()
+
+    def _live_state(self) -> State:
+        return {"owed": self._owed} | ({"teachers_lookouts": self._onlooker.lookouts} if self._onlooker else {})
 
     def _rows(self, reward: Array, columns: Columns) -> Timesteps:
         """A row for every slot of every arena, from arrays of [arenas, cars, ...]."""
@@ -142,10 +168,10 @@ class RocketLeague:
             return Ending(row, DRAW, stats)
         return Ending(row, _BLUE if lead > 0 else _ORANGE, stats)
 
-    def _try_out(self, declares_mirror: bool) -> tuple[RoleSpec, dict[str, RoleSpec]]:
+    def _try_out(self, declares_mirror: bool) -> tuple[RoleSpec, dict[str, RoleSpec], bool]:
         """Play an action from every start of every stage, so that a mistake shows now.
 
-        Returns the game's own role, and each guest's.
+        Returns the game's own role, each guest's, and whether all of the game's state is in arrays.
         """
         for name in self._stages.view(0).columns:
             check_name(name)
@@ -165,7 +191,11 @@ class RocketLeague:
                     arenas.play(EnvCommands(np.full(_TRIAL_ARENAS, kind), seeds, actions, shared, views))
         role = arenas.viewer.role
         guests = {name: guest.lookouts.viewer.role for name, guest in arenas.guests.items()}
-        return replace(role, mirror=_mirror_of(arenas)) if declares_mirror else role, guests
+        uses_rlgym = arenas.uses_rlgym or (
+            self._company.teacher and Onlooker(self._company, arenas).lookouts.uses_rlgym
+        )
+        saves_state = not uses_rlgym and arenas.simulator.state_dict() is not None
+        return replace(role, mirror=_mirror_of(arenas)) if declares_mirror else role, guests, saves_state
 
 
 def make_batch(recipe: GameRecipe) -> RocketLeague:

@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from scrimmage.core.state import Array
+from scrimmage.core.state import Array, State
+from scrimmage.rocket_league.game import fingerprints
 from scrimmage.rocket_league.game.config import RocketLeagueConfig
 from scrimmage.rocket_league.game.scoring import RewardMix
 from scrimmage.rocket_league.game.starting import Starter
@@ -12,7 +13,7 @@ from scrimmage.rocket_league.game.statistics import Statistics, by_car
 from scrimmage.rocket_league.parts import kinds
 from scrimmage.rocket_league.parts.factory import ArrayPart, Parts
 from scrimmage.rocket_league.physics.geometry import TICKS_PER_SECOND
-from scrimmage.rocket_league.players.view import Viewer, check_ticks
+from scrimmage.rocket_league.players.view import View, Viewer, check_ticks
 from scrimmage.rocket_league.rlgym.bridge import Bridge
 
 
@@ -37,6 +38,7 @@ class Rules:
         self._weight_columns = np.array([shared_names.index(f"reward/{name}") for name in config.rewards])
         self._spirit_columns = np.array([shared_names.index(f"team_spirit/{name}") for name in config.rewards])
         self._start_columns = np.array([shared_names.index(f"start/{name}") for name in config.starts])
+        self.fingerprints = _fingerprints(config, viewer.view)
 
     @property
     def uses_rlgym(self) -> bool:
@@ -78,11 +80,36 @@ class Rules:
         self.rewards.clear(arena)
         self.statistics.clear(arena)
 
+    def live_state(self) -> State:
+        return {"rewards": self.rewards.live_state(), "statistics": self.statistics.live_state()}
+
     def stats(self, arena: int) -> dict[str, float]:
         """Of the episode that has ended in this arena."""
         cars = int(self._state.present[arena].sum())
         endings = {f"ending/{name}": float(self.is_ended_by(name)[arena]) for name in self.endings}
         return self.rewards.stats(arena, cars) | endings | self.statistics.stats(arena)
+
+
+def _fingerprints(config: RocketLeagueConfig, view: View) -> dict[str, int]:
+    """Of all that cannot begin or change in the middle of an episode, by name. Taking any of it away does no harm."""
+    settings = (
+        view.team_size,
+        view.zero_padding,
+        view.mirror,
+        view.mask_actions,
+        config.tick_skip,
+        config.action_delay,
+    )
+    found = {"game": fingerprints.fingerprint(*settings, config.physics, config.match_seconds > 0)}
+    specs = {"observation": view.observation, "actions": view.actions}
+    specs |= {f"columns.{name}": spec for name, spec in view.columns.items()}
+    specs |= {f"endings.{name}": ending.spec(name) for name, ending in config.endings.items()}
+    found |= {name: fingerprints.of_part(spec) for name, spec in specs.items()}
+    for name, term in config.rewards.items():
+        spec = term.spec(name)
+        if term.potential or spec.function not in kinds.REWARDS:  # a ready one can begin at any moment
+            found[f"rewards.{name}"] = fingerprints.of_part(spec, term.potential)
+    return found
 
 
 def _tick_limit(seconds: float) -> float:

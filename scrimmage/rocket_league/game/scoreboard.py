@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scrimmage.core.state import Array
+from scrimmage.core.state import Array, State
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.endings import ball_on_ground
 
@@ -35,6 +35,13 @@ class Scoreboard:
 
     def kick_off(self, arena: int) -> None:
         self._kickoff_wait[arena] = _KICKOFF_SECONDS
+
+    def live_state(self) -> State:
+        return {
+            "kickoff_wait": self._kickoff_wait,
+            "overtime_played": self._overtime_played,
+            "seconds_at_zero": self._seconds_at_zero,
+        }
 
     def advance(self, is_playing: Array, max_overtime: float) -> Whistle:
         """Follow an action in these arenas. At 0:00 play goes on until the ball is down, and a tie has overtime."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from scrimmage.core.errors import UserError
 from scrimmage.core.schedules import peak
-from scrimmage.core.state import Array
+from scrimmage.core.state import Array, State
 from scrimmage.rocket_league.game.part_config import RewardConfig
 from scrimmage.rocket_league.parts import kinds
 from scrimmage.rocket_league.parts.factory import TABLE, ArrayPart, Parts
@@ -64,6 +64,11 @@ class RewardMix:
         """Begin the account of a new episode in this arena."""
         self._totals[:, arena] = 0
         self._magnitudes[:, arena] = 0
+
+    def live_state(self) -> State:
+        """By name, so that terms can come, go and change places between a save and a resume."""
+        accounts = zip(self.parts, self._totals, self._magnitudes, self._potentials, strict=True)
+        return {name: {"total": total, "magnitude": size, "potential": last} for name, total, size, last in accounts}
 
     def stats(self, arena: int, cars: int) -> dict[str, float]:
         """Each term's total per car, and its share of all the reward that was given or taken."""

@@ -1,65 +1,41 @@
-"""An arena's first state, in RocketSim's own terms."""
+"""From a `Start` to the `Setup` that a simulator takes."""
 
-from typing import Any, NamedTuple
+import numpy as np
 
 from scrimmage.core.state import Array
 from scrimmage.rocket_league.parts.starts.basic import Start
 from scrimmage.rocket_league.physics.mutators import Physics
-from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
+from scrimmage.rocket_league.physics.rocketsim_states import axes_of
+from scrimmage.rocket_league.physics.setups import CAR, Setup
 
 _WHEELS_DOWN_HEIGHT = 30
 _FLIP_IS_OVER = 1.0  # seconds
-_NUDGE = -0.001  # RocketSim lets a ball with no velocity sleep, even in the air
+_NUDGE = -0.001  # a ball with no velocity sleeps, even in the air
 
 
-class Setup(NamedTuple):
-    """The lists have an entry for each car, but for the pads'."""
+@np.errstate(over="ignore")  # a number too large for float32 becomes infinite, and is named later
+def setup_of_start(start: Start, physics: Physics) -> Setup:
+    cars = np.zeros(len(start.team), CAR)
+    for field in ("team", "hitbox", "position", "velocity", "angular_velocity", "boost"):
+        cars[field] = getattr(start, field)
+    cars["axes"] = axes_of(start.angles)
+    on_ground = start.position[:, 2] < _WHEELS_DOWN_HEIGHT
+    cars["on_ground"] = on_ground
+    cars["wheels_with_contact"] = on_ground[:, None]
+    has_spent_its_flip = (start.has_flip == 0) & ~on_ground
+    cars["has_jumped"] = has_spent_its_flip
+    cars["has_flipped"] = has_spent_its_flip
+    cars["flip_time"] = has_spent_its_flip * _FLIP_IS_OVER
+    ball = placed_ball(np.array([start.ball_position, start.ball_velocity, start.ball_angular_velocity]), physics)
+    return Setup(physics, ball, cars, start.pad_timers.astype(np.float32))
 
-    physics: Physics
-    ball: Any
-    teams: list[int]
-    hitboxes: list[int]
-    cars: list[Any]
-    pad_timers: list[float]
 
-    @classmethod
-    def of_start(cls, start: Start, physics: Physics) -> "Setup":
-        ball = ball_state(start.ball_position, start.ball_velocity, start.ball_angular_velocity, physics)
-        cars = [_car_state(start, index) for index in range(len(start.team))]
-        hitboxes = start.hitbox.astype(int).tolist()
-        return cls(physics, ball, start.team.tolist(), hitboxes, cars, start.pad_timers.tolist())
-
-
-def ball_state(position: Array, velocity: Array, spin: Array, physics: Physics) -> Any:
-    """A ball that falls if it is in the air, and that stands on the floor however large it is."""
-    ball = load_rocketsim().BallState()
-    _set_motion(ball, position, velocity, spin)
+def placed_ball(motion: Array, physics: Physics) -> Array:
+    """From [3, 3]: a ball that falls if it is in the air, and that stands on the floor however large it is."""
+    ball = motion.astype(np.float32)
     resting_height = physics.ball_resting_height
     if physics.ball_size > 1:
-        ball.pos.z = max(ball.pos.z, resting_height)
-    if ball.pos.z > resting_height + 1 and not velocity.any():
-        ball.vel.z = _NUDGE
+        ball[0, 2] = max(ball.item(0, 2), resting_height)
+    if ball.item(0, 2) > resting_height + 1 and not ball[1].any():
+        ball[1, 2] = _NUDGE
     return ball
-
-
-def _car_state(start: Start, index: int) -> Any:
-    sim = load_rocketsim()
-    car = sim.CarState()
-    _set_motion(car, start.position[index], start.velocity[index], start.angular_velocity[index])
-    pitch, yaw, roll = start.angles[index].tolist()
-    car.rot_mat = sim.Angle(yaw, pitch, roll).as_rot_mat()
-    car.boost = float(start.boost[index])
-    car.is_on_ground = bool(start.position[index][2] < _WHEELS_DOWN_HEIGHT)
-    car.wheels_with_contact = (car.is_on_ground,) * 4
-    if not start.has_flip[index] and not car.is_on_ground:
-        car.has_jumped = True
-        car.has_flipped = True
-        car.flip_time = _FLIP_IS_OVER
-    return car
-
-
-def _set_motion(body: Any, position: Array, velocity: Array, spin: Array) -> None:
-    sim = load_rocketsim()
-    body.pos = sim.Vec(*map(float, position))
-    body.vel = sim.Vec(*map(float, velocity))
-    body.ang_vel = sim.Vec(*map(float, spin))

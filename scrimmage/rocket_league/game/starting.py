@@ -10,14 +10,21 @@ from scrimmage.core.errors import UserError, suggestion
 from scrimmage.core.state import Array
 from scrimmage.games.generators import global_generators_restored
 from scrimmage.rocket_league.game.config import RocketLeagueConfig
-from scrimmage.rocket_league.game.setups import Setup
+from scrimmage.rocket_league.game.setups import setup_of_start
 from scrimmage.rocket_league.parts import kinds
 from scrimmage.rocket_league.parts.factory import TABLE, ArrayPart, Parts
 from scrimmage.rocket_league.parts.starts.basic import Start
+from scrimmage.rocket_league.physics.geometry import BALL_RADIUS
 from scrimmage.rocket_league.physics.mutators import HITBOXES
+from scrimmage.rocket_league.physics.placement import what_is_wrong
+from scrimmage.rocket_league.physics.setups import Setup, what_is_not_finite
 from scrimmage.rocket_league.rlgym.env import Env
 from scrimmage.rocket_league.rlgym.game_states import agent_names, game_state_for, setup_of
 from scrimmage.rocket_league.rlgym.parts import Mutator
+
+
+class BadStartError(Exception):
+    """This draw of a start cannot be played, though the next may. Its text is a phrase that says why."""
 
 
 class Opening(NamedTuple):
@@ -54,45 +61,58 @@ class Starter:
         team_sizes = self._config.team_sizes
         return team_sizes[rng.integers(len(team_sizes))]
 
-    def open(self, name: str, sizes: tuple[int, int], rng: np.random.Generator, env: Env) -> Opening:
-        """Set up the start of this name."""
+    def open(
+        self, name: str, sizes: tuple[int, int], rng: np.random.Generator, env: Env, own_hitboxes: dict[int, int]
+    ) -> Opening:
+        """Set up the start of this name, or raise BadStartError. `own_hitboxes` is by team, for guests."""
         part = self.parts[name]
         began = time.perf_counter()
         start = Start.kickoff(*sizes, rng)
         start.clock[...] = self._config.match_seconds
+        start.ball_radius[...] = BALL_RADIUS * self.physics.ball_size
         hitboxes = [HITBOXES.index(hitbox) for hitbox in self._config.hitboxes]
         start.hitbox[:] = rng.choice(hitboxes, sum(sizes)) if len(hitboxes) > 1 else hitboxes[0]
         if isinstance(part, ArrayPart):
             _apply_checked(part, name, start, rng)
-        setup = Setup.of_start(start, self.physics)
-        agents = agent_names(setup.teams)
-        if isinstance(part, Mutator):
-            setup, agents = self._mutated(part, setup, env)
+        setup = setup_of_start(start, self.physics)
+        if isinstance(part, Mutator):  # it is given a kickoff with the episode's cars, unless it makes its own
+            state = game_state_for(setup, with_cars=not part.makes_cars)
+            part.instances[env.row].apply(state, env.shared_info)
+            setup = setup_of(state, self.physics, part.name)
+        self._check_cars(setup, name)
+        teams = setup.cars["team"]
+        agents = list(state.cars) if isinstance(part, Mutator) else agent_names(teams.tolist())
+        for team, hitbox in own_hitboxes.items():
+            setup.cars["hitbox"][teams == team] = hitbox
+        problem = what_is_not_finite(setup) or what_is_wrong(setup)
         part.seconds += time.perf_counter() - began
+        if problem:
+            raise BadStartError(problem)
         return Opening(setup, agents, start.score, float(start.clock))
-
-    def _mutated(self, mutator: Mutator, kickoff: Setup, env: Env) -> tuple[Setup, list[Any]]:
-        """A mutator is given a kickoff with the episode's cars, unless it is one that makes its own."""
-        state = game_state_for(kickoff, with_cars=not mutator.makes_cars)
-        mutator.instances[env.row].apply(state, env.shared_info)
-        setup = setup_of(state, self.physics, mutator.name)
-        blue = setup.teams.count(0)
-        orange = setup.teams.count(1)
-        if not setup.teams or max(blue, orange) > self._team_size:
-            raise UserError(
-                f'{TABLE}.{mutator.name} has made a {blue}v{orange}. Add "{blue}v{orange}" to {TABLE}.teams.'
-            )
-        return setup, list(state.cars)
 
     def find_out_who_makes_cars(self, env: Env) -> None:
         """Try each mutator on a field with no cars."""
-        empty_field = Setup.of_start(Start.kickoff(0, 0, np.random.default_rng(0)), self.physics)
         for part in self.parts.values():
             if isinstance(part, Mutator) and part.makes_cars is None:
+                empty_field = setup_of_start(Start.kickoff(0, 0, np.random.default_rng(0)), self.physics)
                 state = game_state_for(empty_field, with_cars=False)
                 with global_generators_restored(), suppress(Exception):  # one that needs cars may well fail here
                     part.instances[env.row].apply(state, dict(env.shared_info))
                 part.makes_cars = bool(state.cars)
+
+    def _check_cars(self, setup: Setup, name: str) -> None:
+        teams = setup.cars["team"].tolist()
+        hitboxes = setup.cars["hitbox"].tolist()
+        blue = teams.count(0)
+        orange = teams.count(1)
+        if blue + orange < len(teams):
+            raise UserError(f"The start {name!r} set the teams to {teams}. Use 0 for blue and 1 for orange.")
+        if not teams or max(blue, orange) > self._team_size:
+            raise UserError(
+                f'{TABLE}.starts.{name} has made a {blue}v{orange}. Add "{blue}v{orange}" to {TABLE}.teams.'
+            )
+        if not 0 <= min(hitboxes) <= max(hitboxes) < len(HITBOXES):
+            raise UserError(f"The start {name!r} set hitbox to {hitboxes}. Number them from 0: {', '.join(HITBOXES)}.")
 
 
 def _apply_checked(part: ArrayPart, name: str, start: Start, rng: np.random.Generator) -> None:
@@ -101,8 +121,8 @@ def _apply_checked(part: ArrayPart, name: str, start: Start, rng: np.random.Gene
     for field in vars(start).keys() - shapes.keys():
         raise UserError(f"The start {name!r} set {field}, which a start does not have. {suggestion(field, shapes)}")
     for field, value in list(vars(start).items()):
-        if np.shape(value) != shapes.get(field) or not np.isfinite(value).all():
-            raise UserError(f"The start {name!r} set {field} to {value!r}. Set finite values in: {shapes}.")
+        if np.shape(value) != shapes[field]:
+            raise UserError(f"The start {name!r} set {field} to {value!r}. Keep these shapes: {shapes}.")
+        if not np.isfinite(value).all():
+            raise BadStartError(f"its {field} is not finite")
         setattr(start, field, np.asarray(value))
-    if not 0 <= start.hitbox.min() <= start.hitbox.max() < len(HITBOXES):
-        raise UserError(f"The start {name!r} set hitbox to {start.hitbox}. Number them from 0: {', '.join(HITBOXES)}.")

@@ -6,23 +6,28 @@ from typing import NoReturn
 import numpy as np
 
 from scrimmage.core.errors import suggestion
-from scrimmage.core.state import Array
+from scrimmage.core.state import Array, State
 from scrimmage.rocket_league.game import events
 from scrimmage.rocket_league.game.memory import Memory
-from scrimmage.rocket_league.physics.geometry import GOAL_LINE, PADS, TICKS_PER_SECOND
+from scrimmage.rocket_league.physics.backends import SimulatorName
+from scrimmage.rocket_league.physics.columns import (
+    BALL_COLUMNS,
+    BIG_PADS,
+    BUMPS,
+    CAR_COLUMNS,
+    COUNTS,
+    DEMOLITIONS,
+    SMALL_PADS,
+    TOUCHED_AT,
+    TOUCHES,
+    WORLD_COLUMNS,
+)
+from scrimmage.rocket_league.physics.geometry import GOAL_LINE, TICKS_PER_SECOND
 from scrimmage.rocket_league.physics.mutators import Physics
-from scrimmage.rocket_league.physics.prediction import BallPrediction, predict_ball
+from scrimmage.rocket_league.physics.prediction import BallPrediction, ball_prediction
+from scrimmage.rocket_league.physics.simulator import Simulator
 
-BALL_COLUMNS = 9
-VISIBLE_COLUMNS = 20  # what `DefaultObs` shows of every car, in its order
-PRIVATE_COLUMNS = 9  # what it shows of the observer alone
-MEASURED_COLUMNS = VISIBLE_COLUMNS + PRIVATE_COLUMNS + 2  # and has_flip and present
-
-# The columns that count what has happened since the last action.
-TOUCHES, DEMOLITIONS, BUMPS, BIG_PADS, SMALL_PADS = range(MEASURED_COLUMNS, MEASURED_COLUMNS + 5)
-COUNTS = slice(TOUCHES, SMALL_PADS + 1)
-TOUCHED_AT = COUNTS.stop
-CAR_COLUMNS = TOUCHED_AT + 1
+_MOMENT = ("world", "cars", "ticks", "controls", "scoreboard")  # the arrays that `previous` follows
 
 
 class ArenaState:
@@ -32,8 +37,11 @@ class ArenaState:
     The first half of the car slots is blue and the second orange. A slot with no car is all zeros.
     """
 
-    def __init__(self, arenas: int, team_size: int, *, has_previous: bool = True) -> None:
+    def __init__(
+        self, arenas: int, team_size: int, simulator: SimulatorName = "rocketsim", *, has_previous: bool = True
+    ) -> None:
         slots = 2 * team_size
+        self.simulator = simulator  # which one predicts the ball
         self.zero_padding = team_size  # the team size that the default observation has room for
         self.team = np.repeat([0, 1], team_size)  # [cars]
         self.side = np.repeat(np.array([1, -1], np.float32), team_size)  # [cars]: the sign of y at the goal it attacks
@@ -41,7 +49,7 @@ class ArenaState:
         self.controls = np.zeros((arenas, slots, 8), np.float32)  # the last action
         self.shared: dict[str, Array] = {}  # each [arenas]: `steps`, and the values of `game.shared`
         self.physics = [Physics()] * arenas
-        self.memories = Memory()
+        self.memories = Memory(arenas)
 
         # How the last action has ended the episode, if it has.
         self.terminated = np.zeros(arenas, np.bool_)
@@ -53,7 +61,7 @@ class ArenaState:
         self.clock = self.scoreboard[:, 2]  # seconds left, or 0 in overtime
         self.is_overtime = self.scoreboard[:, 3]
 
-        self.world = np.zeros((arenas, BALL_COLUMNS + PADS), np.float32)
+        self.world = np.zeros((arenas, WORLD_COLUMNS), np.float32)
         self.ball_position = self.world[:, 0:3]
         self.ball_velocity = self.world[:, 3:6]
         self.ball_angular_velocity = self.world[:, 6:9]
@@ -90,9 +98,12 @@ class ArenaState:
         self.big_pads = self.cars[..., BIG_PADS]
         self.small_pads = self.cars[..., SMALL_PADS]
         self.touched_at = self.cars[..., TOUCHED_AT]  # `ticks` at the car's latest touch, or 0
+        self._counted = np.zeros_like(self.cars[..., COUNTS])  # the simulator's counts at the last `read`
 
         # One action earlier. At an episode's start it equals this state.
-        self.previous: ArenaState = ArenaState(arenas, team_size, has_previous=False) if has_previous else self
+        self.previous: ArenaState = (
+            ArenaState(arenas, team_size, simulator, has_previous=False) if has_previous else self
+        )
         self.previous.physics = self.physics
         self.previous.shared = self.shared
 
@@ -128,7 +139,7 @@ class ArenaState:
 
     def ball_prediction(self, seconds: float | Sequence[float]) -> BallPrediction:
         """The ball's `position` and `velocity` after this long, or at each of these times, if no car touches it."""
-        return predict_ball(self.world[:, :BALL_COLUMNS], self.physics, seconds)
+        return ball_prediction(self.simulator, self.world[:, :BALL_COLUMNS], self.physics, seconds)
 
     def arena_memory(self, name: str, shape: Sequence[int] = (), initial: float = 0, *, shared: bool = False) -> Array:
         """An array to write to, [arenas, *shape]. An arena's row is `initial` at each of its resets.
@@ -153,13 +164,27 @@ class ArenaState:
         vars(shown)["previous"] = shown if self.previous is self else self.previous.read_only()
         return shown
 
+    def read(self, simulator: Simulator, arenas: Array | slice) -> None:
+        """Show these arenas as they are now, with the events since the last `read`."""
+        cars = simulator.cars[arenas]
+        self.world[arenas] = simulator.world[arenas]
+        self.cars[arenas] = cars
+        self.cars[arenas, :, COUNTS] = cars[..., COUNTS] - self._counted[arenas]
+        self._counted[arenas] = cars[..., COUNTS]
+
+    def begin(self, arena: int) -> None:
+        """The simulator has set this arena, so its counts begin anew."""
+        self._counted[arena] = 0
+
     def remember(self, arenas: Array | slice) -> None:
         """Copy the present state of these arenas into `previous`."""
-        self.previous.world[arenas] = self.world[arenas]
-        self.previous.cars[arenas] = self.cars[arenas]
-        self.previous.ticks[arenas] = self.ticks[arenas]
-        self.previous.controls[arenas] = self.controls[arenas]
-        self.previous.scoreboard[arenas] = self.scoreboard[arenas]
+        for name in _MOMENT:
+            getattr(self.previous, name)[arenas] = getattr(self, name)[arenas]
+
+    def live_state(self) -> State:
+        """For `saving.py`. `physics` and `shared` are left to whoever fills them."""
+        now, previous = ({name: getattr(state, name) for name in _MOMENT} for state in (self, self.previous))
+        return {"now": now, "previous": previous, "counted": self._counted, "memories": self.memories}
 
 
 class _ReadOnlyState(ArenaState):

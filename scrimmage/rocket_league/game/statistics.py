@@ -5,7 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from scrimmage.core.errors import UserError
-from scrimmage.core.state import Array
+from scrimmage.core.state import Array, State
+from scrimmage.rocket_league.game import fingerprints
 from scrimmage.rocket_league.game.part_config import StatisticConfig
 from scrimmage.rocket_league.parts import kinds
 from scrimmage.rocket_league.parts.factory import TABLE, Parts
@@ -23,6 +24,12 @@ class Statistics:
         }
         self._so_far = {name: np.zeros(self._state.present.shape) for name in configs}
         self._actions = np.zeros(len(self._state.ticks), np.int64)
+        # One that is added or changed at a resume has missed the start of the open episodes, and is left out of them.
+        self._is_whole = {name: np.zeros(len(self._actions), np.bool_) for name in configs}
+        self._keys = {
+            name: f"{name} {fingerprints.of_part(config.spec(name), config.reduce):x}"
+            for name, config in configs.items()
+        }
 
     def add(self, has_stepped: Array) -> None:
         """Count an action in these arenas."""
@@ -43,14 +50,23 @@ class Statistics:
     def clear(self, arena: int) -> None:
         """A new episode begins in this arena."""
         self._actions[arena] = 0
-        for so_far in self._so_far.values():
+        for name, so_far in self._so_far.items():
             so_far[arena] = 0
+            self._is_whole[name][arena] = True
+
+    def live_state(self) -> State:
+        accounts = {
+            key: {"so_far": self._so_far[name], "is_whole": self._is_whole[name]} for name, key in self._keys.items()
+        }
+        return {"actions": self._actions, "accounts": accounts}
 
     def stats(self, arena: int) -> dict[str, float]:
         """Of the episode that has ended there."""
         stats = {}
         is_there = self._state.present[arena] > 0
         for name, config in self._configs.items():
+            if not self._is_whole[name][arena]:
+                continue
             values = self._so_far[name][arena] / (self._actions[arena] if config.reduce == "mean" else 1)
             stats[name] = float(values[is_there].mean())
             for team, colour in enumerate(("blue", "orange") if config.by_team else ()):

@@ -9,10 +9,10 @@ from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import ActionSpace
 from scrimmage.core.state import Array
 from scrimmage.rocket_league.game.state import ArenaState
+from scrimmage.rocket_league.physics.columns import CONTROLS
 from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
 
 ACTIONS = 90
-CONTROLS = ("throttle", "steer", "pitch", "yaw", "roll", "jump", "boost", "handbrake")
 AXES = 5  # the first five run from -1 to 1, and the rest are buttons
 MIRRORED = np.array([1, -1, 1, -1, -1, 1, 1, 1], np.float32)  # what the mirror does to each control
 

@@ -39,9 +39,9 @@ class Image:
 
     def __init__(self, real: ArenaState) -> None:
         self._real = real
-        self.state = ArenaState(len(real.ticks), len(real.team) // 2)
+        self.state = ArenaState(len(real.ticks), len(real.team) // 2, real.simulator)
         self.state.zero_padding = real.zero_padding
-        self.state.memories = Memory(shared_of=real.memories)
+        self.state.memories = Memory(len(real.ticks), shared_of=real.memories)
         for each in (self.state, self.state.previous):
             each.shared = real.shared
             each.physics = real.physics
@@ -96,7 +96,7 @@ def reflection_of_actions(actions: Actions) -> Reflection:
 def _observed(observe: Callable[[ArenaState], Array], like: ArenaState, *, is_mirrored: bool) -> Array:
     """[samples, size], of random states that need not be possible ones. Several come first, to fill any memory."""
     rng = np.random.default_rng(0)
-    state = ArenaState(_SAMPLES, len(like.team) // 2)
+    state = ArenaState(_SAMPLES, len(like.team) // 2, like.simulator)
     state.zero_padding = like.zero_padding
     state.shared.update({name: np.full(_SAMPLES, values[0]) for name, values in like.shared.items()})
     for _ in range(_STATES_IN_A_ROW):

@@ -16,7 +16,7 @@ from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
 log = logging.getLogger(__name__)
 
 _NEWEST_IS_LAST = sys.platform == "win32"  # Microsoft's set grows at its end, and the others at their front
-_MOST_TRIES = 100  # the worst case is a sixth car on Windows, which finds 3 of the set's 8 buckets free
+_MOST_TRIES = 200  # the worst case is an eighth car on Windows, which finds 1 of the set's 8 buckets free
 
 # Places around the pad. All are in the air, because wheels keep their last grip from tick to tick.
 _BESIDE = 120

@@ -20,6 +20,7 @@ GOAL_LINE = 5215.5  # how far along y the ball's centre must be
 GOAL_HEIGHT = 642.775
 GOAL_POST = 892.755  # along x
 PADS = 34
+MOST_CARS_A_TEAM = 4
 
 BALL_RADIUS = 91.25
 BALL_RESTING_HEIGHT = 93.15

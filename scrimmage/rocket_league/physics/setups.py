@@ -1,6 +1,7 @@
 """All of one arena at one moment, as plain data that either simulator takes and gives."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,3 +60,22 @@ def slots_of(setup: Setup, team_size: int) -> list[int]:
         slots.append(next_slot[team])
         next_slot[team] += 1
     return slots
+
+
+def car_fields(cars: Array) -> list[dict[str, Any]]:
+    """Each car's fields by name: Python's numbers, or arrays that are views of `cars`."""
+    return [dict(zip(CAR.names or (), car, strict=True)) for car in cars.tolist()]
+
+
+def what_is_not_finite(setup: Setup) -> str | None:
+    """A phrase such as "a car's velocity is not finite", or None."""
+    if not np.isfinite(setup.ball).all():
+        return "the ball's position, velocity or spin is not finite"
+    if not all(math.isfinite(value) for value in setup.physics if not isinstance(value, str)):
+        return "a factor of the physics is not finite"
+    if not np.isfinite(setup.pad_timers).all():
+        return "a pad's timer is not finite"
+    if np.isfinite(np.frombuffer(setup.cars.tobytes(), np.float32)).all():  # one quick look at all fields
+        return None
+    fields = [name for name in CAR.names or () if not np.isfinite(setup.cars[name]).all()]
+    return f"a car's {fields[0]} is not finite" if fields else None

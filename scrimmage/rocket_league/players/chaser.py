@@ -7,9 +7,9 @@ import numpy as np
 
 from scrimmage.core.spaces import ActionSpace, RoleSpec
 from scrimmage.core.state import Array
-from scrimmage.rocket_league.game.state import VISIBLE_COLUMNS
 from scrimmage.rocket_league.parts.actions import ACTIONS, lookup_table
 from scrimmage.rocket_league.parts.observations.default import DISTANCE_SCALE, OWN_CAR
+from scrimmage.rocket_league.physics.columns import VISIBLE_COLUMNS
 
 _GOAL = 5120j * DISTANCE_SCALE  # points on the floor are x + iy; every car sees itself attacking +y
 _AIM_BEHIND_BALL = 70 * DISTANCE_SCALE

@@ -65,7 +65,7 @@ class Onlooker:
         self._last_steps = np.inf if company.teacher_steps is None else company.teacher_steps
         self._arenas = arenas
         self._layout = teacher_layout(view)
-        self._lookouts = Lookouts(view, arenas.state, finder_for(view))
+        self.lookouts = Lookouts(view, arenas.state, finder_for(view))
         self._folds_otherwise = view.mirror != arenas.rules[0].config.mirror
 
     def columns(self, has_row: Array, has_begun: Array, commands: EnvCommands) -> Columns:
@@ -73,10 +73,10 @@ class Onlooker:
         arenas = self._arenas
         columns = {name: np.zeros((*has_row.shape, *each.shape), each.dtype) for name, each in self._layout.items()}
         for row in np.flatnonzero(commands.kind == RESET).tolist():
-            self._lookouts.seed(row, int(commands.seed[row]))
+            self.lookouts.seed(row, int(commands.seed[row]))
         is_looking = has_row & (commands.shared[:, :1] <= self._last_steps)
         if is_looking.any():
-            seen = self._lookouts.look(
+            seen = self.lookouts.look(
                 is_looking, has_begun, lambda row: (arenas.game_state(row), arenas.envs[row].slots)
             )
             columns[TEACHER_OBS][is_looking] = seen["obs"]

@@ -7,10 +7,11 @@ import numpy as np
 from scrimmage.core.columns import Columns
 from scrimmage.core.module_code import using_text
 from scrimmage.core.references import find
-from scrimmage.core.state import Array
+from scrimmage.core.state import Array, State
+from scrimmage.rocket_league.game.controls import ControlQueue
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.factory import Find
-from scrimmage.rocket_league.physics.arena import Arena, Reader, packed
+from scrimmage.rocket_league.physics.simulator import Simulator
 from scrimmage.rocket_league.players.lookouts import Lookouts
 from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.rlgym.env import Env
@@ -32,26 +33,25 @@ def finder_for(view: View) -> Find:
 class Guest:
     """It reads the arenas when its own decisions are due, so its `previous` and its events span its own actions."""
 
-    def __init__(self, view: View, arenas: list[Arena], home: ArenaState, envs: list[Env]) -> None:
+    def __init__(self, view: View, simulator: Simulator, home: ArenaState, envs: list[Env]) -> None:
         self.view = view
-        self._arenas = arenas
+        self._simulator = simulator
         self._home = home
         self._envs = envs
-        self._state = ArenaState(len(arenas), len(home.team) // 2)
-        self._readers = [Reader(arena, self._state, row) for row, arena in enumerate(arenas)]
+        self._state = ArenaState(len(envs), len(home.team) // 2, home.simulator)
         self.lookouts = Lookouts(view, self._state, finder_for(view))
         self.drives = np.zeros(home.present.shape, np.bool_)  # [arenas, cars]
-        self._must_act = np.zeros(len(arenas), np.bool_)
+        self._must_act = np.zeros(len(envs), np.bool_)
 
     def begin(self, row: int, teams: Array, seed: int) -> None:
         """At a kickoff, it takes the cars of the teams that are true in `teams`."""
         self.drives[row] = teams[self._home.team] & (self._home.present[row] > 0)
         self._must_act[row] = False
         if self.drives[row].any():
-            self._readers[row].begin()
+            self._state.begin(row)
             self.lookouts.seed(row, seed)
 
-    def act(self, actions: Array, goes_on: Array, all_controls: Array) -> None:
+    def act(self, actions: Array, goes_on: Array, queue: ControlQueue, all_controls: Array) -> None:
         """Where it had to act, give its cars these actions, [arenas, cars, width], and note them in `all_controls`."""
         is_acting = self.drives & (self._must_act & goes_on)[:, None]
         self._must_act &= ~goes_on
@@ -59,35 +59,34 @@ class Guest:
             return
         controls = self.lookouts.controls(actions[is_acting], is_acting)
         all_controls[is_acting] = controls[:, -1]
-        by_slot = np.zeros((*is_acting.shape, *controls.shape[1:]), np.float32)
-        by_slot[is_acting] = controls
-        rows = np.flatnonzero(is_acting.any(axis=1))
-        for row, by_tick in zip(rows.tolist(), packed(by_slot[rows]), strict=True):
-            arena = self._arenas[row]
-            arena.give(by_tick, self.view.action_delay, [car for car in arena.cars if self.drives[row, car[0]]])
+        queue.give(is_acting, controls, self.view.action_delay)
 
     def next_decision(self) -> Array:
         """[arenas]: the physics tick at which it is due."""
         return np.where(self.drives.any(axis=1), self._state.ticks + self.view.tick_skip, NEVER)
 
-    def look(self, is_due: Array, has_begun: Array, all_controls: Array) -> tuple[Array, Columns]:
-        """Which of its cars look now, [arenas, cars], and what each of those sees."""
+    def look(self, is_due: Array, has_begun: Array, now: Array, all_controls: Array) -> tuple[Array, Columns]:
+        """Which of its cars look now, [arenas, cars], and what each of those sees. `now` is in physics ticks."""
         is_looking = self.drives & is_due[:, None]
         rows = np.flatnonzero(is_looking.any(axis=1))
         if not len(rows):
             return is_looking, {}
         state = self._state
         state.remember(rows)
+        state.read(self._simulator, rows)
+        state.ticks[rows] = now[rows]
         for row in rows.tolist():
-            self._readers[row].read()
-            state.ticks[row] = self._arenas[row].ticks
-            state.physics[row] = self._arenas[row].physics
+            state.physics[row] = self._home.physics[row]
         state.controls[rows] = all_controls[rows]
         state.scoreboard[rows] = self._home.scoreboard[rows]
         state.remember(rows[has_begun[rows]])
         self._must_act[rows] = True
         return is_looking, self.lookouts.look(is_looking, has_begun, self._game_state)
 
+    def live_state(self) -> State:
+        state = self._state.live_state()
+        return {"state": state, "lookouts": self.lookouts, "drives": self.drives, "must_act": self._must_act}
+
     def _game_state(self, row: int) -> tuple[Any, dict[Any, int]]:
         slots = self._envs[row].slots
-        return game_state_of(self._arenas[row], slots, self._state, row), slots
+        return game_state_of(self._simulator.get(row), slots, self._state, row), slots

@@ -4,11 +4,12 @@ import numpy as np
 
 from scrimmage.core.errors import ScrimmageError
 from scrimmage.games.generators import global_generators_restored
-from scrimmage.rocket_league.game.setups import Setup
+from scrimmage.rocket_league.game.setups import setup_of_start
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.starts import basic as starts
-from scrimmage.rocket_league.physics.arena import Arena, Reader, packed
+from scrimmage.rocket_league.physics.geometry import MOST_CARS_A_TEAM
 from scrimmage.rocket_league.physics.mutators import Physics
+from scrimmage.rocket_league.physics.rocketsim_simulator import RocketSimSimulator
 from scrimmage.rocket_league.players.guests import finder_for
 from scrimmage.rocket_league.players.lookouts import Lookouts
 from scrimmage.rocket_league.players.view import View
@@ -28,26 +29,25 @@ def look_and_act_alike(first: View, second: View) -> bool:
 
 def _play_both(first: View, second: View) -> bool:
     rng = np.random.default_rng(0)
-    size = min(first.team_size, second.team_size, 3)
+    size = min(first.team_size, second.team_size, MOST_CARS_A_TEAM)
     start = starts.Start.kickoff(size, size, rng)
     starts.random(start, rng)
     start.pad_timers[:] = rng.uniform(0, 4, len(start.pad_timers))
-    arena = Arena(Physics(), size)
-    arena.reset(Setup.of_start(start, arena.physics), rng)
+    simulator = RocketSimSimulator(1, size)
+    simulator.set(0, setup_of_start(start, Physics()), rng)
     state = ArenaState(1, size)
-    reader = Reader(arena, state, 0)
     slots = {agent: slot for slot, agent in enumerate(agent_names(start.team.tolist()))}
     both = [Lookouts(view, state, finder_for(view)) for view in (first, second)]
     every_car = np.ones((1, 2 * size), np.bool_)
 
     for number in range(_ACTIONS):
-        reader.read()
-        state.ticks[0] = arena.ticks
+        state.read(simulator, slice(None))
+        state.ticks[0] = number * first.tick_skip
         observations = []
         for lookouts in both:
             lookouts.seed(0, number)
             seen = lookouts.look(
-                every_car, np.array([number == 0]), lambda _: (game_state_of(arena, slots, state, 0), slots)
+                every_car, np.array([number == 0]), lambda _: (game_state_of(simulator.get(0), slots, state, 0), slots)
             )
             observations.append(seen["obs"])
         role, other_role = (lookouts.viewer.role for lookouts in both)
@@ -63,6 +63,5 @@ def _play_both(first: View, second: View) -> bool:
             return False
         state.remember(slice(None))
         state.controls[0] = controls[:, 0]
-        arena.give(packed(controls[None])[0], 0, arena.cars)
-        arena.advance(first.tick_skip)
+        simulator.advance(controls[None].repeat(first.tick_skip, axis=2), np.array([first.tick_skip]))
     return True

@@ -8,7 +8,8 @@ import numpy as np
 
 from scrimmage.core.columns import Columns
 from scrimmage.core.spaces import RoleSpec
-from scrimmage.core.state import Array
+from scrimmage.core.state import Array, State
+from scrimmage.rocket_league.game.saving import map_arrays, restore, snapshot
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.factory import Find, Parts
 from scrimmage.rocket_league.physics.geometry import length
@@ -35,7 +36,7 @@ class Lookouts:
         self._rows_per_arena = slots if self._is_crowded else 1
         rows = arenas * self._rows_per_arena
 
-        self._state = ArenaState(rows, self._room)
+        self._state = ArenaState(rows, self._room, whole.simulator)
         self._state.zero_padding = view.zero_padding
         self._state.shared.update({name: np.full(rows, value) for name, value in view.shared.items()})
         self._envs = [Env(row, lends_generators=lends_generators) for row in range(rows)]
@@ -46,9 +47,13 @@ class Lookouts:
         self._row = np.arange(rows).reshape(arenas, -1) + np.zeros((arenas, slots), np.intp)
         self._slot = np.zeros((arenas, slots), np.intp)
 
+    @property
+    def uses_rlgym(self) -> bool:
+        return bool(self._bridge.parts)
+
     def seed(self, arena: int, seed: int) -> None:
         """An episode begins, in which RLGym's parts may draw random numbers."""
-        for row in set(self._row[arena].tolist()) if self._bridge.parts else ():
+        for row in set(self._row[arena].tolist()) if self.uses_rlgym else ():
             self._envs[row].seed(seed)
 
     def look(self, is_looking: Array, has_begun: Array, game_states: GameStates) -> Columns:
@@ -63,7 +68,7 @@ class Lookouts:
 
         for row in rows[has_begun[arenas]].tolist():
             self._state.memories.clear(row)
-        if self._bridge.parts:
+        if self.uses_rlgym:
             for row, arena, own in zip(rows.tolist(), arenas.tolist(), shown.tolist(), strict=True):
                 self._show_to_rlgym(self._envs[row], *game_states(arena), own, has_begun=has_begun[arena])
         is_concerned = np.zeros(len(self._envs), np.bool_)
@@ -80,6 +85,19 @@ class Lookouts:
         has_actor[places[0]] = True
         controls: Array = self.viewer.controls(by_slot, has_actor, self.view.tick_skip)[places]
         return controls
+
+    def state_dict(self) -> State:
+        """With a row for each arena, though its own state may have several."""
+        by_row = snapshot(self._live_state())
+        return map_arrays(lambda array: array.reshape(-1, self._rows_per_arena, *array.shape[1:]), by_row)
+
+    def load_state_dict(self, state: State, arenas: Array) -> None:
+        rows = (arenas[:, None] * self._rows_per_arena + np.arange(self._rows_per_arena)).ravel()
+        restore(self._live_state(), map_arrays(np.concatenate, state), rows)
+
+    def _live_state(self) -> State:
+        slot = self._slot.reshape(len(self._envs), -1)
+        return {"state": self._state.live_state(), "viewer": self.viewer.live_state(), "slot": slot}
 
     def _all(self, count: int) -> Array:
         """[count, the view's slots]: the whole's slot in each. The slot past all stands for an empty one."""

@@ -12,9 +12,10 @@ from scrimmage.core.spaces import ObsSpace, Part, RoleSpec
 from scrimmage.core.state import Array, State
 from scrimmage.games.masks import as_row, find_mask, legal_actions
 from scrimmage.rocket_league.parts import kinds
-from scrimmage.rocket_league.parts.actions import CONTROLS, MIRRORED, Actions, Table, TableWithFlips
+from scrimmage.rocket_league.parts.actions import MIRRORED, Actions, Table, TableWithFlips
 from scrimmage.rocket_league.parts.factory import TABLE, ArrayPart, Parts, PartSpec
 from scrimmage.rocket_league.parts.mirror import Image, Reflection, is_on_the_folded_half, reflection_of
+from scrimmage.rocket_league.physics.columns import CONTROLS
 from scrimmage.rocket_league.rlgym.env import Env
 from scrimmage.rocket_league.rlgym.parts import Observation, Parser
 
@@ -68,7 +69,7 @@ class Viewer:
     """A view at work in a batch of arenas. Unless it is told its `role`, it learns that from its first columns."""
 
     def __init__(self, view: View, parts: Parts, envs: list[Env], role: RoleSpec | None = None) -> None:
-        self._view = view
+        self.view = view
         self._state = parts.state
         self._envs = envs
         self._role = role
@@ -80,7 +81,7 @@ class Viewer:
         if view.shared_info:
             self.parts.append(parts.load(kinds.PROVIDER, view.shared_info, "shared_info"))
         if isinstance(self.observation, Observation) and role is not None:
-            self.observation.space = role.obs
+            self.observation.set_space(role.obs)
         self._folds: dict[str, Reflection] = {}  # by column
         # A ready observation only changes places and signs in the mirror. The user's own is called a second time.
         self._in_the_mirror: dict[str, ArrayPart] = {}
@@ -96,6 +97,9 @@ class Viewer:
         assert self._role is not None
         return self._role
 
+    def live_state(self) -> State:
+        return {"mirrored_memories": self._image.state.memories} if self.view.mirror else {}
+
     def columns(self, is_concerned: Array) -> Columns:
         """What each car sees, [arenas, cars, ...]. RLGym's parts have been stepped in the arenas that are concerned."""
         columns = {"obs": self._flat(self.observation(is_concerned), "observation")}
@@ -105,7 +109,7 @@ class Viewer:
             self._role = self._describe(columns)
         self._check_sizes(columns)
         columns["mask"] = self._masks(is_concerned)
-        if self._view.mirror:
+        if self.view.mirror:
             self._fold(columns, is_concerned)
         return columns
 
@@ -117,7 +121,7 @@ class Viewer:
             controls = self.actions.controls_by_tick(actions, ticks)
         else:
             controls = self.actions.controls_of(actions)[:, :, None]
-        if self._view.mirror:
+        if self.view.mirror:
             is_folded = is_on_the_folded_half(self._state)
             controls = np.where(is_folded[..., None, None], controls * MIRRORED, controls)
         return controls
@@ -125,7 +129,7 @@ class Viewer:
     def actions_for(self, controls: Array) -> Array:
         """The other way round, [arenas, cars, 8] -> [arenas, cars, width], as nearly as its actions allow."""
         assert not isinstance(self.actions, Parser)
-        if self._view.mirror:
+        if self.view.mirror:
             controls = np.where(is_on_the_folded_half(self._state)[..., None], controls * MIRRORED, controls)
         return self.actions.nearest(controls)
 
@@ -154,14 +158,14 @@ class Viewer:
             columns[name] = np.where(is_folded.reshape(*is_folded.shape, *[1] * (image.ndim - 2)), image, columns[name])
 
     def _load_actions(self, parts: Parts) -> Actions | Parser:
-        part = parts.load(kinds.ACTION, self._view.actions, "actions")
+        part = parts.load(kinds.ACTION, self.view.actions, "actions")
         actions: Actions | Parser
         if isinstance(part, ArrayPart):
             actions = part.function()
         else:
             assert isinstance(part, Parser)
             actions, self.repeats = part.as_a_table() or (part, None)
-        if self._view.mask_actions and not isinstance(actions, Table):
+        if self.view.mask_actions and not isinstance(actions, Table):
             raise UserError(f"{TABLE}.mask_actions needs a table of actions. Set it to false.")
         return actions
 
@@ -179,7 +183,7 @@ class Viewer:
 
     def _masks(self, is_concerned: Array) -> Array:
         role = self.role
-        if self._view.mask_actions:
+        if self.view.mask_actions:
             assert isinstance(self.actions, Table)
             return self.actions.useful(self._state)
         masks = np.ones((*self._state.present.shape, role.mask_width), np.bool_)  # of width 0 if it has none
@@ -200,7 +204,7 @@ class Viewer:
         else:
             space = ObsSpace.vector(columns["obs"].shape[2])
         masks = [_rlgym_mask(env, agent) for env in self._envs for agent in env.agents]
-        has_masks = self._view.mask_actions or any(mask is not None for mask in masks)
+        has_masks = self.view.mask_actions or any(mask is not None for mask in masks)
         extra_columns = {name: Column(columns[name].shape[2:]) for name in self._columns}
         return RoleSpec(space, self.actions.space, has_masks, extra_columns)
 

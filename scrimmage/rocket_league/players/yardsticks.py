@@ -21,10 +21,10 @@ from scrimmage.league.players import BuiltInPlayers, SavedBot
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.network import Network
 from scrimmage.policies.snapshots import without_critic
-from scrimmage.rocket_league.game.state import VISIBLE_COLUMNS
 from scrimmage.rocket_league.parts.actions import ACTIONS
 from scrimmage.rocket_league.parts.factory import PartSpec
 from scrimmage.rocket_league.parts.observations.default import OWN_CAR
+from scrimmage.rocket_league.physics.columns import VISIBLE_COLUMNS
 from scrimmage.rocket_league.players import chaser, necto
 from scrimmage.rocket_league.players.view import View
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from scrimmage.core.state import Array
-from scrimmage.rocket_league.game.state import TOUCHED_AT, TOUCHES, ArenaState
+from scrimmage.rocket_league.game.state import ArenaState
+from scrimmage.rocket_league.physics.columns import TOUCHED_AT, TOUCHES
 
 # RLGym's names for a car's scalars, in the order of `ArenaState`'s columns.
 _CAR_SCALARS = (

@@ -1,41 +1,39 @@
-"""Between RocketSim's states and RLGym's `GameState`."""
+"""Between a simulator's `Setup` and RLGym's `GameState`."""
 
 from functools import cache
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from scrimmage.core.errors import UserError
-from scrimmage.rocket_league.game.setups import Setup, ball_state
+from scrimmage.core.state import Array
+from scrimmage.rocket_league.game.setups import placed_ball
 from scrimmage.rocket_league.game.state import ArenaState
-from scrimmage.rocket_league.physics.arena import Arena
 from scrimmage.rocket_league.physics.geometry import GOAL_LINE, PADS
 from scrimmage.rocket_league.physics.mutators import Physics
 from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
+from scrimmage.rocket_league.physics.setups import CAR, Setup, car_fields
 
 _COLOURS = ("blue", "orange")
+_UNTURNED = np.eye(3, dtype=np.float32)  # the ball is round, so no simulator turns it
 
-# The numbers and flags of a car that the two libraries share: RLGym's name, and RocketSim's.
-_CAR_FIELDS = {
-    "demo_respawn_timer": "demo_respawn_timer",
-    "wheels_with_contact": "wheels_with_contact",
+# A car's fields that are one attribute of RLGym's, with its name for each.
+_NUMBERS = {
+    "team": "team_num",
+    "hitbox": "hitbox_type",
+    "boost": "boost_amount",
+    "respawn_timer": "demo_respawn_timer",
+    "boosting_time": "boost_active_time",
     "supersonic_time": "supersonic_time",
-    "boost_amount": "boost",
-    "boost_active_time": "time_spent_boosting",
-    "handbrake": "handbrake_val",
-    "has_jumped": "has_jumped",
-    "is_jumping": "is_jumping",
+    "handbrake": "handbrake",
     "jump_time": "jump_time",
-    "has_flipped": "has_flipped",
-    "has_double_jumped": "has_double_jumped",
     "air_time_since_jump": "air_time_since_jump",
     "flip_time": "flip_time",
-    "is_autoflipping": "is_auto_flipping",
-    "autoflip_timer": "auto_flip_timer",
-    "autoflip_direction": "auto_flip_torque_scale",
+    "autoflip_timer": "autoflip_timer",
+    "autoflip_direction": "autoflip_direction",
 }
-_read_car_fields = attrgetter(*_CAR_FIELDS.values())
+_FLAGS = ("is_holding_jump", "has_jumped", "is_jumping", "has_double_jumped", "has_flipped", "is_autoflipping")
+_DERIVED_FLAGS = ("on_ground", "is_flipping")  # RLGym computes these from the others
 
 
 def agent_names(teams: list[int]) -> list[str]:
@@ -43,63 +41,74 @@ def agent_names(teams: list[int]) -> list[str]:
     return [f"{_COLOURS[team]}-{teams[:index].count(team)}" for index, team in enumerate(teams)]
 
 
-def game_state_of(arena: Arena, slots: dict[Any, int], read: ArenaState, row: int) -> Any:
-    """The arena as RLGym's engine would show it. It has just been read into this row. `slots` is by agent."""
+def game_state_of(now: Setup, slots: dict[Any, int], read: ArenaState, row: int) -> Any:
+    """An arena as RLGym's engine would show it. It has just been read into this row. `slots` is by agent."""
+    state = new_game_state(now, int(read.ticks[row]))
     touches = read.touches[row].tolist()
-    state = new_game_state(arena.physics, arena.ball.get_state())
-    state.tick_count = arena.ticks
-    state.boost_pad_timers = read.pad_timers[row].copy()
-    cars = dict(arena.cars)
+    by_slot = dict(zip(sorted(slots.values()), car_fields(now.cars), strict=True))
     for agent, slot in slots.items():
-        simulated = cars[slot].get_state()
-        car = new_car(simulated, cars[slot].team, arena.hitboxes[slot])
+        fields = by_slot[slot]
+        car = state.cars[agent] = new_car(fields)
         car.ball_touches = int(touches[slot])
-        if simulated.car_contact_cooldown_timer > 0:
-            victims = [other for other, place in slots.items() if cars[place].id == simulated.car_contact_id]
-            car.bump_victim_id = victims[0]
-        state.cars[agent] = car
+        if fields["bump_timer"] > 0:
+            car.bump_victim_id = next(other for other, place in slots.items() if place == fields["bump_victim"])
     return state
 
 
 def game_state_for(setup: Setup, *, with_cars: bool) -> Any:
-    """What a mutator is given to change."""
-    state = new_game_state(setup.physics, setup.ball)
-    state.tick_count = 0
-    state.boost_pad_timers = np.zeros(PADS, np.float32)
+    """What a mutator is given to change. It shares the setup's arrays."""
+    state = new_game_state(setup, 0)
     if with_cars:
-        for agent, team, hitbox, car in zip(
-            agent_names(setup.teams), setup.teams, setup.hitboxes, setup.cars, strict=True
-        ):
-            state.cars[agent] = new_car(car, team, hitbox)
+        agents = agent_names(setup.cars["team"].tolist())
+        state.cars = dict(zip(agents, map(new_car, car_fields(setup.cars)), strict=True))
     return state
 
 
+@np.errstate(over="ignore")  # a number too large for float32 becomes infinite, and is named later
 def setup_of(state: Any, physics: Physics, name: str) -> Setup:
     """What the mutator of this name has made of it."""
     config = state.config
-    physics = physics._replace(
-        gravity=config.gravity, boost_consumption=config.boost_consumption, dodge_deadzone=config.dodge_deadzone
-    )
-    cars = list(state.cars.values())
     try:
-        bodies = [state.ball, *(car.physics for car in cars)]
-        motions = np.array([(body.position, body.linear_velocity, body.angular_velocity) for body in bodies], float)
-        if not np.isfinite(motions).all():
-            raise ValueError("a position or a velocity is not finite")
-        position, velocity, spin = motions[0]
-        return Setup(
-            physics,
-            ball_state(position, velocity, spin, physics),
-            [int(car.team_num) for car in cars],
-            [int(car.hitbox_type) for car in cars],
-            [_simulated_car(car) for car in cars],
-            np.asarray(state.boost_pad_timers, float).reshape(PADS).tolist(),
-        )
+        factors = {key: float(getattr(config, key)) for key in ("gravity", "boost_consumption", "dodge_deadzone")}
+        physics = Physics(**physics._asdict() | factors)
+        cars = np.array([_record(car) for car in state.cars.values()], CAR)
+        pad_timers = np.array(state.boost_pad_timers, np.float32).reshape(PADS)
+        return Setup(physics, placed_ball(_motion(state.ball), physics), cars, pad_timers)
     except (AttributeError, TypeError, ValueError) as error:
         raise UserError(
             f"game.rocket_league.{name} left a state that cannot be played ({error}). "
             "Give the ball and each car a position, a velocity and a spin, and each car a rotation."
         ) from None
+
+
+def new_game_state(setup: Setup, ticks: int) -> Any:
+    """With the setup's ball, pads and mutators, and as yet no cars."""
+    state = _rlgym().GameState()
+    state.tick_count = ticks
+    state.config = _rlgym().GameConfig()
+    state.config.gravity = setup.physics.gravity
+    state.config.boost_consumption = setup.physics.boost_consumption
+    state.config.dodge_deadzone = setup.physics.dodge_deadzone
+    ball = setup.ball
+    state.ball = _new_body(ball[0], ball[1], ball[2], _UNTURNED)
+    state.goal_scored = abs(ball.item(0, 1)) > GOAL_LINE
+    state.boost_pad_timers = setup.pad_timers
+    state.cars = {}
+    return state
+
+
+def new_car(fields: dict[str, Any]) -> Any:
+    """RLGym's car, from one of `car_fields`."""
+    car = _rlgym().Car()
+    car.ball_touches = 0
+    car.physics = _new_body(fields["position"], fields["velocity"], fields["angular_velocity"], fields["axes"])
+    car.flip_torque = fields["flip_torque"]
+    car.wheels_with_contact = tuple(map(bool, fields["wheels_with_contact"].tolist()))
+    for field, attribute in _NUMBERS.items():
+        setattr(car, attribute, fields[field])
+    for flag in _FLAGS:
+        setattr(car, flag, bool(fields[flag]))
+    return car
 
 
 @cache
@@ -110,55 +119,27 @@ def _rlgym() -> Any:
     return api
 
 
-def new_game_state(physics: Physics, ball: Any) -> Any:
-    """With RocketSim's ball, and as yet no cars, pads or ticks."""
-    state = _rlgym().GameState()
-    state.config = _rlgym().GameConfig()
-    state.config.gravity = physics.gravity
-    state.config.boost_consumption = physics.boost_consumption
-    state.config.dodge_deadzone = physics.dodge_deadzone
-    state.ball = _new_body(ball)
-    state.goal_scored = abs(ball.pos.y) > GOAL_LINE
-    state.cars = {}
-    return state
-
-
-def _new_body(simulated: Any) -> Any:
+def _new_body(position: Array, velocity: Array, spin: Array, axes: Array) -> Any:
     body = _rlgym().PhysicsObject()
-    body.position = simulated.pos.as_numpy()
-    body.linear_velocity = simulated.vel.as_numpy()
-    body.angular_velocity = simulated.ang_vel.as_numpy()
-    body.rotation_mtx = simulated.rot_mat.as_numpy().T  # RLGym has the axes as columns
+    body.position = position
+    body.linear_velocity = velocity
+    body.angular_velocity = spin
+    body.rotation_mtx = axes.copy("F")  # as in RLGym's engine, since a product's rounding depends on the order
     return body
 
 
-def new_car(simulated: Any, team: int, hitbox: int) -> Any:
-    """RLGym's car, from RocketSim's state of one."""
-    car = _rlgym().Car()
-    car.team_num = team
-    car.hitbox_type = hitbox
-    car.ball_touches = 0
-    car.physics = _new_body(simulated)
-    car.is_holding_jump = simulated.last_controls.jump
-    car.flip_torque = simulated.flip_rel_torque.as_numpy()
-    for name, value in zip(_CAR_FIELDS, _read_car_fields(simulated), strict=True):
-        setattr(car, name, value)
-    return car
+def _motion(body: Any) -> Array:
+    """[3, 3]: its position, velocity and spin."""
+    vectors = (body.position, body.linear_velocity, body.angular_velocity)
+    return np.array([np.reshape(vector, 3) for vector in vectors], float)
 
 
-def _simulated_car(car: Any) -> Any:
-    sim = load_rocketsim()
-    simulated = sim.CarState()
-    simulated.pos = sim.Vec(*car.physics.position)
-    simulated.vel = sim.Vec(*car.physics.linear_velocity)
-    simulated.ang_vel = sim.Vec(*car.physics.angular_velocity)
-    simulated.rot_mat = sim.RotMat(*car.physics.rotation_mtx.T.ravel())
-    simulated.flip_rel_torque = sim.Vec(*car.flip_torque)
-    simulated.last_controls.jump = bool(car.is_holding_jump)
-    simulated.is_demoed = bool(car.is_demoed)
-    simulated.is_on_ground = bool(car.on_ground)
-    simulated.is_flipping = bool(car.is_flipping)
-    for name, its_name in _CAR_FIELDS.items():
-        value = getattr(car, name)
-        setattr(simulated, its_name, value.item() if isinstance(value, np.generic) else value)
-    return simulated
+def _record(car: Any) -> tuple[Any, ...]:
+    """One entry of an array of dtype CAR."""
+    fields: dict[str, Any] = {field: float(getattr(car, attribute)) for field, attribute in _NUMBERS.items()}
+    fields |= {flag: bool(getattr(car, flag)) for flag in (*_FLAGS, *_DERIVED_FLAGS)}
+    fields["position"], fields["velocity"], fields["angular_velocity"] = _motion(car.physics)
+    fields["axes"] = np.reshape(car.physics.rotation_mtx, (3, 3))
+    fields["flip_torque"] = np.reshape(car.flip_torque, 3)
+    fields["wheels_with_contact"] = np.reshape(car.wheels_with_contact, 4)
+    return tuple(fields.get(name, 0) for name in CAR.names or ())

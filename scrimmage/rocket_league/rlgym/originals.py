@@ -11,10 +11,11 @@ from scrimmage.rocket_league.game.arenas import Arenas, Outcome
 from scrimmage.rocket_league.game.config import OriginalsConfig
 from scrimmage.rocket_league.game.part_config import PartConfig, spec_of
 from scrimmage.rocket_league.parts import kinds
-from scrimmage.rocket_league.parts.actions import CONTROLS, MIRRORED
+from scrimmage.rocket_league.parts.actions import MIRRORED
 from scrimmage.rocket_league.parts.factory import TABLE, Parts, engine_delay, is_an_env
 from scrimmage.rocket_league.parts.kinds import Kind
 from scrimmage.rocket_league.parts.mirror import is_on_the_folded_half
+from scrimmage.rocket_league.physics.columns import CONTROLS
 from scrimmage.rocket_league.players.view import flattened
 from scrimmage.rocket_league.rlgym.bridge import Bridge
 from scrimmage.rocket_league.rlgym.env import Env

@@ -11,7 +11,8 @@ from scrimmage.core.state import Array
 from scrimmage.games.native_spaces import read_action_space, read_obs_space
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts import kinds
-from scrimmage.rocket_league.parts.actions import CONTROLS, Table
+from scrimmage.rocket_league.parts.actions import Table
+from scrimmage.rocket_league.physics.columns import CONTROLS
 from scrimmage.rocket_league.rlgym.env import Env
 
 
@@ -69,15 +70,18 @@ class Observation(BridgedPart):
     order = 1
     space: ObsSpace | None = None
 
+    def set_space(self, space: ObsSpace) -> None:
+        self.space = space
+        self.latest = np.zeros((*self.latest.shape[:2], space.size), np.float32)
+
     def step(self, env: Env) -> None:
         builder = self.instances[env.row]
         env.obs = builder.build_obs(env.agents, env.state, env.shared_info)
         if not isinstance(env.obs, dict) or not env.obs.keys() >= env.slots.keys():
             raise self._wrong(env.obs, "a dict with an observation for each agent")
         if self.space is None:
-            self.space = read_obs_space(None, env.obs[env.agents[0]])
-        if self.latest.ndim == 2:
-            self.latest = np.zeros((*self.latest.shape, self.space.size), np.float32)
+            self.set_space(read_obs_space(None, env.obs[env.agents[0]]))
+        assert self.space is not None
         for agent, slot in env.slots.items():
             try:
                 self.latest[env.row, slot] = self.space.flatten(env.obs[agent])

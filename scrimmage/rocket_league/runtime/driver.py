@@ -8,8 +8,8 @@ from scrimmage.core.columns import Columns
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import Array
 from scrimmage.rocket_league.game.state import ArenaState
-from scrimmage.rocket_league.parts.actions import CONTROLS
 from scrimmage.rocket_league.parts.factory import Find
+from scrimmage.rocket_league.physics.columns import CONTROLS
 from scrimmage.rocket_league.players.lookouts import Lookouts
 from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.rlgym.from_rlgym import read_game_state

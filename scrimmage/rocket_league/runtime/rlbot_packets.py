@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from scrimmage.rocket_league.parts.actions import CONTROLS
+from scrimmage.rocket_league.physics.columns import CONTROLS
 from scrimmage.rocket_league.physics.geometry import PADS, length, pad_positions, recharge_seconds
 from scrimmage.rocket_league.physics.mutators import HITBOXES, Physics
 from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
+from scrimmage.rocket_league.physics.rocketsim_states import car_records
+from scrimmage.rocket_league.physics.setups import Setup, car_fields
 from scrimmage.rocket_league.rlgym.game_states import new_car, new_game_state
 
 _MOST_TICKS_MISSED = 8
@@ -62,17 +64,19 @@ class PacketReader:
     def game_state(self) -> Any:
         """Of the last packet. Its agents are RLBot's player ids, blue's first."""
         packet = self._packet
-        state = new_game_state(Physics(), self._ball)
-        state.tick_count = packet.match_info.frame_num
         # RLBot counts the seconds since a pad was taken, and RLGym those until it is back.
-        state.boost_pad_timers = np.zeros(PADS, np.float32)
+        pad_timers = np.zeros(PADS, np.float32)
         recharge = recharge_seconds()
         for pad, ours in zip(packet.boost_pads, self._pads, strict=False):
             if ours is not None and not pad.is_active:
-                state.boost_pad_timers[ours] = max(recharge[ours] - pad.timer, 1e-6)
-        for player in sorted(packet.players, key=lambda player: player.team):
-            agent = player.player_id
-            state.cars[agent] = new_car(self._states[agent], player.team, self._cars[agent][1])
+                pad_timers[ours] = max(recharge[ours] - pad.timer, 1e-6)
+        ball = np.array([vector.as_numpy() for vector in (self._ball.pos, self._ball.vel, self._ball.ang_vel)])
+        teams = {player.player_id: player.team for player in sorted(packet.players, key=lambda player: player.team)}
+        cars = car_records([(self._states[agent], team, self._cars[agent][1]) for agent, team in teams.items()], {})
+
+        state = new_game_state(Setup(Physics(), ball, cars, pad_timers), packet.match_info.frame_num)
+        for agent, fields in zip(teams, car_fields(cars), strict=True):
+            state.cars[agent] = new_car(fields)
             state.cars[agent].ball_touches = self._touches.pop(agent, 0)
         return state
 

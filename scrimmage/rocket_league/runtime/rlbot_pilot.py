@@ -10,7 +10,8 @@ import numpy as np
 from scrimmage.core.columns import Columns
 from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import Array, State
-from scrimmage.rocket_league.parts.actions import AXES, CONTROLS
+from scrimmage.rocket_league.parts.actions import AXES
+from scrimmage.rocket_league.physics.columns import CONTROLS
 from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.runtime.driver import Bot
 from scrimmage.rocket_league.runtime.rlbot_packets import PacketReader

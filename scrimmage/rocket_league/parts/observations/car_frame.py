@@ -3,8 +3,9 @@
 import numpy as np
 
 from scrimmage.core.state import Array
-from scrimmage.rocket_league.game.state import PRIVATE_COLUMNS, VISIBLE_COLUMNS, ArenaState
+from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.observations.default import as_seen, default_obs, pad_timers_seen, slots_seen
+from scrimmage.rocket_league.physics.columns import PRIVATE_COLUMNS, VISIBLE_COLUMNS
 from scrimmage.rocket_league.physics.geometry import (
     BACK_WALL,
     BALL_RESTING_HEIGHT,

@@ -6,7 +6,8 @@ from functools import cache
 import numpy as np
 
 from scrimmage.core.state import Array
-from scrimmage.rocket_league.game.state import BALL_COLUMNS, PRIVATE_COLUMNS, VISIBLE_COLUMNS, ArenaState
+from scrimmage.rocket_league.game.state import ArenaState
+from scrimmage.rocket_league.physics.columns import BALL_COLUMNS, PRIVATE_COLUMNS, VISIBLE_COLUMNS
 from scrimmage.rocket_league.physics.geometry import PADS, half_turn
 
 DISTANCE_SCALE = 1 / 2300

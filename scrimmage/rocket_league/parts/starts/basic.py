@@ -6,7 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from scrimmage.core.state import Array
-from scrimmage.rocket_league.physics.geometry import BALL_RESTING_HEIGHT, CAR_RESTING_HEIGHT, PADS, pad_mirror
+from scrimmage.rocket_league.physics.geometry import (
+    BALL_RADIUS,
+    BALL_RESTING_HEIGHT,
+    CAR_RESTING_HEIGHT,
+    PADS,
+    pad_mirror,
+)
 
 # Blue's kickoff places as x, y and yaw. Orange's are the same, turned by half a circle.
 _KICKOFFS = np.array(
@@ -34,6 +40,7 @@ class Start:
     pad_timers: Array = field(init=False)  # [34]: seconds until each pad is back
     score: Array = field(init=False)  # [2]: where a match begins
     clock: Array = field(init=False)  # []: its seconds left
+    ball_radius: Array = field(init=False)  # []: as the mutators have made it. It is only to be read
 
     def __post_init__(self) -> None:
         self.has_flip = np.ones(len(self.team), np.bool_)
@@ -41,6 +48,7 @@ class Start:
         self.pad_timers = np.zeros(PADS)
         self.score = np.zeros(2)
         self.clock = np.zeros(())
+        self.ball_radius = np.full((), BALL_RADIUS)
 
     @classmethod
     def kickoff(cls, blue: int, orange: int, rng: np.random.Generator) -> "Start":

@@ -8,6 +8,7 @@ from scrimmage.core.state import Array
 from scrimmage.rocket_league.parts.starts.basic import CLEARANCE, OPEN_FIELD, Start
 from scrimmage.rocket_league.physics.geometry import (
     BACK_WALL,
+    BALL_RADIUS,
     BALL_RESTING_HEIGHT,
     CAR_RESTING_HEIGHT,
     GOAL_POST,
@@ -61,7 +62,8 @@ def wall(start: Start, rng: np.random.Generator) -> None:
     drill = _Drill(start, rng)
     wall_side = rng.choice([-1, 1])
     y = rng.uniform(-1500, 2200)
-    start.ball_position[:] = wall_side * (SIDE_WALL - BALL_RESTING_HEIGHT), y, rng.uniform(500, 900)
+    from_the_wall = BALL_RESTING_HEIGHT + max(float(start.ball_radius) - BALL_RADIUS, 0)
+    start.ball_position[:] = wall_side * (SIDE_WALL - from_the_wall), y, rng.uniform(500, 900)
     start.ball_velocity[:] = 0, rng.uniform(300, 900), rng.uniform(300, 800)
 
     climb = rng.uniform(0.2, 0.7)
