@@ -217,7 +217,7 @@ def _add_full_match_flags(parser: ArgumentParser, *, default: int | None) -> Non
         help=f"five-minute Rocket League matches{usual}",
     )
     parser.add_argument(
-        "--teams", type=str.lower, choices=("1v1", "2v2", "3v3"), help="default: as the first has trained"
+        "--teams", type=str.lower, choices=("1v1", "2v2", "3v3", "4v4"), help="default: as the first has trained"
     )
 
 

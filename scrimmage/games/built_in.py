@@ -54,6 +54,10 @@ class BuiltInConfig(Settings):
     def stat_names(self) -> list[str]:
         """What it logs for its episodes, each after `game/`."""
 
+    @abstractmethod
+    def for_judging(self) -> Self:
+        """The same game in the simulator that judges bots, whichever one it trains in."""
+
     @classmethod
     @abstractmethod
     def keys_for_spaces_of(cls, stages: Sequence[Self]) -> State:

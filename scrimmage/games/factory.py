@@ -17,7 +17,7 @@ from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import State
 from scrimmage.games.adapters.rlgym_sim import as_rlgym_v2
 from scrimmage.games.batch import GameBatch, Games, naming_the_game
-from scrimmage.games.built_in import provided
+from scrimmage.games.built_in import NAME, provided
 from scrimmage.games.config import GameConfig
 from scrimmage.games.env_batch import EnvBatch
 from scrimmage.games.generators import global_generators_restored, seed_global_generators
@@ -38,6 +38,14 @@ class GameRecipe(Settings):
     @property
     def stages(self) -> GameStages:
         return GameStages([self.game, *self.later_games])
+
+    def for_judging(self) -> "GameRecipe":
+        """The built-in game in the simulator that judges bots, which needs no compiling. Any other game as it is."""
+        first, *later = (
+            game.model_copy(update={NAME: game.built_in.for_judging()}) if game.built_in else game
+            for game in self.stages.games
+        )
+        return self.model_copy(update={"game": first, "later_games": tuple(later)})
 
     def open(self, count: int, first: int = 0, numbered_from: int | None = None) -> Games:
         """Make `count` games, which the run numbers from `first`. So do their ticks, unless told otherwise."""

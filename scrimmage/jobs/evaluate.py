@@ -129,6 +129,8 @@ class _Tournament:
         if not config.game.has_source:
             raise UserError("No player records a game. Name one, as in --set game.factory=my_env.py:build.")
         recipe = config.recipe.model_copy(update={"seeks_opponents": config.recipe.seeks_opponents or len(bots) > 1})
+        if not options.in_its_own_simulator:
+            recipe = recipe.for_judging()
         spec = recipe.probe()
         if len(bots) > 1:
             check_opposing_teams(spec, "A match")

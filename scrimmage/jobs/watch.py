@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from scrimmage.config.layers import flattened
 from scrimmage.core.lineups import Lineup
 from scrimmage.games.batch import Games
 from scrimmage.jobs.evaluate import prepare_match
@@ -18,13 +19,15 @@ def write_replay(players: list[str], options: Options, out: Path) -> None:
     """Play a Rocket League match of one player or two, and write an HTML page that replays it."""
     check_target(out)
     names = display_names([players[0], players[-1]])
-    rules, home, away = prepare_match(players, options)
+    names_a_simulator = "game.rocket_league.simulator" in dict(flattened(dict(options.overrides)))
+    rules, home, away = prepare_match(players, replace(options, in_its_own_simulator=names_a_simulator))
     write_page(TEMPLATE, {"names": names, **record_match(rules, home, away)}, out)
 
 
 def render(players: list[str], options: Options, speed: float) -> None:
     """Play one episode at a time in the env's own renderer. Rocket League runs at `speed` times real time."""
-    rules, home, away = prepare_match(players, replace(options, has_guests=False))  # the env's own engine must play
+    options = replace(options, has_guests=False, in_its_own_simulator=False)  # the env's own engine must play
+    rules, home, away = prepare_match(players, options)
     last_tick = 0
     last_shown_at = time.monotonic()
 

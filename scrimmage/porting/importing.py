@@ -156,7 +156,7 @@ def _check_overrides(config: RunConfig, plain: RunConfig, role: RoleSpec) -> Non
             "Import it as it is, and then set warm_start.bot to it."
         )
     if config.game.has_source:
-        for seats in config.recipe.probe().roles.values():
+        for seats in config.recipe.for_judging().probe().roles.values():
             if not seats.fits(role):
                 raise UserError(
                     f"The bot takes {role}, but this game has {seats}. Give the game that it was trained on."

@@ -52,6 +52,7 @@ class Options:
     best: bool = False  # for the first player, take the fittest policy that its ES run has had
     overrides: Mapping[str, Any] = field(default_factory=dict)  # changes to the stored config, by dotted key
     has_guests: bool = True  # or else every bot whose spaces fit plays through the game's own view
+    in_its_own_simulator: bool = True  # or else the built-in game plays in the one that judges bots
     folder: Path = field(default_factory=Path.cwd)  # as it was before any game could change it
 
 

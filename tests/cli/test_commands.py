@@ -34,7 +34,7 @@ from tests.terminals import SPECIAL_KEYS, Terminal
         ("game.kwargs.colour=1", "game.kwargs do not fit"),
         ("game.gymnasium=CartPol-v1", "Did you mean: `CartPole`"),
         ("game.rocket_league.rewards.gaol=1", "Did you mean 'goal'?"),
-        ("game.rocket_league.teams=['4v4']", 'from "1v0" to "3v3"'),
+        ("game.rocket_league.teams=['5v5']", 'from "1v0" to "4v4"'),
         (f"game.factory={TOYS}:WrongShape", "seat 'orange-0' does not match its space: it has shape (5,)"),
         (f"game.factory={TOYS}:NoLegalAction", "In game 0, seat 'orange-0' must act, but its action mask allows"),
     ],

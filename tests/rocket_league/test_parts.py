@@ -213,8 +213,7 @@ def test_mutators_and_hitboxes():
     list(driver.episode(actions=FULL_BOOST, most=15))
     assert driver.state.ball_velocity[0, 2] == pytest.approx(-325, rel=0.02)
     assert driver.state.boost[0].min() == pytest.approx(33.3)
-    heights = {round(car.get_config().hitbox_size.z) for _, car in driver.game.arenas.physics[0].cars}
-    assert heights == {32, 44}
+    assert set(driver.game.arenas.simulator.get(0).cars["hitbox"]) == {2, 5}
 
 
 @pytest.mark.parametrize("limit", ["minimum", "maximum"])
@@ -260,7 +259,7 @@ def test_the_game_plays_with_each_mutator_at_its_limit(limit):
         ({"actions": "continuous", "mask_actions": True}, "needs a table"),
         ({"actions": f"{OWN}:build_env", "tick_skip": 4}, "tick_skip = 8"),
         ({"actions": own("delayed", kwargs={"ticks": 1})}, "tick_skip = 4"),
-        ({"action_delay": 8}, "less than or equal to 7"),
+        ({"action_delay": 121}, "less than or equal to 120"),
         ({"endings": {"x": f"{OWN}:yaw"}}, r"endings.x has shape \(5, 2, 1\)"),
         ({"statistics": {"x": f"{STOCK}.reward_functions:GoalReward"}}, "no array function"),
         ({"statistics": {"touches": "touch"}}, "which the game logs itself"),

@@ -6,6 +6,7 @@ import pytest
 from scrimmage.core.timesteps import RESET, STEP
 from scrimmage.rocket_league.parts.observations.default import default_obs
 from scrimmage.rocket_league.physics import car_order
+from scrimmage.rocket_league.physics.geometry import is_big_pad, pad_positions
 from scrimmage.rocket_league.players import chaser
 from tests.rocket_league.support import FULL_BOOST, IDLE, Driver, scene
 
@@ -26,7 +27,7 @@ def resets_all_over_the_heap(driver, times=40):
 
 
 # Two cars alone change places only on Windows.
-@pytest.mark.parametrize(("size", "shift"), [(1, 0), (2, 0), (2, 1), (3, 0), (3, 1)])
+@pytest.mark.parametrize(("size", "shift"), [(1, 0), (2, 0), (2, 1), (3, 0), (3, 1), (4, 0)])
 def test_a_pad_that_two_cars_reach_at_once_always_goes_to_the_same(size, shift):
     places = np.arange(2 * size) + shift  # neighbours share a pad
     position = BIG_PADS[places // 2] + np.outer(np.where(places % 2, 100, -100), (1, 0, 0))
@@ -51,14 +52,15 @@ def test_a_pile_up_at_the_kickoff_always_ends_the_same():
 
 def test_where_the_last_episode_left_the_ball_does_not_matter():
     driver = Driver(starts=scene(velocity=(900, 0, 0), angles=NORTH))  # skidding, so that the wheels' grip shows
-    [arena] = driver.game.arenas.physics
-    x, y, _ = next(pad for pad in arena.pads if pad.is_big).get_pos().as_tuple()
+    simulator = driver.game.arenas.simulator
+    x, y, _ = pad_positions()[is_big_pad()][0]
+    driver.play(RESET)
     outcomes = set()
     for sideways in range(-300, 300, 20):
-        ball = arena.ball.get_state()
-        ball.pos.x, ball.pos.y, ball.pos.z = x + 100, y + sideways, 93.15
-        arena.ball.set_state(ball)
-        arena.advance(1)
+        setup = simulator.get(0)
+        setup.ball[0] = x + 100, y + sideways, 93.15
+        simulator.set(0, setup, np.random.default_rng(0))
+        driver.play(STEP)
         driver.play(RESET)
         driver.play(STEP, actions=FULL_BOOST)
         outcomes.add(driver.state.cars.tobytes())

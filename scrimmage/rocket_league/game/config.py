@@ -232,6 +232,9 @@ class RocketLeagueConfig(BuiltInConfig):
             names += [name, f"{name}/blue", f"{name}/orange"] if statistic.by_team else [name]
         return names
 
+    def for_judging(self) -> Self:
+        return self.model_copy(update={"simulator": "rocketsim"})
+
     @classmethod
     def keys_for_spaces_of(cls, stages: Sequence[Self]) -> State:
         return {"team_slots": largest_team_of(stages)}

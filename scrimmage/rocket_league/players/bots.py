@@ -16,6 +16,7 @@ from scrimmage.league.players import SavedBot, read_player, read_teacher
 from scrimmage.policies.actors import Actor, NetworkActor, RandomActor
 from scrimmage.policies.snapshots import rebuild
 from scrimmage.rocket_league.parts.actions import ACTIONS
+from scrimmage.rocket_league.physics.geometry import MOST_CARS_A_TEAM
 from scrimmage.rocket_league.players.guests import finder_for
 from scrimmage.rocket_league.players.saved_views import required_view, with_room_for
 from scrimmage.rocket_league.players.yardsticks import default_view
@@ -38,7 +39,7 @@ def load_bot(player: str | Path, sample: bool = False, seed: int | None = None, 
     with trusting(trust), holding_code():
         saved: SavedBot | None = read_teacher(name) if name.lower() == "ball_chaser" else read_player(name)
         assert saved is not None
-        view, saved = with_room_for(3, required_view(name, saved), saved)
+        view, saved = with_room_for(MOST_CARS_A_TEAM, required_view(name, saved), saved)
         assert saved is not None
         (snapshot,) = saved.networks.values()
         network = rebuild(snapshot)

@@ -12,6 +12,7 @@ from scrimmage.games.config import GameConfig
 from scrimmage.games.generators import global_generators_restored, seed_global_generators
 from scrimmage.games.native_spaces import read_action_space
 from scrimmage.rocket_league.parts.factory import PartSpec, engine_delay, is_an_env
+from scrimmage.rocket_league.physics.geometry import MOST_CARS_A_TEAM
 from scrimmage.rocket_league.physics.mutators import HITBOXES
 from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.rlgym.referee import is_rocket_league
@@ -55,14 +56,15 @@ class StockEnv:
     def as_built_in(self) -> GameConfig:
         """The same game in the built-in arenas, where players with other views can join it."""
         env = self._env
-        if isinstance(env, SimEnv) or max(map(max, self._team_sizes)) > 3:
+        if isinstance(env, SimEnv) or max(map(max, self._team_sizes)) > MOST_CARS_A_TEAM:
             raise UserError(
-                f"Only an RLGym v2 env with teams of up to three can take in a player with another view, and "
+                f"Only an RLGym v2 env with teams of up to four can take in a player with another view, and "
                 f"{self._spec.function} is none. Let them meet in `scrimmage eval --matches`."
             )
         part = self._spec._asdict()
         conditions = {"terminated": env.termination_cond, "truncated": env.truncation_cond}
         table = {
+            "simulator": "rocketsim",  # as in the env's own engine
             "teams": [f"{max(sizes)}v{min(sizes)}" for sizes in self._team_sizes],
             "observation": part,
             "actions": part,

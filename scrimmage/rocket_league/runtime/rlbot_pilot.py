@@ -12,6 +12,7 @@ from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import Array, State
 from scrimmage.rocket_league.parts.actions import AXES
 from scrimmage.rocket_league.physics.columns import CONTROLS
+from scrimmage.rocket_league.physics.geometry import MOST_CARS_A_TEAM
 from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.runtime.driver import Bot
 from scrimmage.rocket_league.runtime.rlbot_packets import PacketReader
@@ -26,7 +27,7 @@ class Pilot:
     def __init__(self, folder: Path, player_id: int, field_info: Any) -> None:
         settings = json.loads((folder / "settings.json").read_bytes())
         self.bot = Bot(View.from_json(settings["view"]), _OnnxMind(folder / "policy.onnx", settings), _find)
-        for team_size in (1, 2, 3):
+        for team_size in range(1, MOST_CARS_A_TEAM + 1):
             self.bot.prepare(team_size)  # there is no time for that in play
         self._player_id = player_id
         self._reader = PacketReader(field_info)

@@ -14,7 +14,7 @@ from scrimmage.games.roster import DEFAULT_ROLE
 from scrimmage.league import standings
 from scrimmage.league.players import Players, SavedBot, read_player
 from scrimmage.rocket_league.game.stages import table_of
-from scrimmage.rocket_league.physics.geometry import TICKS_PER_SECOND
+from scrimmage.rocket_league.physics.geometry import MOST_CARS_A_TEAM, TICKS_PER_SECOND
 from scrimmage.rocket_league.players.company import Company
 from scrimmage.rocket_league.players.saved_views import keys_of_a_view, required_view, with_room_for
 from scrimmage.rocket_league.players.view import View
@@ -27,6 +27,7 @@ _COLOURS = ("blue", "orange")
 _COUNTED = {"shots": "shot", "saves": "save", "touches": "touch", "demolitions": "demolition"}
 _AVERAGED = {"boost": "boost", "time_in_air": "air_time"}
 _MATCH = {
+    "simulator": "rocketsim",
     "match_seconds": 300,
     "max_seconds": 0,
     "no_touch_seconds": 0,
@@ -55,7 +56,7 @@ def play_matches(
     config = combine([Layer({"game": {"rocket_league": table}}, options.folder, "matches")], overrides)
     game = table_of(config.game)
     if game is None or len(game.teams) > 1 or game.team_sizes[0][0] != game.team_sizes[0][1]:
-        raise UserError("--matches plays Rocket League with teams of one size: 1v1, 2v2 or 3v3. Give that as --teams.")
+        raise UserError("--matches plays Rocket League with teams of one size, from 1v1 to 4v4. Give that as --teams.")
 
     guests = {}
     for index, view in enumerate(views):
@@ -98,7 +99,7 @@ def _view(name: str, bot: SavedBot | None, overrides: Mapping[str, Any]) -> View
 
 
 def _usual_teams(bot: SavedBot | None, view: View | None) -> str:
-    size = min(view.usual_team_size, 3) if bot and view else 1
+    size = min(view.usual_team_size, MOST_CARS_A_TEAM) if bot and view else 1
     return f"{size}v{size}"
 
 

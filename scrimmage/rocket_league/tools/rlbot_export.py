@@ -19,6 +19,7 @@ from scrimmage.games.factory import GameRecipe
 from scrimmage.league.players import SavedBot
 from scrimmage.policies.network import Network
 from scrimmage.policies.snapshots import rebuild
+from scrimmage.rocket_league.physics.geometry import MOST_CARS_A_TEAM
 from scrimmage.rocket_league.players.company import Company
 from scrimmage.rocket_league.players.saved_views import HOW_TO_NAME_A_VIEW, view_of, with_room_for
 from scrimmage.rocket_league.players.view import View
@@ -45,7 +46,7 @@ def export_rlbot(network: Network, bot: SavedBot, out: Path, overrides: Mapping[
             "RLBot needs the built-in Rocket League or a plain RLGym env of it, and this bot records no game of that "
             f"kind. {HOW_TO_NAME_A_VIEW} Or export it as ONNX."
         )
-    view, roomier = with_room_for(3, view, bot)
+    view, roomier = with_room_for(MOST_CARS_A_TEAM, view, bot)
     assert roomier is not None
     _try_out(view)
     files = rlbot_files(rebuild(roomier.networks["exported"]), view, steps, out.resolve().name, sample=sample)
@@ -58,8 +59,8 @@ def export_rlbot(network: Network, bot: SavedBot, out: Path, overrides: Mapping[
 
 def _try_out(view: View) -> None:
     """Play it for a moment, so that a view that does not fit the policy shows here and not in RLBot."""
-    size = min(view.usual_team_size, 3)
-    game = GameConfig.model_validate({"rocket_league": {"teams": [f"{size}v{size}"]}})
+    size = min(view.usual_team_size, MOST_CARS_A_TEAM)
+    game = GameConfig.model_validate({"rocket_league": {"simulator": "rocketsim", "teams": [f"{size}v{size}"]}})
     Company({"the bot": view}).added_to(GameRecipe(game=game, role_patterns={})).probe()
 
 
