@@ -19,7 +19,7 @@ from scrimmage.rocket_league.game.rules import Rules
 from scrimmage.rocket_league.game.saving import Generators, map_arrays, restore, snapshot
 from scrimmage.rocket_league.game.scoreboard import Scoreboard
 from scrimmage.rocket_league.game.stages import RocketLeagueStages
-from scrimmage.rocket_league.game.starting import BadStartError, Opening
+from scrimmage.rocket_league.game.starting import BadStartError, Opening, Starter
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.factory import TABLE, Parts
 from scrimmage.rocket_league.physics.backends import load_backend
@@ -103,7 +103,8 @@ class Arenas:
     @property
     def uses_rlgym(self) -> bool:
         """Whether any stage or guest has a part of RLGym's."""
-        return any(each.uses_rlgym for each in (*self.rules, *(guest.lookouts for guest in self.guests.values())))
+        of_guests = any(guest.lookouts.uses_rlgym for guest in self.guests.values())
+        return of_guests or any(rules.uses_rlgym for rules in self.rules)
 
     def play(self, commands: EnvCommands) -> Outcome:
         """Carry out a command in each arena."""
@@ -155,7 +156,8 @@ class Arenas:
     def state_dict(self) -> State:
         shared = dict(zip(self._stages.names, self._shared.T, strict=True))
         parts = self._fingerprints(self.stage)
-        return snapshot(self._live_state() | {"shared": shared, "fingerprints": parts})
+        state: State = snapshot(self._live_state() | {"shared": shared, "fingerprints": parts})
+        return state
 
     def load_state_dict(self, state: State, rows: Array, may_go_on: Array) -> Array:
         """Take up the saved episodes that today's config can go on with. Returns which those are, [rows]."""
@@ -173,8 +175,8 @@ class Arenas:
             stage = int(self.stage[row])
             self.state.physics[row] = self.rules[stage].starter.physics
             saved = {name: values[index] for name, values in kept["shared"].items()}
-            today = self._stages.values(int(saved["steps"]), stage)  # for the names that are new
-            self._shared[row] = [saved.get(name, value) for name, value in today.items()]
+            fresh = self._stages.values(int(saved["steps"]), stage)  # for the names that are new
+            self._shared[row] = [saved.get(name, value) for name, value in fresh.items()]
         return goes_on
 
     def _live_state(self) -> State:
@@ -333,7 +335,7 @@ class Arenas:
 
     def _open(self, row: int, name: str, sizes: tuple[int, int]) -> Opening | None:
         """A wrong draw loses the episode. The start-up trial draws again, and refuses a start that is never right."""
-        starter = self.rules[self.stage[row]].starter
+        starter: Starter = self.rules[self.stage[row]].starter
         hitboxes = {
             team: HITBOXES.index(guest.view.hitbox)
             for guest, view in zip(self.guests.values(), self._views[1:], strict=True)

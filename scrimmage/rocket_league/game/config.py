@@ -98,7 +98,7 @@ class RocketLeagueConfig(BuiltInConfig):
     """[Rocket League on arrays](rocket-league.md), in place of `game.factory`."""
 
     simulator: Annotated[SimulatorName, AnyCase] = Field(
-        "rocketsim", description="[What plays the physics.](rocket-league.md#simulators)"
+        "warp", description="[What plays the physics.](rocket-league.md#simulators)"
     )
     teams: list[Annotated[str, AnyCase, AfterValidator(_check_match)]] = Field(
         ["1v1"], min_length=1, description='Each episode draws one of these, such as "2v2" or "1v2". Repeat to favour.'

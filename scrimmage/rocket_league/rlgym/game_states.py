@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from scrimmage.core.errors import UserError
-from scrimmage.core.state import Array
+from scrimmage.core.state import Array, State
 from scrimmage.rocket_league.game.setups import placed_ball
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.physics.geometry import GOAL_LINE, PADS
@@ -69,8 +69,10 @@ def setup_of(state: Any, physics: Physics, name: str) -> Setup:
     """What the mutator of this name has made of it."""
     config = state.config
     try:
-        factors = {key: float(getattr(config, key)) for key in ("gravity", "boost_consumption", "dodge_deadzone")}
-        physics = Physics(**physics._asdict() | factors)
+        factors: State = {
+            key: float(getattr(config, key)) for key in ("gravity", "boost_consumption", "dodge_deadzone")
+        }
+        physics = physics._replace(**factors)
         cars = np.array([_record(car) for car in state.cars.values()], CAR)
         pad_timers = np.array(state.boost_pad_timers, np.float32).reshape(PADS)
         return Setup(physics, placed_ball(_motion(state.ball), physics), cars, pad_timers)
