@@ -16,7 +16,7 @@ from safetensors.numpy import load, save_file
 from scrimmage.checkpoints import home
 from scrimmage.checkpoints.durable import sync_file, sync_folder
 from scrimmage.checkpoints.locating import Locator
-from scrimmage.checkpoints.migrations import FORMAT, migrate
+from scrimmage.checkpoints.migrations import FORMAT, migrate, migrate_config
 from scrimmage.checkpoints.migrations.context import Context, Shapes
 from scrimmage.checkpoints.named import convert_config, convert_part
 from scrimmage.checkpoints.trees import arrays_sha256, join_tree, split_tree
@@ -112,9 +112,14 @@ class Checkpoint:
         return Locator(self.run_dir, self.manifest.origin)
 
     @cached_property
+    def relative_config(self) -> State:
+        """The config that it was saved with, in today's format and with paths as the run stores them."""
+        return migrate_config(self.manifest.config, self.manifest.format)
+
+    @cached_property
     def config(self) -> State:
-        """The config that it was saved with, with full paths."""
-        return convert_config(self.manifest.config, self.locator)
+        """The same with full paths."""
+        return convert_config(self.relative_config, self.locator)
 
     @property
     def has_its_files(self) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from scrimmage.checkpoints.durable import write_atomically
 from scrimmage.checkpoints.format import Checkpoint
+from scrimmage.checkpoints.migrations import migrate_code
 from scrimmage.core.code import live_code
 from scrimmage.core.notices import warn_once
 from scrimmage.core.references import file_of
@@ -60,7 +61,7 @@ def kept_files(checkpoint: Checkpoint) -> Files:
     texts = {
         Path(checkpoint.locator(path)): folder.read(path, version) for path, version in checkpoint.manifest.code.items()
     }
-    return {path: text for path, text in texts.items() if text is not None}
+    return {path: migrate_code(text, checkpoint.manifest.format) for path, text in texts.items() if text is not None}
 
 
 def warn_of_edits(references: Iterable[str], checkpoint: Checkpoint) -> None:
@@ -75,14 +76,13 @@ def warn_of_edits(references: Iterable[str], checkpoint: Checkpoint) -> None:
 def stand_in_for_missing_files(references: Iterable[str], checkpoint: Checkpoint) -> None:
     """If a trusted run's project is gone, let the live code have the text that the run has kept of it."""
     sources = live_code().sources
-    kept = {Path(checkpoint.locator(path)): (path, version) for path, version in checkpoint.manifest.code.items()}
+    kept = {Path(checkpoint.locator(path)): path for path in checkpoint.manifest.code}
     missing = [path for path in map(file_of, references) if path in kept and sources.read(path) is None]
     if not missing:
         return
     former_folder = checkpoint.locator.former_folder or checkpoint.run_dir
-    where = (former_folder / kept[missing[0]][0]).resolve()
+    where = (former_folder / kept[missing[0]]).resolve()
     warn_once(log, f"There is no {where}, so the run's own copy of its code is used, from its code/ folder.")
-    for path, (recorded, version) in kept.items():
-        text = KeptCode(checkpoint.run_dir).read(recorded, version)
-        if text is not None and sources.read(path) is None:
+    for path, text in kept_files(checkpoint).items():
+        if sources.read(path) is None:
             sources.files[path] = text

@@ -24,6 +24,7 @@ from scrimmage.checkpoints.format import (
 )
 from scrimmage.checkpoints.kept_code import KeptCode, version_of
 from scrimmage.checkpoints.locating import origin_of, relative_path
+from scrimmage.checkpoints.migrations import migrate_references
 from scrimmage.checkpoints.named import convert_config, convert_networks, convert_part
 from scrimmage.checkpoints.retention import sequences_to_keep
 from scrimmage.checkpoints.snapshots import SnapshotStore, steps_of
@@ -164,7 +165,7 @@ class CheckpointStore:
                 path = self.snapshots.path(name)
                 log.warning("The snapshot %s is damaged or missing. The league goes on without it.", path)
             else:
-                snapshots[name] = convert_networks(state, checkpoint.locator)
+                snapshots[name] = convert_networks(migrate_references(state), checkpoint.locator)
         return snapshots
 
     def _record_run_id(self, run_id: str) -> None:

@@ -15,7 +15,7 @@ from scrimmage.config.text import entries, parse, parse_layout, read_text
 from scrimmage.config.toml_items import toml_item, toml_key
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import State
-from scrimmage.games.built_in import table_keys
+from scrimmage.games.built_in import table_in, table_keys
 
 # The order of these tables' entries is part of the config: it decides draws, sums and columns.
 _ORDERED_TABLES = ("opponents", "space", "roles")
@@ -72,9 +72,12 @@ def _config_in(text: str, path: Path) -> State:
     """The config that the text gives, spelled as `to_toml` spells it. Empty if it gives none."""
     try:
         layer = Layer(parse(text, path), path.resolve().parent, path.stem)
-        return tomllib.loads(to_toml(combine([layer]), path.parent))
+        config = tomllib.loads(to_toml(combine([layer]), path.parent))
     except UserError:
         return {}
+    for key in set(table_keys().kept_by_a_run).difference(table_in(layer.values) or {}):
+        (table_in(config) or {}).pop(key, None)  # so that its line is written, even for the default
+    return config
 
 
 def _edits(path: tuple[str, ...], written: State, current: State, wanted: State) -> Iterator[_Edit]:

@@ -110,6 +110,10 @@ def _import(location: str, name: str, key: str) -> ModuleType:
     except Exception as error:
         # The module itself may be missing, or only something that it imports.
         is_missing = isinstance(error, ModuleNotFoundError) and f"{location}.".startswith(f"{error.name}.")
+        if is_missing and location.startswith("scrimmage."):
+            raise UserError(
+                f"{key}: there is no module {location}. If it has moved, CHANGELOG.md says where."
+            ) from None
         if is_missing:
             raise UserError(f'{key}: there is no module {location}. Install it, or write "file.py:{name}".') from None
         raise UserError(f"{key}: {location} cannot be imported. Fix this error:\n{user_traceback(error)}") from None

@@ -87,6 +87,7 @@ class TableKeys(NamedTuple):
     ordered: tuple[str, ...]  # tables whose order is part of the config
     staged_values: tuple[str, ...]  # what a stage may change
     staged_tables: tuple[str, ...]  # whose entries a stage may change, add or take away
+    kept_by_a_run: tuple[str, ...]  # its config.toml always states them, and they never go back to a default unasked
     only_for_check: tuple[str, ...]  # training loads no code that these name
     unused_beside_it: dict[str, str]  # keys of [game] that it has no use for, each with the fix
     padded_observations: tuple[str, ...]  # the choices of warm_start.inputs that it adds
@@ -95,6 +96,13 @@ class TableKeys(NamedTuple):
 def table_keys() -> TableKeys:
     keys: TableKeys = provided("keys")
     return keys
+
+
+def table_in(config: State) -> State | None:
+    """Its table in a config's values, which may not have been checked yet."""
+    game = config.get("game")
+    table = game.get(NAME) if isinstance(game, dict) else None
+    return table if isinstance(table, dict) else None
 
 
 class EnvReferee(Protocol):

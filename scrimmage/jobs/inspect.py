@@ -42,7 +42,7 @@ def _inspect_newest(path: Path) -> tuple[State, Checkpoint]:
     details = {
         "metrics": checkpoint.manifest.metrics,
         "damaged_snapshots": [name for name in checkpoint.manifest.snapshots if snapshots.read(name) is None],
-        "code": code_in_config(checkpoint.manifest.config),
+        "code": code_in_config(checkpoint.relative_config),
         "trusted": is_trusted(checkpoint),
     }
     # Last, since it finds out if the checkpoint has been pruned, and its snapshots with it.

@@ -16,6 +16,7 @@ from scrimmage.config.toml_items import toml_item
 from scrimmage.core.commands import as_typed
 from scrimmage.core.errors import UserError
 from scrimmage.core.sources import Files
+from scrimmage.games import built_in
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +75,7 @@ def say_what_stays(given: Layer, config: RunConfig, overrides: Mapping[str, Any]
     written = merged([given], overrides)
     keys = _differing_keys(by_itself, config.model_dump(mode="json"))
     keys = [key for key in keys if not key.startswith("policy.") or "warm_start" not in written]
+    keys = [key for key in keys if key.removeprefix(f"{built_in.TABLE}.") not in built_in.table_keys().kept_by_a_run]
     if keys:
         shown = ", ".join(keys[:_MOST_LISTED]) + (", ..." if len(keys) > _MOST_LISTED else "")
         log.warning(

@@ -11,6 +11,7 @@ from scrimmage.checkpoints import trust
 from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.checkpoints.kept_code import stand_in_for_missing_files, warn_of_edits
 from scrimmage.checkpoints.locating import Locator
+from scrimmage.checkpoints.migrations import migrate_config, migrate_lone_config, migrate_references
 from scrimmage.checkpoints.named import code_in_config, convert_config
 from scrimmage.checkpoints.rookie import NOT_A_RUN, means_rookie
 from scrimmage.checkpoints.stages import entered_by, stage_number
@@ -65,7 +66,7 @@ class SavedConfig:
         except UserError as error:
             way_out = " Or delete it, to go on with the checkpoint's config." if checkpoint else ""
             raise UserError(f"{error}{way_out}") from None
-        layer = replace(layer, values=convert_config(layer.values, locator))
+        layer = replace(layer, values=convert_config(_migrated(layer.values, checkpoint), locator))
         is_own_folder = locator.former_folder is not None
         # The user's own file is not judged, so a stranger's checkpoint in their folder must add nothing to it.
         if checkpoint is not None and (trust.is_trusted(checkpoint) or not is_own_folder):
@@ -125,6 +126,19 @@ def _powers_in(config: State) -> dict[str, str]:
     if isinstance(coordinator, dict) and coordinator.get("address") not in (None, "auto"):
         names["coordinator.address"] = coordinator["address"]
     return names
+
+
+def _migrated(values: State, checkpoint: Checkpoint | None) -> State:
+    """The values of a config.toml, which does not say what format it has."""
+    if checkpoint is None:
+        return migrate_lone_config(values)
+    values = migrate_config(migrate_references(values), checkpoint.manifest.format)
+    table = built_in.table_in(values)
+    saved = built_in.table_in(checkpoint.config) or {}
+    for key in built_in.table_keys().kept_by_a_run:
+        if table is not None and key in saved:
+            table.setdefault(key, saved[key])
+    return values
 
 
 def _mended(layer: Layer, checkpoint: Checkpoint) -> State:

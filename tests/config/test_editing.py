@@ -15,6 +15,9 @@ HEADERS = """\
 # my bot
 total_steps = "2M"  # for now
 
+[game.rocket_league]
+simulator = "warp"
+
 [game.rocket_league.rewards]
 goal = 10  # the point of it
 touch = { weight = 0.5, zero_sum = true }
@@ -31,6 +34,7 @@ DOTTED = """\
 # my bot
 learner.lr = 1e-3  # was too high
 total_steps = "2M"  # for now
+game.rocket_league.simulator = "warp"
 game.rocket_league.rewards.goal = 10
 learner.gamma = 0.98
 league.past = 0.3
@@ -39,7 +43,7 @@ game.rocket_league.rewards.touch.weight = 0.5
 INLINE = """\
 # my bot
 total_steps = "2M"  # for now
-game = { rocket_league = { rewards = { goal = 10, touch.weight = 0.5 } } }
+game = { rocket_league = { simulator = "warp", rewards = { goal = 10, touch.weight = 0.5 } } }
 learner = { lr = 1e-3, gamma = 0.98 }  # was too high
 league = {past = 0.3}
 """
@@ -52,6 +56,7 @@ lr = 1e-3  # was too high
 gamma = 0.98
 [game.rocket_league]
 tick_skip = 4
+simulator = "warp"
 [league]
 past = 0.3
 [game.rocket_league.rewards.goal]

@@ -3,7 +3,7 @@
 To change what a checkpoint stores, add a module like `from_1`, and its functions to `CHAIN`.
 """
 
-from scrimmage.checkpoints.migrations import from_1
+from scrimmage.checkpoints.migrations import from_1, from_2
 from scrimmage.checkpoints.migrations.context import Context, Migration
 from scrimmage.core.state import State
 
@@ -15,6 +15,7 @@ CHAIN: dict[int, dict[str, list[Migration]]] = {
         "buffer": [from_1.name_the_buffers_columns],
         "pending": [from_1.rename_pending_keys, from_1.mark_episode_ends, from_1.add_seat_states],
     },
+    2: {part: [from_2.rename_modules] for part in ("policy", "training", "league", "views")},
 }
 FORMAT = max(CHAIN) + 1
 
@@ -24,3 +25,25 @@ def migrate(part: str, state: State, saved_format: int, context: Context) -> Non
     for version in range(saved_format, FORMAT):
         for migration in CHAIN[version].get(part, []):
             migration(state, context)
+
+
+def migrate_config(config: State, saved_format: int) -> State:
+    return from_2.migrate_config(config) if saved_format <= 2 else config
+
+
+def migrate_code(text: bytes, saved_format: int) -> bytes:
+    """One of the user's files, as the run has kept it."""
+    if saved_format > 2:
+        return text
+    return from_2.with_new_imports(text.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+
+def migrate_references(state: State) -> State:
+    """For a state that does not say its format, such as a snapshot, which checkpoints of every format share."""
+    migrated: State = from_2.with_new_paths(state)
+    return migrated
+
+
+def migrate_lone_config(config: State) -> State:
+    """One with no manifest to say its format. From format 3 on it states its simulator, so this leaves it as it is."""
+    return from_2.migrate_config(config)

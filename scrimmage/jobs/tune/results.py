@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from scrimmage.checkpoints.durable import rewrite
+from scrimmage.checkpoints.migrations import migrate_lone_config
 from scrimmage.config.layers import to_toml
 from scrimmage.config.run import RunConfig
 from scrimmage.config.tune import TuneConfig
@@ -28,7 +29,7 @@ def write_results(trials: list[Any], settings: TuneConfig, folder: Path) -> Stat
     best_path = folder / "best.toml"
     ranked = sorted(complete_trials(trials), key=lambda trial: trial.value, reverse=True)
     if ranked:
-        best_config = RunConfig.model_validate(ranked[0].user_attrs["config"])
+        best_config = RunConfig.model_validate(migrate_lone_config(ranked[0].user_attrs["config"]))
         _write_unless_locked(best_path, to_toml(best_config).encode())
 
     best = []

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
+from scrimmage.checkpoints.migrations import migrate_lone_config, migrate_references
 from scrimmage.config.layers import Layer
 from scrimmage.config.run import RunConfig
 from scrimmage.config.tune import TuneConfig
 from scrimmage.core.errors import ScrimmageError, UserError
 from scrimmage.core.packages import import_extra
 from scrimmage.core.state import State, make_generator
+from scrimmage.games.built_in import table_in, table_keys
 from scrimmage.jobs.tune.results import complete_trials, write_results
 from scrimmage.jobs.tune.space import Space
 from scrimmage.jobs.tune.trial import DivergedError, TrialRuns
@@ -188,7 +190,7 @@ class Study:
         terms = self._scoring_terms()
         has_scores = any(trial.intermediate_values for trial in self._study.trials)
         if has_scores:
-            earlier = self._study.user_attrs.get("terms", terms)
+            earlier = migrate_references(self._study.user_attrs.get("terms", terms))
             changed = [key for key in earlier | terms if earlier.get(key) != terms.get(key)]
             if changed:
                 raise UserError(
@@ -201,6 +203,8 @@ class Study:
         """The settings that decide what a score means, by config key."""
         scoring = self._settings.model_dump(mode="json", include={"seeds", "checks", "episodes", "opponent", "sample"})
         task = self._config.model_dump(mode="json", include={"game", "total_steps"}, exclude_defaults=True)
+        for key in table_keys().kept_by_a_run:  # the simulators agree closely, so their scores compare
+            (table_in(task) or {}).pop(key, None)
         return {f"tune.{key}": value for key, value in scoring.items()} | task
 
     def _has_reached_target(self, trials: list[Any]) -> bool:
@@ -258,7 +262,7 @@ class Study:
             config = self._space.config_with(trial.user_attrs["values"])
             stored = config.model_dump(mode="json")
         trial.set_user_attr("config", stored)
-        return RunConfig.model_validate(stored)
+        return RunConfig.model_validate(migrate_lone_config(stored))
 
     def _record(self, trial: Any, outcome: _Outcome) -> None:
         trial.set_user_attr("note", outcome.note)

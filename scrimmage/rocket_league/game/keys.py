@@ -15,6 +15,7 @@ KEYS = TableKeys(
     ordered=("rewards", "starts", "columns"),
     staged_values=("teams", "tick_skip", "action_delay", "*_seconds", "hitboxes", "mutators", "mutators.*"),
     staged_tables=("rewards", "starts", "endings", "statistics"),
+    kept_by_a_run=("simulator",),
     only_for_check=("originals",),
     unused_beside_it={
         **dict.fromkeys(("kwargs", "team", "winner", "max_seats"), "remove it"),
