@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from scrimmage.controller.collector import Collector, Safeguards
+from scrimmage.controller.game_states import join_rows
 from scrimmage.controller.matchmaker import Matchmaker
-from scrimmage.controller.replay import Replay
+from scrimmage.controller.replay import Reload, Replay, Restoration
 from scrimmage.controller.updates import PendingUpdate, Updater
 from scrimmage.core.lineups import EpisodeResult
 from scrimmage.core.spaces import GameSpec
-from scrimmage.core.state import Array, make_generator
+from scrimmage.core.state import Array, State, make_generator
 from scrimmage.core.timesteps import EnvCommands, Tick
 from scrimmage.league.config import LeagueConfig
 from scrimmage.league.league import League
@@ -68,13 +69,17 @@ class AgentController:
             safeguards,
         )
         self._shared_at = shared_at
-        self._replay: Replay | None = None
+        self.saved_games: State | None = None  # the games' own states at the last save, if they can give them
+        self._replay: Restoration | None = None
+        self._displaced = 0
         self.follow_schedules()
 
     # Collecting.
 
-    def start(self, *, can_replay: bool, displaced: int = 0, lends_games: bool = False) -> None:
-        """Give every game its first command. After a resume, the open episodes are played back first.
+    def start(
+        self, *, can_replay: bool, displaced: int = 0, lends_games: bool = False, game_has_changed: bool = False
+    ) -> None:
+        """Give every game its first command. After a resume, the open episodes are brought back first.
 
         `displaced` is the number of open episodes that the checkpoint had, and that found no game. If the controller
         `lends_games` to other collectors, its own begins no episode.
@@ -88,7 +93,8 @@ class AgentController:
         self.matchmaker.start([lineup for lineup in collector.lineups if lineup], self.actors)
         for game, lineup in enumerate(collector.lineups):
             collector.seat(game, lineup and lineup.with_known(self.actors))
-        self._replay = Replay(collector, displaced, is_possible=can_replay)
+        self._displaced = displaced
+        self._replay = self._restoration(can_replay=can_replay, game_has_changed=game_has_changed)
         self._end_replay_if_done()
 
     def commands(self, games: Array) -> EnvCommands:
@@ -128,10 +134,34 @@ class AgentController:
                 self.matchmaker.take_back(lineup)
         self.collector.fill_waiting_games()
 
+    def keep_states(self, batches: Mapping[range, State | None]) -> None:
+        """Before a save: the `state_dict` of every batch, by its games, or None for one that is lost."""
+        if not self.is_replaying:  # else those of the checkpoint still hold
+            in_order = sorted(batches, key=lambda games: games.start)
+            self.saved_games = join_rows([batches[games] for games in in_order], [len(games) for games in in_order])
+
+    def _restoration(self, *, can_replay: bool, game_has_changed: bool) -> Restoration:
+        """A replay finds out by itself whether the game still answers as it did. A saved state cannot tell."""
+        has_states = self.saved_games is not None
+        if not can_replay:
+            cause = "This coordinator cannot bring them back."
+        elif self.spec.saves_state and not has_states:
+            cause = "This game goes on from a saved state, and the checkpoint has none."
+        elif has_states and not self.spec.saves_state:
+            cause = "The checkpoint has their state, which this game cannot load."
+        elif has_states and game_has_changed:
+            cause = "The game's config or code has changed."
+        else:
+            return Reload(self.collector, self.saved_games) if has_states else Replay(self.collector)
+        self.saved_games = None
+        nothing = Reload(self.collector, None)
+        nothing.causes.add(cause)
+        return nothing
+
     def _end_replay_if_done(self) -> None:
         if self._replay is None or not self._replay.is_done:
             return
-        lost_games = self._replay.finish()
+        lost_games = self._replay.finish(self._displaced)
         self._replay = None
         for game in lost_games:
             self.take_result(self.collector.abort(game))

@@ -52,7 +52,7 @@ class Collector:
         self.standing = EnvCommands.waiting(spec, games, len(shared))
         self.lineups: list[Lineup | None] = [None] * games
         self.acting = Acting(spec, games, actors, rng)
-        self.log = EpisodeLog(spec, games, list(shared), safeguards.replay_ticks)
+        self.log = EpisodeLog(spec, games, list(shared), 0 if spec.saves_state else safeguards.replay_ticks)
         self.outliers = OutlierGuard(safeguards.outlier_factor, games, safeguards.first_game)
         self.ticks = 0
         self.answered_at = np.zeros(games, np.int64)  # each game's last tick, which tells whose turn it is

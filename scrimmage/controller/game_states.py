@@ -39,22 +39,23 @@ def take_games(state: State, games: range) -> State:
 def join_games(states: Sequence[State]) -> State:
     """The state of one collector that has all these games, in their order. They must share the same values."""
     counts = [count_games(state) for state in states]
-    joined: State = _join([state | {"lineups": None, "log": None} for state in states], counts)
-    joined["lineups"] = [lineup for state in states for lineup in state["lineups"]]
-    joined["log"] = _join([state["log"] | {"shared_names": None} for state in states], counts)
+    joined: State = join_rows([state | {"log": None} for state in states], counts)
+    joined["log"] = join_rows([state["log"] | {"shared_names": None} for state in states], counts)
     joined["log"]["shared_names"] = states[0]["log"]["shared_names"]
     return joined
 
 
-def _join(nodes: Sequence[Any], counts: Sequence[int]) -> Any:
-    """`counts` are the nodes' numbers of games. A node is None where its collector has never needed it."""
+def join_rows(nodes: Sequence[Any], counts: Sequence[int]) -> Any:
+    """Joins states that have rows by game. `counts` are their numbers of games. What one lacks is zeros, or None."""
     known = [(node, count) for node, count in zip(nodes, counts, strict=True) if node is not None]
     if not known:
         return None
     example, games = known[0]
     if isinstance(example, dict):
         keys = dict.fromkeys(key for node, _ in known for key in node)
-        return {key: _join([(node or {}).get(key) for node in nodes], counts) for key in keys}
+        return {key: join_rows([(node or {}).get(key) for node in nodes], counts) for key in keys}
+    if isinstance(example, list):
+        return [row for node, count in zip(nodes, counts, strict=True) for row in node or [None] * count]
     parts = []
     for node, count in zip(nodes, counts, strict=True):
         if node is None:  # such as the memory of an opponent that has not played there

@@ -1,53 +1,113 @@
-"""Brings open episodes back after a resume, by playing them again."""
+"""Brings open episodes back after a resume: from their games' saved states, or else by playing them again."""
 
 import logging
 import time
+from abc import ABC, abstractmethod
 
 import numpy as np
 
 from scrimmage.controller.collector import Collector
 from scrimmage.controller.episode_log import Digests
-from scrimmage.core.state import Array
-from scrimmage.core.timesteps import STEP, WAIT, EnvCommands, Tick
+from scrimmage.core.state import Array, State, take_rows
+from scrimmage.core.timesteps import LOAD, STEP, WAIT, EnvCommands, Tick
 
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LINES = 2.0
 
 
-class Replay:
-    """Stands in for the collector, and changes nothing in it. Each game gets the commands that it once answered."""
+class Restoration(ABC):
+    """Stands in for the collector, and changes nothing in it. A game that is done waits for the others."""
 
-    def __init__(self, collector: Collector, displaced: int, *, is_possible: bool) -> None:
+    def __init__(self, collector: Collector, commands_needed: Array) -> None:
+        """`commands_needed` is by game, and 0 where an episode cannot be brought back."""
+        self.causes: set[str] = set()  # a sentence for each known cause of a loss
         self._log = collector.log
-        self._standing = collector.standing  # for the seed and the views of each episode
-        self._max_seats = collector.spec.max_seats
-        self._displaced = displaced  # open episodes that have no game any more
-        # All three by game.
+        self._standing = collector.standing
+        # All four by game.
         self._is_open: Array = collector.standing.kind == STEP
-        self._is_on_track: Array = self._is_open & self._log.replayable() & is_possible
-        self._position = np.zeros(len(self._is_open), np.int64)
-        self._digests = Digests(collector.spec, len(self._is_open))
-        self._last_line_at = time.monotonic()
+        self._is_on_track: Array = self._is_open & (commands_needed > 0)
+        self._needed = commands_needed
+        self._position = np.zeros(len(commands_needed), np.int64)
 
     @property
     def is_done(self) -> bool:
-        return not self._is_playing().any()
+        return not self._is_busy().any()
 
+    @abstractmethod
     def commands(self, games: Array) -> EnvCommands:
-        """A game that has caught up waits for the others."""
-        is_playing = self._is_playing()[games]
-        entries = np.where(is_playing, self._position[games], 0)
-        commands = self._log.commands(games, entries, self._standing)
-        commands.kind[~is_playing] = WAIT
-        return commands
+        """What these games must do next."""
 
     def receive(self, tick: Tick) -> None:
         self._position[tick.games] += 1
-        for role, rows in tick.roles.items():
-            self._digests.fold(rows.game * self._max_seats + rows.seat, rows, tick.obs_hashes.get(role))
         for ending in tick.endings:
             self._is_on_track[ending.game] = False
+
+    def finish(self, displaced: int) -> list[int]:
+        """Say how it went, and return the games whose episodes are lost. `displaced` ones have no game any more."""
+        is_restored = self._is_restored()
+        lost_games: list[int] = np.flatnonzero(self._is_open & ~is_restored).tolist()
+        restored = int(is_restored.sum())
+        aborted = len(lost_games) + displaced
+        if aborted:
+            note = " ".join(["Their steps are still learned from.", *sorted(self.causes)])
+            log.info("Open episodes: %d continued, %d aborted. %s", restored, aborted, note)
+        elif restored:
+            log.info("Open episodes: %d continued, 0 aborted.", restored)
+        return lost_games
+
+    def _is_restored(self) -> Array:
+        return self._is_on_track
+
+    def _is_busy(self) -> Array:
+        return self._is_on_track & (self._position < self._needed)
+
+
+class Reload(Restoration):
+    """Each game gets its rows of the saved `states`. With none, every open episode is lost.
+
+    An empty LOAD goes first. A large message would block the trainer until its worker had started.
+    """
+
+    def __init__(self, collector: Collector, states: State | None) -> None:
+        super().__init__(collector, np.full(len(collector.lineups), 2 if states else 0))
+        self._states = states or {}
+
+    def commands(self, games: Array) -> EnvCommands:
+        is_busy = self._is_busy()[games]
+        commands = self._standing.take(games)
+        commands.kind[:] = np.where(is_busy, LOAD, WAIT)
+        commands.state = {}
+        if self._position[games][is_busy].any():
+            rows = np.minimum(games, len(self._states["lengths"]) - 1)  # games that the run has gained only wait
+            commands.state = take_rows(self._states, rows) | {"answered": self._log.length[games]}
+        return commands
+
+    def receive(self, tick: Tick) -> None:
+        super().receive(tick)
+        self.causes |= {ending.fault for ending in tick.endings if ending.fault}
+
+
+class Replay(Restoration):
+    """Each game gets the commands that it once answered, and must answer as it did then."""
+
+    def __init__(self, collector: Collector) -> None:
+        super().__init__(collector, collector.log.length * collector.log.replayable())
+        self._max_seats = collector.spec.max_seats
+        self._digests = Digests(collector.spec, len(collector.lineups))
+        self._last_line_at = time.monotonic()
+
+    def commands(self, games: Array) -> EnvCommands:
+        is_busy = self._is_busy()[games]
+        entries = np.where(is_busy, self._position[games], 0)
+        commands = self._log.commands(games, entries, self._standing)
+        commands.kind[~is_busy] = WAIT
+        return commands
+
+    def receive(self, tick: Tick) -> None:
+        super().receive(tick)
+        for role, rows in tick.roles.items():
+            self._digests.fold(rows.game * self._max_seats + rows.seat, rows, tick.obs_hashes.get(role))
         if time.monotonic() - self._last_line_at > _SECONDS_BETWEEN_LINES:
             self._say_how_far()
 
@@ -57,16 +117,6 @@ class Replay:
         done = int(self._position[self._is_on_track].max(initial=0))
         log.info("Replaying the open episodes: tick %s of %s.", f"{done:,}", f"{longest:,}")
 
-    def finish(self) -> list[int]:
-        """Say how it went, and return the games whose episodes did not come out as they had."""
-        is_restored = self._is_on_track & (self._digests.by_game == self._log.digests.by_game).all(axis=1)
-        lost_games: list[int] = np.flatnonzero(self._is_open & ~is_restored).tolist()
-        restored = int(is_restored.sum())
-        aborted = len(lost_games) + self._displaced
-        if restored or aborted:
-            note = " Their steps are still learned from." if aborted else ""
-            log.info("Open episodes: %d continued, %d aborted.%s", restored, aborted, note)
-        return lost_games
-
-    def _is_playing(self) -> Array:
-        return self._is_on_track & (self._position < self._log.length)
+    def _is_restored(self) -> Array:
+        is_same: Array = (self._digests.by_game == self._log.digests.by_game).all(axis=1)
+        return self._is_on_track & is_same

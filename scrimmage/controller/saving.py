@@ -49,6 +49,8 @@ def save_parts(controller: AgentController, *, with_buffer: bool = True, with_pe
             "matchmaker": matchmaker_pending,
             "tally": controller.tally.state_dict(),
         }
+        if controller.saved_games:
+            parts["pending"]["saved_games"] = controller.saved_games
     return parts
 
 
@@ -77,5 +79,6 @@ def load_parts(controller: AgentController, parts: Mapping[str, State], snapshot
         controller.league.load_state_dict(parts["league"], snapshots)
     if not pending:
         return 0
+    controller.saved_games = pending.get("saved_games")
     controller.tally.load_state_dict(pending["tally"])
     return collector.load_state_dict(pending["collector"])

@@ -11,8 +11,8 @@ from contextlib import ExitStack, closing, contextmanager
 from scrimmage.config.run import RunConfig
 from scrimmage.coordinators.acting_workers import coordinator as acting_workers
 from scrimmage.core.spaces import GameSpec
+from scrimmage.core.state import State
 from scrimmage.core.timesteps import Tick
-from scrimmage.games.factory import GameRecipe
 from scrimmage.games.generators import global_generators_restored
 from scrimmage.games.groups import Group, InProcessGroup, WorkerGroup
 from scrimmage.games.mailbox import Mailbox
@@ -29,14 +29,14 @@ def coordinate(session: Session, config: RunConfig) -> None:
     with ExitStack() as open_games, session:  # the last save comes before the games close
         if session.is_over:
             return
-        groups = open_games.enter_context(_open_groups(config, session.recipe, session.controller.spec))
+        groups = open_games.enter_context(_open_groups(session, config))
         _replay(session, groups)
         if not session.is_over:
             _train(session, groups)
 
 
 def _replay(session: Session, groups: list[Group]) -> None:
-    """Play a checkpoint's open episodes back to where they stood, with all groups in step."""
+    """Bring a checkpoint's open episodes back to where they stood, with all groups in step."""
     controller = session.controller
     while controller.is_replaying:
         for group in groups:
@@ -69,11 +69,14 @@ def _train(session: Session, groups: list[Group]) -> None:
 
 
 @contextmanager
-def _open_groups(config: RunConfig, recipe: GameRecipe, spec: GameSpec) -> Iterator[list[Group]]:
+def _open_groups(session: Session, config: RunConfig) -> Iterator[list[Group]]:
     """Start the games, and close them when the block ends."""
+    recipe = session.recipe
+    spec = session.controller.spec
     if config.workers == 0:
         count = config.games_per_worker
         with global_generators_restored(), closing(recipe.open(count)) as games:
+            session.saver.before_saving = lambda: session.controller.keep_states({range(count): games.state_dict()})
             yield [InProcessGroup(games, count)]
         return
 
@@ -85,9 +88,21 @@ def _open_groups(config: RunConfig, recipe: GameRecipe, spec: GameSpec) -> Itera
             workers.append(worker)
             for index, group in enumerate(mailboxes):
                 members[group].append((worker, index))
+        if spec.saves_state:
+            session.saver.before_saving = lambda: _fetch_states(session, workers)
         yield [WorkerGroup(own) for own in members.values() if own]
     finally:
         close_workers(workers)
+
+
+def _fetch_states(session: Session, workers: list[Worker]) -> None:
+    for worker in workers:
+        worker.ask_for_states()
+    gives_up = session.patience()
+    batches: dict[range, State | None] = {}
+    for worker in workers:
+        batches.update(zip([mailbox.games for mailbox in worker.mailboxes], worker.states(gives_up), strict=True))
+    session.controller.keep_states(batches)
 
 
 def _make_mailboxes(config: RunConfig, spec: GameSpec, shared_values: int) -> list[dict[int, Mailbox]]:

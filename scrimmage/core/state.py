@@ -13,6 +13,13 @@ Array = NDArray[Any]
 State = dict[str, Any]
 
 
+def take_rows(state: Any, rows: Array) -> Any:
+    """These rows of every array and list in nested dicts."""
+    if isinstance(state, dict):
+        return {key: take_rows(child, rows) for key, child in state.items()}
+    return [state[row] for row in rows] if isinstance(state, list) else state[rows]
+
+
 def make_generator(seed: int, purpose: str) -> np.random.Generator:
     """An independent stream for each purpose, so that one part's draws never shift another's."""
     return np.random.default_rng([seed, zlib.crc32(purpose.encode())])

@@ -9,12 +9,13 @@ import numpy as np
 from scrimmage.core import columns
 from scrimmage.core.columns import Columns
 from scrimmage.core.spaces import GameSpec, RoleSpec
-from scrimmage.core.state import Array
+from scrimmage.core.state import Array, State
 
 # The kinds of command.
 WAIT: Final = 0
 STEP: Final = 1
 RESET: Final = 2
+LOAD: Final = 3  # go on from a saved state; the batch itself never gets this one
 
 # In place of a winning team.
 DRAW: Final = -1
@@ -135,6 +136,7 @@ class EnvCommands:
     shared: Array  # float64 [games, shared values]: the step count, then the game's schedules
     # uint8 [games, teams], for RESET: 0, or the number of the guest that plays the team, from 1.
     views: Array = field(default_factory=lambda: np.zeros((0, 0), np.uint8))
+    state: State | None = None  # only while a resume loads: every command is then LOAD or WAIT
 
     @classmethod
     def waiting(cls, spec: GameSpec, games: int, shared_values: int) -> "EnvCommands":

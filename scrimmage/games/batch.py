@@ -8,13 +8,14 @@ import numpy as np
 
 from scrimmage.core.errors import ScrimmageError, UserError, user_traceback
 from scrimmage.core.spaces import GameSpec
+from scrimmage.core.state import State
 from scrimmage.core.timesteps import EnvCommands, Tick
 from scrimmage.games.screening import screen
 
 
 @runtime_checkable
 class GameBatch(Protocol):
-    """Games numbered from 0 that advance together. They never reset themselves."""
+    """Games numbered from 0 that advance together. They never reset themselves. See also `SavingBatch`."""
 
     @property
     def spec(self) -> GameSpec:
@@ -46,17 +47,24 @@ class Games:
         except UserError as error:
             raise _with_name(error, self._name) from None
 
+    def state_dict(self) -> State | None:
+        """What a checkpoint keeps of these games, with a row for each. None if they cannot give their state."""
+        return None
+
     def _play(self, commands: EnvCommands) -> Tick:
+        tick = self._answer(commands)
+        if self._first:
+            tick = tick.shifted(self._first)
+        return screen(tick, self._spec, self.name_seat)
+
+    def _answer(self, commands: EnvCommands) -> Tick:
         try:
-            tick = self.batch.play(commands)
+            return self.batch.play(commands)
         except ScrimmageError:
             raise
         except Exception as error:
             every_game = np.arange(len(commands.kind))
-            tick = Tick.lost(every_game, commands.kind, f"it raised an error:\n{user_traceback(error)}")
-        if self._first:
-            tick = tick.shifted(self._first)
-        return screen(tick, self._spec, self.name_seat)
+            return Tick.lost(every_game, commands.kind, f"it raised an error:\n{user_traceback(error)}")
 
     def costs(self) -> dict[str, float]:
         """The microseconds that each part has taken for a step. Empty unless the game is the built-in one."""

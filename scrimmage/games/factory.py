@@ -21,6 +21,7 @@ from scrimmage.games.built_in import NAME, provided
 from scrimmage.games.config import GameConfig
 from scrimmage.games.env_batch import EnvBatch
 from scrimmage.games.generators import global_generators_restored, seed_global_generators
+from scrimmage.games.saving_games import SavingGames
 from scrimmage.games.stages import GameStages
 
 
@@ -53,7 +54,11 @@ class GameRecipe(Settings):
             batch = self._make(first)
             with naming_the_game(self.game.name):
                 batch.start(count)
-        return Games(batch, first if numbered_from is None else numbered_from, self.game.name)
+        if numbered_from is None:
+            numbered_from = first
+        if batch.spec.saves_state:
+            return SavingGames(batch, count, numbered_from, self.game.name)
+        return Games(batch, numbered_from, self.game.name)
 
     def probe(self) -> GameSpec:
         """Build one game and throw it away, to learn its spaces and to fail early."""

@@ -5,7 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
-from scrimmage.core.state import Array
+from scrimmage.core.state import Array, take_rows
 from scrimmage.core.timesteps import EnvCommands, Tick
 from scrimmage.games.batch import Games
 from scrimmage.games.worker import Worker
@@ -50,7 +50,7 @@ class WorkerGroup:
             mailbox = worker.mailboxes[index]
             end = start + len(mailbox.games)
             mailbox.put_commands(commands, slice(start, end))
-            worker.send(index)
+            worker.send(index, commands.state and take_rows(commands.state, np.arange(start, end)))
             start = end
 
     def receive(self, gives_up: Callable[[], bool]) -> Tick | None:

@@ -31,6 +31,7 @@ class Mailbox:
     ) -> None:
         self.games = games
         self._arguments = spec, games, shared_values
+        self._hashes_obs = not spec.saves_state  # only a replay needs that
 
         # Ordinary arrays serve as templates: they give the shape and type of each array in the shared memory.
         commands = EnvCommands.waiting(spec, len(games), shared_values)
@@ -74,7 +75,8 @@ class Mailbox:
         for role, timesteps in tick.roles.items():
             for target, column in zip(self._rows[role].arrays(), timesteps.arrays(), strict=True):
                 target[: len(column)] = column
-            self._obs_hashes[role][: timesteps.rows] = hash_rows(self._rows[role].columns["obs"][: timesteps.rows])
+            if self._hashes_obs:
+                self._obs_hashes[role][: timesteps.rows] = hash_rows(self._rows[role].columns["obs"][: timesteps.rows])
         counts = {role: timesteps.rows for role, timesteps in tick.roles.items()}
         return counts, tick.endings, tick.seat_names
 
@@ -82,7 +84,7 @@ class Mailbox:
         """In the trainer: the tick that the worker put. Its arrays are views, valid until the next commands are put."""
         counts, endings, seat_names = receipt
         roles = {role: self._first_rows(role, count) for role, count in counts.items()}
-        obs_hashes = {role: self._obs_hashes[role][:count] for role, count in counts.items()}
+        obs_hashes = {role: self._obs_hashes[role][:count] for role, count in counts.items() if self._hashes_obs}
         return Tick(self._numbers[self.commands.kind.nonzero()], roles, endings, seat_names, obs_hashes)
 
     def _carve(self, templates: list[Array]) -> Iterator[Array]:

@@ -1,8 +1,10 @@
 """The loop of a game process. Nothing here imports torch."""
 
 import os
+import pickle
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import replace
 from multiprocessing.connection import Connection
 
 from scrimmage.core.code import hold_for_good
@@ -17,9 +19,14 @@ from scrimmage.games.processes import (
     leave_signals_to_the_trainer,
 )
 
+GIVE_STATES = b"\xff"  # no batch has this number
+
 
 def serve(connection: Connection, mailboxes: list[Mailbox]) -> None:
-    """Hold one batch of games per mailbox. On receiving a batch's number, play its commands and reply."""
+    """Hold one batch of games per mailbox. On receiving a batch's number, play its commands and reply.
+
+    The commands' `state`, if they have one, follows the number. GIVE_STATES asks for a list of the batches' states.
+    """
     with as_a_worker(connection), ExitStack() as stack:
         recipe = read_briefing(connection)
         batches = []
@@ -28,10 +35,15 @@ def serve(connection: Connection, mailboxes: list[Mailbox]) -> None:
             batches.append(stack.enter_context(closing(batch)))
         settle_in()
         while True:
-            index = connection.recv_bytes()[0]
+            message = connection.recv_bytes()
+            if message == GIVE_STATES:
+                connection.send([batch.state_dict() for batch in batches])
+                continue
+            index, state = message[0], message[1:]
             mailbox = mailboxes[index]
+            commands = replace(mailbox.commands, state=pickle.loads(state)) if state else mailbox.commands
             try:
-                tick = batches[index].play(mailbox.commands)
+                tick = batches[index].play(commands)
                 connection.send(mailbox.put_tick(tick))
             except ScrimmageError as error:
                 connection.send(error)

@@ -1,14 +1,19 @@
 """A worker that plays the commands in its mailboxes, as the trainer sees it."""
 
+import pickle
+from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
-from scrimmage.core.errors import ScrimmageError
+from scrimmage.core.errors import GameError, ScrimmageError
+from scrimmage.core.state import State
 from scrimmage.core.timesteps import Tick
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.mailbox import Mailbox
-from scrimmage.games.serving import serve
+from scrimmage.games.serving import GIVE_STATES, serve
 from scrimmage.games.worker_process import Lost, WorkerProcess
 
 
@@ -18,12 +23,13 @@ class Worker(WorkerProcess):
     def __init__(self, recipe: GameRecipe, mailboxes: list[Mailbox], timeout: float) -> None:
         self.mailboxes = mailboxes
         self._faults: dict[int, str] = {}  # by mailbox: why its games are gone
+        self._early_replies: deque[Any] = deque()  # to commands; a save has read past them
         super().__init__(serve, (mailboxes,), recipe, timeout)
 
-    def send(self, index: int) -> None:
-        """Have the commands in a mailbox played."""
+    def send(self, index: int, state: State | None = None) -> None:
+        """Have the commands in a mailbox played. `state` is theirs."""
         if index not in self._faults:
-            self.send_bytes(bytes([index]))
+            self.send_bytes(bytes([index]) + (b"" if state is None else pickle.dumps(state)))
 
     def receive(self, index: int, gives_up: Callable[[], bool]) -> Tick | None:
         """The answer to the oldest `send`. None if the wait was long and `gives_up()` was true.
@@ -32,10 +38,33 @@ class Worker(WorkerProcess):
         """
         mailbox = self.mailboxes[index]
         if index not in self._faults:
-            reply = self.reply(gives_up)
+            reply = self._early_replies.popleft() if self._early_replies else self.reply(gives_up)
             if isinstance(reply, ScrimmageError):
                 raise reply
             if not isinstance(reply, Lost):
                 return None if reply is None else mailbox.get_tick(reply)
-            self._faults = dict.fromkeys(range(len(self.mailboxes)), reply.fault)
+            self._lose_games(reply.fault)
         return Tick.lost(np.array(mailbox.games), mailbox.commands.kind, self._faults.pop(index))
+
+    def ask_for_states(self) -> None:
+        """It answers after the commands that it has been sent. `states` must follow."""
+        if not self._faults:
+            self.send_bytes(GIVE_STATES)
+
+    def states(self, gives_up: Callable[[], bool]) -> list[State | None]:
+        """For each mailbox. If the process has died or hung, they are None, and `receive` will report that."""
+        while not self._faults:
+            reply = None
+            with suppress(GameError):  # it failed while starting, which must not cost the save
+                reply = self.reply(gives_up)
+            if isinstance(reply, list):
+                return reply
+            if reply is None or isinstance(reply, Lost):
+                self._lose_games(reply.fault if reply else "its worker did not answer at a save.")
+            else:
+                self._early_replies.append(reply)
+        return [None] * len(self.mailboxes)
+
+    def _lose_games(self, fault: str) -> None:
+        self._faults = dict.fromkeys(range(len(self.mailboxes)), fault)
+        self._early_replies.clear()

@@ -42,6 +42,7 @@ class Saver:
         self._writer = CheckpointWriter(folder.store, config, parent, files_needed(code_in_config(run_config).values()))
         self._saved_at: tuple[int, int] | None = controller.position if is_saved else None
         self.run_id = self._writer.run_id
+        self.is_closing = False  # the last save has begun
         self.more_parts: dict[str, Callable[[], State]] = {}  # beside the controller's
         self.before_saving: Callable[[], None] = lambda: None  # brings the controller's state up to date
 
@@ -86,6 +87,7 @@ class Saver:
 
     def save_last(self, reason: str, metrics: Metrics) -> None:
         """Save, try once more if that fails, and wait until the checkpoint is on the disk."""
+        self.is_closing = True
         with suppress(OSError):
             self._folder.metrics.flush()
         self.save(reason, metrics)

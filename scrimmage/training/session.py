@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 _PROGRESS_WORTH_FINISHING = 0.9
 _START_UP_TICKS = 2  # the clock leaves out each group's first step, in which a simulator sets itself up
 _PAUSE_SECONDS = 0.05
+STOPPING_SECONDS = 10.0  # a run that is ending does not wait for a worker that is silent this long
 
 
 class Session:
@@ -83,6 +84,15 @@ class Session:
     @property
     def is_over(self) -> bool:
         return self.controls.stop or self.is_finished
+
+    def is_stopping(self) -> bool:
+        """Whether a stop has been asked for, or the last save has begun."""
+        return self.controls.stop or self.saver.is_closing
+
+    def patience(self) -> Callable[[], bool]:
+        """A `gives_up` for a wait that begins now, and that a save depends on."""
+        deadline = time.monotonic() + STOPPING_SECONDS
+        return lambda: self.is_stopping() and time.monotonic() >= deadline
 
     def receive(self, tick: Tick) -> None:
         """Pass a tick to the controller, whose next commands are then ready."""

@@ -19,11 +19,10 @@ from scrimmage.core.errors import GameError, ScrimmageError
 from scrimmage.core.timesteps import Tick
 from scrimmage.games.worker_process import Lost, close_workers
 from scrimmage.training.layout import MOST_TICKS_IN_A_ROUND
-from scrimmage.training.session import Session
+from scrimmage.training.session import STOPPING_SECONDS, Session
 
 log = logging.getLogger(__name__)
 
-_STOPPING_SECONDS = 10.0  # a stop waits for the round's end, but not for a worker that is silent this long
 _ROOM_FOR_ACTORS = 32 << 20
 _ROOM_FOR_THE_REST = 1 << 20
 _ROUNDS_THAT_PROVE_HEALTH = 30  # for games whose episodes never end
@@ -69,7 +68,7 @@ class Crew:
         for (loan, worker), state in zip(self._workers.items(), self._lent.hand_out(), strict=True):
             worker.ask(Server.begin, state, loan.outliers)
         for loan, worker in self._workers.items():
-            answer = worker.answer(self._is_stopping)
+            answer = worker.answer(self._session.is_stopping)
             if session.controls.stop:  # the controller still has the games, as they were
                 return
             if isinstance(answer, Lost):
@@ -89,7 +88,7 @@ class Crew:
         for loan, worker in self._workers.items():
             self._session.stopwatch.enter("games")
             try:
-                answer = worker.answer(self._is_stopping, _STOPPING_SECONDS)
+                answer = worker.answer(self._session.is_stopping, STOPPING_SECONDS)
             except ScrimmageError as error:
                 errors.append(error)
                 answer = worker.replace("its worker could not go on.")
@@ -112,9 +111,6 @@ class Crew:
     def close(self) -> None:
         close_workers(self._workers.values())
 
-    def _is_stopping(self) -> bool:
-        return self._session.controls.stop
-
     def _replay_a_tick(self) -> None:
         controller = self._session.controller
         sent = {loan: controller.commands(np.array(loan.games)) for loan in self._workers}
@@ -122,8 +118,8 @@ class Crew:
             worker.ask(Server.replay, sent[loan])
         ticks = []
         for loan, worker in self._workers.items():
-            answer = worker.answer(self._is_stopping)
-            if self._is_stopping():
+            answer = worker.answer(self._session.is_stopping)
+            if self._session.is_stopping():
                 return
             if isinstance(answer, Lost):
                 ticks.append(Tick.lost(np.array(loan.games), sent[loan].kind, answer.fault))
@@ -175,14 +171,15 @@ class Crew:
         for worker in at_work.values():
             worker.ask(Server.state)
         games = {}
+        batches = {}
         for loan, worker in at_work.items():
-            answer = worker.answer(self._is_stopping, _STOPPING_SECONDS)
+            answer = worker.answer(self._session.is_stopping, STOPPING_SECONDS)
             if isinstance(answer, Lost):
                 self._lose(loan, answer)
             else:
-                games[loan] = answer[0]
-                loan.outliers = answer[1]
+                games[loan], loan.outliers, batches[loan] = answer
         self._lent.bring_home([games.get(loan) for loan in self._workers])
+        self._session.controller.keep_states({loan.games: batches.get(loan) for loan in self._workers})
 
 
 def _result_bytes(terms: Terms) -> int:

@@ -93,9 +93,10 @@ class Server:
         self._own.spares.clear()
         return RoundResult(ticket, unused, played)
 
-    def state(self) -> tuple[State, State]:
-        """Of its games, and of its guard against outliers."""
-        return self._own.collector.games_state(), self._own.collector.outliers.state_dict()
+    def state(self) -> tuple[State, State, State | None]:
+        """Of its collector's episodes, of its guard against outliers, and of the games themselves."""
+        collector = self._own.collector
+        return collector.games_state(), collector.outliers.state_dict(), self._games.state_dict()
 
     def close(self) -> None:
         self._games.close()

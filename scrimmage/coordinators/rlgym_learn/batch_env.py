@@ -1,5 +1,6 @@
 """A batch of games dressed as an RLGym env with one agent. It runs in rlgym-learn's game processes."""
 
+import logging
 import pickle
 from contextlib import ExitStack
 from typing import Any
@@ -13,18 +14,23 @@ from scrimmage.games.factory import GameRecipe
 from scrimmage.games.processes import leave_signals_to_the_trainer
 
 AGENT = "batch"
+GIVE_STATE = b"state"  # an action in place of commands
+TOO_LARGE = "The games' state is too large for rlgym-learn's messages. Use coordinator.kind = \"local\"."
+
+log = logging.getLogger(__name__)
 
 
 class BatchEnvWrapper:
     """Its action is the batch's commands, and its observation is the batch's tick, both as bytes."""
 
-    def __init__(self, recipe_json: str, code: Files, games: int) -> None:
+    def __init__(self, recipe_json: str, code: Files, games: int, message_bytes: int) -> None:
         leave_signals_to_the_trainer()
         hold_for_good(code)
         self._until_the_process_ends = ExitStack()
         self._until_the_process_ends.enter_context(forgiving_output())
         self._recipe = GameRecipe.model_validate_json(recipe_json)
         self._count = games
+        self._message_bytes = message_bytes
         self._games: Games | None = None
         self.agents = [AGENT]
         self.observation_spaces = {AGENT: b""}
@@ -35,8 +41,18 @@ class BatchEnvWrapper:
         return {AGENT: b""}
 
     def step(self, actions: dict[str, bytes]) -> tuple[dict[str, Any], ...]:
-        """Play the pickled commands. The observation is the pickled tick, or an error for the trainer to raise."""
-        first_game, commands = pickle.loads(actions[AGENT])
+        """The observation is the answer to the action: a tick, or the games' state."""
+        reply = self._state() if actions[AGENT] == GIVE_STATE else self._play(actions[AGENT])
+        return {AGENT: reply}, {AGENT: 0.0}, {AGENT: False}, {AGENT: False}
+
+    def close(self) -> None:
+        """Close the games, if any were opened."""
+        if self._games is not None:
+            self._games.close()
+
+    def _play(self, message: bytes) -> bytes:
+        """From pickled commands to the pickled tick, or to an error for the trainer to raise."""
+        first_game, commands = pickle.loads(message)
         reply: object
         try:
             if self._games is None:  # only the first commands say which of the run's games these are
@@ -44,9 +60,11 @@ class BatchEnvWrapper:
             reply = self._games.play(commands)
         except ScrimmageError as error:
             reply = error
-        return {AGENT: pickle.dumps(reply)}, {AGENT: 0.0}, {AGENT: False}, {AGENT: False}
+        return pickle.dumps(reply)
 
-    def close(self) -> None:
-        """Close the games, if any were opened."""
-        if self._games is not None:
-            self._games.close()
+    def _state(self) -> bytes:
+        state = pickle.dumps(self._games and self._games.state_dict())
+        if len(state) <= self._message_bytes:
+            return state
+        log.warning("A save lacks some open episodes. %s", TOO_LARGE)
+        return pickle.dumps(None)

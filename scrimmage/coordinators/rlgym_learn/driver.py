@@ -107,11 +107,13 @@ class SessionDriver(AgentController[RunConfig, Any, Any, Any, Any, Any, Any, Any
             error = None  # the signal that asked for the stop also broke a wait
         self._session = None
         self._error = None
-        self._supervisor = None
-        self._slots.clear()
-        with self._stack:  # raised inside, so that the session sees it
-            if error is not None:
-                raise error
+        try:
+            with self._stack:  # raised inside, so that the session sees it
+                if error is not None:
+                    raise error
+        finally:
+            self._supervisor = None
+            self._slots.clear()
 
     def _answer(self, session: Session, observations: Observations, infos: Infos) -> tuple[int, dict[int, Any]]:
         live = {env_id: data for env_id, data in observations.items() if env_id not in self._closes}

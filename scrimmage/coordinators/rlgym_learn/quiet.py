@@ -74,26 +74,29 @@ class QuietCoordinator(LearningCoordinator):
         controller.take_charge(self, config.base_config, timeout)
 
     def start(self) -> None:
-        """Run the session to its end. An error is raised once the games are closed and the session has saved."""
+        """Run the session to its end. An error is raised once the session has saved and the games are closed."""
         try:
             self._exchange_messages()
         except BaseException as error:
             self.agent_controller.hold_error(error)
+        try:
+            self.agent_controller.cleanup()  # first, as the last save may ask the games for their state
         finally:
-            self.cleanup()  # type: ignore[no-untyped-call]
+            self.env_process_interface.cleanup()  # type: ignore[no-untyped-call]
 
     def _exchange_messages(self) -> None:
         controller = self.agent_controller
         processes = self.env_process_interface
         observations: Observations = {}
         infos: Infos = {}
-        while self.config.base_config.timestep_limit > 0:  # the controller sets it to 0 to end the run
+        while True:
             _, closes, observations, timesteps, infos, spaces = processes.collect_env_responses(observations, infos)
             controller.handle_env_closes(closes)
             controller.process_timestep_data(timesteps)
             controller.set_space_types(spaces)
             replacements, actions = controller.get_env_actions(observations, infos)
-            if not actions and not replacements:
+            is_over = self.config.base_config.timestep_limit == 0  # so the controller ends the run
+            if is_over or not (actions or replacements):
                 return
             if actions:
                 processes.send_env_actions(actions)

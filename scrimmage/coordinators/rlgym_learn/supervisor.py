@@ -5,7 +5,7 @@ game, and deletes its whole `flinks_folder` at exit.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -74,6 +74,7 @@ class Supervisor:
         self._next_check = 0.0
         self._cores = usable_cores()
         self._latest = Replies.empty()
+        self._early = Replies.empty()  # those that came during `ask`
         self._stack = ExitStack()
         self._reaper = self._stack.enter_context(closing(Reaper()))
         self._alarm = Alarm()
@@ -86,24 +87,56 @@ class Supervisor:
 
     def collect_env_responses(self, previous_obs: dict[int, Any], previous_infos: dict[int, Any]) -> Replies:
         """Wait for a batch of replies, or for news that a game has ended."""
-        replies = Replies.empty()
+        replies = self._early
+        self._early = Replies.empty()
         self._latest = replies
+        if replies.observations or replies.closes:
+            return replies
         while not self._gives_up():
-            try:
-                got_reply = self._collect_into(replies, previous_obs, previous_infos)
-            except BaseException as error:
-                # rlgym-learn's Rust side panics, and loses track of its games, when one fails as another replies.
-                if type(error).__name__ == "PanicException":
-                    return self._restart()
-                self.error = error
-                raise
-            if time.monotonic() >= self._next_check:
-                replies.closes.update(self._find_lost_games())
+            got_reply = self._listen(replies, previous_obs, previous_infos)
             if replies.closes:
                 break
             if replies.observations and (not got_reply or self._is_enough(len(replies.observations))):
                 break
         return replies
+
+    def ask(self, env_ids: Collection[int], action: Any, patience: Callable[[], Callable[[], bool]]) -> dict[int, Any]:
+        """Send these games an action out of turn, and return the observations of those that answer.
+
+        The replies that they owed are kept for the next `collect_env_responses`. Each wait has a new `patience()`.
+        """
+        answers = Replies.empty()
+        idle: list[int] = []
+        with suppress(Exception):  # it is kept in `error`, and must not cost a save
+            self._wait_for(env_ids, self._early, patience())
+            idle += [env_id for env_id in env_ids if env_id in self._games and env_id not in self._deadlines]
+            self._inner.send_env_actions(dict.fromkeys(idle, action))
+            self._expect(idle)
+            self._wait_for(idle, answers, patience())
+        observations = {env_id: answers.observations.pop(env_id) for env_id in idle if env_id in answers.observations}
+        self._early.add(answers)  # what others have sent meanwhile
+        return observations
+
+    def _wait_for(self, env_ids: Collection[int], replies: Replies, gives_up: Callable[[], bool]) -> None:
+        while any(env_id in self._deadlines for env_id in env_ids) and not gives_up():
+            self._listen(replies, self._latest.observations, self._latest.infos)
+
+    def _listen(self, replies: Replies, previous_obs: dict[int, Any], previous_infos: dict[int, Any]) -> bool:
+        """As `_collect_into`, but games that are lost are reported as closed."""
+        try:
+            got_reply = self._collect_into(replies, previous_obs, previous_infos)
+        except BaseException as error:
+            # rlgym-learn's Rust side panics, and loses track of its games, when one fails as another replies.
+            if type(error).__name__ != "PanicException":
+                self.error = error
+                raise
+            replies.observations.clear()
+            self._early.observations.clear()
+            replies.closes.update(self._restart())
+            return False
+        if time.monotonic() >= self._next_check:
+            replies.closes.update(self._find_lost_games())
+        return got_reply
 
     def _is_enough(self, reply_count: int) -> bool:
         """Whether to act on this many replies, rather than wait for more."""
@@ -118,16 +151,21 @@ class Supervisor:
 
     def send_env_actions(self, actions: dict[int, Any]) -> None:
         """Send an EnvAction to each of these env ids, and start the clock on its reply."""
+        actions = {env_id: action for env_id, action in actions.items() if env_id not in self._early.closes}
         try:
             self._inner.send_env_actions(actions)
         except BaseException as error:
             self.error = error
             raise
         if self._config.base_config.timestep_limit > 0:  # else the run is over, and these only defer
-            now = time.monotonic()
-            for env_id in actions:
-                self._deadlines[env_id] = now + (self._startup_timeout if env_id in self._cold else self._timeout)
-            self._cold.difference_update(actions)
+            self._expect(actions)
+
+    def _expect(self, env_ids: Collection[int]) -> None:
+        """Start the clock on the replies of these games."""
+        now = time.monotonic()
+        for env_id in env_ids:
+            self._deadlines[env_id] = now + (self._startup_timeout if env_id in self._cold else self._timeout)
+        self._cold.difference_update(env_ids)
 
     def add_processes(self, count: int, delay: float | None = None) -> None:
         """Start more game processes, with seeds that no live game has."""
@@ -215,8 +253,8 @@ class Supervisor:
         self._inner.processes[:] = [entry for entry in self._inner.processes if entry[1] != env_id]
         unlink_shared_memory(self._flinks / str(env_id))
 
-    def _restart(self) -> Replies:
-        """Begin again with an interface that has no games. The controller asks for their replacements."""
+    def _restart(self) -> dict[int, str]:
+        """Begin again with an interface that has no games. Returns the closes, which the controller will replace."""
         closes = dict.fromkeys(self._games, "rlgym-learn failed while it reported an error, and was restarted.")
         for env_id in closes:
             self._drop(env_id)
@@ -232,4 +270,4 @@ class Supervisor:
             self._config.process_config.recalculate_agent_id_every_step,
         )
         self._inner.processes = []
-        return Replies.empty()._replace(closes=closes)
+        return closes

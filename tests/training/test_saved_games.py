@@ -1,0 +1,227 @@
+"""A game that can give its state goes on from it, and replays nothing."""
+
+import shutil
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+
+import scrimmage
+from scrimmage.checkpoints.store import CheckpointStore, find_checkpoint
+from scrimmage.controller.acting import Acting
+from scrimmage.jobs.inspect import inspect
+from scrimmage.jobs.train import run as run_job
+from scrimmage.learners.ppo import PPO
+from scrimmage.training import session
+from tests.support import ES, metrics, needs_rlgym_learn, resume, toy, train
+from tests.training.test_resume import LEAGUE, WORKERS_ACT, untimed
+
+FILE = Path(__file__).with_name("saving_game.py")
+WALK = {"game.factory": f"{FILE.as_posix()}:Walk"}
+WORKERS = {"coordinator.workers": 2, "coordinator.games_per_worker": 3}
+HOSTED = {"coordinator.kind": "rlgym_learn", "coordinator.workers": 2, "coordinator.games_per_worker": 3}
+ONE_HOSTED = HOSTED | {"coordinator.workers": 1}  # with more, the order of the replies differs from run to run
+OFTEN = {"checkpoint.every_steps": 50, "checkpoint.keep_last": 99}
+SHORT = {"total_steps": 120}
+
+
+def slow(*values, id, marks=()):
+    return pytest.param(*values, id=id, marks=[pytest.mark.slow, *marks])
+
+
+def fail_once(monkeypatch, owner, name, call):
+    real, calls = getattr(owner, name), iter(range(1, 10**9))
+
+    def failing(*arguments, **keywords):
+        if next(calls) == call:
+            raise MemoryError
+        return real(*arguments, **keywords)
+
+    monkeypatch.setattr(owner, name, failing)
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        pytest.param(LEAGUE, id="in_process"),
+        pytest.param(WORKERS | LEAGUE | {"policy.recurrent": "gru"}, id="workers"),
+        slow(WORKERS | ES, id="es"),
+        slow(WORKERS | {"learner.overlap": True}, id="overlap"),
+        slow(WORKERS_ACT, id="workers_act"),
+        slow(ONE_HOSTED, id="hosted", marks=[needs_rlgym_learn]),
+    ],
+)
+def test_a_resume_from_any_save_gives_the_same_run(tmp_path, caplog, layout):
+    settings = WALK | layout | {"total_steps": 1400}
+    unbroken = train(tmp_path / "unbroken", settings=settings | {"checkpoint.every_steps": 0})
+    run = tmp_path / "broken"
+    train(run, settings=settings | OFTEN | {"total_steps": 700})
+    resume(run, {"total_steps": 1000}, CheckpointStore(run).paths()[-3])
+    broken = resume(run, {"total_steps": 1400})
+    assert caplog.text.count(" continued, 0 aborted") == 2
+    assert (broken["weights_sha256"], broken["steps"]) == (unbroken["weights_sha256"], unbroken["steps"])
+    assert untimed(run) == untimed(tmp_path / "unbroken")
+    assert find_checkpoint(run).read("pending")["collector"]["games"]["log"]["shared_keys"].size == 0
+
+
+@pytest.mark.parametrize(
+    "layouts",
+    [
+        pytest.param([{"coordinator.workers": 0, "coordinator.games_per_worker": 6}], id="in_process"),
+        slow([WORKERS_ACT, {"coordinator.acting": "controller", "coordinator.workers": 1}], id="workers_act"),
+        slow([HOSTED, {"coordinator.kind": "local"}], id="hosted", marks=[needs_rlgym_learn]),
+    ],
+)
+def test_episodes_move_between_coordinators_and_no_step_is_played_twice(run, tmp_path, caplog, layouts):
+    (steps := tmp_path / "steps").mkdir()
+    settings = WALK | WORKERS | SHORT | {"checkpoint.replay_ticks": 1}
+    report = train(run, settings=settings, shortest=1000, steps=steps.as_posix())
+    saved = find_checkpoint(run).read("pending")
+    assert (saved["saved_games"]["lengths"] == saved["collector"]["games"]["log"]["length"] + 1).all()  # in flight
+    for layout in layouts:
+        caplog.clear()
+        games = {"coordinator.games_per_worker": 6 // max(layout.get("coordinator.workers", 2), 1)}
+        report = resume(run, layout | games | {"total_steps": report["steps"] + 250})
+        assert "6 continued, 0 aborted" in caplog.text and "Aborted" not in caplog.text
+    assert 0 <= len(list(steps.iterdir())) - report["steps"] // 2 <= 6  # each game may be one step ahead
+
+
+@pytest.mark.parametrize(
+    ("change", "fault", "verdict", "cause"),
+    [
+        ({"learner.lr": 0.5}, "", "4 continued, 0 aborted", ""),
+        ({"coordinator.games_per_worker": 8}, "", "4 continued, 0 aborted", ""),
+        ({"coordinator.games_per_worker": 3}, "", "3 continued, 1 aborted", ""),
+        ({"game.kwargs.scale": 2}, "", "0 continued, 4 aborted", "config or code has changed"),
+        ({"game.kwargs.saves_state": False}, "", "0 continued, 4 aborted", "which this game cannot load"),
+        ({}, "refuses_one", "3 continued, 1 aborted", ""),
+        ({}, "cannot_load", "0 continued, 4 aborted", "does not fit the game: KeyError('velocity')"),
+    ],
+)
+def test_episodes_go_on_or_are_aborted_and_no_step_is_lost(run, caplog, monkeypatch, change, fault, verdict, cause):
+    train(run, settings=WALK | SHORT | {"learner.batch_size": 1, "learner.epochs": 1}, shortest=50)
+    monkeypatch.setenv("WALK_FAULT", fault)
+    resume(run, change | {"total_steps": 200})
+    assert verdict in caplog.text and cause in caplog.text
+    (line,) = metrics(run)
+    assert line["steps"] == line["optimizer_steps"]
+
+
+def test_an_edit_of_the_games_code_aborts_its_episodes_but_a_move_does_not(tmp_path, caplog):
+    (project := tmp_path / "project").mkdir()
+    game = Path(shutil.copy(FILE, project))
+    train(project / "run", settings=SHORT | {"game.factory": f"{game.as_posix()}:Walk"}, shortest=100)
+    project = project.rename(tmp_path / "moved")
+    resume(project / "run", {"total_steps": 160})
+    assert "4 continued, 0 aborted" in caplog.text
+    (project / game.name).write_text(FILE.read_text().replace("/ 10]", "/ 20]"))
+    resume(project / "run", {"total_steps": 200})
+    assert "0 continued, 4 aborted" in caplog.text
+
+
+@pytest.mark.parametrize("fault", ["", "cannot_save"])
+def test_a_checkpoint_with_no_state_aborts_the_episodes_and_says_so(run, caplog, monkeypatch, fault):
+    monkeypatch.setenv("WALK_FAULT", fault)
+    assert train(run, settings=WALK | SHORT, shortest=50, saves_state=bool(fault))["steps"] == 120
+    assert ("no state today" in caplog.text) == bool(fault)
+    resume(run, {"total_steps": 200, "game.kwargs.saves_state": True})
+    assert "0 continued, 4 aborted" in caplog.text and "the checkpoint has none" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("layout", "place"),
+    [
+        pytest.param({}, (Acting, "decide", 40), id="acting"),
+        slow(WORKERS, (PPO, "loss_terms", 6), id="update"),
+    ],
+)
+def test_the_save_after_an_error_resumes_to_the_same_run(run, tmp_path, monkeypatch, layout, place):
+    settings = WALK | layout | {"total_steps": 700}
+    fail_once(monkeypatch, *place)
+    with pytest.raises(MemoryError):
+        train(run, settings=settings)
+    assert inspect(run)["reason"] == "error"
+    assert resume(run)["weights_sha256"] == train(tmp_path / "unbroken", settings=settings)["weights_sha256"]
+
+
+def test_a_save_before_the_first_tick_keeps_the_states(run, caplog):
+    """First no game is opened, since the run is at its end. Then they are loaded, but have not played."""
+
+    @contextmanager
+    def saving_once_loaded(session):
+        def receive(tick):
+            real(tick)
+            if not session.controller.is_replaying:
+                session.controller.iteration += 1  # or the save would be skipped, as nothing has changed
+                session.save_now()
+                session.controls.stop = True
+
+        real, session.receive = session.receive, receive
+        yield
+
+    @contextmanager
+    def saving_at_once(session):
+        session.controller.iteration += 1
+        yield
+
+    first = train(run, settings=WALK | WORKERS | SHORT, shortest=50)
+    before = find_checkpoint(run).read("pending")["saved_games"]
+    run_job(None, run, {}, view=saving_at_once)
+    run_job(
+        None,
+        run,
+        {"total_steps": 300, "coordinator.workers": 0, "coordinator.games_per_worker": 6},
+        view=saving_once_loaded,
+    )
+    assert inspect(run)["sequence"] == first["sequence"] + 2
+    after = find_checkpoint(run).read("pending")["saved_games"]
+    for state in (before, after):
+        del state["last_tick"]["roles"]["default"]["game"]  # each batch numbers its own from 0
+    np.testing.assert_equal(after, before)
+
+
+@pytest.mark.parametrize("harm", ["kill", "suspend"])
+@pytest.mark.parametrize("layout", [slow(WORKERS, id="workers"), slow(HOSTED, id="hosted", marks=[needs_rlgym_learn])])
+def test_a_worker_that_is_dead_or_hung_costs_the_last_save_only_its_episodes(run, caplog, monkeypatch, layout, harm):
+    def harm_one_and_fail(iteration):
+        getattr(a_worker(), harm)()
+        times.append(time.monotonic())
+        raise MemoryError
+
+    times = []
+    monkeypatch.setattr(session, "STOPPING_SECONDS", 2)
+    with pytest.raises((MemoryError, scrimmage.ScrimmageError)):
+        scrimmage.train(toy(settings=WALK | layout, shortest=1000), run, callbacks=[harm_one_and_fail])
+    assert time.monotonic() - times[0] < 30  # coordinator.timeout is 60
+    assert inspect(run)["steps"] == metrics(run)[0]["steps"]
+    resume(
+        run,
+        {"total_steps": 500, "coordinator.kind": "local", "coordinator.workers": 0, "coordinator.games_per_worker": 6},
+    )
+    assert "3 continued, 3 aborted" in caplog.text
+
+
+@pytest.mark.parametrize("layout", [slow(WORKERS, id="workers"), slow(HOSTED, id="hosted", marks=[needs_rlgym_learn])])
+def test_a_worker_that_a_save_finds_dead_is_replaced(run, layout):
+    def kill_one_and_save(iteration):
+        """It stops once a save has all games again."""
+        if iteration.metrics["iteration"] == 1:
+            a_worker().kill()
+        elif CheckpointStore(run).paths() and find_checkpoint(run).read("pending")["saved_games"]["lengths"].all():
+            iteration.stop()
+        iteration.save()
+
+    settings = WALK | layout | {"total_steps": "1B", "checkpoint.keep_last": 10**6}
+    scrimmage.train(toy(settings=settings, shortest=10**6), run, callbacks=[kill_one_and_save])
+    assert sum(line["episodes_aborted"] for line in metrics(run)) == 3
+
+
+def a_worker():
+    """rlgym-learn's are the children of a fork server."""
+    children = psutil.Process().children()
+    spawned = [child for child in children if "spawn_main" in " ".join(child.cmdline())]
+    forked = [each for child in children if "forkserver" in " ".join(child.cmdline()) for each in child.children()]
+    return (forked or spawned)[0]
