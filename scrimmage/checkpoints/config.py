@@ -17,4 +17,6 @@ class CheckpointConfig(Settings):
     best_metric: str = Field("episode_return", description="A key of `metrics.jsonl`. A leading `-` means lowest.")
     save_buffer: bool = Field(True, description="Save the experience buffer's steps from earlier iterations.")
     save_pending: bool = Field(True, description="Save the steps not yet learned from, and the open episodes.")
-    replay_ticks: Count = Field(10_000, ge=0, description="The longest open episode that a resume plays back.")
+    replay_ticks: Count = Field(
+        10_000, ge=0, description="The longest open episode that a resume replays. A saved state has no such limit."
+    )

@@ -154,7 +154,7 @@ class _View:
         if session.is_over:
             return "finished" if session.is_finished else "stopping"
         if session.controller.is_replaying:
-            return "replaying open episodes"
+            return "restoring open episodes"
         phase = session.stopwatch.phase
         return "collecting" if phase in ("games", "acting") else phase
 
