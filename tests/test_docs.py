@@ -9,7 +9,7 @@ from scrimmage.config.layers import Layer, combine
 from tests.support import ROOT, command, metrics
 
 GAME = "game.rocket_league"
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):

@@ -21,7 +21,7 @@ def see(state):
     earlier = state.car_memory("earlier", 92)
     change = default_obs(state) - earlier
     earlier += change / 2
-    return SCALE * change
+    return SCALE * change + state.ball_prediction(0.5).position[:, None, 2:] / 10_000
 """
 GAMES = {
     "stock": {"factory": "scrimmage.rocket_league.rlgym.stock:kickoffs"},
