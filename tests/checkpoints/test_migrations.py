@@ -24,8 +24,8 @@ def test_a_stored_run_plays_and_learns_on_as_in_the_release_that_made_it(run, ve
     shutil.copytree(WITH_ANSWERS / f"format_{version}" / case, run)
     monkeypatch.chdir(run)
     assert command("inspect", run, "--trust") == 0  # this machine has not signed it
-    # The answers are from releases that made a failed update one tick later than an unbroken run does.
-    monkeypatch.setattr(AgentController, "finish_failed_updates", lambda _: [])
+    if version < 3:  # those answers are from code that made a failed update one tick later than an unbroken run does
+        monkeypatch.setattr(AgentController, "finish_failed_updates", lambda _: [])
     expected, before = load_file(run / "answers.safetensors"), inspect(run)
     saved_weights = load_file(make.newest(run) / "policy.safetensors")
     found = make.answers(run) | make.weights_after_resuming(case, run)
