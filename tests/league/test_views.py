@@ -20,6 +20,7 @@ from scrimmage.policies.snapshots import rebuild
 from scrimmage.rocket_league.game.arenas import Arenas
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.actions import MIRRORED, lookup, lookup_table, useful_actions
+from scrimmage.rocket_league.physics.warp_simulator import WarpSimulator
 from scrimmage.rocket_league.players import yardsticks
 from scrimmage.rocket_league.players.teaching import translation_between
 from tests.rocket_league.support import OWN, Driver
@@ -56,7 +57,7 @@ def train_bot(folder, game=None, steps=200, **more):
 def bots(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bots")
     train_bot(folder / "plain")
-    train_bot(folder / "other", OTHER, policy__recurrent="gru", policy__recurrent_size=8)
+    train_bot(folder / "other", OTHER | {"simulator": "rocketsim"}, policy__recurrent="gru", policy__recurrent_size=8)
     train(folder / "stock", settings={"game": STOCK, "total_steps": 200})
     return folder
 
@@ -263,6 +264,21 @@ def test_matches_count_goals_and_deeds_from_the_first_players_side(bots, capfd, 
     assert low < report["goal_share"] <= high and report["goal_share"] > 0.5
     assert report["per_match"]["touches"] > report["opponents_per_match"]["touches"]
     assert report["per_match"]["time_in_air"] < report["opponents_per_match"]["time_in_air"]  # it never jumps
+
+
+def test_bots_are_judged_and_exported_without_warp_unless_it_is_asked_for(bots, capfd, tmp_path, monkeypatch):
+    def missing(*_):
+        raise scrimmage.UserError("No Warp here.")
+
+    monkeypatch.setattr(WarpSimulator, "__init__", missing)
+    match = ["eval", bots / "plain", "--vs", bots / "other", "--matches", 1, "--teams", "4v4", *SHORT]
+    watch = ["watch", bots / "plain", "--vs", bots / "other", "--episodes", 1, "--out", tmp_path / "replay.html"]
+    assert command(*match) == command(*watch) == 0
+    assert command("eval", bots / "stock", "--vs", bots / "other", "--episodes", 1) == 0
+    assert command("export", bots / "plain", "--rlbot", "--out", tmp_path / "bot") == 0
+    capfd.readouterr()
+    for arguments in (match, [*watch, "--set"]):
+        assert command(*arguments, f"{GAME}.simulator=warp") == 2 and "No Warp here" in capfd.readouterr().err
 
 
 def test_a_loaded_bot_in_rlgyms_engine_plays_as_in_a_match(bots, capfd, shown, monkeypatch):

@@ -185,3 +185,25 @@ def build_env(size=2, touch=0.1, repeats=8):
         done_conditions.GoalCondition(),
         done_conditions.NoTouchTimeoutCondition(3),
     )
+
+
+# Starts that are wrong for some seeds.
+
+
+def sometimes(start, rng, share=0.5, **values):
+    if rng.random() < share:
+        set_fields(start, rng, **values)
+
+
+class SometimesLosesTheBall:
+    def __init__(self, height):
+        self.height = height
+
+    def apply(self, state, shared_info):
+        if random.random() < 0.5:
+            state.ball.position = np.array([0, 0, self.height])
+
+
+def insists_on_finite_numbers(state):
+    assert all(np.isfinite(each).all() for each in (state.world, state.cars, state.controls, state.previous.cars))
+    return state.boost

@@ -9,11 +9,14 @@ from scrimmage.games.config import GameConfig
 from scrimmage.rocket_league.game.game import RocketLeague
 from scrimmage.rocket_league.game.stages import RocketLeagueStages
 from scrimmage.rocket_league.parts.actions import lookup_table
+from scrimmage.rocket_league.parts.factory import PartSpec
 from scrimmage.rocket_league.players.company import Company
+from scrimmage.rocket_league.players.view import View
 
 OWN = Path(__file__).with_name("own_parts.py").as_posix()
 TOOLS = "rlgym_tools.rocket_league"
 STOCK = "rlgym.rocket_league"
+PLAIN = View(PartSpec("default", {}), PartSpec("lookup", {}), team_size=1, zero_padding=1)
 
 
 def action(throttle=0, steer=0, pitch=0, roll=0, jump=0, boost=0, handbrake=0):
@@ -30,9 +33,15 @@ def scene(**values):
 
 
 class Driver:
-    def __init__(self, arenas=1, shared=None, guests=None, **settings):
-        stages = RocketLeagueStages([GameConfig(rocket_league=settings, shared=shared or {})])
-        self.game = RocketLeague(stages, Company(guests or {}))
+    simulator = "warp"
+
+    def __init__(self, arenas=1, shared=None, guests=None, teacher=None, later=(), **settings):
+        """`later` has the changes of each further stage."""
+        tables = [{"simulator": self.simulator} | settings | changes for changes in ({}, *later)]
+        self.stages = stages = RocketLeagueStages(
+            [GameConfig(rocket_league=each, shared=shared or {}) for each in tables]
+        )
+        self.game = RocketLeague(stages, Company(guests or {}, teacher))
         self.game.start(arenas)
         self.state = self.game.state
         self.commands = EnvCommands.waiting(self.game.spec, arenas, len(stages.names))

@@ -53,7 +53,7 @@ class Copy:
 
 
 @pytest.mark.parametrize("parser", [None, 3])
-def test_an_envs_parts_play_as_in_rlgyms_own_engine(parser):
+def test_an_envs_parts_play_as_in_rlgyms_own_engine(rocketsim, parser):
     delayed = {"actions": {"function": f"{OWN}:delayed", "kwargs": {"ticks": parser}}, "tick_skip": 4} if parser else {}
     driver = Driver(**WHOLE_ENV | delayed)
     copy = Copy(driver.game.arenas.rules[0].starter.parts["all"].instances[0])
@@ -76,7 +76,7 @@ def test_an_envs_parts_play_as_in_rlgyms_own_engine(parser):
 
 
 @pytest.mark.parametrize("reward", ["Noise", "noise"])
-def test_an_episode_depends_on_its_seed_alone(reward):
+def test_an_episode_depends_on_its_seed_alone(simulator, reward):
     settings = WHOLE_ENV | {"rewards": {"noise": {"function": f"{OWN}:{reward}"}}}
     alone = [rows.reward for rows in Driver(**settings).episode(most=5, seed=7, actions=0)]
     crowd = Driver(3, **settings)
@@ -108,7 +108,7 @@ def test_a_provider_a_done_condition_and_a_mutator_of_rlgym_tools():
     assert driver.tick.endings[0].stats["ending/whistle"] == 1
 
 
-def test_a_mutator_sets_the_physics_for_its_episodes_alone():
+def test_a_mutator_sets_the_physics_for_its_episodes_alone(simulator):
     starts = {"low": {"function": f"{OWN}:LowGravity"}} | scene(ball_position=(0, 0, 1000))
     driver = Driver(starts=starts)
     speeds = set()

@@ -22,7 +22,7 @@ def happened(driver, **how):
 
 
 @pytest.mark.parametrize("side", [1, -1])
-def test_a_shot_that_goes_in(side):
+def test_a_shot_that_goes_in(simulator, side):
     order = slice(None, None, side)
     starts = scene(
         ball_position=(200, 3700 * side, 93.15),
@@ -42,7 +42,7 @@ def test_a_hit_that_goes_wide_is_no_shot():
     assert happened(driver, most=10) == {} and driver.state.is_last_toucher[0].tolist() == [1, 0]
 
 
-def test_a_save():
+def test_a_save(simulator):
     cars = {"position": [(300, -4700, 17), ASIDE], "angles": [NORTH] * 2, "velocity": [(0, 900, 0), (0, 0, 0)]}
     starts = scene(ball_position=(300, -3900, 93.15), ball_velocity=(0, -1200, 0), **cars)
     assert happened(Driver(starts=starts), most=12) == {"saves": [1, 0]}
@@ -60,7 +60,7 @@ def test_an_assist_needs_a_recent_pass_from_a_mate():
 
 
 @pytest.mark.parametrize(("speed", "event"), [(1200, "bumps"), (2300, "demolitions")])
-def test_a_bump_and_a_demolition(speed, event):
+def test_a_bump_and_a_demolition(simulator, speed, event):
     cars = {"position": [(500, -2000, 17), (500, -1600, 17)], "angles": [NORTH] * 2}
     starts = scene(velocity=[(0, speed, 0), (0, 0, 0)], boost=100, **cars)
     actions = [FULL_BOOST if speed > 2000 else IDLE, IDLE]
@@ -68,14 +68,14 @@ def test_a_bump_and_a_demolition(speed, event):
 
 
 @pytest.mark.parametrize("pad", range(34))
-def test_each_pad_is_where_rlgym_lists_it_and_counts_by_its_size(pad):
+def test_each_pad_is_where_rlgym_lists_it_and_counts_by_its_size(simulator, pad):
     x, y, _ = pad_positions()[pad].tolist()
     driver = Driver(teams=["1v0"], starts=scene(position=[(x, y, 17)], boost=0))
     assert happened(driver, most=2) == {"big_pads" if is_big_pad()[pad] else "small_pads": [1, 0]}
     assert np.flatnonzero(driver.state.pad_timers).tolist() == [pad]
 
 
-def test_a_flip_reset():
+def test_a_flip_reset(simulator):
     driver = Driver(starts={"aloft": {"function": f"{OWN}:under_the_ball"}})
     assert happened(driver, most=8) == {"flip_resets": [1, 0]}
 
@@ -94,7 +94,7 @@ def test_most_shots_would_go_in():
 
 
 @pytest.mark.parametrize("mutators", [None, {"gravity": 0.4, "ball_size": 1.5, "ball_bounciness": 1.3}])
-def test_the_predicted_ball_is_the_ball_that_comes(mutators):
+def test_the_predicted_ball_is_the_ball_that_comes(simulator, mutators):
     starts = scene(ball_position=(3000, 0, 900), ball_velocity=(2000, 300, -900), ball_angular_velocity=(1, 2, 3))
     driver = Driver(starts=starts, mutators=mutators)
     driver.play(RESET)
@@ -156,7 +156,7 @@ def test_an_overtime_with_no_goal_is_called_off():
 
 
 @pytest.mark.parametrize("mutators", [{"ball_size": 1.5}, {"ball_size": 0.5}, {"gravity": 0}])
-def test_a_match_ends_with_any_ball(mutators):
+def test_a_match_ends_with_any_ball(simulator, mutators):
     driver = Driver(
         match_seconds=1, mutators=mutators, no_touch_seconds=0, starts=scene(ball_position=(0, 9, 400), score=(1, 0))
     )

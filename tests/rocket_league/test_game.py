@@ -15,7 +15,7 @@ from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts import kinds
 from scrimmage.rocket_league.parts.actions import lookup_table, useful_actions
 from scrimmage.rocket_league.parts.starts import basic as starts
-from tests.rocket_league.support import FULL_BOOST, Driver
+from tests.rocket_league.support import FULL_BOOST, IDLE, Driver, action
 from tests.support import metrics, train
 
 
@@ -69,9 +69,9 @@ def stage(scene, side):
 
 @pytest.mark.parametrize(
     ("blue", "orange", "padding", "delay"),
-    [(1, 1, 1, True), (2, 2, 2, True), (3, 3, 3, True), (1, 2, 3, False), (3, 1, 3, True)],
+    [(1, 1, 1, True), (2, 2, 2, True), (4, 4, 4, True), (1, 2, 3, False), (3, 1, 3, True)],
 )
-def test_equals_rlgyms_stock_parts(monkeypatch, blue, orange, padding, delay):
+def test_equals_rlgyms_stock_parts(rocketsim, monkeypatch, blue, orange, padding, delay):
     seen, cars = set(), blue + orange
     for seed, (scene, side) in enumerate((s, c) for s in ("kickoff", "random", "goal", "demolition") for c in (1, -1)):
         monkeypatch.setitem(kinds.STARTS, "staged", start := stage(scene, side))
@@ -113,7 +113,7 @@ def test_kickoffs_are_rlgyms():
     assert sorted(np.c_[start.position, start.angles[:, 1]].round(6).tolist()) == sorted(places.tolist())
 
 
-def test_an_episode_plays_the_same_in_a_used_arena_through_respawns(monkeypatch):
+def test_an_episode_plays_the_same_in_a_used_arena_through_respawns(simulator, monkeypatch):
     def episode(driver, seed):
         rng = np.random.default_rng(seed)
         driver.play(RESET, seed)
@@ -126,6 +126,27 @@ def test_an_episode_plays_the_same_in_a_used_arena_through_respawns(monkeypatch)
     used = Driver(**settings)
     for seed in range(12):
         np.testing.assert_array_equal(episode(used, seed), episode(Driver(**settings), seed))
+
+
+def test_with_one_seed_both_simulators_begin_from_the_same_starts():
+    settings = {"teams": ["1v2", "4v4"], "starts": dict.fromkeys(("random", "wall", "kickoff"), 1)}
+    warp, rocketsim = (Driver(20, simulator=name, **settings) for name in ("warp", "rocketsim"))
+    ours, theirs = (driver.play(RESET, np.arange(20)).columns["obs"] for driver in (warp, rocketsim))
+    np.testing.assert_allclose(ours, theirs, atol=1e-6)
+
+
+@pytest.mark.parametrize(("tick_skip", "delay"), [(8, 0), (8, 8), (3, 20), (1, 120)])
+def test_an_action_takes_effect_after_its_delay_however_long(simulator, tick_skip, delay):
+    driver = Driver(tick_skip=tick_skip, action_delay=delay)
+    driver.play(RESET)
+    pressed = []
+    while driver.state.ticks[0] < 150:
+        driver.play(STEP, actions=action(handbrake=1, steer=1) if driver.state.ticks[0] == 0 else IDLE)
+        pressed.append(driver.state.handbrake[0, 0])
+    # The handbrake rises by 5 a second while it is held, and falls by 2.
+    held = np.arange(1, 151 + tick_skip) - delay
+    expected = np.maximum(5 * np.clip(held, 0, tick_skip) - 2 * np.maximum(held - tick_skip, 0), 0) / 120
+    assert pressed == pytest.approx(expected[tick_skip - 1 :: tick_skip][: len(pressed)], abs=1e-5) and any(pressed)
 
 
 def test_sizes_and_starts_are_mixed_and_waiting_arenas_are_silent():

@@ -11,17 +11,15 @@ from rlgym.rocket_league.sim import RocketSimEngine
 from scrimmage.core.timesteps import RESET, STEP
 from scrimmage.rocket_league.parts.actions import lookup_table
 from scrimmage.rocket_league.parts.factory import PartSpec
-from scrimmage.rocket_league.players.view import View
-from tests.rocket_league.support import FULL_BOOST, OWN, STOCK, Driver, scene
+from tests.rocket_league.support import FULL_BOOST, OWN, PLAIN, STOCK, Driver, scene
 
-PLAIN = View(PartSpec("default", {}), PartSpec("lookup", {}), team_size=1, zero_padding=1)
 POSITIONS = [(30, -500, 17), (-40, 700, 17)]
 FACE_TO_FACE = scene(position=POSITIONS, angles=[(0, 1.57, 0), (0, -1.57, 0)], boost=100)
 
 
-@pytest.mark.parametrize(("tick_skip", "delay"), [(4, 0), (4, 7), (12, 1), (12, 7)])
+@pytest.mark.parametrize(("tick_skip", "delay"), [(4, 0), (4, 7), (12, 1), (12, 7), (4, 30)])
 @pytest.mark.parametrize("guests_team", [0, 1])
-def test_each_side_sees_and_earns_what_a_tick_by_tick_reference_gives(tick_skip, delay, guests_team):
+def test_each_side_sees_and_earns_what_a_tick_by_tick_reference_gives(rocketsim, tick_skip, delay, guests_team):
     observation = PartSpec(f"{OWN}:since_last_time", {})
     guest = replace(PLAIN, observation=observation, tick_skip=tick_skip, action_delay=delay)
     rewards = {"touch": {"kwargs": {"every_tick": True}}, "boost_change": 10}
@@ -97,7 +95,7 @@ def test_with_more_cars_than_it_has_room_for_each_sees_itself_and_its_nearest_op
     assert driver.state.is_boosting[0].tolist() == [0, 1, 0, 0, 0, 1]
 
 
-def test_a_guest_drives_its_own_hitbox_and_gets_the_games_rewards():
+def test_a_guest_drives_its_own_hitbox_and_gets_the_games_rewards(simulator):
     driver = Driver(guests={"guest": replace(PLAIN, hitbox="merc", tick_skip=24)}, rewards={"boost_kept": 1})
     driver.commands.views[0] = 0, 1
     driver.commands.actions["guest"][:] = 8

@@ -205,7 +205,7 @@ def test_an_ending_of_ones_own_and_statistics(truncates):
         assert driver.tick.endings[0].stats.items() >= (expected | {"ending/late": 1, "ending/touch": 0}).items()
 
 
-def test_mutators_and_hitboxes():
+def test_mutators_and_hitboxes(simulator):
     starts = scene(ball_position=(0, 0, 1500))
     driver = Driver(
         mutators={"gravity": 0.5, "boost_consumption": 0}, hitboxes=["Plank", "merc"], starts=starts, teams=["3v3"]
@@ -217,7 +217,7 @@ def test_mutators_and_hitboxes():
 
 
 @pytest.mark.parametrize("limit", ["minimum", "maximum"])
-def test_the_game_plays_with_each_mutator_at_its_limit(limit):
+def test_the_game_plays_with_each_mutator_at_its_limit(simulator, limit):
     fields = MutatorsConfig.model_json_schema()["properties"]
     extremes = {name: field[limit] for name, field in fields.items() if limit in field}
     assert "ball_size" in extremes

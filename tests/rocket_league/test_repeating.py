@@ -10,7 +10,7 @@ from scrimmage.rocket_league.physics.geometry import is_big_pad, pad_positions
 from scrimmage.rocket_league.players import chaser
 from tests.rocket_league.support import FULL_BOOST, IDLE, Driver, scene
 
-pytestmark = pytest.mark.windows
+pytestmark = [pytest.mark.windows, pytest.mark.usefixtures("rocketsim")]
 
 BIG_PADS = np.array([(3584, 0, 17), (-3584, 0, 17), (3072, 4096, 17), (-3072, 4096, 17)])
 NORTH = (0, np.pi / 2, 0)

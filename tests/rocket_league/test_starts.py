@@ -25,7 +25,7 @@ def axes_of(angles):
 
 
 @pytest.mark.parametrize("name", DRILLS)
-@given(seed=st.integers(0, 2**31), blue=st.integers(1, 3), orange=st.integers(0, 3))
+@given(seed=st.integers(0, 2**31), blue=st.integers(1, 4), orange=st.integers(0, 4))
 def test_everything_is_on_the_field_and_apart(name, seed, blue, orange):
     start = drawn(name, seed, blue, orange)
     places = np.vstack([start.ball_position, start.position])
@@ -74,19 +74,19 @@ def test_the_aerial_drills_ball_stays_up():
     assert all(state.ball_position[0, 2] > 300 for state in outcomes("aerial", action(), 7))
 
 
-def test_a_ball_that_is_placed_in_the_air_falls():
+def test_a_ball_that_is_placed_in_the_air_falls(simulator):
     driver = Driver(starts=scene(ball_position=(0, 0, 1000)))
     list(driver.episode(most=15))
     assert driver.state.ball_position[0, 2] == pytest.approx(1000 - 650 / 2, abs=10)
 
 
-def test_a_car_that_begins_sunk_into_the_floor_plays_alike_in_a_new_arena_and_a_used_one():
+def test_a_car_that_begins_sunk_into_the_floor_plays_alike_in_a_new_arena_and_a_used_one(simulator):
     driver = Driver(starts=scene(position=[(0, -900, 13), (0, 900, 15.6)]))
     first, second = ([rows.columns["obs"] for rows in driver.episode(most=3)] for _ in range(2))
     np.testing.assert_array_equal(first, second)
 
 
-def test_a_start_sets_flips_and_pads():
+def test_a_start_sets_flips_and_pads(simulator):
     pad = (-3584, 0, 17)
     timers = [0.5 * (index == 15) for index in range(34)]
     cars = {"position": [pad, (0, 2000, 900), (0, -2000, 900)], "has_flip": [False, False, True], "boost": 0}

@@ -23,6 +23,7 @@ from scrimmage.rocket_league.game.starting import BadStartError, Opening, Starte
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.factory import TABLE, Parts
 from scrimmage.rocket_league.physics.backends import load_backend
+from scrimmage.rocket_league.physics.geometry import TICKS_PER_SECOND
 from scrimmage.rocket_league.physics.mutators import HITBOXES
 from scrimmage.rocket_league.physics.setups import slots_of
 from scrimmage.rocket_league.players.guests import Guest
@@ -245,14 +246,14 @@ class Arenas:
         for guest in self.guests.values():
             until = np.minimum(until, guest.next_decision())
 
-        self._lose_unless_finite(goes_on, "a car's controls were", self._queue.planned)
+        self._lose_unless_finite(goes_on, "a car's controls", self._queue.planned)
         ticks = (until - self._now) * (goes_on & self._is_playing)
         if ticks.any():
             began = time.perf_counter()
             self.simulator.advance(self._queue.take(ticks), ticks)
             self.seconds["physics"] += time.perf_counter() - began
-            self._lose_unless_finite(ticks > 0, "the ball's state was", self.simulator.world)
-            self._lose_unless_finite(ticks > 0, "a car's state was", self.simulator.cars)
+            self._lose_unless_finite(ticks > 0, "the ball's state", self.simulator.world)
+            self._lose_unless_finite(ticks > 0, "a car's state", self.simulator.cars)
 
         has_stepped: Array = goes_on & self._is_playing & (until == own_decision)
         state.read(self.simulator, selection(has_stepped))
@@ -269,7 +270,8 @@ class Arenas:
         for row in np.flatnonzero(is_concerned & ~is_finite.reshape(len(values), -1).all(axis=1)).tolist():
             starts = [name for name, each in self._starts.items() if each == self._latest_start[row]]
             since = f"the start {starts[0]!r}" if starts else "a start that has been removed"
-            self._lose(row, f"{what} no longer finite, {self._now[row]} or more physics ticks after {since}.")
+            seconds = self._now[row] / TICKS_PER_SECOND
+            self._lose(row, f"{what} stopped being finite, {seconds:.1f} s after {since}.")
 
     def _lose(self, row: int, fault: str) -> None:
         """The arena stands still until its next reset, and the state goes on showing its last sound moment."""

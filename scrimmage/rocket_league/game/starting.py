@@ -124,5 +124,5 @@ def _apply_checked(part: ArrayPart, name: str, start: Start, rng: np.random.Gene
         if np.shape(value) != shapes[field]:
             raise UserError(f"The start {name!r} set {field} to {value!r}. Keep these shapes: {shapes}.")
         if not np.isfinite(value).all():
-            raise BadStartError(f"its {field} is not finite")
+            raise BadStartError(f"start.{field} is not finite")
         setattr(start, field, np.asarray(value))
