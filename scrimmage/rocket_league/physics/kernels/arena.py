@@ -63,7 +63,7 @@ def find_next(stadium: wp.ref[Stadium], search: wp.ref[Search]) -> bool:
 
 @wp.func
 def keep_inside(stadium: wp.ref[Stadium], body: wp.ref[Body], start: vec3, end: vec3, thickness: float) -> None:
-    """The body's centre has moved from `start` to `end`. If that is out through the mesh, stop it at the surface.
+    """The body's centre has moved from `start` to `end`. If that is out of the arena, stop it at the surface.
 
     The mesh has no thickness, so its contacts would push such a body further out. RocketSim lets that happen, to a
     small ball or to one that is squeezed. `thickness` is the least distance from the centre to the body's surface.
@@ -71,7 +71,10 @@ def keep_inside(stadium: wp.ref[Stadium], body: wp.ref[Body], start: vec3, end: 
     step = end - start
     if not body.touches_mesh and wp.length_sq(step) < thickness * thickness:
         return
-    share = float(FAR)
+    share = float(FAR)  # of the step, up to the first surface
+    for plane in range(PLANES):
+        if height_above(plane, end) < 0.0 and height_above(plane, start) >= 0.0:
+            share = wp.min(share, height_above(plane, start) / -wp.dot(step, plane_normal(plane)))
     search = search_mesh(stadium, wp.min(start, end), wp.max(start, end))
     while find_next(stadium, search):
         if wp.dot(step, stadium.triangles[search.triangle].normal) < 0.0:

@@ -34,7 +34,7 @@ class Manifold:
 
 @wp.func
 def add_contact(scene: wp.ref[Scene], first: int, second: int, touch: Touch, material: Material) -> None:
-    """If the list is full, the contact waits for a later tick. Those with the world come first, and so never wait."""
+    """If the list is full, the contact waits for a later tick. There is room for all but those between cars."""
     if scene.contact_count < scene.contacts.shape[0]:
         _fill(scene.contacts[scene.contact_count], first, second, touch, material)
         scene.contact_count += 1

@@ -8,7 +8,7 @@ import warp as wp
 
 from scrimmage.core.state import Array
 from scrimmage.rocket_league.physics import hitboxes
-from scrimmage.rocket_league.physics.geometry import BACK_WALL, SIDE_WALL, length
+from scrimmage.rocket_league.physics.geometry import BACK_WALL, SIDE_WALL, length, pad_positions
 from scrimmage.rocket_league.physics.kernels import tree
 from scrimmage.rocket_league.physics.kernels.bodies import CAR_MASS
 from scrimmage.rocket_league.physics.kernels.boost import PAD_SQUARE
@@ -16,21 +16,6 @@ from scrimmage.rocket_league.physics.kernels.structs import Hitbox, Node, Stadiu
 from scrimmage.rocket_league.physics.kernels.wheels import SPRING_TRAVEL
 from scrimmage.rocket_league.physics.mesh import Mesh, arena_mesh
 from scrimmage.rocket_league.physics.warp_library import load_kernels
-
-# The pads of one quarter of the field. RLGym's own list has one of them 2 uu off.
-_BIG_PADS = ((3584, 0, 73), (3072, 4096, 73))
-_SMALL_PADS = (
-    (1024, 0),
-    (0, 1024),
-    (2048, 1036),
-    (1788, 2300),
-    (3584, 2484),
-    (0, 2816),
-    (940, 3308),
-    (1792, 4184),
-    (0, 4240),
-)
-_SMALL_PAD_HEIGHT = 70
 
 _SKIN_SHARE = 0.02  # of a shape's radius
 
@@ -88,10 +73,10 @@ def _hitboxes() -> Array:
 
 
 def _pads() -> Array:
-    """[34, 3], in RLGym's order: by y, and then by x."""
-    quarter = [*_BIG_PADS, *((x, y, _SMALL_PAD_HEIGHT) for x, y in _SMALL_PADS)]
-    pads = {(x * across, y * along, z) for x, y, z in quarter for across in (-1, 1) for along in (-1, 1)}
-    return np.array(sorted(pads, key=lambda pad: (pad[1], pad[0])), np.float32)
+    """RLGym's list has one of them 2 uu too far out. Its twin at the other end is right."""
+    listed = pad_positions()
+    pads: Array = np.sign(listed) * np.minimum(np.abs(listed), np.abs(listed[::-1]))
+    return pads
 
 
 def _nearest_pads(pads: Array) -> Array:

@@ -42,9 +42,7 @@ def play_tick(
             drive(stadium, scene, slot, scene.cars[slot], scene.bodies[slot], controls[slot], arena.mutators)
     drag(scene.bodies[scene.ball])
 
-    scene.contact_count = 0
-    _meet_the_world(stadium, arena, scene)
-    _meet_each_other(stadium, arena, scene)
+    _find_contacts(stadium, arena, scene)
     prepare_contacts(scene)
     accelerate(scene.bodies[scene.ball])
     for slot in range(slots):
@@ -61,20 +59,16 @@ def play_tick(
 
 
 @wp.func
-def _meet_the_world(stadium: wp.ref[Stadium], arena: wp.ref[Arena], scene: wp.ref[Scene]) -> None:
-    if not is_asleep(scene.bodies[scene.ball]):
-        ball_meets_world(stadium, scene, arena.mutators)
+def _find_contacts(stadium: wp.ref[Stadium], arena: wp.ref[Arena], scene: wp.ref[Scene]) -> None:
+    scene.contact_count = 0
     for slot in range(scene.ball):
         if is_in_play(scene.cars[slot]):
-            car_meets_world(stadium, scene, slot, box_of(stadium, scene.cars[slot], scene.bodies[slot]))
-
-
-@wp.func
-def _meet_each_other(stadium: wp.ref[Stadium], arena: wp.ref[Arena], scene: wp.ref[Scene]) -> None:
-    for slot in range(scene.ball):
-        is_near = are_within(scene.bodies[slot], scene.bodies[scene.ball], CAR_REACH + ball_radius(arena.mutators))
-        if is_near and is_in_play(scene.cars[slot]):
-            ball_meets_car(scene, arena, slot, box_of(stadium, scene.cars[slot], scene.bodies[slot]))
+            box = box_of(stadium, scene.cars[slot], scene.bodies[slot])
+            car_meets_world(stadium, scene, slot, box)
+            if are_within(scene.bodies[slot], scene.bodies[scene.ball], CAR_REACH + ball_radius(arena.mutators)):
+                ball_meets_car(scene, arena, slot, box)
+    if not is_asleep(scene.bodies[scene.ball]):
+        ball_meets_world(stadium, scene, arena.mutators)
 
     start = scene.contact_count
     for first in range(scene.ball):

@@ -1,0 +1,176 @@
+"""`rookie` plays itself in RocketSim, and Warp repeats each action from the same state. The tests use this too."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from scrimmage.league.players import read_player
+from scrimmage.policies.actors import NetworkActor
+from scrimmage.policies.snapshots import rebuild
+from scrimmage.rocket_league.game.setups import setup_of_start
+from scrimmage.rocket_league.game.state import ArenaState
+from scrimmage.rocket_league.parts.starts import basic, drills
+from scrimmage.rocket_league.physics.columns import BALL_COLUMNS, COUNTS, TOUCHES
+from scrimmage.rocket_league.physics.geometry import length
+from scrimmage.rocket_league.physics.mesh import OPEN_CORNER, OPEN_FIELD
+from scrimmage.rocket_league.physics.mutators import HITBOXES, Physics
+from scrimmage.rocket_league.physics.rocketsim_simulator import RocketSimSimulator
+from scrimmage.rocket_league.physics.setups import CAR, slots_of
+from scrimmage.rocket_league.physics.warp_simulator import WarpSimulator
+from scrimmage.rocket_league.players.guests import finder_for
+from scrimmage.rocket_league.players.lookouts import Lookouts
+from scrimmage.rocket_league.players.saved_views import required_view
+
+TICKS = 12  # of rookie's actions
+STARTS = (basic.jittered_kickoff, basic.random, drills.attack, drills.aerial, drills.wall)
+MOTION = ("position", "velocity", "angular_velocity")
+
+
+class Rookies:
+    """They drive all cars of a simulator. Each car draws a hitbox, and a goal leads to a new start."""
+
+    def __init__(self, simulator, seed, physics=Physics(), hitboxes=HITBOXES):  # noqa: B008
+        self.simulator = simulator
+        self._physics = physics
+        self._hitboxes = [HITBOXES.index(name) for name in hitboxes]
+        self._rng = np.random.default_rng(seed)
+        arenas, slots = simulator.cars.shape[:2]
+        bot = read_player("rookie")
+        view = required_view("rookie", bot)
+        self._actor = NetworkActor(rebuild(*bot.networks.values()), deterministic=False)
+        self._state = ArenaState(arenas, slots // 2)
+        self._lookouts = Lookouts(view, self._state, finder_for(view))
+        self._is_new = np.ones(arenas, bool)
+
+    def restart(self):
+        """Where that is due. Returns those arenas."""
+        rows = np.flatnonzero(
+            self._is_new | (np.abs(self.simulator.world[:, 1]) > 5125 + 91.25 * self._physics.ball_size)
+        )
+        size = len(self._state.team) // 2
+        for row in rows:
+            start = basic.Start.kickoff(size, size, self._rng)
+            STARTS[self._rng.integers(len(STARTS))](start, self._rng)
+            start.hitbox[:] = self._rng.choice(self._hitboxes, 2 * size)
+            self.simulator.set(row, setup_of_start(start, self._physics), self._rng)
+        self._state.controls[rows] = 0
+        self._is_new[:] = False
+        return rows
+
+    def controls(self):
+        """For the next action, [arenas, slots, TICKS, 8], with one tick of delay."""
+        state = self._state
+        state.world[:] = self.simulator.world
+        state.cars[:] = self.simulator.cars
+        everyone = state.present > 0
+        actions, _, _ = self._actor.act(self._lookouts.look(everyone, self._is_new, None), {}, self._rng)
+        chosen = self._lookouts.controls(actions, everyone).reshape(*everyone.shape, TICKS, 8)
+        controls = np.concatenate([state.controls[:, :, None], chosen[:, :, :-1]], axis=2)
+        state.controls[:] = chosen[:, :, -1]
+        return controls
+
+
+class Twins:
+    """Plays RocketSim's arenas in both simulators, and keeps Warp's errors by the kind of situation."""
+
+    def __init__(self, arenas, team_size):
+        self.judge = RocketSimSimulator(arenas, team_size)
+        self.warp = WarpSimulator(arenas, team_size)
+        self.errors = defaultdict(list)  # rows of the errors in position, velocity and spin
+        self.agreements = defaultdict(list)  # for each car and action: whether these came out the same
+
+    def copy_over(self, new_rows=()):
+        """What RocketSim hides, such as the wheels' grip, stays as Warp's last action left it."""
+        warp = self.warp
+        for row in new_rows:
+            warp.set(row, self.judge.get(row), np.random.default_rng(0))
+        for row in range(len(warp.world)):
+            setup = self.judge.get(row)
+            slots = slots_of(setup, warp.cars.shape[1] // 2)
+            warp.arena_structs["pad_timers"][row] = setup.pad_timers
+            for name, value in zip(MOTION, setup.ball, strict=True):
+                warp.body_structs[name][row, -2] = value
+            for name in CAR.names:
+                structs = warp.car_structs if name in warp.car_structs.dtype.names else warp.body_structs
+                structs[name][row, slots] = setup.cars[name]
+
+    def play(self, controls):
+        judge, warp = self.judge, self.warp
+        arenas, _, ticks, _ = controls.shape
+        ball_before, cars_before, counts_before = (
+            judge.world[:, :6].copy(),
+            judge.cars.copy(),
+            warp.cars[..., COUNTS].copy(),
+        )
+        judge.advance(controls, np.full(arenas, ticks))
+        hits_world = np.zeros(judge.cars.shape[:2], bool)
+        ball_hits_mesh = np.zeros(arenas, bool)
+        for tick in range(ticks):
+            warp.advance(controls[:, :, tick : tick + 1], np.ones(arenas))
+            hits_world |= warp.car_structs["world_normal"].any(axis=2)
+            ball_hits_mesh |= warp.body_structs["touches_mesh"][:, -2]
+
+        counts = judge.cars[..., COUNTS] - cars_before[..., COUNTS]
+        touches = judge.cars[..., TOUCHES] > cars_before[..., TOUCHES]
+        ball = judge.world[:, :3]
+        bounces = np.abs(judge.world[:, 5] - ball_before[:, 5]) > 100
+        situations = {
+            "the ball at a touch": touches.any(axis=1),
+            "the ball on a ramp, a back wall or a post": ball_hits_mesh,
+            "the ball by a wall": is_by_a_wall(ball),
+            "the ball on the floor": bounces | (ball[:, 2] < 100),
+            "the ball in the air": True,
+        }
+        self._note(situations, (judge.world - warp.world)[:, :BALL_COLUMNS].reshape(-1, 3, 3), True)
+
+        ours, theirs = (ArenaState(arenas, judge.cars.shape[1] // 2) for _ in range(2))
+        ours.cars[:], theirs.cars[:] = warp.cars, judge.cars
+        is_there = (theirs.present > 0) & (theirs.respawn_timer == 0)
+        is_there &= length(theirs.position - cars_before[..., :3]) < 25 * ticks  # a respawn's place is drawn
+        distances = length(theirs.position[:, :, None] - theirs.position[:, None]) + 1000 * np.eye(len(theirs.team))
+        distances[~is_there[:, None].repeat(len(theirs.team), axis=1)] = np.inf
+        bumps = counts[..., 1:3].any(axis=2)
+        situations = {
+            "a car at a bump or a demolition": bumps | (bumps[:, None] & (distances < 250)).any(axis=2),
+            "a car at a touch": touches,
+            "a car by another car": distances.min(axis=2) < 170,
+            "a car whose body hits the arena by a wall": hits_world & is_by_a_wall(theirs.position),
+            "a car whose body hits the floor": hits_world,
+            "a car that drives on or by a wall": (theirs.on_ground > 0) & is_by_a_wall(theirs.position),
+            "a car that flies by a wall": is_by_a_wall(theirs.position),
+            "a car that drives in the open": theirs.on_ground > 0,
+            "a car that flies in the open": True,
+        }
+        gaps = np.stack([getattr(ours, name) - getattr(theirs, name) for name in MOTION], axis=2)
+        self._note(situations, gaps, is_there)
+        self.agreements["events"] += (warp.cars[..., COUNTS] - counts_before == counts).all(axis=2)[is_there].tolist()
+        self.agreements["boost"] += (np.abs(ours.boost - theirs.boost) < 0.01)[is_there].tolist()
+        self.agreements["flags and timers"] += (
+            (np.abs(warp.cars - judge.cars)[..., 16:31] < 1e-3).all(axis=2)[is_there].tolist()
+        )
+
+    def _note(self, situations, gaps, counts):
+        """Each body is in the first situation that fits it."""
+        is_left = np.ones(gaps.shape[:-2], bool) & counts
+        for name, fits in situations.items():
+            self.errors[name] += length(gaps[is_left & fits]).tolist()
+            is_left &= np.logical_not(fits)
+
+    def take_in(self, other):
+        for own, others in ((self.errors, other.errors), (self.agreements, other.agreements)):
+            for name, rows in others.items():
+                own[name] += rows
+
+
+def is_by_a_wall(position):
+    x, y, z = np.moveaxis(np.abs(position) + 100, -1, 0)
+    return (x > OPEN_FIELD[0]) | (y > OPEN_FIELD[1]) | (z > OPEN_FIELD[2]) | (x + y > OPEN_CORNER)
+
+
+def repeat_rookies(arenas, team_size, actions, seed, **options):
+    twins = Twins(arenas, team_size)
+    rookies = Rookies(twins.judge, seed, **options)
+    for _ in range(actions):
+        twins.copy_over(rookies.restart())
+        twins.play(rookies.controls())
+    return twins
