@@ -40,11 +40,11 @@ _IMPORT_FROM_THE_PACKAGE = re.compile(rf"from {re.escape(_OLD_PACKAGE)} import (
 
 def migrate_config(config: State) -> State:
     """A copy. Every run before format 3 played in RocketSim."""
-    config = with_new_paths(config)
-    game = config.get("game")
+    migrated: State = with_new_paths(config)
+    game = migrated.get("game")
     if isinstance(game, dict) and isinstance(game.get("rocket_league"), dict):
         game["rocket_league"].setdefault("simulator", "rocketsim")
-    return config
+    return migrated
 
 
 def rename_modules(part: State, context: Context) -> None:
