@@ -76,9 +76,7 @@ class AgentController:
 
     # Collecting.
 
-    def start(
-        self, *, can_replay: bool, displaced: int = 0, lends_games: bool = False, game_has_changed: bool = False
-    ) -> None:
+    def start(self, *, can_replay: bool, displaced: int = 0, lends_games: bool = False) -> None:
         """Give every game its first command. After a resume, the open episodes are brought back first.
 
         `displaced` is the number of open episodes that the checkpoint had, and that found no game. If the controller
@@ -94,7 +92,7 @@ class AgentController:
         for game, lineup in enumerate(collector.lineups):
             collector.seat(game, lineup and lineup.with_known(self.actors))
         self._displaced = displaced
-        self._replay = self._restoration(can_replay=can_replay, game_has_changed=game_has_changed)
+        self._replay = self._restoration(can_replay=can_replay)
         self._end_replay_if_done()
 
     def commands(self, games: Array) -> EnvCommands:
@@ -140,8 +138,7 @@ class AgentController:
             in_order = sorted(batches, key=lambda games: games.start)
             self.saved_games = join_rows([batches[games] for games in in_order], [len(games) for games in in_order])
 
-    def _restoration(self, *, can_replay: bool, game_has_changed: bool) -> Restoration:
-        """A replay finds out by itself whether the game still answers as it did. A saved state cannot tell."""
+    def _restoration(self, *, can_replay: bool) -> Restoration:
         has_states = self.saved_games is not None
         if not can_replay:
             cause = "This coordinator cannot bring them back."
@@ -149,8 +146,6 @@ class AgentController:
             cause = "This game goes on from a saved state, and the checkpoint has none."
         elif has_states and not self.spec.saves_state:
             cause = "The checkpoint has their state, which this game cannot load."
-        elif has_states and game_has_changed:
-            cause = "The game's config or code has changed."
         else:
             return Reload(self.collector, self.saved_games) if has_states else Replay(self.collector)
         self.saved_games = None

@@ -13,9 +13,11 @@ from scrimmage.games.batch import GameBatch, Games
 
 log = logging.getLogger(__name__)
 
+_NOT_SAVED = "Their games had failed at the save."
+
 
 class SavingBatch(GameBatch, Protocol):
-    """A batch whose spec has `saves_state`. Its rows come by game and then by seat, and its endings by game."""
+    """A batch whose spec has `saves_state`. Its rows come by game and then by seat."""
 
     def state_dict(self) -> State:
         """The state after the last `play`: nested dicts of arrays, with a row for each game, never written again.
@@ -24,7 +26,10 @@ class SavingBatch(GameBatch, Protocol):
         """
 
     def load_state_dict(self, state: State, games: Array) -> Array:
-        """`state` has a row for each of `games`. Returns, for each, whether its episode can go on."""
+        """`state` has a row for each of `games`. Returns, for each, whether its episode can go on.
+
+        One cannot if the config or the code has changed what its last observation or its next action means.
+        """
 
 
 class SavingGames(Games):
@@ -63,6 +68,7 @@ class SavingGames(Games):
         if self._is_ahead is not None and commands.kind.any():
             return self._catch_up(commands, self._is_ahead)
         tick = super()._answer(commands)
+        tick.endings.sort(key=lambda ending: ending.game)  # a saved tick has them in this order
         if self._is_ahead is None:
             self._last_tick = tick
         self._lengths[commands.kind == RESET] = 0
@@ -87,19 +93,23 @@ class SavingGames(Games):
         """The answer has an ending for each of `games` whose episode cannot go on."""
         if not state:  # the trainer only asks whether they are ready
             return Tick(games, {})
-        lead = state["lengths"] - state["answered"]  # over the collector. A lost game has a length of 0
-        can_go_on = np.zeros(len(lead), np.bool_)
-        fitting = games[np.isin(lead[games], (0, 1)) & (state["lengths"][games] > 0)]
-        fault = ""
+        lengths = state["lengths"]
+        lead = lengths - state["answered"]  # over the collector; negative for a game that was lost
+        whole = games[np.isin(lead[games], (0, 1))]
+        goes_on = np.zeros(len(lengths), np.bool_)
+        fault = "The game cannot continue them with its present config and code."
         try:
-            self._last_tick = _from_tables(state["last_tick"], self._spec)
-            if len(fitting):
-                can_go_on[fitting] = self.batch.load_state_dict(take_rows(state["batch"], fitting), fitting)
+            if len(whole):
+                goes_on[whole] = self.batch.load_state_dict(take_rows(state["batch"], whole), whole)
+            if (is_ahead := goes_on & (lead == 1)).any():
+                self._last_tick = _from_tables(state["last_tick"], self._spec)
+                self._is_ahead = is_ahead
         except Exception as error:
+            goes_on[:] = False
             fault = f"Their saved state does not fit the game: {error!r}."
-        self._lengths[:] = state["lengths"] * can_go_on
-        self._is_ahead = can_go_on & (lead == 1)
-        return Tick(games, {}, [Ending(game, fault=fault) for game in games[~can_go_on[games]].tolist()])
+        self._lengths[:] = lengths * goes_on
+        lost = games[~goes_on[games]].tolist()
+        return Tick(games, {}, [Ending(game, fault=fault if game in whole else _NOT_SAVED) for game in lost])
 
 
 def _as_tables(tick: Tick, spec: GameSpec, games: int) -> State:
@@ -124,9 +134,7 @@ def _as_tables(tick: Tick, spec: GameSpec, games: int) -> State:
 
 
 def _from_tables(tables: State, spec: GameSpec) -> Tick:
-    """The reverse of `_as_tables`, for games that may have other numbers now. Raises if the views have changed."""
-    if list(tables["roles"]) != list(spec.views):
-        raise ValueError("the guests have changed")
+    """The reverse of `_as_tables`, for games that may have other numbers now."""
     roles = {}
     for name, table in tables["roles"].items():
         game, seat = np.nonzero(table["has_row"])

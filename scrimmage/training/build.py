@@ -33,7 +33,6 @@ from scrimmage.metrics.part_costs import PartCosts
 from scrimmage.metrics.sinks import RunFacts, Sink, TensorBoard, Wandb
 from scrimmage.policies.network import Network
 from scrimmage.training.callbacks import load_callbacks
-from scrimmage.training.changes import game_has_changed
 from scrimmage.training.controls import Controls
 from scrimmage.training.device_choice import choose_device
 from scrimmage.training.evaluator import Evaluator
@@ -96,8 +95,7 @@ def build_session(
         layout = choose_layout(config, spec, networks.values())
         layout.announce()
         workers_act = layout.workers_act
-    has_changed = checkpoint is not None and game_has_changed(checkpoint, config, start.changes())
-    controller.start(can_replay=can_replay, displaced=displaced, lends_games=workers_act, game_has_changed=has_changed)
+    controller.start(can_replay=can_replay, displaced=displaced, lends_games=workers_act)
 
     saver = Saver(controller, folder, config.checkpoint, config.model_dump(mode="json"), checkpoint)
     begin = partial(folder.begin, checkpoint, config, start.changes())

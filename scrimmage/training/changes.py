@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from scrimmage.checkpoints.format import Checkpoint
-from scrimmage.checkpoints.kept_code import files_needed, version_of
+from scrimmage.checkpoints.kept_code import version_of
 from scrimmage.checkpoints.locating import relative_path
-from scrimmage.checkpoints.named import code_in_config, convert_config
+from scrimmage.checkpoints.named import convert_config
 from scrimmage.config.layers import Layer, combine, differences, flattened, merged, without_none
 from scrimmage.config.run import RunConfig
 from scrimmage.config.toml_items import toml_item
@@ -49,15 +49,6 @@ def changes_since(checkpoint: Checkpoint | None, config: RunConfig, code: Files)
             edited[name] = [old, new]
             lines.append(f"the code in {name}: version {old[:12] or 'none'} -> {new[:12]}")
     return Changes(lines, edited)
-
-
-def game_has_changed(checkpoint: Checkpoint, config: RunConfig, changes: Changes) -> bool:
-    """Whether the game, at any stage, has other settings than the checkpoint's, or needs a file that was edited."""
-    games = [game.model_dump(mode="json") for game in config.recipe.stages.games]
-    if games != [game.model_dump(mode="json") for game in _config_of(checkpoint).recipe.stages.games]:
-        return True
-    files = files_needed(reference for game in games for reference in code_in_config({"game": game}).values())
-    return any(relative_path(checkpoint.run_dir, file.as_posix()) in changes.code for file in files)
 
 
 def say_how_to_go_back(checkpoint: Checkpoint, config: RunConfig, overrides: Mapping[str, Any]) -> None:

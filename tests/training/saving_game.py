@@ -17,9 +17,9 @@ class Walk:
     Each step leaves a file in `steps`, if that is given, and a step that is played twice raises an error.
     """
 
-    def __init__(self, shortest=3, saves_state=True, steps=None, scale=1.0):
+    def __init__(self, shortest=3, saves_state=True, steps=None):
         self.spec = GameSpec({"default": ROLE}, max_seats=2, teams=2, saves_state=saves_state)
-        self._shortest, self._steps, self._scale = shortest, steps, scale
+        self._shortest, self._steps = shortest, steps
 
     def start(self, count):
         self._state = {"seed": np.zeros(count, np.int64), "time": np.zeros(count, np.int64), "x": np.zeros((count, 2))}
@@ -38,7 +38,7 @@ class Walk:
         rows = Timesteps.zeros(ROLE, x.size)
         rows.game[:], rows.seat[:] = np.divmod(np.arange(x.size), 2)
         rows.team[:] = rows.seat
-        rows.reward[:] = -self._scale * np.tanh(np.abs(x) * is_step[:, None]).ravel()
+        rows.reward[:] = -np.tanh(np.abs(x) * is_step[:, None]).ravel()
         rows.truncated[:] = is_over.repeat(2)
         rows.acting[:] = ~rows.truncated
         rows.columns["obs"][:] = np.tanh(np.stack([x.ravel(), x[:, ::-1].ravel(), time.repeat(2) / 10], axis=1))

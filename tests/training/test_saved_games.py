@@ -1,6 +1,5 @@
 """A game that can give its state goes on from it, and replays nothing."""
 
-import shutil
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,8 +18,15 @@ from scrimmage.training import session
 from tests.support import ES, metrics, needs_rlgym_learn, resume, toy, train
 from tests.training.test_resume import LEAGUE, WORKERS_ACT, untimed
 
-FILE = Path(__file__).with_name("saving_game.py")
-WALK = {"game.factory": f"{FILE.as_posix()}:Walk"}
+WALK = {"game.factory": f"{Path(__file__).with_name('saving_game.py').as_posix()}:Walk"}
+# The ball chaser is a guest, since it cannot read this observation. No episode could be replayed.
+WARP = {
+    "game": {
+        "rocket_league": {"observation": "car_frame", "tick_skip": 12, "teams": ["1v1", "2v1"], "max_seconds": 1.5}
+    },
+    "league.opponents": {"ball_chaser": 1},
+    "checkpoint.replay_ticks": 0,
+}
 WORKERS = {"coordinator.workers": 2, "coordinator.games_per_worker": 3}
 HOSTED = {"coordinator.kind": "rlgym_learn", "coordinator.workers": 2, "coordinator.games_per_worker": 3}
 ONE_HOSTED = HOSTED | {"coordinator.workers": 1}  # with more, the order of the replies differs from run to run
@@ -46,16 +52,17 @@ def fail_once(monkeypatch, owner, name, call):
 @pytest.mark.parametrize(
     "layout",
     [
-        pytest.param(LEAGUE, id="in_process"),
-        pytest.param(WORKERS | LEAGUE | {"policy.recurrent": "gru"}, id="workers"),
-        slow(WORKERS | ES, id="es"),
-        slow(WORKERS | {"learner.overlap": True}, id="overlap"),
-        slow(WORKERS_ACT, id="workers_act"),
-        slow(ONE_HOSTED, id="hosted", marks=[needs_rlgym_learn]),
+        pytest.param(WALK | WORKERS | LEAGUE | {"policy.recurrent": "gru"}, id="workers"),
+        slow(WALK | WORKERS | ES, id="es"),
+        slow(WALK | WORKERS | {"learner.overlap": True}, id="overlap"),
+        pytest.param(WARP, id="warp_in_process"),
+        slow(WARP | WORKERS, id="warp_workers"),
+        slow(WARP | WORKERS_ACT, id="warp_workers_act"),
+        slow(WARP | ONE_HOSTED, id="warp_hosted", marks=[needs_rlgym_learn]),
     ],
 )
 def test_a_resume_from_any_save_gives_the_same_run(tmp_path, caplog, layout):
-    settings = WALK | layout | {"total_steps": 1400}
+    settings = layout | {"total_steps": 1400}
     unbroken = train(tmp_path / "unbroken", settings=settings | {"checkpoint.every_steps": 0})
     run = tmp_path / "broken"
     train(run, settings=settings | OFTEN | {"total_steps": 700})
@@ -64,7 +71,9 @@ def test_a_resume_from_any_save_gives_the_same_run(tmp_path, caplog, layout):
     assert caplog.text.count(" continued, 0 aborted") == 2
     assert (broken["weights_sha256"], broken["steps"]) == (unbroken["weights_sha256"], unbroken["steps"])
     assert untimed(run) == untimed(tmp_path / "unbroken")
-    assert find_checkpoint(run).read("pending")["collector"]["games"]["log"]["shared_keys"].size == 0
+    pending = find_checkpoint(run).read("pending")
+    assert pending["collector"]["games"]["log"]["shared_keys"].size == 0
+    assert len(pending["saved_games"]["last_tick"]["roles"]) == 1 + ("league.opponents" in layout)  # with the guest
 
 
 @pytest.mark.parametrize(
@@ -95,9 +104,8 @@ def test_episodes_move_between_coordinators_and_no_step_is_played_twice(run, tmp
         ({"learner.lr": 0.5}, "", "4 continued, 0 aborted", ""),
         ({"coordinator.games_per_worker": 8}, "", "4 continued, 0 aborted", ""),
         ({"coordinator.games_per_worker": 3}, "", "3 continued, 1 aborted", ""),
-        ({"game.kwargs.scale": 2}, "", "0 continued, 4 aborted", "config or code has changed"),
         ({"game.kwargs.saves_state": False}, "", "0 continued, 4 aborted", "which this game cannot load"),
-        ({}, "refuses_one", "3 continued, 1 aborted", ""),
+        ({}, "refuses_one", "3 continued, 1 aborted", "with its present config"),
         ({}, "cannot_load", "0 continued, 4 aborted", "does not fit the game: KeyError('velocity')"),
     ],
 )
@@ -110,16 +118,18 @@ def test_episodes_go_on_or_are_aborted_and_no_step_is_lost(run, caplog, monkeypa
     assert line["steps"] == line["optimizer_steps"]
 
 
-def test_an_edit_of_the_games_code_aborts_its_episodes_but_a_move_does_not(tmp_path, caplog):
-    (project := tmp_path / "project").mkdir()
-    game = Path(shutil.copy(FILE, project))
-    train(project / "run", settings=SHORT | {"game.factory": f"{game.as_posix()}:Walk"}, shortest=100)
-    project = project.rename(tmp_path / "moved")
-    resume(project / "run", {"total_steps": 160})
-    assert "4 continued, 0 aborted" in caplog.text
-    (project / game.name).write_text(FILE.read_text().replace("/ 10]", "/ 20]"))
-    resume(project / "run", {"total_steps": 200})
-    assert "0 continued, 4 aborted" in caplog.text
+@pytest.mark.parametrize(
+    ("key", "value", "verdict"),
+    [
+        ("rewards.goal", 3, "4 continued, 0 aborted"),
+        ("tick_skip", 4, "0 continued, 4 aborted"),
+        ("simulator", "rocketsim", "0 continued, 4 aborted"),
+    ],
+)
+def test_rocket_league_goes_on_after_an_edit_only_if_its_steps_mean_the_same(run, caplog, key, value, verdict):
+    train(run, settings=SHORT | {"game": {"rocket_league": {}}})
+    resume(run, {"total_steps": 200, f"game.rocket_league.{key}": value})
+    assert verdict in caplog.text
 
 
 @pytest.mark.parametrize("fault", ["", "cannot_save"])
@@ -201,7 +211,7 @@ def test_a_worker_that_is_dead_or_hung_costs_the_last_save_only_its_episodes(run
         run,
         {"total_steps": 500, "coordinator.kind": "local", "coordinator.workers": 0, "coordinator.games_per_worker": 6},
     )
-    assert "3 continued, 3 aborted" in caplog.text
+    assert "3 continued, 3 aborted" in caplog.text and "had failed at the save" in caplog.text
 
 
 @pytest.mark.parametrize("layout", [slow(WORKERS, id="workers"), slow(HOSTED, id="hosted", marks=[needs_rlgym_learn])])

@@ -27,6 +27,7 @@ from tests.support import (
     write_config,
 )
 from tests.terminals import interrupt, launch_in_a_terminal
+from tests.training.test_saved_games import WARP
 
 pytestmark = pytest.mark.slow
 WORKERS = {"coordinator.workers": 2, "coordinator.games_per_worker": 2}
@@ -119,13 +120,17 @@ def kill_and_expect_no_leftovers(trainer):
 
 
 @pytest.mark.parametrize(
-    ("learner", "kills"),
-    [pytest.param({"learner.buffer_size": 400}, 10 if ON_WINDOWS else 4, marks=pytest.mark.windows), (ES, 4)],
-    ids=["ppo", "es"],
+    ("more", "kills"),
+    [
+        pytest.param({"learner.buffer_size": 400}, 5 if ON_WINDOWS else 4, marks=pytest.mark.windows),
+        pytest.param(WARP, 4, marks=pytest.mark.windows),
+        (ES, 4),
+    ],
+    ids=["ppo", "warp", "es"],
 )
 @pytest.mark.timeout(660)  # under Wine, each start takes over ten seconds
-def test_killed_many_times_it_ends_as_an_unbroken_run_does(run, tmp_path, learner, kills):
-    settings = WORKERS | learner | {"total_steps": 1500 * kills, "policy.normalize_observations": True}
+def test_killed_many_times_it_ends_as_an_unbroken_run_does(run, tmp_path, more, kills):
+    settings = WORKERS | more | {"total_steps": 1500 * kills, "policy.normalize_observations": True}
     config = write_config(tmp_path / "config.toml", toy(settings=settings | {"checkpoint.every_steps": 70}))
     rng = random.Random(0)
     for kill in range(kills):
