@@ -14,7 +14,7 @@ NO_NEIGHBOUR = 10.0  # in place of an edge's angle
 
 # No triangle is within these bounds of |x|, |y| and z, and of |x| + |y|.
 OPEN_FIELD = (3712.0, 4800.0, 1420.0)
-OPEN_CORNER = 7500.0
+OPEN_CORNER = 7160.0
 
 _FILES_UNIT = 50  # uu
 _LEAST_BEND = 0.01  # a smaller angle counts as flat
@@ -40,7 +40,7 @@ def arena_mesh() -> Mesh:
 def _part(words: Array, number: int) -> Mesh:
     """A file has the numbers of triangles and of vertices, each triangle's three indices, and then the vertices."""
     indices_end = 2 + 3 * words[0]
-    vertices = words[indices_end:].view("<f4").reshape(-1, 3) * np.float64(_FILES_UNIT)
+    vertices = words[indices_end:].view("<f4").reshape(-1, 3).astype(np.float64) * _FILES_UNIT
     corners = vertices[words[2:indices_end].reshape(-1, 3)]
     normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
     normals /= length(normals)[:, None]

@@ -7,7 +7,7 @@ import numpy as np
 
 from scrimmage.core.state import Array
 from scrimmage.rocket_league.physics import hitboxes
-from scrimmage.rocket_league.physics.geometry import BALL_RADIUS, SIDE_WALL, dot, length
+from scrimmage.rocket_league.physics.geometry import BACK_OF_NET, BALL_RADIUS, SIDE_WALL, dot, length
 from scrimmage.rocket_league.physics.mesh import OPEN_CORNER, OPEN_FIELD, ROOF, arena_mesh
 from scrimmage.rocket_league.physics.setups import Setup
 
@@ -45,7 +45,7 @@ def what_is_wrong(setup: Setup) -> str | None:
 
 def is_inside(x: float, y: float, z: float) -> bool:
     """Whether this point is in the arena, its goals included."""
-    if abs(x) > SIDE_WALL or not 0 <= z <= ROOF:
+    if abs(x) > SIDE_WALL or abs(y) > BACK_OF_NET or not 0 <= z <= ROOF:
         return False
     if abs(x) < OPEN_FIELD[0] and abs(y) < OPEN_FIELD[1] and z < OPEN_FIELD[2] and abs(x) + abs(y) < OPEN_CORNER:
         return True

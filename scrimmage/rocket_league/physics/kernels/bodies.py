@@ -91,7 +91,6 @@ def begin_tick(body: wp.ref[Body], mass: float, inverse_inertia: mat33, gravity:
     body.inverse_mass = 1.0 / mass
     body.inverse_inertia = inverse_inertia
     body.acceleration = vec3(0.0, 0.0, -gravity)
-    body.angular_acceleration = vec3()
     body.kick = vec3()
     body.push = vec3()
     body.angular_push = vec3()
@@ -102,6 +101,8 @@ def begin_tick(body: wp.ref[Body], mass: float, inverse_inertia: mat33, gravity:
 def accelerate(body: wp.ref[Body]) -> None:
     body.velocity += body.acceleration * DT
     body.angular_velocity += body.angular_acceleration * DT
+    body.acceleration = vec3()
+    body.angular_acceleration = vec3()
 
 
 @wp.func

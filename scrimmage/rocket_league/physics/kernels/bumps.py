@@ -57,13 +57,29 @@ def _bump(
     is_deadly = mutators.demolitions == _ON_CONTACT or (mutators.demolitions == _NORMAL and car.supersonic_time > 0.0)
     if car.team != victim.team:
         if is_deadly:
-            victim.respawn_timer = mutators.respawn_seconds
+            _demolish(victim, victims_body, mutators.respawn_seconds)
             car.counts.demolitions += 1.0
             return
         car.counts.bumps += 1.0
     ahead = wp.where(victim.on_ground, _ground_bump_by_speed(speed), _air_bump_by_speed(speed))
     up = wp.where(victim.on_ground, column(victims_body.axes, 2), UP)
     victims_body.kick += heading * ahead + up * _upward_bump_by_speed(speed)
+
+
+@wp.func
+def _demolish(car: wp.ref[Car], body: wp.ref[Body], respawn_seconds: float) -> None:
+    car.respawn_timer = respawn_seconds
+    body.is_demolished = True
+    body.last_velocity = body.velocity
+    body.last_angular_velocity = body.angular_velocity
+
+
+@wp.func
+def freeze(body: wp.ref[Body]) -> None:
+    """Until it respawns, a car shows the motion with which it was demolished."""
+    body.is_demolished = False
+    body.velocity = body.last_velocity
+    body.angular_velocity = body.last_angular_velocity
 
 
 @wp.func

@@ -27,6 +27,9 @@ class Body:
     push: vec3  # a velocity that only undoes overlaps
     angular_push: vec3
     touches_mesh: bool
+    is_demolished: bool  # in this very tick, in which it still takes part in its contacts
+    last_velocity: vec3  # with which it was demolished
+    last_angular_velocity: vec3
 
 
 @wp.struct

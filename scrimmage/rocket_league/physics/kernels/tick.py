@@ -14,7 +14,7 @@ from scrimmage.rocket_league.physics.kernels.ball import (
 )
 from scrimmage.rocket_league.physics.kernels.bodies import accelerate, are_within, box_of, is_in_play
 from scrimmage.rocket_league.physics.kernels.boost import pick_up, recharge_pads
-from scrimmage.rocket_league.physics.kernels.bumps import bump_each_other, wait_for_respawn
+from scrimmage.rocket_league.physics.kernels.bumps import bump_each_other, freeze, wait_for_respawn
 from scrimmage.rocket_league.physics.kernels.car_car import car_meets_car
 from scrimmage.rocket_league.physics.kernels.car_world import car_meets_world
 from scrimmage.rocket_league.physics.kernels.cars import begin_cars_tick, drive, end_cars_tick
@@ -44,10 +44,8 @@ def play_tick(
 
     _find_contacts(stadium, arena, scene)
     prepare_contacts(scene)
-    accelerate(scene.bodies[scene.ball])
-    for slot in range(slots):
-        if is_in_play(scene.cars[slot]):
-            accelerate(scene.bodies[slot])
+    for body in range(scene.world):
+        accelerate(scene.bodies[body])
     solve(scene)
 
     end_balls_tick(stadium, scene.bodies[scene.ball], arena.mutators)
@@ -55,6 +53,8 @@ def play_tick(
         if is_in_play(scene.cars[slot]):
             end_cars_tick(stadium, scene.cars[slot], scene.bodies[slot])
             pick_up(stadium, arena, scene.cars[slot], scene.bodies[slot])
+        elif scene.bodies[slot].is_demolished:
+            freeze(scene.bodies[slot])
     arena.tick += 1
 
 

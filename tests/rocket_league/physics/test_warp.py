@@ -1,0 +1,159 @@
+"""What the Warp simulator promises beyond agreeing with RocketSim."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from benchmarks.escapes import TRIALS, count_escapes
+from scrimmage.rocket_league.game.setups import setup_of_start
+from scrimmage.rocket_league.parts.starts import basic
+from scrimmage.rocket_league.physics import hitboxes, mesh
+from scrimmage.rocket_league.physics.geometry import length
+from scrimmage.rocket_league.physics.kernels import tick, tree
+from scrimmage.rocket_league.physics.mutators import Physics
+from scrimmage.rocket_league.physics.rocketsim_simulator import RocketSimSimulator
+from scrimmage.rocket_league.physics.warp_library import load_warp
+from scrimmage.rocket_league.physics.warp_simulator import WarpSimulator
+from tests.support import ROOT
+
+SIZES = st.tuples(st.integers(0, 4), st.integers(0, 4))
+
+
+def crowd(sizes, rng):
+    """The cars stand around the ball, and face it."""
+    start = basic.Start.kickoff(*sizes, rng)
+    start.position[:, :2] *= 0.2
+    start.position[:, 0] *= 3
+    start.angles[:, 1] = np.arctan2(-start.position[:, 1], -start.position[:, 0])
+    start.hitbox[:] = rng.integers(6, size=sum(sizes))
+    return setup_of_start(start, Physics(gravity=round(rng.uniform(0.5, 2), 1)))
+
+
+def python(code, **variables):
+    options = {"capture_output": True, "text": True, "cwd": ROOT, "env": os.environ | variables, "timeout": 140}
+    return subprocess.run([sys.executable, "-c", code], stdin=subprocess.DEVNULL, **options)
+
+
+@given(st.lists(SIZES, min_size=2, max_size=5), st.integers(0, 1000))
+def test_an_arena_plays_the_same_in_any_batch_in_any_steps_and_after_a_save(sizes, seed):
+    rng = np.random.default_rng(seed)
+    setups = [crowd(each, rng) for each in sizes]
+    count = len(setups)
+    controls = rng.uniform(-0.3, 0.3, (count, 8, 200, 8)).astype(np.float32)
+    controls[..., 5:] = rng.random((count, 8, 200, 3)) < (0.01, 0.9, 0.02)
+    whole = WarpSimulator(count, 4)
+    for row, setup in enumerate(setups):
+        whole.set(row, setup, np.random.default_rng(row))
+    pauses = rng.integers(200, size=count)
+    whole.advance(controls, pauses)
+    resumed = WarpSimulator(count, 4)
+    resumed.load_state_dict(whole.state_dict(), np.arange(count)[::-1])
+    rest = np.array([np.roll(each, -pause, axis=1) for each, pause in zip(controls, pauses, strict=True)])
+    resumed.advance(rest[::-1], 200 - pauses[::-1])
+
+    for row, setup in enumerate(setups):
+        alone = WarpSimulator(1, 4)
+        alone.set(0, setup, np.random.default_rng(row))
+        alone.advance(controls[row : row + 1], np.array([200]))
+        assert alone.world[0].tobytes() == resumed.world[-1 - row].tobytes()
+        assert alone.cars[0].tobytes() == resumed.cars[-1 - row].tobytes()
+        assert np.count_nonzero(alone.cars[0].any(axis=1)) == sum(sizes[row])
+
+
+@given(SIZES, st.integers(0, 1000))
+def test_a_setup_comes_back_as_it_was_set(sizes, seed):
+    rng = np.random.default_rng(seed)
+    setup = crowd(sizes, rng)._replace(pad_timers=rng.random(34, np.float32))
+    simulator = WarpSimulator(2, 4)
+    simulator.set(1, setup, rng)
+    back = simulator.get(1)
+    assert back.physics == setup.physics
+    assert [array.tobytes() for array in back[1:]] == [array.tobytes() for array in setup[1:]]
+
+
+@pytest.mark.parametrize("trial", TRIALS)
+def test_nothing_gets_out_of_the_arena(trial):
+    assert count_escapes(WarpSimulator, TRIALS[trial], 200, seed=0) == 0
+
+
+def test_the_search_for_a_way_out_finds_rocketsims():
+    assert count_escapes(RocketSimSimulator, TRIALS["a car pinches the smallest ball"], 200, seed=0) > 10
+
+
+def test_the_shortcuts_leave_nothing_out():
+    points = np.abs(np.random.default_rng(0).dirichlet(np.ones(3), 50) @ mesh.arena_mesh().corners).reshape(-1, 3)
+    assert not ((points < mesh.OPEN_FIELD).all(axis=1) & (points[:, 0] + points[:, 1] < mesh.OPEN_CORNER)).any()
+    assert (length(hitboxes.CENTRES + hitboxes.HALVES) + 5 < hitboxes.CAR_REACH).all()
+
+
+GARBAGE = """
+import numpy as np
+from scrimmage.rocket_league.physics.warp_library import load_warp
+load_warp().config.mode = "debug"  # which checks every index
+from scrimmage.rocket_league.physics.warp_simulator import WarpSimulator
+from tests.rocket_league.physics.test_warp import crowd
+
+rng = np.random.default_rng(0)
+simulator = WarpSimulator(300, 4)
+for row in range(300):
+    setup = crowd((4, 4), rng)
+    if row % 2:  # all in one heap, by a post
+        setup.cars["position"] = setup.ball[0] = (880, 5120, 40)
+        setup.cars["position"] += rng.normal(0, 10, (8, 3))
+    simulator.set(row, setup, rng)
+state = simulator.state_dict()
+for array in state.values():
+    floats = [np.nan, np.inf, -np.inf, 3e38, -1e9, 1e-40, 0]
+    bad = {"f": floats, "i": [-2**31, -1, 7, 2**31 - 1], "b": [False, True]}[array.dtype.kind]
+    is_hit = rng.random(array.shape) < np.linspace(0, 0.3, 300).reshape(-1, *[1] * (array.ndim - 1)) ** 2
+    array[is_hit] = rng.choice(bad, is_hit.sum())
+simulator.load_state_dict(state, np.arange(300))
+simulator.advance(rng.choice([np.nan, 1e9, -1, *[0, 1] * 200], (300, 8, 5, 8)), rng.integers(-2, 12, 300))
+print(np.isfinite(simulator.cars).all(axis=(1, 2)).mean())
+"""
+
+
+@pytest.mark.slow
+def test_no_index_leaves_its_array_whatever_the_state():
+    done = python(GARBAGE)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert 0.05 < float(done.stdout) < 0.95
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "darwin", reason="Warp has no CUDA on macOS")
+def test_the_kernels_compile_for_a_card(tmp_path):
+    for module in (tick, tree):
+        (binary,) = load_warp().compile_aot_module(module, arch=86, module_dir=tmp_path, use_ptx=False)
+        assert binary.read_bytes().startswith(b"\x7fELF")
+
+
+TRAINING = """
+from scrimmage.cli.main import main
+main(["train", "rocket_1v1", "--run-dir", {run!r}, "--set", "total_steps=300", "coordinator.workers=1", *{more!r}])
+"""
+
+
+@pytest.mark.slow
+def test_the_first_compilation_shows_progress_and_warp_prints_nothing(tmp_path):
+    hurry = "import scrimmage.rocket_league.physics.warp_library as w; w._SECONDS_BETWEEN_LINES = 1.0"
+    outputs = []
+    for run in ("first", "second"):
+        done = python(hurry + TRAINING.format(run=str(tmp_path / run), more=[]), WARP_CACHE_PATH=str(tmp_path / "kept"))
+        assert done.returncode == 0, done.stderr
+        outputs.append((done.stdout + done.stderr).replace(str(tmp_path), ""))
+    assert outputs[0].count("Compiling the physics") > outputs[1].count("Compiling the physics")
+    assert not any(word in output for output in outputs for word in ("Warp ", "CUDA", "Module "))
+
+
+@pytest.mark.parametrize("fault", ["import sys; sys.modules['warp'] = None", "import warp; warp.config.version = '0'"])
+def test_without_warp_the_error_names_the_other_simulator(fault, run, tmp_path):
+    done = python(fault + TRAINING.format(run=str(run), more=[]), WARP_CACHE_PATH=str(tmp_path / "kept"))
+    assert done.returncode == 2
+    assert 'simulator = "rocketsim"' in " ".join(done.stderr.split())
+    assert "Traceback" not in done.stderr
