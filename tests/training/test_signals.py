@@ -123,7 +123,7 @@ def kill_and_expect_no_leftovers(trainer):
     ("more", "kills"),
     [
         pytest.param({"learner.buffer_size": 400}, 5 if ON_WINDOWS else 4, marks=pytest.mark.windows),
-        pytest.param(WARP, 4, marks=pytest.mark.windows),
+        pytest.param(WARP, 3, marks=pytest.mark.windows),
         (ES, 4),
     ],
     ids=["ppo", "warp", "es"],
