@@ -37,6 +37,13 @@ def about_to_land(start, rng):
     start.velocity[:, 2] = -200
 
 
+def about_to_hit(start, rng):
+    """Blue's first car and orange's last drive at the ball from either side."""
+    start.position[[0, -1], :2] = (0, -rng.uniform(200, 300)), (0, rng.uniform(200, 300))
+    start.angles[[0, -1], 1] = np.pi / 2, -np.pi / 2
+    start.velocity[[0, -1], 1] = 900, -900
+
+
 def collision(start, rng):
     """Blue's first car at full speed, with an orange car between it and the ball."""
     start.position[0] = 0, -3000, 17
