@@ -123,6 +123,7 @@ def _apply_checked(part: ArrayPart, name: str, start: Start, rng: np.random.Gene
     for field, value in list(vars(start).items()):
         if np.shape(value) != shapes[field]:
             raise UserError(f"The start {name!r} set {field} to {value!r}. Keep these shapes: {shapes}.")
-        if not np.isfinite(value).all():
-            raise BadStartError(f"start.{field} is not finite")
         setattr(start, field, np.asarray(value))
+    if not np.isfinite(np.concatenate(list(vars(start).values()), axis=None)).all():
+        field = next(field for field, value in vars(start).items() if not np.isfinite(value).all())
+        raise BadStartError(f"start.{field} is not finite")

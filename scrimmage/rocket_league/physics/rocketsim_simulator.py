@@ -22,6 +22,7 @@ from scrimmage.rocket_league.physics.columns import (
     TOUCHES,
     WORLD_COLUMNS,
 )
+from scrimmage.rocket_league.physics.geometry import PADS
 from scrimmage.rocket_league.physics.mutators import Physics
 from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
 from scrimmage.rocket_league.physics.rocketsim_states import ball_state, car_records, car_states
@@ -98,6 +99,8 @@ class _Arena:
         self._hitboxes: dict[int, int] = {}  # by slot
         self._events: Events = []  # that are not counted yet
         self._demolished: set[int] = set()  # slots. `_measure` finds them in time: no action lasts until a respawn
+        self._pad_timers = [0.0] * PADS
+        self._pads_away: list[int] = []
         self._first_tick = 0  # RocketSim's, at the last `set`
         self._rng = np.random.default_rng(0)
         self._simulate(Physics())
@@ -118,6 +121,8 @@ class _Arena:
         self._events.clear()
         self._demolished.clear()
         self._car_rows[:] = 0
+        self._pad_timers = [0.0] * PADS
+        self._measure_pads(np.flatnonzero(setup.pad_timers).tolist())
         self._measure()
 
     def get(self) -> Setup:
@@ -135,6 +140,7 @@ class _Arena:
             if slot in self._cars:
                 self._cars[slot].set_controls(_car_controls(controls))
         self._play(ticks - played)
+        self._measure_pads(range(PADS) if self._events else self._pads_away)  # only an event takes a pad away
         self._measure()
         if self._events:
             self._count_events()
@@ -187,13 +193,18 @@ class _Arena:
                 self._car_rows[slot, TOUCHED_AT] = tick - self._first_tick + 1
         self._events.clear()
 
+    def _measure_pads(self, pads: Sequence[int]) -> None:
+        """Only these, since asking all 34 takes a fifth of an action's time in 1v1."""
+        timers = self._pad_timers
+        for pad in pads:
+            timers[pad] = self._pads[pad].get_state().cooldown
+        self._pads_away = [pad for pad in pads if timers[pad]]
+
     def _measure(self) -> None:
         """Copy RocketSim's state into the rows, in the order of their columns."""
         ball = self._ball.get_state()
-        timers = [pad.get_state().cooldown for pad in self._pads]
-        _WORLD.pack_into(
-            self._world_row.data, 0, *ball.pos.as_tuple(), *ball.vel.as_tuple(), *ball.ang_vel.as_tuple(), *timers
-        )
+        motion = ball.pos.as_tuple() + ball.vel.as_tuple() + ball.ang_vel.as_tuple()
+        _WORLD.pack_into(self._world_row.data, 0, *motion, *self._pad_timers)
         rows = self._car_rows.data
         for slot, car in self._cars.items():
             state = car.get_state()
