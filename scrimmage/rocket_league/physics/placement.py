@@ -56,8 +56,8 @@ def _first_meets_a_back(start: Array, end: Array) -> bool:
     """Whether the first triangle on the way is met from outside the arena."""
     mesh = arena_mesh()
     way = end - start
-    heights = mesh.normals @ start - mesh.offsets
-    rises = mesh.normals @ way
+    heights = dot(mesh.normals, start) - mesh.offsets  # `@` would wake BLAS's threads, for milliseconds
+    rises = dot(mesh.normals, way)
     crossed = np.flatnonzero(heights * (heights + rises) < 0)  # their planes, that is
     shares = -heights[crossed] / rises[crossed]
     corners = mesh.corners[crossed] - (start + shares[:, None] * way)[:, None]
