@@ -97,37 +97,26 @@ def test_a_wrong_start_at_a_later_kickoff_loses_the_match(simulator):
     assert max(lengths) > 3 and rows.rows == 0 and not np.any(np.remainder(lengths, 3))
 
 
-def spoil_the_ball(driver):
-    simulator = driver.game.arenas.simulator
-    advance = simulator.advance
-
-    def spoiled(controls, ticks):
-        advance(controls, ticks)
-        simulator.world[1, 4] = np.nan
-        del simulator.advance
-
-    simulator.advance = spoiled
-
-
-@pytest.mark.parametrize("cause", ["the ball's state", "a car's controls"])
+@pytest.mark.parametrize("cause", ["a car's state", "a car's controls"])
 def test_numbers_that_stop_being_finite_lose_one_episode_and_reach_no_part(simulator, cause):
-    settings = {"actions": "continuous", "starts": {"random": 1}, "rewards": FINITE, "action_delay": 20}
+    starts = sometimes(angular_velocity=3e38)  # which overflows in the first tick
+    settings = {"actions": "continuous", "starts": starts, "rewards": FINITE, "action_delay": 20}
     driver, sound = Driver(2, **settings), Driver(2, **settings)
+    seeds = {}  # by whether the start spins
+    for seed in SEEDS:
+        sound.play(RESET, seed)
+        seeds[bool(sound.state.angular_velocity.any())] = seed
     actions = np.ones((2, 2, 8))
-    for each in (driver, sound):
-        each.play(RESET, [5, 6])
-        each.play(STEP, actions=actions)
     spoiled = actions.copy()
-    if cause == "a car's controls":
-        spoiled[1, 0, 0] = np.nan
-    else:
-        spoil_the_ball(driver)
+    spoiled[1, 0, 0] = np.nan if cause == "a car's controls" else 1
+    driver.play(RESET, [seeds[False], seeds[cause == "a car's state"]])
+    sound.play(RESET, seeds[False])
 
     rows = driver.play(STEP, actions=spoiled)
-    assert faults_of(driver) == {1: f"{cause} stopped being finite, 0.1 s after the start 'random'."}
+    assert faults_of(driver) == {1: f"{cause} stopped being finite, 0.0 s after the start 'odd'."}
     np.testing.assert_array_equal(rows.columns["obs"], sound.play(STEP, actions=actions).columns["obs"][:2])
     for kind in (RESET, *[STEP] * 5):
-        ours, theirs = (each.play([STEP, kind], 7, actions) for each in (driver, sound))
+        ours, theirs = (each.play([STEP, kind], seeds[False], actions) for each in (driver, sound))
         np.testing.assert_array_equal(ours.columns["obs"], theirs.columns["obs"])
 
 
