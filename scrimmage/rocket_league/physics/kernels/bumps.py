@@ -23,7 +23,7 @@ _RESPAWN_HEIGHT = 36.0
 
 @wp.func
 def bump_each_other(scene: wp.ref[Scene], contact: int, mutators: wp.ref[Mutators]) -> None:
-    """At a contact between two cars. If both would be demolished, the one in the earlier slot survives."""
+    """At a contact between two cars. If both would be demolished, the contact's first car survives."""
     first = scene.contacts[contact].first
     second = scene.contacts[contact].second
     on_first = scene.contacts[contact].point

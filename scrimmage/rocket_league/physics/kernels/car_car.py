@@ -5,21 +5,13 @@ from warp import vec3
 
 from scrimmage.rocket_league.physics.kernels.bodies import Box, extent_along, lowest_corner, to_box
 from scrimmage.rocket_league.physics.kernels.contacts import Material, Touch, add_contact
+from scrimmage.rocket_league.physics.kernels.polygons import Polygon, append, cut, four_corners
 from scrimmage.rocket_league.physics.kernels.structs import Scene
 from scrimmage.rocket_league.physics.kernels.vectors import FAR, column, unit_axis
 
 _FRICTION = 0.09
 _RESTITUTION = 0.1
 _EDGES_HANDICAP = 1.05  # a face holds steadier than two edges, so it wins a near tie
-_MOST_CORNERS = 8  # of one rectangle within another
-
-Corners = wp.types.matrix((_MOST_CORNERS, 3), wp.float32)
-
-
-@wp.struct
-class Polygon:
-    corners: Corners
-    count: int
 
 
 @wp.func
@@ -53,13 +45,28 @@ def car_meets_car(scene: wp.ref[Scene], first: int, second: int, a: Box, b: Box)
     is_as_face = best < 3
     box = wp.where(is_as_face, a, b)
     outward = wp.where(is_as_face, -normal, normal)
-    polygon = _face_within(box, best % 3, wp.where(is_as_face, b, a), outward)
-    for index in range(polygon.count):
-        point = box.centre + box.axes * polygon.corners[index]
-        sunk = box.half[best % 3] - wp.dot(point - box.centre, outward)
-        if sunk >= 0.0:
-            on_a = wp.where(is_as_face, point + outward * sunk, point)
-            add_contact(scene, first, second, Touch(on_a, normal, sunk), material)
+    face = _face_within(box, best % 3, wp.where(is_as_face, b, a), outward)
+    sunk = _sunk_corners(face, outward * box.axes, box.half[best % 3], best % 3)
+    for index in range(sunk.count):
+        point = box.centre + box.axes * sunk.corners[index]
+        its_depth = box.half[best % 3] - wp.dot(point - box.centre, outward)
+        on_a = wp.where(is_as_face, point + outward * its_depth, point)
+        add_contact(scene, first, second, Touch(on_a, normal, its_depth), material)
+
+
+@wp.func
+def _sunk_corners(face: Polygon, outward: vec3, height: float, axis: int) -> Polygon:
+    """Those that are below this height: at most four, and the deepest among them."""
+    sunk = Polygon()
+    deepest = int(0)
+    for index in range(face.count):
+        if wp.dot(face.corners[index], outward) <= height:
+            append(sunk, face.corners[index])
+            if wp.dot(face.corners[index] - sunk.corners[deepest], outward) < 0.0:
+                deepest = sunk.count - 1
+    if sunk.count <= 4:
+        return sunk
+    return four_corners(sunk, deepest, unit_axis(axis) * wp.where(axis == 1, -1.0, 1.0))  # the way that Bullet turns
 
 
 @wp.func
@@ -86,28 +93,5 @@ def _face_within(box: Box, axis: int, other: Box, outward: vec3) -> Polygon:
         polygon.corners[index] = to_box(box, other.centre + other.axes * wp.cw_mul(corner, other.half))
     for side in range(int(6)):
         if side // 2 != axis:
-            polygon = _cut(polygon, unit_axis(side // 2) * wp.where(side % 2 == 0, -1.0, 1.0), box.half[side // 2])
+            polygon = cut(polygon, unit_axis(side // 2) * wp.where(side % 2 == 0, -1.0, 1.0), box.half[side // 2])
     return polygon
-
-
-@wp.func
-def _cut(polygon: Polygon, direction: vec3, limit: float) -> Polygon:
-    """The part of it that is less than `limit` along this direction."""
-    kept = Polygon()
-    for index in range(polygon.count):
-        corner = polygon.corners[index]
-        following = polygon.corners[(index + 1) % polygon.count]
-        beyond = wp.dot(corner, direction) - limit
-        following_beyond = wp.dot(following, direction) - limit
-        if beyond < 0.0:
-            _append(kept, corner)
-        if (beyond < 0.0) != (following_beyond < 0.0):
-            _append(kept, wp.lerp(corner, following, beyond / (beyond - following_beyond)))
-    return kept
-
-
-@wp.func
-def _append(polygon: wp.ref[Polygon], corner: vec3) -> None:
-    if polygon.count < _MOST_CORNERS:
-        polygon.corners[polygon.count] = corner
-        polygon.count += 1

@@ -5,10 +5,10 @@ from warp import vec3, vec4
 
 from scrimmage.rocket_league.physics.hitboxes import CAR_REACH
 from scrimmage.rocket_league.physics.kernels.arena import PLANES, find_next, height_above, plane_normal, search_mesh
-from scrimmage.rocket_league.physics.kernels.bodies import Box, are_within, box_of, is_in_play, to_box
+from scrimmage.rocket_league.physics.kernels.bodies import Box, are_within, box_of, is_in_play
 from scrimmage.rocket_league.physics.kernels.structs import Scene, Stadium
 from scrimmage.rocket_league.physics.kernels.triangles import ray_to_triangle
-from scrimmage.rocket_league.physics.kernels.vectors import column, signs
+from scrimmage.rocket_league.physics.kernels.convex_rays import ray_to_shape
 
 WHEELS = 4  # front right, front left, back right, back left
 NOTHING = -1
@@ -32,11 +32,12 @@ def cast(stadium: wp.ref[Stadium], scene: wp.ref[Scene], own: int, ball_radius: 
     _cast_at_planes(rays, scene.world)
     _cast_at_mesh(stadium, rays, scene.world)
     if are_within(scene.bodies[own], scene.bodies[scene.ball], CAR_REACH + ball_radius):
-        _cast_at_ball(rays, scene.bodies[scene.ball].position, ball_radius, scene.ball)
+        centre = Box(scene.bodies[scene.ball].position, wp.identity(3, float), vec3(), 0.0, 0.0)
+        _cast_at_shape(rays, centre, ball_radius, scene.ball)
     for other in range(scene.ball):
         is_near = are_within(scene.bodies[own], scene.bodies[other], 2.0 * CAR_REACH)
         if is_near and other != own and is_in_play(scene.cars[other]):
-            _cast_at_box(rays, box_of(stadium, scene.cars[other], scene.bodies[other]), other)
+            _cast_at_shape(rays, box_of(stadium, scene.cars[other], scene.bodies[other]), 0.0, other)
 
 
 @wp.func
@@ -75,25 +76,7 @@ def _cast_at_mesh(stadium: wp.ref[Stadium], rays: wp.ref[Rays], world: int) -> N
 
 
 @wp.func
-def _cast_at_ball(rays: wp.ref[Rays], centre: vec3, radius: float, ball: int) -> None:
-    for wheel in range(WHEELS):
-        to_centre = centre - rays.origins[wheel]
-        ahead = wp.dot(to_centre, rays.direction)
-        half_chord_squared = radius * radius - wp.length_sq(to_centre) + ahead * ahead
-        if half_chord_squared > 0.0:
-            distance = ahead - wp.sqrt(half_chord_squared)
-            _note_hit(rays, wheel, distance, wp.normalize(rays.direction * distance - to_centre), ball)
-
-
-@wp.func
-def _cast_at_box(rays: wp.ref[Rays], box: Box, body: int) -> None:
-    """A ray is in the box once it has entered the space between each pair of faces, and has left none."""
-    heading = rays.direction * box.axes + vec3(1.0e-9)
-    far_faces = wp.cw_mul(signs(heading), box.half)
-    for wheel in range(WHEELS):
-        start = to_box(box, rays.origins[wheel])
-        enters = wp.cw_div(-far_faces - start, heading)
-        leaves = wp.cw_div(far_faces - start, heading)
-        if wp.max(enters) < wp.min(leaves):
-            axis = int(wp.argmax(enters))
-            _note_hit(rays, wheel, enters[axis], column(box.axes, axis) * -wp.sign(heading[axis]), body)
+def _cast_at_shape(rays: wp.ref[Rays], box: Box, radius: float, body: int) -> None:
+    for wheel in range(int(WHEELS)):
+        distance, normal = ray_to_shape(box, radius, rays.origins[wheel], rays.direction, rays.lengths[wheel])
+        _note_hit(rays, wheel, distance, normal, body)

@@ -71,8 +71,8 @@ def _find_contacts(stadium: wp.ref[Stadium], arena: wp.ref[Arena], scene: wp.ref
         ball_meets_world(stadium, scene, arena.mutators)
 
     start = scene.contact_count
-    for first in range(scene.ball):
-        for second in range(first + 1, scene.ball):
+    for second in range(scene.ball):
+        for first in range(second + 1, scene.ball):  # RocketSim has the later car first
             is_near = are_within(scene.bodies[first], scene.bodies[second], 2.0 * CAR_REACH)
             if is_near and is_in_play(scene.cars[first]) and is_in_play(scene.cars[second]):
                 a = box_of(stadium, scene.cars[first], scene.bodies[first])
