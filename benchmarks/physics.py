@@ -25,9 +25,8 @@ def agreement(pool, scratch):
     print(f"After {TICKS} ticks: the error's 90th and 99th percentile, in position and in velocity")
     for name, errors in whole.errors.items():
         position, velocity, _ = np.percentile(errors, [90, 99], axis=0).T
-        print(
-            f"| {name} | {len(errors):,} | {position[0]:.3f}, {position[1]:.2f} | {velocity[0]:.2f}, {velocity[1]:.1f} |"
-        )
+        cells = f"{position[0]:.3f}, {position[1]:.3f} | {velocity[0]:.2f}, {velocity[1]:.2f}"
+        print(f"| {name} | {len(errors):,} | {cells} |")
     for name, agree in whole.agreements.items():
         print(f"The same {name}: {np.mean(agree):.3%}")
 
@@ -50,7 +49,7 @@ def matches(pool, scratch):
 
 
 def speed(pool, scratch):
-    """On one core. Each plays its own games, in turns. Warp's time is its whole call, and RocketSim's only its steps."""
+    """On one core, in turns. Warp's time is its whole call, and RocketSim's only its steps."""
     arenas, actions = 64, 600
     play = rocketsim_simulator._Arena._play
     seconds = {}
@@ -70,10 +69,8 @@ def speed(pool, scratch):
                     rookies.restart()
                     timed(name, simulators[name].advance, rookies.controls(), np.full(arenas, TICKS))
         rates = {name: arenas * actions * TICKS / spent for name, spent in seconds.items()}
-        print(
-            f"{size}v{size}: RocketSim {rates['steps']:,.0f} ticks/s, Warp {rates['warp']:,.0f}: "
-            f"{rates['warp'] / rates['steps']:.1f} times. With the reading of its state, {rates['warp'] / rates['rocketsim']:.1f} times."
-        )
+        print(f"{size}v{size}: RocketSim {rates['steps']:,.0f} ticks/s, Warp {rates['warp']:,.0f}:", end=" ")
+        print(f"{rates['warp'] / rates['steps']:.1f} times; {rates['warp'] / rates['rocketsim']:.1f} with its reading")
 
 
 def escapes(pool, scratch):

@@ -10,12 +10,12 @@ from scrimmage.policies.snapshots import rebuild
 from scrimmage.rocket_league.game.setups import setup_of_start
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.starts import basic, drills
-from scrimmage.rocket_league.physics.columns import BALL_COLUMNS, COUNTS, TOUCHES
+from scrimmage.rocket_league.physics.columns import BALL_COLUMNS, COUNTS, MEASURED_COLUMNS
 from scrimmage.rocket_league.physics.geometry import length
 from scrimmage.rocket_league.physics.mesh import OPEN_CORNER, OPEN_FIELD
 from scrimmage.rocket_league.physics.mutators import HITBOXES, Physics
 from scrimmage.rocket_league.physics.rocketsim_simulator import RocketSimSimulator
-from scrimmage.rocket_league.physics.setups import CAR, slots_of
+from scrimmage.rocket_league.physics.setups import CAR
 from scrimmage.rocket_league.physics.warp_simulator import WarpSimulator
 from scrimmage.rocket_league.players.guests import finder_for
 from scrimmage.rocket_league.players.lookouts import Lookouts
@@ -79,75 +79,83 @@ class Twins:
         self.errors = defaultdict(list)  # rows of the errors in position, velocity and spin
         self.agreements = defaultdict(list)  # for each car and action: whether these came out the same
 
-    def copy_over(self, new_rows=()):
-        """What RocketSim hides, such as the wheels' grip, stays as Warp's last action left it."""
-        warp = self.warp
-        for row in new_rows:
-            warp.set(row, self.judge.get(row), np.random.default_rng(0))
-        for row in range(len(warp.world)):
-            setup = self.judge.get(row)
-            slots = slots_of(setup, warp.cars.shape[1] // 2)
-            warp.arena_structs["pad_timers"][row] = setup.pad_timers
-            for name, value in zip(MOTION, setup.ball, strict=True):
-                warp.body_structs[name][row, -2] = value
-            for name in CAR.names:
-                structs = warp.car_structs if name in warp.car_structs.dtype.names else warp.body_structs
-                structs[name][row, slots] = setup.cars[name]
+    def set(self, row):
+        """RocketSim's arena has been set anew."""
+        self.warp.set(row, self.judge.get(row), np.random.default_rng(0))
 
     def play(self, controls):
+        """One action, [arenas, slots, ticks, 8], from RocketSim's state."""
         judge, warp = self.judge, self.warp
-        arenas, _, ticks, _ = controls.shape
-        ball_before, cars_before, counts_before = (
-            judge.world[:, :6].copy(),
-            judge.cars.copy(),
-            warp.cars[..., COUNTS].copy(),
-        )
-        judge.advance(controls, np.full(arenas, ticks))
-        hits_world = np.zeros(judge.cars.shape[:2], bool)
+        arenas, slots, ticks, _ = controls.shape
+        one = np.ones(arenas, int)
+        self._copy_over()
+        before, our_counts = state_of(judge), warp.cars[..., COUNTS].copy()
+        hits_world = np.zeros((arenas, slots), bool)
         ball_hits_mesh = np.zeros(arenas, bool)
         for tick in range(ticks):
-            warp.advance(controls[:, :, tick : tick + 1], np.ones(arenas))
+            if tick == ticks - 1:
+                hidden = warp.car_structs.copy(), warp.arena_structs.copy()
+            warp.advance(controls[:, :, tick : tick + 1], one)
             hits_world |= warp.car_structs["world_normal"].any(axis=2)
             ball_hits_mesh |= warp.body_structs["touches_mesh"][:, -2]
+        ours = state_of(warp)
+        ours.cars[..., COUNTS] -= our_counts
 
-        counts = judge.cars[..., COUNTS] - cars_before[..., COUNTS]
-        touches = judge.cars[..., TOUCHES] > cars_before[..., TOUCHES]
-        ball = judge.world[:, :3]
-        bounces = np.abs(judge.world[:, 5] - ball_before[:, 5]) > 100
+        # RocketSim hides what its wheels will do next. Warp works that out by playing the last tick again with it.
+        judge.advance(controls, one * (ticks - 1))
+        warp.car_structs[:], warp.arena_structs[:] = hidden
+        self._copy_over()
+        for simulator in (judge, warp):
+            simulator.advance(controls[:, :, -1:], one)
+        theirs = state_of(judge)
+        theirs.cars[..., COUNTS] -= before.cars[..., COUNTS]
+        self._compare_balls(before, ours, theirs, ball_hits_mesh)
+        self._compare_cars(before, ours, theirs, hits_world)
+
+    def _copy_over(self):
+        """All that RocketSim shows."""
+        warp = self.warp
+        setups = [self.judge.get(row) for row in range(len(warp.world))]
+        cars = np.stack([setup.cars for setup in setups])
+        warp.arena_structs["pad_timers"] = [setup.pad_timers for setup in setups]
+        for index, name in enumerate(MOTION):
+            warp.body_structs[name][:, -2] = [setup.ball[index] for setup in setups]
+        for name in CAR.names:
+            structs = warp.car_structs if name in warp.car_structs.dtype.names else warp.body_structs[:, :-2]
+            structs[name] = cars[name]
+
+    def _compare_balls(self, before, ours, theirs, hits_mesh):
+        bounces = np.abs(theirs.ball_velocity[:, 2] - before.ball_velocity[:, 2]) > 100
         situations = {
-            "the ball at a touch": touches.any(axis=1),
-            "the ball on a ramp, a back wall or a post": ball_hits_mesh,
-            "the ball by a wall": is_by_a_wall(ball),
-            "the ball on the floor": bounces | (ball[:, 2] < 100),
+            "the ball at a touch": theirs.touches.any(axis=1),
+            "the ball on a ramp, a back wall or a post": hits_mesh,
+            "the ball by a wall": is_by_a_wall(theirs.ball_position),
+            "the ball on the floor": bounces | (theirs.ball_position[:, 2] < 100),
             "the ball in the air": True,
         }
-        self._note(situations, (judge.world - warp.world)[:, :BALL_COLUMNS].reshape(-1, 3, 3), True)
+        self._note(situations, (ours.world - theirs.world)[:, :BALL_COLUMNS].reshape(-1, 3, 3), True)
 
-        ours, theirs = (ArenaState(arenas, judge.cars.shape[1] // 2) for _ in range(2))
-        ours.cars[:], theirs.cars[:] = warp.cars, judge.cars
-        is_there = (theirs.present > 0) & (theirs.respawn_timer == 0)
-        is_there &= length(theirs.position - cars_before[..., :3]) < 25 * ticks  # a respawn's place is drawn
-        distances = length(theirs.position[:, :, None] - theirs.position[:, None]) + 1000 * np.eye(len(theirs.team))
-        distances[~is_there[:, None].repeat(len(theirs.team), axis=1)] = np.inf
-        bumps = counts[..., 1:3].any(axis=2)
+    def _compare_cars(self, before, ours, theirs, hits_world):
+        is_there = (before.respawn_timer == 0) & (theirs.respawn_timer == 0)  # a respawn's place is drawn
+        distances = length(theirs.position[:, :, None] - theirs.position[:, None])
+        distances[(distances == 0) | ~is_there[:, None]] = np.inf
+        bumps = theirs.bumps + theirs.demolitions > 0
+        by_a_wall = is_by_a_wall(theirs.position)
         situations = {
             "a car at a bump or a demolition": bumps | (bumps[:, None] & (distances < 250)).any(axis=2),
-            "a car at a touch": touches,
+            "a car at a touch": theirs.touches > 0,
             "a car by another car": distances.min(axis=2) < 170,
-            "a car whose body hits the arena by a wall": hits_world & is_by_a_wall(theirs.position),
+            "a car whose body hits the arena by a wall": hits_world & by_a_wall,
             "a car whose body hits the floor": hits_world,
-            "a car that drives on or by a wall": (theirs.on_ground > 0) & is_by_a_wall(theirs.position),
-            "a car that flies by a wall": is_by_a_wall(theirs.position),
+            "a car that drives on or by a wall": (theirs.on_ground > 0) & by_a_wall,
+            "a car that flies by a wall": by_a_wall,
             "a car that drives in the open": theirs.on_ground > 0,
             "a car that flies in the open": True,
         }
         gaps = np.stack([getattr(ours, name) - getattr(theirs, name) for name in MOTION], axis=2)
         self._note(situations, gaps, is_there)
-        self.agreements["events"] += (warp.cars[..., COUNTS] - counts_before == counts).all(axis=2)[is_there].tolist()
-        self.agreements["boost"] += (np.abs(ours.boost - theirs.boost) < 0.01)[is_there].tolist()
-        self.agreements["flags and timers"] += (
-            (np.abs(warp.cars - judge.cars)[..., 16:31] < 1e-3).all(axis=2)[is_there].tolist()
-        )
+        for name, columns in (("boost, flags and timers", slice(15, MEASURED_COLUMNS)), ("events", COUNTS)):
+            self.agreements[name] += (np.abs(ours.cars - theirs.cars)[is_there, columns] < 1e-3).all(axis=1).tolist()
 
     def _note(self, situations, gaps, counts):
         """Each body is in the first situation that fits it."""
@@ -162,6 +170,14 @@ class Twins:
                 own[name] += rows
 
 
+def state_of(simulator):
+    arenas, slots, _ = simulator.cars.shape
+    state = ArenaState(arenas, slots // 2)
+    state.world[:] = simulator.world
+    state.cars[:] = simulator.cars
+    return state
+
+
 def is_by_a_wall(position):
     x, y, z = np.moveaxis(np.abs(position) + 100, -1, 0)
     return (x > OPEN_FIELD[0]) | (y > OPEN_FIELD[1]) | (z > OPEN_FIELD[2]) | (x + y > OPEN_CORNER)
@@ -171,6 +187,7 @@ def repeat_rookies(arenas, team_size, actions, seed, **options):
     twins = Twins(arenas, team_size)
     rookies = Rookies(twins.judge, seed, **options)
     for _ in range(actions):
-        twins.copy_over(rookies.restart())
+        for row in rookies.restart():
+            twins.set(row)
         twins.play(rookies.controls())
     return twins

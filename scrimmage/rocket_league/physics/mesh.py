@@ -1,4 +1,4 @@
-"""The arena's collision mesh, from the files that RLGym ships. The floor, the ceiling and the side walls are not in it."""
+"""The arena's collision mesh, from RLGym's files. The floor, the ceiling and the side walls are planes instead."""
 
 from functools import cache
 from typing import NamedTuple

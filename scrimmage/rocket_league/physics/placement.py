@@ -15,6 +15,7 @@ from scrimmage.rocket_league.physics.setups import Setup
 _MOST_OVERLAP_OF_CARS = 25.0
 _MOST_OVERLAP_WITH_THE_BALL = 35.0
 
+_MOST_SKEW = 0.1
 _MIDDLE = np.array([0.0, 0.0, 300.0])  # of the arena
 
 
@@ -28,7 +29,10 @@ def what_is_wrong(setup: Setup) -> str | None:
     offsets = np.einsum("cij,cj->ci", cars["axes"], hitboxes.CENTRES[cars["hitbox"]])
     centres = (cars["position"] + offsets).tolist()
     in_play = np.flatnonzero(cars["respawn_timer"] <= 0).tolist()
+    skews = np.abs(np.einsum("cki,ckj->cij", cars["axes"], cars["axes"]) - np.eye(3)).max(axis=(1, 2)).tolist()
     for car in in_play:
+        if skews[car] > _MOST_SKEW:
+            return f"{_name(cars, car)} has a rotation matrix that is no rotation"
         if not is_inside(*centres[car]):
             return f"{_name(cars, car)} is outside the arena"
         is_near = dist(centres[car], ball) < hitboxes.CAR_REACH + radius

@@ -35,7 +35,7 @@ _OF_A_CAR = [name for name in CAR.names or () if name not in _OF_A_BODY]
 
 
 class WarpSimulator:
-    """A `Simulator`. `arena_structs`, `body_structs` and `car_structs` are the kernel's own state, with named fields."""
+    """A `Simulator`. `arena_structs`, `body_structs` and `car_structs` are the kernel's own state."""
 
     def __init__(self, arenas: int, team_size: int) -> None:
         load_kernels(tick, _DEVICE)
@@ -155,12 +155,13 @@ def _leaves(name: str, structs: Array) -> Iterator[tuple[str, Array]]:
 @lru_cache(maxsize=64)
 def _mutators(physics: Physics) -> tuple[Any, ...]:
     values = physics._asdict() | {"demolitions": DEMOLITION_RULES.index(physics.demolitions)}
-    return tuple(values[name] for name in Mutators.vars)
+    return tuple(values[name] for name in Mutators.__annotations__)
 
 
 @lru_cache(maxsize=64)
 def _physics(mutators: tuple[Any, ...]) -> Physics:
     """The floats get their short decimals back, which float32 has lost."""
-    values = dict(zip(Mutators.vars, mutators, strict=True))
+    values: dict[str, Any] = dict(zip(Mutators.__annotations__, mutators, strict=True))
     values |= {name: float(str(np.float32(value))) for name, value in values.items() if isinstance(value, float)}
-    return Physics(**values | {"demolitions": DEMOLITION_RULES[values["demolitions"]]})
+    values["demolitions"] = DEMOLITION_RULES[values["demolitions"]]
+    return Physics(**values)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from scrimmage.rocket_league.game.state import ArenaState
+from benchmarks.twins import state_of
 from scrimmage.rocket_league.physics.columns import CONTROLS
 from scrimmage.rocket_league.physics.mutators import Physics
 from scrimmage.rocket_league.physics.rocketsim_states import axes_of
@@ -38,7 +38,4 @@ def played(kind, setups, controls, team_size=2, seed=0):
     for chunk in np.split(controls, range(60, len(controls), 60)):
         by_car = np.broadcast_to(chunk, (*simulator.cars.shape[:2], *chunk.shape))
         simulator.advance(by_car, np.full(len(setups), len(chunk)))
-    state = ArenaState(len(setups), team_size)
-    state.world[:] = simulator.world
-    state.cars[:] = simulator.cars
-    return state
+    return state_of(simulator)

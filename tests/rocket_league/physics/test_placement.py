@@ -31,6 +31,7 @@ def ball_at(*position):
         (setup(car((0, 0, 17)), **ball_at(20, 0, 35), ball_size=0.25), "blue's car 0 is inside the ball"),
         (setup(car((500, 0, 17)), car((500, 85, 17), team=1)), None),  # side by side
         (setup(car((500, 0, 17)), car((520, 10, 17), team=1, yaw=1)), "blue's car 0 is inside orange's car 0"),
+        (setup(car((500, 0, 17), axes=0)), "blue's car 0 has a rotation matrix that is no rotation"),
         (setup(car((500, 0, 17)), car((500, 0, 17), respawn_timer=2)), None),
     ],
 )

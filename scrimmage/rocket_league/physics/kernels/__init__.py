@@ -1,4 +1,4 @@
-"""Rocket League's physics in Warp, for the CPU and the GPU. One thread plays one arena; `tick.py` is the place to begin.
+"""Rocket League's physics in Warp, for the CPU and the GPU. One thread plays one arena. Begin at `tick.py`.
 
 The constants and the order of events are those of RocketSim 2.2 (MIT, by ZealanL), and of the Bullet library (zlib, by
 Erwin Coumans) on which the game and RocketSim run. Units are uu, seconds and radians.

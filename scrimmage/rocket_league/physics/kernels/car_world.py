@@ -15,6 +15,12 @@ _RESTITUTION = 0.3
 _LEAST_GAP = 0.05  # across a smaller one, two nearest points give no exact direction
 
 
+@wp.struct
+class Gap:
+    normal: vec3
+    size: float
+
+
 @wp.func
 def car_meets_world(stadium: wp.ref[Stadium], scene: wp.ref[Scene], slot: int, box: Box) -> None:
     material = Material(_FRICTION, _RESTITUTION, False)
@@ -62,27 +68,27 @@ def _box_to_triangle(box: Box, triangle: wp.ref[Triangle]) -> Touch:
 @wp.func
 def _widest_gap(half: vec3, corners: mat33, face_normal: vec3) -> tuple[vec3, float]:
     """The separating axis test, for a box about the origin. The axis points to the box, and an overlap is below 0."""
-    best = vec3()
-    widest = float(-FAR)
-    _try_axis(half, corners, face_normal, best, widest)
+    widest = _gap_along(half, corners, face_normal)
     for index in range(3):
-        _try_axis(half, corners, unit_axis(index), best, widest)
+        widest = _wider(widest, _gap_along(half, corners, unit_axis(index)))
         for edge in range(3):
             axis = wp.cross(unit_axis(index), corners[(edge + 1) % 3] - corners[edge])
             if wp.length_sq(axis) > 1.0e-4:
-                _try_axis(half, corners, wp.normalize(axis), best, widest)
-    return best, widest
+                widest = _wider(widest, _gap_along(half, corners, wp.normalize(axis)))
+    return widest.normal, widest.size
 
 
 @wp.func
-def _try_axis(half: vec3, corners: mat33, axis: vec3, best: wp.ref[vec3], widest: wp.ref[float]) -> None:
+def _gap_along(half: vec3, corners: mat33, axis: vec3) -> Gap:
     heights = corners * axis
     below = -wp.max(heights)
     above = wp.min(heights)
-    gap = wp.max(below, above) - wp.dot(wp.abs(axis), half)
-    if gap > widest:
-        widest = gap
-        best = wp.where(below > above, axis, -axis)
+    return Gap(wp.where(below > above, axis, -axis), wp.max(below, above) - wp.dot(wp.abs(axis), half))
+
+
+@wp.func
+def _wider(gap: Gap, other: Gap) -> Gap:
+    return wp.where(other.size > gap.size, other, gap)
 
 
 @wp.func

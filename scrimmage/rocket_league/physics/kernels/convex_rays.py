@@ -4,6 +4,8 @@ An exact formula would be shorter. But the game finds a wheel's contact this way
 The normal is then often not the face's, and that decides how a car climbs onto another in a bump.
 """
 
+from typing import Any
+
 import warp as wp
 from warp import vec3
 
@@ -14,7 +16,7 @@ from scrimmage.rocket_league.physics.kernels.vectors import FAR, signs
 _TOLERANCE = 0.5
 _MOST_ROUNDS = 32
 
-Points = wp.types.matrix((4, 3), wp.float32)
+Points: Any = wp.types.matrix((4, 3), wp.float32)
 
 
 @wp.struct

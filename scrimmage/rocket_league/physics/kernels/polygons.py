@@ -1,5 +1,7 @@
 """Flat, convex polygons of a few corners."""
 
+from typing import Any
+
 import warp as wp
 from warp import vec3
 
@@ -7,7 +9,7 @@ from scrimmage.rocket_league.physics.kernels.vectors import FAR, across
 
 _MOST_CORNERS = 8  # of one rectangle within another
 
-Corners = wp.types.matrix((_MOST_CORNERS, 3), wp.float32)
+Corners: Any = wp.types.matrix((_MOST_CORNERS, 3), wp.float32)
 
 
 @wp.struct

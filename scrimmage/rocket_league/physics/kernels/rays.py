@@ -1,19 +1,21 @@
 """Finds what is under a car's wheels. Each wheel is a ray, straight down from its mount."""
 
+from typing import Any
+
 import warp as wp
 from warp import vec3, vec4
 
 from scrimmage.rocket_league.physics.hitboxes import CAR_REACH
 from scrimmage.rocket_league.physics.kernels.arena import PLANES, find_next, height_above, plane_normal, search_mesh
 from scrimmage.rocket_league.physics.kernels.bodies import Box, are_within, box_of, is_in_play
+from scrimmage.rocket_league.physics.kernels.convex_rays import ray_to_shape
 from scrimmage.rocket_league.physics.kernels.structs import Scene, Stadium
 from scrimmage.rocket_league.physics.kernels.triangles import ray_to_triangle
-from scrimmage.rocket_league.physics.kernels.convex_rays import ray_to_shape
 
 WHEELS = 4  # front right, front left, back right, back left
 NOTHING = -1
 
-ByWheel = wp.types.matrix((WHEELS, 3), wp.float32)
+ByWheel: Any = wp.types.matrix((WHEELS, 3), wp.float32)
 
 
 @wp.struct

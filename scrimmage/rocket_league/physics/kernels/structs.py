@@ -1,5 +1,7 @@
 """The data that the kernels work on."""
 
+from typing import Any
+
 import warp as wp
 from warp import mat33, vec3, vec4
 
@@ -7,7 +9,7 @@ from scrimmage.rocket_league.physics.geometry import PADS, TICKS_PER_SECOND
 
 DT = 1.0 / TICKS_PER_SECOND
 
-PadTimers = wp.types.vector(PADS, wp.float32)
+PadTimers: Any = wp.types.vector(PADS, wp.float32)
 
 
 @wp.struct
