@@ -61,6 +61,9 @@ def test_a_runs_history_improves(run, report):
 
 @pytest.mark.parametrize("masked", ["true", "false"])
 def test_the_ball_chaser_scores_on_random_play_from_both_sides(report, masked):
-    game = [f"game.rocket_league.{setting}" for setting in ("max_seconds=30", f"mask_actions={masked}")]
+    game = [
+        f"game.rocket_league.{setting}"
+        for setting in ("max_seconds=30", f"mask_actions={masked}", "simulator=rocketsim")
+    ]
     result = report("ball_chaser", "--vs", "random", "--episodes", 20, "--set", *game)
     assert result["wins"] > 12 and result["losses"] <= 1 and result["game"]["touch_rate"] == 1

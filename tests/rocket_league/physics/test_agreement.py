@@ -51,7 +51,7 @@ def a_bit_of_everything(**mutators):
     boosting = [
         setup(ball=fast_ball, **mutators),
         setup(car((-450, 10, 17), velocity=(1200, 0, 0), boost=100), ball=ball, **mutators),
-        setup(rammer, car((-500, 2010, 17), team=1, yaw=1.5), **mutators),
+        setup(rammer, car((-150, 2010, 17), team=1, yaw=1.5), **mutators),
         setup(car((-1000, 2000, 17), velocity=(900, 0, 0)), car((-700, 2010, 17), team=1, yaw=1.5), **mutators),
     ]
     flipping = [setup(car((1000, 1500, 17), boost=50), **mutators)]
