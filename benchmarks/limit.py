@@ -15,9 +15,11 @@ from scrimmage.core.spaces import ActionSpace, ObsSpace, RoleSpec
 from scrimmage.learners.slicing import CPU_SLICE_SIZE
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.network import Network
+from scrimmage.rocket_league.game.setups import setup_of_start
 from scrimmage.rocket_league.parts.actions import lookup_table
-from scrimmage.rocket_league.physics.columns import CONTROLS
-from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
+from scrimmage.rocket_league.parts.starts.basic import Start
+from scrimmage.rocket_league.physics.mutators import Physics
+from scrimmage.rocket_league.physics.warp_simulator import WarpSimulator
 
 
 def seconds_each(work, repeats):
@@ -49,20 +51,18 @@ def env_seconds(game):
     return seconds_each(lambda: (env.reset(), [env.step(actions) for actions in episode]), 4) / (450 * 4)
 
 
-def physics_seconds():
-    sim, rng = load_rocketsim(), np.random.default_rng(0)
-    arena = sim.Arena(sim.GameMode.SOCCAR)
-    cars = [arena.add_car(team) for team in (0, 0, 1, 1)]
-    table = [sim.CarControls(**dict(zip(CONTROLS, row, strict=True))) for row in lookup_table().astype(int).tolist()]
+def physics_seconds(arenas=64):
+    simulator, rng = WarpSimulator(arenas, 2), np.random.default_rng(0)
+    actions = lookup_table()[rng.integers(90, size=(450, arenas, 4, 1))]
+    ticks = np.full(arenas, 8)
 
     def episode():
-        arena.reset_kickoff()
-        for actions in rng.integers(90, size=(450, 4)).tolist():
-            for car, action in zip(cars, actions, strict=True):
-                car.set_controls(table[action])
-            arena.step(8)
+        for row in range(arenas):
+            simulator.set(row, setup_of_start(Start.kickoff(2, 2, rng), Physics()), rng)
+        for controls in actions:
+            simulator.advance(controls, ticks)
 
-    return seconds_each(episode, 12) / (450 * 4)
+    return seconds_each(episode, 2) / (450 * arenas * 4)
 
 
 def core_steps_per_second(game):

@@ -32,7 +32,7 @@ def diagnose() -> State:
     problems: list[str] = []
     card = find_card()
     extras = [package for _, packages in _EXTRAS.values() for package in packages]
-    versions = {name: version_of(name) for name in (*_ESSENTIAL, "rocketsim", "rlgym-learn", *extras)}
+    versions = {name: version_of(name) for name in (*_ESSENTIAL, "rocketsim", "warp-lang", "rlgym-learn", *extras)}
     problems += [f"{name} is not installed. Install Scrimmage again." for name in _ESSENTIAL if not versions[name]]
     return {
         "scrimmage": version_of("scrimmage"),
@@ -72,6 +72,8 @@ def _missing(versions: dict[str, str | None]) -> dict[str, str]:
     missing = {}
     if not versions["rocketsim"]:
         missing["Rocket League"] = "It needs Python 3.11 or 3.12. Install Scrimmage with one of those."
+    elif not versions["warp-lang"]:
+        missing["Rocket League's fast physics"] = "Install Scrimmage again, or: pip install warp-lang"
     if not versions["rlgym-learn"]:
         missing["rlgym-learn"] = NO_RLGYM_LEARN
     for extra, (purpose, packages) in _EXTRAS.items():

@@ -7,7 +7,7 @@ from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
 
 HITBOXES = ("octane", "dominus", "plank", "breakout", "hybrid", "merc")  # numbered so by RLGym and RocketSim
 
-_BOOST_PER_SECOND = 33.3  # RLGym's figure
+BOOST_PER_SECOND = 33.3  # RLGym's figure
 
 
 class Physics(NamedTuple):
@@ -38,7 +38,7 @@ class Physics(NamedTuple):
         arena = sim.Arena(sim.GameMode.SOCCAR, sim.MemoryWeightMode.LIGHT, config=config)
         mutators = sim.MutatorConfig()
         mutators.gravity = sim.Vec(0, 0, -GRAVITY * self.gravity)
-        mutators.boost_used_per_second = _BOOST_PER_SECOND * self.boost_consumption
+        mutators.boost_used_per_second = BOOST_PER_SECOND * self.boost_consumption
         mutators.boost_accel_air *= self.boost_strength
         mutators.boost_accel_ground *= self.boost_strength
         mutators.ball_radius *= self.ball_size

@@ -22,7 +22,7 @@ from scrimmage.rocket_league.physics.columns import (
     TOUCHES,
     WORLD_COLUMNS,
 )
-from scrimmage.rocket_league.physics.geometry import PADS
+from scrimmage.rocket_league.physics.geometry import FLIP_SECONDS, PADS, SECOND_JUMP_SECONDS
 from scrimmage.rocket_league.physics.mutators import Physics
 from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
 from scrimmage.rocket_league.physics.rocketsim_states import ball_state, car_records, car_states
@@ -33,9 +33,6 @@ _WORLD = Struct(f"{WORLD_COLUMNS}f")
 _CAR = Struct(f"{MEASURED_COLUMNS}f")
 _CAR_BYTES = 4 * CAR_COLUMNS
 _CONTROLS = Struct(f"{len(CONTROLS)}f")
-
-_FLIP_SECONDS = 0.65
-_SECOND_JUMP_SECONDS = 1.25
 
 Events = list[tuple[int, int, int]]  # the column that counts it, the car's id, and RocketSim's tick
 Changes = list[tuple[int, int, bytes]]  # of controls, in order: the tick, the car's slot, and the new controls
@@ -215,7 +212,7 @@ class _Arena:
             has_flipped = state.has_flipped
             has_double_jumped = state.has_double_jumped
             air_time = state.air_time_since_jump
-            has_flip = not (has_flipped or has_double_jumped) and air_time < _SECOND_JUMP_SECONDS
+            has_flip = not (has_flipped or has_double_jumped) and air_time < SECOND_JUMP_SECONDS
             if respawn_timer:
                 self._demolished.add(slot)
             _CAR.pack_into(
@@ -236,7 +233,7 @@ class _Arena:
                 state.has_jumped,
                 state.is_jumping,
                 has_flipped,
-                has_flipped and state.flip_time < _FLIP_SECONDS,  # is_flipping
+                has_flipped and state.flip_time < FLIP_SECONDS,  # is_flipping
                 has_double_jumped,
                 has_flip and not (on_ground or holds_jump),  # can_flip
                 air_time,

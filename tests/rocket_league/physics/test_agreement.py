@@ -124,6 +124,11 @@ def test_a_mate_is_bumped_and_never_demolished():
     assert state.velocity[0, 1, 2] > 250
 
 
+def test_of_two_that_would_demolish_each_other_the_later_survives():
+    head_on = car((-200, 2000, 17), velocity=(2290, 0, 0)), car((200, 2010, 17), 1, yaw=3.1, velocity=(-2290, 0, 0))
+    assert in_both([setup(*head_on)], holding(8, throttle=1)).demolitions[0].tolist() == [0, 0, 1, 0]
+
+
 def test_the_balls_prediction_is_rocketsims():
     rng = np.random.default_rng(0)
     balls = (rng.uniform(-1, 1, (300, 9)) * [3000, 4000, 600, 2500, 2500, 1500, 3, 3, 3]).astype(np.float32)

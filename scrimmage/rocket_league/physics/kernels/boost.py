@@ -6,11 +6,11 @@ from warp import vec3
 from scrimmage.rocket_league.physics.kernels.bodies import bounds_of, box_of
 from scrimmage.rocket_league.physics.kernels.structs import DT, Arena, Body, Car, Controls, Mutators, PadTimers, Stadium
 from scrimmage.rocket_league.physics.kernels.vectors import boxes_overlap, column
+from scrimmage.rocket_league.physics.mutators import BOOST_PER_SECOND
 
 FULL_BOOST = 100.0
 PAD_SQUARE = 128.0  # the side of a square of `Stadium.nearest_pad`, which has the centre spot in its middle
 
-_BOOST_PER_SECOND = 33.3  # RLGym's figure
 _SHORTEST_BOOST = 0.1
 _GROUND_ACCELERATION = 2975.0 / 3.0
 _AIR_ACCELERATION = 3175.0 / 3.0
@@ -41,7 +41,7 @@ def boost(car: wp.ref[Car], body: wp.ref[Body], controls: Controls, mutators: wp
     must_go_on = car.boosting_time > 0.0 and car.boosting_time < _SHORTEST_BOOST
     if car.boost > 0.0 and (controls.boost != 0.0 or must_go_on):
         car.boosting_time += DT
-        car.boost = wp.max(car.boost - _BOOST_PER_SECOND * mutators.boost_consumption * DT, 0.0)
+        car.boost = wp.max(car.boost - BOOST_PER_SECOND * mutators.boost_consumption * DT, 0.0)
         acceleration = wp.where(car.on_ground, _GROUND_ACCELERATION, _AIR_ACCELERATION) * mutators.boost_strength
         body.acceleration += column(body.axes, 0) * acceleration
     else:

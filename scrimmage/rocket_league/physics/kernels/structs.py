@@ -108,7 +108,7 @@ class Controls:
 
 @wp.struct
 class Mutators:
-    """The fields of `mutators.Physics`. The floats are factors of the standard game's values, but for the last two."""
+    """The fields of `mutators.Physics`. Those up to `ball_max_speed` are factors of the standard game's values."""
 
     gravity: float
     boost_consumption: float
@@ -180,7 +180,7 @@ class Scene:
 
 @wp.struct
 class Hitbox:
-    """A car's shape, in its own axes. Each pair is for the front wheels and the back wheels."""
+    """A car's shape, in its own axes."""
 
     centre: vec3
     half: vec3
