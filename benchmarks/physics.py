@@ -76,8 +76,8 @@ def speed(pool, scratch):
 def escapes(pool, scratch):
     """How often a body that is thrown or squeezed at the arena's surface ends up outside it."""
     for name, trial in TRIALS.items():
-        counts = [count_escapes(simulator, trial, 20_000, seed=0) for simulator in (RocketSimSimulator, WarpSimulator)]
-        print(f"| {name} | RocketSim {counts[0]} | Warp {counts[1]} | of 20,000", flush=True)
+        counts = [count_escapes(simulator, trial, 2_000, seed=0) for simulator in (RocketSimSimulator, WarpSimulator)]
+        print(f"| {name} | RocketSim {counts[0]} | Warp {counts[1]} | of 2,000", flush=True)
 
 
 if __name__ == "__main__":
