@@ -7,6 +7,7 @@ from pathlib import Path
 import psutil
 
 from scrimmage.config.run import usable_cores
+from scrimmage.core.errors import UserError
 from scrimmage.core.memory import memory_limit
 from scrimmage.core.nvidia import find_card
 from scrimmage.core.packages import NO_RLGYM_LEARN, how_to_install, version_of
@@ -34,6 +35,8 @@ def diagnose() -> State:
     extras = [package for _, packages in _EXTRAS.values() for package in packages]
     versions = {name: version_of(name) for name in (*_ESSENTIAL, "rocketsim", "warp-lang", "rlgym-learn", *extras)}
     problems += [f"{name} is not installed. Install Scrimmage again." for name in _ESSENTIAL if not versions[name]]
+    if versions["rocketsim"] and versions["warp-lang"]:
+        _try_warp(problems)
     return {
         "scrimmage": version_of("scrimmage"),
         "folder": str(Path(__file__).parents[1]),
@@ -65,6 +68,15 @@ def _gpu(problems: list[str]) -> str:
     if gpu.fix:
         problems.append(f"The GPU goes unused, because {gpu.cause}. {gpu.fix}")
     return f"none, because {gpu.cause}"
+
+
+def _try_warp(problems: list[str]) -> None:
+    from scrimmage.rocket_league.physics.warp_library import load_warp
+
+    try:
+        load_warp()
+    except UserError as error:
+        problems.append(str(error))
 
 
 def _missing(versions: dict[str, str | None]) -> dict[str, str]:

@@ -137,3 +137,9 @@ def test_only_its_own_coordinator_needs_rlgym_learn(run, tmp_path, kind):
         assert result.returncode == 0 and "Finished" in result.stdout
     else:
         assert result.returncode == 2 and 'coordinator.kind = "local"' in result.stderr and not run.exists()
+
+
+def test_the_doctor_finds_a_warp_that_is_installed_and_cannot_be_loaded():
+    result = run_after("sys.modules['warp'] = None", "doctor")
+    text = " ".join(result.stdout.split())
+    assert "needs Warp, which cannot be loaded" in text and "No problems" not in text

@@ -2,11 +2,13 @@
 
 import logging
 import os
+import shutil
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -24,9 +26,9 @@ def load_warp() -> Any:
     try:
         import warp
 
-        warp.config.log_level = warp.LOG_ERROR
-        with _without_native_errors():  # its library warns of a missing NVIDIA driver, whatever the log level
-            warp.init()
+        _start(warp)
+    except UserError:
+        raise
     except Exception as error:
         fix = "Install it again: pip install --force-reinstall --no-deps warp-lang."
         raise UserError(
@@ -41,10 +43,37 @@ def load_kernels(module: ModuleType, device: str) -> None:
     warp = load_warp()
     try:
         with _showing_progress():
-            warp.load_module(module, device)
+            _load_or_compile_anew(warp, module, device)
     except Exception as error:
-        fix = f"See that {warp.config.kernel_cache_dir} can be written to, and empty it."
-        raise UserError(f"Warp cannot load Rocket League's physics ({error}). {fix} {_WAY_ROUND}") from None
+        raise _cache_error(warp, error) from None
+
+
+def _start(warp: Any) -> None:
+    warp.config.log_level = warp.LOG_ERROR
+    try:
+        with _without_native_errors():  # its library warns of a missing NVIDIA driver, whatever the log level
+            warp.init()
+    except OSError as error:
+        if warp.config.kernel_cache_dir is None:  # it has not come as far as making that folder
+            raise
+        raise _cache_error(warp, error) from None
+
+
+def _load_or_compile_anew(warp: Any, module: ModuleType, device: str) -> None:
+    """Warp trusts whatever is in its cache, such as a file that a power cut has left short."""
+    try:
+        warp.load_module(module, device)
+    except Exception:
+        for folder in Path(warp.config.kernel_cache_dir).glob(f"wp_{module.__name__}_*"):
+            shutil.rmtree(folder, ignore_errors=True)
+        warp.load_module(module, device)
+
+
+def _cache_error(warp: Any, error: Exception) -> UserError:
+    return UserError(
+        f"Warp cannot compile Rocket League's physics into {warp.config.kernel_cache_dir} ({error}). "
+        f"Set the environment variable WARP_CACHE_PATH to a folder that can be written to. {_WAY_ROUND}"
+    )
 
 
 @contextmanager

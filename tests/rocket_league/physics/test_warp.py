@@ -157,3 +157,27 @@ def test_without_warp_the_error_names_the_other_simulator(fault, run, tmp_path):
     assert done.returncode == 2
     assert 'simulator = "rocketsim"' in " ".join(done.stderr.split())
     assert "Traceback" not in done.stderr
+
+
+def test_a_cache_that_cannot_be_made_is_named_with_its_fix(run, tmp_path):
+    (tmp_path / "file").touch()
+    done = python(TRAINING.format(run=str(run), more=[]), WARP_CACHE_PATH=str(tmp_path / "file" / "kept"))
+    message = " ".join(done.stderr.split())
+    assert done.returncode == 2
+    assert "WARP_CACHE_PATH" in message and 'simulator = "rocketsim"' in message and "pip install" not in message
+
+
+BUILDING_THE_TREE = """
+from scrimmage.rocket_league.physics.kernels.stadium import stadium_on
+print(stadium_on("cpu").nodes.numpy()["skip_to"].sum())
+"""
+
+
+@pytest.mark.slow
+def test_a_damaged_cache_is_compiled_anew(tmp_path):
+    sound = python(BUILDING_THE_TREE, WARP_CACHE_PATH=str(tmp_path))
+    for pattern in ("*.o", "*.meta"):
+        (file,) = tmp_path.rglob(pattern)
+        file.write_bytes(file.read_bytes()[:20])
+        done = python(BUILDING_THE_TREE, WARP_CACHE_PATH=str(tmp_path))
+        assert (done.returncode, done.stdout) == (0, sound.stdout), done.stderr
