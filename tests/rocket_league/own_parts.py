@@ -211,6 +211,16 @@ class SometimesLosesTheBall:
             state.ball.position = np.array([0, 0, self.height])
 
 
+class SetsEachCar:
+    def __init__(self, **attributes):
+        self.attributes = attributes
+
+    def apply(self, state, shared_info):
+        for car in state.cars.values():
+            for name, value in self.attributes.items():
+                setattr(car, name, value)
+
+
 def insists_on_finite_numbers(state):
     assert all(np.isfinite(each).all() for each in (state.world, state.cars, state.controls, state.previous.cars))
     return state.boost

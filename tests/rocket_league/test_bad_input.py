@@ -75,6 +75,13 @@ def test_a_batch_whose_only_start_is_lost_still_answers():
     assert driver.play(STEP).rows == 0 and list(faults_of(driver)) == [0]
 
 
+def test_a_car_whose_respawn_timer_is_below_zero_plays(simulator):
+    def starts(timer):
+        return {"odd": {"function": f"{OWN}:SetsEachCar", "kwargs": {"demo_respawn_timer": timer}}}
+
+    np.testing.assert_array_equal(alone(0, starts=starts(-1)), alone(0, starts=starts(0)))
+
+
 def test_a_start_that_is_never_right_is_refused_before_the_run():
     starts = {"kickoff": 9} | scene(position=(0, 900, 17))
     assert Driver(teams=["1v0"], starts=starts).play(RESET).rows == 1

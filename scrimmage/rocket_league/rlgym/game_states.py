@@ -74,6 +74,7 @@ def setup_of(state: Any, physics: Physics, name: str) -> Setup:
         }
         physics = physics._replace(**factors)
         cars = np.array([_record(car) for car in state.cars.values()], CAR)
+        cars["respawn_timer"] = np.maximum(cars["respawn_timer"], 0)  # for RLGym, a car with one below 0 is in play
         pad_timers = np.array(state.boost_pad_timers, np.float32).reshape(PADS)
         return Setup(physics, placed_ball(_motion(state.ball), physics), cars, pad_timers)
     except (AttributeError, TypeError, ValueError) as error:

@@ -32,6 +32,7 @@ def ball_at(*position):
         (setup(car((500, 0, 17)), car((500, 85, 17), team=1)), None),  # side by side
         (setup(car((500, 0, 17)), car((520, 10, 17), team=1, yaw=1)), "blue's car 0 is inside orange's car 0"),
         (setup(car((500, 0, 17), axes=0)), "blue's car 0 has a rotation matrix that is no rotation"),
+        (setup(car((500, 0, 17), axes=np.diag([-1, 1, 1]))), "blue's car 0 has a rotation matrix that is no rotation"),
         (setup(car((500, 0, 17)), car((500, 0, 17), respawn_timer=2)), None),
     ],
 )
