@@ -11,7 +11,7 @@ from scrimmage.rocket_league.physics.mutators import Physics
 from scrimmage.rocket_league.physics.placement import is_inside, what_is_wrong
 from scrimmage.rocket_league.physics.setups import CAR, Setup
 
-_ARENAS = 200
+_ARENAS = 25
 _TICKS = 90
 _TOLERANCE = 3  # a centre may be this far behind a surface, on its way back
 

@@ -3,6 +3,7 @@
 import logging
 import os
 import shutil
+import sys
 import threading
 import time
 from collections.abc import Iterator
@@ -78,6 +79,9 @@ def _cache_error(warp: Any, error: Exception) -> UserError:
 
 @contextmanager
 def _without_native_errors() -> Iterator[None]:
+    if sys.__stderr__ is None:  # as under Windows' pythonw
+        yield
+        return
     with open(os.devnull, "wb") as null:  # noqa: PTH123
         usual = os.dup(2)
         os.dup2(null.fileno(), 2)

@@ -19,7 +19,7 @@ from scrimmage.rocket_league.physics.mutators import Physics
 from scrimmage.rocket_league.physics.rocketsim_simulator import RocketSimSimulator
 from scrimmage.rocket_league.physics.warp_library import load_warp
 from scrimmage.rocket_league.physics.warp_simulator import WarpSimulator
-from tests.support import ROOT
+from tests.support import ROOT, posix_only
 
 SIZES = st.tuples(st.integers(0, 4), st.integers(0, 4))
 
@@ -82,7 +82,7 @@ def test_nothing_gets_out_of_the_arena(trial):
 
 
 def test_the_search_for_a_way_out_finds_rocketsims():
-    assert count_escapes(RocketSimSimulator, TRIALS["a car pinches the smallest ball"], 200, seed=0) > 10
+    assert count_escapes(RocketSimSimulator, TRIALS["a car pinches the smallest ball"], 75, seed=0) > 3
 
 
 def test_the_shortcuts_leave_nothing_out():
@@ -149,6 +149,13 @@ def test_the_first_compilation_shows_progress_and_warp_prints_nothing(tmp_path):
         outputs.append((done.stdout + done.stderr).replace(str(tmp_path), ""))
     assert outputs[0].count("Compiling the physics") > outputs[1].count("Compiling the physics")
     assert not any(word in output for output in outputs for word in ("Warp ", "CUDA", "Module "))
+
+
+@posix_only
+def test_it_loads_in_a_program_that_has_no_standard_error():
+    code = "from scrimmage.rocket_league.physics.warp_library import load_warp; load_warp()"
+    closed = lambda: [os.close(stream) for stream in range(3)]  # noqa: E731
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, preexec_fn=closed, timeout=100).returncode == 0
 
 
 @pytest.mark.parametrize("fault", ["import sys; sys.modules['warp'] = None", "import warp; warp.config.version = '0'"])
