@@ -3,7 +3,7 @@
 To change what a checkpoint stores, add a module like `from_1`, and its functions to `CHAIN`.
 """
 
-from scrimmage.checkpoints.migrations import from_1, from_2
+from scrimmage.checkpoints.migrations import from_1, from_2, from_3
 from scrimmage.checkpoints.migrations.context import Context, Migration
 from scrimmage.core.state import State
 
@@ -16,6 +16,7 @@ CHAIN: dict[int, dict[str, list[Migration]]] = {
         "pending": [from_1.rename_pending_keys, from_1.mark_episode_ends, from_1.add_seat_states],
     },
     2: {part: [from_2.rename_modules] for part in ("policy", "training", "league", "views")},
+    3: from_3.BY_PART,
 }
 FORMAT = max(CHAIN) + 1
 
