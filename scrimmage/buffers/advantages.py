@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from scrimmage.buffers.rollout import OPEN, Rollout
+from scrimmage.buffers.recorder import HostRollout
+from scrimmage.buffers.rollout import OPEN
 from scrimmage.core.state import Array
 
 
@@ -23,7 +24,7 @@ def discounted_sums(terms: Array, successor: Array, discount: float) -> Array:
     return sums[:end]
 
 
-def generalized_advantages(rollout: Rollout, reward: Array, value: Array, gamma: float, gae_lambda: float) -> Array:
+def generalized_advantages(rollout: HostRollout, reward: Array, value: Array, gamma: float, gae_lambda: float) -> Array:
     """GAE: A[t] = delta[t] + gamma * lambda * A[t+1], where delta[t] = r[t] + gamma * V[t+1] - V[t].
 
     V[t+1] is 0 after a termination. After a time limit, an abort or the rollout's end, it is the value of a row that
@@ -35,7 +36,7 @@ def generalized_advantages(rollout: Rollout, reward: Array, value: Array, gamma:
     return discounted_sums(delta, successor, gamma * gae_lambda)
 
 
-def return_moments(rollout: Rollout, gamma: float) -> tuple[float, float]:
+def return_moments(rollout: HostRollout, gamma: float) -> tuple[float, float]:
     """The mean and the variance of the steps' discounted returns, as if no trajectory had been cut.
 
     A step's return is G = S + D * G', where S sums the rewards that the rollout has, D is the discount that is left at

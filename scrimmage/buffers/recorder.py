@@ -1,16 +1,52 @@
 """Builds rollouts from ticks."""
 
 import logging
+from dataclasses import dataclass
 
 import numpy as np
 
-from scrimmage.buffers.rollout import OPEN, OUTCOME, Rollout
+from scrimmage.buffers.rollout import OPEN, OUTCOME
 from scrimmage.core import columns
 from scrimmage.core.columns import ALL, Columns, Layout, selection
 from scrimmage.core.state import Array, State
 from scrimmage.core.timesteps import Timesteps
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class HostRollout:
+    """A `Rollout`'s columns as numpy arrays, while they are recorded, joined and sent between processes."""
+
+    columns: Columns
+
+    def __getitem__(self, name: str) -> Array:
+        return self.columns[name]
+
+    @property
+    def rows(self) -> int:
+        return len(self["successor"])
+
+    @property
+    def step_rows(self) -> Array:
+        return np.flatnonzero(self["successor"] != OPEN)
+
+    @property
+    def steps(self) -> int:
+        return int(np.count_nonzero(self["successor"] != OPEN))
+
+    def take(self, rows: Array | slice) -> "HostRollout":
+        """These rows, with their links as they are."""
+        return HostRollout(columns.take(self.columns, rows))
+
+    def without_first_steps(self, rows: int) -> "HostRollout":
+        """The first `rows` rows keep their places, but are steps no more."""
+        successor = self["successor"].copy()
+        successor[:rows] = OPEN
+        return HostRollout(self.columns | {"successor": successor})
+
+    def state_dict(self) -> State:
+        return dict(self.columns)
 
 
 class RolloutRecorder:
@@ -64,7 +100,7 @@ class RolloutRecorder:
             self._columns["truncated"][previous[ended]] = ~terminated
         return successor
 
-    def take_rollout(self) -> Rollout:
+    def take_rollout(self) -> HostRollout:
         """Hand over every completed step. The decisions in flight also begin the next rollout."""
         rollout = self._recorded()
         self._begin_with(rollout.take(self.rows_in_flight()), self._capacity)
@@ -73,7 +109,7 @@ class RolloutRecorder:
         self.rollouts_taken += 1
         return rollout
 
-    def absorb(self, rollout: Rollout, carried: Array | None) -> Array:
+    def absorb(self, rollout: HostRollout, carried: Array | None) -> Array:
         """Take in another recorder's rollout, and return where each of its rows now stands.
 
         `carried` are our rows that it begins with. They were in flight at the end of its last, so the two join up.
@@ -97,7 +133,7 @@ class RolloutRecorder:
 
     def catch_up(self, seats: slice, state: State) -> None:
         """Take in the `state_dict` of the recorder that has these seats. It then has to drop its completed steps."""
-        places = self.absorb(Rollout(state["rows"]), self.rows_in_flight(seats))
+        places = self.absorb(HostRollout(state["rows"]), self.rows_in_flight(seats))
         theirs = state["row_in_flight"]
         ours = self._row_in_flight[seats]
         ours[:] = OPEN
@@ -118,9 +154,9 @@ class RolloutRecorder:
         if self._rows + rows > self._capacity:
             self._begin_with(self._recorded(), self._rows + rows)
 
-    def revive(self, saved: State) -> Rollout:
+    def revive(self, saved: State) -> HostRollout:
         """A rollout from its `state_dict`, in today's layout."""
-        return Rollout(columns.conform(saved, self._layout))
+        return HostRollout(columns.conform(saved, self._layout))
 
     def state_dict(self) -> State:
         recorded = self._recorded().columns
@@ -140,8 +176,8 @@ class RolloutRecorder:
     def _capacity(self) -> int:
         return len(self._columns["successor"])
 
-    def _recorded(self) -> Rollout:
-        return Rollout(columns.take(self._columns, slice(self._rows)))
+    def _recorded(self) -> HostRollout:
+        return HostRollout(columns.take(self._columns, slice(self._rows)))
 
     def _make_room(self, rows: int) -> None:
         if self._rows + rows > self._capacity:
@@ -155,7 +191,7 @@ class RolloutRecorder:
             self._columns[name][start : self._rows] = array
         return np.arange(start, self._rows)
 
-    def _begin_with(self, rollout: Rollout, capacity: int) -> None:
+    def _begin_with(self, rollout: HostRollout, capacity: int) -> None:
         """In new arrays, since a learner or a save may still be reading the old ones."""
         self._columns = columns.allocate(self._layout, max(capacity, rollout.rows), always_given="obs")
         self._rows = 0

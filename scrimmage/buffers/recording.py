@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 
 from scrimmage.buffers.observation_stats import ObservationStats, ObservationStatsRecorder
-from scrimmage.buffers.recorder import RolloutRecorder
-from scrimmage.buffers.rollout import Rollout, rollout_layout
+from scrimmage.buffers.recorder import HostRollout, RolloutRecorder
+from scrimmage.buffers.rollout import rollout_layout
 from scrimmage.core.columns import Layout
 from scrimmage.core.spaces import RoleSpec
 
-Collected = Rollout | ObservationStats
+Collected = HostRollout | ObservationStats
 Recorder = RolloutRecorder | ObservationStatsRecorder
 
 

@@ -1,15 +1,17 @@
 """A rollout: columns by name, with a row for each decision, linked to the same seat's next row."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Final
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from scrimmage.core import columns
 from scrimmage.core.columns import Column, Columns, Layout
 from scrimmage.core.lineups import MAIN
 from scrimmage.core.spaces import RoleSpec
-from scrimmage.core.state import Array, State
+from scrimmage.core.state import State
 
 OPEN: Final = -1  # in place of a successor
 STATE_PREFIX: Final = "state."  # before the names of a model's state
@@ -38,38 +40,35 @@ def rollout_layout(role: RoleSpec, state_columns: Layout) -> Layout:
 
 @dataclass(frozen=True)
 class Rollout:
-    """Every seat's trajectories, interleaved as they were played.
+    """Every seat's trajectories, interleaved as they were played. The columns are tensors on one device.
 
     A row with a successor is a step. A row with none holds only what its seat saw next: an episode's last
     observation, or that of a decision which has not been answered. It bootstraps the step before it.
     """
 
-    columns: Columns
+    columns: dict[str, Tensor]
 
-    def __getitem__(self, name: str) -> Array:
+    @classmethod
+    def from_arrays(cls, arrays: Columns) -> "Rollout":
+        """On the CPU, in the arrays' own memory."""
+        return cls({name: torch.from_numpy(array) for name, array in arrays.items()})
+
+    def __getitem__(self, name: str) -> Tensor:
         return self.columns[name]
 
     @property
     def rows(self) -> int:
         return len(self["successor"])
 
-    @property
-    def step_rows(self) -> Array:
-        return np.flatnonzero(self["successor"] != OPEN)
+    @cached_property
+    def step_rows(self) -> Tensor:
+        """In rising order. A GPU is waited for once, to learn how many they are."""
+        return (self["successor"] != OPEN).nonzero().squeeze(1)
 
     @property
     def steps(self) -> int:
-        return int(np.count_nonzero(self["successor"] != OPEN))
-
-    def take(self, rows: Array | slice) -> "Rollout":
-        """These rows, with their links as they are."""
-        return Rollout(columns.take(self.columns, rows))
-
-    def without_first_steps(self, rows: int) -> "Rollout":
-        """The first `rows` rows keep their places, but are steps no more."""
-        successor = self["successor"].copy()
-        successor[:rows] = OPEN
-        return Rollout(self.columns | {"successor": successor})
+        return len(self.step_rows)
 
     def state_dict(self) -> State:
-        return dict(self.columns)
+        """A copy, since a vector game's collector writes its next rollout into the same tensors."""
+        return {name: column.to("cpu", copy=True).numpy() for name, column in self.columns.items()}

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from scrimmage.buffers.batch import PADDING, Batch
-from scrimmage.buffers.rollout import OPEN, Rollout
+from scrimmage.buffers.recorder import HostRollout
+from scrimmage.buffers.rollout import OPEN
 from scrimmage.core.state import Array
 
 
@@ -33,7 +34,7 @@ def shuffled_sequences(steps: Batch, table: Array, count: int, rng: np.random.Ge
     yield from steps.take_sequences(tables)
 
 
-def next_steps(rollout: Rollout) -> Array:
+def next_steps(rollout: HostRollout) -> Array:
     """For each step, how many steps further on its sequence continues, or 0 where that ends.
 
     Unlike `successor`, this stays true when steps are joined to others, or the oldest are dropped. A sequence also ends

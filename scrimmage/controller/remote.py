@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from scrimmage.buffers.recorder import HostRollout
 from scrimmage.buffers.recording import Collected, Recording
-from scrimmage.buffers.rollout import Rollout
 from scrimmage.controller.agent_controller import AgentController
 from scrimmage.core.lineups import EpisodeResult, Lineup
 from scrimmage.core.state import Array, State
@@ -156,7 +156,7 @@ class RemoteCollectors:
             return Link(None, in_flight)
         recorder = controller.collector.recorders[role]
         link = account.links.get(role)
-        if link and link.rollout is None and isinstance(rollout, Rollout):
+        if link and link.rollout is None and isinstance(rollout, HostRollout):
             rollout = rollout.without_first_steps(len(link.rows))  # those actions are as old as the dropped rollout
         carried = link.rows if link and link.rollout == recorder.rollouts_taken else None
         places = recorder.absorb(rollout, carried)  # type: ignore[arg-type]  # both follow the role's Recording

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import torch
 
+from scrimmage.buffers.recorder import HostRollout
 from scrimmage.buffers.recording import Collected, Recorder
+from scrimmage.buffers.rollout import Rollout
 from scrimmage.core.state import State
 from scrimmage.devices import cuda
 from scrimmage.learners.base import Learner
@@ -16,7 +18,7 @@ from scrimmage.metrics.log import Metrics
 class PendingUpdate(NamedTuple):
     """One iteration's data, from when it was taken until it has been learned from."""
 
-    rollout: Collected
+    rollout: Collected | Rollout
     steps: int  # the run's count when it was taken
     metrics: Metrics  # of the iteration's episodes
 
@@ -70,7 +72,7 @@ class Updater:
         assert update is not None
         running = self._running
         self._running = None
-        metrics = running.result() if running else self.learner.learn(update.rollout, update.steps)
+        metrics = running.result() if running else self._learn(update)
         self.pending = None
         return update, metrics
 
@@ -89,12 +91,17 @@ class Updater:
         if update := state.get("update"):
             self.pending = PendingUpdate(recorder.revive(update["rollout"]), update["steps"], update["metrics"])
 
+    def _learn(self, update: PendingUpdate) -> Metrics:
+        given = update.rollout
+        rollout = Rollout.from_arrays(given.columns) if isinstance(given, HostRollout) else given
+        return self.learner.learn(rollout, update.steps)
+
     def _learn_beside_acting(self, update: PendingUpdate) -> Metrics:
         torch.set_num_threads(1)
         if self._stream is None:
-            return self.learner.learn(update.rollout, update.steps)
+            return self._learn(update)
         try:
             with cuda.module().stream(self._stream):
-                return self.learner.learn(update.rollout, update.steps)
+                return self._learn(update)
         finally:
             self._stream.synchronize()

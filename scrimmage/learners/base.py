@@ -27,6 +27,7 @@ class Setup(NamedTuple):
     teacher: Teacher | None = None  # only a learner that follows gradients can have one
     teacher_weight: Schedule = 0.0
     imitation_steps: int = 0
+    is_vector: bool = False  # the game plays on the learner's device, so `overlap` is off by default
 
 
 class Learner(ABC):

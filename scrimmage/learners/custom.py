@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from scrimmage.buffers.advantages import generalized_advantages
+from scrimmage.buffers.recorder import HostRollout
 from scrimmage.buffers.rollout import Rollout
 from scrimmage.core.errors import ScrimmageError, UserError, user_traceback
 from scrimmage.core.lineups import draw_seed
@@ -32,7 +33,7 @@ _THE_RUNS_OWN_METRICS = ("iteration", "steps", "steps_per_second")
 class CustomBatch:
     """An iteration's steps, as tensors on the network's device with a row for each. See docs/extending.md."""
 
-    def __init__(self, rollout: Rollout, network: Network, steps: int) -> None:
+    def __init__(self, rollout: HostRollout, network: Network, steps: int) -> None:
         self._rollout = rollout
         self._network = network
         self._rows = rollout.step_rows
@@ -91,7 +92,8 @@ class Custom(Learner):
     def steps_wanted(self, steps: int) -> int:
         return round(value_at(self.config.steps_per_iteration, steps))
 
-    def learn(self, rollout: Rollout, steps: int) -> Metrics:
+    def learn(self, tensors: Rollout, steps: int) -> Metrics:
+        rollout = HostRollout({name: column.cpu().numpy() for name, column in tensors.columns.items()})
         before = self.network.snapshot(), self._last_good
         try:
             with self._users_turn():

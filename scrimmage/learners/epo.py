@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from scrimmage.buffers.batch import Batch
-from scrimmage.buffers.rollout import Rollout
+from scrimmage.buffers.recorder import HostRollout
 from scrimmage.core.lineups import EpisodeRequest, Performance
 from scrimmage.core.schedules import value_at
 from scrimmage.core.spaces import RoleSpec
@@ -51,7 +51,7 @@ class EPO(PPO):
 
     # The update: PPO on every gene's own steps, and for the master on one follower's too.
 
-    def update(self, rollout: Rollout, hp: Hyperparameters) -> Metrics:
+    def update(self, rollout: HostRollout, hp: Hyperparameters) -> Metrics:
         steps = self.estimate_advantages(rollout, hp)
         steps = steps.with_columns(weight=torch.ones_like(steps["advantage"]))
         metrics = critic_metrics(steps, self.network)

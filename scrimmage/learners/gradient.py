@@ -13,6 +13,7 @@ from torch import Tensor
 
 from scrimmage.buffers.batch import Batch
 from scrimmage.buffers.experience import ExperienceBuffer
+from scrimmage.buffers.recorder import HostRollout
 from scrimmage.buffers.recording import Recording
 from scrimmage.buffers.rollout import Rollout, rollout_layout
 from scrimmage.buffers.samplers import next_steps, sequences_in, shuffled_rows, shuffled_sequences
@@ -44,7 +45,7 @@ class GradientLearner(Learner):
 
     def __init__(self, config: GradientConfig, network: Network, setup: Setup) -> None:
         super().__init__(config, network, setup)
-        gains_from_overlap = is_cuda(network.device) and config.corrects_for_lag
+        gains_from_overlap = is_cuda(network.device) and config.corrects_for_lag and not setup.is_vector
         self.overlaps = gains_from_overlap if config.overlap is None else config.overlap
         self.optimizers = Optimizers(network, partial(make_optimizers, name=config.optimizer, momentum=config.momentum))
         self.slicer = Slicer(network, config.slice_size, setup.threads)
@@ -59,10 +60,11 @@ class GradientLearner(Learner):
         self.buffer = ExperienceBuffer(rollout_layout(network.role, self.recording.state_columns), network.device)
 
     @abstractmethod
-    def update(self, rollout: Rollout, hp: Hyperparameters) -> Metrics:
+    def update(self, rollout: HostRollout, hp: Hyperparameters) -> Metrics:
         """Train the network on one rollout. Name each loss among the metrics `..._loss`, so that it is checked."""
 
-    def learn(self, rollout: Rollout, steps: int) -> Metrics:
+    def learn(self, tensors: Rollout, steps: int) -> Metrics:
+        rollout = HostRollout({name: column.cpu().numpy() for name, column in tensors.columns.items()})
         hp = Hyperparameters.at(self.config, steps, self._teacher_weight, self._imitation_steps)
         before = self.network.snapshot(), self._training_state(), copy.copy(self.buffer)
         try:
@@ -99,11 +101,11 @@ class GradientLearner(Learner):
         """The array as a tensor on the network's device."""
         return upload(array, self.network.device)
 
-    def upload_rollout(self, rollout: Rollout) -> Batch:
+    def upload_rollout(self, rollout: HostRollout) -> Batch:
         """Every row and column of the rollout, on the network's device."""
         return Batch.of({name: self.upload(array) for name, array in rollout.columns.items()})
 
-    def steps_of(self, rollout: Rollout, rows: Batch) -> Batch:
+    def steps_of(self, rollout: HostRollout, rows: Batch) -> Batch:
         """Those of an uploaded rollout's rows that are steps."""
         steps = rows.take(rollout.step_rows)
         if self.network.state_columns:

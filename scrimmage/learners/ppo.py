@@ -5,7 +5,7 @@ from torch import Tensor
 
 from scrimmage.buffers.advantages import generalized_advantages, return_moments
 from scrimmage.buffers.batch import Batch
-from scrimmage.buffers.rollout import Rollout
+from scrimmage.buffers.recorder import HostRollout
 from scrimmage.learners.accumulator import MetricsAccumulator, critic_metrics
 from scrimmage.learners.gradient import GradientLearner
 from scrimmage.learners.hyperparameters import Hyperparameters
@@ -19,13 +19,13 @@ from scrimmage.policies.statistics import RunningMoments
 class PPO(GradientLearner):
     """Rollouts and batches are columns by name. `hp` has the config's schedules as they stand at this update."""
 
-    def update(self, rollout: Rollout, hp: Hyperparameters) -> Metrics:
+    def update(self, rollout: HostRollout, hp: Hyperparameters) -> Metrics:
         """One iteration's learning. If it raises or ends on a weight that is not finite, `learn` undoes it."""
         steps = self.estimate_advantages(rollout, hp)
         metrics = critic_metrics(steps, self.network)
         return metrics | self.optimize(steps, hp)
 
-    def estimate_advantages(self, rollout: Rollout, hp: Hyperparameters) -> Batch:
+    def estimate_advantages(self, rollout: HostRollout, hp: Hyperparameters) -> Batch:
         """The rollout's steps, with three more columns: `value`, `advantage` and `value_target`."""
         network = self.network
 

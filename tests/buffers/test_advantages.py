@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from stable_baselines3.common.buffers import RolloutBuffer
 
 from scrimmage.buffers.advantages import generalized_advantages, return_moments
-from scrimmage.buffers.recorder import RolloutRecorder
-from scrimmage.buffers.rollout import OPEN, Rollout, rollout_layout
+from scrimmage.buffers.recorder import HostRollout, RolloutRecorder
+from scrimmage.buffers.rollout import OPEN, rollout_layout
 from scrimmage.core.spaces import ActionSpace, ObsSpace, RoleSpec
 from scrimmage.core.timesteps import Timesteps
 
@@ -128,7 +128,7 @@ def test_agrees_with_stable_baselines3():
     last_observation = ticks * games  # any row that is no step will do, as its value is not read
     successor = np.where(done.ravel(), last_observation, np.arange(ticks * games) + games)
     successor = np.append(successor, [OPEN] * games)
-    rollout = Rollout({"successor": successor, "terminated": np.append(done, [False] * games)})
+    rollout = HostRollout({"successor": successor, "terminated": np.append(done, [False] * games)})
     ours = generalized_advantages(rollout, np.append(rewards, [0] * games), values.ravel(), 0.97, 0.9)
     np.testing.assert_allclose(ours[:-games], buffer.advantages.ravel(), atol=1e-5)
 

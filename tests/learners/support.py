@@ -37,21 +37,21 @@ def play(learner, seed=0, steps=64):
     if learner.config.kind == "epo":
         data["variant"][:] = np.arange(steps + 1) % learner.config.population
     data["action"][:], data["log_prob"][:], _ = NetworkActor(learner.network).act(data, {}, rng)
-    return Rollout(data)
+    return Rollout.from_arrays(data)
 
 
 def linked(rollout, seats=3):
     """The same rows as interleaved trajectories, with some endings of each kind."""
-    rows = np.arange(rollout.rows)
-    rollout["successor"][:] = np.where(rows + seats < len(rows), rows + seats, OPEN)
-    rollout["terminated"][:] = np.isin(rows, [10, 30])
+    rows = torch.arange(rollout.rows)
+    rollout["successor"][:] = torch.where(rows + seats < len(rows), rows + seats, OPEN)
+    rollout["terminated"][:] = (rows == 10) | (rows == 30)
     rollout["successor"][[13, 33, 14, 41]] = OPEN
     return rollout
 
 
 def tensors(rollout, *names):
     """These columns of its steps."""
-    return [torch.from_numpy(rollout[name][rollout.step_rows]) for name in names]
+    return [rollout[name][rollout.step_rows] for name in names]
 
 
 def movement(learner, rollout):

@@ -91,7 +91,7 @@ def test_a_nan_is_noticed_in_a_batch_large_enough_for_the_fused_kernel(either_ke
 def test_metrics_are_means_over_all_batches():
     learner = make(lr=0, batch_size=2, epochs=3, clip=0.3, normalize_advantages=False, scale_returns=False)
     data, ratio = play(learner), np.tile([1.0, 2.0, 0.8, 0.5], 16)
-    data["log_prob"][:-1] -= np.log(ratio)
+    data["log_prob"][:-1] -= torch.from_numpy(np.log(ratio))
     obs, reward = tensors(data, "obs", "reward")
     error = (reward - learner.network.critic(obs)[:, 0]).detach().numpy()
     result = learner.learn(data, 0)

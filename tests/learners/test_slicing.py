@@ -22,9 +22,9 @@ def _threads_for_tiny_networks(monkeypatch):
 def test_the_critic_follows_the_gradient_of_the_textbook_loss(threads):
     learner = make(threads=threads, gamma=0.9, gae_lambda=0.8, value_coef=0.7, **PLAIN_STEP)
     data, critic = linked(play(learner)), copy.deepcopy(learner.network.critic)
-    value, advantage = critic(torch.from_numpy(data["obs"]))[:, 0], torch.zeros(data.rows)
+    value, advantage = critic(data["obs"])[:, 0], torch.zeros(data.rows)
     with torch.no_grad():
-        for row in data.step_rows[::-1]:
+        for row in data.step_rows.flip(0):
             ahead = data["successor"][row]
             future = 0 if data["terminated"][row] else 0.9 * (value[ahead] + 0.8 * advantage[ahead])
             advantage[row] = float(data["reward"][row]) + future - value[row]
