@@ -86,6 +86,7 @@ class Twins:
     def play(self, controls):
         """One action, [arenas, slots, ticks, 8], from RocketSim's state."""
         judge, warp = self.judge, self.warp
+        arena_structs, body_structs, car_structs = warp.structs()
         arenas, slots, ticks, _ = controls.shape
         one = np.ones(arenas, int)
         self._copy_over()
@@ -94,16 +95,16 @@ class Twins:
         ball_hits_mesh = np.zeros(arenas, bool)
         for tick in range(ticks):
             if tick == ticks - 1:
-                hidden = warp.car_structs.copy(), warp.arena_structs.copy()
+                hidden = car_structs.copy(), arena_structs.copy()
             warp.advance(controls[:, :, tick : tick + 1], one)
-            hits_world |= warp.car_structs["world_normal"].any(axis=2)
-            ball_hits_mesh |= warp.body_structs["touches_mesh"][:, -2]
+            hits_world |= car_structs["world_normal"].any(axis=2)
+            ball_hits_mesh |= body_structs["touches_mesh"][:, -2]
         ours = state_of(warp)
         ours.cars[..., COUNTS] -= our_counts
 
         # RocketSim hides what its wheels will do next. Warp works that out by playing the last tick again with it.
         judge.advance(controls, one * (ticks - 1))
-        warp.car_structs[:], warp.arena_structs[:] = hidden
+        car_structs[:], arena_structs[:] = hidden
         self._copy_over()
         for simulator in (judge, warp):
             simulator.advance(controls[:, :, -1:], one)
@@ -115,13 +116,14 @@ class Twins:
     def _copy_over(self):
         """All that RocketSim shows."""
         warp = self.warp
+        arena_structs, body_structs, car_structs = warp.structs()
         setups = [self.judge.get(row) for row in range(len(warp.world))]
         cars = np.stack([setup.cars for setup in setups])
-        warp.arena_structs["pad_timers"] = [setup.pad_timers for setup in setups]
+        arena_structs["pad_timers"] = [setup.pad_timers for setup in setups]
         for index, name in enumerate(MOTION):
-            warp.body_structs[name][:, -2] = [setup.ball[index] for setup in setups]
+            body_structs[name][:, -2] = [setup.ball[index] for setup in setups]
         for name in CAR.names:
-            structs = warp.car_structs if name in warp.car_structs.dtype.names else warp.body_structs[:, :-2]
+            structs = car_structs if name in car_structs.dtype.names else body_structs[:, :-2]
             structs[name] = cars[name]
 
     def _compare_balls(self, before, ours, theirs, hits_mesh):

@@ -1,20 +1,19 @@
 """The simulators by the names that configs use."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from typing import Literal, NamedTuple
 
 from scrimmage.core.state import Array
 from scrimmage.rocket_league.physics import rocketsim_simulator
-from scrimmage.rocket_league.physics.mutators import Physics
 from scrimmage.rocket_league.physics.simulator import Simulator
 
 SimulatorName = Literal["warp", "rocketsim"]
 
 
 class Backend(NamedTuple):
-    simulator: Callable[[int, int], Simulator]  # from the number of arenas and a team's size
-    predict_ball: Callable[[Array, Sequence[Physics], Array], Array]
+    simulator: Callable[..., Simulator]  # from the number of arenas and a team's size. Warp's also takes a device
+    predict_ball: Callable[[Array, Array, Array], Array]
 
 
 @cache

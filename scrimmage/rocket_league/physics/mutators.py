@@ -7,6 +7,8 @@ from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
 
 HITBOXES = ("octane", "dominus", "plank", "breakout", "hybrid", "merc")  # numbered so by RLGym and RocketSim
 
+DEMOLITION_RULES = ("normal", "on_contact", "disabled")
+
 BOOST_PER_SECOND = 33.3  # RLGym's figure
 
 

@@ -1,6 +1,6 @@
 """RocketSim as a `Simulator`: one of its arenas for each row of the arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from struct import Struct
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from scrimmage.core.state import Array, State
+from scrimmage.rocket_league.physics import packing
 from scrimmage.rocket_league.physics.car_order import add_cars
 from scrimmage.rocket_league.physics.columns import (
     BALL_COLUMNS,
@@ -52,6 +53,13 @@ class RocketSimSimulator:
         self._arenas[arena].set(setup, rng)
         self._held[arena] = 0
 
+    def pack(self, setups: Sequence[Setup], rng: np.random.Generator) -> dict[str, Array]:
+        return packing.pack(setups, self.cars.shape[1] // 2, rng)
+
+    def set_where(self, mask: Array, rows: Mapping[str, Array]) -> None:
+        for arena in np.flatnonzero(mask).tolist():
+            self.set(arena, packing.unpack(rows, arena), np.random.default_rng(rows["seed"][arena]))
+
     def get(self, arena: int) -> Setup:
         return self._arenas[arena].get()
 
@@ -79,10 +87,11 @@ class RocketSimSimulator:
         return [changes[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
 
-def predict_ball(balls: Array, physics: Sequence[Physics], ticks: Array) -> Array:
+def predict_ball(balls: Array, physics: Array, ticks: Array) -> Array:
     """Play each ball, [n, 9], on in an empty arena. Its position and velocity at the rising `ticks`, [n, times, 6]."""
     waits = tuple(np.diff(ticks, prepend=0).tolist())
-    paths = [_path(tuple(ball), rules, waits) for ball, rules in zip(balls.tolist(), physics, strict=True)]
+    rules = [packing.physics_of(tuple(row)) for row in physics.tolist()]
+    paths = [_path(tuple(ball), each, waits) for ball, each in zip(balls.tolist(), rules, strict=True)]
     return np.array(paths, np.float32)
 
 

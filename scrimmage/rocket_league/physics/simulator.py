@@ -1,5 +1,6 @@
 """The interface that both simulators have: set some arenas, advance all, and the state's arrays."""
 
+from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -12,7 +13,8 @@ class Simulator(Protocol):
     """A batch of arenas. Each has slots for two teams of one size, blue's first, and any of them may be empty.
 
     `world` and `cars` always show the present. Their columns are in `columns.py`. The counts of events, and the tick of
-    a car's latest touch, run from the arena's last `set`.
+    a car's latest touch, run from the arena's last `set`. All arrays are numpy's, but a `WarpSimulator` that was given
+    a device takes and gives tensors on it.
     """
 
     world: Array  # [arenas, WORLD_COLUMNS]
@@ -20,6 +22,12 @@ class Simulator(Protocol):
 
     def set(self, arena: int, setup: Setup, rng: np.random.Generator) -> None:
         """Begin anew from this setup. `rng` decides where demolished cars respawn."""
+
+    def pack(self, setups: Sequence[Setup], rng: np.random.Generator) -> dict[str, Array]:
+        """Rows for `set_where`, in numpy. Both simulators make the same ones."""
+
+    def set_where(self, mask: Array, rows: Mapping[str, Array]) -> None:
+        """Where `mask`, [arenas], is true, begin anew from the arena's own row of `rows`, [arenas, ...]."""
 
     def get(self, arena: int) -> Setup:
         """A copy of the arena as it is now, in more detail than the arrays have. Its cars are in the slots' order."""

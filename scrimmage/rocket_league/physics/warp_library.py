@@ -10,12 +10,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 from scrimmage.core.errors import UserError
 
 log = logging.getLogger(__name__)
+
+THREADS_IN_A_BLOCK = 32  # on a card
 
 _SECONDS_BETWEEN_LINES = 3.0
 _WAY_ROUND = 'Or set simulator = "rocketsim" in [game.rocket_league], which is slower and needs no Warp.'
@@ -39,9 +40,11 @@ def load_warp() -> Any:
 
 
 @cache
-def load_kernels(module: ModuleType, device: str) -> None:
+def load_kernels(module: str, device: str) -> None:
     """The first time on a machine, this compiles them. Warp keeps the result in a folder of its own."""
     warp = load_warp()
+    if device != "cpu" and device not in map(str, warp.get_cuda_devices()):
+        raise _device_error(warp, device)
     try:
         with _showing_progress():
             _load_or_compile_anew(warp, module, device)
@@ -60,14 +63,27 @@ def _start(warp: Any) -> None:
         raise _cache_error(warp, error) from None
 
 
-def _load_or_compile_anew(warp: Any, module: ModuleType, device: str) -> None:
+def _load_or_compile_anew(warp: Any, module: str, device: str) -> None:
     """Warp trusts whatever is in its cache, such as a file that a power cut has left short."""
     try:
-        warp.load_module(module, device)
+        warp.load_module(module, device, block_dim=THREADS_IN_A_BLOCK)
     except Exception:
-        for folder in Path(warp.config.kernel_cache_dir).glob(f"wp_{module.__name__}_*"):
+        for folder in Path(warp.config.kernel_cache_dir).glob(f"wp_{module}_*"):
             shutil.rmtree(folder, ignore_errors=True)
-        warp.load_module(module, device)
+        warp.load_module(module, device, block_dim=THREADS_IN_A_BLOCK)
+
+
+def _device_error(warp: Any, device: str) -> UserError:
+    toolkit = warp.get_cuda_toolkit_version()
+    if not device.startswith("cuda"):
+        cause, fix = "It runs on CPUs and NVIDIA cards", "Choose one of them"
+    elif toolkit is None:
+        cause, fix = "This build of Warp has no CUDA", "Install PyPI's: pip install --force-reinstall warp-lang"
+    else:
+        driver = ".".join(map(str, warp.get_cuda_driver_version() or ["none"]))
+        cause = f"Warp needs an NVIDIA driver for CUDA {toolkit[0]} or newer, and it found {driver}"
+        fix = "Update the driver"
+    return UserError(f'Rocket League\'s physics cannot run on {device}. {cause}. {fix}, or set device = "cpu".')
 
 
 def _cache_error(warp: Any, error: Exception) -> UserError:

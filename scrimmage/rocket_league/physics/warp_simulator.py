@@ -1,167 +1,150 @@
-"""The simulator that plays all arenas in one launch of a Warp kernel."""
+"""The simulator that plays all arenas in one launch of a Warp kernel, on numpy's arrays or on a device's tensors."""
 
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from scrimmage.core.state import Array, State
-from scrimmage.rocket_league.physics.columns import CAR_COLUMNS, CONTROLS, WORLD_COLUMNS
-from scrimmage.rocket_league.physics.kernels import tick
-from scrimmage.rocket_league.physics.kernels.measures import CarRow, WorldRow
-from scrimmage.rocket_league.physics.kernels.stadium import stadium_on
-from scrimmage.rocket_league.physics.kernels.structs import (
-    DEMOLITION_RULES,
-    Arena,
-    Body,
-    Car,
-    Contact,
-    Controls,
-    Mutators,
-)
+from scrimmage.rocket_league.physics import packing
+from scrimmage.rocket_league.physics.columns import BALL_COLUMNS, CAR_COLUMNS, CONTROLS, WORLD_COLUMNS
+from scrimmage.rocket_league.physics.kernels.reset import reset
+from scrimmage.rocket_league.physics.kernels.stadium import stadium_arrays
+from scrimmage.rocket_league.physics.kernels.structs import Arena, Body, Car, Contact
+from scrimmage.rocket_league.physics.kernels.tick import advance
+from scrimmage.rocket_league.physics.launching import arrays_on
 from scrimmage.rocket_league.physics.mutators import Physics
-from scrimmage.rocket_league.physics.setups import CAR, Setup, slots_of
-from scrimmage.rocket_league.physics.warp_library import load_kernels, load_warp
+from scrimmage.rocket_league.physics.setups import CAR, Setup
 
-wp = load_warp()
-
-_DEVICE = "cpu"  # where numpy sees the kernel's own memory
 _CONTACTS_FOR_EACH_BODY = 20  # the world gives one at most 19: four parts of the mesh, two planes, and a bounce
 
-_MOTION = ["position", "velocity", "angular_velocity"]
-_OF_A_BODY = [*_MOTION, "axes"]
+_ARENA, _BODY, _CAR, _CONTACT = (np.dtype(struct.numpy_dtype()) for struct in (Arena, Body, Car, Contact))
+_OF_A_BODY = ["position", "velocity", "angular_velocity", "axes"]
 _OF_A_CAR = [name for name in CAR.names or () if name not in _OF_A_BODY]
 
 
 class WarpSimulator:
-    """A `Simulator`. `arena_structs`, `body_structs` and `car_structs` are the kernel's own state."""
+    """A `Simulator`. With a torch `device`, its arrays are tensors there, whose addresses never change.
 
-    def __init__(self, arenas: int, team_size: int) -> None:
-        load_kernels(tick, _DEVICE)
+    `set_where` and `advance` are then one launch each, with no transfer and no wait.
+    """
+
+    def __init__(self, arenas: int, team_size: int, device: Any = None) -> None:
+        self._arrays = arrays = arrays_on(device)
         self._team_size = team_size
-        self._ball = slots = 2 * team_size
-        state = [
-            wp.zeros(arenas, Arena, device=_DEVICE),
-            wp.zeros((arenas, slots + 2), Body, device=_DEVICE),
-            wp.zeros((arenas, slots), Car, device=_DEVICE),
-        ]
-        self.arena_structs, self.body_structs, self.car_structs = (array.numpy() for array in state)
-        self.world = np.zeros((arenas, WORLD_COLUMNS), np.float32)
-        self.cars = np.zeros((arenas, slots, CAR_COLUMNS), np.float32)
-        contacts = wp.empty((arenas, _CONTACTS_FOR_EACH_BODY * (slots + 1)), Contact, device=_DEVICE)
-        rows = [_shared(self.world, WorldRow), _shared(self.cars, CarRow)]
-        self._arrays = [stadium_on(_DEVICE), *state, contacts, *rows]
-        self._no_ticks = wp.zeros(1, wp.int32, device=_DEVICE)
-        self._no_controls = wp.zeros((1, slots, 1), Controls, device=_DEVICE)
-        arguments = [0, self._no_ticks, self._no_controls, *self._arrays]
-        self._command = wp.launch(tick.advance, 1, arguments, device=_DEVICE, record_cmd=True)
+        slots = 2 * team_size
+        self.world = arrays.zeros((arenas, WORLD_COLUMNS), "float32")
+        self.cars = arrays.zeros((arenas, slots, CAR_COLUMNS), "float32")
+        # The kernel's own state, in which a struct is a row of int32.
+        self._arenas = arrays.zeros((arenas, _ARENA.itemsize // 4), "int32")
+        self._bodies = arrays.zeros((arenas, slots + 2, _BODY.itemsize // 4), "int32")
+        self._cars = arrays.zeros((arenas, slots, _CAR.itemsize // 4), "int32")
+        self._contacts = arrays.zeros((arenas, _CONTACTS_FOR_EACH_BODY * (slots + 1), _CONTACT.itemsize // 4), "int32")
+        self._state = [self._arenas, self._bodies, self._cars, self.world, self.cars]
+        self._stadium = _stadium_on(device)
 
     def set(self, arena: int, setup: Setup, rng: np.random.Generator) -> None:
         """Begin anew from this setup. `rng` decides where demolished cars respawn."""
-        self.arena_structs[arena] = (_mutators(setup.physics), np.maximum(setup.pad_timers, 0), 0, rng.integers(2**30))
-        bodies = self.body_structs[arena]
-        cars = self.car_structs[arena]
-        bodies.view(np.uint8).fill(0)
-        cars.view(np.uint8).fill(0)
-        bodies[_MOTION][self._ball] = tuple(setup.ball)
-        slots = slots_of(setup, self._team_size)
-        bodies[_OF_A_BODY][slots] = setup.cars[_OF_A_BODY]
-        cars[_OF_A_CAR][slots] = setup.cars[_OF_A_CAR]
-        cars["is_present"][slots] = True
-        cars["bump_timer"] = 0
-        self._measure(arena)
+        self._reset([True], self.pack([setup], rng), [array[arena][None] for array in self._state])
+
+    def pack(self, setups: Sequence[Setup], rng: np.random.Generator) -> dict[str, Array]:
+        """Rows for `set_where`, in numpy."""
+        return packing.pack(setups, self._team_size, rng)
+
+    def set_where(self, mask: Array, rows: Mapping[str, Array]) -> None:
+        """Where `mask`, [arenas], is true, begin anew from the arena's own row of `rows`, [arenas, ...]."""
+        self._check("The mask", mask, ())
+        for name, shape in packing.row_shapes(self._team_size).items():
+            self._check(f"The rows' {name!r}", rows[name], shape)
+        self._reset(mask, rows, self._state)
 
     def get(self, arena: int) -> Setup:
         """A copy of the arena as it is now."""
-        slots = np.flatnonzero(self.car_structs["is_present"][arena])
-        cars = np.zeros(len(slots), CAR)
-        cars[_OF_A_BODY] = self.body_structs[arena][_OF_A_BODY][slots]
-        cars[_OF_A_CAR] = self.car_structs[arena][_OF_A_CAR][slots]
-        ball = np.array(self.body_structs[_MOTION][arena, self._ball].item())
-        physics = _physics(self.arena_structs["mutators"][arena].item())
-        return Setup(physics, ball, cars, self.arena_structs["pad_timers"][arena].copy())
+        own, bodies, slots = self.structs(arena)
+        is_present = slots["is_present"]
+        cars = np.zeros(is_present.sum(), CAR)
+        cars[_OF_A_BODY] = bodies[:-2][_OF_A_BODY][is_present]
+        cars[_OF_A_CAR] = slots[_OF_A_CAR][is_present]
+        ball = np.array([bodies[name][-2] for name in _OF_A_BODY[:3]])
+        physics = packing.physics_of(own["mutators"][list(Physics._fields)].item())
+        return Setup(physics, ball, cars, own["pad_timers"].copy())
+
+    def structs(self, arenas: int | slice = slice(None)) -> list[Array]:
+        """The kernel's arenas, bodies and cars, as numpy's records. Without a device, they are views."""
+        pairs = (self._arenas, _ARENA), (self._bodies, _BODY), (self._cars, _CAR)
+        return [self._arrays.to_numpy(words[arenas]).view(dtype)[..., 0] for words, dtype in pairs]
 
     def advance(self, controls: Array, ticks: Array) -> None:
         """Play each arena's number of `ticks`, [arenas]. `controls` is [arenas, slots, ticks, 8]."""
-        if ticks.shape != self.cars.shape[:1] or controls.shape[:2] != self.cars.shape[:2]:
-            raise ValueError(f"Controls of {controls.shape} and ticks of {ticks.shape} do not fit these arenas.")
+        self._check("The ticks", ticks, ())
+        self._check("The controls", controls, (self.cars.shape[1], *controls.shape[2:3], len(CONTROLS)))
         if controls.shape[2]:
-            controls = np.ascontiguousarray(controls, np.float32)
-            ticks = np.ascontiguousarray(ticks, np.int32)
-            self._launch(0, _shared(ticks, wp.int32), _shared(controls, Controls))
+            reads = [self._arrays.convert(ticks, "int32"), self._arrays.convert(controls, "float32"), *self._stadium]
+            self._arrays.launch(advance, len(ticks), reads, [self._contacts, *self._state])
 
     def state_dict(self) -> State:
         """An array for each field, so that a later release can migrate them by name."""
-        return {name: array.copy() for name, array in self._fields()}
+        return {name: self._arrays.copy(field) for name, _, field in self._fields()}
 
-    def load_state_dict(self, state: State, arenas: Array) -> None:
-        """Go on from the rows of a `state_dict`, which has one for each of these arenas."""
-        for name, array in self._fields():
-            array[arenas] = state[name]
-        for arena in arenas.tolist():
-            self.body_structs[arena, -1:].view(np.uint8).fill(0)  # a NaN may have reached the world's body
-            self._measure(arena)
+    def load_state_dict(self, state: State, arenas: Array | None = None) -> None:
+        """Go on from a `state_dict` of any device, which has a row for each of these arenas, or for all."""
+        arrays = self._arrays
+        rows = slice(None) if arenas is None else arrays.convert(arenas, "int64")
+        for name, dtype, field in self._fields():
+            field[rows] = arrays.convert(state[name], dtype)
+        self._bodies[:, -1][rows] = 0  # a NaN may have reached the world's body
+        count, slots, _ = self.cars.shape
+        self.advance(arrays.zeros((count, slots, 1, len(CONTROLS)), "float32"), arrays.zeros((count,), "int32"))
 
-    def _fields(self) -> Iterator[tuple[str, Array]]:
-        yield from _leaves("arena", self.arena_structs)
-        yield from _leaves("body", self.body_structs[_OF_A_BODY][:, :-1])
-        yield from _leaves("car", self.car_structs)
+    def _check(self, what: str, array: Array, row_shape: tuple[int, ...]) -> None:
+        """A kernel would read past the end of an array that is too small."""
+        shape = (len(self.world), *row_shape)
+        if tuple(array.shape) != shape:
+            raise ValueError(f"{what} of {tuple(array.shape)} do not fit these arenas, which need {shape}.")
 
-    def _measure(self, arena: int) -> None:
-        self._launch(arena, self._no_ticks, self._no_controls)
+    def _reset(self, mask: Any, rows: Mapping[str, Array], state: list[Array]) -> None:
+        convert = self._arrays.convert
+        floats = [convert(rows[name], "float32") for name in ("physics", "world", "cars")]
+        self._arrays.launch(reset, len(mask), [convert(mask, "bool"), *floats, convert(rows["seed"], "int32")], state)
 
-    def _launch(self, first_arena: int, ticks: Any, controls: Any) -> None:
-        """Every launch of the kernel goes through here."""
-        self._command.set_dim(len(ticks))
-        for index, value in enumerate((first_arena, ticks, controls)):
-            self._command.set_param_at_index(index, value)
-        self._command.launch()
+    def _fields(self) -> Iterator[tuple[str, str, Array]]:
+        """The name, the dtype and a view of each field that outlasts a tick."""
+        yield from self._leaves("arena", self._arenas, _ARENA)
+        yield from self._leaves("body", self._bodies[:, :-1], _BODY[_OF_A_BODY])
+        yield from self._leaves("car", self._cars, _CAR)
+
+    def _leaves(self, name: str, words: Array, dtype: Any, offset: int = 0) -> Iterator[tuple[str, str, Array]]:
+        if dtype.fields is not None:
+            for field, (inner, start) in dtype.fields.items():
+                yield from self._leaves(f"{name}.{field}", words, inner, offset + start)
+            return
+        size = dtype.base.itemsize
+        numbers = self._arrays.view(words, dtype.base.name)[..., offset // size : (offset + dtype.itemsize) // size]
+        yield name, dtype.base.name, numbers.reshape(*words.shape[:-1], *dtype.shape)
 
 
-def predict_ball(balls: Array, physics: Sequence[Physics], ticks: Array) -> Array:
-    """[n, times, 6]: the position and velocity of each of these balls, [n, 9], after each of these rising `ticks`."""
-    empty = _arenas_without_cars(len(balls))
-    empty.arena_structs["mutators"] = [_mutators(each) for each in physics]
-    empty.body_structs.view(np.uint8).fill(0)
-    for name, values in zip(_MOTION, np.split(balls, 3, axis=1), strict=True):
-        empty.body_structs[name][:, 0] = values
-    no_controls = np.zeros((len(balls), 0, 1, len(CONTROLS)), np.float32)
-    path = np.empty((len(balls), len(ticks), 6), np.float32)
-    for time, wait in enumerate(np.diff(ticks, prepend=0)):
-        empty.advance(no_controls, np.full(len(balls), wait))
+def predict_ball(balls: Array, physics: Array, ticks: Array) -> Array:
+    """[n, times, 6]: the position and velocity of each of these balls, [n, 9], after each of these rising `ticks`.
+
+    `physics` is packed. It and `balls` may be tensors.
+    """
+    count = len(balls)
+    device = None if isinstance(balls, np.ndarray) else balls.device
+    zeros = arrays_on(device).zeros
+    rows = {name: zeros((count, *shape), "float32") for name, shape in packing.row_shapes(0).items()}
+    rows["world"][:, :BALL_COLUMNS] = balls
+    empty = WarpSimulator(count, 0, device)
+    empty.set_where(~zeros((count,), "bool"), rows | {"physics": physics})
+
+    no_controls = zeros((count, 0, 1, len(CONTROLS)), "float32")
+    path = zeros((count, len(ticks), 6), "float32")
+    for time, wait in enumerate(np.diff(ticks, prepend=0).tolist()):
+        empty.advance(no_controls, zeros((count,), "int32") + wait)
         path[:, time] = empty.world[:, :6]
     return path
 
 
-@lru_cache(maxsize=8)
-def _arenas_without_cars(count: int) -> WarpSimulator:
-    return WarpSimulator(count, 0)
-
-
-def _shared(array: Array, dtype: Any) -> Any:
-    """Warp's view of this memory, in which a row of floats is one struct. The caller keeps the array alive."""
-    shape = array.shape if dtype is wp.int32 else array.shape[:-1]
-    return wp.array(ptr=array.ctypes.data, dtype=dtype, shape=shape, device=_DEVICE)
-
-
-def _leaves(name: str, structs: Array) -> Iterator[tuple[str, Array]]:
-    if structs.dtype.names is None:
-        yield name, structs
-    for field in structs.dtype.names or ():
-        yield from _leaves(f"{name}.{field}", structs[field])
-
-
-@lru_cache(maxsize=64)
-def _mutators(physics: Physics) -> tuple[Any, ...]:
-    values = physics._asdict() | {"demolitions": DEMOLITION_RULES.index(physics.demolitions)}
-    return tuple(values[name] for name in Mutators.__annotations__)
-
-
-@lru_cache(maxsize=64)
-def _physics(mutators: tuple[Any, ...]) -> Physics:
-    """The floats get their short decimals back, which float32 has lost."""
-    values: dict[str, Any] = dict(zip(Mutators.__annotations__, mutators, strict=True))
-    values |= {name: float(str(np.float32(value))) for name, value in values.items() if isinstance(value, float)}
-    values["demolitions"] = DEMOLITION_RULES[values["demolitions"]]
-    return Physics(**values)
+@cache
+def _stadium_on(device: Any) -> list[Array]:
+    return [arrays_on(device).convert(array, array.dtype.name) for array in stadium_arrays()]

@@ -16,6 +16,7 @@ _MODULES = {
         "columns",
         "geometry",
         "mutators",
+        "packing",
         "prediction",
         "rocketsim_*",
         "setups",

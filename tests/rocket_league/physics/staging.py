@@ -3,6 +3,8 @@
 import numpy as np
 
 from benchmarks.twins import state_of
+from scrimmage.rocket_league.game.setups import setup_of_start
+from scrimmage.rocket_league.parts.starts import basic
 from scrimmage.rocket_league.physics.columns import CONTROLS
 from scrimmage.rocket_league.physics.mutators import Physics
 from scrimmage.rocket_league.physics.rocketsim_states import axes_of
@@ -22,6 +24,16 @@ def car(position, team=0, pitch=0, yaw=0, roll=0, **fields):
 def setup(*cars, ball=((0, 0, 93.15), STILL, STILL), **mutators):
     records = np.concatenate([np.zeros(0, CAR), *cars])
     return Setup(Physics(**mutators), np.array(ball, np.float32), records, np.zeros(34, np.float32))
+
+
+def crowd(sizes, rng):
+    """The cars stand around the ball, and face it."""
+    start = basic.Start.kickoff(*sizes, rng)
+    start.position[:, :2] *= 0.2
+    start.position[:, 0] *= 3
+    start.angles[:, 1] = np.arctan2(-start.position[:, 1], -start.position[:, 0])
+    start.hitbox[:] = rng.integers(6, size=sum(sizes))
+    return setup_of_start(start, Physics(gravity=round(rng.uniform(0.5, 2), 1)))
 
 
 def holding(ticks, **pressed):

@@ -9,6 +9,7 @@ from benchmarks.twins import Twins, repeat_rookies
 from scrimmage.rocket_league.physics import rocketsim_simulator, warp_simulator
 from scrimmage.rocket_league.physics.geometry import length, pad_positions
 from scrimmage.rocket_league.physics.mutators import HITBOXES, Physics
+from scrimmage.rocket_league.physics.packing import pack_physics
 from tests.rocket_league.physics.staging import STILL, car, holding, played, setup
 
 SIMULATORS = (rocketsim_simulator.RocketSimSimulator, warp_simulator.WarpSimulator)
@@ -133,7 +134,7 @@ def test_the_balls_prediction_is_rocketsims():
     rng = np.random.default_rng(0)
     balls = (rng.uniform(-1, 1, (300, 9)) * [3000, 4000, 600, 2500, 2500, 1500, 3, 3, 3]).astype(np.float32)
     balls[:, 2] += 900
-    physics = [Physics(), Physics(gravity=0.5), Physics(ball_size=2.5, ball_bounciness=1.2)] * 100
+    physics = pack_physics([Physics(), Physics(gravity=0.5), Physics(ball_size=2.5, ball_bounciness=1.2)] * 100)
     ticks = np.array([0, 60, 60, 240])
     ours, theirs = (module.predict_ball(balls, physics, ticks) for module in (warp_simulator, rocketsim_simulator))
     assert (ours[:, 0] == balls[:, :6]).all()

@@ -10,28 +10,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.escapes import TRIALS, count_escapes
-from scrimmage.rocket_league.game.setups import setup_of_start
-from scrimmage.rocket_league.parts.starts import basic
 from scrimmage.rocket_league.physics import hitboxes, mesh
 from scrimmage.rocket_league.physics.geometry import length
-from scrimmage.rocket_league.physics.kernels import tick, tree
-from scrimmage.rocket_league.physics.mutators import Physics
+from scrimmage.rocket_league.physics.kernels import reset, tick, tree
 from scrimmage.rocket_league.physics.rocketsim_simulator import RocketSimSimulator
 from scrimmage.rocket_league.physics.warp_library import load_warp
 from scrimmage.rocket_league.physics.warp_simulator import WarpSimulator
+from tests.rocket_league.physics.staging import crowd
 from tests.support import ROOT, posix_only
 
 SIZES = st.tuples(st.integers(0, 4), st.integers(0, 4))
-
-
-def crowd(sizes, rng):
-    """The cars stand around the ball, and face it."""
-    start = basic.Start.kickoff(*sizes, rng)
-    start.position[:, :2] *= 0.2
-    start.position[:, 0] *= 3
-    start.angles[:, 1] = np.arctan2(-start.position[:, 1], -start.position[:, 0])
-    start.hitbox[:] = rng.integers(6, size=sum(sizes))
-    return setup_of_start(start, Physics(gravity=round(rng.uniform(0.5, 2), 1)))
 
 
 def python(code, **variables):
@@ -96,7 +84,7 @@ import numpy as np
 from scrimmage.rocket_league.physics.warp_library import load_warp
 load_warp().config.mode = "debug"  # which checks every index
 from scrimmage.rocket_league.physics.warp_simulator import WarpSimulator
-from tests.rocket_league.physics.test_warp import crowd
+from tests.rocket_league.physics.staging import crowd
 
 rng = np.random.default_rng(0)
 simulator = WarpSimulator(300, 4)
@@ -128,7 +116,7 @@ def test_no_index_leaves_its_array_whatever_the_state():
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "darwin", reason="Warp has no CUDA on macOS")
 def test_the_kernels_compile_for_a_card(tmp_path):
-    for module in (tick, tree):
+    for module in (reset, tick, tree):
         (binary,) = load_warp().compile_aot_module(module, arch=86, module_dir=tmp_path, use_ptx=False)
         assert binary.read_bytes().startswith(b"\x7fELF")
 
@@ -175,8 +163,8 @@ def test_a_cache_that_cannot_be_made_is_named_with_its_fix(run, tmp_path):
 
 
 BUILDING_THE_TREE = """
-from scrimmage.rocket_league.physics.kernels.stadium import stadium_on
-print(stadium_on("cpu").nodes.numpy()["skip_to"].sum())
+from scrimmage.rocket_league.physics.kernels.stadium import stadium_arrays
+print(stadium_arrays()[1].sum())
 """
 
 

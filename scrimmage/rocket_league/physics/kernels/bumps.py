@@ -4,8 +4,9 @@ import warp as wp
 from warp import mat33, vec3
 
 from scrimmage.rocket_league.physics.kernels.boost import FULL_BOOST
-from scrimmage.rocket_league.physics.kernels.structs import DEMOLITION_RULES, DT, Arena, Body, Car, Mutators, Scene
+from scrimmage.rocket_league.physics.kernels.structs import DT, Arena, Body, Car, Mutators, Scene
 from scrimmage.rocket_league.physics.kernels.vectors import UP, column, curve
+from scrimmage.rocket_league.physics.mutators import DEMOLITION_RULES
 
 _BUMPER = 64.5  # a contact bumps only if it is this far forward on the car
 _SECONDS_BETWEEN_BUMPS = 0.25  # of the same car

@@ -4,7 +4,7 @@ import warp as wp
 from warp import vec3
 
 from scrimmage.rocket_league.physics.geometry import FLIP_SECONDS, SECOND_JUMP_SECONDS
-from scrimmage.rocket_league.physics.kernels.structs import Body, Car, Counts, PadTimers
+from scrimmage.rocket_league.physics.kernels.structs import Arena, Body, Car, Counts, PadTimers
 from scrimmage.rocket_league.physics.kernels.vectors import column
 
 
@@ -43,7 +43,24 @@ class CarRow:
 
 
 @wp.func
-def measure_car(car: wp.ref[Car], body: wp.ref[Body]) -> CarRow:
+def measure(
+    arena: wp.ref[Arena],
+    bodies: wp.array[Body],
+    cars: wp.array[Car],
+    world_row: wp.ref[WorldRow],
+    car_rows: wp.array[CarRow],
+) -> None:
+    slots = cars.shape[0]
+    world_row.ball_position = bodies[slots].position
+    world_row.ball_velocity = bodies[slots].velocity
+    world_row.ball_angular_velocity = bodies[slots].angular_velocity
+    world_row.pad_timers = arena.pad_timers
+    for slot in range(slots):
+        car_rows[slot] = _measure_car(cars[slot], bodies[slot])
+
+
+@wp.func
+def _measure_car(car: wp.ref[Car], body: wp.ref[Body]) -> CarRow:
     row = CarRow()
     if not car.is_present:
         return row

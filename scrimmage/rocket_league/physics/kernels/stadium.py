@@ -4,7 +4,6 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-import warp as wp
 
 from scrimmage.core.state import Array
 from scrimmage.rocket_league.physics import hitboxes
@@ -12,26 +11,21 @@ from scrimmage.rocket_league.physics.geometry import BACK_WALL, SIDE_WALL, lengt
 from scrimmage.rocket_league.physics.kernels import tree
 from scrimmage.rocket_league.physics.kernels.bodies import CAR_MASS
 from scrimmage.rocket_league.physics.kernels.boost import PAD_SQUARE
-from scrimmage.rocket_league.physics.kernels.structs import Hitbox, Node, Stadium, Triangle
+from scrimmage.rocket_league.physics.kernels.structs import Hitbox, Node, Triangle
 from scrimmage.rocket_league.physics.kernels.wheels import SPRING_TRAVEL
+from scrimmage.rocket_league.physics.launching import NumpyArrays
 from scrimmage.rocket_league.physics.mesh import Mesh, arena_mesh
-from scrimmage.rocket_league.physics.warp_library import load_kernels
 
 _SKIN_SHARE = 0.02  # of a shape's radius
 
 
 @cache
-def stadium_on(device: str) -> Any:
+def stadium_arrays() -> tuple[Array, ...]:
+    """The fields of `Stadium`, in its order. A struct is a row of int32."""
     mesh = arena_mesh()
     pads = _pads()
-    stadium = Stadium()
     triangles = _structs(Triangle, corners=mesh.corners, normal=mesh.normals, bends=mesh.bends, part=mesh.parts)
-    stadium.triangles = wp.array(triangles, Triangle, device=device)
-    stadium.nodes = _tree(mesh).to(device)
-    stadium.hitboxes = wp.array(_hitboxes(), Hitbox, device=device)
-    stadium.pads = wp.array(pads, wp.vec3, device=device)
-    stadium.nearest_pad = wp.array(_nearest_pads(pads), wp.int32, device=device)
-    return stadium
+    return triangles, _tree(mesh), _hitboxes(), pads.astype(np.float32), _nearest_pads(pads).astype(np.int32)
 
 
 def _structs(struct: Any, **fields: Array) -> Array:
@@ -39,19 +33,18 @@ def _structs(struct: Any, **fields: Array) -> Array:
     structs = np.zeros(len(next(iter(fields.values()))), struct.numpy_dtype())
     for name, values in fields.items():
         structs[name] = values.reshape(structs[name].shape)
-    return structs
+    return structs[:, None].view(np.int32)
 
 
-def _tree(mesh: Mesh) -> Any:
+def _tree(mesh: Mesh) -> Array:
     """Always on the CPU, so that every device has the same tree."""
     count = len(mesh.parts)
     parts = int(mesh.parts[-1]) + 1
-    part_starts = wp.array(np.searchsorted(mesh.parts, np.arange(parts + 1)), wp.int32, device="cpu")
+    part_starts = np.searchsorted(mesh.parts, np.arange(parts + 1)).astype(np.int32)
     boxes = _structs(Node, low=mesh.corners.min(axis=1), high=mesh.corners.max(axis=1), triangle=np.arange(count))
-    nodes = wp.zeros(2 * count - parts, Node, device="cpu")
-    spans = wp.zeros(len(nodes), wp.vec2i, device="cpu")
-    load_kernels(tree, "cpu")
-    wp.launch(tree.build_trees, parts, [part_starts, wp.array(boxes, Node, device="cpu"), spans, nodes], device="cpu")
+    nodes = np.zeros((2 * count - parts, boxes.shape[1]), np.int32)
+    spans = np.zeros((len(nodes), 2), np.int32)
+    NumpyArrays().launch(tree.build_trees, parts, [part_starts], [boxes, spans, nodes])
     return nodes
 
 

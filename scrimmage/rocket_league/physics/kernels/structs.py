@@ -119,11 +119,8 @@ class Mutators:
     ball_max_speed: float
     respawn_seconds: float
     dodge_deadzone: float
-    demolitions: int  # an index of DEMOLITION_RULES
+    demolitions: int  # an index of `mutators.DEMOLITION_RULES`
     unlimited_flips: bool
-
-
-DEMOLITION_RULES = ("normal", "on_contact", "disabled")
 
 
 @wp.struct

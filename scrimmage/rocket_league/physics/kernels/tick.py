@@ -18,9 +18,20 @@ from scrimmage.rocket_league.physics.kernels.bumps import bump_each_other, freez
 from scrimmage.rocket_league.physics.kernels.car_car import car_meets_car
 from scrimmage.rocket_league.physics.kernels.car_world import car_meets_world
 from scrimmage.rocket_league.physics.kernels.cars import begin_cars_tick, drive, end_cars_tick
-from scrimmage.rocket_league.physics.kernels.measures import CarRow, WorldRow, measure_car
+from scrimmage.rocket_league.physics.kernels.measures import CarRow, WorldRow, measure
 from scrimmage.rocket_league.physics.kernels.solver import prepare_contacts, solve
-from scrimmage.rocket_league.physics.kernels.structs import Arena, Body, Car, Contact, Controls, Scene, Stadium
+from scrimmage.rocket_league.physics.kernels.structs import (
+    Arena,
+    Body,
+    Car,
+    Contact,
+    Controls,
+    Hitbox,
+    Node,
+    Scene,
+    Stadium,
+    Triangle,
+)
 
 wp.set_module_options({"enable_backward": False})
 
@@ -84,27 +95,25 @@ def _find_contacts(stadium: wp.ref[Stadium], arena: wp.ref[Arena], scene: wp.ref
 
 @wp.kernel
 def advance(
-    first_arena: int,
-    ticks: wp.array[int],  # for each arena from `first_arena` on
-    controls: wp.array3d[Controls],  # [the same arenas, slots, ticks]; the last of them stay
-    shared: Stadium,
+    ticks: wp.array[int],
+    controls: wp.array3d[Controls],  # [arenas, slots, ticks]; the last of them stay
+    triangles: wp.array[Triangle],
+    nodes: wp.array[Node],
+    hitboxes: wp.array[Hitbox],
+    pads: wp.array[wp.vec3],
+    nearest_pad: wp.array2d[int],
+    contacts: wp.array2d[Contact],
     arenas: wp.array[Arena],
     bodies: wp.array2d[Body],
     cars: wp.array2d[Car],
-    contacts: wp.array2d[Contact],
     world_rows: wp.array[WorldRow],
     car_rows: wp.array2d[CarRow],
 ) -> None:
     """Play each arena's ticks, and write its rows."""
-    thread = wp.tid()
-    arena = first_arena + thread
+    arena = wp.tid()
     slots = cars.shape[1]
-    stadium = shared
+    stadium = Stadium(triangles, nodes, hitboxes, pads, nearest_pad)
     scene = Scene(bodies[arena], cars[arena], contacts[arena], 0, slots, slots + 1)
-    for tick in range(ticks[thread]):
-        play_tick(stadium, arenas[arena], scene, controls[thread, :, wp.min(tick, controls.shape[2] - 1)])
-
-    ball = scene.bodies[scene.ball]
-    world_rows[arena] = WorldRow(ball.position, ball.velocity, ball.angular_velocity, arenas[arena].pad_timers)
-    for slot in range(slots):
-        car_rows[arena, slot] = measure_car(scene.cars[slot], scene.bodies[slot])
+    for tick in range(ticks[arena]):
+        play_tick(stadium, arenas[arena], scene, controls[arena, :, wp.min(tick, controls.shape[2] - 1)])
+    measure(arenas[arena], bodies[arena], cars[arena], world_rows[arena], car_rows[arena])

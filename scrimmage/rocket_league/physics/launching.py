@@ -1,0 +1,87 @@
+"""Launches kernels on memory that numpy or torch owns. Warp itself allocates nothing."""
+
+from collections.abc import Sequence
+from functools import cache, lru_cache
+from typing import Any, Protocol
+
+import numpy as np
+
+from scrimmage.core.state import Array
+from scrimmage.rocket_league.physics.warp_library import THREADS_IN_A_BLOCK, load_kernels, load_warp
+
+Memory = tuple[int, tuple[int, ...]]  # a contiguous array's address and shape
+
+
+class Arrays(Protocol):
+    """The little that the simulator needs of numpy, or of torch on one device. Dtypes go by their names."""
+
+    def zeros(self, shape: tuple[int, ...], dtype: str) -> Array: ...
+
+    def convert(self, array: Any, dtype: str) -> Array:
+        """A contiguous array of this kind. It is copied only if it has to be."""
+
+    def view(self, array: Array, dtype: str) -> Array:
+        """The same bytes."""
+
+    def copy(self, array: Array) -> Array: ...
+
+    def to_numpy(self, array: Array) -> Array: ...
+
+    def launch(self, kernel: Any, threads: int, reads: Sequence[Array], writes: Sequence[Array]) -> None:
+        """The kernel's parameters are the arrays that it only reads, and then those that it changes."""
+
+
+class NumpyArrays:
+    def zeros(self, shape: tuple[int, ...], dtype: str) -> Array:
+        return np.zeros(shape, dtype)
+
+    def convert(self, array: Any, dtype: str) -> Array:
+        return np.ascontiguousarray(array.cpu() if hasattr(array, "cpu") else array, dtype)
+
+    def view(self, array: Array, dtype: str) -> Array:
+        return array.view(dtype)
+
+    def copy(self, array: Array) -> Array:
+        return array.copy()
+
+    def to_numpy(self, array: Array) -> Array:
+        return array
+
+    def launch(self, kernel: Any, threads: int, reads: Sequence[Array], writes: Sequence[Array]) -> None:
+        launch(kernel, threads, tuple((array.ctypes.data, array.shape) for array in (*reads, *writes)), "cpu")
+
+
+def arrays_on(device: Any) -> Arrays:
+    """numpy's for None, or else torch's."""
+    if device is None:
+        return NumpyArrays()
+    from scrimmage.rocket_league.physics.torch_launching import TorchArrays
+
+    return TorchArrays(device)
+
+
+def launch(kernel: Any, threads: int, memories: tuple[Memory, ...], device: str, stream: int | None = None) -> None:
+    """Every launch goes through here. On a card it only queues the kernel on this stream, so a graph can hold it."""
+    _command(kernel, threads, memories, device).launch(None if stream is None else _stream(device, stream))
+
+
+@lru_cache(maxsize=256)
+def _command(kernel: Any, threads: int, memories: tuple[Memory, ...], device: str) -> Any:
+    """It holds only addresses, so it is right for whichever arrays have them now."""
+    load_kernels(kernel.module.name, device)
+    kinds = [parameter.type for parameter in kernel.adj.args]
+    arrays = [_array(memory, kind.dtype, kind.ndim, device) for memory, kind in zip(memories, kinds, strict=True)]
+    return load_warp().launch(kernel, threads, arrays, device=device, block_dim=THREADS_IN_A_BLOCK, record_cmd=True)
+
+
+@lru_cache(maxsize=4096)
+def _array(memory: Memory, dtype: Any, axes: int, device: str) -> Any:
+    """Any further axis is the inside of a struct."""
+    address, shape = memory
+    return load_warp().array(ptr=address, dtype=dtype, shape=shape[:axes], device=device)
+
+
+@cache
+def _stream(device: str, handle: int) -> Any:
+    """Kept, since Warp makes an event for each of these objects. It neither waits for the stream nor destroys it."""
+    return load_warp().Stream(device, cuda_stream=handle or None)
