@@ -101,6 +101,13 @@ def combine(layers: list[Layer], overrides: Mapping[str, Any] | None = None) -> 
         raise UserError("\n".join(_with_line(problem, layers, overrides) for problem in problems)) from None
 
 
+def with_settings(config: RunConfig, settings: Mapping[str, Any]) -> RunConfig:
+    """The config with these dotted keys changed. The keys that it leaves open stay open."""
+    if not settings:
+        return config
+    return combine([read_layer(config)], settings)
+
+
 def merged(layers: list[Layer], overrides: Mapping[str, Any] | None = None) -> State:
     """The values that `combine` would check."""
     overrides = overrides or {}

@@ -1,5 +1,6 @@
 """The whole config of a run. Each part's table is defined beside the part."""
 
+import math
 import os
 from itertools import accumulate
 from typing import Annotated, Any, Literal, Self
@@ -46,11 +47,17 @@ class CoordinatorConfig(Settings):
     workers: int | None = Field(
         None, ge=0, le=512, description="Game processes; 0 plays in this one. [The default](performance.md#defaults)."
     )
-    games_per_worker: int | None = Field(
-        None, ge=1, le=65536, description="Games in each process. By default up to 64, or for ES up to 320."
+    games: Count | None = Field(
+        None, ge=1, le=2**20, description="Games in all, on the card or shared equally by the workers, rounded up."
     )
-    acting: Annotated[Literal["auto", "controller", "workers"], AnyCase] = Field(
-        "auto", description="For `local`: [who runs the networks](performance.md#who-acts) that choose the actions."
+    games_per_worker: int | None = Field(
+        None,
+        ge=1,
+        le=65536,
+        description="Games in each process, unless `games` is set. By default up to 64, or for ES up to 320.",
+    )
+    acting: Annotated[Literal["auto", "device", "controller", "workers"], AnyCase] = Field(
+        "auto", description="For `local`: [where the games play, and who acts](performance.md#who-acts) for them."
     )
     address: str | None = Field(
         None,
@@ -66,6 +73,10 @@ class CoordinatorConfig(Settings):
             raise ValueError('has workers = 0, which only kind = "local" can do; use at least 1')
         if self.acting == "workers" and self.workers == 0:
             raise ValueError('has acting = "workers" and workers = 0; use at least 1 worker, or acting = "auto"')
+        if self.acting == "device" and self.kind != "local":
+            raise ValueError('has acting = "device", which only kind = "local" can do; use acting = "auto"')
+        if self.acting == "device" and self.workers:
+            raise ValueError('has acting = "device", which needs no workers; set workers to none, or acting = "auto"')
         if self.address is not None and "://" in self.address:
             raise ValueError('has a URL as its address; give the head node as "host:6379", or "auto"')
         return self
@@ -123,6 +134,7 @@ class RunConfig(Settings):
     device: Annotated[Device, AnyCase] = Field("auto", description="[Where](devices.md) the networks run.")
     tf32: bool = Field(True, description="On CUDA, multiply float32 matrices on the tensor cores, in TF32.")
     bf16: bool = Field(False, description="Run the hidden layers in [bfloat16](devices.md#precision).")
+    graphs: bool = Field(True, description="On CUDA, replay a vector game's step and a batch as CUDA graphs.")
     threads: int | None = Field(None, ge=1, le=512, description="CPU threads for learning. By default one per core.")
     callbacks: list[Reference] = Field([], description='Your [callbacks](extending.md#callbacks), as "file.py:name".')
     game: GameConfig = Field(default_factory=GameConfig)
@@ -236,9 +248,12 @@ class RunConfig(Settings):
         return min(self.limits_on_workers().values())
 
     def limits_on_workers(self) -> dict[str, int]:
-        """The most workers that the cores, an iteration and the memory each leave room for."""
+        """The most workers that the cores, the games or an iteration, and the memory each leave room for."""
         by_cores = self.coordinator.worker_count
         limits = {"cores": by_cores}
+        room = _WORKERS_SHARE_OF_MEMORY * memory_limit()
+        if self.coordinator.games:
+            return limits | {"games": max(self.coordinator.games // 2, 1), "memory": max(int(room / _WORKER_BYTES), 1)}
         games = self.games_for_each_of(2)
         most_games = [learner.most_games() for learner in self._learners]
         if all(most_games):
@@ -246,17 +261,19 @@ class RunConfig(Settings):
         else:  # a generation's games are shared out among the workers
             games = self.games_for_each_of(by_cores)
         worker_bytes = _WORKER_BYTES + games * _GAME_BYTES
-        limits["memory"] = max(int(_WORKERS_SHARE_OF_MEMORY * memory_limit() / worker_bytes), 1)
+        limits["memory"] = max(int(room / worker_bytes), 1)
         return limits
 
     @property
     def games_per_worker(self) -> int:
-        if self.coordinator.workers is None:
+        if self.coordinator.workers is None and self.coordinator.games is None:
             return self.games_for_each_of(max(self.workers, 2))  # so that a second core does not halve a batch
         return self.games_for_each_of(max(self.workers, 1))
 
     def games_for_each_of(self, workers: int) -> int:
         """The games of each worker, if there are this many."""
+        if self.coordinator.games:
+            return math.ceil(self.coordinator.games / workers)
         return self.coordinator.games_per_worker or max(each.games_per_worker(workers) for each in self._learners)
 
     @property

@@ -32,6 +32,13 @@ def peak(schedule: Schedule) -> float:
     return max(value for _, value in schedule)
 
 
+def lowest(schedule: Schedule) -> float:
+    """The lowest value that the schedule ever takes."""
+    if not isinstance(schedule, tuple):
+        return schedule
+    return min(value for _, value in schedule)
+
+
 def last_step_above_zero(schedule: Schedule) -> int | None:
     """The step count from which it stays at 0. None if it never does."""
     points = schedule if isinstance(schedule, tuple) else ((0, schedule),)

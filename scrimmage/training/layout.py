@@ -11,8 +11,10 @@ from scrimmage.config.run import RunConfig
 from scrimmage.core.schedules import peak
 from scrimmage.core.spaces import GameSpec
 from scrimmage.learners.config import PPOConfig, RolloutConfig
+from scrimmage.learners.kinds import LearnerConfig
 from scrimmage.policies.network import Network, is_critics
 from scrimmage.training.memory import workers_can_act
+from scrimmage.training.vector_defaults import gae_horizon
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +28,6 @@ _FOR_EACH_WEIGHT = 1 / 30_000
 _BUSIEST_CONTROLLER = 0.25  # of the time. At a half, workers that acted were 6% faster
 # Learners of other kinds may have actors that another process cannot rebuild.
 _KINDS_THAT_TRAVEL = ("ppo", "a2c", "epo", "es")
-_LONGEST_HORIZON = 32  # ticks; with this many, a cut does little harm
 _FEWEST_WORKERS_THAT_ACT = 2
 _FEWEST_STEPS_IN_A_ROUND = 256  # for each worker; with fewer, sending the weights costs more than acting does
 
@@ -54,7 +55,9 @@ class Layout(NamedTuple):
 
 def choose_layout(config: RunConfig, spec: GameSpec, networks: Iterable[Network]) -> Layout:
     """`networks` are on their device."""
-    advice = [_why_cores_are_idle(config), _if_trajectories_are_short(config, spec)]
+    advice = [_why_cores_are_idle(config)]
+    if config.game.built_in:  # other games may leave most seats empty
+        advice.append(if_trajectories_are_short(config.learner, config.games * spec.max_seats))
     workers_act = config.coordinator.acting == "workers"
     if config.coordinator.acting == "auto" and _would_outrun_the_controller(config, list(networks)):
         workers_act = workers_can_act(config, spec)
@@ -83,14 +86,12 @@ def _weights_that_act(network: Network) -> int:
     return sum(parameter.numel() for name, parameter in network.named_parameters() if not is_critics(name))
 
 
-def _if_trajectories_are_short(config: RunConfig, spec: GameSpec) -> str:
+def if_trajectories_are_short(learner: LearnerConfig, seats: int) -> str:
     """An iteration cuts every trajectory, and the critic's guess then stands in for the rewards past the cut."""
-    learner = config.learner
-    if not isinstance(learner, PPOConfig) or not config.game.built_in:  # other games may leave most seats empty
+    if not isinstance(learner, PPOConfig):
         return ""
-    seats = config.games * spec.max_seats
     ticks = max(int(peak(learner.steps_per_iteration)) // seats, 1)
-    horizon = round(1 / max(1 - peak(learner.gamma) * peak(learner.gae_lambda), 1 / _LONGEST_HORIZON))
+    horizon = gae_horizon(learner)
     if ticks >= horizon:
         return ""
     return (
@@ -107,4 +108,5 @@ def _why_cores_are_idle(config: RunConfig) -> str:
         return ""
     if config.workers == limits["memory"]:
         return f"The cores could keep {limits['cores']} busy, but the memory is too small for that."
-    return f"The cores could keep {limits['cores']} busy, if learner.steps_per_iteration were larger."
+    key = "coordinator.games" if "games" in limits else "learner.steps_per_iteration"
+    return f"The cores could keep {limits['cores']} busy, if {key} were larger."
