@@ -5,12 +5,12 @@ import torch
 from torch import Tensor
 
 from scrimmage.buffers.batch import Batch
-from scrimmage.core.columns import TEACHER_IS_MIRRORED, TEACHER_MASK, TEACHER_OBS, Columns
+from scrimmage.core.columns import TEACHER_IS_MIRRORED, TEACHER_MASK, TEACHER_OBS
 from scrimmage.core.state import Array, State
 from scrimmage.devices.transfers import upload
 from scrimmage.learners.teacher import Teacher
 from scrimmage.policies.heads import Head
-from scrimmage.policies.network import Network, Tensors
+from scrimmage.policies.network import Network
 from scrimmage.policies.snapshots import rebuild
 
 _CHOICE = "teacher_choice"
@@ -24,6 +24,8 @@ class ForeignTeacher(Teacher):
     of actions, or `nearest`, [2, theirs, width], the pupil's action for each of its own. The first axis is the mirror.
     """
 
+    obs_column = TEACHER_OBS
+
     def __init__(self, network: Network, translation: State) -> None:
         size = network.role.obs.size
         super().__init__(network, list(range(size)), size)
@@ -33,9 +35,6 @@ class ForeignTeacher(Teacher):
     @classmethod
     def from_state(cls, state: State) -> "ForeignTeacher":
         return cls(rebuild(state["network"]), state["translation"])
-
-    def observations(self, inputs: Columns, uploaded: Tensors) -> Tensor:
-        return upload(inputs[TEACHER_OBS], self.network.device)
 
     def prepare(self, steps: Batch) -> Batch:
         return steps.with_columns(**{_CHOICE: torch.cat([self._choices(part) for part in steps.split(_ROWS_AT_ONCE)])})

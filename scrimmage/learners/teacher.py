@@ -6,7 +6,7 @@ from torch import Tensor
 
 from scrimmage.buffers.batch import Batch
 from scrimmage.buffers.rollout import STATE_PREFIX
-from scrimmage.core.columns import Columns, Layout
+from scrimmage.core.columns import Layout
 from scrimmage.core.errors import UserError, user_traceback
 from scrimmage.core.references import resolve
 from scrimmage.core.state import State
@@ -21,6 +21,8 @@ _PREFIX = "teacher."  # before the names of its state, among its pupil's
 
 class Teacher:
     """`inputs` makes its observations from the pupil's: it lists their columns, or names a function of a batch."""
+
+    obs_column = "obs"  # what `watch` is given while the pupil acts
 
     def __init__(self, network: Network, inputs: list[int] | str, pupil_obs_size: int) -> None:
         network.drop_critic()
@@ -49,10 +51,6 @@ class Teacher:
         """What it remembered at each of these rows."""
         return {name: batch[STATE_PREFIX + name] for name in self.state_columns}
 
-    def observations(self, inputs: Columns, uploaded: Tensors) -> Tensor:
-        """What `watch` is given while the pupil acts."""
-        return uploaded["obs"]
-
     @torch.no_grad()
     def watch(self, obs: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
         """What it would do in the pupil's place, and its next state."""
@@ -80,14 +78,13 @@ class PupilActor(NetworkActor):
     def __init__(self, network: Network, teacher: Teacher) -> None:
         super().__init__(network)
         self.teacher = teacher
+        self.input_names = (*self.input_names, teacher.obs_column)
 
     @property
     def state_columns(self) -> Layout:
         return {**self.network.state_columns, **self.teacher.state_columns}
 
-    def forward(self, inputs: Columns, uploaded: Tensors, state: Tensors) -> tuple[Tensors, Tensors]:
-        outputs, own_state = super().forward(
-            inputs, uploaded, {name: state[name] for name in self.network.state_columns}
-        )
-        _, teachers_state = self.teacher.watch(self.teacher.observations(inputs, uploaded), state)
-        return outputs, own_state | teachers_state
+    def policy(self, inputs: Tensors, state: Tensors) -> tuple[Tensor, Tensors]:
+        policy, own_state = super().policy(inputs, {name: state[name] for name in self.network.state_columns})
+        _, teachers_state = self.teacher.watch(inputs[self.teacher.obs_column], state)
+        return policy, own_state | teachers_state

@@ -2,8 +2,9 @@
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import nullcontext
+from typing import Any, NamedTuple, Protocol, cast, runtime_checkable
 
 import numpy as np
 import torch
@@ -14,9 +15,12 @@ from scrimmage.core.columns import Columns, Layout
 from scrimmage.core.errors import GameError, UserError, user_traceback
 from scrimmage.core.spaces import ActionSpace, RoleSpec
 from scrimmage.core.state import Array
-from scrimmage.devices.transfers import download_together, upload_together
-from scrimmage.policies.heads import Head
+from scrimmage.devices.transfers import Constant, download_together, upload_together
+from scrimmage.policies import sampling
+from scrimmage.policies.heads import Categorical, MultiCategorical
 from scrimmage.policies.network import Network, Tensors
+
+_CPU = torch.device("cpu")
 
 
 class Decisions(NamedTuple):
@@ -47,38 +51,62 @@ class LiveActor(Actor, Protocol):
     def network(self) -> Network: ...
 
 
-class ModelActor(ABC):
-    """An actor in two halves: a forward pass on its network's device, and a choice on the CPU.
+@runtime_checkable
+class TensorActor(Protocol):
+    """An actor that decides in tensors of fixed shapes, with no transfer or wait. A script is none."""
 
-    `act_together` runs all the first halves before any second, so that a GPU is waited for only once.
-    """
+    @property
+    def draws(self) -> int:
+        """How many uniform numbers it needs for each row. May be 0."""
 
-    network: Network
+    @property
+    def graph_key(self) -> Hashable:
+        """It changes whenever a CUDA graph of `decide` would be stale. New weights are written in place, and do not."""
+
+    def decide(self, inputs: Tensors, state: Tensors, draws: Tensor) -> tuple[Tensor, Tensor, Tensors]:
+        """The fields of `Decisions`, as tensors. It writes to none of its arguments.
+
+        `inputs` has the role's columns and `variant`. `draws` is [rows, self.draws], float32 in [0, 1).
+        """
+
+
+class BaseTensorActor(ABC):
+    """Gives a `TensorActor` its `act`, which carries arrays to the actor's device and its decisions back."""
+
+    input_names: tuple[str, ...]  # the inputs that `decide` reads; only those are uploaded
+
+    @property
+    @abstractmethod
+    def device(self) -> torch.device:
+        """Where `act` has it decide."""
+
+    @property
+    @abstractmethod
+    def draws(self) -> int: ...
 
     @abstractmethod
-    def forward(self, inputs: Columns, uploaded: Tensors, state: Tensors) -> tuple[Tensors, Tensors]:
-        """The network's outputs and next state. `uploaded` has those of the inputs that the network reads."""
+    def decide(self, inputs: Tensors, state: Tensors, draws: Tensor) -> tuple[Tensor, Tensor, Tensors]: ...
 
-    @abstractmethod
-    def choose(self, policy: Tensor, inputs: Columns, state: Columns, rng: Generator) -> Decisions:
-        """The decisions, from what `policy` gave."""
-
-    @torch.inference_mode()
     def act(self, inputs: Columns, state: Columns, rng: Generator) -> Decisions:
-        policy, state = self.policy(inputs, state)
-        return self.choose(policy, inputs, state, rng)
+        arrays = self.select(inputs), state, {"draws": rng.random((len(inputs["mask"]), self.draws), np.float32)}
+        with torch.inference_mode():
+            own_inputs, own_state, random = _upload(arrays, self.device)
+            action, log_prob, next_state = self.decide(own_inputs, own_state, random["draws"])
+            chosen, state = _download([{"action": action, "log_prob": log_prob}, next_state])
+        return Decisions(chosen["action"], chosen["log_prob"], state)
 
-    def policy(self, inputs: Columns, state: Columns) -> tuple[Tensor, Columns]:
-        """The parameters of each row's action distribution, and the next state, both on the CPU."""
-        return _forward_together([(self, inputs, state)])[0]
+    def select(self, inputs: Columns) -> Columns:
+        """Those that it reads."""
+        return {name: inputs[name] for name in self.input_names if name in inputs}
 
 
-class NetworkActor(ModelActor):
+class NetworkActor(BaseTensorActor):
     """Plays a network as it is."""
 
     def __init__(self, network: Network, *, deterministic: bool = False) -> None:
         self.network = network
         self.deterministic = deterministic
+        self.input_names = (*network.input_names, "mask")
 
     @property
     def version(self) -> int:
@@ -88,17 +116,39 @@ class NetworkActor(ModelActor):
     def state_columns(self) -> Layout:
         return self.network.state_columns
 
-    def forward(self, inputs: Columns, uploaded: Tensors, state: Tensors) -> tuple[Tensors, Tensors]:
-        answer: tuple[Tensors, Tensors] = self.network(uploaded, state, only="actor")
-        return answer
+    @property
+    def device(self) -> torch.device:
+        return self.network.device
 
-    def choose(self, policy: Tensor, inputs: Columns, state: Columns, rng: Generator) -> Decisions:
-        mask = torch.from_numpy(inputs["mask"])
+    @property
+    def draws(self) -> int:
+        return 0 if self.deterministic else self.network.head.draws
+
+    @property
+    def graph_key(self) -> Hashable:
+        return graph_key_of(self.network), self.deterministic
+
+    def decide(self, inputs: Tensors, state: Tensors, draws: Tensor) -> tuple[Tensor, Tensor, Tensors]:
+        with torch.no_grad() if torch.is_grad_enabled() else nullcontext():
+            policy, state = self.policy(inputs, state)
+        action, log_prob = self.choose(policy, inputs["mask"], draws)
+        return action, log_prob, state
+
+    def policy(self, inputs: Tensors, state: Tensors) -> tuple[Tensor, Tensors]:
+        """The parameters of each row's action distribution, and the next state."""
+        outputs, state = self.network(inputs, state, only="actor")
+        return outputs["policy"], state
+
+    def choose(self, policy: Tensor, mask: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
+        """The actions and their log-probability."""
         if self.deterministic:
-            action = self.network.head.most_likely(policy, mask)
-            return Decisions(action.numpy(), np.zeros(len(action), np.float32), state)
-        action, log_prob = self.network.head.sample(policy, mask, rng)
-        return Decisions(action.numpy(), log_prob.numpy(), state)
+            return self.network.head.most_likely(policy, mask), draws.new_zeros(policy.shape[0])
+        return self.network.head.sample(policy, mask, draws)
+
+
+def graph_key_of(network: Network) -> Hashable:
+    """The network, and the Python values that its forward pass depends on."""
+    return network, network.bf16, network.obs_moments.count > 0, getattr(network, "gene", None)
 
 
 class _WithoutNetwork:
@@ -109,28 +159,47 @@ class _WithoutNetwork:
         return {}
 
 
-class RandomActor(_WithoutNetwork):
+class RandomActor(_WithoutNetwork, BaseTensorActor):
     """Uniform over the legal actions; standard normal where a continuous action has no bounds."""
+
+    input_names = ("mask",)
 
     def __init__(self, space: ActionSpace) -> None:
         self._space = space
-
-    def act(self, inputs: Columns, state: Columns, rng: Generator) -> Decisions:
-        space = self._space
-        mask = inputs["mask"]
-        shape = (len(mask), space.width)
-        action: Array
-        if mask.shape[1]:
-            draws = mask * (1 - rng.random(mask.shape))
-            by_choice = np.split(draws, np.cumsum(space.choices[:-1], dtype=int), axis=1)
-            action = np.stack([own.argmax(axis=1) for own in by_choice], axis=1)
-        elif space.kind != "continuous":
-            action = rng.integers(space.choices or 2, size=shape)
+        if space.choices:
+            self._head = Categorical(*space.choices) if space.width == 1 else MultiCategorical(space.choices)
+        self._is_uniform = space.kind != "continuous" or space.is_bounded
+        if space.kind != "continuous":
+            first, span = np.zeros(1), np.array(space.choices or 2)
         elif space.is_bounded:
-            action = rng.uniform(space.low, space.high, shape)
+            first, span = np.array(space.low), np.subtract(space.high, space.low)
         else:
-            action = space.starting_point + rng.standard_normal(shape)
-        return Decisions(action, np.zeros(len(mask), np.float32), state)
+            first, span = space.starting_point, np.ones(1)
+        self._first = Constant(torch.tensor(first, dtype=torch.float32))
+        self._span = Constant(torch.tensor(span, dtype=torch.float32))
+
+    @property
+    def device(self) -> torch.device:
+        return _CPU  # but `decide` works on any
+
+    @property
+    def draws(self) -> int:
+        return self._space.width
+
+    @property
+    def graph_key(self) -> Hashable:
+        return self
+
+    def decide(self, inputs: Tensors, state: Tensors, draws: Tensor) -> tuple[Tensor, Tensor, Tensors]:
+        mask = inputs["mask"]
+        if mask.shape[1]:
+            action, _ = self._head.sample(draws.new_zeros(mask.shape), mask, draws)
+        else:
+            standard = draws if self._is_uniform else sampling.normal(draws)
+            action = torch.addcmul(self._first.beside(draws), self._span.beside(draws), standard)
+            if self._space.kind != "continuous":
+                action = action.long()
+        return action, draws.new_zeros(mask.shape[0]), state
 
 
 class ScriptActor(_WithoutNetwork):
@@ -180,87 +249,90 @@ class Share(NamedTuple):
     state: Columns
 
 
+class _Member(NamedTuple):
+    """A share whose actor decides in tensors, and where its decisions go."""
+
+    actor: BaseTensorActor
+    inputs: Columns
+    state: Columns
+    place: tuple[int, int]  # the role's number, and the share's among the role's
+
+
 def act_together(roles: Sequence[Sequence[Share]], rng: Generator) -> list[list[Decisions]]:
     """Each actor's decisions for its own rows, role by role, after one round trip to the device for all."""
-    shares = [share for own in roles for share in own]
-    if len(shares) == len(roles) == 1:
-        actor, inputs, state = shares[0]
+    if len(roles) == 1 and len(roles[0]) == 1:
+        actor, inputs, state = roles[0][0]
         return [[actor.act(inputs, state, rng)]]
-    answers = _answers_of_models(shares)
-    by_role = []
-    first = 0
-    for own in roles:
-        own_answers = {place: answers[first + place] for place in range(len(own)) if first + place in answers}
-        by_role.append(_choose_together(own, own_answers, rng))
-        first += len(own)
-    return by_role
+    decisions: dict[tuple[int, int], Decisions] = {}
+    by_device: dict[torch.device, dict[Hashable, list[_Member]]] = {}
+    for role, shares in enumerate(roles):
+        for number, (actor, inputs, state) in enumerate(shares):
+            place = role, number
+            if not isinstance(actor, BaseTensorActor):
+                decisions[place] = actor.act(inputs, state, rng)
+                continue
+            # A role's networks that choose alike do so in one pass, which for a few rows is half of acting's cost.
+            group = (role, type(actor.network.head), actor.deterministic) if isinstance(actor, NetworkActor) else place
+            groups = by_device.setdefault(actor.device, {})
+            groups.setdefault(group, []).append(_Member(actor, inputs, state, place))
+    with torch.inference_mode():
+        for device, groups in by_device.items():
+            decisions |= _round_trip(list(groups.values()), device, rng)
+    return [[decisions[role, number] for number in range(len(shares))] for role, shares in enumerate(roles)]
 
 
-def _choose_together(
-    shares: Sequence[Share], answers: dict[int, tuple[Tensor, Columns]], rng: Generator
-) -> list[Decisions]:
-    """A role's networks with one kind of head share a sampling pass, which for a few rows is half of acting's cost."""
-    decisions: dict[int, Decisions] = {}
-    by_head: dict[type, dict[int, NetworkActor]] = {}
-    for place, (actor, inputs, state) in enumerate(shares):
-        if isinstance(actor, NetworkActor) and not actor.deterministic:
-            by_head.setdefault(type(actor.network.head), {})[place] = actor
-        elif isinstance(actor, ModelActor):
-            policy, next_state = answers[place]
-            with torch.inference_mode():
-                decisions[place] = actor.choose(policy, inputs, next_state, rng)
-        else:
-            decisions[place] = actor.act(inputs, state, rng)
-    for actors in by_head.values():
-        head = next(iter(actors.values())).network.head
-        decisions |= _sample_together(head, {place: answers[place] for place in actors}, shares, rng)
-    return [decisions[place] for place in range(len(shares))]
-
-
-@torch.inference_mode()
-def _answers_of_models(shares: Sequence[Share]) -> dict[int, tuple[Tensor, Columns]]:
-    """What `ModelActor.policy` gives, by the place of each share whose actor is one."""
-    by_device: dict[torch.device, dict[int, tuple[ModelActor, Columns, Columns]]] = {}
-    for place, (actor, inputs, state) in enumerate(shares):
-        if isinstance(actor, ModelActor):
-            by_device.setdefault(actor.network.device, {})[place] = (actor, inputs, state)
-    answers: dict[int, tuple[Tensor, Columns]] = {}
-    for own in by_device.values():
-        answers.update(zip(own, _forward_together(list(own.values())), strict=True))
-    return answers
-
-
-def _forward_together(shares: Sequence[tuple[ModelActor, Columns, Columns]]) -> list[tuple[Tensor, Columns]]:
-    """One upload, a forward pass for each actor, and one download. The networks are on one device."""
+def _round_trip(groups: list[list[_Member]], device: torch.device, rng: Generator) -> dict[tuple[int, int], Decisions]:
+    """One upload, each group's decisions, and one download."""
     arrays = []
-    for actor, inputs, state in shares:
-        arrays += [inputs[name] for name in actor.network.input_names if name in inputs]
-        arrays += state.values()
-    uploaded = iter(upload_together(arrays, shares[0][0].network.device))
+    for group in groups:
+        rows = sum(len(member.inputs["mask"]) for member in group)
+        arrays.append({"draws": rng.random((rows, group[0].actor.draws), np.float32)})
+        for member in group:
+            arrays += member.actor.select(member.inputs), member.state
+    uploaded = iter(_upload(arrays, device))
 
     results = []
-    for actor, inputs, state in shares:
-        own_inputs = {name: next(uploaded) for name in actor.network.input_names if name in inputs}
-        own_state = {name: next(uploaded) for name in state}
-        outputs, next_state = actor.forward(inputs, own_inputs, own_state)
-        results += [outputs["policy"], *(next_state[name] for name in state)]
+    for group in groups:
+        draws = next(uploaded)["draws"]
+        shares = [(member.actor, next(uploaded), next(uploaded)) for member in group]
+        action, log_prob, states = _decide_as_one(shares, draws)
+        results += [{"action": action, "log_prob": log_prob}, *states]
+    downloaded = iter(_download(results))
 
-    downloaded = iter(download_together(results))
-    return [(next(downloaded), {name: next(downloaded).numpy() for name in state}) for _, _, state in shares]
-
-
-@torch.inference_mode()
-def _sample_together(
-    head: Head, answers: dict[int, tuple[Tensor, Columns]], shares: Sequence[Share], rng: Generator
-) -> dict[int, Decisions]:
-    """`answers` and the result go by the place of each one's share."""
-    policy = torch.cat([own for own, _ in answers.values()])
-    mask = np.concatenate([shares[place].inputs["mask"] for place in answers])
-    action, log_prob = (tensor.numpy() for tensor in head.sample(policy, torch.from_numpy(mask), rng))
     decisions = {}
-    start = 0
-    for place, (own, state) in answers.items():
-        rows = slice(start, start + len(own))
-        decisions[place] = Decisions(action[rows], log_prob[rows], state)
-        start = rows.stop
+    for group in groups:
+        chosen = next(downloaded)
+        first = 0
+        for member in group:
+            own = slice(first, first + len(member.inputs["mask"]))
+            decisions[member.place] = Decisions(chosen["action"][own], chosen["log_prob"][own], next(downloaded))
+            first = own.stop
     return decisions
+
+
+def _decide_as_one(
+    shares: Sequence[tuple[BaseTensorActor, Tensors, Tensors]], draws: Tensor
+) -> tuple[Tensor, Tensor, list[Tensors]]:
+    """The actions and log-probabilities of all shares' rows, one after another, and each share's next state."""
+    if len(shares) == 1:
+        actor, inputs, state = shares[0]
+        action, log_prob, state = actor.decide(inputs, state, draws)
+        return action, log_prob, [state]
+    networks = cast("Sequence[tuple[NetworkActor, Tensors, Tensors]]", shares)
+    policies, states = zip(*[actor.policy(inputs, state) for actor, inputs, state in networks], strict=True)
+    mask = torch.cat([inputs["mask"] for _, inputs, _ in networks])
+    action, log_prob = networks[0][0].choose(torch.cat(policies), mask, draws)
+    return action, log_prob, list(states)
+
+
+def _upload(tables: Sequence[Columns], device: torch.device) -> list[Tensors]:
+    if device == _CPU:
+        return [{name: torch.from_numpy(array) for name, array in table.items()} for table in tables]
+    tensors = iter(upload_together([array for table in tables for array in table.values()], device))
+    return [{name: next(tensors) for name in table} for table in tables]
+
+
+def _download(tables: Sequence[Tensors]) -> list[Columns]:
+    tensors = [tensor for table in tables for tensor in table.values()]
+    on_the_cpu = iter(tensors if tensors[0].is_cpu else download_together(tensors))
+    return [{name: next(on_the_cpu).numpy() for name in table} for table in tables]

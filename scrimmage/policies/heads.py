@@ -1,7 +1,7 @@
 """Action distributions. A head has no weights: it reads the actor's outputs, [rows, head.outputs].
 
 Actions are [rows, width]. A mask is [rows, head.outputs], or has no columns if every action is legal.
-Sampling happens on the CPU, from a numpy generator, so that its state is the same JSON on every device.
+Sampling is a function of uniform draws, which the caller makes.
 """
 
 import math
@@ -16,6 +16,7 @@ from torch.nn import functional
 from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import ActionSpace
 from scrimmage.devices.transfers import Constant
+from scrimmage.policies import sampling
 from scrimmage.policies.config import PolicyConfig
 
 _ILLEGAL_LOGIT = -1e30  # finite, so that an illegal action adds 0 to the entropy, not NaN
@@ -26,14 +27,15 @@ class Head(ABC):
     """Turns the actor's outputs into a distribution over one kind of action space."""
 
     outputs: int  # how many numbers the actor must give for each row
+    draws: int  # how many uniform numbers `sample` needs for each row
 
     @abstractmethod
     def evaluate(self, outputs: Tensor, mask: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """The log-probability of the actions and the entropy, [rows] each."""
 
     @abstractmethod
-    def sample(self, outputs: Tensor, mask: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        """Random actions, [rows, width], and their log-probability, [rows]."""
+    def sample(self, outputs: Tensor, mask: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
+        """Random actions, [rows, width], and their log-probability, [rows]. `draws` is float32 in [0, 1)."""
 
     @abstractmethod
     def most_likely(self, outputs: Tensor, mask: Tensor) -> Tensor:
@@ -53,6 +55,7 @@ class Categorical(Head):
 
     def __init__(self, choices: int) -> None:
         self.outputs = choices
+        self.draws = 1
 
     def evaluate(self, outputs: Tensor, mask: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         log_probs = _masked(outputs, mask).log_softmax(1)
@@ -60,16 +63,10 @@ class Categorical(Head):
         entropy = -(log_probs.exp() * log_probs).sum(1)
         return log_prob, entropy
 
-    def sample(self, outputs: Tensor, mask: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    def sample(self, outputs: Tensor, mask: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
         probabilities = _masked(outputs, mask).softmax(1)
-        cumulative = probabilities.cumsum(1).numpy()
-        rows = len(cumulative)
-        # A draw from (0, total] can never land on an action of probability 0.
-        totals = cumulative[:, -1:]
-        draws = (1 - rng.random((rows, 1), np.float32)) * totals
-        actions = (cumulative >= draws).argmax(1)  # the first to reach the draw
-        log_prob = np.log(probabilities.numpy()[np.arange(rows), actions])
-        return torch.from_numpy(actions[:, None]), torch.from_numpy(log_prob)
+        actions = sampling.categorical(probabilities, draws)
+        return actions, probabilities.gather(1, actions).log_().squeeze_(1)
 
     def most_likely(self, outputs: Tensor, mask: Tensor) -> Tensor:
         return _masked(outputs, mask).argmax(1, keepdim=True)
@@ -91,6 +88,7 @@ class MultiCategorical(Head):
 
     def __init__(self, choices: tuple[int, ...]) -> None:
         self.outputs = sum(choices)
+        self.draws = len(choices)
         widest = max(choices)
         self._single = Categorical(widest)
         sizes = torch.tensor(choices, dtype=torch.int64).unsqueeze(1)
@@ -105,10 +103,10 @@ class MultiCategorical(Head):
         log_prob, entropy = self._single.evaluate(logits, is_legal, actions.reshape(-1, 1))
         return log_prob.view(rows, -1).sum(1), entropy.view(rows, -1).sum(1)
 
-    def sample(self, outputs: Tensor, mask: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    def sample(self, outputs: Tensor, mask: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
         rows = outputs.shape[0]
         logits, is_legal = self._padded(outputs, mask)
-        actions, log_prob = self._single.sample(logits, is_legal, rng)
+        actions, log_prob = self._single.sample(logits, is_legal, draws.reshape(-1, 1))
         return actions.view(rows, -1), log_prob.view(rows, -1).sum(1)
 
     def most_likely(self, outputs: Tensor, mask: Tensor) -> Tensor:
@@ -141,6 +139,7 @@ class Bernoulli(Head):
 
     def __init__(self, width: int) -> None:
         self.outputs = width
+        self.draws = width
 
     def evaluate(self, outputs: Tensor, mask: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         log_on = functional.logsigmoid(outputs)
@@ -149,8 +148,7 @@ class Bernoulli(Head):
         log_prob = torch.where(actions.bool(), log_on, log_off)
         return log_prob.sum(1), entropy.sum(1)
 
-    def sample(self, outputs: Tensor, mask: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        draws = torch.from_numpy(rng.random(tuple(outputs.shape), np.float32))
+    def sample(self, outputs: Tensor, mask: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
         actions = draws < outputs.sigmoid()
         log_prob, _ = self.evaluate(outputs, mask, actions)
         return actions, log_prob
@@ -173,8 +171,11 @@ class _Continuous(Head):
     An action that has no finite range is not stretched.
     """
 
+    _draws_per_entry = 1
+
     def __init__(self, space: ActionSpace) -> None:
         self.outputs = 2 * space.width
+        self.draws = self._draws_per_entry * space.width
         low = np.array(space.low)
         high = np.array(space.high)
         has_range = (low < high) & (high - low < 1e30)
@@ -206,10 +207,9 @@ class Gaussian(_Continuous):
         entropy = (0.5 - log_peak).sum(1)
         return log_prob, entropy
 
-    def sample(self, outputs: Tensor, mask: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    def sample(self, outputs: Tensor, mask: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
         mean, log_std = outputs.chunk(2, dim=1)
-        noise = torch.from_numpy(rng.standard_normal(tuple(mean.shape), np.float32))
-        unit = self._squash(mean + log_std.exp() * noise)
+        unit = self._squash(torch.addcmul(mean, log_std.exp(), sampling.normal(draws)))
         actions = self._from_unit(unit)
         log_prob, _ = self.evaluate(outputs, mask, actions)
         return actions, log_prob
@@ -250,21 +250,19 @@ class Beta(_Continuous):
     Both concentrations exceed 1, so the density has one peak and is finite at the bounds.
     """
 
-    def evaluate(self, outputs: Tensor, mask: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        distribution = _beta(outputs)
-        fraction = (self._to_unit(actions) + 1) / 2
-        fraction = fraction.clamp(_EDGE_MARGIN, 1 - _EDGE_MARGIN)
-        # Stretching [0, 1] to [-1, 1] halves the density.
-        log_prob = (distribution.log_prob(fraction) - math.log(2)).sum(1)
-        entropy = (distribution.entropy() + math.log(2)).sum(1)
-        return log_prob, entropy
+    _draws_per_entry = 2 * sampling.GAMMA_DRAWS
 
-    def sample(self, outputs: Tensor, mask: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        alpha, beta = _concentrations(outputs)
-        fraction = torch.from_numpy(rng.beta(alpha.numpy(), beta.numpy())).float()
-        actions = self._from_unit(fraction * 2 - 1)
-        log_prob, _ = self.evaluate(outputs, mask, actions)
-        return actions, log_prob
+    def evaluate(self, outputs: Tensor, mask: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        distribution = _beta(_concentrations(outputs))
+        entropy = (distribution.entropy() + math.log(2)).sum(1)
+        return self._log_prob(distribution, actions), entropy
+
+    def sample(self, outputs: Tensor, mask: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
+        # With x ~ Gamma(alpha) and y ~ Gamma(beta), x / (x + y) ~ Beta on [0, 1], and (x - y) / (x + y) on [-1, 1].
+        concentrations = _concentrations(outputs)
+        x, y = sampling.gamma(concentrations, draws).chunk(2, dim=1)
+        actions = self._from_unit((x - y) / (x + y))
+        return actions, self._log_prob(_beta(concentrations), actions)
 
     def most_likely(self, outputs: Tensor, mask: Tensor) -> Tensor:
         # With a = alpha - 1 and b = beta - 1, the mode is a / (a + b) on [0, 1], and so (a - b) / (a + b) on [-1, 1].
@@ -272,7 +270,14 @@ class Beta(_Continuous):
         return self._from_unit((a - b) / (a + b))
 
     def divergence(self, target: Tensor, outputs: Tensor, mask: Tensor) -> Tensor:
-        return kl_divergence(_beta(target), _beta(outputs)).sum(1)
+        return kl_divergence(_beta(_concentrations(target)), _beta(_concentrations(outputs))).sum(1)
+
+    def _log_prob(self, distribution: distributions.Beta, actions: Tensor) -> Tensor:
+        fraction = (self._to_unit(actions) + 1) / 2
+        fraction = fraction.clamp(_EDGE_MARGIN, 1 - _EDGE_MARGIN)
+        # Stretching [0, 1] to [-1, 1] halves the density.
+        log_prob: Tensor = (distribution.log_prob(fraction) - math.log(2)).sum(1)
+        return log_prob
 
 
 def make_head(space: ActionSpace, config: PolicyConfig) -> Head:
@@ -308,11 +313,10 @@ def _log_tanh_slope(values: Tensor) -> Tensor:
     return 2 * (math.log(2) - values - functional.softplus(-2 * values)).sum(1)
 
 
-def _concentrations(outputs: Tensor) -> tuple[Tensor, Tensor]:
-    alpha, beta = (functional.softplus(outputs) + 1).chunk(2, dim=1)
-    return alpha, beta
+def _concentrations(outputs: Tensor) -> Tensor:
+    return functional.softplus(outputs) + 1
 
 
-def _beta(outputs: Tensor) -> distributions.Beta:
-    alpha, beta = _concentrations(outputs)
+def _beta(concentrations: Tensor) -> distributions.Beta:
+    alpha, beta = concentrations.chunk(2, dim=1)
     return distributions.Beta(alpha, beta, validate_args=False)

@@ -14,7 +14,7 @@ from scrimmage.core.spaces import ActionSpace, ObsSpace
 from scrimmage.core.state import Array, State
 from scrimmage.games.masks import as_row, find_mask, legal_actions
 from scrimmage.policies.actors import NetworkActor
-from scrimmage.policies.network import Network
+from scrimmage.policies.network import Network, Tensors
 from scrimmage.policies.player import Player
 from scrimmage.policies.snapshots import rebuild, with_slots_of
 
@@ -67,7 +67,7 @@ class Policy:
         network = self._network_for(obs)
         rows, pick = _finite_rows(obs, network.role.obs)
         masks = torch.from_numpy(self._masks(obs, mask, len(rows)))
-        policy, _ = NetworkActor(network).policy({"obs": rows}, state_for(len(rows)))
+        policy, _ = NetworkActor(network).policy({"obs": torch.from_numpy(rows)}, _as_tensors(state_for(len(rows))))
         return network.head.probabilities(policy, masks).numpy()[pick]
 
     @torch.inference_mode()
@@ -83,8 +83,7 @@ class Policy:
             if critic_obs is None or np.size(critic_obs) != len(rows) * size:
                 raise UserError(f"This critic is central. Give it critic_obs too: {size} numbers for each observation.")
             inputs[CRITIC_OBS] = torch.from_numpy(np.array(critic_obs, np.float32))
-        state = {name: torch.from_numpy(array) for name, array in state_for(len(rows)).items()}
-        outputs, _ = network(inputs, state, only="critic")
+        outputs, _ = network(inputs, _as_tensors(state_for(len(rows))), only="critic")
         scale = 1 if network.config.scaled_values else network.value_scale
         return (outputs["value"].numpy() * scale)[pick]
 
@@ -132,6 +131,10 @@ class Policy:
         if not can_act.all():
             raise UserError(f"Row {can_act.argmin()} of the mask allows no action. Allow at least one.")
         return np.array(np.broadcast_to(masks, (rows, masks.shape[1])))
+
+
+def _as_tensors(state: Columns) -> Tensors:
+    return {name: torch.from_numpy(array) for name, array in state.items()}
 
 
 def _finite_rows(obs: Any, space: ObsSpace) -> tuple[Array, Pick]:

@@ -67,7 +67,7 @@ def counted(stand_in, monkeypatch, tmp_path):
         updates.clear()
         folder = tmp_path / f"run{len(list(tmp_path.iterdir()))}"
         train(folder, game, {"device": "cuda", "total_steps": 800, "learner.overlap": False} | (settings or {}))
-        return [tick for tick in ticks if tick["networks"]], updates[1:]  # the first also uploads constants
+        return [tick for tick in ticks if tick["networks"]][1:], updates[1:]  # the first ones upload constants
 
     return run
 
@@ -151,8 +151,10 @@ def test_it_catches_numpy_without_a_download(counted, monkeypatch):
 
 
 def test_it_catches_a_download_for_each_network(counted, monkeypatch):
-    together = actors._forward_together
-    monkeypatch.setattr(actors, "_forward_together", lambda shares: [together([share])[0] for share in shares])
+    def one_by_one(roles, rng):
+        return [[actor.act(inputs, state, rng) for actor, inputs, state in shares] for shares in roles]
+
+    monkeypatch.setattr("scrimmage.controller.acting.act_together", one_by_one)
     with pytest.raises(AssertionError, match="a tick's transfers"):
         check_ticks(counted(*CASES["league"])[0])
 

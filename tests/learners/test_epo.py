@@ -158,7 +158,7 @@ def test_the_first_ratio_is_one_for_every_gene(conditioning):
     learner = make(master=False, conditioning=conditioning, epochs=1)
     assert all(learner.learn(play(learner), 0)["kl"] < 1e-9 for _ in range(3))
     with torch.no_grad():
-        outputs, _ = NetworkActor(learner.network).policy({"obs": np.ones((2, 6), "f4"), "variant": np.arange(2)}, {})
+        outputs, _ = NetworkActor(learner.network).policy({"obs": torch.ones(2, 6), "variant": torch.arange(2)}, {})
     assert not torch.allclose(outputs[0], outputs[1])
 
 

@@ -21,6 +21,10 @@ def no_mask(rows):
     return torch.zeros(rows, 0, dtype=torch.bool)
 
 
+def draws(head, rows, seed=0):
+    return torch.from_numpy(np.random.default_rng(seed).random((rows, head.draws), np.float32))
+
+
 def multi_categorical(outputs, actions):
     parts = [distributions.Categorical(logits=logits) for logits in outputs.split([3, 2, 4], 1)]
     return sum(part.log_prob(actions[:, i]) for i, part in enumerate(parts)), sum(part.entropy() for part in parts)
@@ -47,7 +51,7 @@ each_head = pytest.mark.parametrize("head", ORACLES, ids=lambda head: type(head)
 @each_head
 def test_log_probability_and_entropy(head):
     outputs = torch.randn(50, head.outputs, generator=torch.Generator().manual_seed(0))
-    actions, sampled_log_prob = head.sample(outputs, no_mask(50), np.random.default_rng(0))
+    actions, sampled_log_prob = head.sample(outputs, no_mask(50), draws(head, 50))
     expected = ORACLES[head](outputs, actions)
     torch.testing.assert_close(head.evaluate(outputs, no_mask(50), actions), expected, atol=1e-4, rtol=1e-4)
     torch.testing.assert_close(sampled_log_prob, expected[0], atol=1e-4, rtol=1e-4)
@@ -57,7 +61,7 @@ def test_log_probability_and_entropy(head):
 def test_samples_follow_the_distribution_and_none_beats_the_most_likely(head):
     outputs = torch.linspace(-1, 1.5, head.outputs).expand(40_000, -1)
     mask = no_mask(len(outputs))
-    actions, log_prob = head.sample(outputs, mask, np.random.default_rng(0))
+    actions, log_prob = head.sample(outputs, mask, draws(head, len(outputs)))
     assert -log_prob.mean().item() == pytest.approx(head.evaluate(outputs, mask, actions)[1][0].item(), abs=0.03)
     assert log_prob.max() <= head.evaluate(outputs, mask, head.most_likely(outputs, mask))[0][0] + 1e-4
 
@@ -67,7 +71,7 @@ def test_masked_actions_are_never_chosen_and_the_loss_is_finite(seed, scale):
     rng, head = np.random.default_rng(seed), heads.Categorical(6)
     logits = torch.tensor(rng.choice([-scale, scale], (200, 6)), dtype=torch.float32, requires_grad=True)
     mask = torch.tensor(rng.random((200, 6)) < 0.2) | torch.eye(6, dtype=torch.bool)[rng.integers(6, size=200)]
-    actions, _ = head.sample(logits.detach(), mask, rng)
+    actions, _ = head.sample(logits.detach(), mask, draws(head, 200, seed))
     log_prob, entropy = head.evaluate(logits, mask, actions)
     (log_prob + entropy).sum().backward()
     assert mask.gather(1, actions).all() and mask.gather(1, head.most_likely(logits, mask)).all()

@@ -18,6 +18,7 @@ from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.observations.default import columns_with_more_padding, default_obs
 from scrimmage.training import widening
 from tests.learners.test_ppo import BOX, DISCRETE
+from tests.policies.test_heads import draws
 from tests.support import TOYS, metrics, resume, toy, train
 
 widths = st.lists(st.integers(1, 5), min_size=1, max_size=3)
@@ -123,7 +124,7 @@ def find_weights(run):
 def test_each_heads_divergence_is_what_sampling_finds(space, continuous):
     head, mask = make_head(space, PolicyConfig(continuous=continuous)), torch.zeros(40_000, 0, dtype=torch.bool)
     target, own = (torch.linspace(*ends, head.outputs).expand(40_000, -1) for ends in ((0.6, -0.5), (-0.7, 0.2)))
-    actions, log_prob = head.sample(target, mask, np.random.default_rng(0))
+    actions, log_prob = head.sample(target, mask, draws(head, len(target)))
     sampled = (log_prob - head.evaluate(own, mask, actions)[0]).mean().item()
     assert head.divergence(target, own, mask)[0].item() == pytest.approx(sampled, rel=0.05)
 

@@ -11,6 +11,7 @@ from torch import nn
 import scrimmage
 from scrimmage.checkpoints.store import find_checkpoint
 from scrimmage.jobs.inspect import inspect
+from tests.policies.test_heads import draws
 from tests.support import ROOT, command, metrics, toy, train, write_config
 
 SAMPLES = sorted((ROOT.parent / "shared" / "peer_checkpoints").glob("*/expected.npz"))
@@ -164,7 +165,7 @@ def test_the_squashed_head_of_rlgym_learn_algos(run, tmp_path):
     expected = torch.distributions.TransformedDistribution(normal, torch.distributions.TanhTransform())
     with torch.no_grad():
         actions, log_prob = network.head.sample(
-            network({"obs": torch.from_numpy(OBS)}, {})[0]["policy"], None, np.random.default_rng(0)
+            network({"obs": torch.from_numpy(OBS)}, {})[0]["policy"], None, draws(network.head, len(OBS))
         )
     assert torch.allclose(log_prob, expected.log_prob(actions).sum(1), atol=1e-3)
 

@@ -1,20 +1,22 @@
 """Acts for a whole population in one forward pass."""
 
 import copy
+from collections.abc import Hashable
 from contextlib import suppress
 from functools import partial
 
 import numpy as np
 import torch
-from numpy.random import Generator
 from torch import Tensor, nn
 
-from scrimmage.core.columns import Columns, Layout
+from scrimmage.core.columns import Layout
 from scrimmage.core.errors import UserError
 from scrimmage.core.lineups import MAIN
 from scrimmage.core.state import Array
+from scrimmage.devices.transfers import upload
 from scrimmage.learners.es.noise import Layer, Noise, Perturbation
-from scrimmage.policies.actors import Decisions, ModelActor
+from scrimmage.policies import sampling
+from scrimmage.policies.actors import BaseTensorActor, graph_key_of
 from scrimmage.policies.network import Network, Tensors
 
 
@@ -44,7 +46,7 @@ class Genotype:
         nn.utils.vector_to_parameters(torch.tensor(vector, dtype=torch.float32, device=device), self._parameters)
 
 
-class PopulationActor(ModelActor):
+class PopulationActor(BaseTensorActor):
     """Each row's `variant` is a candidate, or MAIN for the unperturbed policy.
 
     `body` is the policy that is being perturbed: a hook on each of its linear layers adds every row's own change.
@@ -53,6 +55,7 @@ class PopulationActor(ModelActor):
     def __init__(self, network: Network) -> None:
         self.network = network
         self.body = copy.deepcopy(network)
+        self.input_names = (*network.input_names, "mask", "variant")
         self.genotype = Genotype(self.body)
         self.noise: Noise | None = None
         self.action_noise = 0.0
@@ -75,36 +78,52 @@ class PopulationActor(ModelActor):
         self.action_noise = action_noise
         self.edition += 1
 
-    def forward(self, inputs: Columns, uploaded: Tensors, state: Tensors) -> tuple[Tensors, Tensors]:
-        self._perturbation = None
-        if self.noise is not None and inputs["variant"].max() != MAIN:
-            self._perturbation = self.noise.perturbation(inputs["variant"], self.body.device)
-        answer: tuple[Tensors, Tensors] = self.body(uploaded, state, only="actor")
-        return answer
+    @property
+    def device(self) -> torch.device:
+        return self.body.device
 
-    def choose(self, policy: Tensor, inputs: Columns, state: Columns, rng: Generator) -> Decisions:
+    @property
+    def draws(self) -> int:
+        head = self.body.head
+        return (0 if self.body.is_greedy else head.draws) + (head.outputs if self.action_noise else 0)
+
+    @property
+    def graph_key(self) -> Hashable:
+        return graph_key_of(self.body), self.edition
+
+    def decide(self, inputs: Tensors, state: Tensors, draws: Tensor) -> tuple[Tensor, Tensor, Tensors]:
+        head = self.body.head
+        policy, state = self.policy(inputs, state)
         if self.action_noise:
-            is_candidate = inputs["variant"][:, None] != MAIN
-            spread = (self.action_noise * is_candidate).astype(np.float32)
-            policy += torch.from_numpy(spread * rng.standard_normal(tuple(policy.shape), np.float32))
-        mask = torch.from_numpy(inputs["mask"])
+            spread = self.action_noise * (inputs["variant"][:, None] != MAIN)
+            policy = torch.addcmul(policy, spread, sampling.normal(draws[:, -head.outputs :]))
         if self.body.is_greedy:
-            action = self.body.head.most_likely(policy, mask)
+            action = head.most_likely(policy, inputs["mask"])
         else:
-            action, _ = self.body.head.sample(policy, mask, rng)
-        return Decisions(action.numpy(), np.zeros(len(action), np.float32), state)
+            action, _ = head.sample(policy, inputs["mask"], draws[:, : head.draws])
+        return action, draws.new_zeros(policy.shape[0]), state
+
+    @torch.no_grad()
+    def policy(self, inputs: Tensors, state: Tensors) -> tuple[Tensor, Tensors]:
+        """The parameters of each row's action distribution, and the next state."""
+        self._perturbation = None
+        variant = inputs["variant"].cpu().numpy()
+        if self.noise is not None and variant.max() != MAIN:
+            self._perturbation = self.noise.perturbation(variant, self.body.device)
+        outputs, state = self.body(inputs, state, only="actor")
+        return outputs["policy"], state
 
     @torch.no_grad()
     def check_is_exact(self, noise: Noise) -> None:
         """A module may use a layer's weight without calling the layer, or put the rows on another axis."""
-        obs = np.random.default_rng(0).standard_normal((3, self.body.role.obs.size), np.float32)
+        obs = upload(np.random.default_rng(0).standard_normal((3, self.body.role.obs.size), np.float32), self.device)
         mean = self.genotype.read()
         self.genotype.write(mean + noise.deviation(0))
-        expected, _ = self.policy({"obs": obs, "variant": np.full(3, MAIN)}, {})
+        expected, _ = self.policy({"obs": obs, "variant": upload(np.full(3, MAIN), self.device)}, {})
         self.genotype.write(mean)
         self.noise = noise
         with suppress(RuntimeError):
-            perturbed, _ = self.policy({"obs": obs, "variant": np.array([0, 1, MAIN])}, {})
+            perturbed, _ = self.policy({"obs": obs, "variant": upload(np.array([0, 1, MAIN]), self.device)}, {})
             if torch.allclose(perturbed[0], expected[0], atol=0.02 * float(expected[0].abs().max())):
                 return
         raise UserError(

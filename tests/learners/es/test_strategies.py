@@ -160,7 +160,9 @@ def test_one_pass_equals_a_network_for_each_candidate(keys, is_large, monkeypatc
     obs, variants = np.random.default_rng(0).normal(size=(8, 5)).astype("f4"), np.array([0, 1, 5, -1, 2, 2, 4, 3])
     with torch.inference_mode():
         for batch in (variants[::-1], variants, variants[:5], np.roll(variants, 1), variants):
-            together = actor.policy({"obs": obs[: len(batch)], "variant": batch}, {})[0].numpy()
+            together = actor.policy(
+                {"obs": torch.tensor(obs[: len(batch)]), "variant": torch.tensor(batch.copy())}, {}
+            )[0].numpy()
     for row, variant in enumerate(variants):
         genotype.write(mean + (actor.noise.deviation(variant) if variant >= 0 else 0))
         assert together[row] == pytest.approx(network.actor(torch.from_numpy(obs[row])).detach().numpy(), abs=1e-4)
