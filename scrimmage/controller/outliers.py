@@ -16,6 +16,18 @@ _TICKS_BETWEEN_SAMPLES = 15  # odd, so that two groups of games that take turns 
 _FEWEST_RECENT_EPISODES = 20
 _SHARE_THAT_IS_NO_ACCIDENT = 0.15
 
+IF_IT_IS_TRUE = "If it is true, set game.outlier_factor = 0."
+TAKEN_AS_TRUE = "Such numbers keep coming, so they are now taken as true."
+
+
+def recent_episodes(games: int) -> int:
+    """How many of the last episodes are looked at, to judge whether outliers keep coming."""
+    return max(_FEWEST_RECENT_EPISODES, 2 * games)
+
+
+def is_no_accident(with_outlier: int, episodes: int) -> bool:
+    return with_outlier >= _SHARE_THAT_IS_NO_ACCIDENT * episodes
+
 
 class OutlierGuard:
     """An outlier is beyond LARGE, and over `factor` times the largest number that its entry has held so far.
@@ -28,7 +40,7 @@ class OutlierGuard:
         self._factor = factor
         self._largest: dict[str, Array] = {}  # by role and column: the largest size accepted in each entry
         # For each of the last episodes to end: its game, if an outlier ended it.
-        self._recent: deque[int] = deque(maxlen=max(_FEWEST_RECENT_EPISODES, 2 * games))
+        self._recent: deque[int] = deque(maxlen=recent_episodes(games))
 
     def screen(self, tick: Tick, tick_number: int) -> Tick:
         """The tick, with the episodes aborted in which an outlier came."""
@@ -69,9 +81,9 @@ class OutlierGuard:
         if recurring:
             game = recurring[0]
             number = self._first_game + game
-            log.warning("In game %d, %s Such numbers keep coming, so they are now taken as true.", number, faults[game])
+            log.warning("In game %d, %s %s", number, faults[game], TAKEN_AS_TRUE)
             return {}
-        return {game: f"{fault} If it is true, set game.outlier_factor = 0." for game, fault in faults.items()}
+        return {game: f"{fault} {IF_IT_IS_TRUE}" for game, fault in faults.items()}
 
     def _usual_sizes(self, key: str, sizes: Array) -> Array:
         """What each entry of `sizes`, [rows, entries], is measured against."""
@@ -87,7 +99,7 @@ class OutlierGuard:
         """One accident may strike all games at once, so it also takes a second time in the same game."""
         assert self._recent.maxlen is not None
         with_outlier = len(self._recent) - self._recent.count(_NO_OUTLIER)
-        return game in self._recent and with_outlier >= _SHARE_THAT_IS_NO_ACCIDENT * self._recent.maxlen
+        return game in self._recent and is_no_accident(with_outlier, self._recent.maxlen)
 
     def _take_in(self, role: str, numbers: Columns) -> None:
         for name, values in numbers.items():

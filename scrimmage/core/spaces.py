@@ -223,6 +223,7 @@ class GameSpec:
     # Players with views of their own, by their actors' names. Their rows and actions go under those names too.
     guests: dict[str, RoleSpec] = field(default_factory=dict)
     saves_state: bool = False  # its batch has `state_dict` and `load_state_dict`, so a resume replays no episode
+    vector_games: int = 0  # the `num_envs` of a user's vector env; 0 for any other game
 
     @property
     def views(self) -> dict[str, RoleSpec]:

@@ -161,8 +161,11 @@ def numbers_in(rows: Timesteps) -> Columns:
 
 def describe_number(name: str, values: Array, index: int) -> str:
     """For a message: one number, and where it stands in a seat's `values` of the column `name`."""
-    value = f"{values.flat[index]:g}"
+    return describe_value(name, values.flat[index], index)
+
+
+def describe_value(name: str, value: float, index: int) -> str:
     if name == "reward":
-        return f"{value} as its reward"
+        return f"{value:g} as its reward"
     column = "observation" if name == "obs" else f"column {name!r}"
-    return f"{value} at index {index} of its {column}"
+    return f"{value:g} at index {index} of its {column}"

@@ -45,7 +45,7 @@ class Games:
         try:
             return self._play(commands)
         except UserError as error:
-            raise _with_name(error, self._name) from None
+            raise with_game_name(error, self._name) from None
 
     def state_dict(self) -> State | None:
         """What a checkpoint keeps of these games, with a row for each. None if they cannot give their state."""
@@ -94,8 +94,8 @@ def naming_the_game(name: str) -> Iterator[None]:
     try:
         yield
     except UserError as error:
-        raise _with_name(error, name) from None
+        raise with_game_name(error, name) from None
 
 
-def _with_name(error: UserError, name: str) -> UserError:
+def with_game_name(error: UserError, name: str) -> UserError:
     return error if name in str(error) else UserError(f"In {name}: {error}")

@@ -23,6 +23,8 @@ from scrimmage.games.env_batch import EnvBatch
 from scrimmage.games.generators import global_generators_restored, seed_global_generators
 from scrimmage.games.saving_games import SavingGames
 from scrimmage.games.stages import GameStages
+from scrimmage.games.vector.declared import is_vector_env
+from scrimmage.games.vector.waves import WaveBatch
 
 
 class GameRecipe(Settings):
@@ -64,7 +66,15 @@ class GameRecipe(Settings):
         """Build one game and throw it away, to learn its spaces and to fail early."""
         with global_generators_restored(), blamed_on_the_game(), closing(self._make(0)) as batch:
             self._check_later_games(batch)
-            return self.with_mirror(batch.spec)
+            with naming_the_game(self.game.name):
+                return self.with_mirror(batch.spec)
+
+    def make_vector_env(self) -> Any:
+        """What `game.factory` returns, which `probe` has found to be a vector env."""
+        with blamed_on_the_game(), global_generators_restored():
+            build = self._builder(self.game)
+            seed_global_generators(0)
+            return build()
 
     def with_mirror(self, spec: GameSpec) -> GameSpec:
         """The spec, with the config's mirror in each role."""
@@ -84,7 +94,9 @@ class GameRecipe(Settings):
         with naming_the_game(self.game.name):
             seed_global_generators(0)
             made = as_rlgym_v2(builders[0]())
-            if not isinstance(made, GameBatch):  # a single env, of which a batch needs one for each game
+            if is_vector_env(made):
+                made = WaveBatch(made, self.game)
+            elif not isinstance(made, GameBatch):  # a single env, of which a batch needs one for each game
                 return EnvBatch(
                     made,
                     build_game,

@@ -62,16 +62,16 @@ def as_row(mask: Any, space: ActionSpace) -> Array:
     return row.reshape(-1)
 
 
-def legal_actions(masks: Array, *, is_additive: bool = False) -> Array:
-    """Masks as numbers, [rows, actions] -> true where an action is legal.
+def legal_actions(masks: Any, *, is_additive: bool = False) -> Any:
+    """Masks as numbers, [..., actions], in an array or a tensor -> true where an action is legal.
 
     Most masks are 1 for legal and 0 for not. One that is added to the logits is 0 for legal and far below for not.
     A row of zeros could be either, so `is_additive` says which.
     """
-    legal: Array = masks > 0
-    if masks.dtype == np.bool_ or legal.any(axis=1).all():
+    legal = masks > 0
+    has_positive = legal.any(-1)
+    if isinstance(masks, np.ndarray) and has_positive.all():  # a tensor's values may be on a card
         return legal
-    has_no_positive = ~legal.any(axis=1, keepdims=True)
-    has_negative = (masks < 0).any(axis=1, keepdims=True)
-    legal |= (masks == 0) & has_no_positive & (has_negative | is_additive)
-    return legal
+    has_negative = (masks < 0).any(-1)
+    zero_is_legal = ~has_positive & (has_negative | is_additive)
+    return legal | ((masks == 0) & zero_is_legal[..., None])

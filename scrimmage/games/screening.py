@@ -10,6 +10,11 @@ from scrimmage.core.timesteps import LARGE, Tick, Timesteps, describe_number, nu
 
 SeatNamer = Callable[[int, int], str]
 
+NO_LEGAL_ACTION_FIX = (
+    "Allow at least one action, or end the seat's episode. "
+    'If 0 means legal in this game, as in a mask that is added to the logits, set game.masks = "additive".'
+)
+
 
 def screen(tick: Tick, spec: GameSpec, name_seat: SeatNamer) -> Tick:
     """Abort each episode that returned a non-finite number. Refuse a seat that has no legal action.
@@ -47,6 +52,5 @@ def _check_masks(rows: Timesteps, space: ActionSpace, name_seat: SeatNamer) -> N
         seat = int(rows.seat[is_stuck][0])
         raise UserError(
             f"In game {game}, seat {name_seat(game, seat)} must act, but its action mask allows nothing. "
-            "Allow at least one action, or end the seat's episode. "
-            'If 0 means legal in this game, as in a mask that is added to the logits, set game.masks = "additive".'
+            + NO_LEGAL_ACTION_FIX
         )

@@ -38,7 +38,7 @@ class Adapter(ABC):
     def __init__(self, env: Any) -> None:
         self.env = env
         self._infos: Iterable[Any] = ()  # of the last step
-        self._mask_method = _find_mask_method(env)
+        self._mask_method = find_mask_method(env)
         self._masks_are_by_agent = self._mask_method is not None and _needs_an_argument(self._mask_method)
 
     @abstractmethod
@@ -79,15 +79,6 @@ class Adapter(ABC):
         if hasattr(self.env, "close"):
             self.env.close()
 
-    def _reset_with(self, seed: int) -> Any:
-        """Call the reset of a Gymnasium or PettingZoo env."""
-        try:
-            return self.env.reset(seed=seed)
-        except TypeError as error:
-            if "unexpected keyword argument" not in str(error) or "reset()" not in str(error):
-                raise
-            raise UserError(f"The env's {error}. Write it as `def reset(self, seed=None, options=None)`.") from None
-
     def _masks_in(self, info: Mapping[Any, Any], agents: Collection[Agent]) -> Mapping[Agent, Any]:
         """The masks in an info about all agents: under each agent's name, or together under a mask's key."""
         if find_mask(info) is None:
@@ -112,6 +103,16 @@ class Adapter(ABC):
             raise
 
 
+def reset_with_seed(env: Any, seed: int) -> Any:
+    """Call the reset of a Gymnasium or PettingZoo env."""
+    try:
+        return env.reset(seed=seed)
+    except TypeError as error:
+        if "unexpected keyword argument" not in str(error) or "reset()" not in str(error):
+            raise
+        raise UserError(f"The env's {error}. Write it as `def reset(self, seed=None, options=None)`.") from None
+
+
 def wrong_result(method: str, result: Any, expected: str) -> UserError:
     """The refusal of what an env's `reset` or `step` has returned."""
     given = f"{len(result)} values" if isinstance(result, tuple) else reprlib.repr(result)
@@ -130,7 +131,7 @@ def _by_agent(masks: Any, agents: Collection[Agent]) -> Mapping[Agent, Any]:
     return masks if isinstance(masks, Mapping) else dict.fromkeys(agents, masks)
 
 
-def _find_mask_method(env: Any) -> Callable[..., Any] | None:
+def find_mask_method(env: Any) -> Callable[..., Any] | None:
     """The `action_masks` of the env, or of one that it wraps. It may also be a property or a plain attribute."""
     while env is not None:
         is_property = isinstance(getattr(type(env), "action_masks", None), property)

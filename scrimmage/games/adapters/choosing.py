@@ -24,7 +24,7 @@ def adapt(env: Any) -> Adapter:
             return ParallelAdapter(env) if _resets_like_pettingzoo(env) else RLGymAdapter(env)
     raise UserError(
         f"game.factory returned {type(env).__name__}, which is not an env. "
-        "Return an RLGym v2, rlgym_sim, Gymnasium or PettingZoo env."
+        "Return an RLGym v2, rlgym_sim, Gymnasium or PettingZoo env, or a Gymnasium VectorEnv."
     )
 
 

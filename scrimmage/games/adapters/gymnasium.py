@@ -2,7 +2,16 @@
 
 from typing import Any
 
-from scrimmage.games.adapters.base import COLUMNS_KEY, NOTHING, Adapter, Agent, Frame, wrong_info, wrong_result
+from scrimmage.games.adapters.base import (
+    COLUMNS_KEY,
+    NOTHING,
+    Adapter,
+    Agent,
+    Frame,
+    reset_with_seed,
+    wrong_info,
+    wrong_result,
+)
 from scrimmage.games.masks import find_mask
 
 AGENT = "agent"
@@ -12,7 +21,7 @@ class GymnasiumAdapter(Adapter):
     """Shows a Gymnasium env as a game with one agent, named `AGENT`."""
 
     def reset(self, seed: int) -> Frame:
-        result = self._reset_with(seed)
+        result = reset_with_seed(self.env, seed)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise wrong_result("reset", result, "obs, info")
         obs, info = result

@@ -4,7 +4,16 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from scrimmage.core.columns import CRITIC_OBS
-from scrimmage.games.adapters.base import COLUMNS_KEY, NOTHING, Adapter, Agent, Frame, wrong_info, wrong_result
+from scrimmage.games.adapters.base import (
+    COLUMNS_KEY,
+    NOTHING,
+    Adapter,
+    Agent,
+    Frame,
+    reset_with_seed,
+    wrong_info,
+    wrong_result,
+)
 from scrimmage.games.masks import find_mask
 
 
@@ -12,7 +21,7 @@ class ParallelAdapter(Adapter):
     """A PettingZoo `ParallelEnv`, in which all the agents act at once."""
 
     def reset(self, seed: int) -> Frame:
-        result = self._reset_with(seed)
+        result = reset_with_seed(self.env, seed)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise wrong_result("reset", result, "observations, infos")
         obs, infos = result
@@ -63,7 +72,7 @@ class TurnBasedAdapter(ParallelAdapter):
     """A PettingZoo `AECEnv`. A tick is one move: its frame has the agents that it finished, and the next to play."""
 
     def reset(self, seed: int) -> Frame:
-        self._reset_with(seed)
+        reset_with_seed(self.env, seed)
         frame = self._until_next_move()
         # The masks of those who wait show which roles have any.
         infos = getattr(self.env, "infos", NOTHING)

@@ -1,0 +1,40 @@
+"""What all the games of a vector env answer to a reset or a step, in one form."""
+
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, TypeVar
+
+ArrayT = TypeVar("ArrayT")
+
+
+class Answer(NamedTuple, Generic[ArrayT]):
+    """Its arrays may be the env's own buffers: they are valid until the next call, and must not be written to."""
+
+    columns: dict[str, ArrayT]  # as RoleSpec.columns, each [games, seats, ...]
+    active: ArrayT | None  # [games, seats] bool: the seat is filled in this observation. None: all are
+    reward: ArrayT  # [games, seats] float32, for the seats that were filled in the observation before
+    terminated: ArrayT  # [games] bool
+    truncated: ArrayT
+    goes_on: ArrayT | None  # [games] bool: play has stopped, but the episode is a match that goes on with a kickoff
+    aborted: ArrayT | None  # [games] bool: the game itself gave the episode up. It is also truncated
+    winner: ArrayT | None  # [games] int64: a team or -1. None if the game names none
+    # Each is [games] float32, to be read where an episode is over, and NaN where that has none.
+    # Unless the env is capturable, the names may differ from step to step.
+    stats: dict[str, ArrayT]
+    final: dict[str, ArrayT] | None  # same-step autoreset only: the last observation's columns, where it has ended
+    is_reset: bool = False  # every game has just begun an episode
+
+    def converted(self, convert: Callable[[list[ArrayT]], list[Any]]) -> "Answer[Any]":
+        """With all its arrays passed through one call of `convert`, such as one transfer."""
+        arrays = {}  # by id, since `final` may share arrays with `columns`
+        for field in self[:-1]:
+            for array in field.values() if isinstance(field, dict) else [field]:
+                if array is not None:
+                    arrays[id(array)] = array
+        new = dict(zip(arrays, convert(list(arrays.values())), strict=True))
+
+        def replaced(field: Any) -> Any:
+            if isinstance(field, dict):
+                return {name: new[id(array)] for name, array in field.items()}
+            return None if field is None else new[id(field)]
+
+        return Answer._make([*map(replaced, self[:-1]), self.is_reset])

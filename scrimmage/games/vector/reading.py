@@ -1,0 +1,235 @@
+"""Checks what a vector env returns, and puts it into an `Answer`. It never waits for a card to read a value."""
+
+import logging
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from scrimmage.core.columns import CRITIC_OBS
+from scrimmage.core.errors import UserError
+from scrimmage.core.notices import warn_once
+from scrimmage.core.spaces import RoleSpec
+from scrimmage.core.timesteps import DRAW
+from scrimmage.games.adapters.base import COLUMNS_KEY, NOTHING
+from scrimmage.games.masks import MASK_KEYS, MaskRule, as_row, find_mask, legal_actions
+from scrimmage.games.vector.answer import Answer
+from scrimmage.games.vector.arrays import AnyArray, ArrayKind, Content, holds, is_array, is_object_array
+from scrimmage.games.vector.declared import Declared
+from scrimmage.games.vector.spaces import ObsFlattener, Shape, wrong_shape
+
+log = logging.getLogger(__name__)
+
+Info = Mapping[str, Any]
+
+FINAL_OBS = "final_obs"
+FINAL_INFO = "final_info"
+_HOLD_NO_MASK = (FINAL_OBS, FINAL_INFO, COLUMNS_KEY, "metrics")
+
+
+def given_mask(observations: Any, info: Info, ask: Callable[[], Any] | None) -> Any:
+    """From the observations, or else the info, or else the env's method. None if there is none."""
+    mask = None if is_array(observations) else find_mask(observations)
+    if mask is None and info:
+        mask = find_mask(info, skipped=_HOLD_NO_MASK)
+    return ask() if mask is None and ask else mask
+
+
+def table_in(info: Info, key: str) -> dict[str, Any]:
+    """A dict in an info, less the `_name` by which Gymnasium says which games gave each `name`."""
+    table = info.get(key, NOTHING)
+    if not isinstance(table, Mapping):
+        raise UserError(f'The vector env\'s info["{key}"] is no dict. Return a dict with an array for each name.')
+    return {name: value for name, value in table.items() if not (str(name).startswith("_") and name[1:] in table)}
+
+
+class Reader:
+    """`ask_for_masks` is the env's own method, if it has one."""
+
+    def __init__(
+        self,
+        role: RoleSpec,
+        declared: Declared,
+        kind: ArrayKind,
+        mask_rule: MaskRule,
+        ask_for_masks: Callable[[], Any] | None,
+    ) -> None:
+        self._role = role
+        self._declared = declared
+        self._kind = kind
+        self._mask_rule = mask_rule
+        self._ask_for_masks = ask_for_masks
+        self._by_game = (declared.games,)
+        self._by_seat = (declared.games, declared.seats)
+        self._leading = self._by_seat if declared.has_seat_axis else self._by_game  # of the env's own arrays
+        self._flatten = ObsFlattener(role.obs, role.columns["obs"].dtype, kind)
+        self._allow_all = kind.full((*self._by_seat, role.mask_width), True, "bool")
+        self._all_active: AnyArray | None = None  # once the env has shown that it has empty seats
+        self._no_winner: AnyArray | None = None  # once it has shown that it names winners
+
+    def expect_winners(self) -> None:
+        self._no_winner = self._kind.full(self._by_game, DRAW, "int64")
+
+    def read_reset(self, observations: Any, info: Info) -> Answer[Any]:
+        if self._declared.has_seat_axis and "active" in info and self._all_active is None:
+            self._all_active = self._kind.full(self._by_seat, True, "bool")
+        never = self._kind.full(self._by_game, False, "bool")
+        no_reward = self._kind.full(self._leading, 0, "float32")
+        return self.read_step(observations, no_reward, never, never, info)._replace(is_reset=True)
+
+    def read_step(self, observations: Any, reward: Any, terminated: Any, truncated: Any, info: Info) -> Answer[Any]:
+        obs = self._with_seats(self._flatten(observations, self._leading))
+        reward = self._checked(reward, "its rewards", "numbers", self._leading)
+        terminated = self._checked(terminated, "terminated", "bool", self._by_game)
+        truncated = self._checked(truncated, "truncated", "bool", self._by_game)
+        columns = {"obs": obs, "mask": self._mask(observations, info)}
+        if self._role.extra_columns or COLUMNS_KEY in info:
+            columns |= self._own_columns(info, are_needed=not self._all_are_over(terminated, truncated))
+
+        # With same-step autoreset, Gymnasium's own envs move an episode's last info aside.
+        last_info = info.get(FINAL_INFO, NOTHING)
+        return Answer(
+            columns=columns,
+            active=self._active(info),
+            reward=self._with_seats(self._kind.cast(reward, "float32")),
+            terminated=terminated,
+            truncated=truncated,
+            goes_on=None,
+            aborted=None,
+            winner=self._winner(last_info if "winner" in last_info else info),
+            stats=self._stats(last_info if "metrics" in last_info else info),
+            final=self._final(obs, info, last_info) if self._declared.is_same_step else None,
+        )
+
+    def _checked(self, value: Any, what: str, content: Content, leading: Shape, rest: Shape = ()) -> AnyArray:
+        array = self._kind.require(value, what, content)
+        if array.shape != (*leading, *rest):
+            raise wrong_shape(what, array, leading, rest)
+        return array
+
+    def _with_seats(self, array: AnyArray) -> AnyArray:
+        return array if self._declared.has_seat_axis else array[:, None]
+
+    def _where_given(self, table: Info, key: str, values: AnyArray, otherwise: float) -> AnyArray:
+        """Gymnasium fills in zeros for the games that gave nothing under a key, and says which did under `_key`."""
+        if f"_{key}" not in table:
+            return values
+        is_given = self._checked(table[f"_{key}"], f'"_{key}" in its info', "bool", self._by_game)
+        return self._kind.xp.where(is_given.reshape(-1, *[1] * (values.ndim - 1)), values, otherwise)
+
+    def _all_are_over(self, terminated: AnyArray, truncated: AnyArray) -> bool:
+        """Whether no seat must act, as far as that can be seen for free."""
+        return self._kind.is_on_host and not self._declared.is_same_step and bool((terminated | truncated).all())
+
+    def _mask(self, observations: Any, info: Info) -> AnyArray:
+        mask = None if self._mask_rule == "off" else given_mask(observations, info, self._ask_for_masks)
+        if mask is None:
+            return self._allow_all
+        if not self._role.masked:
+            raise self._unexpected_mask()
+        legal = self._mask_rows(mask)
+        if not holds(legal, "bool"):
+            legal = legal_actions(legal, is_additive=self._mask_rule == "additive")
+        for key in MASK_KEYS:
+            if info.get(key) is mask:
+                legal = self._where_given(info, key, legal, True)
+        return self._with_seats(legal)
+
+    def _mask_rows(self, mask: Any) -> AnyArray:
+        """A mask in any of its forms -> [*leading, sum(choices)]."""
+        what = "its action mask"
+        space = self._role.action
+        width = (self._role.mask_width,)
+        if isinstance(mask, tuple):  # a mask for each choice
+            mask = self._kind.xp.concat([self._kind.require(part, what, "numbers") for part in mask], axis=-1)
+        elif isinstance(mask, list) or is_object_array(mask):  # a mask for each game
+            try:
+                rows = [np.ones(width) if own is None else as_row(own, space) for own in mask]
+            except ValueError as error:
+                raise UserError(f"A game's action mask {error}, but it has {space}. Give an entry for each.") from None
+            mask = self._kind.adopt(np.stack(rows))
+        elif is_array(mask) and tuple(mask.shape) == (*self._leading, len(space.choices), *set(space.choices)):
+            mask = mask.reshape(*self._leading, -1)
+        return self._checked(mask, what, "numbers", self._leading, width)
+
+    def _unexpected_mask(self) -> UserError:
+        if self._role.action.choices:
+            problem = 'it had none at its first reset. Set game.masks = "on" to obey it'
+        else:
+            problem = f"masks are for discrete and multi-discrete actions, and it has {self._role.action}. Remove it"
+        return UserError(f'The vector env gave an action mask, but {problem}, or set game.masks = "off" to ignore it.')
+
+    def _own_columns(self, info: Info, *, are_needed: bool) -> dict[str, AnyArray]:
+        """An episode's last observation may go without them, and they are then 0."""
+        declared = self._role.extra_columns
+        given = table_in(info, COLUMNS_KEY)
+        if not given and not are_needed:
+            return {name: self._kind.full((*self._by_seat, *own.shape), 0, own.dtype) for name, own in declared.items()}
+        if given.keys() != declared.keys():
+            raise UserError(
+                f"The vector env gave the {COLUMNS_KEY} {list(given)}, but at its first reset it had {list(declared)}. "
+                "Give the same columns with every observation, from the reset on."
+            )
+        columns = {}
+        for name, column in declared.items():
+            values = self._checked(given[name], f"the column {name!r}", "numbers", self._leading, column.shape)
+            columns[name] = self._with_seats(self._kind.cast(values, column.dtype))
+        return columns
+
+    def _active(self, info: Info) -> AnyArray | None:
+        if "active" not in info or not self._declared.has_seat_axis:
+            return self._all_active
+        if self._all_active is None:
+            raise UserError('The vector env gave info["active"] at a step, but not at its reset. Give it there too.')
+        active = self._checked(info["active"], 'info["active"]', "bool", self._by_seat)
+        return self._where_given(info, "active", active, True)
+
+    def _winner(self, info: Info) -> AnyArray | None:
+        if "winner" not in info or not self._declared.has_seat_axis:
+            return self._no_winner
+        if self._no_winner is None:
+            self.expect_winners()
+        winner = self._checked(info["winner"], 'info["winner"]', "whole numbers", self._by_game)
+        return self._where_given(info, "winner", self._kind.cast(winner, "int64"), DRAW)
+
+    def _stats(self, info: Info) -> dict[str, AnyArray]:
+        if "metrics" not in info:
+            return {}
+        stats = {}
+        for name, given in table_in(info, "metrics").items():
+            values = _numbers_among(given)
+            if values is not None:
+                values = self._checked(values, f"the metric {name!r}", "numbers", self._by_game)
+                stats[str(name)] = self._where_given(info["metrics"], name, self._kind.cast(values, "float32"), np.nan)
+        return stats
+
+    def _final(self, obs: AnyArray, info: Info, last_info: Info) -> dict[str, AnyArray]:
+        """Where no episode has ended, any values will do."""
+        given = info.get(FINAL_OBS)
+        what = f'info["{FINAL_OBS}"]'
+        if isinstance(given, list) or is_object_array(given):
+            obs = self._kind.cast(obs, self._role.columns["obs"].dtype, copy=True)
+            for game, own in enumerate(given):
+                if own is not None:
+                    obs[game] = self._flatten(own, self._leading[1:], f"one game's {what}")
+        elif given is not None:
+            obs = self._with_seats(self._flatten(given, self._leading, what))
+        if given is not None and CRITIC_OBS in self._role.extra_columns and COLUMNS_KEY not in last_info:
+            warn_once(
+                log,
+                f'The vector env gives no {CRITIC_OBS} in info["{FINAL_INFO}"]["{COLUMNS_KEY}"], '
+                "so a central critic misjudges the moment when time runs out.",
+            )
+        return {"obs": obs, "mask": self._allow_all, **self._own_columns(last_info, are_needed=False)}
+
+
+def _numbers_among(metric: Any) -> Any:
+    """None for a metric that is no number, such as a text: as with single envs, it is left out."""
+    if isinstance(metric, Mapping | str):
+        return None
+    if not is_object_array(metric):
+        return metric
+    with suppress(TypeError, ValueError):
+        return metric.astype(np.float32)
+    return None
