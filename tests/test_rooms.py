@@ -21,12 +21,17 @@ def test_an_exported_bots_modules_import_only_one_another():
     files = set(files_of_a_bot())
     missing = set()
     for file in files - {PACKAGE / "rocket_league" / "__init__.py"}:  # whose `load_bot` is not for an exported bot
-        for _, name in imported_names(ast.parse(file.read_bytes())):
+        names = {name for _, name in imported_names(ast.parse(file.read_bytes()))}
+        for name in names | {name.rpartition(".")[0] for name in names}:  # the last part may be a name in a module
             module = ROOT / f"{name.replace('.', '/')}.py"
             if name.startswith("scrimmage.") and module.is_file() and module not in files:
                 missing.add(f"{file.name} imports {name}")
-    # That one is imported only for a game that asks for Warp, and a bot never does.
-    assert missing == {"backends.py imports scrimmage.rocket_league.physics.warp_simulator"}
+    # These are imported only for types, or for a game that asks for a device or for Warp, which a bot never does.
+    assert missing == {
+        "arrays.py imports scrimmage.devices.transfers",
+        "backends.py imports scrimmage.rocket_league.physics.warp_simulator",
+        "spaces.py imports scrimmage.core.mirrors",
+    }
 
 
 def loaded_by(code, *arguments):

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from scrimmage.rocket_league.game.state import ArenaState
+from scrimmage.rocket_league.parts.calling import any_array
 from scrimmage.rocket_league.parts.observations.car_frame import car_frame
 from scrimmage.rocket_league.parts.observations.default import advanced_obs, default_obs
 from scrimmage.rocket_league.parts.observations.foresight import foresight
@@ -12,7 +13,7 @@ if TYPE_CHECKING:
     from scrimmage.rocket_league.players.bots import load_bot as load_bot
 
 # `load_bot` is left out, so that `import *` in a game's file loads no torch.
-__all__ = ["ArenaState", "Start", "advanced_obs", "car_frame", "default_obs", "foresight"]
+__all__ = ["ArenaState", "Start", "advanced_obs", "any_array", "car_frame", "default_obs", "foresight"]
 
 
 def __getattr__(name: str) -> Any:

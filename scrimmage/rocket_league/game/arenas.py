@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from scrimmage.core.columns import Columns, selection
+from scrimmage.core.columns import Columns
 from scrimmage.core.errors import UserError
 from scrimmage.core.references import find
 from scrimmage.core.spaces import RoleSpec
@@ -25,6 +25,7 @@ from scrimmage.rocket_league.parts.factory import TABLE, Parts
 from scrimmage.rocket_league.physics.backends import load_backend
 from scrimmage.rocket_league.physics.geometry import TICKS_PER_SECOND
 from scrimmage.rocket_league.physics.mutators import HITBOXES
+from scrimmage.rocket_league.physics.packing import pack_physics
 from scrimmage.rocket_league.physics.setups import slots_of
 from scrimmage.rocket_league.players.guests import Guest
 from scrimmage.rocket_league.players.view import View, Viewer
@@ -174,7 +175,7 @@ class Arenas:
         restore(self._live_state(), kept, rows[goes_on])
         for index, row in enumerate(rows[goes_on].tolist()):
             stage = int(self.stage[row])
-            self.state.physics[row] = self.rules[stage].starter.physics
+            self.state.physics[row] = pack_physics([self.rules[stage].starter.physics])
             saved = {name: values[index] for name, values in kept["shared"].items()}
             fresh = self._stages.values(int(saved["steps"]), stage)  # for the names that are new
             self._shared[row] = [saved.get(name, value) for name, value in fresh.items()]
@@ -223,7 +224,7 @@ class Arenas:
     def _act(self, actions: dict[str, Array], in_play: list[tuple[Rules, Array]], goes_on: Array) -> Array:
         """Give the cars that had to act their controls. Returns those of the game's own view."""
         decides = goes_on & (self._now == self.state.ticks)
-        self.state.remember(selection(decides))
+        self.state.remember(decides)
         controls = self._controls[:, :, None]
         for rules, is_in in in_play:
             is_acting = is_in & decides
@@ -256,7 +257,7 @@ class Arenas:
             self._lose_unless_finite(ticks > 0, "a car's state", self.simulator.cars)
 
         has_stepped: Array = goes_on & self._is_playing & (until == own_decision)
-        state.read(self.simulator, selection(has_stepped))
+        state.read(self.simulator, has_stepped)
         np.copyto(self._now, until, where=goes_on)
         np.copyto(state.ticks, until, where=has_stepped)
         np.copyto(state.controls, self._controls, where=has_stepped[:, None, None])
@@ -312,8 +313,9 @@ class Arenas:
             return
 
         self.simulator.set(row, opening.setup, rng)
-        state.begin(row)
-        state.read(self.simulator, slice(row, row + 1))
+        is_it = np.arange(len(self.envs)) == row
+        state.begin(is_it)
+        state.read(self.simulator, is_it)
         self._latest_start[row] = self._starts[name]
         self._seat(row)
         env.seat(dict(zip(opening.agents, slots_of(opening.setup, len(state.team) // 2), strict=True)))
@@ -321,14 +323,14 @@ class Arenas:
             is_a_match = rules.config.match_seconds > 0
             self._scoreboard.begin_match(row, opening.score * is_a_match, opening.clock * is_a_match)
         self._scoreboard.kick_off(row)
-        state.physics[row] = opening.setup.physics
+        state.physics[row] = pack_physics([opening.setup.physics])
         state.ticks[row] = 0
         state.controls[row] = 0
         self._controls[row] = 0
         self._queue.clear(row)
         self._now[row] = 0
-        state.memories.clear(row)
-        state.remember(slice(row, row + 1))
+        state.memories.clear(is_it)
+        state.remember(is_it)
         self._last_touch[row] = 0
         if rules.bridge.parts:
             env.state = self.game_state(row)

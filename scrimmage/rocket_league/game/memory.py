@@ -4,66 +4,91 @@ import numpy as np
 
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import Array, State
+from scrimmage.rocket_league.arrays import AnyArray, Device, copy, to_device, to_host, write_where, zeros
 
 
 class Memory:
     """Arrays whose first axis is the arenas. Each belongs to the part that asks for it, unless it is shared.
 
     A part is called for all arenas at once, also for those that have not moved. What it writes for those is undone, so
-    an episode's memory depends on that episode alone.
+    an episode's memory depends on that episode alone. On a device, a part that needs numpy writes to a downloaded copy.
     """
 
-    def __init__(self, arenas: int, shared_of: "Memory | None" = None) -> None:
+    def __init__(self, arenas: int, device: Device = None, shared_of: "Memory | None" = None) -> None:
         self._arenas = arenas
+        self._device = device
         self._shared_of = shared_of  # another memory, whose shared arrays this one reads and never changes
-        self.owner = ""  # the part that is being called
-        self._arrays: dict[str, tuple[Array, float]] = {}  # with its initial value, by owner and name
-        self._lent: dict[str, Array] = {}  # a copy of each that this call has fetched, as it was
+        self._arrays: dict[str, tuple[AnyArray, float]] = {}  # with its initial value, by owner and name
         self._loaded: State = {}  # as in a `state_dict`. They wait until a part asks, and so tells the initial value
+        # Of the call that is under way.
+        self._owner = ""
+        self._is_on_host = False
+        self._lent: dict[str, AnyArray] = {}  # a copy of each that it has fetched, as it was
+        self._downloaded: dict[str, Array] = {}
 
-    def fetch(self, name: str, shape: tuple[int, ...], initial: float, *, is_shared: bool) -> Array:
+    def lend_to(self, owner: str, *, is_on_host: bool) -> None:
+        """Begin a call of this part."""
+        self._owner = owner
+        self._is_on_host = is_on_host
+
+    def fetch(self, name: str, shape: tuple[int, ...], initial: float, *, is_shared: bool) -> AnyArray:
         """The array of this name, made if it is new."""
-        key = f"{'shared' if is_shared else self.owner}: {name}"
+        key = f"{'shared' if is_shared else self._owner}: {name}"
         if is_shared and self._shared_of is not None and key in self._shared_of._arrays:
-            return self._shared_of._arrays[key][0].copy()
+            theirs = copy(self._shared_of._arrays[key][0])
+            return to_host(theirs) if self._is_on_host else theirs
         if key not in self._arrays:
-            self._arrays[key] = np.full(shape, initial, np.float64), initial
+            self._arrays[key] = to_device(np.full(shape, initial, np.float64), self._device), float(initial)
             self._take_up_loaded(key)
         array, _ = self._arrays[key]
         if array.shape != shape:
-            raise UserError(f"The memory {name!r} has shape {array.shape}, and is now asked for as {shape}. Keep one.")
+            has = tuple(array.shape)
+            raise UserError(f"The memory {name!r} has shape {has}, and is now asked for as {shape}. Keep one.")
         if key not in self._lent:
-            self._lent[key] = array.copy()
-        return array
+            self._lent[key] = copy(array)
+            if self._is_on_host:
+                self._downloaded[key] = to_host(array)
+        return self._downloaded.get(key, array)
 
-    def settle(self, is_concerned: Array) -> None:
+    def settle(self, is_concerned: AnyArray) -> None:
         """End a part's call. Its writes stay only in the arenas that it was called for, [arenas]."""
         for key, before in self._lent.items():
             array, _ = self._arrays[key]
-            array[~is_concerned] = before[~is_concerned]
+            if key in self._downloaded:
+                array[...] = to_device(self._downloaded[key], self._device)
+            write_where(array, ~is_concerned, before)
         self._lent.clear()
+        self._downloaded.clear()
 
-    def clear(self, arenas: int | Array) -> None:
-        """Forget these arenas' episodes."""
+    def clear(self, mask: AnyArray) -> None:
+        """Forget the episodes of the arenas in `mask`, [arenas]."""
         for array, initial in self._arrays.values():
-            array[arenas] = initial
+            write_where(array, mask, initial)
         for loaded in self._loaded.values():
-            loaded["is_set"][arenas] = False
+            loaded["is_set"] &= ~mask
 
     def state_dict(self) -> State:
         """Each array's `values`, and in which rows it `is_set`: another batch may never have made it."""
-        state = {key: (each["values"], each["is_set"]) for key, each in self._loaded.items() if each["is_set"].any()}
-        state |= {key: (array, np.ones(self._arenas, np.bool_)) for key, (array, _) in self._arrays.items()}
-        return {key: {"values": values.copy(), "is_set": is_set.copy()} for key, (values, is_set) in state.items()}
+        state = {key: (each["values"], each["is_set"]) for key, each in self._loaded.items()}
+        everywhere = ~zeros(self._arenas, "bool", self._device)
+        state |= {key: (array, everywhere) for key, (array, _) in self._arrays.items()}
+        return {key: {"values": copy(values), "is_set": copy(is_set)} for key, (values, is_set) in state.items()}
 
-    def load_state_dict(self, state: State, arenas: Array) -> None:
-        self.clear(arenas)
+    def load_state_dict(self, state: State, arenas: AnyArray) -> None:
+        """`state` has a row for each of these arenas, which are indexes."""
+        arenas = to_device(arenas, self._device)
+        is_loaded = zeros(self._arenas, "bool", self._device)
+        is_loaded[arenas] = True
+        self.clear(is_loaded)
         for key, saved in state.items():
+            if not saved["is_set"].any():
+                continue
             shape = (self._arenas, *saved["values"].shape[1:])
             if key not in self._loaded or self._loaded[key]["values"].shape != shape:
-                self._loaded[key] = {"values": np.zeros(shape), "is_set": np.zeros(self._arenas, np.bool_)}
+                is_set = zeros(self._arenas, "bool", self._device)
+                self._loaded[key] = {"values": zeros(shape, "float64", self._device), "is_set": is_set}
             for name, array in self._loaded[key].items():
-                array[arenas] = saved[name]
+                array[arenas] = to_device(saved[name], self._device)
             if key in self._arrays:
                 self._take_up_loaded(key)
 
@@ -72,4 +97,4 @@ class Memory:
         array, _ = self._arrays[key]
         loaded = self._loaded.pop(key, None)
         if loaded is not None and loaded["values"].shape == array.shape:
-            array[loaded["is_set"]] = loaded["values"][loaded["is_set"]]
+            write_where(array, loaded["is_set"], loaded["values"])

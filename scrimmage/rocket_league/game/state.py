@@ -1,12 +1,14 @@
 """The state of a batch of arenas, as arrays. Rewards, observations and endings are functions of this."""
 
 from collections.abc import Sequence
-from typing import NoReturn
+from functools import cache
+from typing import Any, NoReturn
 
 import numpy as np
 
 from scrimmage.core.errors import suggestion
 from scrimmage.core.state import Array, State
+from scrimmage.rocket_league.arrays import AnyArray, Constants, Device, namespace, sign, to_device, write_where, zeros
 from scrimmage.rocket_league.game import events
 from scrimmage.rocket_league.game.memory import Memory
 from scrimmage.rocket_league.physics.backends import SimulatorName
@@ -22,8 +24,9 @@ from scrimmage.rocket_league.physics.columns import (
     TOUCHES,
     WORLD_COLUMNS,
 )
-from scrimmage.rocket_league.physics.geometry import GOAL_LINE, TICKS_PER_SECOND
+from scrimmage.rocket_league.physics.geometry import BACK_OF_NET, GOAL_HEIGHT, GOAL_LINE, TICKS_PER_SECOND, cross
 from scrimmage.rocket_league.physics.mutators import Physics
+from scrimmage.rocket_league.physics.packing import pack_physics
 from scrimmage.rocket_league.physics.prediction import BallPrediction, ball_prediction
 from scrimmage.rocket_league.physics.simulator import Simulator
 
@@ -35,39 +38,51 @@ class ArenaState:
 
     Shapes are [arenas, ...] for the ball and [arenas, cars, ...] for cars. Units are RLGym's; flags are 0 or 1.
     The first half of the car slots is blue and the second orange. A slot with no car is all zeros.
+
+    The arrays are numpy's, or with a `device` they are tensors there. They are only ever written in place.
     """
 
     def __init__(
-        self, arenas: int, team_size: int, simulator: SimulatorName = "rocketsim", *, has_previous: bool = True
+        self,
+        arenas: int,
+        team_size: int,
+        simulator: SimulatorName = "rocketsim",
+        device: Device = None,
+        *,
+        has_previous: bool = True,
     ) -> None:
         slots = 2 * team_size
         self.simulator = simulator  # which one predicts the ball
         self.zero_padding = team_size  # the team size that the default observation has room for
-        self.team = np.repeat([0, 1], team_size)  # [cars]
-        self.side = np.repeat(np.array([1, -1], np.float32), team_size)  # [cars]: the sign of y at the goal it attacks
-        self.ticks = np.zeros(arenas, np.int64)  # physics ticks since the episode began
-        self.controls = np.zeros((arenas, slots, 8), np.float32)  # the last action
-        self.shared: dict[str, Array] = {}  # each [arenas]: `steps`, and the values of `game.shared`
-        self.physics = [Physics()] * arenas
-        self.memories = Memory(arenas)
+        self.ticks = zeros(arenas, "int64", device)  # physics ticks since the episode began
+        self.device: Device = None if device is None else self.ticks.device
+        self.constants = Constants()
+        self.team = self.constant(np.repeat([0, 1], team_size))  # [cars]
+        self.side = self.constant(np.repeat([1.0, -1.0], team_size))  # [cars]: the sign of y at the goal it attacks
+        # [cars, 3]: multiply a vector by this to see the field as each car does, attacking +y.
+        self.half_turn = self.constant(np.repeat([[1.0, 1, 1], [-1, -1, 1]], team_size, axis=0))
+        self.controls = zeros((arenas, slots, 8), "float32", device)  # the last action
+        self.shared: dict[str, AnyArray] = {}  # each [arenas]: `steps`, and the values of `game.shared`
+        self.physics = to_device(pack_physics([Physics()]).repeat(arenas, axis=0), device)  # the mutators, packed
+        self.memories = Memory(arenas, self.device)
 
         # How the last action has ended the episode, if it has.
-        self.terminated = np.zeros(arenas, np.bool_)
-        self.truncated = np.zeros(arenas, np.bool_)
+        self.terminated = zeros(arenas, "bool", device)
+        self.truncated = zeros(arenas, "bool", device)
 
         # The scoreboard, which stays at 0 unless an episode is a match.
-        self.scoreboard = np.zeros((arenas, 4))
+        self.scoreboard = zeros((arenas, 4), "float64", device)
         self.score = self.scoreboard[:, 0:2]  # blue's goals and orange's
         self.clock = self.scoreboard[:, 2]  # seconds left, or 0 in overtime
         self.is_overtime = self.scoreboard[:, 3]
 
-        self.world = np.zeros((arenas, WORLD_COLUMNS), np.float32)
+        self.world = zeros((arenas, WORLD_COLUMNS), "float32", device)
         self.ball_position = self.world[:, 0:3]
         self.ball_velocity = self.world[:, 3:6]
         self.ball_angular_velocity = self.world[:, 6:9]
         self.pad_timers = self.world[:, 9:]
 
-        self.cars = np.zeros((arenas, slots, CAR_COLUMNS), np.float32)
+        self.cars = zeros((arenas, slots, CAR_COLUMNS), "float32", device)
         # The visible columns.
         self.position = self.cars[..., 0:3]
         self.forward = self.cars[..., 3:6]
@@ -98,21 +113,34 @@ class ArenaState:
         self.big_pads = self.cars[..., BIG_PADS]
         self.small_pads = self.cars[..., SMALL_PADS]
         self.touched_at = self.cars[..., TOUCHED_AT]  # `ticks` at the car's latest touch, or 0
-        self._counted = np.zeros_like(self.cars[..., COUNTS])  # the simulator's counts at the last `read`
+        self._counted = zeros(self.cars[..., COUNTS].shape, "float32", device)  # the simulator's, at the last `read`
 
         # One action earlier. At an episode's start it equals this state.
         self.previous: ArenaState = (
-            ArenaState(arenas, team_size, simulator, has_previous=False) if has_previous else self
+            ArenaState(arenas, team_size, simulator, device, has_previous=False) if has_previous else self
         )
         self.previous.physics = self.physics
         self.previous.shared = self.shared
+        self.previous.constants = self.constants
 
     @property
-    def goal(self) -> Array:
+    def xp(self) -> Any:
+        """The array API's functions for these arrays."""
+        return namespace(self.device)
+
+    def constant(self, values: Any) -> AnyArray:
+        """Numbers that never change, as an array of the state's kind. They are uploaded once. Floats become float32."""
+        return self.constants.on(self.device, values)
+
+    def goal_points(self, depth: float = BACK_OF_NET, height: float = GOAL_HEIGHT / 2) -> AnyArray:
+        """[cars, 3]: a point in the middle of the goal that each car attacks, or with a depth below 0 defends."""
+        return self.constant(_goal_points(len(self.team) // 2, depth, height))
+
+    @property
+    def goal(self) -> AnyArray:
         """[arenas]: 1 where blue has scored, -1 where orange has, else 0."""
         y = self.ball_position[:, 1]
-        scored: Array = np.sign(y) * (np.abs(y) > GOAL_LINE)
-        return scored
+        return sign(y) * (abs(y) > GOAL_LINE)
 
     is_last_toucher = property(events.is_last_toucher)
     shots = property(events.shots)
@@ -122,26 +150,28 @@ class ArenaState:
     flip_resets = property(events.flip_resets)
 
     @property
-    def right(self) -> Array:
+    def right(self) -> AnyArray:
         """[arenas, cars, 3]: the third of a car's axes, beside `forward` and `up`."""
-        return np.cross(self.up, self.forward)
+        return cross(self.up, self.forward)
 
     @property
-    def lead(self) -> Array:
+    def lead(self) -> AnyArray:
         """[arenas, cars]: the goals of the car's team less the other's."""
-        return np.outer(self.score[:, 0] - self.score[:, 1], self.side)
+        return (self.score[:, :1] - self.score[:, 1:]) * self.side
 
     @property
-    def action_seconds(self) -> Array:
+    def action_seconds(self) -> AnyArray:
         """[arenas]: the game time since `previous`."""
-        seconds: Array = (self.ticks - self.previous.ticks) / TICKS_PER_SECOND
-        return seconds
+        xp = self.xp
+        return xp.astype(self.ticks - self.previous.ticks, xp.float64) / TICKS_PER_SECOND
 
     def ball_prediction(self, seconds: float | Sequence[float]) -> BallPrediction:
         """The ball's `position` and `velocity` after this long, or at each of these times, if no car touches it."""
         return ball_prediction(self.simulator, self.world[:, :BALL_COLUMNS], self.physics, seconds)
 
-    def arena_memory(self, name: str, shape: Sequence[int] = (), initial: float = 0, *, shared: bool = False) -> Array:
+    def arena_memory(
+        self, name: str, shape: Sequence[int] = (), initial: float = 0, *, shared: bool = False
+    ) -> AnyArray:
         """An array to write to, [arenas, *shape]. An arena's row is `initial` at each of its resets.
 
         It is the calling function's own. With `shared`, all functions that ask for this name get the same.
@@ -149,12 +179,15 @@ class ArenaState:
         sizes = np.atleast_1d(shape).astype(int).tolist()
         return self.memories.fetch(name, (len(self.ticks), *sizes), initial, is_shared=shared)
 
-    def car_memory(self, name: str, shape: Sequence[int] = (), initial: float = 0, *, shared: bool = False) -> Array:
+    def car_memory(self, name: str, shape: Sequence[int] = (), initial: float = 0, *, shared: bool = False) -> AnyArray:
         """As `arena_memory`, but [arenas, cars, *shape]."""
         return self.arena_memory(name, (len(self.team), *np.atleast_1d(shape)), initial, shared=shared)
 
     def read_only(self) -> "ArenaState":
-        """A state for the user's functions that follows this one, so that a slip such as `-=` cannot harm the game."""
+        """A state for the user's functions that follows this one, so that a slip such as `-=` cannot harm the game.
+
+        A tensor cannot be made read-only, so `ArrayPart` looks for writes to those.
+        """
         shown = _ReadOnlyState.__new__(_ReadOnlyState)
         for name, value in vars(self).items():
             if isinstance(value, np.ndarray):
@@ -164,22 +197,27 @@ class ArenaState:
         vars(shown)["previous"] = shown if self.previous is self else self.previous.read_only()
         return shown
 
-    def read(self, simulator: Simulator, arenas: Array | slice) -> None:
-        """Show these arenas as they are now, with the events since the last `read`."""
-        cars = simulator.cars[arenas]
-        self.world[arenas] = simulator.world[arenas]
-        self.cars[arenas] = cars
-        self.cars[arenas, :, COUNTS] = cars[..., COUNTS] - self._counted[arenas]
-        self._counted[arenas] = cars[..., COUNTS]
+    def blocks(self) -> list[AnyArray]:
+        """The arrays that change in play, its own and `previous`'s. All others that do are views of these."""
+        moments = [getattr(state, name) for state in (self, self.previous) for name in _MOMENT]
+        return [*moments, self.physics, self.terminated, self.truncated]
 
-    def begin(self, arena: int) -> None:
-        """The simulator has set this arena, so its counts begin anew."""
-        self._counted[arena] = 0
+    def read(self, simulator: Simulator, mask: AnyArray) -> None:
+        """Show the arenas in `mask`, [arenas], as they are now, with the events since the last `read`."""
+        counts = simulator.cars[..., COUNTS]
+        write_where(self.world, mask, simulator.world)
+        write_where(self.cars, mask, simulator.cars)
+        write_where(self.cars[..., COUNTS], mask, counts - self._counted)
+        write_where(self._counted, mask, counts)
 
-    def remember(self, arenas: Array | slice) -> None:
+    def begin(self, mask: AnyArray) -> None:
+        """The simulator has set these arenas, so their counts begin anew."""
+        write_where(self._counted, mask, 0)
+
+    def remember(self, mask: AnyArray) -> None:
         """Copy the present state of these arenas into `previous`."""
         for name in _MOMENT:
-            getattr(self.previous, name)[arenas] = getattr(self, name)[arenas]
+            write_where(getattr(self.previous, name), mask, getattr(self, name))
 
     def live_state(self) -> State:
         """For `saving.py`. `physics` and `shared` are left to whoever fills them."""
@@ -198,6 +236,13 @@ class _ReadOnlyState(ArenaState):
         if name in _OWN_ATTRIBUTES:
             raise ValueError(f"state.{name} is read-only")
         super().__setattr__(name, value)
+
+
+@cache
+def _goal_points(team_size: int, depth: float, height: float) -> Array:
+    points = np.array([[0, depth, height], [0, -depth, height]], np.float32).repeat(team_size, axis=0)
+    points.flags.writeable = False
+    return points
 
 
 _OWN_ATTRIBUTES = frozenset(vars(ArenaState(1, 1)))

@@ -8,6 +8,7 @@ import numpy as np
 from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import ActionSpace
 from scrimmage.core.state import Array
+from scrimmage.rocket_league.arrays import AnyArray, Constants, device_of, floats, namespace_of, take
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.physics.columns import CONTROLS
 from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
@@ -25,11 +26,11 @@ _IMPORTANCE = np.array([1, 1, 0.9, 0.9, 0.9, 4, 2, 0.5], np.float32)  # a wrong 
 
 
 class Actions(Protocol):
-    """A fixed way from actions, [..., width], to controls, [..., 8], and back."""
+    """A fixed way from actions, [..., width], to controls, [..., 8], and back. The way back is numpy's alone."""
 
     space: ActionSpace
 
-    def controls_of(self, actions: Array) -> Array:
+    def controls_of(self, actions: AnyArray) -> AnyArray:
         """What a car does for each action."""
 
     def nearest(self, controls: Array) -> Array:
@@ -51,17 +52,17 @@ class Table:
                 f"8 numbers from -1 to 1: {', '.join(CONTROLS)}."
             )
         self.space = ActionSpace.discrete(len(self.rows))
-        self._masks = _masks_by_situation(self.rows)
+        self._masks = _masks_by_situation(self.rows).reshape(-1, len(self.rows))
+        self._constants = Constants()
 
-    def controls_of(self, actions: Array) -> Array:
-        controls: Array = self.rows[actions[..., 0]]
-        return controls
+    def controls_of(self, actions: AnyArray) -> AnyArray:
+        return self._look_up(self.rows, actions[..., 0])
 
     def nearest(self, controls: Array) -> Array:
         actions: Array = distances(controls, self.rows).argmin(axis=-1)[..., None]
         return actions
 
-    def useful(self, state: ArenaState) -> Array:
+    def useful(self, state: ArenaState) -> AnyArray:
         """The action mask, [arenas, cars, rows].
 
         It rules out boost with an empty tank, a jump with none left, and air control on the ground.
@@ -70,21 +71,23 @@ class Table:
         has_jump = state.on_ground + state.has_flip + state.is_jumping > 0
         can_turn_over = state.position[..., 2] < _ON_ITS_ROOF_HEIGHT
         can_jump = has_jump | can_turn_over
-        masks: Array = self._masks[state.on_ground.astype(np.intp), has_boost.astype(np.intp), can_jump.astype(np.intp)]
-        return masks
+        situation = 4 * (state.on_ground > 0) + 2 * has_boost + can_jump
+        return self._look_up(self._masks, situation)
+
+    def _look_up(self, table: Array, indexes: AnyArray) -> AnyArray:
+        return take(self._constants.on(device_of(indexes), table), indexes, axis=0)
 
 
 class TableWithFlips(Table):
     """A row with a jump and a direction lets go of the button for one tick, so from the ground it is a whole flip."""
 
-    def controls_by_tick(self, actions: Array, ticks: int) -> Array:
+    def controls_by_tick(self, actions: AnyArray, ticks: int) -> AnyArray:
         """[..., 1] -> [..., ticks, 8]"""
-        controls = self.controls_of(actions)[..., None, :].repeat(ticks, axis=-2)
+        by_tick = self.rows[:, None].repeat(ticks, axis=1)
         if ticks > _RELEASE_TICK:
-            release = controls[..., _RELEASE_TICK, :]
-            has_direction = release[..., _STICK].any(axis=-1)
-            release[has_direction, _JUMP] = 0
-        return controls
+            has_direction = self.rows[:, _STICK].any(axis=1)
+            by_tick[has_direction, _RELEASE_TICK, _JUMP] = 0
+        return self._look_up(by_tick, actions[..., 0])
 
 
 class Continuous:
@@ -92,8 +95,8 @@ class Continuous:
 
     space = ActionSpace("continuous", (8,), (), (-1.0,) * 8, (1.0,) * 8)
 
-    def controls_of(self, actions: Array) -> Array:
-        controls: Array = np.clip(actions, -1, 1, dtype=np.float32)
+    def controls_of(self, actions: AnyArray) -> AnyArray:
+        controls = floats(actions).clip(-1, 1)
         controls[..., AXES:] = controls[..., AXES:] > 0
         return controls
 
@@ -112,8 +115,9 @@ class MultiDiscrete:
         self._middle = bins // 2
         self.space = ActionSpace("multi_discrete", (8,), (bins,) * AXES + (2,) * 3, (0,) * 8)
 
-    def controls_of(self, actions: Array) -> Array:
-        controls = actions.astype(np.float32)
+    def controls_of(self, actions: AnyArray) -> AnyArray:
+        xp = namespace_of(actions)
+        controls = xp.astype(actions, xp.float32)
         controls[..., :AXES] = controls[..., :AXES] / self._middle - 1
         return controls
 
@@ -170,7 +174,7 @@ def lookup_table() -> Array:
     return lookup().rows
 
 
-def useful_actions(state: ArenaState) -> Array:
+def useful_actions(state: ArenaState) -> AnyArray:
     """The mask of those 90."""
     return lookup().useful(state)
 

@@ -2,23 +2,22 @@
 
 import inspect
 import reprlib
-import time
 from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from scrimmage.core.errors import UserError, user_traceback
-from scrimmage.core.state import Array
+from scrimmage.core.errors import UserError
 from scrimmage.games.adapters.rlgym_sim import as_rlgym_v2
 from scrimmage.games.generators import global_generators_restored, seed_global_generators
 from scrimmage.games.own_parts import PartCopier
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts import kinds
+from scrimmage.rocket_league.parts.calling import TABLE as TABLE
+from scrimmage.rocket_league.parts.calling import ArrayPart as ArrayPart
+from scrimmage.rocket_league.parts.calling import HostCopy, is_marked
 from scrimmage.rocket_league.parts.kinds import Kind
 from scrimmage.rocket_league.rlgym.parts import BridgedPart, bridged
-
-TABLE = "game.rocket_league"
 
 Find = Callable[[str, str], Any]  # from a reference, and the key that errors point to, to what it names
 
@@ -30,36 +29,6 @@ class PartSpec(NamedTuple):
     kwargs: dict[str, Any]
 
 
-class ArrayPart:
-    """A function of all arenas at once, with its arguments and its memory."""
-
-    def __init__(self, name: str, function: Callable[..., Any], state: ArenaState) -> None:
-        self.name = name
-        self.function = function
-        self.seconds = 0.0
-        self.latest: Any = None  # what it gave last
-        self._shown = state.read_only()
-        self._memories = state.memories
-
-    def __call__(self, is_concerned: Array) -> Any:
-        """Its result for every arena. It remembers only what it has seen in those that are concerned, [arenas]."""
-        began = time.perf_counter()
-        self._memories.owner = self.name
-        try:
-            self.latest = self.function(self._shown)
-        except ValueError as error:
-            if "read-only" not in str(error):
-                raise
-            raise UserError(
-                f"{TABLE}.{self.name} writes to the game's state, which is read-only. Work on a copy: write "
-                f"`x = x * 2` in place of `x *= 2`, or begin with `x = x.copy()`.\n{user_traceback(error)}"
-            ) from None
-        finally:
-            self._memories.settle(is_concerned)
-        self.seconds += time.perf_counter() - began
-        return self.latest
-
-
 Part = ArrayPart | BridgedPart
 
 
@@ -69,6 +38,8 @@ class Parts:
     def __init__(self, state: ArenaState, find: Find, *, copy_shared: bool = True) -> None:
         self.state = state
         self.find = find
+        self.on_host: list[str] = []  # the names of the user's functions that need numpy
+        self._host_copy = None if state.device is None else HostCopy(state)
         self._copy_shared = copy_shared
         self._parts: dict[str, Part] = {}
         self._made: dict[str, list[Any]] = {}  # what a class or a factory has made for each arena
@@ -95,15 +66,18 @@ class Parts:
         return self._made[repr(spec)]
 
     def _load(self, kind: Kind, spec: PartSpec, name: str) -> Part:
-        target = (
-            kind.ready[spec.function] if spec.function in kind.ready else self.find(spec.function, f"{TABLE}.{name}")
-        )
-        if spec.function in kind.ready or _is_an_array_function(target, kind, spec):
+        is_ready = spec.function in kind.ready
+        target = kind.ready[spec.function] if is_ready else self.find(spec.function, f"{TABLE}.{name}")
+        if is_ready or _is_an_array_function(target, kind, spec):
             _check_arguments(target, kind.arguments, spec, name)
             function = partial(target, **spec.kwargs)
-            if spec.function in kind.ready and spec.kwargs:
+            if is_ready and spec.kwargs:
                 function = partial(_blaming_its_arguments, function, name)
-            return ArrayPart(name, function, self.state)
+            if is_ready or is_marked(target) or kind is kinds.START:  # a start is not given the state
+                return ArrayPart(name, function, self.state, is_ready=is_ready)
+            if name not in self.on_host:
+                self.on_host.append(name)
+            return ArrayPart(name, function, self.state, host_copy=self._host_copy)
         is_another_class = isinstance(target, type) and not _rlgym_kind_of(target) and not hasattr(target, "step")
         if is_another_class and kind is not kinds.ACTION:
             raise UserError(
@@ -130,7 +104,7 @@ class Parts:
                 env = as_rlgym_v2(made)
                 return SimpleNamespace(made=_parts_of_env(env) if is_an_env(env) else made)
 
-        holders = [make() for _ in self.state.ticks]
+        holders = [make() for _ in range(len(self.state.ticks))]
         if self._copy_shared and len(holders) > 1:
             copier = PartCopier(make())
             for holder in holders:

@@ -7,6 +7,7 @@ import numpy as np
 
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import Array
+from scrimmage.rocket_league.arrays import AnyArray, take, to_host
 from scrimmage.rocket_league.game.memory import Memory
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.actions import MIRRORED, Actions, Continuous, Table
@@ -23,15 +24,17 @@ class Reflection(NamedTuple):
     order: Array
     signs: Array
 
-    def image_of(self, vectors: Array) -> Array:
-        images: Array = vectors[..., self.order] * self.signs
-        return images
+    def image_of(self, vectors: AnyArray, state: ArenaState) -> AnyArray:
+        """`vectors` are of the state's kind."""
+        changes_places = (self.order != np.arange(len(self.order))).any()
+        if changes_places:
+            vectors = take(vectors, state.constant(self.order), axis=-1)
+        return vectors * state.constant(self.signs)
 
 
-def is_on_the_folded_half(state: ArenaState) -> Array:
+def is_on_the_folded_half(state: ArenaState) -> AnyArray:
     """[arenas, cars]: whether x is below 0, as each car sees the field."""
-    is_there: Array = state.position[..., 0] * state.side < 0
-    return is_there
+    return state.position[..., 0] * state.side < 0
 
 
 class Image:
@@ -39,21 +42,19 @@ class Image:
 
     def __init__(self, real: ArenaState) -> None:
         self._real = real
-        self.state = ArenaState(len(real.ticks), len(real.team) // 2, real.simulator)
+        self.state = ArenaState(len(real.ticks), len(real.team) // 2, real.simulator, real.device)
         self.state.zero_padding = real.zero_padding
-        self.state.memories = Memory(len(real.ticks), shared_of=real.memories)
+        self.state.memories = Memory(len(real.ticks), real.device, shared_of=real.memories)
         for each in (self.state, self.state.previous):
             each.shared = real.shared
-            each.physics = real.physics
 
-    def follow(self, is_concerned: Array) -> None:
+    def follow(self, is_concerned: AnyArray) -> None:
         """Bring it up to date."""
-        for own, real in ((self.state, self._real), (self.state.previous, self._real.previous)):
-            for name in ("world", "cars", "controls", "ticks", "scoreboard", "terminated", "truncated"):
-                getattr(own, name)[:] = getattr(real, name)
-            _mirror(own)
-        for arena in np.flatnonzero(is_concerned & (self._real.ticks == 0)).tolist():
-            self.state.memories.clear(arena)
+        for own, real in zip(self.state.blocks(), self._real.blocks(), strict=True):
+            own[...] = real
+        _mirror(self.state)
+        _mirror(self.state.previous)
+        self.state.memories.clear(is_concerned & (self._real.ticks == 0))
 
 
 def reflection_of(observe: Callable[[ArenaState], Array], like: ArenaState, key: str) -> Reflection:
@@ -98,9 +99,9 @@ def _observed(observe: Callable[[ArenaState], Array], like: ArenaState, *, is_mi
     rng = np.random.default_rng(0)
     state = ArenaState(_SAMPLES, len(like.team) // 2, like.simulator)
     state.zero_padding = like.zero_padding
-    state.shared.update({name: np.full(_SAMPLES, values[0]) for name, values in like.shared.items()})
+    state.shared.update({name: np.full(_SAMPLES, to_host(values)[0]) for name, values in like.shared.items()})
     for _ in range(_STATES_IN_A_ROW):
-        state.remember(slice(None))
+        state.remember(np.ones(_SAMPLES, np.bool_))
         _fill_at_random(state, rng)
         state.ticks += state.previous.ticks
         if is_mirrored:
@@ -133,5 +134,5 @@ def _mirror(state: ArenaState) -> None:
         vectors[..., 0] *= -1
     for spins in (state.ball_angular_velocity, state.angular_velocity):
         spins[..., 1:] *= -1
-    state.controls *= MIRRORED
-    state.pad_timers[:] = state.pad_timers[:, pad_mirror()]
+    state.controls *= state.constant(MIRRORED)
+    state.pad_timers[:] = take(state.pad_timers, state.constant(pad_mirror()), axis=1)

@@ -1,10 +1,11 @@
-"""The field's measures, in RLGym's units, and arithmetic on arrays of vectors, [..., 3]."""
+"""The field's measures, in RLGym's units, and arithmetic on vectors, [..., 3], which are numpy's or torch's."""
 
 from functools import cache
 
 import numpy as np
 
 from scrimmage.core.state import Array
+from scrimmage.rocket_league.arrays import AnyArray, namespace_of
 from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
 
 TICKS_PER_SECOND = 120
@@ -41,6 +42,7 @@ def pad_positions() -> Array:
     return np.array(BOOST_LOCATIONS, np.float32)
 
 
+@cache
 def is_big_pad() -> Array:
     """[34]. RLGym lists the big pads a little higher."""
     return pad_positions()[:, 2] > 71
@@ -59,25 +61,41 @@ def recharge_seconds() -> Array:
     return np.where(is_big_pad(), 10.0, 4.0)
 
 
-def dot(first: Array, second: Array) -> Array:
-    products: Array = np.einsum("...i,...i->...", first, second)
-    return products
+def dot(first: AnyArray, second: AnyArray) -> AnyArray:
+    if isinstance(first, np.ndarray):
+        return np.einsum("...i,...i->...", first, second)
+    return (first * second).sum(axis=-1)  # torch's einsum is a product of tiny matrices, which is slow on a card
 
 
-def length(vectors: Array) -> Array:
-    lengths: Array = np.sqrt(dot(vectors, vectors))
-    return lengths
+def cross(first: AnyArray, second: AnyArray) -> AnyArray:
+    """Of two arrays of one shape."""
+    return namespace_of(first).linalg.cross(first, second)
 
 
-def unit(vectors: Array) -> Array:
+def length(vectors: AnyArray) -> AnyArray:
+    if isinstance(vectors, np.ndarray):
+        return np.sqrt(dot(vectors, vectors))
+    return vectors.norm(dim=-1)
+
+
+def unit(vectors: AnyArray) -> AnyArray:
     """Of length 1, but for a vector of zeros, which stays so."""
-    directions: Array = vectors / (length(vectors)[..., None] + np.float32(1e-6))
-    return directions
+    return vectors / (length(vectors)[..., None] + 1e-6)
 
 
-def cosine(first: Array, second: Array) -> Array:
+def cosine(first: AnyArray, second: AnyArray) -> AnyArray:
     """Of the angle between them."""
     return dot(unit(first), unit(second))
+
+
+def in_frame(vectors: AnyArray, axes: AnyArray) -> AnyArray:
+    """`vectors @ axes`, for [..., n, 3] and [..., 3, 3]."""
+    if isinstance(vectors, np.ndarray):
+        return vectors @ axes
+    # On a card, a product of tiny matrices is slow, and may be rounded to TF32.
+    x, y, z = vectors[..., None].unbind(-2)
+    along_x, along_y, along_z = axes[..., None, :].unbind(-3)
+    return (x * along_x).addcmul_(y, along_y).addcmul_(z, along_z)
 
 
 def goal_points(side: Array, depth: float = BACK_OF_NET, height: float = GOAL_HEIGHT / 2) -> Array:

@@ -48,7 +48,7 @@ class Guest:
         self.drives[row] = teams[self._home.team] & (self._home.present[row] > 0)
         self._must_act[row] = False
         if self.drives[row].any():
-            self._state.begin(row)
+            self._state.begin(np.arange(len(self._envs)) == row)
             self.lookouts.seed(row, seed)
 
     def act(self, actions: Array, goes_on: Array, queue: ControlQueue, all_controls: Array) -> None:
@@ -68,18 +68,17 @@ class Guest:
     def look(self, is_due: Array, has_begun: Array, now: Array, all_controls: Array) -> tuple[Array, Columns]:
         """Which of its cars look now, [arenas, cars], and what each of those sees. `now` is in physics ticks."""
         is_looking = self.drives & is_due[:, None]
-        rows = np.flatnonzero(is_looking.any(axis=1))
-        if not len(rows):
+        rows = is_looking.any(axis=1)
+        if not rows.any():
             return is_looking, {}
         state = self._state
         state.remember(rows)
         state.read(self._simulator, rows)
         state.ticks[rows] = now[rows]
-        for row in rows.tolist():
-            state.physics[row] = self._home.physics[row]
+        state.physics[rows] = self._home.physics[rows]
         state.controls[rows] = all_controls[rows]
         state.scoreboard[rows] = self._home.scoreboard[rows]
-        state.remember(rows[has_begun[rows]])
+        state.remember(rows & has_begun)
         self._must_act[rows] = True
         return is_looking, self.lookouts.look(is_looking, has_begun, self._game_state)
 

@@ -38,10 +38,11 @@ def _play_both(first: View, second: View) -> bool:
     state = ArenaState(1, size)
     slots = {agent: slot for slot, agent in enumerate(agent_names(start.team.tolist()))}
     both = [Lookouts(view, state, finder_for(view)) for view in (first, second)]
+    the_arena = np.ones(1, np.bool_)
     every_car = np.ones((1, 2 * size), np.bool_)
 
     for number in range(_ACTIONS):
-        state.read(simulator, slice(None))
+        state.read(simulator, the_arena)
         state.ticks[0] = number * first.tick_skip
         observations = []
         for lookouts in both:
@@ -61,7 +62,7 @@ def _play_both(first: View, second: View) -> bool:
         controls, other_controls = (each.controls(actions.astype(space.dtype), every_car)[:, -1:] for each in both)
         if not np.allclose(controls, other_controls):
             return False
-        state.remember(slice(None))
+        state.remember(the_arena)
         state.controls[0] = controls[:, 0]
         simulator.advance(controls[None].repeat(first.tick_skip, axis=2), np.array([first.tick_skip]))
     return True

@@ -66,13 +66,12 @@ class Lookouts:
         shown_to_each = shown[np.searchsorted(rows, self._row[cars])]
         self._slot[cars] = (shown_to_each == cars[1][:, None]).argmax(axis=1)
 
-        for row in rows[has_begun[arenas]].tolist():
-            self._state.memories.clear(row)
+        is_concerned = np.zeros(len(self._envs), np.bool_)
+        is_concerned[rows] = True
+        self._state.memories.clear(is_concerned & has_begun.repeat(self._rows_per_arena))
         if self.uses_rlgym:
             for row, arena, own in zip(rows.tolist(), arenas.tolist(), shown.tolist(), strict=True):
                 self._show_to_rlgym(self._envs[row], *game_states(arena), own, has_begun=has_begun[arena])
-        is_concerned = np.zeros(len(self._envs), np.bool_)
-        is_concerned[rows] = True
         columns = self.viewer.columns(is_concerned)
         return {name: array[self._row[cars], self._slot[cars]] for name, array in columns.items()}
 
@@ -127,8 +126,7 @@ class Lookouts:
             own.world[rows] = whole.world[arenas]
             own.ticks[rows] = whole.ticks[arenas]
             own.scoreboard[rows] = whole.scoreboard[arenas]
-        for row, arena in zip(rows.tolist(), arenas.tolist(), strict=True):
-            self._state.physics[row] = self._whole.physics[arena]
+        self._state.physics[rows] = self._whole.physics[arenas]
 
     def _show_to_rlgym(self, env: Env, state: Any, slots: dict[Any, int], shown: list[int], *, has_begun: bool) -> None:
         env.lend_generators()

@@ -5,12 +5,14 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
+from array_api_compat import is_torch_array
 
 from scrimmage.core.columns import CRITIC_OBS, Column, Columns
 from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import ObsSpace, Part, RoleSpec
 from scrimmage.core.state import Array, State
 from scrimmage.games.masks import as_row, find_mask, legal_actions
+from scrimmage.rocket_league.arrays import AnyArray, copy, floats, namespace_of
 from scrimmage.rocket_league.parts import kinds
 from scrimmage.rocket_league.parts.actions import MIRRORED, Actions, Table, TableWithFlips
 from scrimmage.rocket_league.parts.factory import TABLE, ArrayPart, Parts, PartSpec
@@ -90,7 +92,7 @@ class Viewer:
             specs = {"obs": view.observation} | view.columns
             for name, part in ({"obs": self.observation} | self._columns).items():
                 if name in ("obs", CRITIC_OBS) and isinstance(part, ArrayPart) and ":" in specs[name].function:
-                    self._in_the_mirror[name] = ArrayPart(part.name, part.function, self._image.state)
+                    self._in_the_mirror[name] = part.on(self._image.state)
 
     @property
     def role(self) -> RoleSpec:
@@ -100,7 +102,7 @@ class Viewer:
     def live_state(self) -> State:
         return {"mirrored_memories": self._image.state.memories} if self.view.mirror else {}
 
-    def columns(self, is_concerned: Array) -> Columns:
+    def columns(self, is_concerned: AnyArray) -> Columns:
         """What each car sees, [arenas, cars, ...]. RLGym's parts have been stepped in the arenas that are concerned."""
         columns = {"obs": self._flat(self.observation(is_concerned), "observation")}
         for name, part in self._columns.items():
@@ -113,7 +115,7 @@ class Viewer:
             self._fold(columns, is_concerned)
         return columns
 
-    def controls(self, actions: Array, is_acting: Array, ticks: int) -> Array:
+    def controls(self, actions: AnyArray, is_acting: AnyArray, ticks: int) -> AnyArray:
         """Actions for the state that was seen last, [arenas, cars, width] -> [arenas, cars, 1 or `ticks`, 8]."""
         if isinstance(self.actions, Parser):
             controls = self._parsed(self.actions, actions, is_acting, ticks)
@@ -122,8 +124,9 @@ class Viewer:
         else:
             controls = self.actions.controls_of(actions)[:, :, None]
         if self.view.mirror:
-            is_folded = is_on_the_folded_half(self._state)
-            controls = np.where(is_folded[..., None, None], controls * MIRRORED, controls)
+            state = self._state
+            is_folded = is_on_the_folded_half(state)[..., None, None]
+            controls = state.xp.where(is_folded, controls * state.constant(MIRRORED), controls)
         return controls
 
     def actions_for(self, controls: Array) -> Array:
@@ -145,7 +148,7 @@ class Viewer:
             self._folds[column] = reflection_of(lambda state: flattened(part.function(state)), self._state, key)
         return self._folds[column]
 
-    def _fold(self, columns: Columns, is_concerned: Array) -> None:
+    def _fold(self, columns: Columns, is_concerned: AnyArray) -> None:
         """Cars on the other half get the mirror image of what they see."""
         is_folded = is_on_the_folded_half(self._state)
         if self._in_the_mirror:
@@ -154,8 +157,9 @@ class Viewer:
             if name in self._in_the_mirror:
                 image = flattened(self._in_the_mirror[name](is_concerned)).reshape(columns[name].shape)
             else:
-                image = self.reflection(name).image_of(columns[name])
-            columns[name] = np.where(is_folded.reshape(*is_folded.shape, *[1] * (image.ndim - 2)), image, columns[name])
+                image = self.reflection(name).image_of(columns[name], self._state)
+            takes_image = is_folded.reshape(*is_folded.shape, *[1] * (image.ndim - 2))
+            columns[name] = self._state.xp.where(takes_image, image, columns[name])
 
     def _load_actions(self, parts: Parts) -> Actions | Parser:
         part = parts.load(kinds.ACTION, self.view.actions, "actions")
@@ -181,12 +185,14 @@ class Viewer:
         parser.seconds += time.perf_counter() - began
         return controls
 
-    def _masks(self, is_concerned: Array) -> Array:
+    def _masks(self, is_concerned: AnyArray) -> AnyArray:
         role = self.role
         if self.view.mask_actions:
             assert isinstance(self.actions, Table)
             return self.actions.useful(self._state)
-        masks = np.ones((*self._state.present.shape, role.mask_width), np.bool_)  # of width 0 if it has none
+        xp = self._state.xp
+        shape = (*self._state.present.shape, role.mask_width)  # of width 0 if it has none
+        masks = xp.ones(shape, dtype=xp.bool, device=self._state.device)
         for row in np.flatnonzero(is_concerned).tolist() if role.masked else ():
             env = self._envs[row]
             for agent, slot in env.slots.items():
@@ -200,12 +206,12 @@ class Viewer:
             space = self.observation.space
             assert space is not None
         elif isinstance(seen, dict):
-            space = ObsSpace(tuple(Part((name,), np.shape(array)[2:]) for name, array in seen.items()))
+            space = ObsSpace(tuple(Part((name,), _shape(array)[2:]) for name, array in seen.items()))
         else:
             space = ObsSpace.vector(columns["obs"].shape[2])
         masks = [_rlgym_mask(env, agent) for env in self._envs for agent in env.agents]
         has_masks = self.view.mask_actions or any(mask is not None for mask in masks)
-        extra_columns = {name: Column(columns[name].shape[2:]) for name in self._columns}
+        extra_columns = {name: Column(_shape(columns[name])[2:]) for name in self._columns}
         return RoleSpec(space, self.actions.space, has_masks, extra_columns)
 
     def _check_sizes(self, columns: Columns) -> None:
@@ -213,31 +219,43 @@ class Viewer:
         if size != self.role.obs.size:
             raise UserError(f"{TABLE}.observation gave {size} numbers, where {self.role.obs.size} are needed.")
 
-    def _flat(self, seen: Any, key: str) -> Array:
+    def _flat(self, seen: Any, key: str) -> AnyArray:
         if isinstance(seen, dict):
             return flattened({name: self._by_car(array, f"{key}'s part {name!r}") for name, array in seen.items()})
-        obs: Array = np.require(seen, np.float32, ("C_CONTIGUOUS", "WRITEABLE"))
-        if obs.ndim != 3 or obs.shape[:2] != self._state.present.shape or not obs.size:
+        if self._state.device is None:
+            obs = np.require(seen, np.float32, ("C_CONTIGUOUS", "WRITEABLE"))
+        else:  # a ready one is a new tensor, but a user's may be a view of the state or of a memory
+            obs = floats(seen) if self.view.observation.function in kinds.OBSERVATIONS else copy(floats(seen))
+        if obs.ndim != 3 or obs.shape[:2] != self._state.present.shape or not obs.shape[2]:
             raise UserError(
-                f"{TABLE}.{key} gave shape {obs.shape}. "
-                f"Return [arenas, cars, size], which here begins {self._state.present.shape}, or a dict of arrays."
+                f"{TABLE}.{key} gave shape {_shape(obs)}. "
+                f"Return [arenas, cars, size], which here begins {_shape(self._state.present)}, or a dict of arrays."
             )
         return obs
 
-    def _by_car(self, values: Any, key: str) -> Array:
-        array = flattened(values) if isinstance(values, dict) else np.array(values, np.float32)
+    def _by_car(self, values: Any, key: str) -> AnyArray:
+        array = flattened(values) if isinstance(values, dict) else copy(_as_floats(values))
         if array.shape[:2] != self._state.present.shape:
             raise UserError(
-                f"{TABLE}.{key} gave shape {array.shape}. "
-                f"Return [arenas, cars, ...], which here begins {self._state.present.shape}."
+                f"{TABLE}.{key} gave shape {_shape(array)}. "
+                f"Return [arenas, cars, ...], which here begins {_shape(self._state.present)}."
             )
         return array
 
 
-def flattened(seen: Any) -> Array:
+def flattened(seen: Any) -> AnyArray:
     """An array function's observation, which may be a dict of arrays, as [arenas, cars, size]."""
-    arrays = seen.values() if isinstance(seen, dict) else [seen]
-    return np.concatenate([np.reshape(array, (*np.shape(array)[:2], -1)) for array in arrays], axis=2, dtype=np.float32)
+    arrays = [_as_floats(array) for array in (seen.values() if isinstance(seen, dict) else [seen])]
+    return namespace_of(arrays[0]).concat([array.reshape(*array.shape[:2], -1) for array in arrays], axis=2)
+
+
+def _as_floats(values: Any) -> AnyArray:
+    """A tensor stays one. All else becomes numpy's."""
+    return floats(values if is_torch_array(values) else np.asarray(values))
+
+
+def _shape(values: Any) -> tuple[int, ...]:
+    return tuple(np.shape(values))
 
 
 def check_ticks(given: int | None, tick_skip: int) -> None:

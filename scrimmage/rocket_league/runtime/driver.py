@@ -14,6 +14,8 @@ from scrimmage.rocket_league.players.lookouts import Lookouts
 from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.rlgym.from_rlgym import read_game_state
 
+_THE_ARENA = np.ones(1, np.bool_)  # a mask of its one arena
+
 
 class Mind(Protocol):
     """A policy for one car."""
@@ -55,12 +57,12 @@ class Bot:
             self._agents = list(game_state.cars)
             self._first_tick = game_state.tick_count
         state, lookouts = self._eyes_for(game_state)
-        state.remember(slice(None))
+        state.remember(_THE_ARENA)
         slots = read_game_state(state, game_state, game_state.tick_count - self._first_tick, is_first=has_begun)
         state.controls[0, slots[agent]] = self._controls
         state.scoreboard[0] = self.scoreboard
         if has_begun:
-            state.remember(slice(None))
+            state.remember(_THE_ARENA)
 
         is_own = np.arange(len(state.team))[None] == slots[agent]
         self.seen = lookouts.look(is_own, np.array([has_begun]), lambda _: (game_state, slots))

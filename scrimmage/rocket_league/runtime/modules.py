@@ -7,7 +7,7 @@ PACKAGE = Path(__file__).parents[2]
 _MODULES = {
     "core": ("columns", "errors", "notices", "spaces", "state"),
     "games": ("adapters/rlgym_sim", "generators", "masks", "native_spaces", "own_parts"),
-    "rocket_league": ("__init__",),  # for the user's own parts
+    "rocket_league": ("__init__", "arrays"),  # the first is for the user's own parts
     "rocket_league/game": ("events", "memory", "saving", "setups", "state"),
     "rocket_league/parts": ("**/*",),
     "rocket_league/physics": (

@@ -17,8 +17,9 @@ log = logging.getLogger(__name__)
 
 Files = dict[str, bytes]  # contents, by relative path
 
+_ARRAY_API = "array-api-compat>=1.12"
 _RLBOT = "rlbot>=2.0.0b52,<3"
-_OF_EVERY_BOT = {"scrimmage", "numpy", "rlgym", "RocketSim", "onnxruntime", "rlbot"}
+_OF_EVERY_BOT = {"scrimmage", "array_api_compat", "numpy", "rlgym", "RocketSim", "onnxruntime", "rlbot"}
 
 
 def scrimmage_code() -> Files:
@@ -40,7 +41,7 @@ def users_code(view: View) -> tuple[dict[str, str], Files]:
 
 def requirements(view: View, own_code: Files) -> list[str]:
     """The bot's own, and the packages that the user's parts import, in the versions that are installed here."""
-    lines = ["onnxruntime", f"rlgym[rl-sim]=={metadata.version('rlgym')}", _RLBOT]
+    lines = [_ARRAY_API, "onnxruntime", f"rlgym[rl-sim]=={metadata.version('rlgym')}", _RLBOT]
     own_modules = {Path(path).parts[0].removesuffix(".py") for path in own_code}
     named = {spec.function.partition(":")[0].partition(".")[0] for spec in view.parts if ":" in spec.function}
     imported = (named | set(_imports_in(own_code))) - own_modules - _OF_EVERY_BOT - sys.stdlib_module_names

@@ -1,0 +1,128 @@
+"""What the game needs of numpy and of torch beyond the array API. A device of None means numpy.
+
+Some of array-api-compat's functions do not suit a step. On torch, `xp.maximum(x, 0)` uploads its 0, and `xp.sign`
+indexes by a mask. On numpy, `xp.clip` is slow. Use `x.clip(min=0)`, and the functions here.
+"""
+
+from collections.abc import Hashable, Sequence
+from functools import cache
+from importlib import import_module
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from scrimmage.core.state import Array
+
+AnyArray: TypeAlias = Any  # numpy's, or a tensor
+Device: TypeAlias = Any  # None, or torch's
+
+
+@cache
+def namespace(device: Device) -> Any:
+    """The array API's functions. Only a device loads torch."""
+    return import_module("array_api_compat.numpy" if device is None else "array_api_compat.torch")
+
+
+def device_of(array: AnyArray) -> Device:
+    return None if isinstance(array, (np.ndarray, np.generic)) else array.device
+
+
+def namespace_of(array: AnyArray) -> Any:
+    return namespace(device_of(array))
+
+
+def zeros(shape: int | Sequence[int], dtype: str, device: Device) -> AnyArray:
+    """An array to keep. The dtype goes by its name."""
+    if device is None:
+        return np.zeros(shape, dtype)
+    torch = namespace(device)
+    with torch.inference_mode(False):  # or nothing outside that mode could write to it
+        return torch.zeros(shape, dtype=getattr(torch, dtype), device=device)
+
+
+def to_device(array: AnyArray, device: Device) -> AnyArray:
+    """A numpy array is uploaded, as a copy. A tensor is taken to be there already."""
+    if device is None or device_of(array) is not None:
+        return array
+    torch = namespace(device)
+    with torch.inference_mode(False):
+        return torch.from_numpy(np.array(array, order="C")).to(device)
+
+
+def to_host(array: AnyArray) -> Array:
+    """As a numpy array, which may share its memory."""
+    on_host: Array = array if device_of(array) is None else array.cpu().numpy()
+    return on_host
+
+
+def to_host_together(tensors: Sequence[AnyArray]) -> list[Array]:
+    """The same for several tensors, in one transfer."""
+    from scrimmage.devices.transfers import download_together
+
+    return [tensor.numpy() for tensor in download_together([tensor.contiguous() for tensor in tensors])]
+
+
+def copy(array: AnyArray) -> AnyArray:
+    """A contiguous copy."""
+    if device_of(array) is None:
+        return array.copy()
+    return array.clone(memory_format=namespace_of(array).contiguous_format)
+
+
+def floats(array: AnyArray) -> AnyArray:
+    """As float32. It is copied only if it has to be."""
+    return array.astype(np.float32, copy=False) if device_of(array) is None else array.float()
+
+
+def write_where(target: AnyArray, mask: AnyArray, values: AnyArray | float) -> None:
+    """Write `values` in place, where `mask` is true. The mask covers the first axes, and `values` are broadcast."""
+    if isinstance(target, np.ndarray):
+        count = np.count_nonzero(mask)
+        if count == mask.size:
+            target[...] = values
+        elif count:
+            np.copyto(target, values, "unsafe", where=_padded(mask, target.ndim))
+    elif isinstance(values, int | float):
+        target.masked_fill_(_padded(mask, target.ndim), values)
+    else:
+        # torch's own `where`, whose `out` makes this one kernel.
+        import_module("torch").where(_padded(mask, target.ndim), values.to(target.dtype), target, out=target)
+
+
+def _padded(mask: AnyArray, axes: int) -> AnyArray:
+    return mask.reshape(*mask.shape, *[1] * (axes - mask.ndim))
+
+
+def sign(array: AnyArray) -> AnyArray:
+    return np.sign(array) if device_of(array) is None else array.sign()
+
+
+def take(array: AnyArray, indexes: AnyArray, axis: int) -> AnyArray:
+    """`indexes` may have any shape, which takes the place of this axis."""
+    if device_of(array) is None:
+        return array.take(indexes, axis)
+    return array[(*[slice(None)] * (axis % array.ndim), indexes)]
+
+
+def write_counts(arrays: Sequence[AnyArray]) -> list[int | None]:
+    """How often each tensor or a view of it has been written to, or None if torch does not count."""
+    return [None if tensor.is_inference() else tensor._version for tensor in arrays]
+
+
+class Constants:
+    """Numbers that are uploaded once to each device. They are kept, since a graph holds only their addresses."""
+
+    def __init__(self) -> None:
+        self.uploaded: dict[Hashable, AnyArray] = {}
+
+    def on(self, device: Device, values: Any) -> AnyArray:
+        """`values` are a numpy array, a number or nested lists. Floats become float32."""
+        array = np.asarray(values)
+        if array.dtype == np.float64:
+            array = array.astype(np.float32)
+        if device is None:
+            return array
+        key = (device, array.dtype, array.shape, array.tobytes())
+        if key not in self.uploaded:
+            self.uploaded[key] = to_device(array, device)
+        return self.uploaded[key]

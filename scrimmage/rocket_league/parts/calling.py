@@ -1,0 +1,157 @@
+"""Calls an array function with the kind of state that it can work on: the game's own, or a numpy copy of it."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from scrimmage.core.errors import ScrimmageError, UserError, user_traceback
+from scrimmage.rocket_league.arrays import AnyArray, Device, to_device, to_host_together, write_counts
+from scrimmage.rocket_league.game.state import ArenaState
+
+TABLE = "game.rocket_league"
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_MARK = "runs_on_any_array"
+
+
+def any_array(function: _Function) -> _Function:
+    """Mark a part that works on tensors as it does on numpy's arrays. It then stays on the card when the game is there.
+
+    Write it with operators, `state.xp` and `state.constant`. docs/parts.md has the rules.
+    """
+    setattr(function, _MARK, True)
+    return function
+
+
+def is_marked(function: Any) -> bool:
+    """Whether it has the decorator `any_array`. An instance may have it on its `__call__`."""
+    if isinstance(function, partial) and is_marked(function.func):
+        return True
+    return any(getattr(each, _MARK, False) is True for each in (function, type(function).__call__))
+
+
+class HostCopy:
+    """A numpy copy of a state on a device, for all parts that need one. Only what has changed is downloaded."""
+
+    def __init__(self, source: ArenaState) -> None:
+        self._source = source
+        self._state: ArenaState | None = None  # it is large, and most games never ask
+        self._downloaded_at: dict[int, int | None] = {}  # each tensor's count of writes, by its place in the list
+
+    def current(self) -> ArenaState:
+        """The copy, read-only, as the source is now."""
+        source = self._source
+        state = self._state = self._state or self._new_state()
+        tensors = [*source.blocks(), *source.shared.values()]
+        arrays = [*state.blocks(), *self._shared]
+        counts = dict(enumerate(write_counts(tensors)))
+        stale = [place for place, count in counts.items() if count is None or count != self._downloaded_at.get(place)]
+        if stale:
+            for place, values in zip(stale, to_host_together([tensors[place] for place in stale]), strict=True):
+                arrays[place][...] = values
+        self._downloaded_at = counts
+        return self._shown
+
+    def _new_state(self) -> ArenaState:
+        source = self._source
+        state = ArenaState(len(source.ticks), len(source.team) // 2, source.simulator)
+        state.zero_padding = source.zero_padding
+        state.memories = source.memories
+        self._shared = np.zeros((len(source.shared), len(state.ticks)))
+        read_only = np.broadcast_to(self._shared, self._shared.shape)
+        state.shared.update(zip(source.shared, read_only, strict=True))
+        self._shown = state.read_only()
+        return state
+
+
+class ArrayPart:
+    """A function of all arenas at once, with its arguments and its memory. Its answer is of the state's kind.
+
+    With a `host_copy`, it is given that. Else it gets the state itself, and on a device a user's part is watched.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        state: ArenaState,
+        *,
+        is_ready: bool = False,
+        host_copy: HostCopy | None = None,
+    ) -> None:
+        self.name = name
+        self.function = function
+        self.seconds = 0.0  # with its transfers, if it makes any
+        self.latest: Any = None  # what it gave last
+        self._state = state
+        self._shown = state.read_only()
+        self._is_ready = is_ready
+        self._host_copy = host_copy
+
+    def __call__(self, is_concerned: AnyArray) -> Any:
+        """Its result for every arena. It remembers only what it has seen in those that are concerned, [arenas]."""
+        began = time.perf_counter()
+        memories = self._state.memories
+        memories.lend_to(self.name, is_on_host=self._host_copy is not None)
+        try:
+            if self._host_copy is not None:
+                self.latest = self._uploaded(self.function(self._host_copy.current()), self._state.device)
+            elif self._state.device is None or self._is_ready:
+                self.latest = self.function(self._shown)
+            else:
+                self.latest = self._watched_on_a_device()
+        except ValueError as error:
+            if "read-only" not in str(error):
+                raise
+            self._refuse_a_write(f"\n{user_traceback(error)}")
+        finally:
+            memories.settle(is_concerned)
+        self.seconds += time.perf_counter() - began
+        return self.latest
+
+    def on(self, state: ArenaState) -> "ArrayPart":
+        """The same function, of another state."""
+        host_copy = self._host_copy and HostCopy(state)
+        return ArrayPart(self.name, self.function, state, is_ready=self._is_ready, host_copy=host_copy)
+
+    def _watched_on_a_device(self) -> Any:
+        state = self._state
+        fixed = [state.previous.team, state.previous.side, state.previous.half_turn, *state.constants.uploaded.values()]
+        tensors = [*state.blocks(), *state.shared.values(), *fixed]
+        before = write_counts(tensors)
+        try:
+            answer = self.function(self._shown)
+        except Exception as error:
+            if isinstance(error, ScrimmageError | MemoryError | state.xp.OutOfMemoryError) or "read-only" in str(error):
+                raise
+            self._refuse_the_mark(f"it fails on torch's tensors:\n{user_traceback(error)}\n")
+        if write_counts(tensors) != before:
+            self._refuse_a_write("")
+        for array in answer.values() if isinstance(answer, dict) else [answer]:
+            if not state.xp.is_tensor(array) or array.device != state.device:
+                kind = f"a tensor on {array.device}" if state.xp.is_tensor(array) else type(array).__name__
+                self._refuse_the_mark(f"for tensors on {state.device} it gave {kind}. ")
+        return answer
+
+    def _uploaded(self, answer: Any, device: Device) -> Any:
+        if isinstance(answer, dict):
+            return {name: self._uploaded(array, device) for name, array in answer.items()}
+        array = np.asarray(answer)
+        is_usual = array.dtype.name in ("bool", "int64", "float32")
+        return to_device(array if is_usual else array.astype(np.float64), device)
+
+    def _refuse_a_write(self, details: str) -> NoReturn:
+        copy = "x.copy()" if self._host_copy or self._state.device is None else "state.xp.asarray(x, copy=True)"
+        raise UserError(
+            f"{TABLE}.{self.name} writes to the game's state, which is read-only. Work on a copy: write "
+            f"`x = x * 2` in place of `x *= 2`, or begin with `x = {copy}`.{details}"
+        ) from None
+
+    def _refuse_the_mark(self, cause: str) -> NoReturn:
+        raise UserError(
+            f"{TABLE}.{self.name} has the decorator any_array, but {cause}"
+            "Write it with `state.xp` and `state.constant` in place of numpy, or remove the decorator."
+        ) from None
