@@ -82,6 +82,8 @@ def parse_setting(text: str) -> tuple[str, Any]:
 
 def format_setting(key: str, value: Any) -> str:
     """What `parse_setting` reads as this key and this number, word, flag or list of numbers."""
+    if value is None:
+        return f"{key}=none"
     text = value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))
     return f"{key}={text}"
 

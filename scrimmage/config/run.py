@@ -82,6 +82,18 @@ class CoordinatorConfig(Settings):
         return self
 
     @property
+    def asks_for_host_games(self) -> dict[str, str | int]:
+        """Those of its keys that keep the built-in game off a card, with their values."""
+        asked: dict[str, str | int] = {}
+        if self.kind != "local":
+            asked["coordinator.kind"] = self.kind
+        if self.workers:
+            asked["coordinator.workers"] = self.workers
+        if self.acting in ("controller", "workers"):
+            asked["coordinator.acting"] = self.acting
+        return asked
+
+    @property
     def worker_count(self) -> int:
         """As many as the cores can keep busy. `RunConfig.workers` may be fewer."""
         if self.workers is not None:

@@ -55,6 +55,10 @@ class BuiltInConfig(Settings):
         """What it logs for its episodes, each after `game/`."""
 
     @abstractmethod
+    def least_bytes(self) -> tuple[int, int]:
+        """The memory that it needs in each process, and for each game."""
+
+    @abstractmethod
     def for_judging(self) -> Self:
         """The same game in the simulator that judges bots, whichever one it trains in."""
 

@@ -1,76 +1,130 @@
-"""Which setting to lower: before a run that cannot fit in the machine's memory, and after one has filled a GPU's."""
+"""Which setting to lower: before a run that cannot fit in the memory, and after one has filled a GPU's."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import pairwise
+from functools import partial
 from typing import Any
 
-from scrimmage.buffers.rollout import rollout_layout
-from scrimmage.config.layers import combine, format_setting, read_layer
+from scrimmage.config.layers import format_setting, with_settings
 from scrimmage.config.run import RunConfig
-from scrimmage.core.columns import row_bytes
 from scrimmage.core.commands import as_typed
 from scrimmage.core.errors import UserError
 from scrimmage.core.memory import is_out_of_gpu_memory, memory_limit
+from scrimmage.core.nvidia import find_card
 from scrimmage.core.schedules import peak
-from scrimmage.core.spaces import GameSpec, RoleSpec
-from scrimmage.learners.config import GPU_SLICE_SIZE, GradientConfig, RolloutConfig
+from scrimmage.core.spaces import GameSpec
+from scrimmage.learners.config import GPU_SLICE_SIZE, GradientConfig
 from scrimmage.learners.es.config import ESConfig
+from scrimmage.training import memory_needs
+from scrimmage.training.memory_needs import NUM_ENVS, PENDING, Needs, key_of, slice_rows
 
-_PROCESS_BYTES = 30_000_000
-_ARENA_BYTES = 250_000
-_ENV_BYTES = 2_000
-_TORCH_BYTES = 150_000_000  # in each process that loads it
-_BYTES_A_WEIGHT = 20  # itself, its gradient, two moments, and a copy to roll back to
+Estimate = Callable[[RunConfig], Needs]
+
 _COMFORTABLE_SHARE = 0.5  # of the memory; the estimate is a lower bound, and other programs need some too
+_SHARE_FOR_PENDING_STEPS = 0.25
 _MOST_HALVINGS = 200
+_TICKS_WORTH_KEEPING = 32  # in an iteration
+_REMEDIES = {
+    "coordinator.acting": "Let the controller act, as workers that act take",
+    PENDING: "Leave out the checkpoint's steps that have not been learned from, which take",
+}
 
 
-def check_memory(config: RunConfig, spec: GameSpec) -> None:
-    """Raise UserError, with the key to lower, if the run cannot fit."""
-    needs = least_bytes(config, spec)
-    total = memory_limit()
-    if needs.total() > total:
-        key, largest = needs.most_common(1)[0]
-        fitting = _settings_that_fit(config, spec, _COMFORTABLE_SHARE * total)
-        remedy = f"Lower {key}, which takes"
-        if key == "coordinator.acting":
-            remedy = "Let the controller act, as workers that act take"
-        advice = f" These fit: --set {as_typed(*fitting)}" if fitting else ""
-        raise UserError(
-            f"This config needs at least {needs.total() / 1e9:,.1f} GB of memory, and the limit here is "
-            f"{total / 1e9:,.1f} GB. {remedy} {largest / 1e9:,.1f} GB.{advice}"
-        )
+def check_memory(config: RunConfig, spec: GameSpec, pending_steps: int = 0) -> None:
+    """Raise UserError, with the key to lower, if the run cannot fit. This is before its device is known.
+
+    `pending_steps` are those of the checkpoint that the run goes on from.
+    """
+    try:
+        check_host_games(config, spec, pending_steps)
+    except UserError:
+        if not _may_be_a_vector_game(config, spec):
+            raise
+        # The networks are built on the CPU. The rest is checked when the run has been placed.
+        _check(config, spec, partial(memory_needs.of_networks, spec=spec))
+
+
+def check_host_games(config: RunConfig, spec: GameSpec, pending_steps: int) -> None:
+    _check(config, spec, partial(memory_needs.of_host_games, spec=spec, pending_steps=pending_steps))
+
+
+def check_vector_game(
+    config: RunConfig, spec: GameSpec, games: int, pending_steps: int, card_bytes: int | None
+) -> None:
+    """`card_bytes` is the memory of the card that it plays on, and None on any other device."""
+
+    def estimate(changed: RunConfig) -> Needs:
+        count = changed.coordinator.games or games
+        return memory_needs.of_a_vector_game(changed, spec, count, pending_steps, is_on_a_card=bool(card_bytes))
+
+    _check(with_settings(config, {} if spec.vector_games else {"coordinator.games": games}), spec, estimate, card_bytes)
 
 
 def workers_can_act(config: RunConfig, spec: GameSpec) -> bool:
     """Whether there is room to spare if each worker loads torch and the actors."""
     acting = config.model_copy(update={"coordinator": config.coordinator.model_copy(update={"acting": "workers"})})
-    return least_bytes(acting, spec).total() <= _COMFORTABLE_SHARE * memory_limit()
+    return memory_needs.of_host_games(acting, spec).total() <= _COMFORTABLE_SHARE * memory_limit()
 
 
-def _settings_that_fit(config: RunConfig, spec: GameSpec, room: float) -> list[str]:
+def leaves_pending_steps_out(config: RunConfig, spec: GameSpec, pending_steps: int) -> bool:
+    """Whether a resume is to go on without its checkpoint's pending data: if it is large, and not asked for."""
+    step = max(memory_needs.of_a_step(config, spec, role) for role in spec.roles)
+    return not config.checkpoint.save_pending and pending_steps * step > _SHARE_FOR_PENDING_STEPS * memory_limit()
+
+
+def _may_be_a_vector_game(config: RunConfig, spec: GameSpec) -> bool:
+    coordinator = config.coordinator
+    if spec.vector_games or coordinator.acting == "device":
+        return True
+    if config.game.built_in is None or coordinator.asks_for_host_games:
+        return False
+    return config.device == "cuda" or (config.device == "auto" and find_card() is not None)
+
+
+def _check(config: RunConfig, spec: GameSpec, estimate: Estimate, card_bytes: int | None = None) -> None:
+    needs = estimate(config)
+    limit = card_bytes or memory_limit()
+    if needs.total() <= limit:
+        return
+    key, largest = needs.most_common(1)[0]
+    fitting = _settings_that_fit(config, spec, estimate, _COMFORTABLE_SHARE * limit)
+    where = "the GPU's memory, and the card has" if card_bytes else "memory, and the limit here is"
+    remedy = _REMEDIES.get(key, f"Lower {key}, which takes")
+    advice = f" These fit: --set {as_typed(*fitting)}" if fitting else ""
+    raise UserError(
+        f"This config needs at least {needs.total() / 1e9:,.1f} GB of {where} {limit / 1e9:,.1f} GB. "
+        f"{remedy} {largest / 1e9:,.1f} GB.{advice}"
+    )
+
+
+def _settings_that_fit(config: RunConfig, spec: GameSpec, estimate: Estimate, room: float) -> list[str]:
     """Halves whatever takes the most, again and again. Returns KEY=VALUE for each change, or [] if that fails."""
     changes: dict[str, Any] = {}
     for _ in range(_MOST_HALVINGS):
-        needs = least_bytes(config, spec)
+        needs = estimate(config)
         if needs.total() <= room:
             return [format_setting(key, value) for key, value in changes.items()]
+        unchangeable = needs.pop(NUM_ENVS, 0)
+        if unchangeable >= room:
+            break
         key, _ = needs.most_common(1)[0]
-        smaller = _halved(config, key)
+        smaller = _halved(config, spec, key)
         changes |= smaller
         try:
-            config = combine([read_layer(config)], smaller)
+            config = with_settings(config, smaller)
         except UserError:
             break
     return []
 
 
-def _halved(config: RunConfig, key: str) -> dict[str, Any]:
+def _halved(config: RunConfig, spec: GameSpec, key: str) -> dict[str, Any]:
     """The settings with which what `key` stands for takes about half as much."""
     if key == "coordinator.acting":
         return {key: "controller"}
+    if key == PENDING:
+        return {key: False}
+    if key == "coordinator.games":
+        return {key: max((config.coordinator.games or 0) // 2, 1)}
     if key in ("coordinator.workers", "coordinator.games_per_worker"):
         return {key: max(getattr(config, key.removeprefix("coordinator.")) // 2, 1)}
     *owners, table, name = key.split(".")
@@ -81,31 +135,20 @@ def _halved(config: RunConfig, key: str) -> dict[str, Any]:
     if name == "hidden":
         layers = {each: getattr(settings, each) or [] for each in ("hidden", "critic_hidden")}
         return {
-            _key_of(config, role, "policy", each): [max(width // 2, 1) for width in widths]
+            key_of(config, role, "policy", each): [max(width // 2, 1) for width in widths]
             for each, widths in layers.items()
             if widths
         }
-    smaller = {key: int(peak(getattr(settings, name, None) or 0)) // 4 * 2}  # even, as a population must be
-    if name == "buffer_size" and smaller[key] < peak(getattr(settings, "steps_per_iteration", 0)):
-        smaller[_key_of(config, role, "learner", "steps_per_iteration")] = smaller[key]
+    if name == "slice_size" and isinstance(settings, GradientConfig):
+        return {key: slice_rows(settings, GPU_SLICE_SIZE) // 2}
+    half = int(peak(getattr(settings, name, None) or 0)) // 4 * 2  # even, as a population must be
+    smaller = {key: half}
+    if name == "buffer_size" and half < peak(getattr(settings, "steps_per_iteration", 0)):
+        smaller[key_of(config, role, "learner", "steps_per_iteration")] = half
+    games = config.coordinator.games or 0
+    if name == "steps_per_iteration" and half < games * spec.max_seats * _TICKS_WORTH_KEEPING and not spec.vector_games:
+        smaller["coordinator.games"] = max(games // 2, 1)  # so that the trajectories keep their length
     return smaller
-
-
-def _key_of(config: RunConfig, role: str, table: str, name: str) -> str:
-    """The key that gives the role this setting: its own, if it has one."""
-    is_its_own = role in config.roles and name in getattr(config.roles[role], table)
-    return f"roles.{role}.{table}.{name}" if is_its_own else f"{table}.{name}"
-
-
-def _largest_iteration(config: RunConfig, role: str) -> tuple[str, int]:
-    """The key that sets it, which may be a stage's, and its steps."""
-    steps = {}
-    for number, prefix in enumerate(["", *(f"stages.{stage}.set." for stage in config.stages)]):
-        staged = config.at_stage(number)
-        learner = staged.learner_of(role)
-        assert isinstance(learner, RolloutConfig)
-        steps[prefix + _key_of(staged, role, "learner", "steps_per_iteration")] = int(peak(learner.steps_per_iteration))
-    return max(steps.items(), key=lambda entry: entry[1])  # of equal ones the first, which is where it was set
 
 
 @contextmanager
@@ -129,66 +172,16 @@ def _how_to_need_less(config: RunConfig) -> str:
     keys = []
     for name, learner in tables.items():
         if isinstance(learner, GradientConfig):
-            batch_size = int(peak(getattr(learner, "batch_size", learner.steps_per_iteration)))
-            rows = min(learner.slice_size or GPU_SLICE_SIZE, batch_size)
-            slices.append(f"{name}.slice_size={max(rows // 4, 1)}")
+            slices.append(f"{name}.slice_size={max(slice_rows(learner, GPU_SLICE_SIZE) // 4, 1)}")
         if isinstance(learner, ESConfig):
-            keys += ["coordinator.games_per_worker", f"{name}.population"]
+            keys.append(f"{name}.population")
         else:
             keys.append(f"{name}.steps_per_iteration")
         if getattr(learner, "buffer_size", None):
             keys.append(f"{name}.buffer_size")
+    keys.append("coordinator.games" if config.game.built_in else "coordinator.games (or a vector env's num_envs)")
     first = f"Go on with --set {' '.join(slices)}, which changes only speed and rounding. " if slices else ""
     return (
         f"{first}To need less, lower {', '.join(dict.fromkeys(keys))} or, in a new run, policy.hidden. Steps that "
         "have been saved are learned from all at once, so make that one update with --set device=cpu."
     )
-
-
-def least_bytes(config: RunConfig, spec: GameSpec) -> Counter[str]:
-    """A lower bound, by the key that it depends on most."""
-    needs: Counter[str] = Counter()
-    snapshots = config.league.max_snapshots if config.league else 0
-    if config.coordinator.kind != "ray":
-        game_bytes = _ARENA_BYTES if config.game.built_in else _ENV_BYTES
-        needs["coordinator.workers"] = config.workers * _PROCESS_BYTES
-        needs["coordinator.games_per_worker"] = config.games * game_bytes
-    workers_act = config.coordinator.kind == "local" and config.coordinator.acting == "workers"
-    acting_workers = config.workers if workers_act else 0
-    needs["coordinator.acting"] = acting_workers * _TORCH_BYTES
-    for name, role in spec.roles.items():
-        policy = config.policy_of(name)
-        learner = config.learner_of(name)
-        actor = 0 if policy.module else _weights(role, policy.hidden, sum(role.action.choices) or role.action.width)
-        critic = 0 if policy.module else _weights(role, policy.critic_layers, policy.critic_bins or 1)
-        needs[_key_of(config, name, "policy", "hidden")] += _BYTES_A_WEIGHT * (actor + critic)
-        state_size = 0
-        if policy.recurrent:
-            gates, states = (4, 2) if policy.recurrent == "lstm" else (3, 1)
-            state_size = states * policy.recurrent_size
-            weights = gates * policy.recurrent_size**2
-            needs[_key_of(config, name, "policy", "recurrent_size")] += _BYTES_A_WEIGHT * weights
-        needs["coordinator.acting"] += acting_workers * 4 * actor * (1 + snapshots)
-        if config.league:
-            needs["league.max_snapshots"] += 4 * actor * snapshots
-        if isinstance(learner, RolloutConfig):
-            row = row_bytes(rollout_layout(role, {})) + 4 * state_size
-            key, steps = _largest_iteration(config, name)
-            needs[key] += 2 * row * steps
-            needs[_key_of(config, name, "learner", "buffer_size")] += row * (getattr(learner, "buffer_size", None) or 0)
-        elif isinstance(learner, ESConfig):
-            population = _key_of(config, name, "learner", "population")
-            if learner.strategy == "cma":
-                needs[population] += learner.population * 20 * actor
-            elif learner.strategy == "low_rank":
-                factors = learner.rank * (role.obs.size + 2 * sum(policy.hidden))
-                needs[population] += learner.population * 12 * factors
-            else:
-                needs[_key_of(config, name, "learner", "noise_table")] = 4 * learner.noise_table
-                needs["coordinator.acting"] += acting_workers * 4 * learner.noise_table
-    return needs
-
-
-def _weights(role: RoleSpec, hidden: list[int], outputs: int) -> int:
-    """Of an MLP."""
-    return sum((before + 1) * after for before, after in pairwise([role.obs.size, *hidden, outputs]))

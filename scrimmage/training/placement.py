@@ -11,17 +11,26 @@ import torch
 from scrimmage.config.layers import format_setting, with_settings
 from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError
+from scrimmage.core.memory import memory_limit
 from scrimmage.core.spaces import GameSpec
 from scrimmage.devices import cuda
 from scrimmage.games.built_in import provided
 from scrimmage.games.factory import GameRecipe
 from scrimmage.training.layout import if_trajectories_are_short
-from scrimmage.training.vector_defaults import Chosen, choose_defaults, faster_settings, learner_of, power_of_two_within
+from scrimmage.training.memory import check_host_games, check_vector_game
+from scrimmage.training.vector_defaults import (
+    Capacity,
+    Chosen,
+    choose_defaults,
+    faster_settings,
+    learner_of,
+    power_of_two_within,
+)
 
 log = logging.getLogger(__name__)
 
 _GAMES_ON_A_CPU = 256
-_GAMES_ON_THE_LARGEST_CARD = 32_768
+_LARGEST_CARD = Capacity(games=32_768, memory=80 * 10**9)
 # A card's memory stands for its size: 8 GiB give 4,096 games, and 24 GiB give 16,384.
 _CARD_BYTES_FOR_A_GAME = 1_250_000
 _WORTH_ADVISING = 4  # times as many games
@@ -40,25 +49,35 @@ class Placement(NamedTuple):
             log.info("%s", line)
 
 
-def choose_placement(config: RunConfig, recipe: GameRecipe, spec: GameSpec, device: torch.device) -> Placement:
-    """`recipe` has the views of the run's guests and teachers, and `device` is the learner's."""
+def choose_placement(
+    config: RunConfig, recipe: GameRecipe, spec: GameSpec, device: torch.device, pending_steps: int = 0
+) -> Placement:
+    """Raises UserError if the run cannot play as the config says, or cannot fit.
+
+    `recipe` has the views of the run's guests and teachers, and `device` is the learner's. `pending_steps` are those
+    of the checkpoint that the run goes on from.
+    """
     if spec.vector_games:
         _check_it_suits_a_vector_env(config, spec)
-        return _as_a_vector_game(config, spec, device)
+        return _as_a_vector_game(config, spec, device, pending_steps)
     if config.coordinator.acting == "device":
         if reason := _why_it_cannot_play_on(device, recipe):
             raise UserError(f'coordinator.acting = "device", but {reason}. Set coordinator.acting = "auto".')
-        return _as_a_vector_game(config, spec, device)
-    if config.game.built_in is None or not cuda.is_cuda(device):
-        return Placement(False, config.games, config)
-    reason, fix = _why_it_stays_off_the_card(config, recipe, device)
-    if not reason:
-        return _as_a_vector_game(config, spec, device)
-    line = (
-        f"The games stay on the CPU, because {reason}. One machine's cores play a few hundred thousand steps a "
-        f"second at most, and a large card plays millions. {fix}"
-    )
-    return Placement(False, config.games, config, (line,))
+        return _as_a_vector_game(config, spec, device, pending_steps)
+    explanation = ""
+    if config.game.built_in and cuda.is_cuda(device):
+        explanation = _why_it_stays_off_the_card(config, recipe)
+        if not explanation:
+            return _as_a_vector_game(config, spec, device, pending_steps)
+    check_host_games(config, spec, pending_steps)
+    return Placement(False, config.games, config, (explanation,))
+
+
+def games_on_a_card(config: RunConfig, recipe: GameRecipe, spec: GameSpec) -> int:
+    """How many would play as a vector game, if the run had the largest card. 0 if they would be host games."""
+    if not spec.vector_games and (config.game.built_in is None or _why_it_stays_off_the_card(config, recipe)):
+        return 0
+    return choose_defaults(config, spec, _LARGEST_CARD)[0]
 
 
 def _check_it_suits_a_vector_env(config: RunConfig, spec: GameSpec) -> None:
@@ -85,28 +104,27 @@ def _why_it_cannot_play_on(device: torch.device, recipe: GameRecipe) -> str:
     return reason
 
 
-def _why_it_stays_off_the_card(config: RunConfig, recipe: GameRecipe, device: torch.device) -> tuple[str, str]:
-    """A clause, and a sentence on what would be faster. Both are empty if nothing keeps it off."""
-    coordinator = config.coordinator
-    if reason := _why_it_cannot_play_on(device, recipe):
-        return reason, "Without that, they could play there."
-    asked: dict[str, str | int] = {}
-    if coordinator.kind != "local":
-        asked["coordinator.kind"] = coordinator.kind
-    if coordinator.workers:
-        asked["coordinator.workers"] = coordinator.workers
-    if coordinator.acting != "auto":
-        asked["coordinator.acting"] = coordinator.acting
-    if not asked:
-        return "", ""
-    defaults = " ".join(f"{key}=none" for key in asked)
-    return f"the config has {_listed(asked)}", f"To play there, add --set {defaults}"
+def _why_it_stays_off_the_card(config: RunConfig, recipe: GameRecipe) -> str:
+    """The cause, its cost and what would be faster; or nothing, if the built-in game can play there."""
+    if reason := _why_it_cannot_play_on(cuda.DEVICE, recipe):
+        fix = "Without that, they could play there."
+    elif asked := config.coordinator.asks_for_host_games:
+        reason = f"the config has {_listed(asked)}"
+        fix = f"To play there, add --set {' '.join(format_setting(key, None) for key in asked)}"
+    else:
+        return ""
+    return (
+        f"The games stay on the CPU, because {reason}. One machine's cores play a few hundred thousand steps a "
+        f"second at most, and a large card plays millions. {fix}"
+    )
 
 
-def _as_a_vector_game(config: RunConfig, spec: GameSpec, device: torch.device) -> Placement:
-    most_games = _games_that_fill(device)
-    games, chosen = choose_defaults(config, spec, most_games)
+def _as_a_vector_game(config: RunConfig, spec: GameSpec, device: torch.device, pending_steps: int) -> Placement:
+    card_bytes = cuda.module().get_device_properties(device).total_memory if cuda.is_cuda(device) else None
+    capacity = _capacity_of_a_card(card_bytes) if card_bytes else Capacity(_GAMES_ON_A_CPU, memory_limit())
+    games, chosen = choose_defaults(config, spec, capacity)
     filled = with_settings(config, chosen)
+    check_vector_game(filled, spec, games, pending_steps, card_bytes)
     lines = [
         f"Games: {games:,}, as one vector game on {_name_of(device)}.",
         f"Chosen for that, and kept by the run: {_listed(chosen)}." if chosen else "",
@@ -114,16 +132,13 @@ def _as_a_vector_game(config: RunConfig, spec: GameSpec, device: torch.device) -
     ]
     if spec.vector_games:
         lines.append(_if_workers_are_asked_for(config))
-    elif cuda.is_cuda(device):
-        lines.append(_what_would_be_faster(config, spec, games, most_games))
+    elif card_bytes:
+        lines.append(_what_would_be_faster(config, spec, games, capacity))
     return Placement(True, games, filled, tuple(lines))
 
 
-def _games_that_fill(device: torch.device) -> int:
-    if not cuda.is_cuda(device):
-        return _GAMES_ON_A_CPU
-    memory = cuda.module().get_device_properties(device).total_memory
-    return min(power_of_two_within(memory / _CARD_BYTES_FOR_A_GAME), _GAMES_ON_THE_LARGEST_CARD)
+def _capacity_of_a_card(card_bytes: int) -> Capacity:
+    return Capacity(min(power_of_two_within(card_bytes / _CARD_BYTES_FOR_A_GAME), _LARGEST_CARD.games), card_bytes)
 
 
 def _if_workers_are_asked_for(config: RunConfig) -> str:
@@ -133,8 +148,8 @@ def _if_workers_are_asked_for(config: RunConfig) -> str:
     return "A vector env has its own num_envs, so coordinator.workers, games_per_worker and acting do not apply."
 
 
-def _what_would_be_faster(config: RunConfig, spec: GameSpec, games: int, most_games: int) -> str:
-    more_games, faster = faster_settings(config, spec, most_games)
+def _what_would_be_faster(config: RunConfig, spec: GameSpec, games: int, capacity: Capacity) -> str:
+    more_games, faster = faster_settings(config, spec, capacity)
     if more_games < _WORTH_ADVISING * games:
         return ""
     settings = " ".join(format_setting(key, value) for key, value in faster.items())

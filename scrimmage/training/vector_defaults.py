@@ -13,6 +13,7 @@ from scrimmage.core.spaces import GameSpec
 from scrimmage.learners.config import A2CConfig, GradientConfig, PPOConfig, RolloutConfig
 from scrimmage.learners.es.config import ESConfig
 from scrimmage.learners.kinds import LearnerConfig
+from scrimmage.training.memory_needs import of_a_step
 
 Chosen = dict[str, int]  # by dotted key
 
@@ -25,10 +26,18 @@ _USUAL_ITERATION = 50_000  # the intervals' own defaults suit iterations up to t
 _LONGEST_HORIZON = 32  # ticks; with this many, a cut does little harm
 _SHORTEST_HORIZON = 16
 _FEWEST_GAMES = 128
+_ROLLOUTS_SHARE_OF_MEMORY = 0.35
 _BATCHES_IN_AN_ITERATION = 16
 _MOST_BATCHES_IN_AN_ITERATION = 64
 _SMALLEST_BATCH = 256
 _LARGEST_BATCH = 32_768  # fills the largest card
+
+
+class Capacity(NamedTuple):
+    """Of a device."""
+
+    games: int  # that keep it busy
+    memory: int  # in bytes
 
 
 class _Needs(NamedTuple):
@@ -37,7 +46,7 @@ class _Needs(NamedTuple):
     ticks: int
     fewest_steps: int
     fewest_in_a_run: int
-    share_of_the_games: float  # of those that fill the device
+    share_of_the_games: float  # of those that keep the device busy
 
 
 _PPO = _Needs(ticks=_LONGEST_HORIZON, fewest_steps=2048, fewest_in_a_run=200, share_of_the_games=1)
@@ -45,14 +54,14 @@ _PPO = _Needs(ticks=_LONGEST_HORIZON, fewest_steps=2048, fewest_in_a_run=200, sh
 _A2C = _Needs(ticks=5, fewest_steps=80, fewest_in_a_run=5000, share_of_the_games=1 / 8)
 
 
-def choose_defaults(config: RunConfig, spec: GameSpec, most_games: int) -> tuple[int, Chosen]:
-    """The number of games, and the values of the keys that are open. `most_games` fill the device."""
+def choose_defaults(config: RunConfig, spec: GameSpec, capacity: Capacity) -> tuple[int, Chosen]:
+    """The number of games, and the values of the keys that are open."""
     learner = learner_of(config, spec)
     games = spec.vector_games or _games_asked_for(config)
     if isinstance(learner, ESConfig):
-        # These games are not written down: they follow the population, and do not change what is learned.
-        games = games or _one_wave(learner, 2 * most_games)
-        return games, {}
+        # These games are not written down, so that they follow the population.
+        games = games or _one_wave(learner, 2 * capacity.games)
+        return games, _intervals(config, games * spec.max_seats * _PPO.ticks)
     assert isinstance(learner, RolloutConfig)
     needs = _A2C if isinstance(learner, A2CConfig) else _PPO
     chosen: Chosen = {}
@@ -61,12 +70,14 @@ def choose_defaults(config: RunConfig, spec: GameSpec, most_games: int) -> tuple
     has_a_buffer = getattr(learner, "buffer_size", None) is not None
     is_iteration_open = _is_open(config, "steps_per_iteration") and not has_a_buffer
     if is_iteration_open:
-        games = games or _games_that_use_the_device(config, spec, needs, most_games)
-        steps = max(games * spec.max_seats * needs.ticks, needs.fewest_steps)
+        games = games or _games_that_use_the_device(config, spec, needs, capacity)
+        seats = games * spec.max_seats
+        ticks = max(min(needs.ticks, int(_steps_that_fit(config, spec, capacity) / seats)), 1)
+        steps = max(seats * ticks, needs.fewest_steps)
         chosen[learner_key(config, spec, "steps_per_iteration")] = steps
     else:
         steps = _shortest_iteration(config, spec)
-        games = games or _games_for_an_iteration(learner, steps // spec.max_seats, most_games)
+        games = games or _games_for_an_iteration(learner, steps // spec.max_seats, capacity.games)
 
     if isinstance(learner, PPOConfig) and _is_open(config, "batch_size"):
         smallest = _SMALLEST_BATCH if is_iteration_open else int(peak(learner.batch_size))
@@ -77,11 +88,13 @@ def choose_defaults(config: RunConfig, spec: GameSpec, most_games: int) -> tuple
     return games, chosen | _intervals(config, steps)
 
 
-def faster_settings(config: RunConfig, spec: GameSpec, most_games: int) -> tuple[int, Chosen]:
+def faster_settings(config: RunConfig, spec: GameSpec, capacity: Capacity) -> tuple[int, Chosen]:
     """The games and the settings that the built-in game would get, if the config left all of them open."""
     learner = learner_of(config, spec)
     if isinstance(learner, ESConfig):
-        population = max(most_games // learner.episodes // 2 * 2, 2)  # even, as a population must be
+        if learner.strategy != "low_rank" or _games_asked_for(config):  # any other's cost grows with the population
+            return 0, {}
+        population = max(capacity.games // learner.episodes // 2 * 2, 2)  # even, as a population must be
         return population * learner.episodes, {learner_key(config, spec, "population"): population}
     assert isinstance(learner, RolloutConfig)
     names = sorted({"steps_per_iteration", "batch_size", "buffer_size"} & type(learner).model_fields.keys())
@@ -89,13 +102,12 @@ def faster_settings(config: RunConfig, spec: GameSpec, most_games: int) -> tuple
     opened = with_settings(config, dict.fromkeys([*keys, GAMES, "coordinator.games_per_worker"]))
     if not _is_open(opened, "steps_per_iteration"):  # a stage sets it
         return 0, {}
-    games, settings = choose_defaults(opened, spec, most_games)
+    games, settings = choose_defaults(opened, spec, capacity)
+    steps = settings[learner_key(opened, spec, "steps_per_iteration")]
     if buffer_size := getattr(learner, "buffer_size", None):
-        steps = settings[learner_key(opened, spec, "steps_per_iteration")]
-        settings[learner_key(config, spec, "buffer_size")] = int(
-            steps * buffer_size / peak(learner.steps_per_iteration)
-        )
-    return games, settings
+        iterations = buffer_size / peak(learner.steps_per_iteration)
+        settings[learner_key(opened, spec, "buffer_size")] = int(steps * iterations)
+    return games, {key: value for key, value in settings.items() if key not in INTERVALS}
 
 
 def learner_of(config: RunConfig, spec: GameSpec) -> LearnerConfig:
@@ -133,17 +145,21 @@ def _one_wave(learner: ESConfig, most_games: int) -> int:
     return math.ceil(episodes / math.ceil(episodes / most_games))
 
 
-def _games_that_use_the_device(config: RunConfig, spec: GameSpec, needs: _Needs, most_games: int) -> int:
-    """Fewer than fill it if the run would have too few updates, or a batch that was given would be lost in them."""
+def _games_that_use_the_device(config: RunConfig, spec: GameSpec, needs: _Needs, capacity: Capacity) -> int:
+    """Fewer if the run would have too few updates, or an update would take too many batches of a given size."""
     learner = learner_of(config, spec)
     steps_of_a_game = spec.max_seats * needs.ticks
-    games = most_games * needs.share_of_the_games
+    games = capacity.games * needs.share_of_the_games
     if config.total_steps:
         games = min(games, config.total_steps / needs.fewest_in_a_run / steps_of_a_game)
     if isinstance(learner, PPOConfig) and not _is_open(config, "batch_size"):
         games = min(games, _MOST_BATCHES_IN_AN_ITERATION * lowest(learner.batch_size) / steps_of_a_game)
-    fewest = min(_FEWEST_GAMES * needs.share_of_the_games, most_games)
-    return power_of_two_within(max(games, fewest))
+    games = max(games, _FEWEST_GAMES * needs.share_of_the_games)
+    return power_of_two_within(min(games, _steps_that_fit(config, spec, capacity) / steps_of_a_game))
+
+
+def _steps_that_fit(config: RunConfig, spec: GameSpec, capacity: Capacity) -> float:
+    return _ROLLOUTS_SHARE_OF_MEMORY * capacity.memory / of_a_step(config, spec, next(iter(spec.roles)))
 
 
 def _shortest_iteration(config: RunConfig, spec: GameSpec) -> int:

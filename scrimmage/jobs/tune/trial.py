@@ -6,7 +6,7 @@ from pathlib import Path
 from statistics import fmean
 
 from scrimmage.checkpoints.store import find_checkpoint
-from scrimmage.config.layers import Layer
+from scrimmage.config.layers import read_layer
 from scrimmage.config.run import RunConfig
 from scrimmage.config.tune import TuneConfig
 from scrimmage.core.errors import UserError
@@ -83,7 +83,7 @@ class TrialRuns:
 
     def _train(self, run_dir: Path, seed: int, check: int) -> None:
         self._runaway_streaks = {}
-        layer = Layer(self._config.model_dump(mode="json"), Path.cwd(), "trial")
+        layer = read_layer(self._config)  # its open keys stay open, to follow the device
         overrides = _TRIAL_OVERRIDES | {"seed": seed, "total_steps": self.steps_at(check)}
         run(layer, run_dir, overrides, view=self._share_stop_requests, callbacks=[self._stop_if_diverged])
 

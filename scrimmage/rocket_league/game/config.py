@@ -29,6 +29,7 @@ from scrimmage.rocket_league.players.view import View
 
 _STATS_OF_EVERY_EPISODE = ("touch_rate", "touches", "goal_rate")
 _STATS_OF_A_MATCH = ("goals/blue", "goals/orange", "overtime_rate")
+_LEAST_BYTES = {"warp": (50_000_000, 10_000), "rocketsim": (0, 250_000)}  # for a process, and for an arena
 
 
 def _check_match(text: str) -> str:
@@ -231,6 +232,9 @@ class RocketLeagueConfig(BuiltInConfig):
         for name, statistic in self.statistics.items():
             names += [name, f"{name}/blue", f"{name}/orange"] if statistic.by_team else [name]
         return names
+
+    def least_bytes(self) -> tuple[int, int]:
+        return _LEAST_BYTES[self.simulator]
 
     def for_judging(self) -> Self:
         return self.model_copy(update={"simulator": "rocketsim"})
