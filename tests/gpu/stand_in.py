@@ -1,26 +1,54 @@
 """A stand-in for an NVIDIA card: a torch device written in Python, whose tensors keep their numbers on the CPU.
 
 Like a card it refuses tensors of two devices in one operation, gives no numpy arrays, has its own random generator,
-and can run out of memory. It counts transfers and waits. It shows nothing of speed, of CUDA's rounding, or of races
-between streams.
+captures graphs, and can run out of memory. It counts transfers and waits. It shows nothing of speed, of CUDA's
+rounding, or of races between streams.
 
 A device cannot be taken out of torch again, so its tests run in processes of their own: `dev.py test --stand-in`.
 """
 
 import threading
 from collections import Counter
-from contextlib import contextmanager, nullcontext
-from functools import partial
+from contextlib import contextmanager
+from functools import cache, partial
 from types import SimpleNamespace
 
 import torch
-from torch.utils._pytree import tree_leaves, tree_map
+from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
+
+from tests.gpu.stand_in_graphs import CUDAGraph, is_in_backward, tensors_in
 
 NAME = "standin"
 aten = torch.ops.aten
 _INDEXING = (aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_)
+_HIDDEN_WAITS = (aten.masked_fill.Tensor, aten.masked_fill_.Tensor, aten.index_fill.int_Tensor)  # they read the value
+_CPU = torch.device("cpu")
+_MEMORY = 8 * 2**30
 _libraries = []  # torch forgets their kernels if they are collected
+
+
+class Stream:
+    """A stream, or an event in one. Kernels run at once, so there is only the waiting to count."""
+
+    cuda_stream = 0
+
+    def __init__(self, *args, **kwargs):
+        pass
+
+    def synchronize(self):
+        card.wait()
+
+    def query(self):
+        return True
+
+    def record_event(self, event=None):
+        return event or Stream()
+
+    def wait(self, other=None):
+        pass
+
+    wait_stream = wait_event = record = wait
 
 
 class Card:
@@ -28,23 +56,37 @@ class Card:
 
     def __init__(self):
         self.generator = torch.Generator()
+        self.default_generators = (self.generator,)
         self.lock = threading.RLock()
+        self.capture = None  # the graph that some thread is capturing
+        self._default_stream = Stream()
+        self._of_thread = threading.local()
         self.reset()
 
     def reset(self):
-        # uploads, uploaded_bytes, downloads, allocations, and waits: the times that the CPU stood still for kernels.
+        # uploads, uploaded_bytes, downloads, allocations, kernels (outside of replays), captures, replays,
+        # and waits: the times that the CPU stood still for kernels.
         self.counts = Counter()
         self.has_work = False  # kernels have been started since the last wait
         self.largest_allocation = None  # in bytes
         self.allocations_left = None
 
+    def own_capture(self):
+        capture = self.capture
+        return capture if capture and capture.thread == threading.get_ident() else None
+
+    def refuse_in_a_capture(self, what):
+        if capture := self.own_capture():
+            capture.refuse(what)
+
     def wait(self):
+        self.refuse_in_a_capture("a wait")
         self.counts["waits"] += self.has_work
         self.has_work = False
 
     def allocate(self, size):
-        if torch._C._current_graph_task_id() != -1:
-            return  # torch aborts the process if a device that is written in Python raises during a backward pass
+        if is_in_backward():
+            return
         if self.allocations_left == 0 or size > (self.largest_allocation or size):
             raise torch.OutOfMemoryError(f"CUDA out of memory. Tried to allocate {size} bytes. GPU 0 is full.")
         self.counts["allocations"] += 1
@@ -52,13 +94,16 @@ class Card:
             self.allocations_left -= 1
 
     def upload(self, tensor, non_blocking):
+        self.refuse_in_a_capture("an upload")
         self.counts.update(uploads=1, uploaded_bytes=tensor.numel() * tensor.element_size())
         if not non_blocking:
             self.wait()
 
-    def download(self):
+    def download(self, non_blocking=False):
+        self.refuse_in_a_capture("a download")
         self.counts["downloads"] += 1
-        self.wait()
+        if not non_blocking:
+            self.wait()
 
     @contextmanager
     def own_generator(self):
@@ -92,7 +137,18 @@ class Card:
         return "Stand-in"
 
     def get_device_properties(self, device=None):
-        return SimpleNamespace(total_memory=8 * 2**30)
+        return SimpleNamespace(total_memory=_MEMORY, major=9, minor=0, multi_processor_count=132)
+
+    def mem_get_info(self, device=None):
+        return _MEMORY, _MEMORY
+
+    def memory_allocated(self, device=None):
+        return 0
+
+    memory_reserved = max_memory_allocated = memory_allocated
+
+    def empty_cache(self):
+        pass
 
     def is_bf16_supported(self, including_emulation=True):
         return True
@@ -101,6 +157,7 @@ class Card:
         return [torch.bfloat16]
 
     def manual_seed(self, seed):
+        self.refuse_in_a_capture("a new seed")
         self.generator.manual_seed(seed)
 
     manual_seed_all = manual_seed
@@ -111,14 +168,46 @@ class Card:
     def set_rng_state(self, state, device=None):
         self.generator.set_state(state)
 
-    def Stream(self):
-        return SimpleNamespace(synchronize=self.wait)
+    Stream = Event = Stream
+    memory = None
 
+    def default_stream(self, device=None):
+        return self._default_stream
+
+    def current_stream(self, device=None):
+        return getattr(self._of_thread, "stream", self._default_stream)
+
+    @contextmanager
     def stream(self, stream):
-        return nullcontext()
+        outer = self.current_stream()
+        self._of_thread.stream = stream or outer
+        try:
+            yield
+        finally:
+            self._of_thread.stream = outer
+
+    def synchronize(self, device=None):
+        if capture := self.capture:  # in any thread
+            capture.refuse("a wait for the whole device")
+        self.wait()
+
+    def CUDAGraph(self):
+        return CUDAGraph(self)
+
+    def graph_pool_handle(self):
+        return (0, 1)
+
+    def is_current_stream_capturing(self):
+        return self.own_capture() is not None
 
 
 card = Card()
+
+
+def _as_if_in_torch(method):
+    """Messages that name the caller's line pass over torch's own files."""
+    method.__code__ = method.__code__.replace(co_filename=torch.__file__)
+    return method
 
 
 class OnCard(torch.Tensor):
@@ -128,14 +217,16 @@ class OnCard(torch.Tensor):
 
     @staticmethod
     def __new__(cls, held):
-        layout = {"strides": held.stride(), "storage_offset": held.storage_offset(), "dtype": held.dtype}
-        tensor = torch.Tensor._make_wrapper_subclass(cls, held.shape, device=torch.device(NAME, 0), **layout)
+        tensor = torch.Tensor._make_wrapper_subclass(
+            cls, held.shape, held.stride(), held.storage_offset(), dtype=held.dtype, device=_device()
+        )
         tensor.held = held
         return tensor
 
     def __repr__(self):
         return f"OnCard({self.held})"
 
+    @_as_if_in_torch
     def __format__(self, spec):
         return format(self.cpu(), spec)
 
@@ -143,8 +234,24 @@ class OnCard(torch.Tensor):
         copy = self.detach().clone()
         return torch.nn.Parameter(copy, self.requires_grad) if isinstance(self, torch.nn.Parameter) else copy
 
+    @_as_if_in_torch
+    def __setitem__(self, index, value):
+        if isinstance(value, bool | int | float):  # for CUDA, torch makes it a tensor on the CPU
+            value = torch.tensor(value, dtype=self.dtype)
+        torch.Tensor.__setitem__(self, index, value)
+
+    @_as_if_in_torch
     def tolist(self):
         return self.cpu().tolist()
+
+    def data_ptr(self):
+        return self.held.data_ptr()
+
+    def untyped_storage(self):
+        return self.held.untyped_storage()
+
+    def record_stream(self, stream):
+        pass
 
     def numpy(self):
         raise TypeError(f"can't convert {self.device} device type tensor to numpy. Use Tensor.cpu() first.")
@@ -163,75 +270,154 @@ class OnCard(torch.Tensor):
         return _run(operation, *args, **(kwargs or {}))
 
 
+@cache
+def _device():
+    return torch.device(NAME, 0)
+
+
+class _Facts:
+    """What is asked of an operation at every call."""
+
+    def __init__(self, operation):
+        kind = operation.overloadpacket
+        tags = set(operation.tags)
+        has_parts = torch._C._dispatch_has_kernel_for_dispatch_key(operation.name(), "CompositeImplicitAutograd")
+        self.is_composite = has_parts and kind is not aten.detach  # such a one comes whole only in inference mode
+        self.is_copy = kind is aten.copy_
+        self.is_indexing = kind in _INDEXING
+        self.is_view = operation.is_view
+        self.is_mutable = operation._schema.is_mutable
+        self.draws = torch.Tag.nondeterministic_seeded in tags
+        self.needs_the_numbers = bool({torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & tags)
+        self.has_hidden_wait = operation in _HIDDEN_WAITS
+        is_idle = kind in (aten.empty, aten.empty_strided, aten._local_scalar_dense, aten.set_)
+        self.is_kernel = not (self.is_view or is_idle or torch.Tag.inplace_view in tags)
+
+
+_facts_of = cache(_Facts)
+
+
 def _run(operation, *args, **kwargs):
     """Do on the held tensors what was asked of the card's."""
     if operation in _CELLS:
         return _CELLS[operation](*args)
-    if operation.overloadpacket is not aten.detach and _is_composite(operation):  # whole only in inference mode
+    facts = _facts_of(operation)
+    if facts.is_composite:
         return operation.decompose(*args, **kwargs)
-    tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
-    stays_on_the_card = _account_for(operation, args, kwargs, tensors)
-    given = {id(tensor.held): tensor for tensor in tensors if isinstance(tensor, OnCard)}
+    ours = []
+    others = []
+    held_args = _unwrap(args, ours, others)
+    held_kwargs = dict(zip(kwargs, _unwrap(kwargs.values(), ours, others), strict=True)) if kwargs else {}
+    stays_on_the_card = _account_for(operation, facts, args, kwargs, others)
     if "device" in kwargs:
-        kwargs["device"] = torch.device("cpu")
-    held_args, held_kwargs = tree_map(lambda leaf: leaf.held if isinstance(leaf, OnCard) else leaf, (args, kwargs))
-    draws = torch.Tag.nondeterministic_seeded in operation.tags
-    with torch.inference_mode(False), torch.no_grad(), card.own_generator() if draws else nullcontext():
-        result = operation(*held_args, **held_kwargs)
+        held_kwargs["device"] = _CPU
+    if torch.is_inference_mode_enabled():
+        with torch.inference_mode(False):
+            result = _compute(operation, facts, held_args, held_kwargs)
+    else:
+        result = _compute(operation, facts, held_args, held_kwargs)
 
-    def on_the_card(leaf):
-        if not isinstance(leaf, torch.Tensor) or not stays_on_the_card:
-            return leaf
-        if operation.is_view:
-            with torch.inference_mode(args[0].is_inference()):
-                return OnCard(leaf)
-        if id(leaf) in given and operation._schema.is_mutable:
-            return given[id(leaf)]
-        card.allocate(leaf.numel() * leaf.element_size())
-        return OnCard(leaf)
-
-    for tensor in given.values():
-        if (tensor.shape, tensor.stride()) != (tensor.held.shape, tensor.held.stride()):  # by resize_, say
-            with torch.inference_mode(tensor.is_inference()):
-                tensor.data = OnCard(tensor.held)
-    return tree_map(on_the_card, result)
+    if facts.is_mutable:
+        for tensor in ours:
+            if tensor.shape != tensor.held.shape or tensor.stride() != tensor.held.stride():  # by resize_, say
+                with torch.inference_mode(tensor.is_inference()):
+                    tensor.data = OnCard(tensor.held)
+    if not stays_on_the_card:
+        return result
+    if facts.is_view and args[0].is_inference() != torch.is_inference_mode_enabled():
+        with torch.inference_mode(args[0].is_inference()):
+            return _wrap(result, facts, ours)
+    return _wrap(result, facts, ours)
 
 
-def _is_composite(operation):
-    return torch._C._dispatch_has_kernel_for_dispatch_key(operation.name(), "CompositeImplicitAutograd")
+def _unwrap(values, ours, others):
+    """The values with held tensors in place of the card's. It sorts all tensors into the two lists."""
+    held = []
+    for value in values:
+        if isinstance(value, OnCard):
+            ours.append(value)
+            value = value.held
+        elif isinstance(value, list | tuple):
+            value = _unwrap(value, ours, others)
+        elif isinstance(value, torch.Tensor):
+            others.append(value)
+            if card.capture and value.ndim == 0:
+                value = value.clone()  # a graph keeps the number
+        held.append(value)
+    return held
 
 
-def _account_for(operation, args, kwargs, tensors):
+def _wrap(result, facts, ours):
+    if isinstance(result, list | tuple):
+        return type(result)(_wrap(each, facts, ours) for each in result)
+    if not isinstance(result, torch.Tensor):
+        return result
+    if facts.is_mutable:
+        for tensor in ours:
+            if tensor.held is result:
+                return tensor
+    if not facts.is_view:
+        card.allocate(result.nbytes)
+    return OnCard(result)
+
+
+def _compute(operation, facts, args, kwargs):
+    capture = card.own_capture() if facts.is_kernel else None
+    if capture:
+        capture.before_writing(_written_by(operation, args, kwargs))
+    if facts.draws:
+        with card.own_generator():
+            result = operation(*args, **kwargs)
+    else:
+        result = operation(*args, **kwargs)
+    if capture:
+        capture.record(operation, args, kwargs, result, facts.draws)
+    return result
+
+
+def _written_by(operation, args, kwargs):
+    declared = operation._schema.arguments
+    given = dict(zip((each.name for each in declared), args, strict=False)) | kwargs
+    names = [each.name for each in declared if each.alias_info and each.alias_info.is_write]
+    return tensors_in([given.get(name) for name in (*names, "running_mean", "running_var")])
+
+
+def _account_for(operation, facts, args, kwargs, on_the_cpu):
     """Count the operation, or refuse it. Returns whether its result is on the card."""
-    kind = operation.overloadpacket
-    if kind is aten.copy_ and not all(isinstance(tensor, OnCard) for tensor in tensors):
+    if facts.is_copy and on_the_cpu:
         target, source, *rest = args
+        non_blocking = any(rest) or kwargs.get("non_blocking")
         if isinstance(target, OnCard):
-            card.upload(source, non_blocking=any(rest) or kwargs.get("non_blocking"))
+            card.upload(source, non_blocking)
         else:
-            card.download()
+            card.download(non_blocking)
         return isinstance(target, OnCard)
     if kwargs.get("device") is not None and kwargs["device"].type == "cpu":
-        if kind is aten._to_copy:
-            card.download()
+        if operation is aten._to_copy.default:
+            card.download(kwargs.get("non_blocking"))
         return False
 
-    indices = [index for index in args[1] if index is not None] if kind in _INDEXING else []
-    for tensor in tensors:
-        if isinstance(tensor, OnCard):
-            continue
-        is_the_target = tensor is args[0] and (indices or operation._schema.is_mutable)
+    indices = tensors_in(args[1]) if facts.is_indexing else []
+    masks = [index for index in indices if index.dtype == torch.bool]
+    is_masked_fill = len(masks) == len(indices) == 1 and len(args) > 2 and not isinstance(args[2], OnCard)
+    for tensor in on_the_cpu:
+        is_the_target = tensor is args[0] and (indices or facts.is_mutable)
         if any(tensor is index for index in indices):
             card.upload(tensor, non_blocking=False)  # CUDA allows this, at a price
         elif tensor.ndim > 0 or is_the_target:
             raise RuntimeError(f"Expected all tensors to be on the same device, but {operation} found {NAME} and cpu!")
+        elif indices and not is_masked_fill:
+            card.upload(tensor, non_blocking=False)
 
-    if not operation.is_view and kind not in (aten.empty, aten.empty_strided, aten._local_scalar_dense):
+    if facts.is_kernel:
         card.has_work = True
+        card.counts["kernels"] += 1
     if indices:
-        needs_the_numbers = any(index.dtype == torch.bool for index in indices)
+        needs_the_numbers = masks and not is_masked_fill
+    elif facts.has_hidden_wait:
+        needs_the_numbers = isinstance(args[-1], OnCard)
     else:
-        needs_the_numbers = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(operation.tags)
+        needs_the_numbers = facts.needs_the_numbers and kwargs.get("output_size") is None
     if needs_the_numbers:
         card.download()
     return True
@@ -269,6 +455,29 @@ def _lstm_cell(inputs, state, *weights):
 _CELLS = {aten.gru_cell.default: _gru_cell, aten.lstm_cell.default: _lstm_cell}
 
 
+def _check_capturable(optimizer, args, kwargs):
+    """As torch does on CUDA."""
+    if card.own_capture() and not all(group.get("capturable", True) for group in optimizer.param_groups):
+        raise RuntimeError("Attempting CUDA graph capture of step(), but param_groups' capturable is False.")
+
+
+class _AnyGenerator(type):
+    """In place of `torch.Generator`, which knows no device that is written in Python. The CPU's serves the card too."""
+
+    def __call__(cls, device="cpu"):
+        return torch._C.Generator()
+
+    def __instancecheck__(cls, instance):
+        return isinstance(instance, torch._C.Generator)
+
+
+def _allow_pinning():
+    """All the CPU's memory is as good as pinned."""
+    empty = torch.empty
+    torch.empty = lambda *size, pin_memory=False, **options: empty(*size, **options)
+    torch.Tensor.pin_memory = torch.Tensor.clone
+
+
 def install():
     """Give torch the device, and return it. That must come before the process's first backward pass."""
     _setup_privateuseone_for_python_backend(NAME, card)
@@ -282,5 +491,8 @@ def install():
         kernels.impl(cell, in_parts, "AutogradPrivateUse1")
     others = torch.library.Library("_", "IMPL")
     others.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
+    register_optimizer_step_pre_hook(_check_capturable)
+    torch.Generator = _AnyGenerator("Generator", (), {})
+    _allow_pinning()
     _libraries.extend([kernels, others])
     return torch.device(NAME)
