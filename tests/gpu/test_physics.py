@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from scrimmage.devices import cuda
+from scrimmage.devices.graphs import Graph
 from scrimmage.rocket_league.physics.mutators import Physics
 from scrimmage.rocket_league.physics.packing import pack_physics
 from scrimmage.rocket_league.physics.prediction import ball_prediction
@@ -76,3 +77,12 @@ def test_a_step_a_prediction_and_a_save_neither_transfer_nor_wait(stand_in):
     scene.simulator.state_dict()
     ball_prediction("warp", scene.simulator.world[:, :9], scene.rows["physics"], 0.1)
     assert [stand_in.counts[name] for name in ("uploads", "downloads", "waits")] == [0, 0, 0]
+
+
+def test_a_step_replays_in_a_graph(card):
+    plain, replayed = Scene(cuda.DEVICE).step(20), Scene(cuda.DEVICE)
+    graph = Graph(replayed.step, "a step", cuda.DEVICE)
+    for _ in range(20):
+        graph()
+    assert graph.is_captured
+    assert torch.equal(plain.simulator.cars, replayed.simulator.cars)
