@@ -214,6 +214,8 @@ def speeds(report: State) -> RenderableType:
         lines.append("No update was reached, so this is the speed of collecting. Raise --seconds.")
     if best["workers_act"]:
         lines.append('Where the workers act, "games" includes their acting.')
+    if best["is_vector"]:
+        lines.append(f'The best plays {best["games"]:,} games as one vector game, and "games" includes their acting.')
     if best["set"]:
         lines.append(f"The fastest, at {report['gain']:.2f} times the config's speed:")
         lines.append(f"  --set {' '.join(best['set'])}")
@@ -255,6 +257,7 @@ def diagnosis_lines(report: State) -> list[str]:
         "memory": f"{report['memory_gb']} GB",
         "NVIDIA card": report["nvidia_card"] or "none found",
         "GPU for torch": report["gpu"],
+        "Rocket League": report["rocket_league"],
         **report["packages"],
     }
     lines = [f"{name:<15}{value}" for name, value in facts.items()]

@@ -35,8 +35,8 @@ def diagnose() -> State:
     extras = [package for _, packages in _EXTRAS.values() for package in packages]
     versions = {name: version_of(name) for name in (*_ESSENTIAL, "rocketsim", "warp-lang", "rlgym-learn", *extras)}
     problems += [f"{name} is not installed. Install Scrimmage again." for name in _ESSENTIAL if not versions[name]]
-    if versions["rocketsim"] and versions["warp-lang"]:
-        _try_warp(problems)
+    gpu = _gpu(problems)
+    has_the_game = versions["rocketsim"] and versions["warp-lang"]
     return {
         "scrimmage": version_of("scrimmage"),
         "folder": str(Path(__file__).parents[1]),
@@ -45,7 +45,8 @@ def diagnose() -> State:
         "cores": {"usable": usable_cores(), "physical": psutil.cpu_count(logical=False)},
         "memory_gb": round(memory_limit() / 1e9, 1),
         "nvidia_card": card and f"{card.name}, driver {card.driver}, compute capability {card.capability}",
-        "gpu": _gpu(problems),
+        "gpu": gpu,
+        "rocket_league": _where_the_game_plays(gpu, problems) if has_the_game else "is not installed whole",
         "packages": {name: version for name, version in versions.items() if version},
         "problems": problems,
         "missing": _missing(versions),
@@ -70,13 +71,16 @@ def _gpu(problems: list[str]) -> str:
     return f"none, because {gpu.cause}"
 
 
-def _try_warp(problems: list[str]) -> None:
-    from scrimmage.rocket_league.physics.warp_library import load_warp
+def _where_the_game_plays(gpu: str, problems: list[str]) -> str:
+    from scrimmage.rocket_league.physics.warp_library import check_device
 
+    has_cuda = gpu.startswith("cuda")
     try:
-        load_warp()
+        check_device("cuda:0" if has_cuda else "cpu")
     except UserError as error:
         problems.append(str(error))
+        return "cannot play on a card; see the problem below"
+    return "can play on the card" if has_cuda else "plays on the CPU, since torch has no NVIDIA card"
 
 
 def _missing(versions: dict[str, str | None]) -> dict[str, str]:

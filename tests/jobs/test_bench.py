@@ -26,7 +26,8 @@ def test_it_keeps_what_is_clearly_faster_and_prints_settings_that_give_it(monkey
     def made_up_timing(config, seconds, controls):
         workers_act = config.coordinator.acting == "workers"
         speed = 1000 * (1.5 if workers_act else 1) * {32: 1, 64: 1.2}.get(config.games_per_worker, 0.5)
-        return Timing(speed * (1.01 if config.learner.overlap else 1), {"games": 1.0}, 3, workers_act, False, "cpu")
+        speed *= 1.01 if config.learner.overlap else 1
+        return Timing(speed, {"games": 1.0}, 3, workers_act, False, "cpu", False, config.games, {})
 
     monkeypatch.setattr(job, "time_training", made_up_timing)
     for module in ("config.run", "jobs.bench.changes"):

@@ -2,11 +2,11 @@
 
 import logging
 import time
+from collections import deque
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
-from scrimmage.config.layers import Layer, combine, format_setting
+from scrimmage.config.layers import Layer, combine, format_setting, with_settings
 from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError
 from scrimmage.core.schedules import value_at
@@ -35,7 +35,7 @@ def bench(given: Layer, overrides: Mapping[str, Any], seconds: float, progress: 
         best = time_training(config, each, controls)
         shortened = {} if best.iterations or controls.stop else _shorter_iterations(config, best, each)
         if shortened:
-            config = _changed(config, shortened)
+            config = with_settings(config, shortened)
             best = time_training(config, each, controls)
         if controls.stop:
             raise UserError("Stopped before the first trial had ended.")
@@ -44,7 +44,9 @@ def bench(given: Layer, overrides: Mapping[str, Any], seconds: float, progress: 
         side_effects = []
         is_cut_short = False
 
-        for change in CHANGES:
+        waiting = deque(CHANGES)
+        while waiting:
+            change = waiting.popleft()
             progress(min((time.monotonic() - began) / seconds, 1))
             tried = change.settings(config, best)
             if not tried:
@@ -53,7 +55,7 @@ def bench(given: Layer, overrides: Mapping[str, Any], seconds: float, progress: 
                 is_cut_short = True
                 break
             try:
-                timing = time_training(_changed(config, tried), each, controls)
+                timing = time_training(with_settings(config, tried), each, controls)
             except UserError as error:
                 log.info("Skipped %s: %s", " ".join(_as_arguments(tried)), error)
                 continue
@@ -62,17 +64,19 @@ def bench(given: Layer, overrides: Mapping[str, Any], seconds: float, progress: 
             is_kept = _is_faster(timing, best)
             trials.append(_row(tried, timing, is_kept=is_kept))
             if is_kept:
-                config = _changed(config, tried)
+                config = with_settings(config, tried)
                 best = timing
                 settings |= tried
                 if change.side_effect and any(tried.values()):
                     side_effects.append(change.side_effect)
+                if change.repeats:
+                    waiting.appendleft(change)
 
     return {
         "trials": trials,
         "best": _row(settings, best, is_kept=True),
         "gain": best.steps_per_second / trials[0]["steps_per_second"],
-        "side_effects": side_effects,
+        "side_effects": list(dict.fromkeys(side_effects)),
         "is_cut_short": is_cut_short,
         "shortened": _as_arguments(shortened),
     }
@@ -93,11 +97,9 @@ def _shorter_iterations(config: RunConfig, collecting: Timing, seconds: float) -
     settings = {"learner.steps_per_iteration": steps}
     if buffer_size := getattr(learner, "buffer_size", None):
         settings["learner.buffer_size"] = round(steps * buffer_size / value_at(learner.steps_per_iteration, 0))
+    if collecting.is_vector:
+        return settings | ({"coordinator.games": collecting.games} if config.game.built_in else {})
     return settings | {"coordinator.workers": config.workers, "coordinator.games_per_worker": config.games_per_worker}
-
-
-def _changed(config: RunConfig, settings: Settings) -> RunConfig:
-    return combine([Layer(config.model_dump(mode="json"), Path.cwd(), "bench")], settings)
 
 
 def _row(settings: Settings, timing: Timing, *, is_kept: bool) -> State:

@@ -7,10 +7,11 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from scrimmage.config.layers import Layer
+from scrimmage.config.layers import read_layer
 from scrimmage.config.run import RunConfig
+from scrimmage.controller.agent_controller import AgentController
 from scrimmage.jobs.train import run
 from scrimmage.metrics.log import Metrics
 from scrimmage.metrics.summary import only_errors_logged
@@ -21,7 +22,6 @@ PHASES = ("games", "acting", "learning")
 
 # It is the training that is timed, and nothing may leave the machine.
 _ONLY_TRAINING = {
-    "total_steps": None,
     "callbacks": None,
     "tune": None,
     "evaluation": None,
@@ -31,6 +31,7 @@ _ONLY_TRAINING = {
     "checkpoint.keep_best": 0,
     "checkpoint.save_buffer": False,
 }
+_SIZES = {"steps_per_iteration", "batch_size", "buffer_size", "population"}
 _NEVER = 10**15  # steps
 _POLL_SECONDS = 0.05
 _PATIENCE = 2.5  # times its seconds, for a first iteration
@@ -45,6 +46,9 @@ class Timing(NamedTuple):
     workers_act: bool
     overlaps: bool
     device: str
+    is_vector: bool
+    games: int
+    sizes: dict[str, Any]  # those of `_SIZES` that the learner has
 
 
 def time_training(config: RunConfig, seconds: float, controls: Controls) -> Timing:
@@ -53,8 +57,7 @@ def time_training(config: RunConfig, seconds: float, controls: Controls) -> Timi
     with tempfile.TemporaryDirectory(prefix="scrimmage-bench-") as scratch, only_errors_logged():
         # No stage is entered, but they stay, as the observation has room for their teams.
         stages = {name: {"at_steps": _NEVER, "set": stage.set} for name, stage in config.stages.items()}
-        layer = Layer(config.model_dump(mode="json") | {"stages": stages}, Path.cwd(), "bench")
-        run(layer, Path(scratch, "run"), _ONLY_TRAINING, view=clock.watching)
+        run(read_layer(config), Path(scratch, "run"), _ONLY_TRAINING | {"stages": stages}, view=clock.watching)
     return clock.timing()
 
 
@@ -70,6 +73,8 @@ class _Clock:
     @contextmanager
     def watching(self, session: Session) -> Iterator[None]:
         self._session = session
+        session.total_steps = None  # only now, since defaults depend on it
+        self._is_vector = not isinstance(session.controller, AgentController)
         session.listeners.append(self._hear)
         threading.Thread(target=self._give_up_in_time, daemon=True).start()
         try:
@@ -80,8 +85,8 @@ class _Clock:
 
     def timing(self) -> Timing:
         controller = self._session.controller
-        # The first iteration also pays for setting kernels up.
-        laps = self._laps[1:] or self._laps or [dict(self._session.stopwatch.lap(controller.steps))]
+        learner = next(iter(controller.updaters.values())).learner.config
+        laps = self._laps[self._warm_up :] or self._laps[-1:] or [dict(self._session.stopwatch.lap(controller.steps))]
         seconds: Counter[str] = Counter()
         steps = 0.0
         for lap in laps:
@@ -95,13 +100,22 @@ class _Clock:
             workers_act=self._session.lent_games is not None,
             overlaps=any(updater.learner.overlaps for updater in controller.updaters.values()),
             device=next(iter(controller.networks.values())).device.type,
+            is_vector=self._is_vector,
+            games=controller.games,
+            sizes=learner.model_dump(mode="json", include=_SIZES, exclude_none=True),
         )
+
+    @property
+    def _warm_up(self) -> int:
+        """The iterations that also pay for setting kernels up, and for capturing a vector game's graphs."""
+        return 2 if self._is_vector else 1
 
     def _hear(self, lap: Metrics) -> None:
         if self._session.controls.stop and self._laps:
             return  # an overlapped update that ends with nothing collected beside it
         self._laps.append(lap)
-        if sum(map(_seconds_of, self._laps)) + _seconds_of(lap) / 2 >= self._seconds:
+        counted = self._laps[self._warm_up :] if self._is_vector else self._laps
+        if counted and sum(map(_seconds_of, counted)) + _seconds_of(lap) / 2 >= self._seconds:
             self._session.controls.stop = True
 
     def _give_up_in_time(self) -> None:

@@ -39,12 +39,18 @@ def load_warp() -> Any:
     return warp
 
 
-@cache
-def load_kernels(module: str, device: str) -> None:
-    """The first time on a machine, this compiles them. Warp keeps the result in a folder of its own."""
+def check_device(device: str) -> None:
+    """Raises a UserError that says what to do if Warp cannot run there."""
     warp = load_warp()
     if device != "cpu" and device not in map(str, warp.get_cuda_devices()):
         raise _device_error(warp, device)
+
+
+@cache
+def load_kernels(module: str, device: str) -> None:
+    """The first time on a machine, this compiles them. Warp keeps the result in a folder of its own."""
+    check_device(device)
+    warp = load_warp()
     try:
         with _showing_progress():
             _load_or_compile_anew(warp, module, device)
