@@ -164,7 +164,7 @@ class RolloutRecorder:
         return {"rows": recorded | still_changing, "row_in_flight": self._row_in_flight.copy()}
 
     def load_state_dict(self, state: State) -> None:
-        _warn_of_changed_columns(state["rows"], self._layout)
+        warn_of_changed_columns(state["rows"], self._layout)
         rollout = self.revive(state["rows"])
         self._begin_with(rollout, self._capacity)
         self.steps = rollout.steps
@@ -198,7 +198,7 @@ class RolloutRecorder:
         self._append(rollout.columns)
 
 
-def _warn_of_changed_columns(saved: Columns, layout: Layout) -> None:
+def warn_of_changed_columns(saved: Columns, layout: Layout) -> None:
     """A loss cannot tell a value that was filled in from a true one, so the user has to know."""
     for name, column in layout.items():
         if name not in saved or saved[name].shape[1:] != column.shape:

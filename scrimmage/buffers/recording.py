@@ -19,6 +19,7 @@ class Recording:
     rows: bool = True  # whole rollouts, or else only observation statistics
     state_columns: Layout = field(default_factory=dict)  # the model's, kept as they were before each decision
     last_obs: bool = False  # in each seat's result
+    game_stats: bool = False  # a vector game keeps each trial's statistics only if they are asked for
     max_ticks: int | None = None  # longer episodes are cut off as draws
 
     def recorder(self, role: RoleSpec, seats: int) -> Recorder:

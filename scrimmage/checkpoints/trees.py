@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from scrimmage.core.state import Array, State
+from scrimmage.core.state import Array, PendingArray, State
 
 _ARRAY_TAG = "$array"
 
@@ -42,8 +42,8 @@ def arrays_sha256(state: Any) -> str:
 
 def _without_arrays(node: Any, path: str, arrays: dict[str, Array]) -> Any:
     """A copy of `node` with a tag in place of each array. The arrays are added to `arrays`."""
-    if isinstance(node, np.ndarray):
-        arrays[path] = np.require(node, requirements="C")
+    if isinstance(node, np.ndarray | PendingArray):
+        arrays[path] = np.require(node.fetch() if isinstance(node, PendingArray) else node, requirements="C")
         return {_ARRAY_TAG: path}
     if isinstance(node, dict):
         return {key: _without_arrays(child, f"{path}/{key}", arrays) for key, child in node.items()}

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -52,7 +52,7 @@ _SHARE_PREFIX = "game/reward_share/"
 
 
 @contextmanager
-def live_view(session: "Session") -> Iterator[None]:
+def live_view(session: "Session[Any]") -> Iterator[None]:
     """Inside this block, the terminal shows the session's progress, and keys save, pause or stop it."""
     console = Console(file=sys.stdout, markup=False, highlight=False, emoji=False)
     view = _View(session, console)
@@ -75,7 +75,7 @@ def live_view(session: "Session") -> Iterator[None]:
 class _View:
     """Draws the panel: progress on top, episode and learning metrics side by side, and a status line."""
 
-    def __init__(self, session: "Session", console: Console) -> None:
+    def __init__(self, session: "Session[Any]", console: Console) -> None:
         self._session = session
         self._console = console
         self.recent: deque[Metrics] = deque(maxlen=_TREND_ITERATIONS)  # one entry per iteration, oldest first

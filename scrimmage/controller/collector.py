@@ -111,6 +111,10 @@ class Collector:
         in_flight = self.recorders[role].rows_in_flight()
         return self.recorders[role].take_rollout(), in_flight
 
+    def revive(self, role: str, saved: State) -> Collected:
+        """A rollout from its `state_dict`."""
+        return self.recorders[role].revive(saved)
+
     def share(self, values: Mapping[str, float], *, with_standing_resets: bool = False) -> None:
         """These values go out with every new command. Standing ones may change only if they have not been sent."""
         self._shared = np.array(list(values.values()), np.float64)
@@ -145,6 +149,14 @@ class Collector:
         self._begin_episode(game)
         return lineup
 
+    def outliers_state(self) -> State:
+        """Its entry in a checkpoint's `training` part."""
+        return {"outliers": self.outliers.state_dict()}
+
+    def load_outliers(self, training: State) -> None:
+        if "outliers" in training:  # or else the run was a vector game
+            self.outliers.load_state_dict(training["outliers"])
+
     def state_dict(self) -> State:
         recorders = {role: recorder.state_dict() for role, recorder in self.recorders.items()}
         return {"recorders": recorders, "games": self.games_state()}
@@ -153,6 +165,8 @@ class Collector:
         """Returns how many open episodes have no game any more, because the games, seats or guests have changed."""
         for role, recorder in self.recorders.items():
             recorder.load_state_dict(state["recorders"][role])
+        if "games" not in state:  # the run was a vector game
+            return int(state["open_episodes"])
         saved = state["games"]
         saved_shapes = {role: table.shape[1:] for role, table in saved["actions"].items()}
         seats_fit = saved_shapes == {role: table.shape[1:] for role, table in self.standing.actions.items()}

@@ -9,7 +9,7 @@ from scrimmage.core.timesteps import Ending
 log = logging.getLogger(__name__)
 
 _ALWAYS_REPORTED = 10
-_TICKS_THAT_PROVE_HEALTH = 1000  # for games whose episodes never end
+TICKS_THAT_PROVE_HEALTH = 1000  # for games whose episodes never end
 
 
 class FaultWatch:
@@ -25,15 +25,20 @@ class FaultWatch:
 
     def note(self, ending: Ending, ticks: int) -> None:
         """Hear of an episode's end. An empty `fault` is an abort for which the game is not to blame."""
-        if ending.fault is None or ticks >= _TICKS_THAT_PROVE_HEALTH:
+        if ending.fault is None or ticks >= TICKS_THAT_PROVE_HEALTH:
             self._streaks.pop(ending.game, None)
-        if not ending.fault:
-            return
-        self._streaks[ending.game] += 1
-        self._total += 1
-        if self._streaks[ending.game] >= self._max_failures:
+        if ending.fault:
+            self._streaks[ending.game] += 1
+            self.report(ending, self._streaks[ending.game])
+
+    def report(self, ending: Ending, streak: int, count: int = 1) -> None:
+        """Hear of `count` aborted episodes. This is one of them, and its game has failed `streak` in a row."""
+        assert ending.fault
+        has_doubled = (self._total + count).bit_length() > self._total.bit_length()
+        self._total += count
+        if streak >= self._max_failures:
             self._hopeless = ending
-        elif self._total <= _ALWAYS_REPORTED or self._total.bit_count() == 1:  # a power of two
+        elif self._total <= _ALWAYS_REPORTED or has_doubled:
             cause = "before." if ending.fault == self._last_shown else ending.fault
             game = self._first_game + ending.game
             log.warning("Aborted an episode in game %d (%d so far), as %s", game, self._total, cause)

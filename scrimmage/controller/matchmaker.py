@@ -30,6 +30,7 @@ class Matchmaker:
         self._rng = rng
         self.in_rounds = [role for role, learner in learners.items() if learner.in_rounds]
         self._live = {role: Player(role, learns=True) for role in learners}
+        self.episodes_per_lineup = 1  # more in a vector game, where a block of games shares a lineup
         self._issued = 0
         self._queue: deque[Lineup] = deque()  # made, and waiting for a game
         self._playing: dict[int, Lineup] = {}  # by id
@@ -77,6 +78,12 @@ class Matchmaker:
         self._playing.pop(lineup.id, None)  # only now, so that an error above leaves it to be played again
         return self._league.take_result(result) if self._league else None
 
+    def take_block(self, lineup: Lineup, performances: Mapping[str, Performance]) -> None:
+        """In a vector game: a block of games has played this lineup, and this is how its trials went, by role."""
+        for role, performance in performances.items():
+            self._learners[role].take(performance)
+        self._playing.pop(lineup.id, None)
+
     def take_back(self, lineup: Lineup) -> None:
         """Hand it out again, before any other."""
         self._queue.appendleft(self._playing.pop(lineup.id))
@@ -115,7 +122,9 @@ class Matchmaker:
         ids = range(self._issued + 1, self._issued + 1 + len(pairings))
         self._issued = ids[-1]
         seed = draw_seed(self._rng)
-        from_league = self._league.players_for(ids, self._live, self._teams) if self._league else {}
+        from_league = {}
+        if self._league:
+            from_league = self._league.players_for(ids, self._live, self._teams, self.episodes_per_lineup)
         has_rivals = not from_league and any(request.rival is not None for request in requests.values())
         home_team = int(self._rng.integers(self._teams)) if has_rivals else 0
         for lineup_id, variants in zip(ids, pairings, strict=True):

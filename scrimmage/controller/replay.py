@@ -3,6 +3,7 @@
 import logging
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -14,6 +15,15 @@ from scrimmage.core.timesteps import LOAD, STEP, WAIT, EnvCommands, Tick
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LINES = 2.0
+
+
+def say_how_it_went(continued: int, aborted: int, causes: Iterable[str]) -> None:
+    """Of a checkpoint's open episodes. Each cause is a sentence."""
+    if aborted:
+        note = " ".join(["Their steps are still learned from.", *sorted(causes)])
+        log.info("Open episodes: %d continued, %d aborted. %s", continued, aborted, note)
+    elif continued:
+        log.info("Open episodes: %d continued, 0 aborted.", continued)
 
 
 class Restoration(ABC):
@@ -47,13 +57,7 @@ class Restoration(ABC):
         """Say how it went, and return the games whose episodes are lost. `displaced` ones have no game any more."""
         is_restored = self._is_restored()
         lost_games: list[int] = np.flatnonzero(self._is_open & ~is_restored).tolist()
-        restored = int(is_restored.sum())
-        aborted = len(lost_games) + displaced
-        if aborted:
-            note = " ".join(["Their steps are still learned from.", *sorted(self.causes)])
-            log.info("Open episodes: %d continued, %d aborted. %s", restored, aborted, note)
-        elif restored:
-            log.info("Open episodes: %d continued, 0 aborted.", restored)
+        say_how_it_went(int(is_restored.sum()), len(lost_games) + displaced, self.causes)
         return lost_games
 
     def _is_restored(self) -> Array:

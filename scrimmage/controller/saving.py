@@ -1,12 +1,14 @@
 """The controller's state as the parts of a checkpoint, and back. docs/checkpoints.md says what each part holds."""
 
 from collections.abc import Mapping
+from functools import partial
+from typing import Any
 
-from scrimmage.controller.agent_controller import AgentController
+from scrimmage.controller.base import Controller
 from scrimmage.core.state import State, generator_state, restore_generator
 
 
-def pending_steps(controller: AgentController) -> dict[str, int]:
+def pending_steps(controller: Controller[Any]) -> dict[str, int]:
     """By role: the steps that have been collected, and not yet learned from."""
     steps = {}
     for role, updater in controller.updaters.items():
@@ -15,7 +17,7 @@ def pending_steps(controller: AgentController) -> dict[str, int]:
     return steps
 
 
-def save_parts(controller: AgentController, *, with_buffer: bool = True, with_pending: bool = True) -> dict[str, State]:
+def save_parts(controller: Controller[Any], *, with_buffer: bool = True, with_pending: bool = True) -> dict[str, State]:
     """A snapshot. Without the pending data, its steps are not counted either."""
     learners = {role: updater.learner.state_dict() for role, updater in controller.updaters.items()}
     buffers = {role: state.pop("buffer", {}) for role, state in learners.items()}
@@ -33,8 +35,8 @@ def save_parts(controller: AgentController, *, with_buffer: bool = True, with_pe
         "iteration": controller.iteration,
         "schedule_steps": controller.schedule_steps,
         "matchmaker": matchmaker,
-        "acting_generator": generator_state(controller.collector.acting.rng),
-        "outliers": controller.collector.outliers.state_dict(),
+        "acting_generator": generator_state(controller.acting_rng),
+        **controller.collector.outliers_state(),
         "learners": learners,
     }
     if controller.league:
@@ -54,7 +56,7 @@ def save_parts(controller: AgentController, *, with_buffer: bool = True, with_pe
     return parts
 
 
-def load_parts(controller: AgentController, parts: Mapping[str, State], snapshots: Mapping[str, State]) -> int:
+def load_parts(controller: Controller[Any], parts: Mapping[str, State], snapshots: Mapping[str, State]) -> int:
     """Go on from `save_parts`, before `start`. Returns how many open episodes have no game any more."""
     collector = controller.collector
     training = parts["training"]
@@ -64,8 +66,8 @@ def load_parts(controller: AgentController, parts: Mapping[str, State], snapshot
     controller.schedule_steps = training["schedule_steps"]
     controller.follow_schedules()
     controller.matchmaker.load_state_dict(training["matchmaker"] | {"pending": pending and pending["matchmaker"]})
-    restore_generator(collector.acting.rng, training["acting_generator"])
-    collector.outliers.load_state_dict(training["outliers"])
+    restore_generator(controller.acting_rng, training["acting_generator"])
+    collector.load_outliers(training)
 
     for role, updater in controller.updaters.items():
         updater.learner.network.restore(parts["policy"][role])
@@ -74,11 +76,12 @@ def load_parts(controller: AgentController, parts: Mapping[str, State], snapshot
             "pending": pending["learners"][role] if pending else {},
         }
         updater.learner.load_state_dict(training["learners"][role] | optional)
-        updater.load_state_dict(pending["updaters"][role] if pending else {}, collector.recorders[role])
+        updater.load_state_dict(pending["updaters"][role] if pending else {}, partial(collector.revive, role))
     if controller.league and "league" in parts:
         controller.league.load_state_dict(parts["league"], snapshots)
     if not pending:
         return 0
     controller.saved_games = pending.get("saved_games")
     controller.tally.load_state_dict(pending["tally"])
-    return collector.load_state_dict(pending["collector"])
+    displaced: int = collector.load_state_dict(pending["collector"])
+    return displaced

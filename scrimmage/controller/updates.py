@@ -1,13 +1,14 @@
 """Runs one role's updates, in the training thread or beside it."""
 
 import copy
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import torch
 
 from scrimmage.buffers.recorder import HostRollout
-from scrimmage.buffers.recording import Collected, Recorder
+from scrimmage.buffers.recording import Collected
 from scrimmage.buffers.rollout import Rollout
 from scrimmage.core.state import State
 from scrimmage.devices import cuda
@@ -64,6 +65,8 @@ class Updater:
     def start(self) -> None:
         """With overlap, begin the update that is held."""
         if self._thread is not None and self.pending is not None and self._running is None:
+            if self._stream is not None:
+                cuda.module().synchronize()  # a vector game's rollout may still be being written
             self._running = self._thread.submit(self._learn_beside_acting, self.pending)
 
     def finish(self) -> tuple[PendingUpdate, Metrics]:
@@ -85,11 +88,11 @@ class Updater:
             state["update"] = self.pending._asdict() | {"rollout": self.pending.rollout.state_dict()}
         return state
 
-    def load_state_dict(self, state: State, recorder: Recorder) -> None:
+    def load_state_dict(self, state: State, revive: Callable[[State], Collected | Rollout]) -> None:
         if self.learner.overlaps:
             self.actor.network.restore(state.get("actor") or self.learner.network.snapshot())
         if update := state.get("update"):
-            self.pending = PendingUpdate(recorder.revive(update["rollout"]), update["steps"], update["metrics"])
+            self.pending = PendingUpdate(revive(update["rollout"]), update["steps"], update["metrics"])
 
     def _learn(self, update: PendingUpdate) -> Metrics:
         given = update.rollout

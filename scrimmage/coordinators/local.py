@@ -1,14 +1,18 @@
 """The local coordinator: worker processes with many games each, in two groups that take turns.
 
 While the controller acts for one group, the workers step the other. The turns are fixed, so a run is repeatable.
-Where the workers act for themselves, `acting_workers` takes over.
+Where the workers act for themselves, `acting_workers` takes over, and for a vector game `vector` does.
 """
 
 from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from typing import Any
 
 from scrimmage.config.run import RunConfig
+from scrimmage.controller.agent_controller import AgentController
+from scrimmage.controller.vector.controller import VectorController
+from scrimmage.coordinators import vector
 from scrimmage.coordinators.acting_workers import coordinator as acting_workers
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import State
@@ -21,8 +25,11 @@ from scrimmage.games.worker_process import close_workers
 from scrimmage.training.session import Session
 
 
-def coordinate(session: Session, config: RunConfig) -> None:
+def coordinate(session: Session[Any], config: RunConfig) -> None:
     """Run the session to its end, with the games on this machine."""
+    if isinstance(session.controller, VectorController):
+        vector.coordinate(session)
+        return
     if session.lent_games is not None:
         acting_workers.coordinate(session, session.lent_games, config)
         return
@@ -35,7 +42,7 @@ def coordinate(session: Session, config: RunConfig) -> None:
             _train(session, groups)
 
 
-def _replay(session: Session, groups: list[Group]) -> None:
+def _replay(session: Session[AgentController], groups: list[Group]) -> None:
     """Bring a checkpoint's open episodes back to where they stood, with all groups in step."""
     controller = session.controller
     while controller.is_replaying:
@@ -50,7 +57,7 @@ def _replay(session: Session, groups: list[Group]) -> None:
         session.receive(Tick.join(ticks))
 
 
-def _train(session: Session, groups: list[Group]) -> None:
+def _train(session: Session[AgentController], groups: list[Group]) -> None:
     """Take the groups in turn: receive one's tick, and send it its next commands."""
     controller = session.controller
     # The group that answered longest ago goes first, so a resumed run takes the turns that an unbroken one would.
@@ -69,7 +76,7 @@ def _train(session: Session, groups: list[Group]) -> None:
 
 
 @contextmanager
-def _open_groups(session: Session, config: RunConfig) -> Iterator[list[Group]]:
+def _open_groups(session: Session[AgentController], config: RunConfig) -> Iterator[list[Group]]:
     """Start the games, and close them when the block ends."""
     recipe = session.recipe
     spec = session.controller.spec
@@ -95,7 +102,7 @@ def _open_groups(session: Session, config: RunConfig) -> Iterator[list[Group]]:
         close_workers(workers)
 
 
-def _fetch_states(session: Session, workers: list[Worker]) -> None:
+def _fetch_states(session: Session[AgentController], workers: list[Worker]) -> None:
     for worker in workers:
         worker.ask_for_states()
     gives_up = session.patience()

@@ -4,6 +4,7 @@ A `state_dict` is a snapshot: its owner never writes to those arrays again, so i
 """
 
 import zlib
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,13 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 State = dict[str, Any]
+
+
+class PendingArray(ABC):
+    """A leaf that stands for an array which is still on a GPU. The thread that saves it waits for it."""
+
+    @abstractmethod
+    def fetch(self) -> Array: ...
 
 
 def take_rows(state: Any, rows: Array) -> Any:

@@ -36,6 +36,14 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         yield
 
 
+def seed_device(seed: int, device: torch.device) -> None:
+    """The device's next draws follow from the seed."""
+    if device.type == "cpu":
+        torch.default_generator.manual_seed(seed)
+    else:
+        torch.get_device_module(device).manual_seed(seed)
+
+
 @contextmanager
 def tf32_products(is_wanted: bool) -> Iterator[None]:
     """Inside this block, a card may round the factors of float32 products to TF32, for its tensor cores."""

@@ -29,7 +29,7 @@ _COORDINATOR_MODULES = {
 }
 
 # Shows a session's progress. Its context is entered before training begins, and left when training ends.
-View = Callable[["Session"], AbstractContextManager[object]]
+View = Callable[["Session[Any]"], AbstractContextManager[object]]
 
 
 def train(
@@ -108,7 +108,7 @@ def _run_folder(given: Layer | None, run_dir: str | Path | None) -> Path:
     return Path("runs", name)
 
 
-def _plain_lines(session: "Session") -> AbstractContextManager[None]:
+def _plain_lines(session: "Session[Any]") -> AbstractContextManager[None]:
     """The default view: a log line for each iteration."""
     session.listeners.append(PlainLines())
     return nullcontext()

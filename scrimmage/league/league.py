@@ -2,7 +2,7 @@
 
 import logging
 from bisect import bisect_right
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from copy import deepcopy
 from itertools import accumulate
 
@@ -28,7 +28,8 @@ log = logging.getLogger(__name__)
 _PAST_INDEX = 1
 _FIRST_FIXED_INDEX = 2
 
-_SCORES = (1.0, 0.5, 0.0)  # of a win, a draw and a loss: the order in which a record counts them
+SCORES = (1.0, 0.5, 0.0)  # of a win, a draw and a loss: the order in which a record counts them
+_MOST_RATED_AT_ONCE = 32  # a vector game ends thousands of episodes in an iteration, and a rating needs a sample
 
 
 class League:
@@ -79,14 +80,14 @@ class League:
         self._cumulative_weights = list(accumulate(weights))
 
     def players_for(
-        self, lineup_ids: Collection[int], live: Mapping[str, Player], teams: int
+        self, lineup_ids: Collection[int], live: Mapping[str, Player], teams: int, episodes: int = 1
     ) -> dict[str, tuple[Player, ...]]:
         """Draw one opponent for these lineups. Returns the players by role and then by team, or {} for self-play.
 
         `live` has the live policy's player for each role. One team, drawn at random, faces all the others, and a
-        coin decides whether the live policy is that team or the others.
+        coin decides whether the live policy is that team or the others. A lineup is for this many `episodes`.
         """
-        opponent = self._draw_opponent()
+        opponent = self._draw_opponent(episodes)
         if opponent is None:
             return {}
         for lineup_id in lineup_ids:
@@ -118,14 +119,34 @@ class League:
             return None
 
         score = _score(result.winner, {seat.team for seat in live_seats})
-        self.ratings.record(f"{smaller}v{larger}", opponent, score)
-        self.pool.record(opponent, score)
-        live_records = self._records.setdefault(LIVE, {})
-        record = live_records.setdefault(opponent, [0, 0, 0])
-        record[_SCORES.index(score)] += 1
+        record = [int(score == each) for each in SCORES]
+        return self.take_record(opponent, f"{smaller}v{larger}", record), score
 
-        label = opponent if opponent in self._config.opponents else PAST
-        return label, score
+    def take_record(self, opponent: str, size: str, record: Sequence[int]) -> str:
+        """Take the live policy's wins, draws and losses against an opponent. Returns what the metrics call it."""
+        scores = np.repeat(SCORES, record)
+        if len(scores) > 1:
+            scores = self._rng.choice(scores, min(len(scores), _MOST_RATED_AT_ONCE), replace=False)
+        for score in scores.tolist():
+            self.ratings.record(size, opponent, score)
+            self.pool.record(opponent, score)
+        live_records = self._records.setdefault(LIVE, {})
+        so_far = live_records.get(opponent, [0, 0, 0])
+        live_records[opponent] = [old + new for old, new in zip(so_far, record, strict=True)]
+        return opponent if opponent in self._config.opponents else PAST
+
+    def opponent_in(self, lineup_id: int) -> str | None:
+        """Its name, or None for self-play."""
+        return self._playing.get(lineup_id)
+
+    def release(self, lineup_id: int) -> None:
+        """No game plays this lineup any more."""
+        self._playing.pop(lineup_id, None)
+
+    @property
+    def most_opponents(self) -> int:
+        """That can be in play at one time."""
+        return len(self._config.opponents) + self._config.live_snapshots + 1
 
     def end_iteration(self, steps: int, networks: Mapping[str, Network]) -> Metrics:
         """Take a snapshot if one is due, and return the league's metrics.
@@ -164,7 +185,7 @@ class League:
         self._picked, self._picked_episodes = state["picked"]
         self._snapshot_steps = state["snapshot_steps"]
 
-    def _draw_opponent(self) -> str | None:
+    def _draw_opponent(self, episodes: int) -> str | None:
         """An opponent's name, or None for self-play."""
         total = self._cumulative_weights[-1]
         index = bisect_right(self._cumulative_weights, self._rng.random() * total)
@@ -173,17 +194,17 @@ class League:
         if index >= _FIRST_FIXED_INDEX:
             return list(self._config.opponents)[index - _FIRST_FIXED_INDEX]
         if index == _PAST_INDEX and self.pool.members:
-            return self._pick_snapshot()
+            return self._pick_snapshot(episodes)
         return None
 
-    def _pick_snapshot(self) -> str | None:
+    def _pick_snapshot(self, episodes: int) -> str | None:
         """New episodes go to one snapshot at a time, since each one that plays costs a forward pass per tick."""
         is_due = self._picked_episodes >= self._config.episodes_per_pick or self._picked not in self.pool
         if is_due and self._snapshots_playing() < self._config.live_snapshots:
             index = self._rng.choice(len(self.pool.members), p=self.pool.probabilities())
             self._picked = self.pool.members[index].name
             self._picked_episodes = 0
-        self._picked_episodes += 1
+        self._picked_episodes += episodes
         return self._picked if self._picked in self.pool else None
 
     def _snapshots_playing(self) -> int:

@@ -52,8 +52,13 @@ class EpisodeTally:
     def add(self, name: str, value: float) -> None:
         """For a metric that is a mean."""
         if math.isfinite(value):
-            count, total, squares, low, high = self._sums.get(name) or (0, 0.0, 0.0, value, value)
-            self._sums[name] = [count + 1, total + value, squares + value * value, min(low, value), max(high, value)]
+            self.merge(name, 1, value, value * value, value, value)
+
+    def merge(self, name: str, count: int, total: float, squares: float = 0, low: float = 0, high: float = 0) -> None:
+        """The same for `count` values at once. The last three matter only for the `SPREADS`."""
+        if count:
+            old = self._sums.get(name) or (0, 0.0, 0.0, low, high)
+            self._sums[name] = [old[0] + count, old[1] + total, old[2] + squares, min(old[3], low), max(old[4], high)]
 
     def take(self, games: int) -> Metrics:
         """The means since they were last taken, with the spread of returns and lengths.

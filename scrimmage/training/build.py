@@ -1,7 +1,10 @@
 """From a config to a session, new or resumed."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
+from typing import Any
 
 import torch
 
@@ -11,17 +14,22 @@ from scrimmage.checkpoints.trust import check_names, check_networks
 from scrimmage.config.layers import to_toml
 from scrimmage.config.run import RunConfig
 from scrimmage.controller.agent_controller import AgentController
+from scrimmage.controller.base import Controller, Parts
 from scrimmage.controller.collector import Safeguards
 from scrimmage.controller.lending import PART as WORKERS
 from scrimmage.controller.lending import LentGames
 from scrimmage.controller.saving import load_parts
+from scrimmage.controller.vector.controller import VectorController
+from scrimmage.controller.vector.game import VectorGame
 from scrimmage.core.errors import UserError, suggestion
 from scrimmage.core.lineups import draw_seed
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import State, make_generator
+from scrimmage.devices import graphs
 from scrimmage.devices.cuda import is_cuda
-from scrimmage.devices.settings import one_thread, tf32_products, torch_defaults
+from scrimmage.devices.settings import one_thread, seeded, tf32_products, torch_defaults
 from scrimmage.games.factory import GameRecipe
+from scrimmage.games.generators import global_generators_restored
 from scrimmage.league.league import League
 from scrimmage.league.players import Players
 from scrimmage.learners.base import Learner, Setup
@@ -39,6 +47,7 @@ from scrimmage.training.evaluator import Evaluator
 from scrimmage.training.layout import choose_layout
 from scrimmage.training.matches import check_opposing_teams
 from scrimmage.training.memory import explaining_a_full_gpu
+from scrimmage.training.placement import Placement, choose_placement
 from scrimmage.training.resumable import check_weights_can_follow
 from scrimmage.training.run_folder import RunFolder
 from scrimmage.training.saver import Saver
@@ -58,7 +67,7 @@ _IMITATION_STEPS = 1_000_000
 @torch_defaults()  # the game has been imported, and may have changed them
 def build_session(
     start: Start, spec: GameSpec, games: int, controls: Controls, *, can_replay: bool, makes_games: bool = True
-) -> Session:
+) -> Session[Any]:
     """Nothing on the disk changes until the session has collected its first step.
 
     `spec` is that of the config's game by itself. Unless the coordinator `makes_games`, no other view can join it.
@@ -66,7 +75,7 @@ def build_session(
     config = start.config
     checkpoint = start.checkpoint
     folder = RunFolder(start.run_dir)
-    evaluator = Evaluator(config.evaluation, config.recipe, spec, config.coordinator) if config.evaluation else None
+    own_spec = spec
     donor = Donor(config.warm_start) if config.warm_start and checkpoint is None else None
     views = built_in_views().of_run(config, spec, checkpoint, donor.bot if donor else None) if makes_games else None
     recipe = views.recipe if views else config.recipe
@@ -80,27 +89,45 @@ def build_session(
         parts = _read_parts(checkpoint, config, spec, networks)
         teachers = _saved_teachers(parts["training"], checkpoint)
     choice = choose_device(config, networks.values())
-    with explaining_a_full_gpu(config):
-        controller = _assemble(config, recipe, spec, games, networks, teachers, choice.device, can_replay=can_replay)
+    placement = Placement(False, games, config)
+    if makes_games:
+        pending_steps = checkpoint.manifest.pending_steps if checkpoint else 0
+        placement = choose_placement(config, recipe, spec, choice.device, pending_steps)
+    config = placement.config
+    evaluator = Evaluator(config.evaluation, config.recipe, own_spec, config.coordinator) if config.evaluation else None
+
+    with ExitStack() as on_failure, explaining_a_full_gpu(config):
+        assembled = _assemble(config, recipe, spec, placement, networks, teachers, choice.device, can_replay=can_replay)
+        controller: AgentController | VectorController
+        if placement.is_vector:
+            game = on_failure.enter_context(_vector_game(recipe, spec, placement.games, choice.device))
+            controller = VectorController(assembled, game)
+        else:
+            controller = AgentController(assembled)
         stages = Stages(config, controller, parts.get(STAGES)) if config.stages else None
         displaced = _resume(controller, parts, checkpoint, folder) if checkpoint else 0
-    latest = checkpoint.manifest.metrics if checkpoint else {}
-    stage_metrics = StageMetrics(config, spec, controller.stage, latest)
-    start.announce()
-    if stages and checkpoint:
-        stages.announce(line.partition(":")[0] for line in start.changes().lines)
-    choice.announce()
-    workers_act = False
-    if makes_games and config.coordinator.kind == "local":
-        layout = choose_layout(config, spec, networks.values())
-        layout.announce()
-        workers_act = layout.workers_act
-    controller.start(can_replay=can_replay, displaced=displaced, lends_games=workers_act)
+        latest = checkpoint.manifest.metrics if checkpoint else {}
+        stage_metrics = StageMetrics(config, spec, controller.stage, latest)
+        start.announce()
+        if stages and checkpoint:
+            stages.announce(line.partition(":")[0] for line in start.changes().lines)
+        choice.announce()
+        placement.announce()
+        workers_act = False
+        if isinstance(controller, VectorController):
+            controller.start()
+        else:
+            if makes_games and config.coordinator.kind == "local":
+                layout = choose_layout(config, spec, networks.values())
+                layout.announce()
+                workers_act = layout.workers_act
+            controller.start(can_replay=can_replay, displaced=displaced, lends_games=workers_act)
+        closes_the_game = on_failure.pop_all()
 
     saver = Saver(controller, folder, config.checkpoint, config.model_dump(mode="json"), checkpoint)
     begin = partial(folder.begin, checkpoint, config, start.changes())
     session = Session(controller, recipe, folder, saver, controls, config.total_steps, begin, latest, evaluator)
-    if workers_act:
+    if workers_act and isinstance(controller, AgentController):
         session.lent_games = LentGames(controller, config.workers, parts.get(WORKERS))
     if views and views.has_views:
         saver.more_parts[VIEWS] = views.state_dict
@@ -108,7 +135,7 @@ def build_session(
         session.stages = stages
         saver.more_parts[STAGES] = stages.state_dict
         session.checks.append(stage_metrics)
-    session.surroundings.append(explaining_a_full_gpu(config))
+    session.surroundings += [closes_the_game, explaining_a_full_gpu(config), graphs.allowed(config.graphs)]
     if is_cuda(choice.device):
         session.surroundings.append(tf32_products(config.tf32))
     session.listeners.append(PartCosts())
@@ -123,7 +150,17 @@ def build_controller(config: RunConfig, spec: GameSpec, games: int, *, can_repla
     """A new controller with no session around it, and no warm start."""
     networks = _build_networks(config, spec)
     device = choose_device(config, networks.values()).device
-    return _assemble(config, config.recipe, spec, games, networks, {}, device, can_replay=can_replay)
+    placement = Placement(False, games, config)
+    return AgentController(
+        _assemble(config, config.recipe, spec, placement, networks, {}, device, can_replay=can_replay)
+    )
+
+
+@contextmanager
+def _vector_game(recipe: GameRecipe, spec: GameSpec, games: int, device: torch.device) -> Iterator[VectorGame]:
+    """It plays in this process, and its steps seed the device. The process gets its own generators back."""
+    with global_generators_restored(), seeded(0, device), closing(VectorGame.open(recipe, spec, games, device)) as game:
+        yield game
 
 
 @one_thread()  # orthogonal weights would else be rounded by the number of cores
@@ -179,14 +216,14 @@ def _assemble(
     config: RunConfig,
     recipe: GameRecipe,
     spec: GameSpec,
-    games: int,
+    placement: Placement,
     networks: dict[str, Network],
     teachers: dict[str, Teacher],
     device: torch.device,
     *,
     can_replay: bool,
-) -> AgentController:
-    """The controller, with a learner for each network and the league, if there is one."""
+) -> Parts:
+    """What a controller is made of, with a learner for each network and the league, if there is one."""
     if config.league or (config.evaluation and config.evaluation.opponents):
         check_opposing_teams(spec, "[league]" if config.league else "evaluation.opponents")
     was_told = config.game.built_in is not None or config.game.masks != "auto"
@@ -197,22 +234,24 @@ def _assemble(
         players = Players(spec, device)
         league = League(config.league, players, make_generator(config.seed, "league"))
     learners = {
-        role: _build_learner(config, spec, role, network.to(device), teachers.get(role))
+        role: _build_learner(config, spec, role, network.to(device), teachers.get(role), placement)
         for role, network in networks.items()
     }
     replay_ticks = config.checkpoint.replay_ticks if can_replay and config.checkpoint.save_pending else 0
     safeguards = Safeguards(replay_ticks, config.coordinator.max_failures, config.game.outlier_factor)
-    return AgentController(spec, games, learners, league, recipe.stages.values, config.seed, safeguards)
+    return Parts(spec, placement.games, learners, league, recipe.stages.values, config.seed, safeguards)
 
 
-def _build_learner(config: RunConfig, spec: GameSpec, role: str, network: Network, teacher: Teacher | None) -> Learner:
+def _build_learner(
+    config: RunConfig, spec: GameSpec, role: str, network: Network, teacher: Teacher | None, placement: Placement
+) -> Learner:
     settings = config.learner_of(role)
     rng = make_generator(config.seed, f"learner of {role}")
     teacher_weight = config.warm_start.kl_weight if config.warm_start else 0.0
     imitation_steps = config.warm_start.imitation_steps if config.warm_start else 0
     if imitation_steps is None:
         imitation_steps = _IMITATION_STEPS if isinstance(teacher, ForeignTeacher) else 0
-    setup = Setup(spec, rng, config.learning_threads, teacher, teacher_weight, imitation_steps)
+    setup = Setup(spec, rng, config.learning_threads, teacher, teacher_weight, imitation_steps, placement.is_vector)
     return learner_class(settings.kind)(settings, network, setup)
 
 
@@ -229,7 +268,7 @@ def _read_parts(
         return {part: checkpoint.read(part, trainable) for part in checkpoint.parts}
 
 
-def _resume(controller: AgentController, parts: dict[str, State], checkpoint: Checkpoint, folder: RunFolder) -> int:
+def _resume(controller: Controller[Any], parts: dict[str, State], checkpoint: Checkpoint, folder: RunFolder) -> int:
     """Returns how many of the checkpoint's open episodes have no game any more."""
     with checkpoint.explaining_migration_errors():
         snapshots = folder.store.read_snapshots(checkpoint)

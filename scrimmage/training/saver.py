@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from scrimmage.checkpoints.config import CheckpointConfig
 from scrimmage.checkpoints.format import Checkpoint
@@ -11,7 +12,7 @@ from scrimmage.checkpoints.kept_code import files_needed
 from scrimmage.checkpoints.named import code_in_config
 from scrimmage.checkpoints.timing import SaveTimer
 from scrimmage.checkpoints.writer import CheckpointWriter
-from scrimmage.controller.agent_controller import AgentController
+from scrimmage.controller.base import Controller
 from scrimmage.controller.saving import pending_steps, save_parts
 from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.state import State
@@ -26,7 +27,7 @@ class Saver:
 
     def __init__(
         self,
-        controller: AgentController,
+        controller: Controller[Any],
         folder: RunFolder,
         config: CheckpointConfig,
         run_config: State,
@@ -63,10 +64,12 @@ class Saver:
     def save(self, reason: str, metrics: Metrics) -> None:
         """Take a snapshot and hand it to the writer. It waits only if the save before is still being written."""
         self.settle()
+        is_saved = self._saved_at == self._controller.position
+        if not is_saved:
+            self.before_saving()
         self._timer.started(self._controller.steps)
-        if self._saved_at == self._controller.position:
+        if is_saved:
             return
-        self.before_saving()
         config = self._config
         controller = self._controller
         parts = save_parts(controller, with_buffer=config.save_buffer, with_pending=config.save_pending)

@@ -5,11 +5,12 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, ExitStack, suppress
 from types import TracebackType
-from typing import Self
+from typing import Any, Generic, Self, TypeVar
 
 import torch
 
-from scrimmage.controller.agent_controller import AgentController, Learned
+from scrimmage.controller.agent_controller import AgentController
+from scrimmage.controller.base import Controller, Learned
 from scrimmage.controller.lending import LentGames
 from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.timesteps import Tick
@@ -33,8 +34,10 @@ _START_UP_TICKS = 2  # the clock leaves out each group's first step, in which a 
 _PAUSE_SECONDS = 0.05
 STOPPING_SECONDS = 10.0  # a run that is ending does not wait for a worker that is silent this long
 
+ControllerType = TypeVar("ControllerType", bound=Controller[Any])
 
-class Session:
+
+class Session(Generic[ControllerType]):
     """A coordinator's loop is: `receive` a tick, send the controller's commands, `advance`; until `is_over`.
 
     It is a context manager, which saves when the block ends, also after an error.
@@ -42,7 +45,7 @@ class Session:
 
     def __init__(
         self,
-        controller: AgentController,
+        controller: ControllerType,
         recipe: GameRecipe,
         folder: RunFolder,
         saver: Saver,
@@ -65,7 +68,7 @@ class Session:
         self.sinks: list[Sink] = []
         self.listeners: list[Callable[[Metrics], None]] = []
         self.checks: list[Callable[[Metrics], None]] = []  # they hear of a line once it is logged, and may raise
-        self.surroundings: list[AbstractContextManager[None]] = []  # entered with it, and left after its last save
+        self.surroundings: list[AbstractContextManager[Any]] = []  # entered with it, and left after its last save
         self.stopwatch = Stopwatch(controller.steps)
         self._saved_metrics = latest  # as `latest`, less the evaluations of earlier weights
         self._begin: Callable[[], None] | None = begin  # makes the first change to the folder
@@ -94,7 +97,7 @@ class Session:
         deadline = time.monotonic() + STOPPING_SECONDS
         return lambda: self.is_stopping() and time.monotonic() >= deadline
 
-    def receive(self, tick: Tick) -> None:
+    def receive(self: "Session[AgentController]", tick: Tick) -> None:
         """Pass a tick to the controller, whose next commands are then ready."""
         if self._begin is not None and not self.controller.is_replaying:
             self._finish_failed_updates()

@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Iterable
 from copy import deepcopy
+from typing import Any
 
 from scrimmage.checkpoints.stages import stage_number
 from scrimmage.config.run import RunConfig
 from scrimmage.config.stages import StageConfig
-from scrimmage.controller.agent_controller import AgentController
+from scrimmage.controller.base import Controller
 from scrimmage.core.state import State
 from scrimmage.metrics.log import Metrics
 
@@ -20,7 +21,7 @@ class Stages:
     Every earlier update has been logged by then, also with `overlap`, so the step at which that happens is repeatable.
     """
 
-    def __init__(self, config: RunConfig, controller: AgentController, saved: State | None) -> None:
+    def __init__(self, config: RunConfig, controller: Controller[Any], saved: State | None) -> None:
         self._config = config
         self._controller = controller
         self._entered: list[State] = saved["entered"] if saved else []

@@ -8,6 +8,7 @@ import numpy as np
 
 from scrimmage.buffers.rollout import rollout_layout
 from scrimmage.config.run import RunConfig
+from scrimmage.controller.agent_controller import AgentController
 from scrimmage.controller.lending import PART, LentGames, Loan
 from scrimmage.coordinators.acting_workers.serving import RoundResult, Server, Terms
 from scrimmage.coordinators.acting_workers.shelf import Shelf
@@ -28,7 +29,7 @@ _ROOM_FOR_THE_REST = 1 << 20
 _ROUNDS_THAT_PROVE_HEALTH = 30  # for games whose episodes never end
 
 
-def coordinate(session: Session, lent: LentGames, config: RunConfig) -> None:
+def coordinate(session: Session[AgentController], lent: LentGames, config: RunConfig) -> None:
     """Run the session to its end."""
     crew = Crew(session, lent, config)
     with closing(crew), session:  # the last save comes before the games close
@@ -42,7 +43,7 @@ def coordinate(session: Session, lent: LentGames, config: RunConfig) -> None:
 class Crew:
     """Carries the messages. What they say is up to `LentGames`. Between two rounds, every worker is idle."""
 
-    def __init__(self, session: Session, lent: LentGames, config: RunConfig) -> None:
+    def __init__(self, session: Session[AgentController], lent: LentGames, config: RunConfig) -> None:
         self._session = session
         self._lent = lent
         self._config = config.coordinator

@@ -6,6 +6,7 @@ from contextlib import closing
 from typing import Any
 
 from scrimmage.config.run import RunConfig
+from scrimmage.controller.agent_controller import AgentController
 from scrimmage.controller.remote import RemoteCollectors
 from scrimmage.coordinators.collectors.collector import CollectRequest
 from scrimmage.coordinators.collectors.editions import Editions
@@ -25,7 +26,7 @@ _GATHERING_SECONDS = 10.0
 _POLL_SECONDS = 0.1
 
 
-def coordinate(session: Session, config: RunConfig) -> None:
+def coordinate(session: Session[AgentController], config: RunConfig) -> None:
     """Run the session to its end, with the games in Ray's collectors."""
     collectors = RemoteCollectors(session.controller, config.coordinator.max_lag)
     if session.is_over:
@@ -40,7 +41,9 @@ def coordinate(session: Session, config: RunConfig) -> None:
 class Dispatcher:
     """Carries the messages. What they say is up to `RemoteCollectors`."""
 
-    def __init__(self, ray: Any, session: Session, collectors: RemoteCollectors, config: RunConfig) -> None:
+    def __init__(
+        self, ray: Any, session: Session[AgentController], collectors: RemoteCollectors, config: RunConfig
+    ) -> None:
         self._session = session
         self._collectors = collectors
         self._config = config

@@ -71,7 +71,7 @@ class _Clock:
         self._is_over = threading.Event()
 
     @contextmanager
-    def watching(self, session: Session) -> Iterator[None]:
+    def watching(self, session: Session[Any]) -> Iterator[None]:
         self._session = session
         session.total_steps = None  # only now, since defaults depend on it
         self._is_vector = not isinstance(session.controller, AgentController)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 from scrimmage.checkpoints.store import find_checkpoint
 from scrimmage.config.layers import read_layer
@@ -101,7 +102,7 @@ class TrialRuns:
         return score
 
     @contextmanager
-    def _share_stop_requests(self, session: Session) -> Iterator[None]:
+    def _share_stop_requests(self, session: Session[Any]) -> Iterator[None]:
         """A view that shows nothing. A run handles signals itself, so the study learns of them here."""
         if self._controls.stop:
             session.controls.stop = True

@@ -53,7 +53,9 @@ class ES(Learner):
         network.is_greedy = not config.sample_actions
         self._rival = MAIN if plays_one_side(config.fitness, config.sides, setup.game) else None
         reads_obs = config.novelty is not None and isinstance(config.novelty.behavior, str)
-        self.recording = Recording(rows=False, last_obs=reads_obs, max_ticks=config.max_ticks)
+        self.recording = Recording(
+            rows=False, last_obs=reads_obs, game_stats=config.novelty is not None, max_ticks=config.max_ticks
+        )
         self._genotype = Genotype(network)
         self._actor = PopulationActor(network)
         if not self._genotype.layers:

@@ -1,0 +1,143 @@
+"""Chooses the actions of a vector game: the live policy's for every seat, and each opponent's for its own games."""
+
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from scrimmage.buffers.vector_recorder import allocate
+from scrimmage.controller.vector.seating import LIVE, Opponent, Seating
+from scrimmage.core.columns import Column
+from scrimmage.core.spaces import ActionSpace
+from scrimmage.devices.graphs import Graph
+from scrimmage.devices.transfers import download_together, upload
+from scrimmage.policies.actors import Actor, TensorActor
+from scrimmage.policies.network import Tensors
+
+
+class Memory:
+    """What one actor remembers of some seats, [seats, ...] each."""
+
+    def __init__(self, actor: Actor, seats: int, device: torch.device) -> None:
+        self._layout = actor.state_columns
+        self.columns = allocate(self._layout, seats, device)
+
+    def put(self, state: Tensors) -> None:
+        for name, column in self.columns.items():
+            column.copy_(state[name])
+
+    def clear(self, seats: Tensor) -> None:
+        """`seats` is a mask."""
+        for name, column in self.columns.items():
+            column.masked_fill_(seats.view(-1, *[1] * (column.ndim - 1)), self._layout[name].default)
+
+
+class VectorActing:
+    """`inputs` are the columns that the seats see now, and their `variant`, each [games * seats, ...].
+
+    The opponents have a graph of their own, so that a new deal does not make the game's step be captured again.
+    """
+
+    def __init__(
+        self, role: str, actors: Mapping[str, Actor], seating: Seating, inputs: Tensors, space: ActionSpace
+    ) -> None:
+        live = actors[role]
+        assert isinstance(live, TensorActor)
+        self._live = live
+        self._actors = actors
+        self._seating = seating
+        self._inputs = inputs
+        self._device = seating.opponent.device
+        self._seats = seating.opponent.shape[1]
+        rows = seating.opponent.numel()
+        self.memory = Memory(actors[role], rows, self._device)
+        action = {"action": Column((space.width,), np.dtype(space.dtype).name)}
+        self._their_action = allocate(action, rows, self._device)["action"]
+        self._is_fresh = torch.zeros(rows, dtype=torch.bool, device=self._device)  # for the opponents' memories
+        self._memories: dict[Opponent, Memory] = {}
+        self.follow_the_deal()
+
+    @property
+    def graph_key(self) -> Hashable:
+        """It changes whenever a graph of `decide` would be stale."""
+        return self._live.graph_key
+
+    def follow_the_deal(self) -> None:
+        """Call this when the seating has other opponents."""
+        before = self._memories
+        self._memories = {}
+        self._networks: dict[Opponent, TensorActor] = {}
+        for opponent in self._seating.opponents:
+            actor = self._actors[opponent.actor]
+            rows = self._rows_of(opponent)
+            self._memories[opponent] = before.get(opponent) or Memory(actor, rows.stop - rows.start, self._device)
+            if isinstance(actor, TensorActor):
+                self._networks[opponent] = actor
+        self._graph = Graph(self._let_networks_act, "the opponents' step", self._device)
+
+    def let_opponents_act(self, rng: np.random.Generator) -> None:
+        """Before each step."""
+        if self._networks:
+            self._graph()
+        for opponent in self._memories:
+            if opponent not in self._networks:
+                self._let_a_script_act(opponent, rng)
+
+    def decide(self, *, has_league: bool) -> tuple[Tensor, Tensor]:
+        """Every seat's action, and its log-probability if the live policy chose it."""
+        action, log_prob = _decide(self._live, self._inputs, self.memory)
+        action = action.to(self._their_action.dtype)
+        if has_league:
+            action = action.where(self._seating.opponent.view(-1, 1) == LIVE, self._their_action)
+        return action, log_prob
+
+    def forget(self, seats: Tensor) -> None:
+        """These seats, a mask of [games * seats], begin a new trajectory."""
+        self.memory.clear(seats)
+        self._is_fresh.copy_(seats)
+
+    def tensors(self) -> Tensors:
+        memories = {"live": self.memory} | {str(each.number): memory for each, memory in self._memories.items()}
+        found = {f"{who}.{name}": each for who, memory in memories.items() for name, each in memory.columns.items()}
+        return found | {"is_fresh": self._is_fresh}
+
+    def _let_networks_act(self) -> None:
+        for opponent, actor in self._networks.items():
+            rows = self._rows_of(opponent)
+            memory = self._memories[opponent]
+            if memory.columns:
+                memory.clear(self._is_fresh[rows] | ~self._is_seated(opponent))
+            action, _ = _decide(actor, {name: each[rows] for name, each in self._inputs.items()}, memory)
+            self._give(opponent, action)
+
+    def _let_a_script_act(self, opponent: Opponent, rng: np.random.Generator) -> None:
+        """It takes numpy, so on a GPU this costs a download and an upload in each step."""
+        rows = self._rows_of(opponent)
+        wanted = [self._is_seated(opponent), *(each[rows] for each in self._inputs.values())]
+        is_seated, *arrays = (each.numpy() for each in download_together(wanted))
+        if not is_seated.any():
+            return
+        inputs = {name: array[is_seated] for name, array in zip(self._inputs, arrays, strict=True)}
+        chosen = self._actors[opponent.actor].act(inputs, {}, rng).action
+        action = np.zeros((len(is_seated), chosen.shape[1]), np.float32)
+        action[is_seated] = chosen
+        self._give(opponent, upload(action, self._device))
+
+    def _give(self, opponent: Opponent, action: Tensor) -> None:
+        theirs = self._their_action[self._rows_of(opponent)]
+        theirs.copy_(action.to(theirs.dtype).where(self._is_seated(opponent)[:, None], theirs))
+
+    def _is_seated(self, opponent: Opponent) -> Tensor:
+        return self._seating.opponent.view(-1)[self._rows_of(opponent)] == opponent.number
+
+    def _rows_of(self, opponent: Opponent) -> slice:
+        return slice(opponent.first_game * self._seats, opponent.end * self._seats)
+
+
+def _decide(actor: TensorActor, inputs: Tensors, memory: Memory) -> tuple[Tensor, Tensor]:
+    obs = inputs["obs"]
+    draws = torch.rand((len(obs), actor.draws), dtype=torch.float32, device=obs.device)
+    action, log_prob, state = actor.decide(inputs, memory.columns, draws)
+    memory.put(state)
+    return action, log_prob

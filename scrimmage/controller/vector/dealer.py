@@ -1,0 +1,82 @@
+"""Deals the matchmaker's lineups to the blocks of a vector game, and tells it how they went."""
+
+from itertools import count, islice
+
+from scrimmage.controller.matchmaker import Matchmaker
+from scrimmage.controller.vector.seating import LIVE, NO_DEAL, Deal
+from scrimmage.controller.vector.stepper import Stepper
+from scrimmage.core.lineups import Lineup
+from scrimmage.league.league import League
+
+_BLOCKS = 64  # enough for an opponent with a weight of 0.02 to be in most deals
+
+
+class Dealer:
+    """The next deal is due when every game has ended an episode of the newest."""
+
+    def __init__(self, stepper: Stepper, matchmaker: Matchmaker, league: League | None, teams: tuple[int, ...]) -> None:
+        self._stepper = stepper
+        self._seating = stepper.seating
+        self._matchmaker = matchmaker
+        self._league = league
+        self._teams = teams
+        self._games = len(stepper.is_awaited)
+        # A round has as many blocks as it has episodes to play, so that it takes few deals.
+        self._blocks = self._games if matchmaker.in_rounds else min(self._games, _BLOCKS)
+        matchmaker.episodes_per_lineup = self._games // self._blocks
+
+    @property
+    def is_needed(self) -> bool:
+        """Whether another deal could differ from the newest."""
+        return self._league is not None or self._stepper.has_trials
+
+    def deal(self) -> bool:
+        """Returns False if the matchmaker has no lineup, as at the end of a round."""
+        self._release(self._seating.older)
+        self._seating.older = NO_DEAL
+        lineups = self._draw()
+        if not lineups:
+            return False
+        names = [self._league and self._league.opponent_in(lineup.id) for lineup in lineups]
+        taken = {opponent.number for opponent in self._seating.newest.opponents}
+        free = list(islice((number for number in count(LIVE + 1) if number not in taken), len(set(names))))
+        self._seating.deal(Deal.of(lineups, names, self._games, free))
+        self._stepper.is_awaited.fill_(True)
+        self._stepper.ticks_awaited.zero_()
+        self._stepper.trials.clear()
+        self.follow_the_deal()
+        return True
+
+    def collect(self) -> None:
+        """Pass on the trials of the newest deal. A game that is still awaited has no part in them."""
+        if self._stepper.has_trials:
+            for lineup, performances in self._stepper.trials.performances(self._teams):
+                self._matchmaker.take_block(lineup, performances)
+        else:
+            for lineup in self._seating.newest.lineups:
+                self._matchmaker.take_block(lineup, {})
+
+    def clear(self) -> None:
+        """No game plays on, so both deals are over. The newest must have been collected."""
+        self._release(self._seating.older)
+        self._release(self._seating.newest)
+        self._seating.older = self._seating.newest = NO_DEAL
+
+    def follow_the_deal(self) -> None:
+        self._stepper.has_trials = any(lineup.on_trial() for lineup in self._seating.newest.lineups)
+        self._stepper.acting.follow_the_deal()
+
+    def _draw(self) -> list[Lineup]:
+        """One for each block, and more if that keeps a request's lineups together."""
+        lineups: list[Lineup] = []
+        while len(lineups) < self._blocks or (self._matchmaker.has_queue and len(lineups) < self._games):
+            lineup = self._matchmaker.next_lineup()
+            if lineup is None:
+                break
+            lineups.append(lineup)
+        return lineups
+
+    def _release(self, deal: Deal) -> None:
+        for lineup in deal.lineups if self._league else ():
+            assert self._league is not None
+            self._league.release(lineup.id)

@@ -1,0 +1,73 @@
+"""The open episodes of a vector game, as a part of a checkpoint, and back."""
+
+from collections.abc import Container
+
+import numpy as np
+import torch
+
+from scrimmage.controller.vector.game import VectorGame
+from scrimmage.controller.vector.seating import NO_DEAL, Deal
+from scrimmage.controller.vector.stepper import Stepper
+from scrimmage.core.state import State
+from scrimmage.policies.network import Tensors
+
+
+def episodes_state(stepper: Stepper, game: VectorGame) -> State:
+    """Copies, on the device. The sums for the metrics and the league are there even if the game has no state."""
+    seating = stepper.seating
+    return {
+        "game": game.state_dict(),
+        "deals": [seating.older.to_json(), seating.newest.to_json()],
+        "tensors": {
+            part: {name: each.clone() for name, each in own.items()} for part, own in stepper.tensors().items()
+        },
+        "stats": stepper.scoreboard.stats_state(),
+        "trial_stats": stepper.trials.stats_state(),
+    }
+
+
+def saved_deals(saved: State | None) -> tuple[Deal, Deal]:
+    """The older and the newest."""
+    older, newest = map(Deal.from_json, saved["deals"]) if saved else (NO_DEAL, NO_DEAL)
+    return older, newest
+
+
+def load_episodes(stepper: Stepper, game: VectorGame, actors: Container[str], saved: State | None) -> str | None:
+    """Go on from an `episodes_state`. If that cannot be, returns a sentence that says why, and no deal is in play."""
+    if saved is None:
+        return "They were host games, and the games are now one vector game."
+    if saved["game"] is None:
+        return "The env has no state_dict."
+    seating = stepper.seating
+    older, newest = saved_deals(saved)
+    if any(opponent.actor not in actors for opponent in older.opponents + newest.opponents):
+        return "One of their opponents is gone."
+    if saved["tensors"]["games"]["is_active"].shape != seating.opponent.shape:
+        return "The number of games or of seats has changed."
+
+    seating.older, seating.newest = older, newest
+    stepper.acting.follow_the_deal()
+    cause = _load_tensors(stepper, game, saved)
+    if cause is not None:
+        seating.older = seating.newest = NO_DEAL
+    return cause
+
+
+def _load_tensors(stepper: Stepper, game: VectorGame, saved: State) -> str | None:
+    tensors = stepper.tensors()
+    if _shapes(tensors) != _shapes(saved["tensors"]):
+        return "The game's columns or the league have changed."
+    game.reset(np.zeros(game.games, np.int64))  # an env may make its arrays only then
+    goes_on = game.load_state_dict(saved["game"])
+    if goes_on is None or not goes_on.all():
+        return "The game has changed, and cannot go on from its saved state."
+    for part, own in tensors.items():
+        for name, tensor in own.items():
+            tensor.copy_(torch.from_numpy(saved["tensors"][part][name]))
+    stepper.scoreboard.load_stats(saved["stats"])
+    stepper.trials.load_stats(saved["trial_stats"])
+    return None
+
+
+def _shapes(parts: dict[str, Tensors]) -> dict[tuple[str, str], tuple[int, ...]]:
+    return {(part, name): tuple(each.shape) for part, own in parts.items() for name, each in own.items()}

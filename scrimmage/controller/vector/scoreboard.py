@@ -1,0 +1,133 @@
+"""Each seat's running totals in a vector game, and sums over the episodes that end. They stay on the device."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from scrimmage.controller.vector.seating import Seating
+from scrimmage.core.state import Array, State
+from scrimmage.core.timesteps import DRAW
+from scrimmage.devices.precision import widest_float
+from scrimmage.league.league import SCORES, League
+from scrimmage.metrics.episodes import SPREADS, EpisodeTally
+from scrimmage.policies.network import Tensors
+
+Names = tuple[str, ...]
+
+
+class VectorScoreboard:
+    """A step calls `add` and `close`. A review downloads `sums`, and gives them to `report`."""
+
+    def __init__(self, seating: Seating, teams: Sequence[int], league: League | None) -> None:
+        self._seating = seating
+        self._league = league
+        games, seats = seating.opponent.shape
+        self._device = device = seating.opponent.device
+        self._float = widest_float(device)
+        self.teams = torch.tensor(teams, device=device)  # [seats]
+        self._members = self.teams == torch.arange(max(teams) + 1, device=device)[:, None]  # [teams, seats]
+        self.totals = torch.zeros((len(SPREADS), games, seats), dtype=self._float, device=device)
+        self.reward, self.decisions = self.totals
+
+        # Since the last review.
+        self._counts = torch.zeros(2, dtype=torch.int64, device=device)  # episodes, and the learner's seats in them
+        self._moments = torch.zeros((2, len(SPREADS)), dtype=self._float, device=device)  # sums, and those of squares
+        self._peaks = torch.full_like(self._moments, -math.inf)  # the highest values, and those of their negatives
+        self._stats: dict[Names, Tensor] = {}  # the game's own numbers: their counts and their sums, [2, names]
+        numbers = 2 * league.most_opponents + 1 if league else 1  # those of two deals, and LIVE
+        # By opponent, by the seats of the smaller side and of the larger, and by outcome.
+        sizes = (seats // 2 + 1, seats + 1) if league else (1, 1)
+        self._records = torch.zeros((numbers, *sizes, len(SCORES)), dtype=torch.int64, device=device)
+
+    def add(self, reward: Tensor, has_acted: Tensor) -> None:
+        """Count a tick. Both are [games, seats]."""
+        self.reward += reward
+        self.decisions += has_acted
+
+    def close(self, games: Tensor, stats: Tensors) -> None:
+        """Take these games' episodes into the sums."""
+        is_counted = games[:, None] & self._seating.learns & (self.decisions > 0)
+        self._counts += torch.stack([games.sum(), is_counted.sum()])
+        values = self.totals * is_counted
+        self._moments += torch.stack([values, values.square()]).sum(dim=(2, 3))
+        self._peaks.clamp_(min=torch.stack([values, -values]).masked_fill_(~is_counted, -math.inf).amax(dim=(2, 3)))
+        if stats:
+            values = torch.stack(list(stats.values()))
+            is_known = values.isfinite() & games
+            counts, totals = self._sums_of(tuple(stats))
+            counts += is_known.sum(dim=1)
+            totals += values.masked_fill_(~is_known, 0).sum(dim=1, dtype=self._float)
+
+    def rate(self, games: Tensor, winner: Tensor) -> None:
+        """Note how the live policy has done against these games' opponents."""
+        is_seated = self.decisions > 0
+        is_live = is_seated & self._seating.learns
+        live = is_live.sum(dim=1)
+        others = is_seated.sum(dim=1) - live
+        has_won = (is_live & (self.teams == winner[:, None])).any(dim=1)
+        place = (2 * ~has_won).masked_fill_(winner == DRAW, 1)  # among SCORES
+        for_opponent, for_smaller, for_larger, _ = self._records.stride()
+        place += for_opponent * self._seating.opponent.amax(dim=1)
+        place += for_smaller * live.minimum(others) + for_larger * live.maximum(others)
+        self._records.view(-1).index_add_(0, place, games.long())
+
+    def best_team(self) -> Tensor:
+        """[games]: the winner of a game that names none, by mean return. A tie or a lone team is a draw."""
+        reward, decisions = self.totals[:, :, None] * self._members
+        seated = (decisions > 0).sum(dim=2)
+        means = (reward.sum(dim=2) / seated).masked_fill_(seated == 0, -math.inf)
+        highest, best = means.max(dim=1)
+        is_clear = ((means == highest[:, None]).sum(dim=1) == 1) & ((seated > 0).sum(dim=1) > 1)
+        return best.masked_fill_(~is_clear, DRAW)
+
+    def clear(self, games: Tensor) -> None:
+        """These games begin a new episode."""
+        self.totals.masked_fill_(games[:, None], 0)
+
+    def sums(self) -> list[Tensor]:
+        return [self._counts, self._moments, self._peaks, self._records, *self._stats.values()]
+
+    def report(self, sums: Sequence[Array], tally: EpisodeTally) -> int:
+        """Tell the metrics and the league of the downloaded `sums`, which begin anew. Returns the episodes in them."""
+        counts, moments, peaks, records, *stats = sums
+        episodes, seats = counts.tolist()
+        tally.add_up("episodes", episodes)
+        for name, (total, squares), (high, low) in zip(SPREADS, moments.T.tolist(), peaks.T.tolist(), strict=True):
+            tally.merge(name, seats, total, squares, -low, high)
+        for names, own in zip(self._stats, stats, strict=True):
+            for name, (count, total) in zip(names, own.T.tolist(), strict=True):
+                tally.merge(f"game/{name}", int(count), total)
+        if self._league:
+            self._tell_the_league(self._league, records, tally)
+        for each in self.sums():
+            each.fill_(-math.inf if each is self._peaks else 0)
+        return int(episodes)
+
+    def tensors(self) -> Tensors:
+        sums = {"counts": self._counts, "moments": self._moments, "peaks": self._peaks, "records": self._records}
+        return sums | {"totals": self.totals}
+
+    def stats_state(self) -> list[State]:
+        """These are apart from `tensors`, as their names are known only once the game has given them."""
+        return [{"names": names, "sums": sums.clone()} for names, sums in self._stats.items()]
+
+    def load_stats(self, saved: list[State]) -> None:
+        for each in saved:
+            self._sums_of(tuple(each["names"])).copy_(torch.from_numpy(each["sums"]))
+
+    def _sums_of(self, names: Names) -> Tensor:
+        if names not in self._stats:
+            self._stats[names] = torch.zeros((2, len(names)), dtype=self._float, device=self._device)
+        return self._stats[names]
+
+    def _tell_the_league(self, league: League, records: Array, tally: EpisodeTally) -> None:
+        for opponent in self._seating.opponents:
+            by_size = records[opponent.number]
+            for smaller, larger in zip(*by_size.any(axis=2).nonzero(), strict=True):
+                if smaller:  # or else one side had no seat
+                    record = by_size[smaller, larger].tolist()
+                    label = league.take_record(opponent.name, f"{smaller}v{larger}", record)
+                    points = sum(count * score for count, score in zip(record, SCORES, strict=True))
+                    tally.merge(f"league/win_rate/{label}", sum(record), points)

@@ -1,0 +1,223 @@
+"""One step of a vector game: act, play, record, and follow the episodes. It is one graph on a GPU, with no transfer."""
+
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from scrimmage.buffers.recording import Recording
+from scrimmage.buffers.rollout import STATE_PREFIX, rollout_layout
+from scrimmage.buffers.vector_recorder import VectorRecorder, VectorStatsRecorder, allocate
+from scrimmage.controller.collector import Safeguards
+from scrimmage.controller.vector.acting import VectorActing
+from scrimmage.controller.vector.faults import VectorFaults
+from scrimmage.controller.vector.game import Step, VectorGame
+from scrimmage.controller.vector.scoreboard import VectorScoreboard
+from scrimmage.controller.vector.screen import Screen
+from scrimmage.controller.vector.seating import Seating
+from scrimmage.controller.vector.trials import Trials
+from scrimmage.core.state import Array
+from scrimmage.core.timesteps import DRAW
+from scrimmage.devices.graphs import Graph
+from scrimmage.devices.settings import seed_device
+from scrimmage.league.league import League
+from scrimmage.policies.actors import Actor
+from scrimmage.policies.network import Tensors
+
+
+class Stepper:
+    """Owns the tensors that a step reads and writes in place. Masks are [games], unless they say otherwise.
+
+    For a learner `in_rounds`, a game plays one episode of each deal, and what it does after that does not count.
+    """
+
+    def __init__(
+        self,
+        game: VectorGame,
+        actors: Mapping[str, Actor],
+        recording: Recording,
+        league: League | None,
+        safeguards: Safeguards,
+        device: torch.device,
+        *,
+        in_rounds: bool,
+    ) -> None:
+        ((role, spec),) = game.spec.roles.items()
+        self.has_trials = False  # a lineup in play has a variant on trial
+        self._game = game
+        self._device = device
+        self._in_rounds = in_rounds
+        self._has_league = league is not None
+        self._shape = games, seats = game.games, len(game.teams)
+        self.seating = Seating(role, games, game.teams, device)
+        self.screen = Screen(game.spec, games, safeguards.outlier_factor, device)
+        self.scoreboard = VectorScoreboard(self.seating, game.teams, league)
+        self.faults = VectorFaults(game, safeguards, device)
+
+        self._columns = allocate(spec.columns, games * seats, device)  # what each seat sees now
+        inputs = self._columns | {"variant": self.seating.variant.view(-1)}
+        self.acting = VectorActing(role, actors, self.seating, inputs, spec.action)
+        self.seen = inputs | {STATE_PREFIX + name: each for name, each in self.acting.memory.columns.items()}
+        self._obs = self._columns["obs"].unflatten(0, self._shape)
+        self.trials = Trials(role, recording, self.seating, self.scoreboard, self._obs)
+        self.recorder: VectorRecorder | VectorStatsRecorder = VectorStatsRecorder(spec.obs.size, device)
+        if recording.rows:
+            layout = rollout_layout(spec, recording.state_columns)
+            self.recorder = VectorRecorder(layout, games * seats, device, is_same_step=game.is_same_step)
+
+        self._is_active = torch.ones(self._shape, dtype=torch.bool, device=device)  # [games, seats]
+        self._is_last = torch.zeros(games, dtype=torch.bool, device=device)  # its observation leads to no step
+        self._will_begin = torch.zeros_like(self._is_last)  # its next step is the reset that begins an episode
+        self.is_awaited = torch.zeros_like(self._is_last)  # it has yet to end an episode of the newest deal
+        self.counts = torch.zeros(2, dtype=torch.int64, device=device)
+        self.steps, self.ticks_awaited = self.counts  # of the rollout so far; for which any game was awaited
+        self._graph: Graph | None = None
+        self._graph_key: Hashable = None
+
+    @torch.no_grad()
+    def reset(self, seeds: Array) -> None:
+        """Begin an episode of the newest deal in every game."""
+        step, is_faulty = self.screen.check(self._game.reset(seeds))
+        everyone = torch.ones_like(self._is_last)
+        self.faults.end(everyone, ~everyone)
+        self._begin(everyone, step)
+        self.acting.forget(torch.ones_like(self._is_active).view(-1))
+        self.faults.note(is_faulty, None, self.scoreboard.decisions)
+        if self._in_rounds:
+            self.is_awaited &= ~is_faulty
+        self._is_last.zero_()
+        self._will_begin.zero_()
+        self._see(step)
+
+    @torch.no_grad()
+    def play(self, rng: np.random.Generator) -> None:
+        """One step. Its random numbers follow from `rng`, so no generator of the device's has to be saved."""
+        seed_device(int(rng.integers(2**63)), self._device)
+        self.recorder.begin_tick(self.seen)
+        self.acting.let_opponents_act(rng)
+        if self._game.is_capturable:
+            key = self._game.graph_key, self.acting.graph_key, self.has_trials
+            if self._graph is None or key != self._graph_key:
+                self._graph = Graph(self._step, "a step", self._device)
+                self._graph_key = key
+            self._graph()
+        else:
+            self._step()
+        self.recorder.end_tick()
+
+    @torch.no_grad()
+    def cut_off(self) -> None:
+        """End the awaited episodes, as a time limit of their own would."""
+        games = self.is_awaited.clone()
+        draws = torch.full_like(games, DRAW, dtype=torch.int64) if self._game.spec.knows_winner else None
+        self._finish(games, draws, self._obs, {})
+        self.is_awaited.zero_()
+
+    def tensors(self) -> dict[str, Tensors]:
+        """All that open episodes need to go on, besides the game's own state."""
+        own = {"is_active": self._is_active, "is_last": self._is_last, "will_begin": self._will_begin}
+        return {
+            "games": own | {"is_awaited": self.is_awaited, "counts": self.counts},
+            "columns": self._columns,
+            "seating": self.seating.tensors(),
+            "memories": self.acting.tensors(),
+            "scoreboard": self.scoreboard.tensors(),
+            "trials": self.trials.tensors(),
+            "faults": self.faults.tensors(),
+        }
+
+    def _step(self) -> None:
+        action, log_prob = self.acting.decide(has_league=self._has_league)
+        step, is_faulty = self.screen.check(self._game.step(action.unflatten(0, self._shape)))
+
+        # A game counts until its first fault. Its episode then goes on, and makes no steps.
+        is_watched = ~self.faults.is_spoiled
+        if self._in_rounds:
+            self.ticks_awaited += self.is_awaited.any()
+            is_watched &= self.is_awaited
+        has_failed = is_watched & (is_faulty if step.aborted is None else is_faulty | step.aborted)
+        is_sound = is_watched & ~has_failed
+        if not self._is_none_of(~is_sound):
+            self.faults.note(has_failed, step.aborted, self.scoreboard.decisions)
+            if self._in_rounds:
+                self.is_awaited &= ~has_failed
+
+        has_acted = (is_sound & ~self._is_last)[:, None] & self._is_active
+        has_ended = step.terminated | step.truncated
+        self.scoreboard.add(step.reward, has_acted)
+        self._record(step, action, log_prob, has_acted & self.seating.learns, has_ended)
+
+        # With next-step autoreset, a game's last observation is a tick of its own, and the new episode begins after it.
+        is_over = has_ended if step.goes_on is None else has_ended & ~step.goes_on
+        if not self._is_none_of(is_over):
+            is_finished = is_over & is_sound
+            self._finish(is_finished, step.winner, (step.final or step.columns)["obs"], step.stats)
+            self.faults.end(is_over, is_finished)
+            self.is_awaited &= ~is_over | self.seating.is_behind
+        is_same_step = self._game.is_same_step
+        begins = is_over if is_same_step else self._will_begin
+        if not self._is_none_of(begins):
+            self._begin(begins, step)
+        if self._has_league or self.acting.memory.columns:
+            starts_over = has_ended if is_same_step else self._is_last
+            self.acting.forget((starts_over[:, None] | ~self._is_active).view(-1))
+        if is_same_step:
+            self._is_last.copy_(has_ended & is_faulty)  # the screen has blanked the new episode's first observation
+        else:
+            self._is_last.copy_(has_ended)
+            self._will_begin.copy_(is_over)
+        self._see(step)
+
+    def _record(self, step: Step, action: Tensor, log_prob: Tensor, is_step: Tensor, has_ended: Tensor) -> None:
+        """`is_step` is [games, seats]."""
+        recorder = self.recorder
+        self.steps += is_step.sum()
+        if isinstance(recorder, VectorStatsRecorder):
+            recorder.add(self._columns["obs"], is_step.view(-1))
+            return
+        terminated = step.terminated[:, None]
+        if step.active is not None:  # a seat that is left empty has ended for good
+            has_left = ~step.active
+            terminated = terminated | (has_left & ~has_ended[:, None] if self._game.is_same_step else has_left)
+        outcome = {
+            "action": action,
+            "log_prob": log_prob,
+            "reward": step.reward * is_step,
+            "terminated": terminated & is_step,
+            "truncated": step.truncated[:, None] & ~terminated & is_step,
+            "is_step": is_step,
+        }
+        for name, column in recorder.latest.items():
+            column.copy_(outcome[name].view_as(column))
+        if step.final is not None:
+            for name, column in recorder.latest_final.items():
+                column.copy_(step.final[name].flatten(0, 1) if name in step.final else self.seen[name])
+
+    def _finish(self, games: Tensor, winner: Tensor | None, last_obs: Tensor, stats: Tensors) -> None:
+        """These games' episodes have ended with no fault."""
+        self.scoreboard.close(games, stats)
+        if not self._has_league and not self.has_trials:
+            return
+        if winner is None:
+            winner = self.scoreboard.best_team()
+        if self._has_league:
+            self.scoreboard.rate(games, winner)
+        if self.has_trials:
+            self.trials.note(games & self.is_awaited & ~self.seating.is_behind, winner, last_obs, stats)
+
+    def _begin(self, games: Tensor, step: Step) -> None:
+        self.scoreboard.clear(games)
+        self.seating.take_up(games, step.active if self._game.spec.has_lone_teams else None)
+
+    def _see(self, step: Step) -> None:
+        for name, column in self._columns.items():
+            column.unflatten(0, self._shape).copy_(step.columns[name])
+        if step.active is None:
+            self._is_active.fill_(True)
+        else:
+            self._is_active.copy_(step.active)
+
+    def _is_none_of(self, games: Tensor) -> bool:
+        """Whether the work for these games can be skipped. Only on a CPU does looking cost no wait."""
+        return games.is_cpu and not games.any()
