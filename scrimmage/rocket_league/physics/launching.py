@@ -2,62 +2,22 @@
 
 from collections.abc import Sequence
 from functools import cache, lru_cache
-from typing import Any, Protocol
+from typing import Any
 
-import numpy as np
-
-from scrimmage.core.state import Array
+from scrimmage.rocket_league.arrays import AnyArray, device_of
 from scrimmage.rocket_league.physics.warp_library import THREADS_IN_A_BLOCK, load_kernels, load_warp
 
 Memory = tuple[int, tuple[int, ...]]  # a contiguous array's address and shape
 
 
-class Arrays(Protocol):
-    """The little that the simulator needs of numpy, or of torch on one device. Dtypes go by their names."""
-
-    def zeros(self, shape: tuple[int, ...], dtype: str) -> Array: ...
-
-    def convert(self, array: Any, dtype: str) -> Array:
-        """A contiguous array of this kind. It is copied only if it has to be."""
-
-    def view(self, array: Array, dtype: str) -> Array:
-        """The same bytes."""
-
-    def copy(self, array: Array) -> Array: ...
-
-    def to_numpy(self, array: Array) -> Array: ...
-
-    def launch(self, kernel: Any, threads: int, reads: Sequence[Array], writes: Sequence[Array]) -> None:
-        """The kernel's parameters are the arrays that it only reads, and then those that it changes."""
-
-
-class NumpyArrays:
-    def zeros(self, shape: tuple[int, ...], dtype: str) -> Array:
-        return np.zeros(shape, dtype)
-
-    def convert(self, array: Any, dtype: str) -> Array:
-        return np.ascontiguousarray(array.cpu() if hasattr(array, "cpu") else array, dtype)
-
-    def view(self, array: Array, dtype: str) -> Array:
-        return array.view(dtype)
-
-    def copy(self, array: Array) -> Array:
-        return array.copy()
-
-    def to_numpy(self, array: Array) -> Array:
-        return array
-
-    def launch(self, kernel: Any, threads: int, reads: Sequence[Array], writes: Sequence[Array]) -> None:
+def run_kernel(kernel: Any, threads: int, reads: Sequence[AnyArray], writes: Sequence[AnyArray]) -> None:
+    """Its parameters are the arrays that it only reads, and then those that it changes. All are contiguous."""
+    if device_of(writes[0]) is None:
         launch(kernel, threads, tuple((array.ctypes.data, array.shape) for array in (*reads, *writes)), "cpu")
+    else:
+        from scrimmage.rocket_league.physics.torch_launching import run_on_tensors
 
-
-def arrays_on(device: Any) -> Arrays:
-    """numpy's for None, or else torch's."""
-    if device is None:
-        return NumpyArrays()
-    from scrimmage.rocket_league.physics.torch_launching import TorchArrays
-
-    return TorchArrays(device)
+        run_on_tensors(kernel, threads, reads, writes)
 
 
 def launch(kernel: Any, threads: int, memories: tuple[Memory, ...], device: str, stream: int | None = None) -> None:

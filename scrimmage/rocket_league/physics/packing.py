@@ -1,9 +1,9 @@
 """Setups as rows of plain arrays, which can be kept in a pool, uploaded, and set into many arenas at once.
 
-physics  [n, 11]         the fields of `Physics`, with `demolitions` as an index of DEMOLITION_RULES
-world    [n, 43]         as a simulator's `world`
-cars     [n, slots, 42]  the numbers of `setups.CAR`, and then 1 if the slot has a car
-seed     [n]             int32, for the places where demolished cars respawn. The others are float32
+- physics: the fields of `Physics`, with `demolitions` as an index of DEMOLITION_RULES
+- world: as a simulator's `world`
+- cars: for each slot, the numbers of `setups.CAR`, and then 1 if it has a car
+- seed: for the places where demolished cars respawn
 """
 
 from collections.abc import Mapping, Sequence
@@ -21,15 +21,20 @@ _CAR_IN_FLOATS = np.dtype([(name, "f4", CAR[name].shape) for name in CAR.names o
 _CAR_NUMBERS = _CAR_IN_FLOATS.itemsize // 4
 
 
-def row_shapes(team_size: int) -> dict[str, tuple[int, ...]]:
-    cars = (2 * team_size, _CAR_NUMBERS + 1)
-    return {"physics": (len(Physics._fields),), "world": (WORLD_COLUMNS,), "cars": cars, "seed": ()}
+def layout(team_size: int) -> dict[str, tuple[tuple[int, ...], str]]:
+    """The shape of each array's row, and its dtype."""
+    return {
+        "physics": ((len(Physics._fields),), "float32"),
+        "world": ((WORLD_COLUMNS,), "float32"),
+        "cars": ((2 * team_size, _CAR_NUMBERS + 1), "float32"),
+        "seed": ((), "int32"),
+    }
 
 
 def pack(setups: Sequence[Setup], team_size: int, rng: np.random.Generator) -> dict[str, Array]:
     """It draws one number from `rng` for each setup."""
     world = np.zeros((len(setups), WORLD_COLUMNS), np.float32)
-    cars = np.zeros((len(setups), *row_shapes(team_size)["cars"]), np.float32)
+    cars = np.zeros((len(setups), 2 * team_size, _CAR_NUMBERS + 1), np.float32)
     for row, setup in enumerate(setups):
         world[row, :BALL_COLUMNS] = setup.ball.ravel()
         world[row, BALL_COLUMNS:] = setup.pad_timers

@@ -1,19 +1,21 @@
 """The simulator that plays all arenas in one launch of a Warp kernel, on numpy's arrays or on a device's tensors."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
 from scrimmage.core.state import Array, State
+from scrimmage.rocket_league import arrays
+from scrimmage.rocket_league.arrays import AnyArray, Device, zeros
 from scrimmage.rocket_league.physics import packing
 from scrimmage.rocket_league.physics.columns import BALL_COLUMNS, CAR_COLUMNS, CONTROLS, WORLD_COLUMNS
 from scrimmage.rocket_league.physics.kernels.reset import reset
 from scrimmage.rocket_league.physics.kernels.stadium import stadium_arrays
 from scrimmage.rocket_league.physics.kernels.structs import Arena, Body, Car, Contact
 from scrimmage.rocket_league.physics.kernels.tick import advance
-from scrimmage.rocket_league.physics.launching import arrays_on
+from scrimmage.rocket_league.physics.launching import run_kernel
 from scrimmage.rocket_league.physics.mutators import Physics
 from scrimmage.rocket_league.physics.setups import CAR, Setup
 
@@ -30,34 +32,40 @@ class WarpSimulator:
     `set_where` and `advance` are then one launch each, with no transfer and no wait.
     """
 
-    def __init__(self, arenas: int, team_size: int, device: Any = None) -> None:
-        self._arrays = arrays = arrays_on(device)
+    def __init__(self, arenas: int, team_size: int, device: Device = None) -> None:
+        self._device = device
         self._team_size = team_size
         slots = 2 * team_size
-        self.world = arrays.zeros((arenas, WORLD_COLUMNS), "float32")
-        self.cars = arrays.zeros((arenas, slots, CAR_COLUMNS), "float32")
+        self.world = zeros((arenas, WORLD_COLUMNS), "float32", device)
+        self.cars = zeros((arenas, slots, CAR_COLUMNS), "float32", device)
         # The kernel's own state, in which a struct is a row of int32.
-        self._arenas = arrays.zeros((arenas, _ARENA.itemsize // 4), "int32")
-        self._bodies = arrays.zeros((arenas, slots + 2, _BODY.itemsize // 4), "int32")
-        self._cars = arrays.zeros((arenas, slots, _CAR.itemsize // 4), "int32")
-        self._contacts = arrays.zeros((arenas, _CONTACTS_FOR_EACH_BODY * (slots + 1), _CONTACT.itemsize // 4), "int32")
+        self._arenas = zeros((arenas, _ARENA.itemsize // 4), "int32", device)
+        self._bodies = zeros((arenas, slots + 2, _BODY.itemsize // 4), "int32", device)
+        self._cars = zeros((arenas, slots, _CAR.itemsize // 4), "int32", device)
+        contacts = (arenas, _CONTACTS_FOR_EACH_BODY * (slots + 1), _CONTACT.itemsize // 4)
+        xp = arrays.namespace(device)
+        self._contacts = xp.empty(contacts, dtype=xp.int32, device=device)
         self._state = [self._arenas, self._bodies, self._cars, self.world, self.cars]
         self._stadium = _stadium_on(device)
 
     def set(self, arena: int, setup: Setup, rng: np.random.Generator) -> None:
         """Begin anew from this setup. `rng` decides where demolished cars respawn."""
-        self._reset([True], self.pack([setup], rng), [array[arena][None] for array in self._state])
+        mask, rows = self._one_start
+        for name, packed in self.pack([setup], rng).items():
+            rows[name][arena] = arrays.to_device(packed, self._device)[0]
+        mask[:] = False
+        mask[arena] = True
+        self.set_where(mask, rows)
 
     def pack(self, setups: Sequence[Setup], rng: np.random.Generator) -> dict[str, Array]:
         """Rows for `set_where`, in numpy."""
         return packing.pack(setups, self._team_size, rng)
 
-    def set_where(self, mask: Array, rows: Mapping[str, Array]) -> None:
+    def set_where(self, mask: AnyArray, rows: Mapping[str, AnyArray]) -> None:
         """Where `mask`, [arenas], is true, begin anew from the arena's own row of `rows`, [arenas, ...]."""
-        self._check("The mask", mask, ())
-        for name, shape in packing.row_shapes(self._team_size).items():
-            self._check(f"The rows' {name!r}", rows[name], shape)
-        self._reset(mask, rows, self._state)
+        reads = [self._checked("mask", mask, (), "bool")]
+        reads += [self._checked(name, rows[name], *kind) for name, kind in packing.layout(self._team_size).items()]
+        run_kernel(reset, len(mask), reads, self._state)
 
     def get(self, arena: int) -> Setup:
         """A copy of the arena as it is now."""
@@ -73,78 +81,96 @@ class WarpSimulator:
     def structs(self, arenas: int | slice = slice(None)) -> list[Array]:
         """The kernel's arenas, bodies and cars, as numpy's records. Without a device, they are views."""
         pairs = (self._arenas, _ARENA), (self._bodies, _BODY), (self._cars, _CAR)
-        return [self._arrays.to_numpy(words[arenas]).view(dtype)[..., 0] for words, dtype in pairs]
+        return [arrays.to_host(words[arenas]).view(dtype)[..., 0] for words, dtype in pairs]
 
-    def advance(self, controls: Array, ticks: Array) -> None:
+    def advance(self, controls: AnyArray, ticks: AnyArray) -> None:
         """Play each arena's number of `ticks`, [arenas]. `controls` is [arenas, slots, ticks, 8]."""
-        self._check("The ticks", ticks, ())
-        self._check("The controls", controls, (self.cars.shape[1], *controls.shape[2:3], len(CONTROLS)))
+        ticks = self._checked("ticks", ticks, (), "int32")
+        shape = (self.cars.shape[1], *controls.shape[2:3], len(CONTROLS))
+        controls = self._checked("controls", controls, shape, "float32")
         if controls.shape[2]:
-            reads = [self._arrays.convert(ticks, "int32"), self._arrays.convert(controls, "float32"), *self._stadium]
-            self._arrays.launch(advance, len(ticks), reads, [self._contacts, *self._state])
+            # The contacts count as unchanged, since none outlasts a tick. So the proof of a graph does not copy them.
+            run_kernel(advance, len(ticks), [ticks, controls, *self._stadium, self._contacts], self._state)
 
     def state_dict(self) -> State:
         """An array for each field, so that a later release can migrate them by name."""
-        return {name: self._arrays.copy(field) for name, _, field in self._fields()}
+        return {name: arrays.copy(field) for name, _, field in self._fields}
 
-    def load_state_dict(self, state: State, arenas: Array | None = None) -> None:
+    def load_state_dict(self, state: State, arenas: AnyArray | None = None) -> None:
         """Go on from a `state_dict` of any device, which has a row for each of these arenas, or for all."""
-        arrays = self._arrays
-        rows = slice(None) if arenas is None else arrays.convert(arenas, "int64")
-        for name, dtype, field in self._fields():
-            field[rows] = arrays.convert(state[name], dtype)
+        rows = slice(None) if arenas is None else self._convert(arenas, "int64")
+        for name, dtype, field in self._fields:
+            field[rows] = self._convert(state[name], dtype)
         self._bodies[:, -1][rows] = 0  # a NaN may have reached the world's body
         count, slots, _ = self.cars.shape
-        self.advance(arrays.zeros((count, slots, 1, len(CONTROLS)), "float32"), arrays.zeros((count,), "int32"))
+        no_controls = zeros((count, slots, 1, len(CONTROLS)), "float32", self._device)
+        self.advance(no_controls, zeros(count, "int32", self._device))  # which fills `world` and `cars`
 
-    def _check(self, what: str, array: Array, row_shape: tuple[int, ...]) -> None:
-        """A kernel would read past the end of an array that is too small."""
+    def _checked(self, name: str, array: AnyArray, row_shape: tuple[int, ...], dtype: str) -> AnyArray:
+        """Ready for a kernel, which would read past the end of an array that is too small."""
         shape = (len(self.world), *row_shape)
         if tuple(array.shape) != shape:
-            raise ValueError(f"{what} of {tuple(array.shape)} do not fit these arenas, which need {shape}.")
+            raise ValueError(f"These arenas need `{name}` of the shape {shape}, and it has {tuple(array.shape)}.")
+        return self._convert(array, dtype)
 
-    def _reset(self, mask: Any, rows: Mapping[str, Array], state: list[Array]) -> None:
-        convert = self._arrays.convert
-        floats = [convert(rows[name], "float32") for name in ("physics", "world", "cars")]
-        self._arrays.launch(reset, len(mask), [convert(mask, "bool"), *floats, convert(rows["seed"], "int32")], state)
+    def _convert(self, array: AnyArray, dtype: str) -> AnyArray:
+        """A contiguous array of this simulator's kind, which is a copy only if it has to be."""
+        if self._device is None:
+            return np.ascontiguousarray(arrays.to_host(array), dtype)
+        return arrays.to_device(array, self._device).to(self._device, self._dtype(dtype)).contiguous()
 
-    def _fields(self) -> Iterator[tuple[str, str, Array]]:
+    def _dtype(self, name: str) -> Any:
+        return getattr(arrays.namespace(self._device), name)
+
+    @cached_property
+    def _one_start(self) -> tuple[AnyArray, dict[str, AnyArray]]:
+        """The mask and the rows that `set` fills. They are kept, since a launch on known addresses is faster."""
+        count = len(self.world)
+        return zeros(count, "bool", self._device), _blank_rows(count, self._team_size, self._device)
+
+    @cached_property
+    def _fields(self) -> list[tuple[str, str, AnyArray]]:
         """The name, the dtype and a view of each field that outlasts a tick."""
-        yield from self._leaves("arena", self._arenas, _ARENA)
-        yield from self._leaves("body", self._bodies[:, :-1], _BODY[_OF_A_BODY])
-        yield from self._leaves("car", self._cars, _CAR)
+        return [
+            *self._leaves("arena", self._arenas, _ARENA),
+            *self._leaves("body", self._bodies[:, :-1], _BODY[_OF_A_BODY]),
+            *self._leaves("car", self._cars, _CAR),
+        ]
 
-    def _leaves(self, name: str, words: Array, dtype: Any, offset: int = 0) -> Iterator[tuple[str, str, Array]]:
+    def _leaves(self, name: str, words: AnyArray, dtype: Any, offset: int = 0) -> Iterator[tuple[str, str, AnyArray]]:
         if dtype.fields is not None:
             for field, (inner, start) in dtype.fields.items():
                 yield from self._leaves(f"{name}.{field}", words, inner, offset + start)
             return
         size = dtype.base.itemsize
-        numbers = self._arrays.view(words, dtype.base.name)[..., offset // size : (offset + dtype.itemsize) // size]
+        numbers = words.view(self._dtype(dtype.base.name))[..., offset // size : (offset + dtype.itemsize) // size]
         yield name, dtype.base.name, numbers.reshape(*words.shape[:-1], *dtype.shape)
 
 
-def predict_ball(balls: Array, physics: Array, ticks: Array) -> Array:
+def predict_ball(balls: AnyArray, physics: AnyArray, ticks: Array) -> AnyArray:
     """[n, times, 6]: the position and velocity of each of these balls, [n, 9], after each of these rising `ticks`.
 
     `physics` is packed. It and `balls` may be tensors.
     """
     count = len(balls)
-    device = None if isinstance(balls, np.ndarray) else balls.device
-    zeros = arrays_on(device).zeros
-    rows = {name: zeros((count, *shape), "float32") for name, shape in packing.row_shapes(0).items()}
+    device = arrays.device_of(balls)
+    rows = _blank_rows(count, 0, device)
     rows["world"][:, :BALL_COLUMNS] = balls
     empty = WarpSimulator(count, 0, device)
-    empty.set_where(~zeros((count,), "bool"), rows | {"physics": physics})
+    empty.set_where(~zeros(count, "bool", device), rows | {"physics": physics})
 
-    no_controls = zeros((count, 0, 1, len(CONTROLS)), "float32")
-    path = zeros((count, len(ticks), 6), "float32")
+    no_controls = zeros((count, 0, 1, len(CONTROLS)), "float32", device)
+    path = zeros((count, len(ticks), 6), "float32", device)
     for time, wait in enumerate(np.diff(ticks, prepend=0).tolist()):
-        empty.advance(no_controls, zeros((count,), "int32") + wait)
+        empty.advance(no_controls, zeros(count, "int32", device) + wait)
         path[:, time] = empty.world[:, :6]
     return path
 
 
+def _blank_rows(count: int, team_size: int, device: Device) -> dict[str, AnyArray]:
+    return {name: zeros((count, *shape), dtype, device) for name, (shape, dtype) in packing.layout(team_size).items()}
+
+
 @cache
-def _stadium_on(device: Any) -> list[Array]:
-    return [arrays_on(device).convert(array, array.dtype.name) for array in stadium_arrays()]
+def _stadium_on(device: Device) -> list[AnyArray]:
+    return [arrays.to_device(array, device) for array in stadium_arrays()]

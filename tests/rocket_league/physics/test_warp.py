@@ -6,15 +6,19 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks.escapes import TRIALS, count_escapes
+from scrimmage.core.errors import UserError
 from scrimmage.rocket_league.physics import hitboxes, mesh
 from scrimmage.rocket_league.physics.geometry import length
 from scrimmage.rocket_league.physics.kernels import reset, tick, tree
+from scrimmage.rocket_league.physics.mutators import Physics
+from scrimmage.rocket_league.physics.packing import unpack
 from scrimmage.rocket_league.physics.rocketsim_simulator import RocketSimSimulator
-from scrimmage.rocket_league.physics.warp_library import load_warp
+from scrimmage.rocket_league.physics.setups import CAR
+from scrimmage.rocket_league.physics.warp_library import load_kernels, load_warp
 from scrimmage.rocket_league.physics.warp_simulator import WarpSimulator
 from tests.rocket_league.physics.staging import crowd
 from tests.support import ROOT, posix_only
@@ -62,6 +66,60 @@ def test_a_setup_comes_back_as_it_was_set(sizes, seed):
     back = simulator.get(1)
     assert back.physics == setup.physics
     assert [array.tobytes() for array in back[1:]] == [array.tobytes() for array in setup[1:]]
+
+
+@pytest.mark.parametrize("kind", [WarpSimulator, RocketSimSimulator])
+@given(st.lists(st.tuples(SIZES, st.booleans()), min_size=1, max_size=3), st.integers(0, 1000))
+@settings(max_examples=8)
+def test_a_masked_reset_gives_the_packed_setups_and_leaves_the_other_arenas(kind, arenas, seed):
+    rng = np.random.default_rng(seed)
+    sizes, mask = zip(*arenas, strict=True)
+    simulator, one_by_one = kind(len(mask), 4), kind(len(mask), 4)
+    simulator.set_where(np.ones(len(mask), bool), simulator.pack([crowd((2, 3), rng) for _ in mask], rng))
+    simulator.advance(np.ones((len(mask), 8, 20, 8)), np.full(len(mask), 20))
+    world, cars = simulator.world.copy(), simulator.cars.copy()
+
+    setups = [crowd(each, rng)._replace(pad_timers=rng.random(34, np.float32)) for each in sizes]
+    simulator.set_where(np.array(mask), simulator.pack(setups, rng))
+    for row in np.flatnonzero(mask):
+        one_by_one.set(row, setups[row], rng)
+        world[row], cars[row] = one_by_one.world[row], one_by_one.cars[row]
+        assert simulator.get(row).physics == setups[row].physics
+    assert np.array_equal(simulator.world, world) and np.array_equal(simulator.cars, cars)
+
+
+@given(st.integers(0, 1000))
+@settings(max_examples=5)
+def test_every_field_of_a_setup_reaches_its_own_place(seed):
+    rng = np.random.default_rng(seed)
+    physics = Physics(*range(2, 10), "on_contact", True, 0.7)
+    setup = crowd((1, 2), rng)._replace(physics=physics)
+    for name in set(CAR.names) - {"team", "hitbox", "bump_timer", "bump_victim"}:
+        is_a_flag = name.startswith(("is_", "has_", "on_"))
+        setup.cars[name] = rng.integers(2 if is_a_flag else 1000, size=setup.cars[name].shape)
+    simulator = WarpSimulator(1, 2)
+    simulator.set(0, setup, rng)
+    for back in (simulator.get(0), unpack(simulator.pack([setup], rng), 0)):
+        assert back.physics == physics
+        assert back.cars.tobytes() == setup.cars.tobytes()
+
+
+def test_arrays_of_another_shape_are_refused():
+    simulator = WarpSimulator(3, 1)
+    rng = np.random.default_rng(0)
+    with pytest.raises(ValueError, match=r"`cars` of the shape \(3, 2, "):
+        simulator.set_where(np.ones(3, bool), WarpSimulator(3, 0).pack([crowd((0, 0), rng)] * 3, rng))
+    with pytest.raises(ValueError, match=r"`controls` of the shape \(3, 2, 5, 8\)"):
+        simulator.advance(np.zeros((3, 2, 5, 7)), np.ones(3))
+
+
+def test_a_card_that_warp_cannot_use_is_refused_with_the_fix(monkeypatch):
+    warp = load_warp()
+    monkeypatch.setattr(warp, "get_cuda_devices", list)
+    monkeypatch.setattr(warp, "get_cuda_toolkit_version", lambda: (13, 1))
+    monkeypatch.setattr(warp, "get_cuda_driver_version", lambda: (12, 4))
+    with pytest.raises(UserError, match=r"CUDA 13 or newer, and it found 12\.4\. Update the driver"):
+        load_kernels(tick.__name__, "cuda:7")
 
 
 @pytest.mark.parametrize("trial", TRIALS)

@@ -13,7 +13,7 @@ from scrimmage.rocket_league.physics.kernels.bodies import CAR_MASS
 from scrimmage.rocket_league.physics.kernels.boost import PAD_SQUARE
 from scrimmage.rocket_league.physics.kernels.structs import Hitbox, Node, Triangle
 from scrimmage.rocket_league.physics.kernels.wheels import SPRING_TRAVEL
-from scrimmage.rocket_league.physics.launching import NumpyArrays
+from scrimmage.rocket_league.physics.launching import run_kernel
 from scrimmage.rocket_league.physics.mesh import Mesh, arena_mesh
 
 _SKIN_SHARE = 0.02  # of a shape's radius
@@ -44,7 +44,7 @@ def _tree(mesh: Mesh) -> Array:
     boxes = _structs(Node, low=mesh.corners.min(axis=1), high=mesh.corners.max(axis=1), triangle=np.arange(count))
     nodes = np.zeros((2 * count - parts, boxes.shape[1]), np.int32)
     spans = np.zeros((len(nodes), 2), np.int32)
-    NumpyArrays().launch(tree.build_trees, parts, [part_starts], [boxes, spans, nodes])
+    run_kernel(tree.build_trees, parts, [part_starts], [boxes, spans, nodes])
     return nodes
 
 
