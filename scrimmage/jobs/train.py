@@ -86,7 +86,7 @@ def run(
         start = plan_start(full_path, given, overrides, origin)
         config = start.config
         spec = config.recipe.probe()
-        check_memory(config, spec)
+        check_memory(config, spec, start.pending_steps)
 
         # This loads torch, which takes seconds; bad input has been refused by now.
         from scrimmage.training.build import build_session

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -46,8 +47,8 @@ from scrimmage.training.device_choice import choose_device
 from scrimmage.training.evaluator import Evaluator
 from scrimmage.training.layout import choose_layout
 from scrimmage.training.matches import check_opposing_teams
-from scrimmage.training.memory import explaining_a_full_gpu
-from scrimmage.training.placement import Placement, choose_placement
+from scrimmage.training.memory import explaining_a_full_gpu, leaves_pending_steps_out
+from scrimmage.training.placement import Placement, choose_placement, games_on_a_card
 from scrimmage.training.resumable import check_weights_can_follow
 from scrimmage.training.run_folder import RunFolder
 from scrimmage.training.saver import Saver
@@ -88,12 +89,12 @@ def build_session(
     else:
         parts = _read_parts(checkpoint, config, spec, networks)
         teachers = _saved_teachers(parts["training"], checkpoint)
-    choice = choose_device(config, networks.values())
+    choice = choose_device(config, networks.values(), partial(games_on_a_card, config, recipe, spec))
     placement = Placement(False, games, config)
     if makes_games:
-        pending_steps = checkpoint.manifest.pending_steps if checkpoint else 0
-        placement = choose_placement(config, recipe, spec, choice.device, pending_steps)
+        placement = choose_placement(config, recipe, spec, choice.device, start.pending_steps)
     config = placement.config
+    start = replace(start, config=config)
     evaluator = Evaluator(config.evaluation, config.recipe, own_spec, config.coordinator) if config.evaluation else None
 
     with ExitStack() as on_failure, explaining_a_full_gpu(config):
@@ -108,7 +109,7 @@ def build_session(
         displaced = _resume(controller, parts, checkpoint, folder) if checkpoint else 0
         latest = checkpoint.manifest.metrics if checkpoint else {}
         stage_metrics = StageMetrics(config, spec, controller.stage, latest)
-        start.announce()
+        start.announce(spec)
         if stages and checkpoint:
             stages.announce(line.partition(":")[0] for line in start.changes().lines)
         choice.announce()
@@ -149,7 +150,7 @@ def build_session(
 def build_controller(config: RunConfig, spec: GameSpec, games: int, *, can_replay: bool) -> AgentController:
     """A new controller with no session around it, and no warm start."""
     networks = _build_networks(config, spec)
-    device = choose_device(config, networks.values()).device
+    device = choose_device(config, networks.values(), lambda: 0).device
     placement = Placement(False, games, config)
     return AgentController(
         _assemble(config, config.recipe, spec, placement, networks, {}, device, can_replay=can_replay)
@@ -265,7 +266,11 @@ def _read_parts(
             role: {name: tuple(each.shape) for name, each in network.named_parameters() if each.requires_grad}
             for role, network in networks.items()
         }
-        return {part: checkpoint.read(part, trainable) for part in checkpoint.parts}
+        parts = list(checkpoint.parts)
+        if leaves_pending_steps_out(config, spec, checkpoint.manifest.pending_steps):
+            log.warning("The checkpoint's pending steps are too many for the memory, and are left out.")
+            parts.remove("pending")
+        return {part: checkpoint.read(part, trainable) for part in parts}
 
 
 def _resume(controller: Controller[Any], parts: dict[str, State], checkpoint: Checkpoint, folder: RunFolder) -> int:

@@ -1,7 +1,7 @@
 """What a resume changes, and what it does not change though the user may think so."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,6 +28,25 @@ class Changes(NamedTuple):
 
     lines: list[str]  # one for each key and each file
     code: dict[str, list[str]]  # by the file's path in the run: its version before, or "" for a new file, and now
+
+
+class LeftOut(NamedTuple):
+    """Deleting a key or a table from one's config file does not change a run that has saved it."""
+
+    file: str
+    keys: list[str]
+
+    def warn(self, but_for: Callable[[str], bool]) -> None:
+        keys = [key for key in self.keys if not but_for(key)]
+        if not keys:
+            return
+        log.warning(
+            "%s leaves out what the run has saved, and that stays: %s. To turn one off or restore its default, "
+            "add --set %s=none.",
+            self.file,
+            ", ".join(keys[:_MOST_LISTED]) + (", ..." if len(keys) > _MOST_LISTED else ""),
+            keys[0],
+        )
 
 
 def changes_since(checkpoint: Checkpoint | None, config: RunConfig, code: Files) -> Changes:
@@ -66,25 +85,17 @@ def say_how_to_go_back(checkpoint: Checkpoint, config: RunConfig, overrides: Map
         log.warning("The settings that were changed after this checkpoint still hold. To undo them, add: %s", quoted)
 
 
-def say_what_stays(given: Layer, config: RunConfig, overrides: Mapping[str, Any]) -> None:
-    """Deleting a key or a table from one's config file does not change a run that has saved it."""
+def left_out_by(given: Layer, config: RunConfig, overrides: Mapping[str, Any]) -> LeftOut | None:
+    """The keys that the run has saved, and in which the given config by itself would differ."""
     try:
         by_itself = combine([given], overrides).model_dump(mode="json")
     except UserError:
-        return  # the file is not meant to be a whole config
+        return None  # the file is not meant to be a whole config
     written = merged([given], overrides)
     keys = _differing_keys(by_itself, config.model_dump(mode="json"))
     keys = [key for key in keys if not key.startswith("policy.") or "warm_start" not in written]
     keys = [key for key in keys if key.removeprefix(f"{built_in.TABLE}.") not in built_in.table_keys().kept_by_a_run]
-    if keys:
-        shown = ", ".join(keys[:_MOST_LISTED]) + (", ..." if len(keys) > _MOST_LISTED else "")
-        log.warning(
-            "%s leaves out what the run has saved, and that stays: %s. To turn one off or restore its default, "
-            "add --set %s=none.",
-            given.file or "The config",
-            shown,
-            keys[0],
-        )
+    return LeftOut(given.file or "The config", keys)
 
 
 def _differing_keys(first: dict[str, Any], second: dict[str, Any]) -> list[str]:

@@ -1,13 +1,14 @@
 """Chooses the device that a run's networks live on, and says why."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import torch
 
 from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError
+from scrimmage.devices.cuda import is_cuda
 from scrimmage.devices.gpus import NoGpu, find_cuda, find_gpu, find_mps
 from scrimmage.devices.precision import has_bf16
 from scrimmage.policies.network import Network
@@ -18,6 +19,7 @@ CPU = torch.device("cpu")
 # Of the actor and the critic together. An estimate: below it, a CPU is done with a tick's rows in about the
 # time that it takes to start a GPU's kernels and to wait for them.
 _WEIGHTS_WORTH_A_GPU = 50_000
+_GAMES_WORTH_A_GPU = 1024  # of a vector game, however small the networks. This too is an estimate
 
 
 class DeviceChoice(NamedTuple):
@@ -34,9 +36,12 @@ class DeviceChoice(NamedTuple):
             log.warning("%s", self.advice)
 
 
-def choose_device(config: RunConfig, networks: Iterable[Network]) -> DeviceChoice:
-    """The device that the config names, or for "auto" the one that suits these networks."""
-    choice = _automatic(config, networks) if config.device == "auto" else _named(config)
+def choose_device(config: RunConfig, networks: Iterable[Network], vector_games: Callable[[], int]) -> DeviceChoice:
+    """The device that the config names, or for "auto" the one that suits these networks.
+
+    `vector_games` says how many games would play on a card, if there is one.
+    """
+    choice = _automatic(config, networks, vector_games) if config.device == "auto" else _named(config)
     if config.bf16 and not has_bf16(choice.device.type):
         raise UserError(
             "bf16 needs a CUDA device from the RTX 30 series on, or a processor with AVX-512 BF16, such as a Ryzen "
@@ -56,11 +61,12 @@ def _named(config: RunConfig) -> DeviceChoice:
     return DeviceChoice(gpu.device, f"{gpu.device} ({gpu.name})", reason)
 
 
-def _automatic(config: RunConfig, networks: Iterable[Network]) -> DeviceChoice:
+def _automatic(config: RunConfig, networks: Iterable[Network], vector_games: Callable[[], int]) -> DeviceChoice:
     gpu = find_gpu()
     if isinstance(gpu, NoGpu):
         return DeviceChoice(CPU, _name_of_the_cpu(config), gpu.cause, gpu.fix)
-    if all(map(_is_tiny, networks)) and not config.bf16:
+    are_tiny = all(map(_is_tiny, networks)) and not config.bf16
+    if are_tiny and not (is_cuda(gpu.device) and vector_games() >= _GAMES_WORTH_A_GPU):
         reason = f'the networks are too small to gain from a GPU; device = "{gpu.device}" uses it all the same'
         return DeviceChoice(CPU, _name_of_the_cpu(config), reason)
     return DeviceChoice(gpu.device, f"{gpu.device} ({gpu.name})", "there is a GPU")

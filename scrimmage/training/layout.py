@@ -56,6 +56,8 @@ class Layout(NamedTuple):
 def choose_layout(config: RunConfig, spec: GameSpec, networks: Iterable[Network]) -> Layout:
     """`networks` are on their device."""
     advice = [_why_cores_are_idle(config)]
+    if config.coordinator.games and config.coordinator.games_per_worker:
+        advice.append("coordinator.games is set, so games_per_worker does not count.")
     if config.game.built_in:  # other games may leave most seats empty
         advice.append(if_trajectories_are_short(config.learner, config.games * spec.max_seats))
     workers_act = config.coordinator.acting == "workers"

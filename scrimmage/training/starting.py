@@ -13,8 +13,10 @@ from scrimmage.checkpoints.store import CheckpointStore, find_checkpoint, read_w
 from scrimmage.config.layers import Layer, combine, merged
 from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError
-from scrimmage.training.changes import Changes, changes_since, say_how_to_go_back, say_what_stays
+from scrimmage.core.spaces import GameSpec
+from scrimmage.training.changes import Changes, LeftOut, changes_since, left_out_by, say_how_to_go_back
 from scrimmage.training.saved_config import SavedConfig
+from scrimmage.training.vector_defaults import is_chosen_by_a_run
 
 log = logging.getLogger(__name__)
 
@@ -26,13 +28,21 @@ class Start:
     run_dir: Path
     config: RunConfig
     checkpoint: Checkpoint | None
+    left_out: LeftOut | None = None  # by the config that a resume was given
 
-    def announce(self) -> None:
+    @property
+    def pending_steps(self) -> int:
+        return self.checkpoint.manifest.pending_steps if self.checkpoint else 0
+
+    def announce(self, spec: GameSpec) -> None:
         """Tell the user whether this is a new run or a resume, and what has changed."""
         if self.checkpoint is None:
             note = " Its earlier attempt left no checkpoint." if (self.run_dir / "config.toml").exists() else ""
             log.info("Starting a new run in %s.%s", self.run_dir, note)
             return
+        if self.left_out:
+            has_chosen_keys = spec.vector_games or self.config.coordinator.games
+            self.left_out.warn(but_for=is_chosen_by_a_run if has_chosen_keys else lambda key: False)
         manifest = self.checkpoint.manifest
         steps = f"{manifest.steps:,}"
         pending = f"{manifest.pending_steps:,}"
@@ -75,7 +85,7 @@ def plan_start(
     if origin is not None:
         say_how_to_go_back(checkpoint, config, overrides or {})
     if given is not None and checkpoint.manifest.reason != "import":
-        say_what_stays(given, config, overrides or {})
+        return Start(run_dir, config, checkpoint, left_out_by(given, config, overrides or {}))
     return Start(run_dir, config, checkpoint)
 
 

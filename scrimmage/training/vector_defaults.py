@@ -110,6 +110,11 @@ def faster_settings(config: RunConfig, spec: GameSpec, capacity: Capacity) -> tu
     return games, {key: value for key, value in settings.items() if key not in INTERVALS}
 
 
+def is_chosen_by_a_run(key: str) -> bool:
+    """Whether a run of a vector game may have written this dotted key into its own config."""
+    return key in (GAMES, *INTERVALS) or key.endswith(("learner.steps_per_iteration", "learner.batch_size"))
+
+
 def learner_of(config: RunConfig, spec: GameSpec) -> LearnerConfig:
     """A vector game has one role."""
     return config.learner_of(next(iter(spec.roles)))
