@@ -104,6 +104,14 @@ def take(array: AnyArray, indexes: AnyArray, axis: int) -> AnyArray:
     return array[(*[slice(None)] * (axis % array.ndim), indexes)]
 
 
+def take_each(array: AnyArray, indexes: AnyArray, axis: int) -> AnyArray:
+    """As `take`, but the axes before `axis` are the first of `indexes` too. So each row has its own indexes."""
+    device = device_of(array)
+    rows = array.reshape(-1, *array.shape[axis + 1 :])
+    first_rows = namespace(device).arange(0, len(rows), array.shape[axis], device=device)
+    return take(rows, _padded(first_rows.reshape(array.shape[:axis]), indexes.ndim) + indexes, axis=0)
+
+
 def write_counts(arrays: Sequence[AnyArray]) -> list[int | None]:
     """How often each tensor or a view of it has been written to, or None if torch does not count."""
     return [None if tensor.is_inference() else tensor._version for tensor in arrays]

@@ -132,9 +132,11 @@ class ArenaState:
         """Numbers that never change, as an array of the state's kind. They are uploaded once. Floats become float32."""
         return self.constants.on(self.device, values)
 
-    def goal_points(self, depth: float = BACK_OF_NET, height: float = GOAL_HEIGHT / 2) -> AnyArray:
-        """[cars, 3]: a point in the middle of the goal that each car attacks, or with a depth below 0 defends."""
-        return self.constant(_goal_points(len(self.team) // 2, depth, height))
+    def goal_points(
+        self, depth: float = BACK_OF_NET, height: float = GOAL_HEIGHT / 2, *, own: bool = False
+    ) -> AnyArray:
+        """[cars, 3]: a point in the middle of the goal that each car attacks, or with `own` defends."""
+        return self.constant(_goal_points(len(self.team) // 2, -depth if own else depth, height))
 
     @property
     def goal(self) -> AnyArray:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from scrimmage.core.state import Array
+from scrimmage.rocket_league.arrays import AnyArray
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts import actions, endings
 from scrimmage.rocket_league.parts.observations import car_frame, foresight
@@ -32,19 +32,19 @@ def _by_name(*functions: Callable[..., Any]) -> Ready:
     return {function.__name__: function for function in functions}
 
 
-def boost(state: ArenaState) -> Array:
+def boost(state: ArenaState) -> AnyArray:
     return state.boost
 
 
-def ball_height(state: ArenaState) -> Array:
+def ball_height(state: ArenaState) -> AnyArray:
     return state.ball_position[:, 2]
 
 
-def ball_speed(state: ArenaState) -> Array:
+def ball_speed(state: ArenaState) -> AnyArray:
     return length(state.ball_velocity)
 
 
-def distance_to_ball(state: ArenaState) -> Array:
+def distance_to_ball(state: ArenaState) -> AnyArray:
     return length(state.ball_position[:, None] - state.position)
 
 

@@ -98,19 +98,6 @@ def in_frame(vectors: AnyArray, axes: AnyArray) -> AnyArray:
     return (x * along_x).addcmul_(y, along_y).addcmul_(z, along_z)
 
 
-def goal_points(side: Array, depth: float = BACK_OF_NET, height: float = GOAL_HEIGHT / 2) -> Array:
-    """[cars, 3]: a point in the middle of the goal that each car attacks. Pass `-side` for the one it defends."""
-    points = np.zeros((len(side), 3), np.float32)
-    points[:, 1] = side * depth
-    points[:, 2] = height
-    return points
-
-
-def half_turn(side: Array) -> Array:
-    """[cars, 3]: multiply a vector by this to see the field as each car does, attacking +y."""
-    return np.stack([side, side, np.ones_like(side)], axis=1)
-
-
 def angles_of(forward: Array, up: Array) -> Array:
     """Pitch, yaw and roll, from a car's nose and roof."""
     right = np.cross(up, forward)

@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 
-from scrimmage.core.state import Array
+from scrimmage.rocket_league.arrays import AnyArray, copy
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.observations.default import as_seen, slots_seen
 from scrimmage.rocket_league.physics.geometry import (
@@ -15,7 +15,6 @@ from scrimmage.rocket_league.physics.geometry import (
     CAR_MAX_SPIN,
     PADS,
     TICKS_PER_SECOND,
-    half_turn,
     is_big_pad,
     pad_positions,
 )
@@ -35,34 +34,37 @@ _MOTION = slice(5, 11)
 _BOOST, _TIMER, _ON_GROUND, _HAS_FLIP = range(20, 24)
 
 
-def nexto_obs(state: ArenaState) -> dict[str, Array]:
+def nexto_obs(state: ArenaState) -> dict[str, AnyArray]:
     """Everything is seen from its car, turned so that its nose points along +y."""
+    xp = state.xp
     entities = _entities(state, car_timers=state.respawn_timer > 0, pad_timers=state.pad_timers == 0)
-    query = np.concatenate([entities[:, :, 0], state.controls], axis=2)
+    query = xp.concat([entities[:, :, 0], state.controls], axis=2)
     entities[..., _POSITION] -= query[:, :, None, _POSITION]
-    heading = np.arctan2(query[..., 11], query[..., 12])[..., None, None]
-    x = entities[..., 5:20:3].copy()
-    y = entities[..., 6:20:3].copy()
-    entities[..., 5:20:3] = np.cos(heading) * x - np.sin(heading) * y
-    entities[..., 6:20:3] = np.sin(heading) * x + np.cos(heading) * y
+    heading = xp.atan2(query[..., 11], query[..., 12])[..., None, None]
+    x = copy(entities[..., 5:20:3])
+    y = copy(entities[..., 6:20:3])
+    entities[..., 5:20:3] = xp.cos(heading) * x - xp.sin(heading) * y
+    entities[..., 6:20:3] = xp.sin(heading) * x + xp.cos(heading) * y
     return {"query": query, "entities": entities}
 
 
-def necto_obs(state: ArenaState) -> dict[str, Array]:
+def necto_obs(state: ArenaState) -> dict[str, AnyArray]:
     """Positions and velocities are relative to its car's.
 
     Its two timers are as its RLBot code keeps them, which is not by what happens: a car's counts down from 3 s over and
     over, and a pad's does so while the pad is there.
     """
+    xp = state.xp
     seconds = TICK_SKIP / TICKS_PER_SECOND
     of_cars = state.arena_memory("of cars")
-    of_cars[:] = np.where(of_cars <= 0, 3, np.maximum(of_cars - seconds, 0))
+    of_cars[:] = xp.where(of_cars <= 0, 3, (of_cars - seconds).clip(min=0))
     of_pads = state.arena_memory("of pads", [PADS])
-    of_pads[:] = np.where(of_pads == 0, np.where(is_big_pad(), 1.0, 0.4), of_pads) * (state.pad_timers == 0)
+    full = xp.where(state.constant(is_big_pad()), 1.0, xp.full_like(of_pads[0], 0.4))  # in the memory's float64
+    of_pads[:] = xp.where(of_pads == 0, full, of_pads) * (state.pad_timers == 0)
 
     entities = _entities(state, car_timers=of_cars[:, None] / 10, pad_timers=of_pads)
-    of_pads[:] = np.maximum(of_pads - seconds / 10, 0)
-    query = np.concatenate([entities[:, :, 0], state.controls], axis=2)
+    of_pads[:] = (of_pads - seconds / 10).clip(min=0)
+    query = xp.concat([entities[:, :, 0], state.controls], axis=2)
     entities[..., _MOTION] -= query[:, :, None, _MOTION]
     return {"query": query, "entities": entities}
 
@@ -75,20 +77,22 @@ def necto_table() -> list[list[int]]:
     return rows
 
 
-def _entities(state: ArenaState, car_timers: Array, pad_timers: Array) -> Array:
+def _entities(state: ArenaState, car_timers: AnyArray, pad_timers: AnyArray) -> AnyArray:
     """[arenas, cars, 41, 24]: each car itself, its mates, its opponents, the ball and the pads, as it attacks +y."""
+    xp = state.xp
     arenas, slots = state.present.shape
-    cars = np.zeros((arenas, slots, FEATURES), np.float32)
+    cars = xp.zeros((arenas, slots, FEATURES), dtype=xp.float32, device=state.device)
     motion = [state.position / CAR_MAX_SPEED, state.velocity / CAR_MAX_SPEED]
-    cars[..., _VECTORS] = np.concatenate([*motion, state.forward, state.up, state.angular_velocity / CAR_MAX_SPIN], 2)
+    spin = state.angular_velocity / CAR_MAX_SPIN
+    cars[..., _VECTORS] = xp.concat([*motion, state.forward, state.up, spin], axis=2)
     cars[..., _BOOST] = state.boost / 100
     cars[..., _TIMER] = car_timers
     cars[..., _ON_GROUND] = state.on_ground
     cars[..., _HAS_FLIP] = state.has_flip
     cars[..., _IS_MATE] = state.present
 
-    entities = np.zeros((arenas, slots, ENTITIES, FEATURES), np.float32)
-    entities[:, :, :CARS] = as_seen(cars, slots_seen(slots // 2, TEAM_SIZE))
+    entities = xp.zeros((arenas, slots, ENTITIES, FEATURES), dtype=xp.float32, device=state.device)
+    entities[:, :, :CARS] = as_seen(state, cars, slots_seen(slots // 2, TEAM_SIZE))
     entities[:, :, 0, _IS_OWN] = 1
     opponents = entities[:, :, TEAM_SIZE:CARS]
     opponents[..., _IS_OPPONENT] = opponents[..., _IS_MATE]
@@ -101,8 +105,8 @@ def _entities(state: ArenaState, car_timers: Array, pad_timers: Array) -> Array:
 
     pads = entities[:, :, CARS + 1 :]
     pads[..., _IS_PAD] = 1
-    pads[..., _POSITION] = pad_positions() / CAR_MAX_SPEED
-    pads[..., _BOOST] = np.where(is_big_pad(), 1.0, 0.12)
+    pads[..., _POSITION] = state.constant(pad_positions() / CAR_MAX_SPEED)
+    pads[..., _BOOST] = state.constant(np.where(is_big_pad(), 1.0, 0.12))
     pads[..., _TIMER] = pad_timers[:, None]
-    entities[..., _VECTORS] *= np.tile(half_turn(state.side), 5)[:, None]
+    entities[..., _VECTORS] *= xp.tile(state.half_turn, (1, 5))[:, None]
     return entities

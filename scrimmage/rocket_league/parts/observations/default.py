@@ -6,9 +6,10 @@ from functools import cache
 import numpy as np
 
 from scrimmage.core.state import Array
+from scrimmage.rocket_league.arrays import AnyArray, floats, take
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.physics.columns import BALL_COLUMNS, PRIVATE_COLUMNS, VISIBLE_COLUMNS
-from scrimmage.rocket_league.physics.geometry import PADS, half_turn
+from scrimmage.rocket_league.physics.geometry import PADS
 
 DISTANCE_SCALE = 1 / 2300
 OWN_CAR = BALL_COLUMNS + PADS + PRIVATE_COLUMNS  # the column where the observer's own car begins
@@ -20,6 +21,7 @@ _WORLD_COLUMNS = BALL_COLUMNS + PADS
 # Orange sees the field turned by half a circle: x and y change sign, and the pads come in reverse.
 _WORLD_TURN = np.array([-1, -1, 1] * 3 + [1] * PADS, np.float32)
 _WORLD_ORDER = np.array([*range(BALL_COLUMNS), *reversed(range(BALL_COLUMNS, _WORLD_COLUMNS))])
+_PAD_ORDERS = np.array([range(PADS), range(PADS)[::-1]])  # blue's and orange's
 _CAR_TURN = np.array([-1, -1, 1] * 5 + [1] * 5, np.float32)
 
 
@@ -32,24 +34,27 @@ def default_obs(
     ang_vel_coef: Coefficient = 1 / math.pi,
     pad_timer_coef: float = 1 / 10,
     boost_coef: float = 1 / 100,
-) -> Array:
+) -> AnyArray:
     """RLGym's `DefaultObs`, [arenas, cars, 52 + 40 * zero_padding]. By default that padding is the config's.
 
     A car sees the ball, the pads, its private columns, itself, its mates and its opponents.
     """
+    xp = state.xp
     arenas, slots, _ = state.cars.shape
     half = slots // 2  # blue's slots are below this, and orange's from it on
     seen_slots = slots_seen(half, zero_padding or state.zero_padding)
-    obs = np.empty((arenas, slots, OWN_CAR + seen_slots.shape[1] * VISIBLE_COLUMNS), np.float32)
+    size = OWN_CAR + seen_slots.shape[1] * VISIBLE_COLUMNS
+    obs = xp.empty((arenas, slots, size), dtype=xp.float32, device=state.device)
 
     world_scale = np.empty(_WORLD_COLUMNS, np.float32)
     world_scale[0:3] = pos_coef
     world_scale[3:6] = lin_vel_coef
     world_scale[6:9] = ang_vel_coef
     world_scale[9:] = pad_timer_coef
-    world = state.world * world_scale
+    world = state.world * state.constant(world_scale)
     obs[:, :half, :_WORLD_COLUMNS] = world[:, None]
-    obs[:, half:, :_WORLD_COLUMNS] = (world[:, _WORLD_ORDER] * _WORLD_TURN)[:, None]
+    turned_world = take(world, state.constant(_WORLD_ORDER), axis=1) * state.constant(_WORLD_TURN)
+    obs[:, half:, :_WORLD_COLUMNS] = turned_world[:, None]
 
     obs[:, :, _WORLD_COLUMNS:OWN_CAR] = state.cars[:, :, VISIBLE_COLUMNS : VISIBLE_COLUMNS + PRIVATE_COLUMNS]
 
@@ -58,16 +63,17 @@ def default_obs(
     car_scale[9:12] = lin_vel_coef
     car_scale[12:15] = ang_vel_coef
     car_scale[15] = boost_coef
-    seen = as_seen(state.cars[:, :, :VISIBLE_COLUMNS] * car_scale, seen_slots)
-    seen[:, half:] *= _CAR_TURN
+    seen = as_seen(state, state.cars[:, :, :VISIBLE_COLUMNS] * state.constant(car_scale), seen_slots)
+    seen[:, half:] *= state.constant(_CAR_TURN)
     obs[:, :, OWN_CAR:] = seen.reshape(arenas, slots, -1)
     return obs
 
 
-def advanced_obs(state: ArenaState) -> Array:
+def advanced_obs(state: ArenaState) -> AnyArray:
     """rlgym_sim's `AdvancedObs`, [arenas, cars, 45 + 62 * zero_padding], with zeros for cars that are not there."""
+    xp = state.xp
     arenas, slots, _ = state.cars.shape
-    turn = half_turn(state.side)
+    turn = state.half_turn
     seen_slots = slots_seen(slots // 2, state.zero_padding)
 
     position = state.position * DISTANCE_SCALE
@@ -77,21 +83,21 @@ def advanced_obs(state: ArenaState) -> Array:
     ball_spin = state.ball_angular_velocity[:, None] / math.pi
     vectors = [ball_position - position, ball_velocity - velocity, position, state.forward, state.up, velocity]
     vectors.append(state.angular_velocity / math.pi)
-    scalars = np.stack([state.boost / 100, state.on_ground, state.has_flip, state.respawn_timer > 0], axis=2)
-    cars = np.concatenate([*vectors, scalars], axis=2, dtype=np.float32) * state.present[..., None]
-    seen = as_seen(cars, seen_slots)  # [arenas, observer, car seen, 25]
-    seen[..., :21] *= np.tile(turn, 7)[:, None]
+    scalars = xp.stack([state.boost / 100, state.on_ground, state.has_flip, floats(state.respawn_timer > 0)], axis=2)
+    cars = xp.concat([*vectors, scalars], axis=2) * state.present[..., None]
+    seen = as_seen(state, cars, seen_slots)  # [arenas, observer, car seen, 25]
+    seen[..., :21] *= xp.tile(turn, (1, 7))[:, None]
 
     own = seen[:, :, :1]
     others = seen[:, :, 1:]
-    is_there = as_seen(state.present[..., None], seen_slots)[:, :, 1:]
+    is_there = as_seen(state, state.present[..., None], seen_slots)[:, :, 1:]
     offsets = (others - own) * is_there
-    others = np.concatenate([others, offsets[..., 6:9], offsets[..., 15:18]], axis=3)  # of position and of velocity
+    others = xp.concat([others, offsets[..., 6:9], offsets[..., 15:18]], axis=3)  # of position and of velocity
 
     ball = [ball_position * turn, ball_velocity * turn, ball_spin * turn]
-    has_boost = pad_timers_seen(state) == 0
+    has_boost = floats(pad_timers_seen(state) == 0)
     parts = [*ball, state.controls, has_boost, own[:, :, 0], others.reshape(arenas, slots, -1)]
-    return np.concatenate(parts, axis=2, dtype=np.float32)
+    return xp.concat(parts, axis=2)
 
 
 @cache
@@ -111,18 +117,18 @@ def slots_seen(team_size: int, zero_padding: int) -> Array:
     return np.array(seen)
 
 
-def as_seen(cars: Array, seen_slots: Array) -> Array:
+def as_seen(state: ArenaState, cars: AnyArray, seen_slots: Array) -> AnyArray:
     """[arenas, cars, columns] -> [arenas, observer, car seen, columns], with zeros for padding."""
-    arenas, slots, columns = cars.shape
-    padded = np.zeros((arenas, slots + 1, columns), np.float32)
-    padded[:, :slots] = cars
-    return padded.take(seen_slots, axis=1)
+    xp = state.xp
+    if seen_slots[0, -1] == cars.shape[1]:  # any padding comes last
+        cars = xp.concat([cars, xp.zeros_like(cars[:, :1])], axis=1)
+    return take(cars, state.constant(seen_slots), axis=1)
 
 
-def pad_timers_seen(state: ArenaState) -> Array:
+def pad_timers_seen(state: ArenaState) -> AnyArray:
     """[arenas, cars, 34]: the pads' timers, from each car's own goal onward."""
-    by_team = np.stack([state.pad_timers, state.pad_timers[:, ::-1]], axis=1)
-    return by_team[:, state.team]
+    by_car = _PAD_ORDERS.repeat(len(state.team) // 2, axis=0)
+    return take(state.pad_timers, state.constant(by_car), axis=1)
 
 
 def padding_of(obs_size: int) -> int | None:

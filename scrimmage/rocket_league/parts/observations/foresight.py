@@ -1,10 +1,12 @@
 """The ready observation `foresight`: `car_frame`, and what a player works out at a glance."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from scrimmage.core.state import Array
+from scrimmage.rocket_league.arrays import AnyArray, floats, take, take_each
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.observations import car_frame
 from scrimmage.rocket_league.parts.observations.default import as_seen, slots_seen
@@ -13,15 +15,14 @@ from scrimmage.rocket_league.physics.geometry import (
     CAR_MAX_SPEED,
     GOAL_LINE,
     dot,
-    goal_points,
-    half_turn,
+    in_frame,
     is_big_pad,
     length,
     pad_positions,
     unit,
 )
 
-_SCALE = np.float32(1 / CAR_MAX_SPEED)
+_SCALE = 1 / CAR_MAX_SPEED
 _ON_THE_FLOOR = np.array([1, 1, 0], np.float32)
 _SHOWN_POINTS = np.searchsorted(SECONDS, np.array([0.9, 2.2], np.float32))  # of the ball's path
 _MOST_PADDING = 8
@@ -35,29 +36,29 @@ _WAITING_DETOUR = 1500
 class _Chance(NamedTuple):
     """Each car's next chance to hit the ball. Arrays are [arenas, cars] or [arenas, cars, 3]."""
 
-    seconds: Array
-    position: Array
-    approach: Array  # the direction from the car to there, along the floor
-    shot: Array  # and from there to the goal that it attacks
+    seconds: AnyArray
+    position: AnyArray
+    approach: AnyArray  # the direction from the car to there, along the floor
+    shot: AnyArray  # and from there to the goal that it attacks
 
 
-def foresight(state: ArenaState) -> Array:
+def foresight(state: ArenaState) -> AnyArray:
     """[arenas, cars, 86 + 62 * zero_padding]: `car_frame`, 48 more of the car itself, and 7 of each other car."""
     axes = car_frame.axes_of(state)
     path = ball_path(state)
     seconds, position = intercept(state, path)
-    approach = unit((position - state.position) * _ON_THE_FLOOR)
-    shot = unit((goal_points(state.side, GOAL_LINE) - position) * _ON_THE_FLOOR)
+    approach = unit((position - state.position) * state.constant(_ON_THE_FLOOR))
+    shot = unit((state.goal_points(GOAL_LINE) - position) * state.constant(_ON_THE_FLOOR))
     chance = _Chance(seconds, position, approach, shot)
 
     others, is_there = car_frame.other_cars(state, axes)
     rivals = _chances_of_others(state, chance) * is_there
     if state.zero_padding > 1:
         order = car_frame.nearest_first(others, is_there, state)
-        others = np.take_along_axis(others, order, axis=2)
-        rivals = np.take_along_axis(rivals, order, axis=2)
-    parts = [car_frame.own_car(state, axes), others, *_own(state, axes, path, chance), rivals]
-    return np.concatenate([part.reshape(*seconds.shape, -1) for part in parts], axis=2, dtype=np.float32)
+        others = take_each(others, order, axis=2)
+        rivals = take_each(rivals, order, axis=2)
+    parts = [*car_frame.own_car(state, axes), others, *_own(state, axes, path, chance), rivals]
+    return state.xp.concat([part.reshape(*seconds.shape, -1) for part in parts], axis=2)
 
 
 def columns_with_more_cars(old_size: int, new_size: int) -> Array | None:
@@ -79,97 +80,103 @@ def _entries(padding: int) -> list[tuple[str, int]]:
     return entries
 
 
-def _own(state: ArenaState, axes: Array, path: Array, chance: _Chance) -> list[Array]:
+def _own(state: ArenaState, axes: AnyArray, path: AnyArray, chance: _Chance) -> list[AnyArray]:
     """Vectors from the driver's seat, then points of the field, then single numbers."""
+    xp = state.xp
     to_meeting = chance.position - state.position
     distance = length(to_meeting)
-    run_up = 110 + 0.3 * np.minimum(distance, 3000)  # a car that aims this far behind the ball arrives lined up
+    run_up = 110 + 0.3 * distance.clip(max=3000)  # a car that aims this far behind the ball arrives lined up
     to_aim = to_meeting - chance.shot * run_up[..., None]
     big_pad, small_pad = _handiest_pads(state)
-    to_big_pad = pad_positions()[big_pad] - state.position
-    to_small_pad = pad_positions()[small_pad] - state.position
-    directions = unit(np.stack([to_meeting, to_aim, chance.shot, to_big_pad, to_small_pad], axis=2)) @ axes
+    pads = state.constant(pad_positions())
+    to_big_pad = take(pads, big_pad, axis=0) - state.position
+    to_small_pad = take(pads, small_pad, axis=0) - state.position
+    directions = in_frame(unit(xp.stack([to_meeting, to_aim, chance.shot, to_big_pad, to_small_pad], axis=2)), axes)
     contact, seconds_to_contact = _contact(state)
 
-    turn = half_turn(state.side)
+    turn = state.half_turn
     vectors = [
         directions[..., 0, :],
         directions[..., 1:, :2],
-        contact @ axes,
+        in_frame(contact, axes),
         (chance.position * turn * _SCALE)[..., :2],
-        path[:, None, _SHOWN_POINTS] * turn[:, None] * _SCALE,
+        take(path, state.constant(_SHOWN_POINTS), axis=1)[:, None] * turn[:, None] * _SCALE,
     ]
 
-    own_goal = unit((goal_points(-state.side, GOAL_LINE) - chance.position) * _ON_THE_FLOOR)
+    own_goal = unit((state.goal_points(GOAL_LINE, own=True) - chance.position) * state.constant(_ON_THE_FLOOR))
     aside = chance.approach[..., 0] * chance.shot[..., 1] - chance.approach[..., 1] * chance.shot[..., 0]  # a sine
-    depth = path[:, None, :, 1] * state.side[:, None] / np.float32(GOAL_LINE)  # 1 in their goal, and -1 in ours
+    depth = path[:, None, :, 1] * state.side[:, None] / GOAL_LINE  # 1 in their goal, and -1 in ours
     # A tanh or a cap spreads out the small range in which a number matters most.
     scalars = [
-        *_how_soon(chance),
+        *_how_soon(state, chance),
         distance * _SCALE,
-        np.minimum(chance.position[..., 2] / 300, 2),
+        (chance.position[..., 2] / 300).clip(max=2),
         dot(chance.approach, chance.shot),
         aside,
-        np.tanh(4 * aside),
+        xp.tanh(4 * aside),
         dot(chance.approach, own_goal),
-        np.tanh(5 * directions[..., 0, 1]),  # which way to steer for the ball
-        np.tanh(5 * directions[..., 1, 1]),  # and for the shot
+        xp.tanh(5 * directions[..., 0, 1]),  # which way to steer for the ball
+        xp.tanh(5 * directions[..., 1, 1]),  # and for the shot
         seconds_to_contact,
         length(to_big_pad) * _SCALE,
-        np.minimum(length(to_small_pad) / 1000, 2),
-        np.minimum(np.take_along_axis(state.pad_timers, big_pad, axis=1), 2) / 2,
-        (depth > 0.999).mean(axis=2),
-        (depth < -0.999).mean(axis=2),
+        (length(to_small_pad) / 1000).clip(max=2),
+        take_each(state.pad_timers, big_pad, axis=1).clip(max=2) / 2,
+        floats(depth > 0.999).mean(axis=2),
+        floats(depth < -0.999).mean(axis=2),
         length(state.velocity) * _SCALE,
-        np.minimum(state.position[..., 2] / 150, 2),
-        np.broadcast_to(np.minimum(state.ball_position[:, 2:] / 300, 2), distance.shape),
-        np.sqrt(state.boost / 100),
-        np.minimum(state.air_time_since_jump, 1.25),
+        (state.position[..., 2] / 150).clip(max=2),
+        xp.broadcast_to((state.ball_position[:, 2:] / 300).clip(max=2), distance.shape),
+        xp.sqrt(state.boost / 100),
+        state.air_time_since_jump.clip(max=1.25),
         state.is_flipping,
         state.can_flip,
     ]
-    return [*vectors, np.stack(scalars, axis=2)]
+    return [*vectors, xp.stack(scalars, axis=2)]
 
 
-def _chances_of_others(state: ArenaState, chance: _Chance) -> Array:
+def _chances_of_others(state: ArenaState, chance: _Chance) -> AnyArray:
     """[arenas, cars, others, 7]. The last is above 0 if the observer gets to the ball first."""
+    xp = state.xp
     columns = [
-        *_how_soon(chance),
+        *_how_soon(state, chance),
         dot(chance.approach, chance.shot),
         dot(chance.approach, state.forward),
         dot(chance.approach, state.velocity) * _SCALE,
         state.has_flip,
     ]
-    cars = np.stack(columns, axis=2)
-    seen = as_seen(cars, slots_seen(len(state.team) // 2, state.zero_padding)[:, 1:])
+    cars = xp.stack(columns, axis=2)
+    seen = as_seen(state, cars, slots_seen(len(state.team) // 2, state.zero_padding)[:, 1:])
     head_start = seen[..., :1] - cars[..., None, :1]
-    return np.concatenate([seen, np.tanh(4 * head_start)], axis=3)
+    return xp.concat([seen, xp.tanh(4 * head_start)], axis=3)
 
 
-def _how_soon(chance: _Chance) -> tuple[Array, Array]:
+def _how_soon(state: ArenaState, chance: _Chance) -> tuple[AnyArray, AnyArray]:
     """Coarsely, and finely for the last second."""
-    return np.minimum(chance.seconds, 4) / 2, np.exp(-3 * chance.seconds)
+    return chance.seconds.clip(max=4) / 2, state.xp.exp(-3 * chance.seconds)
 
 
-def _contact(state: ArenaState) -> tuple[Array, Array]:
+def _contact(state: ArenaState) -> tuple[AnyArray, AnyArray]:
     """If both keep their velocities: by what the car misses the ball, with the offset now; and in how many seconds."""
+    xp = state.xp
     to_ball = state.ball_position[:, None] - state.position
     closing = state.ball_velocity[:, None] - state.velocity
-    seconds = np.clip(-dot(to_ball, closing) / (dot(closing, closing) + 1e3), 0, 1)
+    seconds = (-dot(to_ball, closing) / (dot(closing, closing) + 1e3)).clip(0, 1)
     miss = to_ball + closing * seconds[..., None]
-    offsets = np.stack([miss, to_ball], axis=2)
+    offsets = xp.stack([miss, to_ball], axis=2)
     distances = length(offsets)[..., None]
-    offsets /= np.maximum(distances, _CONTACT)
-    offsets[:, :, 1] *= np.exp(-distances[:, :, 1] / 400)  # car_frame shows a ball that is far
+    offsets /= distances.clip(min=_CONTACT)
+    offsets[:, :, 1] *= xp.exp(-distances[:, :, 1] / 400)  # car_frame shows a ball that is far
     return offsets, seconds
 
 
-def _handiest_pads(state: ArenaState) -> tuple[Array, Array]:
+def _handiest_pads(state: ArenaState) -> tuple[AnyArray, AnyArray]:
     """The numbers of a big and of a small pad, each [arenas, cars]."""
-    x = pad_positions()[:, 0] - state.position[..., :1]
-    y = pad_positions()[:, 1] - state.position[..., 1:2]
-    distance = np.sqrt(x * x + y * y) + 1
+    xp = state.xp
+    pads = state.constant(pad_positions())
+    x = pads[:, 0] - state.position[..., :1]
+    y = pads[:, 1] - state.position[..., 1:2]
+    distance = xp.sqrt(x * x + y * y) + 1
     facing = (x * state.forward[..., :1] + y * state.forward[..., 1:2]) / distance
     way = distance + _TURNING_DETOUR * (1 - facing) / 2 + _WAITING_DETOUR * state.pad_timers[:, None]
-    is_big = is_big_pad()
-    return np.where(is_big, way, np.inf).argmin(axis=2), np.where(is_big, np.inf, way).argmin(axis=2)
+    is_big = state.constant(is_big_pad())
+    return xp.where(is_big, way, math.inf).argmin(axis=2), xp.where(is_big, math.inf, way).argmin(axis=2)
