@@ -23,6 +23,12 @@ def namespace(device: Device) -> Any:
     return import_module("array_api_compat.numpy" if device is None else "array_api_compat.torch")
 
 
+def _torch() -> Any:
+    import torch
+
+    return torch
+
+
 def device_of(array: AnyArray) -> Device:
     return None if isinstance(array, (np.ndarray, np.generic)) else array.device
 
@@ -35,7 +41,7 @@ def zeros(shape: int | Sequence[int], dtype: str, device: Device) -> AnyArray:
     """An array to keep. The dtype goes by its name."""
     if device is None:
         return np.zeros(shape, dtype)
-    torch = namespace(device)
+    torch = _torch()
     with torch.inference_mode(False):  # or nothing outside that mode could write to it
         return torch.zeros(shape, dtype=getattr(torch, dtype), device=device)
 
@@ -44,7 +50,7 @@ def to_device(array: AnyArray, device: Device) -> AnyArray:
     """A numpy array is uploaded, as a copy. A tensor is taken to be there already."""
     if device is None or device_of(array) is not None:
         return array
-    torch = namespace(device)
+    torch = _torch()
     with torch.inference_mode(False):
         return torch.from_numpy(np.array(array, order="C")).to(device)
 
@@ -62,11 +68,17 @@ def to_host_together(tensors: Sequence[AnyArray]) -> list[Array]:
     return [tensor.numpy() for tensor in download_together([tensor.contiguous() for tensor in tensors])]
 
 
+def wait_for(device: Device) -> None:
+    """Until the card has done the work that this thread has given it."""
+    if device is not None and device.type == "cuda":
+        _torch().cuda.current_stream(device).synchronize()
+
+
 def copy(array: AnyArray) -> AnyArray:
     """A contiguous copy."""
     if device_of(array) is None:
         return array.copy()
-    return array.clone(memory_format=namespace_of(array).contiguous_format)
+    return array.clone(memory_format=_torch().contiguous_format)
 
 
 def floats(array: AnyArray) -> AnyArray:
@@ -85,8 +97,7 @@ def write_where(target: AnyArray, mask: AnyArray, values: AnyArray | float) -> N
     elif isinstance(values, int | float):
         target.masked_fill_(_padded(mask, target.ndim), values)
     else:
-        # torch's own `where`, whose `out` makes this one kernel.
-        import_module("torch").where(_padded(mask, target.ndim), values.to(target.dtype), target, out=target)
+        _torch().where(_padded(mask, target.ndim), values.to(target.dtype), target, out=target)
 
 
 def _padded(mask: AnyArray, axes: int) -> AnyArray:

@@ -119,9 +119,8 @@ class ArenaState:
         self.previous: ArenaState = (
             ArenaState(arenas, team_size, simulator, device, has_previous=False) if has_previous else self
         )
-        self.previous.physics = self.physics
-        self.previous.shared = self.shared
-        self.previous.constants = self.constants
+        for name in ("physics", "shared", "constants", "team", "side", "half_turn"):
+            setattr(self.previous, name, getattr(self, name))
 
     @property
     def xp(self) -> Any:

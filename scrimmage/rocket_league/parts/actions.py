@@ -52,11 +52,11 @@ class Table:
                 f"8 numbers from -1 to 1: {', '.join(CONTROLS)}."
             )
         self.space = ActionSpace.discrete(len(self.rows))
-        self._masks = _masks_by_situation(self.rows).reshape(-1, len(self.rows))
+        self._masks = _masks_by_situation(self.rows)
         self._constants = Constants()
 
     def controls_of(self, actions: AnyArray) -> AnyArray:
-        return self._look_up(self.rows, actions[..., 0])
+        return self._look_up(self.rows, actions)
 
     def nearest(self, controls: Array) -> Array:
         actions: Array = distances(controls, self.rows).argmin(axis=-1)[..., None]
@@ -71,11 +71,12 @@ class Table:
         has_jump = state.on_ground + state.has_flip + state.is_jumping > 0
         can_turn_over = state.position[..., 2] < _ON_ITS_ROOF_HEIGHT
         can_jump = has_jump | can_turn_over
-        situation = 4 * (state.on_ground > 0) + 2 * has_boost + can_jump
-        return self._look_up(self._masks, situation)
+        xp = state.xp
+        situation = tuple(xp.astype(each, xp.int64) for each in (state.on_ground, has_boost, can_jump))
+        return self._constants.on(state.device, self._masks)[situation]
 
-    def _look_up(self, table: Array, indexes: AnyArray) -> AnyArray:
-        return take(self._constants.on(device_of(indexes), table), indexes, axis=0)
+    def _look_up(self, table: Array, actions: AnyArray) -> AnyArray:
+        return take(self._constants.on(device_of(actions), table), actions[..., 0], axis=0)
 
 
 class TableWithFlips(Table):
@@ -87,7 +88,7 @@ class TableWithFlips(Table):
         if ticks > _RELEASE_TICK:
             has_direction = self.rows[:, _STICK].any(axis=1)
             by_tick[has_direction, _RELEASE_TICK, _JUMP] = 0
-        return self._look_up(by_tick, actions[..., 0])
+        return self._look_up(by_tick, actions)
 
 
 class Continuous:

@@ -6,9 +6,10 @@ from functools import partial
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
+from array_api_compat import is_torch_array
 
 from scrimmage.core.errors import ScrimmageError, UserError, user_traceback
-from scrimmage.rocket_league.arrays import AnyArray, Device, to_device, to_host_together, write_counts
+from scrimmage.rocket_league.arrays import AnyArray, Device, to_device, to_host_together, wait_for, write_counts
 from scrimmage.rocket_league.game.state import ArenaState
 
 TABLE = "game.rocket_league"
@@ -93,6 +94,8 @@ class ArrayPart:
 
     def __call__(self, is_concerned: AnyArray) -> Any:
         """Its result for every arena. It remembers only what it has seen in those that are concerned, [arenas]."""
+        if self._host_copy is not None:
+            wait_for(self._state.device)  # or the physics' time would count as this part's
         began = time.perf_counter()
         memories = self._state.memories
         memories.lend_to(self.name, is_on_host=self._host_copy is not None)
@@ -119,20 +122,19 @@ class ArrayPart:
 
     def _watched_on_a_device(self) -> Any:
         state = self._state
-        fixed = [state.previous.team, state.previous.side, state.previous.half_turn, *state.constants.uploaded.values()]
-        tensors = [*state.blocks(), *state.shared.values(), *fixed]
+        tensors = [*state.blocks(), *state.shared.values(), *state.constants.uploaded.values()]
         before = write_counts(tensors)
         try:
             answer = self.function(self._shown)
         except Exception as error:
-            if isinstance(error, ScrimmageError | MemoryError | state.xp.OutOfMemoryError) or "read-only" in str(error):
+            if isinstance(error, ScrimmageError) or "read-only" in str(error) or "out of memory" in str(error):
                 raise
             self._refuse_the_mark(f"it fails on torch's tensors:\n{user_traceback(error)}\n")
         if write_counts(tensors) != before:
             self._refuse_a_write("")
         for array in answer.values() if isinstance(answer, dict) else [answer]:
-            if not state.xp.is_tensor(array) or array.device != state.device:
-                kind = f"a tensor on {array.device}" if state.xp.is_tensor(array) else type(array).__name__
+            if not is_torch_array(array) or array.device != state.device:
+                kind = f"a tensor on {array.device}" if is_torch_array(array) else type(array).__name__
                 self._refuse_the_mark(f"for tensors on {state.device} it gave {kind}. ")
         return answer
 

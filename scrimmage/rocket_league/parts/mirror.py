@@ -1,7 +1,8 @@
 """Left and right: what the mirror does to the state, and so to an observation and to actions."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,7 +19,8 @@ _STATES_IN_A_ROW = 10
 _TOLERANCE = 0.03  # of an entry's usual size; the walls, and so a predicted ball, are not quite symmetric
 
 
-class Reflection(NamedTuple):
+@dataclass(frozen=True)
+class Reflection:
     """The mirror image of a vector is `vector[order] * signs`."""
 
     order: Array
@@ -26,10 +28,13 @@ class Reflection(NamedTuple):
 
     def image_of(self, vectors: AnyArray, state: ArenaState) -> AnyArray:
         """`vectors` are of the state's kind."""
-        changes_places = (self.order != np.arange(len(self.order))).any()
-        if changes_places:
+        if self._changes_places:
             vectors = take(vectors, state.constant(self.order), axis=-1)
         return vectors * state.constant(self.signs)
+
+    @cached_property
+    def _changes_places(self) -> bool:
+        return not np.array_equal(self.order, np.arange(len(self.order)))
 
 
 def is_on_the_folded_half(state: ArenaState) -> AnyArray:
