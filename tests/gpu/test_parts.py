@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from scrimmage.devices import cuda
-from scrimmage.rocket_league.arrays import to_device
+from scrimmage.devices.graphs import Graph
+from scrimmage.rocket_league.arrays import to_device, to_host
+from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts import kinds
-from scrimmage.rocket_league.parts.factory import PartSpec
+from scrimmage.rocket_league.parts.factory import Parts, PartSpec
 from tests.rocket_league import on_devices
 from tests.rocket_league.on_devices import ARENAS, READY, VIEWS, parts_on, random_actions, viewer_of
 
@@ -50,6 +52,42 @@ def test_nor_does_a_view(stand_in, observation, actions):
     viewer, mask = viewer_of(parts_on(cuda.DEVICE), observation, actions), some_arenas()
     chosen = to_device(random_actions(viewer), cuda.DEVICE)
     assert transfers_of(lambda: (viewer.columns(mask), viewer.controls(chosen, mask, 8)), stand_in) == {}
+
+
+def test_the_ball_is_predicted_on_the_card(card, request):
+    def seen(device):
+        parts = Parts(ArenaState(ARENAS, 1, "warp", device), None)
+        on_devices.show(parts.state, on_devices.moments(1)[1])
+        critic = parts.load(kinds.COLUMN, PartSpec("critic", {"prediction": [0.1, 0.2]}), "columns.critic_obs")
+        mask = parts.state.ticks > 0
+        if device and not request.config.option.cuda:
+            assert transfers_of(lambda: critic(mask), card) == {}
+        return to_host(critic(mask))
+
+    assert seen(cuda.DEVICE) == pytest.approx(seen(None), abs=1e-3)
+
+
+def test_a_view_and_parts_with_memory_replay_in_a_graph(card):
+    def played(in_a_graph):
+        parts, mask = parts_on(cuda.DEVICE), some_arenas()
+        parts.find = lambda *_: on_devices.manuals_example()["time_without_boost"]
+        viewer = viewer_of(parts, "foresight")
+        specs = [PartSpec(name, {}) for name in ("mine.py:mine", "flip_reset", "aerial_distance", "goal_view")]
+        rewards = [parts.load(kinds.REWARD, spec, spec.function) for spec in specs]
+        results = {}
+
+        def work():
+            for name, values in (viewer.columns(mask) | {part.name: part(mask) for part in rewards}).items():
+                if name not in results:
+                    results[name] = values.clone()
+                results[name].copy_(values)
+
+        graph = Graph(work, "a view", cuda.DEVICE)
+        found = on_devices.answers(parts.state, lambda _: (graph() if in_a_graph else work()) or results)
+        assert graph.is_captured == in_a_graph
+        return found
+
+    assert np.array_equal(played(True), played(False))
 
 
 def test_numpy_parts_share_one_download_of_the_state(card, request):

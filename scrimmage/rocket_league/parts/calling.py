@@ -39,33 +39,25 @@ class HostCopy:
 
     def __init__(self, source: ArenaState) -> None:
         self._source = source
-        self._state: ArenaState | None = None  # it is large, and most games never ask
-        self._downloaded_at: dict[int, int | None] = {}  # each tensor's count of writes, by its place in the list
+        self.state = ArenaState(len(source.ticks), len(source.team) // 2, source.simulator)
+        self.state.zero_padding = source.zero_padding
+        self.state.memories = source.memories
+        self._shared = np.zeros((len(source.shared), len(source.ticks)))
+        shown = self._shared.view()
+        shown.flags.writeable = False
+        self.state.shared.update(zip(source.shared, shown, strict=True))
+        self._counts: dict[int, int | None] = {}  # of writes at the last download, by each tensor's place in the list
 
-    def current(self) -> ArenaState:
-        """The copy, read-only, as the source is now."""
-        source = self._source
-        state = self._state = self._state or self._new_state()
-        tensors = [*source.blocks(), *source.shared.values()]
-        arrays = [*state.blocks(), *self._shared]
+    def follow(self) -> None:
+        """Bring it up to date."""
+        tensors = [*self._source.blocks(), *self._source.shared.values()]
+        arrays = [*self.state.blocks(), *self._shared]
         counts = dict(enumerate(write_counts(tensors)))
-        stale = [place for place, count in counts.items() if count is None or count != self._downloaded_at.get(place)]
+        stale = [place for place, count in counts.items() if count is None or count != self._counts.get(place)]
         if stale:
             for place, values in zip(stale, to_host_together([tensors[place] for place in stale]), strict=True):
                 arrays[place][...] = values
-        self._downloaded_at = counts
-        return self._shown
-
-    def _new_state(self) -> ArenaState:
-        source = self._source
-        state = ArenaState(len(source.ticks), len(source.team) // 2, source.simulator)
-        state.zero_padding = source.zero_padding
-        state.memories = source.memories
-        self._shared = np.zeros((len(source.shared), len(state.ticks)))
-        read_only = np.broadcast_to(self._shared, self._shared.shape)
-        state.shared.update(zip(source.shared, read_only, strict=True))
-        self._shown = state.read_only()
-        return state
+        self._counts = counts
 
 
 class ArrayPart:
@@ -88,7 +80,7 @@ class ArrayPart:
         self.seconds = 0.0  # with its transfers, if it makes any
         self.latest: Any = None  # what it gave last
         self._state = state
-        self._shown = state.read_only()
+        self._shown = (host_copy.state if host_copy else state).read_only()
         self._is_ready = is_ready
         self._host_copy = host_copy
 
@@ -101,7 +93,8 @@ class ArrayPart:
         memories.lend_to(self.name, is_on_host=self._host_copy is not None)
         try:
             if self._host_copy is not None:
-                self.latest = self._uploaded(self.function(self._host_copy.current()), self._state.device)
+                self._host_copy.follow()
+                self.latest = _uploaded(self.function(self._shown), self._state.device)
             elif self._state.device is None or self._is_ready:
                 self.latest = self.function(self._shown)
             else:
@@ -121,6 +114,7 @@ class ArrayPart:
         return ArrayPart(self.name, self.function, state, is_ready=self._is_ready, host_copy=host_copy)
 
     def _watched_on_a_device(self) -> Any:
+        """torch has no read-only tensors, but it counts the writes to each."""
         state = self._state
         tensors = [*state.blocks(), *state.shared.values(), *state.constants.uploaded.values()]
         before = write_counts(tensors)
@@ -138,13 +132,6 @@ class ArrayPart:
                 self._refuse_the_mark(f"for tensors on {state.device} it gave {kind}. ")
         return answer
 
-    def _uploaded(self, answer: Any, device: Device) -> Any:
-        if isinstance(answer, dict):
-            return {name: self._uploaded(array, device) for name, array in answer.items()}
-        array = np.asarray(answer)
-        is_usual = array.dtype.name in ("bool", "int64", "float32")
-        return to_device(array if is_usual else array.astype(np.float64), device)
-
     def _refuse_a_write(self, details: str) -> NoReturn:
         copy = "x.copy()" if self._host_copy or self._state.device is None else "state.xp.asarray(x, copy=True)"
         raise UserError(
@@ -157,3 +144,11 @@ class ArrayPart:
             f"{TABLE}.{self.name} has the decorator any_array, but {cause}"
             "Write it with `state.xp` and `state.constant` in place of numpy, or remove the decorator."
         ) from None
+
+
+def _uploaded(answer: Any, device: Device) -> Any:
+    if isinstance(answer, dict):
+        return {name: _uploaded(array, device) for name, array in answer.items()}
+    array = np.asarray(answer)
+    is_usual = array.dtype.name in ("bool", "int64", "float32")  # torch cannot reckon with all of numpy's types
+    return to_device(array if is_usual else array.astype(np.float64), device)

@@ -3,7 +3,7 @@
 import inspect
 import reprlib
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -39,7 +39,6 @@ class Parts:
         self.state = state
         self.find = find
         self.on_host: list[str] = []  # the names of the user's functions that need numpy
-        self._host_copy = None if state.device is None else HostCopy(state)
         self._copy_shared = copy_shared
         self._parts: dict[str, Part] = {}
         self._made: dict[str, list[Any]] = {}  # what a class or a factory has made for each arena
@@ -64,6 +63,10 @@ class Parts:
         if repr(spec) not in self._made:
             self._made[repr(spec)] = self._make_for_each_arena(spec, name)
         return self._made[repr(spec)]
+
+    @cached_property
+    def _host_copy(self) -> HostCopy | None:
+        return None if self.state.device is None else HostCopy(self.state)
 
     def _load(self, kind: Kind, spec: PartSpec, name: str) -> Part:
         is_ready = spec.function in kind.ready

@@ -177,6 +177,6 @@ def _handiest_pads(state: ArenaState) -> tuple[AnyArray, AnyArray]:
     y = pads[:, 1] - state.position[..., 1:2]
     distance = xp.sqrt(x * x + y * y) + 1
     facing = (x * state.forward[..., :1] + y * state.forward[..., 1:2]) / distance
-    way = distance + _TURNING_DETOUR * (1 - facing) / 2 + _WAITING_DETOUR * state.pad_timers[:, None]
+    way = distance + _TURNING_DETOUR / 2 * (1 - facing) + _WAITING_DETOUR * state.pad_timers[:, None]
     is_big = state.constant(is_big_pad())
     return xp.where(is_big, way, math.inf).argmin(axis=2), xp.where(is_big, math.inf, way).argmin(axis=2)

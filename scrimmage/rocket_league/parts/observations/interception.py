@@ -67,7 +67,7 @@ def intercept(state: ArenaState, path: AnyArray) -> Interception:
 
     boosted = (state.boost / _BOOST_FOR_TOP_SPEED).clip(max=1) * (CAR_MAX_SPEED - _SPEED_WITHOUT_BOOST)
     top_speed = xp.maximum(_SPEED_WITHOUT_BOOST + boosted, length(state.velocity))[..., None]
-    waiting = _ABOUT_TURN_SECONDS * (1 - facing) / 2 + state.respawn_timer[..., None]
+    waiting = _ABOUT_TURN_SECONDS / 2 * (1 - facing) + state.respawn_timer[..., None]
     driving = (times - waiting).clip(min=0)
     lost_in_accelerating = (top_speed - speed) * _ACCELERATING_SECONDS * (1 - xp.exp(-driving / _ACCELERATING_SECONDS))
     too_high = (path[:, None, :, 2] - state.position[..., 2:] - _HIGHEST_IN_REACH).clip(min=0)
