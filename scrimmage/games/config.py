@@ -18,7 +18,8 @@ class GameConfig(Settings):
     """What to play."""
 
     factory: Reference | None = Field(
-        None, description="A function that returns an RLGym v2, Gymnasium or PettingZoo env."
+        None,
+        description="A function that returns an RLGym v2, Gymnasium, PettingZoo or [vector](vector-games.md) env.",
     )
     gymnasium: str | None = Field(None, description="The id of a Gymnasium env, in place of `factory`.")
     rocket_league: BuiltInTable | None = None

@@ -95,8 +95,10 @@ class GameRecipe(Settings):
             seed_global_generators(0)
             made = as_rlgym_v2(builders[0]())
             if is_vector_env(made):
-                made = WaveBatch(made, self.game)
-            elif not isinstance(made, GameBatch):  # a single env, of which a batch needs one for each game
+                batch: GameBatch = WaveBatch(made, self.game)
+            elif isinstance(made, GameBatch):
+                batch = made
+            else:  # a single env, of which a batch needs one for each game
                 return EnvBatch(
                     made,
                     build_game,
@@ -107,7 +109,7 @@ class GameRecipe(Settings):
                 )
         if self.role_patterns:
             raise UserError("This game has one role for all its seats. Remove the agents keys from [roles].")
-        return made
+        return batch
 
     def _check_later_games(self, first: GameBatch) -> None:
         """An env that a stage makes with other arguments must still fit the policy."""

@@ -76,12 +76,14 @@ class MatchRules:
 def check_opposing_teams(spec: GameSpec, what: str) -> None:
     """`what` is the setting that needs them."""
     if spec.teams < 2:
+        means = "the env's attribute `teams`" if spec.vector_games else "game.team"
         raise UserError(
             f"{what} needs a game with opposing teams, and this one has a single team. "
-            "Leave it out, or name the teams with game.team."
+            f"Leave it out, or name the teams with {means}."
         )
     if not spec.knows_winner:
-        log.warning("The game names no winner, so the higher return wins. If rewards are shaped, set game.winner.")
+        fix = 'give info["winner"] from the reset on' if spec.vector_games else "set game.winner"
+        log.warning("The game names no winner, so the higher return wins. If rewards are shaped, %s.", fix)
 
 
 def play_match(
@@ -99,7 +101,7 @@ def play_match(
     seeds = rng.integers(2**31, size=rules.episodes).tolist()
     unplayed = _lineups(rules, rules.spec.teams if away else 1, seeds)
     again: deque[Lineup] = deque()
-    count = min(rules.episodes, rules.games_at_once)
+    count = min(rules.episodes, rules.spec.vector_games or rules.games_at_once)
     collector = Collector(
         rules.spec,
         count,
@@ -146,8 +148,8 @@ def _tick_limit(rules: MatchRules) -> int | None:
 
 @contextmanager
 def _open_games(rules: MatchRules, count: int, *, in_process: bool) -> Iterator[Group]:
-    """In workers of their own, unless the config wants none, or someone is to look at them."""
-    if in_process or rules.coordinator.worker_count == 0:
+    """In workers of their own, unless the config wants none, someone is to look at them, or they are a vector env."""
+    if in_process or rules.spec.vector_games or rules.coordinator.worker_count == 0:
         with global_generators_restored(), closing(rules.recipe.open(count)) as batch:
             yield InProcessGroup(batch, count)
         return

@@ -169,7 +169,7 @@ class _UsersGame(VectorGame):
         kind = self._env.kind
         if not kind.is_torch:
             # torch takes no array that is read-only or runs backwards.
-            return upload_together([np.require(array, requirements="CW") for array in arrays], self._device)
+            return upload_together([np.require(array, requirements=["C", "W"]) for array in arrays], self._device)
         if kind.device == self._device:
             return arrays
         if kind.is_on_host:

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections import deque
+from functools import reduce
 
 import numpy as np
 import torch
@@ -202,10 +203,7 @@ class Screen:
 
     def _can_act(self, mask: Tensor) -> Tensor:
         """[games, seats]: the mask leaves a legal value for every choice."""
-        can_act, *others = (own.any(dim=-1) for own in mask.split(self._choices, dim=-1))
-        for other in others:
-            can_act = can_act & other
-        return can_act
+        return reduce(torch.logical_and, [own.any(dim=-1) for own in torch.split(mask, self._choices, dim=-1)])
 
     def _is_unknown(self, winner: Tensor) -> Tensor:
         return (winner < DRAW) | (winner >= self._teams)

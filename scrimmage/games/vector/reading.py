@@ -206,7 +206,7 @@ class Reader:
 
     def _final(self, obs: AnyArray, info: Info, last_info: Info) -> dict[str, AnyArray]:
         """Where no episode has ended, any values will do."""
-        given = info.get(FINAL_OBS)
+        given: Any = info.get(FINAL_OBS)
         what = f'info["{FINAL_OBS}"]'
         if isinstance(given, list) or is_object_array(given):
             obs = self._kind.cast(obs, self._role.columns["obs"].dtype, copy=True)

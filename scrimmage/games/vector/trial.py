@@ -1,5 +1,6 @@
 """A short game at random, which shows a vector env's spec and its mistakes before a run begins."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from scrimmage.core.timesteps import DRAW
 from scrimmage.games.roster import DEFAULT_ROLE
 from scrimmage.games.screening import NO_LEGAL_ACTION_FIX
 from scrimmage.games.vector.answer import Answer
-from scrimmage.games.vector.arrays import to_numpy
+from scrimmage.games.vector.arrays import AnyArray, to_numpy
 from scrimmage.games.vector.checked_env import CheckedEnv
 
 # It is counted and not timed, so that it finds the same spec every time.
@@ -20,50 +21,34 @@ _MOST_TICKS = 128
 _MOST_STEPS = 100_000  # in all games together
 
 
-def spec_of(env: CheckedEnv, *, has_empty_seats: bool, knows_winner: bool) -> GameSpec:
-    teams = max(env.declared.teams) + 1
-    return GameSpec(
-        {DEFAULT_ROLE: env.role},
-        max_seats=env.declared.seats,
-        teams=teams,
-        knows_winner=knows_winner,
-        has_lone_teams=has_empty_seats and teams > 1,
-        vector_games=env.declared.games,
-    )
-
-
 def run_trial(env: CheckedEnv) -> GameSpec:
     """Play until some episodes have ended, or a limit is reached. Raises UserError at the first mistake."""
     rng = np.random.default_rng(0)
-    answer = on_host(env.reset(0))
+    answer = _on_host(env.reset(0))
     _refuse_unusable_start(env, answer)
     for _ in range(int(np.clip(_MOST_STEPS // env.declared.games, _FEWEST_TICKS, _MOST_TICKS))):
-        actions = any_legal_actions(env.role.action, answer.columns["mask"], rng)
-        answer = on_host(env.step(env.kind.adopt(actions)))
+        actions = _random_actions(env.role.action, answer.columns["mask"], rng)
+        answer = _on_host(env.step(env.kind.adopt(actions)))
         refuse_unknown_winners(answer, env.declared.teams)
         env.autoreset.judge()
         if env.autoreset.is_satisfied:
             break
     env.state_dict()  # raises if it cannot be saved
-    return spec_of(env, has_empty_seats=answer.active is not None, knows_winner=answer.winner is not None)
+    teams = max(env.declared.teams) + 1
+    return GameSpec(
+        {DEFAULT_ROLE: env.role},
+        max_seats=env.declared.seats,
+        teams=teams,
+        knows_winner=answer.winner is not None,
+        has_lone_teams=answer.active is not None and teams > 1,
+        vector_games=env.declared.games,
+    )
 
 
-def on_host(answer: Answer[Any]) -> Answer[Array]:
-    return answer.converted(lambda arrays: list(map(to_numpy, arrays)))
-
-
-def any_legal_actions(space: ActionSpace, masks: Array, rng: np.random.Generator) -> Array:
-    """Masks of [games, seats, entries] -> actions of [games, seats, width]."""
-    shape = (*masks.shape[:-1], space.width)
-    if space.kind == "continuous":
-        return (space.starting_point + rng.uniform(-1, 1, shape)).astype(space.dtype)
-    if space.kind == "multi_binary":
-        return rng.integers(2, size=shape).astype(space.dtype)
-    scores = rng.random((*masks.shape[:-1], sum(space.choices)), np.float32)
-    if masks.size:
-        scores += masks
-    by_choice = np.split(scores, np.cumsum(space.choices)[:-1], axis=-1)
-    return np.stack([own.argmax(-1) for own in by_choice], axis=-1).astype(space.dtype)
+def best_choices(space: ActionSpace, scores: AnyArray, xp: Any) -> AnyArray:
+    """[..., sum(choices)] -> [..., width]: for each choice, the value with the highest score."""
+    bounds = np.cumsum([0, *space.choices]).tolist()
+    return xp.stack([scores[..., first:end].argmax(-1) for first, end in pairwise(bounds)], axis=-1)
 
 
 def refuse_unknown_winners(answer: Answer[Array], teams: tuple[int, ...]) -> None:
@@ -93,3 +78,21 @@ def _refuse_unusable_start(env: CheckedEnv, answer: Answer[Array]) -> None:
                 f"The vector env's observation {part.name or 'at its reset'} is outside its discrete range "
                 f"(first, count) {part.categories}. Correct the observation or single_observation_space."
             )
+
+
+def _on_host(answer: Answer[Any]) -> Answer[Array]:
+    return answer.converted(lambda arrays: list(map(to_numpy, arrays)))
+
+
+def _random_actions(space: ActionSpace, masks: Array, rng: np.random.Generator) -> Array:
+    """Masks of [games, seats, entries] -> actions of [games, seats, width]."""
+    shape = (*masks.shape[:-1], space.width)
+    if space.kind == "continuous":
+        return np.array(space.starting_point + rng.uniform(-1, 1, shape), space.dtype)
+    if space.kind == "multi_binary":
+        return rng.integers(2, size=shape).astype(space.dtype)
+    scores = rng.random((*masks.shape[:-1], sum(space.choices)), np.float32)
+    if masks.size:
+        scores += masks
+    actions: Array = best_choices(space, scores, np).astype(space.dtype)
+    return actions

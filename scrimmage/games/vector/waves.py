@@ -12,8 +12,9 @@ from scrimmage.core.timesteps import BY_RETURNS, RESET, STEP, Ending, EnvCommand
 from scrimmage.games.config import GameConfig
 from scrimmage.games.roster import DEFAULT_ROLE
 from scrimmage.games.vector.answer import Answer
+from scrimmage.games.vector.arrays import AnyArray, to_numpy
 from scrimmage.games.vector.checked_env import CheckedEnv, close_env
-from scrimmage.games.vector.trial import any_legal_actions, on_host, refuse_unknown_winners, run_trial
+from scrimmage.games.vector.trial import best_choices, refuse_unknown_winners, run_trial
 
 
 class WaveBatch:
@@ -36,26 +37,25 @@ class WaveBatch:
         return run_trial(self._env)
 
     def start(self, count: int) -> None:
-        """Only the first `count` of the env's games are heard of."""
+        """`count` may be below the env's number of games. The others then play on, and nobody hears of them."""
         if count > self.spec.vector_games:
             raise UserError(f"{count} games were asked for, but the vector env has only {self.spec.vector_games}.")
+        self._rows = np.zeros(count, np.int64)  # each game's row in the env, in this wave
+        self._active = np.zeros((count, len(self._teams)), np.bool_)
+        self._episodes = 0
 
     def play(self, commands: EnvCommands) -> Tick:
         """Step the wave's games, or else begin a wave. The tick is valid until the next call."""
-        games = np.flatnonzero(commands.kind == STEP)
-        if len(games):
-            # The env steps all its games, and may insist on legal actions in those that nobody plays.
-            actions = any_legal_actions(self._env.role.action, self._masks, self._rng)
-            is_played = self._active[games, :, None]
-            actions[games] = np.where(is_played, commands.actions[DEFAULT_ROLE][games], actions[games])
-            return self._tick(games, on_host(self._env.step(self._env.kind.adopt(actions))))
-        games = np.flatnonzero(commands.kind == RESET)
-        if not len(games):
-            return Tick(games, {})
-        seed = int(commands.seed[games].sum()) % 2**31  # the env takes one for all its games
-        self._rng = np.random.default_rng(seed)
-        self._active = np.zeros((self._env.declared.games, len(self._teams)), np.bool_)
-        return self._tick(games, on_host(self._env.reset(seed)))
+        if len(games := np.flatnonzero(commands.kind == STEP)):
+            return self._tick(games, self._env.step(self._actions(games, commands.actions[DEFAULT_ROLE][games])))
+        if len(games := np.flatnonzero(commands.kind == RESET)):
+            # The env's rows take turns, so that a last, smaller wave does not favour those that ended early.
+            self._rows[games] = (self._episodes + np.arange(len(games))) % self.spec.vector_games
+            self._episodes += len(games)
+            self._active[:] = False
+            seed = int(commands.seed[games].sum()) % 2**31  # the env takes one for all its games
+            return self._tick(games, self._env.reset(seed))
+        return Tick(games, {})
 
     def render(self, game: int) -> None:
         """The env draws all its games at once."""
@@ -69,35 +69,52 @@ class WaveBatch:
     def close(self) -> None:
         close_env(self._env.env)
 
-    def _tick(self, games: Array, answer: Answer[Array]) -> Tick:
-        refuse_unknown_winners(answer, self._env.declared.teams)
-        is_over = answer.terminated | answer.truncated
-        was_active = self._active
-        self._active = np.ones_like(was_active) if answer.active is None else answer.active.copy()
-        self._masks = answer.columns["mask"].copy()
+    def _actions(self, games: Array, chosen: Array) -> AnyArray:
+        """The env steps all its games and seats, and may insist on a legal action where nobody plays."""
+        kind, space = self._env.kind, self._env.role.action
+        if self._env.role.masked:
+            actions = kind.cast(best_choices(space, self._masks, kind.xp), "int32")
+        else:
+            actions = kind.full((*self._masks.shape[:2], space.width), 0, np.dtype(space.dtype).name)
+        place, seat = np.nonzero(self._active[games])
+        actions[kind.adopt(self._rows[games[place]]), kind.adopt(seat)] = kind.adopt(chosen[place, seat])
+        return actions
 
-        acts = self._active & ~is_over[:, None]
-        place, seat = np.nonzero((was_active | acts)[games])
-        game = games[place]
-        columns = {name: values[game, seat] for name, values in answer.columns.items()}
-        has_left = ~self._active[game, seat] & ~is_over[game]
+    def _tick(self, games: Array, of_all_rows: Answer[Any]) -> Tick:
+        kind = self._env.kind
+        self._masks = kind.cast(of_all_rows.columns["mask"], "uint8")
+        rows = kind.adopt(self._rows[games])
+        answer = of_all_rows._replace(final=None).converted(lambda arrays: [to_numpy(own[rows]) for own in arrays])
+        refuse_unknown_winners(answer, self._env.declared.teams)
+        if not self._env.autoreset.is_satisfied:
+            self._env.autoreset.judge()
+
+        is_over = answer.terminated | answer.truncated
+        has_acted = self._active[games]
+        is_filled = np.ones_like(has_acted) if answer.active is None else answer.active
+        acts = is_filled & ~is_over[:, None]
+        self._active[games] = acts
+
+        place, seat = np.nonzero(has_acted | acts)
+        acting = acts[place, seat]
+        columns = {name: values[place, seat] for name, values in answer.columns.items()}
         for values in columns.values():
-            values[~acts[game, seat]] = 0  # no match reads a last observation, and an empty seat's may be anything
-        rows = Timesteps(
-            game=game.astype(np.int32),
+            values[~acting] = 0  # no match reads a last observation, and an empty seat's may be anything
+        timesteps = Timesteps(
+            game=games[place].astype(np.int32),
             seat=seat.astype(np.int32),
             team=self._teams[seat],
-            reward=np.where(was_active[game, seat], answer.reward[game, seat], np.float32(0)),
-            terminated=answer.terminated[game] | has_left,
-            truncated=answer.truncated[game],
-            acting=acts[game, seat],
+            reward=np.where(has_acted, answer.reward, np.float32(0))[place, seat],
+            terminated=answer.terminated[place] | (~acting & ~is_over[place]),  # or the seat has become empty
+            truncated=answer.truncated[place],
+            acting=acting,
             columns=columns,
         )
-        endings = [_ending(answer, game) for game in games[is_over[games]].tolist()]
-        return Tick(games, {DEFAULT_ROLE: rows} if rows.rows else {}, endings)
+        endings = [_ending(int(games[place]), answer, place) for place in np.flatnonzero(is_over).tolist()]
+        return Tick(games, {DEFAULT_ROLE: timesteps} if timesteps.rows else {}, endings)
 
 
-def _ending(answer: Answer[Array], game: int) -> Ending:
-    winner = BY_RETURNS if answer.winner is None else int(answer.winner[game])
-    stats = {name: float(values[game]) for name, values in answer.stats.items() if not np.isnan(values[game])}
+def _ending(game: int, answer: Answer[Array], place: int) -> Ending:
+    winner = BY_RETURNS if answer.winner is None else int(answer.winner[place])
+    stats = {name: float(values[place]) for name, values in answer.stats.items() if not np.isnan(values[place])}
     return Ending(game, winner, stats)

@@ -38,7 +38,7 @@ def check(given: Layer, overrides: Mapping[str, Any]) -> State:
     StageMetrics(config, spec, entered=0, logged={})
     with global_generators_restored():
         play = _RandomPlay(config, spec)
-        with closing(config.recipe.open(_GAMES)) as games:
+        with closing(config.recipe.open(play.games)) as games:
             play.run(games)
             costs = games.costs()
         repeats, note = _judge_repeats(config, play)
@@ -51,7 +51,7 @@ def check(given: Layer, overrides: Mapping[str, Any]) -> State:
         "mean_ticks": float(np.mean(play.lengths)) if play.lengths else None,
         "repeats": repeats,
         "repeats_note": note,
-        "steps_per_second": sum(role.steps for role in play.roles.values()) / play.seconds_in_games,
+        "steps_per_second": play.steps / play.seconds_in_games,
         "roles": {name: role.summary() for name, role in play.roles.items()},
         "faults": list(play.faults),
         "microseconds": dict(sorted(costs.items(), key=lambda cost: -cost[1])),
@@ -94,13 +94,16 @@ class _RandomPlay:
     """Several games side by side. It notes game 0's commands and answers, so that they can be played again."""
 
     def __init__(self, config: RunConfig, spec: GameSpec) -> None:
+        self.games = min(_GAMES, spec.vector_games or _GAMES)
+        self.is_vector = spec.vector_games > 0
+        self._steps_in_a_tick = spec.vector_games * spec.max_seats
         shared = list(config.recipe.stages.values(0).values())
         self._rng = make_generator(config.seed, "check")
         self._actors = {name: RandomActor(role.action) for name, role in spec.roles.items()}
-        self._outliers = OutlierGuard(config.game.outlier_factor, _GAMES)
-        self._commands = EnvCommands.waiting(spec, _GAMES, len(shared))
+        self._outliers = OutlierGuard(config.game.outlier_factor, self.games)
+        self._commands = EnvCommands.waiting(spec, self.games, len(shared))
         self._commands.shared[:] = shared
-        self._began_at = [0] * _GAMES  # the tick of each game's reset
+        self._began_at = np.zeros(self.games, np.int64)  # the tick of each game's reset
         self.roles = {name: _RoleTally(role) for name, role in spec.roles.items()}
         self.lengths: list[int] = []
         self.faults: dict[str, None] = {}
@@ -108,9 +111,16 @@ class _RandomPlay:
         self.script: list[EnvCommands] = []
         self.answers: list[bytes] = []
 
+    @property
+    def steps(self) -> int:
+        """A vector env steps all its games, though only a few are looked at."""
+        if self.is_vector:
+            return self._steps_in_a_tick * len(self.answers)
+        return sum(role.steps for role in self.roles.values())
+
     def run(self, games: Games) -> None:
-        for game in range(_GAMES):
-            self._reset(game, 0)
+        for game in range(self.games):
+            self._reset(game)
         for number in range(_MOST_TICKS):
             self.script.append(deepcopy(self._commands))
             began = time.perf_counter()
@@ -133,26 +143,29 @@ class _RandomPlay:
             if acting.rows:
                 decisions = self._actors[name].act(acting.columns, {}, self._rng)
                 self._commands.actions[name][acting.game, acting.seat] = decisions.action
-        self._commands.kind[:] = STEP
+        # A vector env leaves a game's reset waiting until the others' episodes are over too.
+        self._began_at[tick.games[self._commands.kind[tick.games] == RESET]] = number
+        self._commands.kind[tick.games] = STEP
         for ending in tick.endings:
             if ending.fault:
                 self.faults[ending.fault] = None
             else:
-                self.lengths.append(number - self._began_at[ending.game])
-            self._reset(ending.game, number + 1)
+                self.lengths.append(number - int(self._began_at[ending.game]))
+            self._reset(ending.game)
 
-    def _reset(self, game: int, number: int) -> None:
+    def _reset(self, game: int) -> None:
         self._commands.kind[game] = RESET
         self._commands.seed[game] = draw_seed(self._rng)
-        self._began_at[game] = number
 
 
 def _judge_repeats(config: RunConfig, play: _RandomPlay) -> tuple[bool, str]:
     """Whether game 0 comes out the same when it is played again by itself, and what that means."""
-    alone = _first_difference(config, play, games=1)
+    alone = _first_difference(config, play, games=play.games if play.is_vector else 1)
     if alone is None:
         return True, f"yes: the same seeds and actions gave the same {len(play.answers):,} ticks"
-    if _first_difference(config, play, games=_GAMES) is None:
+    if play.is_vector:
+        return False, f"no: it strayed at tick {alone:,}. It trains, but runs differ. Draw from reset's seed"
+    if _first_difference(config, play, games=play.games) is None:
         return False, (
             f"no: from tick {alone:,}, a game depends on the others in its process. They share a variable or a random "
             "generator, so keep those in the env"
