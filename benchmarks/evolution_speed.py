@@ -36,7 +36,7 @@ def low_rank_shares():
     """With the same rows at each tick, and with other rows at each, as when episodes end all the time."""
     network = Network(RoleSpec(ObsSpace.vector(132), ActionSpace.discrete(90)), PolicyConfig(hidden=HIDDEN))
     plain, population, rng = NetworkActor(network), PopulationActor(network), np.random.default_rng(0)
-    population.noise = LowRankNoise(population.genotype.layers, POPULATION, True, 0.02, 1, 0)
+    population.perturb_with(LowRankNoise(population.genotype.layers, POPULATION, True, 0.02, 1, 0), 0)
     obs, mask = rng.standard_normal((POPULATION, 132), np.float32), np.zeros((POPULATION, 0), bool)
     variants = np.arange(POPULATION, dtype=np.int32)
 

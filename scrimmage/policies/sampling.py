@@ -12,17 +12,17 @@ from torch import Tensor
 _GAMMA_TRIES = 3  # a try is rejected less than once in 20 times
 GAMMA_DRAWS = 2 * _GAMMA_TRIES - 1  # a normal for each try, and a test for each but the last
 
-# A tensor with no axes goes with any device's, and is a quicker operand than a Python number.
-_ONE = torch.tensor(1.0, dtype=torch.float32)
-_ABOVE_MINUS_ONE = torch.tensor(2.0**-24 - 1, dtype=torch.float32)
+_ABOVE_MINUS_ONE = torch.tensor(2.0**-24 - 1, dtype=torch.float32)  # with no axes, it suits any device
 
 
 def categorical(probabilities: Tensor, draws: Tensor) -> Tensor:
     """An index for each row, [rows, 1], from [rows, choices] and [rows, 1]. Never one whose probability is 0."""
-    # Adding 1 rounds to multiples of 2^-23, whose sums are exact. Otherwise a GPU, which sums in a tree, could round
-    # a choice of probability 0 into a sliver of its own.
-    cumulative = (probabilities + _ONE).sub_(_ONE).cumsum_(1)
-    total = cumulative[:, -1:]
+    if not probabilities.is_cpu:
+        # A GPU sums in a tree, whose rounding could give a sliver to a choice of probability 0. Adding 1 rounds to
+        # multiples of 2^-23, and their sums are exact.
+        probabilities = (probabilities + 1).sub_(1)
+    cumulative = probabilities.cumsum(1)
+    total = cumulative.narrow(1, -1, 1)
     threshold = torch.addcmul(total, draws, total, value=-1)  # in (0, total]
     first_to_reach = torch.searchsorted(cumulative, threshold)
     return first_to_reach.clamp_max_(probabilities.shape[1] - 1)  # in a row of NaN, none does

@@ -14,7 +14,8 @@ from scrimmage.core.errors import UserError
 from scrimmage.core.lineups import MAIN
 from scrimmage.core.state import Array
 from scrimmage.devices.transfers import upload
-from scrimmage.learners.es.noise import Layer, Noise, Perturbation
+from scrimmage.learners.es.noise import Layer, Noise
+from scrimmage.learners.es.perturbers import Perturbation, Perturber, perturber_for
 from scrimmage.policies import sampling
 from scrimmage.policies.actors import BaseTensorActor, graph_key_of
 from scrimmage.policies.network import Network, Tensors
@@ -39,11 +40,13 @@ class Genotype:
         """The network's weights, in float64."""
         return nn.utils.parameters_to_vector(self._parameters).detach().cpu().numpy().astype(np.float64)
 
-    @torch.inference_mode(False)
+    @torch.no_grad()
     def write(self, vector: Array) -> None:
-        """Give the network these weights."""
-        device = self._parameters[0].device
-        nn.utils.vector_to_parameters(torch.tensor(vector, dtype=torch.float32, device=device), self._parameters)
+        """Give the network these weights, in place."""
+        uploaded = upload(vector.astype(np.float32), self._parameters[0].device)
+        pieces = uploaded.split([parameter.numel() for parameter in self._parameters])
+        for parameter, piece in zip(self._parameters, pieces, strict=True):
+            parameter.copy_(piece.view_as(parameter))
 
 
 class PopulationActor(BaseTensorActor):
@@ -60,6 +63,8 @@ class PopulationActor(BaseTensorActor):
         self.noise: Noise | None = None
         self.action_noise = 0.0
         self.edition = 0  # changes with the noise
+        self._action_spread = torch.zeros((), dtype=torch.float32, device=network.device)  # `action_noise`, for a graph
+        self._perturber: Perturber | None = None
         self._perturbation: Perturbation | None = None
         for number, module in enumerate(self.genotype.modules):
             module.register_forward_hook(partial(self._perturb, number))
@@ -72,12 +77,6 @@ class PopulationActor(BaseTensorActor):
     def state_columns(self) -> Layout:
         return self.body.state_columns
 
-    def perturb_with(self, noise: Noise | None, action_noise: float) -> None:
-        """Play these candidates from now on."""
-        self.noise = noise
-        self.action_noise = action_noise
-        self.edition += 1
-
     @property
     def device(self) -> torch.device:
         return self.body.device
@@ -89,13 +88,24 @@ class PopulationActor(BaseTensorActor):
 
     @property
     def graph_key(self) -> Hashable:
-        return graph_key_of(self.body), self.edition
+        return graph_key_of(self.body), self.body.is_greedy, bool(self.action_noise), self._perturber
+
+    def perturb_with(self, noise: Noise | None, action_noise: float) -> None:
+        """Play these candidates from now on. Without noise, only MAIN is asked for, and the last noise stays loaded."""
+        if noise is not None:
+            if self._perturber is None or self._perturber.form != noise.form:
+                self._perturber = perturber_for(noise, self.device)
+            self._perturber.load(noise)
+        self.noise = noise
+        self.action_noise = action_noise
+        self._action_spread.fill_(action_noise)
+        self.edition += 1
 
     def decide(self, inputs: Tensors, state: Tensors, draws: Tensor) -> tuple[Tensor, Tensor, Tensors]:
         head = self.body.head
         policy, state = self.policy(inputs, state)
         if self.action_noise:
-            spread = self.action_noise * (inputs["variant"][:, None] != MAIN)
+            spread = self._action_spread * (inputs["variant"][:, None] != MAIN)
             policy = torch.addcmul(policy, spread, sampling.normal(draws[:, -head.outputs :]))
         if self.body.is_greedy:
             action = head.most_likely(policy, inputs["mask"])
@@ -103,14 +113,14 @@ class PopulationActor(BaseTensorActor):
             action, _ = head.sample(policy, inputs["mask"], draws[:, : head.draws])
         return action, draws.new_zeros(policy.shape[0]), state
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def policy(self, inputs: Tensors, state: Tensors) -> tuple[Tensor, Tensors]:
         """The parameters of each row's action distribution, and the next state."""
-        self._perturbation = None
-        variant = inputs["variant"].cpu().numpy()
-        if self.noise is not None and variant.max() != MAIN:
-            self._perturbation = self.noise.perturbation(variant, self.body.device)
-        outputs, state = self.body(inputs, state, only="actor")
+        self._perturbation = self._perturber.perturbation(inputs["variant"]) if self._perturber else None
+        try:
+            outputs, state = self.body(inputs, state, only="actor")
+        finally:
+            self._perturbation = None  # frees the rows' noise
         return outputs["policy"], state
 
     @torch.no_grad()
@@ -121,7 +131,7 @@ class PopulationActor(BaseTensorActor):
         self.genotype.write(mean + noise.deviation(0))
         expected, _ = self.policy({"obs": obs, "variant": upload(np.full(3, MAIN), self.device)}, {})
         self.genotype.write(mean)
-        self.noise = noise
+        self.perturb_with(noise, 0.0)
         with suppress(RuntimeError):
             perturbed, _ = self.policy({"obs": obs, "variant": upload(np.array([0, 1, MAIN]), self.device)}, {})
             if torch.allclose(perturbed[0], expected[0], atol=0.02 * float(expected[0].abs().max())):

@@ -216,7 +216,8 @@ class ES(Learner):
         fitness = float(self._round.fitness()[MAIN])
         if not math.isnan(fitness):
             if self._novelty:
-                self._novelty.note(member, fitness, self._round.behaviors()[MAIN])
+                behavior = self._round.behaviors()[MAIN]
+                self._novelty.note(member, fitness, None if np.isnan(behavior).any() else behavior)
             if self._best is None or fitness >= self._best["fitness"]:
                 self._best = {"fitness": fitness, "policy": self._actor.body.snapshot()}
             self._fitness[member] = fitness
@@ -270,7 +271,7 @@ class ES(Learner):
         member = self._round.member
         if search is None:
             return ranker(fitness), {}
-        novelty = np.array([search.novelty(behavior) for behavior in self._round.behaviors()[:MAIN]])
+        novelty = search.novelty(self._round.behaviors()[:MAIN])
         weight = search.weight(member, self._generation)
         metrics: Metrics = {"novelty": novelty.mean(), "novelty_std": novelty.std(), "novelty_weight": 1 - weight}
         return multi_objective(fitness, novelty, weight, ranker), metrics | {"member": member}

@@ -11,18 +11,26 @@ from scrimmage.core.state import Array, State
 from scrimmage.learners.es.config import NoveltyConfig
 
 _LEAST_NOVELTY = 0.01  # so that every member has some chance of a turn
+_CHUNK = 1 << 16  # differences worked out at a time, to stay in a CPU's cache
 
 
-def mean_distance(behavior: Array, archive: Array, neighbors: int) -> float:
-    """The mean distance from `behavior`, [size], to its nearest `neighbors` rows of `archive`, [entries, size].
+def mean_distances(behaviors: Array, archive: Array, neighbors: int) -> Array:
+    """The mean distance from each of `behaviors`, [n, size], to its nearest `neighbors` of `archive`, [entries, size].
 
     An archive with fewer rows counts them all, and an empty one gives 0.
     """
+    means = np.zeros(len(behaviors))
     if len(archive) == 0:
-        return 0.0
-    distances = np.linalg.norm(archive - behavior, axis=1)
-    nearest = np.sort(distances)[:neighbors]
-    return float(nearest.mean())
+        return means
+    neighbors = min(neighbors, len(archive))
+    entries = np.ascontiguousarray(archive.T)  # numpy is slow along a short last axis
+    per_chunk = _CHUNK // archive.size + 1
+    for start in range(0, len(behaviors), per_chunk):
+        chunk = slice(start, start + per_chunk)
+        squares = np.square(entries - behaviors[chunk, :, None]).sum(axis=1)
+        nearest = np.partition(squares, neighbors - 1, axis=1)[:, :neighbors]
+        means[chunk] = np.sqrt(np.sort(nearest, axis=1)).mean(axis=1)  # sorted, as each CPU partitions in its own order
+    return means
 
 
 class NoveltySearch:
@@ -54,11 +62,12 @@ class NoveltySearch:
                 raise UserError(f"learner.novelty.behavior names {name!r}, which the game did not report. {hint}")
         return [performance.stats[name] for name in self.config.behavior]
 
-    def novelty(self, behavior: Array | None) -> float:
-        """How far a candidate's behaviour is from the archive. A candidate that showed none gets 0."""
-        if behavior is None:
-            return 0.0
-        return mean_distance(behavior, self.archive, self.config.neighbors)
+    def novelty(self, behaviors: Array) -> Array:
+        """How far each candidate's behaviour is from the archive. One that showed none has NaN, and gets 0."""
+        has_one = ~np.isnan(behaviors).any(axis=1)
+        novelty = np.zeros(len(behaviors))
+        novelty[has_one] = mean_distances(behaviors[has_one], self.archive, self.config.neighbors)
+        return novelty
 
     def member_novelty(self, member: int) -> float:
         """How far a member's latest behaviour is from the archive, leaving out that behaviour's own entry."""
@@ -67,8 +76,8 @@ class NoveltySearch:
             return _LEAST_NOVELTY
         entry_numbers = np.arange(self._archived - len(self.archive), self._archived)
         others = self.archive[entry_numbers != record["entry"]]
-        novelty = mean_distance(record["behavior"], others, self.config.neighbors)
-        return max(novelty, _LEAST_NOVELTY)
+        (novelty,) = mean_distances(record["behavior"][None], others, self.config.neighbors)
+        return max(float(novelty), _LEAST_NOVELTY)
 
     def weight(self, member: int, generation: int) -> float:
         """The w in a member's objective, w * fitness + (1 - w) * novelty."""

@@ -57,24 +57,27 @@ class Round:
 
         The unperturbed policy comes last, so that `MAIN`, which is -1, indexes it.
         """
-        variants = self.population + 1
-        totals = np.zeros(variants)
-        counts = np.zeros(variants)
-        for variant, fitness, _ in self.results:
-            if fitness is not None:
-                totals[variant] += fitness
-                counts[variant] += 1
-        means = np.full(variants, np.nan)
-        np.divide(totals, counts, out=means, where=counts > 0)
-        return means
+        scored = [(variant, fitness) for variant, fitness, _ in self.results if fitness is not None]
+        variants, fitness = np.reshape(scored, (-1, 2)).T
+        return self._means(variants.astype(np.intp), fitness[:, None])[:, 0]
 
-    def behaviors(self) -> list[Array | None]:
-        """Each variant's mean behaviour, in the order of `fitness`. None for one that showed no finite behaviour."""
-        by_variant: list[list[list[float]]] = [[] for _ in range(self.population + 1)]
-        for variant, _, behavior in self.results:
-            if behavior is not None and np.isfinite(behavior).all():
-                by_variant[variant].append(behavior)
-        return [np.mean(behaviors, axis=0) if behaviors else None for behaviors in by_variant]
+    def behaviors(self) -> Array:
+        """Each variant's mean behaviour, [population + 1, size]. NaN for one that showed no finite behaviour."""
+        shown = [(variant, behavior) for variant, _, behavior in self.results if behavior is not None]
+        if not shown:
+            return np.full((self.population + 1, 1), np.nan)
+        variants, behaviors = map(np.array, zip(*shown, strict=True))
+        is_finite = np.isfinite(behaviors).all(axis=1)
+        return self._means(variants[is_finite], behaviors[is_finite])
+
+    def _means(self, variants: Array, values: Array) -> Array:
+        """From [episodes, size] to [population + 1, size]."""
+        totals = np.zeros((self.population + 1, values.shape[1]))
+        counts = np.zeros((self.population + 1, 1))
+        np.add.at(totals, variants, values)
+        np.add.at(counts, variants, 1)
+        means: Array = np.divide(totals, counts, out=np.full_like(totals, np.nan), where=counts > 0)
+        return means
 
     def state_dict(self) -> State:
         """The fields, from which `Round(**state)` makes the round again."""

@@ -45,8 +45,8 @@ def search_with(positions, **keys):
 
 
 def test_novelty_is_the_mean_distance_to_the_nearest():
-    assert search_with([0, 1, 10], neighbors=2).novelty(np.array([4])) == 3.5
-    assert search_with([0, 1, 10]).novelty(np.array([4])) == pytest.approx(13 / 3)
+    assert search_with([0, 1, 10], neighbors=2).novelty(np.array([[4], [np.nan], [9]])).tolist() == [3.5, 0, 4.5]
+    assert search_with([0, 1, 10]).novelty(np.array([[4]])) == pytest.approx([13 / 3])
 
 
 def test_a_member_is_not_its_own_neighbour_and_never_stale():

@@ -150,13 +150,13 @@ def test_an_elite_of_one_keeps_its_sign():
 @pytest.mark.parametrize("keys", [*({"strategy": name} for name in USUAL), {"strategy": "low_rank", "rank": 2}])
 @pytest.mark.parametrize("is_large", [False, True])
 def test_one_pass_equals_a_network_for_each_candidate(keys, is_large, monkeypatch):
-    for limit in ("_MOST_KEPT", "_CHUNK") if is_large else ():
-        monkeypatch.setattr(f"scrimmage.learners.es.noise.{limit}", 100)
+    for limit in ("perturbers._MOST_KEPT", "perturbers._CPU_CHUNK", "noise._CHUNK") if is_large else ():
+        monkeypatch.setattr(f"scrimmage.learners.es.{limit}", 100)
     role = RoleSpec(ObsSpace.vector(5), ActionSpace.discrete(3))
     network = Network(role, PolicyConfig(hidden=[7, 6], layer_norm=True))
     actor, genotype = PopulationActor(network), Genotype(network)
     mean = genotype.read()
-    actor.noise = strategy_of(genotype.layers, **keys).ask({"mean": mean}, 0.3, 6, 0)
+    actor.perturb_with(strategy_of(genotype.layers, **keys).ask({"mean": mean}, 0.3, 6, 0), 0)
     obs, variants = np.random.default_rng(0).normal(size=(8, 5)).astype("f4"), np.array([0, 1, 5, -1, 2, 2, 4, 3])
     with torch.inference_mode():
         for batch in (variants[::-1], variants, variants[:5], np.roll(variants, 1), variants):
