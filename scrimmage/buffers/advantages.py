@@ -1,42 +1,45 @@
-"""Returns and advantages over a rollout's linked rows. Every array has shape [rows]."""
+"""Returns and advantages over a rollout's linked rows. Every tensor is [rows], on the rollout's device."""
 
-import numpy as np
+import torch
+from torch import Tensor
 
-from scrimmage.buffers.recorder import HostRollout
-from scrimmage.buffers.rollout import OPEN
-from scrimmage.core.state import Array
+from scrimmage.buffers.rollout import Rollout
+from scrimmage.devices.precision import widest_float
+
+_NO_DISCOUNT_LEFT = 1e-20
 
 
-def discounted_sums(terms: Array, successor: Array, discount: float) -> Array:
-    """sum[t] = term[t] + discount * sum[successor[t]], and 0 for rows that are no step.
+def discounted_sums(terms: Tensor, following: Tensor, discount: float) -> Tensor:
+    """sum[t] = term[t] + discount * sum[following[t]]. A trajectory's last row follows itself, and its term must be 0.
 
-    Each round doubles the stretch of trajectory that every row has summed, so a
-    trajectory of length T takes log2(T) array operations, however ragged the rest are.
+    Each round doubles the stretch of trajectory that every row has summed, so a trajectory of length T takes log2(T)
+    rounds, however ragged the rest are. `terms` may be [rows, n], for several sums at once.
     """
-    end = len(terms)  # an extra row, worth 0, that every trajectory leads to
-    is_step = successor != OPEN
-    sums = np.append(np.where(is_step, terms, 0.0), 0.0)
-    ahead = np.append(np.where(is_step, successor, end), end).astype(np.intp)
-    while discount > 0 and ahead.min() < end:
-        sums += discount * sums[ahead]
-        ahead = ahead[ahead]
+    sums = terms
+    ahead = following
+    for _ in range(len(terms).bit_length()):
+        further = ahead.index_select(0, ahead)
+        # On a GPU, looking whether all rows have reached their ends would cost a wait.
+        if discount < _NO_DISCOUNT_LEFT or (ahead.is_cpu and torch.equal(further, ahead)):
+            break
+        sums = sums.add(sums.index_select(0, ahead), alpha=discount)
+        ahead = further
         discount *= discount
-    return sums[:end]
+    return sums
 
 
-def generalized_advantages(rollout: HostRollout, reward: Array, value: Array, gamma: float, gae_lambda: float) -> Array:
+def generalized_advantages(rollout: Rollout, reward: Tensor, value: Tensor, gamma: float, gae_lambda: float) -> Tensor:
     """GAE: A[t] = delta[t] + gamma * lambda * A[t+1], where delta[t] = r[t] + gamma * V[t+1] - V[t].
 
     V[t+1] is 0 after a termination. After a time limit, an abort or the rollout's end, it is the value of a row that
     is no step, and so has no advantage of its own.
     """
-    successor = rollout["successor"]
-    next_value = np.where(rollout["terminated"], 0.0, value[successor])
-    delta = reward + gamma * next_value - value
-    return discounted_sums(delta, successor, gamma * gae_lambda)
+    next_value = value.index_select(0, rollout.following).masked_fill_(rollout["terminated"], 0)
+    delta = reward.add(next_value, alpha=gamma) - value
+    return discounted_sums(delta.where(rollout.is_step, 0), rollout.following, gamma * gae_lambda)
 
 
-def return_moments(rollout: HostRollout, gamma: float) -> tuple[float, float]:
+def return_moments(rollout: Rollout, gamma: float) -> tuple[float, float]:
     """The mean and the variance of the steps' discounted returns, as if no trajectory had been cut.
 
     A step's return is G = S + D * G', where S sums the rewards that the rollout has, D is the discount that is left at
@@ -44,13 +47,15 @@ def return_moments(rollout: HostRollout, gamma: float) -> tuple[float, float]:
 
         E[G] = E[S] / (1 - E[D])        E[G^2] = (E[S^2] + 2 E[S D] E[G]) / (1 - E[D^2])
     """
-    successor = rollout["successor"]
-    steps = rollout.step_rows
-    ends_at_a_cut = (successor[successor] == OPEN) & ~rollout["terminated"]
-    seen = discounted_sums(rollout["reward"], successor, gamma)[steps]
-    left = discounted_sums(gamma * ends_at_a_cut, successor, gamma)[steps]
-    if left.mean() == 1:  # nothing is discounted and nothing ends, so only the sums so far are finite
-        return float(seen.mean()), float(seen.var())
-    mean = seen.mean() / (1 - left.mean())
-    mean_square = (np.mean(seen**2) + 2 * np.mean(seen * left) * mean) / (1 - np.mean(left**2))
-    return float(mean), float(max(mean_square - mean**2, 0.0))
+    is_step = rollout.is_step
+    ends_at_a_cut = ~(is_step.index_select(0, rollout.following) | rollout["terminated"])
+    reward = rollout["reward"].to(widest_float(is_step.device))
+    terms = torch.stack([reward, ends_at_a_cut.to(reward.dtype) * gamma], dim=1).where(is_step.unsqueeze(1), 0)
+    seen, left = discounted_sums(terms, rollout.following, gamma).unbind(1)  # both are 0 in rows that are no steps
+    totals = torch.stack([seen.sum(), left.sum(), seen.dot(seen), seen.dot(left), left.dot(left)])
+    s, d, ss, sd, dd = (total / rollout.steps for total in totals.tolist())
+    if max(d, dd) >= 1:  # nothing is discounted and nothing ends, so only the sums so far are finite
+        return s, max(ss - s * s, 0.0)
+    mean = s / (1 - d)
+    mean_square = (ss + 2 * sd * mean) / (1 - dd)
+    return mean, max(mean_square - mean * mean, 0.0)

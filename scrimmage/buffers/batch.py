@@ -2,15 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from math import ceil
+from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from scrimmage.core.state import Array
-from scrimmage.devices.transfers import upload
-
 PADDING = -1  # in a table of sequences, after one has ended
+IS_REAL = "batch.is_real"  # the column that only a padded batch has: 1 for a step, and 0 for padding
+
+
+class Sequences(NamedTuple):
+    """How a batch's rows make sequences. It has every sequence's first row, then every second one, and so on."""
+
+    has_row: Tensor  # [time, sequences], with the longest sequences first
+    step_sizes: list[int]  # how many sequences have a row at each time, until none has
 
 
 class Batch(Mapping[str, Tensor]):
@@ -21,8 +26,9 @@ class Batch(Mapping[str, Tensor]):
     """
 
     def __init__(self, source: dict[str, Tensor], rows: Tensor, own: dict[str, Tensor] | None = None) -> None:
-        self.size = len(rows)
-        self.sequences: Array | None = None  # see `take_sequences`
+        self.size = rows.shape[0]
+        self.device = rows.device
+        self.sequences: Sequences | None = None
         self._source = source
         self._rows = rows
         self._own = own or {}  # columns that already have the batch's rows
@@ -30,13 +36,20 @@ class Batch(Mapping[str, Tensor]):
     @classmethod
     def of(cls, columns: dict[str, Tensor]) -> "Batch":
         """All the rows of these columns."""
-        first = next(iter(columns.values()))
-        return cls(columns, torch.arange(len(first), device=first.device))
+        return cls(columns, _row_numbers(columns))
 
     @classmethod
-    def join(cls, first: Mapping[str, Tensor], second: "Batch") -> "Batch":
-        """The rows of both, in the columns of the second."""
-        return cls.of({name: torch.cat([first[name], second[name]]) for name in second})
+    def holding(cls, columns: dict[str, Tensor]) -> "Batch":
+        """The same, but reading a column gives the tensor itself, and no copy."""
+        return cls({}, _row_numbers(columns), columns)
+
+    @classmethod
+    def join(cls, first: "Batch", second: "Batch") -> "Batch":
+        """The rows of both, in the columns of the second. Those of a rollout that they share are not copied."""
+        if first._source is not second._source:
+            return cls.of({name: torch.cat([first[name], second[name]]) for name in second})
+        own = {name: torch.cat([first[name], second[name]]) for name in first._own | second._own if name in second}
+        return cls(second._source, torch.cat([first._rows, second._rows]), own)
 
     def __getitem__(self, name: str) -> Tensor:
         if name in self._own:
@@ -45,11 +58,20 @@ class Batch(Mapping[str, Tensor]):
             raise KeyError(f"There is no column {name!r}. There are: {', '.join(self)}.")
         return self._source[name].index_select(0, self._rows)
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._own or name in self._source
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._source | self._own)
 
     def __len__(self) -> int:
         return len(self._source | self._own)
+
+    def mean(self, name: str) -> Tensor:
+        """Of a column with a number for each row. Padding does not count."""
+        if IS_REAL not in self:
+            return self[name].mean()
+        return (self[name] * self[IS_REAL]).sum() / self[IS_REAL].sum()
 
     def with_columns(self, **columns: Tensor) -> "Batch":
         """The same rows, with these columns added or replaced."""
@@ -57,41 +79,47 @@ class Batch(Mapping[str, Tensor]):
         batch.sequences = self.sequences
         return batch
 
-    def take(self, rows: Tensor | Array | slice) -> "Batch":
+    def take(self, rows: Tensor | slice) -> "Batch":
         """These of its rows."""
-        index = upload(rows, self._rows.device) if isinstance(rows, np.ndarray) else rows
-        return Batch(self._source, self._rows[index], {name: column[index] for name, column in self._own.items()})
 
-    def take_sequences(self, tables: list[Array]) -> list["Batch"]:
-        """A batch of the rows in each table of [sequences, time], whose longest sequences come first.
+        def chosen(column: Tensor) -> Tensor:
+            return column[rows] if isinstance(rows, slice) else column.index_select(0, rows)
 
-        It has every sequence's first row, then every second one, and so on. Its `sequences` is the same table, in its
-        own row numbers.
-        """
-        in_order = self.take(np.concatenate([table.T[table.T != PADDING] for table in tables]))  # one upload for all
-        batches = []
-        start = 0
-        for table in tables:
-            is_step = table.T != PADDING
-            batch = in_order.take(slice(start, start + int(is_step.sum())))
-            numbers = np.full(is_step.shape, PADDING)
-            numbers[is_step] = np.arange(batch.size)
-            batch.sequences = numbers.T
-            batches.append(batch)
-            start += batch.size
-        return batches
+        return Batch(self._source, chosen(self._rows), {name: chosen(column) for name, column in self._own.items()})
+
+    def take_into(self, rows: Tensor, targets: Mapping[str, Tensor]) -> None:
+        """Write these of its rows into a tensor for each column."""
+        in_source = self._rows.index_select(0, rows)
+        for name, column in (self._source | self._own).items():
+            torch.index_select(column, 0, rows if name in self._own else in_source, out=targets[name])
+
+    def take_sequences(self, table: Tensor, step_sizes: list[int]) -> "Batch":
+        """The rows in a table of [time, sequences], whose longest sequences come first."""
+        batch = self.take(torch.cat([table[time, :size] for time, size in enumerate(step_sizes)]))
+        batch.sequences = Sequences(table != PADDING, step_sizes)
+        return batch
 
     def split(self, size: int) -> list["Batch"]:
         """Slices of at most `size` rows. Sequences stay whole, so a slice of those may be one sequence larger."""
         if self.size <= size:
             return [self]
-        table = self.sequences
-        if table is None:
+        if self.sequences is None:
             return [self.take(slice(start, start + size)) for start in range(0, self.size, size)]
+        has_row, step_sizes = self.sequences
+        table = (has_row.flatten().cumsum(0) - 1).view(has_row.shape).where(has_row, PADDING)
         # Dealt out in turn, the slices get long and short sequences alike, and so nearly equal sizes.
-        count = min(ceil(self.size / size), len(table))
-        return self.take_sequences([table[first::count] for first in range(count)])
+        count = min(ceil(self.size / size), step_sizes[0])
+        slices = []
+        for first in range(count):
+            own_sizes = [ceil((rows - first) / count) for rows in step_sizes if rows > first]
+            slices.append(self.take_sequences(table[:, first::count], own_sizes))
+        return slices
 
     def successors(self) -> "Batch":
-        """The row that follows each of these steps in their rollout. A joined batch has lost these links."""
+        """The row that follows each of these steps in their rollout. Steps of two rollouts have lost these links."""
         return Batch(self._source, self["successor"].long())
+
+
+def _row_numbers(columns: dict[str, Tensor]) -> Tensor:
+    first = next(iter(columns.values()))
+    return torch.arange(first.shape[0], device=first.device)

@@ -22,7 +22,7 @@ class ExperienceBuffer:
         experience = fresh
         room = size - fresh.size
         if self._kept and room > 0:
-            experience = Batch.join({name: column[-room:] for name, column in self._kept.items()}, fresh)
+            experience = Batch.join(Batch.holding(self._kept).take(slice(-room, None)), fresh)
         self._kept = dict(experience.take(slice(-keep, None))) if keep > 0 else {}
         return experience
 

@@ -12,6 +12,8 @@ from scrimmage.core.columns import Column, Columns, Layout
 from scrimmage.core.lineups import MAIN
 from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import State
+from scrimmage.devices.cuda import is_cuda
+from scrimmage.devices.transfers import as_array
 
 OPEN: Final = -1  # in place of a successor
 STATE_PREFIX: Final = "state."  # before the names of a model's state
@@ -61,14 +63,29 @@ class Rollout:
         return len(self["successor"])
 
     @cached_property
+    def is_step(self) -> Tensor:
+        return self["successor"] != OPEN
+
+    @cached_property
+    def following(self) -> Tensor:
+        """Each row's successor, or else its own number, so that it can be used as an index."""
+        successor = self["successor"]
+        return successor.where(self.is_step, torch.arange(self.rows, device=successor.device))
+
+    @cached_property
     def step_rows(self) -> Tensor:
         """In rising order. A GPU is waited for once, to learn how many they are."""
-        return (self["successor"] != OPEN).nonzero().squeeze(1)
+        return self.is_step.nonzero().squeeze(1)
 
     @property
     def steps(self) -> int:
         return len(self.step_rows)
 
+    def to(self, device: torch.device) -> "Rollout":
+        """Columns that are there already are not copied."""
+        is_safe = is_cuda(device)  # only CUDA is sure to have read a column by the time that such a copy returns
+        return Rollout({name: column.to(device, non_blocking=is_safe) for name, column in self.columns.items()})
+
     def state_dict(self) -> State:
         """A copy, since a vector game's collector writes its next rollout into the same tensors."""
-        return {name: column.to("cpu", copy=True).numpy() for name, column in self.columns.items()}
+        return {name: as_array(column) for name, column in self.columns.items()}

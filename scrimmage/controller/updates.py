@@ -60,13 +60,15 @@ class Updater:
         """Take the next update's data. No weight changes yet, so the network can still be evaluated and saved."""
         self.pending = update
         if self._thread is not None:
-            self.actor.network.restore(self.learner.network.snapshot())
+            self.actor.network.restore(self.learner.network.snapshot(torch.Tensor.detach))
 
     def start(self) -> None:
         """With overlap, begin the update that is held."""
         if self._thread is not None and self.pending is not None and self._running is None:
             if self._stream is not None:
                 cuda.module().synchronize()  # a vector game's rollout may still be being written
+            if self._stream is not None:
+                self._stream.wait_stream(cuda.module().current_stream())  # for the rollout, and the actor's copy
             self._running = self._thread.submit(self._learn_beside_acting, self.pending)
 
     def finish(self) -> tuple[PendingUpdate, Metrics]:

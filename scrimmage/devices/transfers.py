@@ -1,6 +1,7 @@
 """Moving data to a device and back. docs/devices.md says how often that may happen."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,6 +9,13 @@ from torch import Tensor
 
 from scrimmage.core.state import Array
 from scrimmage.devices.cuda import is_cuda
+
+Copy = Callable[[Tensor], Any]  # how a state takes its tensors: `as_array` to save them, `Tensor.clone` to stay put
+
+
+def as_array(tensor: Tensor) -> Array:
+    """A copy on the CPU."""
+    return tensor.to("cpu", copy=True).numpy()
 
 
 def upload(array: Array, device: torch.device) -> Tensor:

@@ -11,5 +11,7 @@ from scrimmage.learners.slicing import Term
 class A2C(PPO):
     """Its config has no epochs or batches, so each update is one optimiser step on all of its data."""
 
+    is_capturable = True
+
     def policy_terms(self, log_prob: Tensor, batch: Batch, hp: Hyperparameters) -> dict[str, Term]:
         return {"policy_loss": Term(-log_prob * batch["advantage"], weight=1)}

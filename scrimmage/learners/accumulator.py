@@ -1,59 +1,82 @@
 """The metrics of an update."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 
 import torch
 from torch import Tensor
 
-from scrimmage.buffers.batch import Batch
-from scrimmage.devices.transfers import download_together
+from scrimmage.buffers.batch import IS_REAL, Batch
 from scrimmage.metrics.log import Metrics
 from scrimmage.policies.network import Network
 
-_BATCHES_IN_A_SUM = 64  # on a small batch, an operation costs more than its arithmetic
+_BATCHES_IN_A_SUM = 64  # on a CPU, where an operation on a small batch costs more than its arithmetic
+
+Names = tuple[str, ...]
 
 
 class MetricsAccumulator:
-    """Means over an update's batches. The numbers stay on their device until the end, so a GPU is not waited for."""
+    """Means over an update's batches. The sums stay on their device, and are written in place, as a graph needs."""
 
-    def __init__(self) -> None:
-        self.count = 0  # of batches
-        self._waiting: dict[str, list[Tensor]] = defaultdict(list)
-        self._sums: dict[str, Tensor] = {}
-        self._sizes: Counter[str] = Counter()
+    def __init__(self, device: torch.device) -> None:
+        self._batches_in_a_sum = _BATCHES_IN_A_SUM if device.type == "cpu" else 1
+        self._waiting: dict[Names, list[Mapping[str, Tensor]]] = defaultdict(list)
+        self._sums: dict[Names, Tensor] = {}  # one for each name, and then the number of rows
+
+    def clear(self) -> None:
+        self._waiting.clear()
+        for sums in self._sums.values():
+            sums.zero_()
 
     def add(self, values: Mapping[str, Tensor]) -> None:
-        """Take one batch's values: under each name a number for each row, or a single one."""
-        self.count += 1
-        for name, own in values.items():
-            self._waiting[name].append(own)
-        if self.count % _BATCHES_IN_A_SUM == 0:
-            self._add_up()
+        """Take one batch's values: under every name a number for each row, or under every name a single one."""
+        names = tuple(values)
+        self._waiting[names].append(values)
+        if len(self._waiting[names]) == self._batches_in_a_sum:
+            self._add_up(names)
 
     def means(self) -> Metrics:
-        self._add_up()
-        sums = torch.stack(list(self._sums.values())).tolist()
-        return {name: total / self._sizes[name] for name, total in zip(self._sums, sums, strict=True)}
+        for names in list(self._waiting):
+            self._add_up(names)
+        numbers = iter(torch.cat(list(self._sums.values())).tolist())
+        totals: dict[str, float] = defaultdict(float)
+        sizes: dict[str, float] = defaultdict(float)
+        for names in self._sums:
+            sums = {name: next(numbers) for name in names}
+            if rows := next(numbers):
+                for name, total in sums.items():
+                    totals[name] += total
+                    sizes[name] += rows
+        return {name: total / sizes[name] for name, total in totals.items() if name != IS_REAL}
 
-    def _add_up(self) -> None:
-        for name, waiting in self._waiting.items():
-            numbers = torch.hstack(waiting).float()
-            self._sums[name] = numbers.sum() + self._sums.get(name, 0)
-            self._sizes[name] += len(numbers)
-        self._waiting.clear()
+    def _add_up(self, names: Names) -> None:
+        waiting = self._waiting.pop(names)
+        table = torch.hstack([values[name].float() for name in names for values in waiting]).view(len(names), -1)
+        is_real = table[names.index(IS_REAL)] if IS_REAL in names else torch.ones_like(table[0])
+        if names not in self._sums:
+            self._sums[names] = table.new_zeros(len(names) + 1)
+        self._sums[names] += torch.vstack([table * is_real, is_real]).sum(1)
 
 
 def critic_metrics(steps: Batch, network: Network) -> Metrics:
     """How well the critic foresaw these steps' returns, and how old their policy is."""
-    columns = download_together([steps[name] for name in ("value", "advantage", "value_target", "version")])
-    value, advantage, target, version = (column.double().numpy() for column in columns)
-    metrics: Metrics = {
-        "explained_variance": 1 - advantage.var() / target.var() if target.var() > 0 else None,
-        "value_mean": value.mean() * network.value_scale,
-        "policy_lag": network.version - version.mean(),
+    target = steps["value_target"]
+    columns = {
+        "value": steps["value"],
+        "advantage": steps["advantage"],
+        "target": target,
+        "lag": (network.version - steps["version"]).float(),
     }
     if network.value_bins is not None:
         low, high = network.config.critic_range
-        metrics["value_out_of_range"] = ((target < low) | (target > high)).mean()
+        columns["is_out_of_range"] = ((target < low) | (target > high)).float()
+    moments = torch.stack(torch.var_mean(torch.stack(list(columns.values())), dim=1, correction=0))
+    variance, mean = (dict(zip(columns, row, strict=True)) for row in moments.tolist())
+    metrics: Metrics = {
+        "explained_variance": 1 - variance["advantage"] / variance["target"] if variance["target"] > 0 else None,
+        "value_mean": mean["value"] * network.value_scale,
+        "policy_lag": mean["lag"],
+    }
+    if network.value_bins is not None:
+        metrics["value_out_of_range"] = mean["is_out_of_range"]
     return metrics

@@ -3,8 +3,10 @@
 import copy
 
 import torch
+from torch import Tensor
 
 from scrimmage.core.state import State
+from scrimmage.devices.transfers import as_array
 from scrimmage.policies.network import Network
 from scrimmage.policies.snapshots import without_critic
 
@@ -19,16 +21,21 @@ class AveragedCritic:
 
     def network(self) -> Network:
         """The live network as it is now, but with the averaged critic."""
-        self._copy.restore(without_critic(self._live.snapshot()))
+        self._copy.restore(without_critic(self._live.snapshot(Tensor.detach)))
         return self._copy
 
     def follow(self) -> None:
         """Call this after each optimiser step."""
-        for mean, now in zip(self._copy.critic.parameters(), self._live.critic.parameters(), strict=True):
-            mean.lerp_(now.detach(), 1 - self._decay)
+        if averages := self.averages():
+            live = [parameter.detach() for parameter in self._live.critic.parameters()]
+            torch._foreach_lerp_(averages, live, 1 - self._decay)
+
+    def averages(self) -> list[Tensor]:
+        """The tensors themselves."""
+        return list(self._copy.critic.parameters())
 
     def state_dict(self) -> State:
-        return {name: tensor.to("cpu", copy=True).numpy() for name, tensor in self._copy.critic.state_dict().items()}
+        return {name: as_array(tensor) for name, tensor in self._copy.critic.state_dict().items()}
 
     def load_state_dict(self, state: State) -> None:
         """With nothing saved, the average begins at the live critic."""

@@ -7,11 +7,8 @@ about 9% of the time of PPO on CartPole.
 import math
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-
-from scrimmage.core.state import Array
 
 Moments = dict[str, Tensor]  # an optimiser's state for one tensor: some of that tensor's shape, and counts
 
@@ -24,7 +21,7 @@ class Block(NamedTuple):
     shapes: dict[str, torch.Size]  # of the parameters, by name
 
     def split(self, moments: Moments) -> dict[str, Moments]:
-        """The block's moments, as views for each of its parameters. Empty before its first step."""
+        """The block's moments, as views for each of its parameters."""
         by_parameter: dict[str, Moments] = {}
         start = 0
         for name, shape in self.shapes.items():
@@ -34,17 +31,6 @@ class Block(NamedTuple):
                 by_parameter.setdefault(name, {})[key] = view
             start = own.stop
         return by_parameter
-
-    def join(self, saved: list[dict[str, Array]]) -> Moments:
-        """The block's moments, from each of its parameters' in turn."""
-        moments = {}
-        for key in saved[0]:
-            if key == "step":
-                moments[key] = torch.tensor(saved[0][key])
-            else:
-                vector = np.concatenate([arrays[key].ravel() for arrays in saved])
-                moments[key] = torch.from_numpy(vector).view_as(self.tensor)
-        return moments
 
 
 class Part:

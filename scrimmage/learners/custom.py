@@ -6,12 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from scrimmage.buffers.advantages import generalized_advantages
-from scrimmage.buffers.recorder import HostRollout
 from scrimmage.buffers.rollout import Rollout
 from scrimmage.core.errors import ScrimmageError, UserError, user_traceback
 from scrimmage.core.lineups import draw_seed
@@ -20,9 +18,8 @@ from scrimmage.core.references import resolve
 from scrimmage.core.schedules import value_at
 from scrimmage.core.state import State, generator_state, restore_generator
 from scrimmage.devices.settings import seeded, torch_defaults
-from scrimmage.devices.transfers import upload
 from scrimmage.learners.base import Learner, Setup
-from scrimmage.learners.config import CustomConfig
+from scrimmage.learners.config import GPU_SLICE_SIZE, CustomConfig
 from scrimmage.learners.custom_state import pack, unpack
 from scrimmage.metrics.log import Metrics
 from scrimmage.policies.network import Network
@@ -33,7 +30,7 @@ _THE_RUNS_OWN_METRICS = ("iteration", "steps", "steps_per_second")
 class CustomBatch:
     """An iteration's steps, as tensors on the network's device with a row for each. See docs/extending.md."""
 
-    def __init__(self, rollout: HostRollout, network: Network, steps: int) -> None:
+    def __init__(self, rollout: Rollout, network: Network, steps: int) -> None:
         self._rollout = rollout
         self._network = network
         self._rows = rollout.step_rows
@@ -50,21 +47,19 @@ class CustomBatch:
     @cached_property
     def next_obs(self) -> Tensor:
         """What each step's seat saw next: at an episode's end, its last observation."""
-        successors = self._rollout["successor"][self._rows]
-        return upload(self._rollout["obs"][successors], self._network.device)
+        return self._rollout["obs"].index_select(0, self._column("successor").long())
 
     def advantages(self, gamma: float, gae_lambda: float) -> Tensor:
         """GAE from the critic as it is now, in the reward's units."""
         network = self._network
         rollout = self._rollout
         with torch.no_grad():
-            outputs, _ = network({"obs": upload(rollout["obs"], network.device)}, {}, only="critic")
-        value = outputs["value"].cpu().double().numpy() * network.value_scale
-        advantage = generalized_advantages(rollout, rollout["reward"], value, gamma, gae_lambda)
-        return upload(advantage[self._rows].astype(np.float32), network.device)
+            outputs = [network({"obs": obs}, {}, only="critic")[0] for obs in rollout["obs"].split(GPU_SLICE_SIZE)]
+        value = torch.cat([each["value"] for each in outputs]) * network.value_scale
+        return generalized_advantages(rollout, rollout["reward"], value, gamma, gae_lambda).index_select(0, self._rows)
 
     def _column(self, name: str) -> Tensor:
-        return upload(self._rollout[name][self._rows], self._network.device)
+        return self._rollout[name].index_select(0, self._rows)
 
 
 class Custom(Learner):
@@ -92,10 +87,10 @@ class Custom(Learner):
     def steps_wanted(self, steps: int) -> int:
         return round(value_at(self.config.steps_per_iteration, steps))
 
-    def learn(self, tensors: Rollout, steps: int) -> Metrics:
-        rollout = HostRollout({name: column.cpu().numpy() for name, column in tensors.columns.items()})
-        before = self.network.snapshot(), self._last_good
+    def learn(self, rollout: Rollout, steps: int) -> Metrics:
+        before = self.network.snapshot(Tensor.clone), self._last_good
         try:
+            rollout = rollout.to(self.network.device)
             with self._users_turn():
                 given = self._own.learn(CustomBatch(rollout, self.network, steps))
             metrics = _as_metrics(given or {})
@@ -104,13 +99,13 @@ class Custom(Learner):
             if not self.network.is_finite():
                 self._undo(*before)
                 return {"update_discarded": 1}
+            self.network.observe(rollout.columns, rollout.step_rows)
         except BaseException as error:
             traceback.clear_frames(error.__traceback__)  # their tensors may fill the memory that undoing needs
             self._undo(*before)
             if isinstance(error, Exception) and not is_out_of_gpu_memory(error):
                 raise ScrimmageError(f"The learner failed:\n{user_traceback(error)}") from None
             raise
-        self.network.observe(rollout.columns, rollout.step_rows)
         self.network.version += 1
         return metrics
 

@@ -5,11 +5,13 @@ import torch
 from torch import Tensor
 
 from scrimmage.buffers.batch import Batch
-from scrimmage.buffers.recorder import HostRollout
+from scrimmage.buffers.rollout import Rollout
 from scrimmage.core.lineups import EpisodeRequest, Performance
 from scrimmage.core.schedules import value_at
 from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import State, generator_state, restore_generator
+from scrimmage.devices.precision import widest_float
+from scrimmage.devices.transfers import as_array, upload
 from scrimmage.learners import genetics
 from scrimmage.learners.accumulator import critic_metrics
 from scrimmage.learners.base import Setup, plays_one_side
@@ -30,6 +32,7 @@ class EPO(PPO):
 
     config: EPOConfig
     network: GeneNetwork
+    is_capturable = True
 
     def __init__(self, config: EPOConfig, network: GeneNetwork, setup: Setup) -> None:
         super().__init__(config, network, setup)
@@ -51,16 +54,16 @@ class EPO(PPO):
 
     # The update: PPO on every gene's own steps, and for the master on one follower's too.
 
-    def update(self, rollout: HostRollout, hp: Hyperparameters) -> Metrics:
+    def update(self, rollout: Rollout, hp: Hyperparameters) -> Metrics:
         steps = self.estimate_advantages(rollout, hp)
         steps = steps.with_columns(weight=torch.ones_like(steps["advantage"]))
         metrics = critic_metrics(steps, self.network)
 
         coefficient = value_at(self.config.off_policy_coef, hp.steps)
-        variants = rollout["variant"][rollout.step_rows]
-        followers = np.setdiff1d(variants, [MASTER])
-        if self.config.master and coefficient > 0 and len(followers):
-            followers_steps = steps.take(np.flatnonzero(variants == self.rng.choice(followers)))
+        variants = steps["variant"]
+        followers = [gene for gene in variants.unique().tolist() if gene != MASTER]
+        if self.config.master and coefficient > 0 and followers:
+            followers_steps = steps.take((variants == int(self.rng.choice(followers))).nonzero().squeeze(1))
             borrowed = self.as_the_masters(followers_steps, hp.gamma)
             weighted = borrowed.with_columns(weight=coefficient * borrowed["weight"])
             metrics |= self.optimize(Batch.join(steps, weighted), hp)
@@ -98,23 +101,23 @@ class EPO(PPO):
         return self.slicer.infer(of, steps)
 
     def _off_policy_metrics(self, borrowed: Batch, clip: float) -> Metrics:
-        mu = borrowed["weight"].cpu().double()
+        mu = borrowed["weight"].to(widest_float(borrowed.device))
         ratio = (self._log_probs(borrowed) - borrowed["log_prob"]).exp()
-        return {
-            "off_policy_sample_size": float(mu.sum() ** 2 / (len(mu) * mu.square().sum())),
-            "off_policy_clip_fraction": float(((ratio - 1).abs() > clip).float().mean()),
-        }
+        is_clipped = ((ratio - 1).abs() > clip).to(mu.dtype)
+        sample_size, clip_fraction = torch.stack([mu.mean() ** 2 / mu.square().mean(), is_clipped.mean()]).tolist()
+        return {"off_policy_sample_size": sample_size, "off_policy_clip_fraction": clip_fraction}
 
     @torch.no_grad()
     def _replace_genes(self, hp: Hyperparameters) -> Metrics:
         network = self.network
         replacements = self._replacements if hp.actor_lr > 0 else []
-        parents = network.genes.cpu().numpy()
-        mutation = value_at(self.config.mutation, hp.steps)
-        for gene, first, second in replacements:
-            child = genetics.child(parents[first], parents[second], self.config.crossover, mutation, self.rng)
-            network.genes[gene] = torch.from_numpy(child)  # in place: the optimiser holds this very tensor
-            self.optimizers.forget("genes", gene)
+        if replacements:
+            genes = as_array(network.genes.detach())
+            mutation = value_at(self.config.mutation, hp.steps)
+            for gene, first, second in replacements:  # no parent is replaced
+                genes[gene] = genetics.child(genes[first], genes[second], self.config.crossover, mutation, self.rng)
+                self.optimizers.forget("genes", gene)
+            network.genes.copy_(upload(genes, network.device))  # in place: the optimiser holds this very tensor
         network.gene = MASTER if self.config.master else self._fittest
         return {"genes_replaced": len(replacements), "deployed_gene": network.gene}
 

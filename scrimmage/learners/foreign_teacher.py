@@ -7,7 +7,7 @@ from torch import Tensor
 from scrimmage.buffers.batch import Batch
 from scrimmage.core.columns import TEACHER_IS_MIRRORED, TEACHER_MASK, TEACHER_OBS
 from scrimmage.core.state import Array, State
-from scrimmage.devices.transfers import upload
+from scrimmage.devices.transfers import download_together, upload
 from scrimmage.learners.teacher import Teacher
 from scrimmage.policies.heads import Head
 from scrimmage.policies.network import Network
@@ -37,7 +37,7 @@ class ForeignTeacher(Teacher):
         return cls(rebuild(state["network"]), state["translation"])
 
     def prepare(self, steps: Batch) -> Batch:
-        return steps.with_columns(**{_CHOICE: torch.cat([self._choices(part) for part in steps.split(_ROWS_AT_ONCE)])})
+        return steps.with_columns(**{_CHOICE: self._choices(steps)})
 
     def loss(self, head: Head, policy: Tensor, batch: Batch) -> Tensor:
         """Where the pupil has no table, this is how unlikely it finds the teacher's best action."""
@@ -46,18 +46,25 @@ class ForeignTeacher(Teacher):
             return -log_prob
         return head.divergence(batch[_CHOICE], policy, batch["mask"])
 
-    def _choices(self, rows: Batch) -> Tensor:
-        """As the pupil's policy would give them, or else as its actions."""
-        policy, _ = self.watch(rows[TEACHER_OBS], self.state_in(rows))
+    def _choices(self, steps: Batch) -> Tensor:
+        """As the pupil's policy would give them, or else as its actions. The host translates, in one round trip."""
+        policy = torch.cat(
+            [self.watch(part[TEACHER_OBS], self.state_in(part))[0] for part in steps.split(_ROWS_AT_ONCE)]
+        )
         if not self._translation:
             return policy
-        probabilities = self.network.head.probabilities(policy, rows[TEACHER_MASK])
-        is_mirrored = rows[TEACHER_IS_MIRRORED].cpu().numpy().astype(np.intp)
+        columns = [
+            self.network.head.probabilities(policy, steps[TEACHER_MASK]),
+            steps[TEACHER_IS_MIRRORED],
+            steps["mask"],
+        ]
+        probabilities, is_mirrored, masks = (column.numpy() for column in download_together(columns))
+        is_mirrored = is_mirrored.astype(np.intp)
         if "nearest" in self._translation:
-            best = probabilities.argmax(dim=1).cpu().numpy()
-            return upload(self._translation["nearest"][is_mirrored, best], policy.device)
-        translated = self._in_the_pupils_table(probabilities.cpu().numpy(), is_mirrored, rows["mask"].cpu().numpy())
-        return upload(np.log(translated + np.float32(1e-12)), policy.device)
+            return upload(self._translation["nearest"][is_mirrored, probabilities.argmax(axis=1)], policy.device)
+        parts = [slice(start, start + _ROWS_AT_ONCE) for start in range(0, steps.size, _ROWS_AT_ONCE)]
+        translated = [self._in_the_pupils_table(probabilities[rows], is_mirrored[rows], masks[rows]) for rows in parts]
+        return upload(np.log(np.concatenate(translated) + np.float32(1e-12)), policy.device)
 
     def _in_the_pupils_table(self, probabilities: Array, is_mirrored: Array, masks: Array) -> Array:
         """Each of the teacher's actions gives its probability to the nearest that the pupil may take."""

@@ -7,23 +7,24 @@ import traceback
 from abc import abstractmethod
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from scrimmage.buffers.batch import Batch
 from scrimmage.buffers.experience import ExperienceBuffer
-from scrimmage.buffers.recorder import HostRollout
 from scrimmage.buffers.recording import Recording
 from scrimmage.buffers.rollout import Rollout, rollout_layout
 from scrimmage.buffers.samplers import next_steps, sequences_in, shuffled_rows, shuffled_sequences
 from scrimmage.core.schedules import peak, value_at
-from scrimmage.core.state import Array, State, generator_state, restore_generator
+from scrimmage.core.state import State, generator_state, restore_generator
 from scrimmage.devices.cuda import is_cuda
 from scrimmage.devices.settings import with_gradients
-from scrimmage.devices.transfers import upload
+from scrimmage.learners.accumulator import MetricsAccumulator
 from scrimmage.learners.averaged_critic import AveragedCritic
 from scrimmage.learners.base import Learner, Setup
+from scrimmage.learners.batch_graphs import BatchGraphs
 from scrimmage.learners.config import GradientConfig
 from scrimmage.learners.hyperparameters import Hyperparameters
 from scrimmage.learners.magnet import Magnet
@@ -38,10 +39,21 @@ from scrimmage.policies.network import Network
 log = logging.getLogger(__name__)
 
 
+class _Backup(NamedTuple):
+    """All that an update changes, as it was before. The tensors stay on their device."""
+
+    network: State
+    tensors: list[Tensor]  # copies of `_training_tensors`
+    generator: State
+    buffer: ExperienceBuffer
+
+
 class GradientLearner(Learner):
     """A subclass writes `update`. ppo.py is the one to read."""
 
     config: GradientConfig
+    # Whether its work on a batch may be a CUDA graph. Each class has to say so itself: see docs/extending.md.
+    is_capturable = False
 
     def __init__(self, config: GradientConfig, network: Network, setup: Setup) -> None:
         super().__init__(config, network, setup)
@@ -49,6 +61,11 @@ class GradientLearner(Learner):
         self.overlaps = gains_from_overlap if config.overlap is None else config.overlap
         self.optimizers = Optimizers(network, partial(make_optimizers, name=config.optimizer, momentum=config.momentum))
         self.slicer = Slicer(network, config.slice_size, setup.threads)
+        uses_graphs = is_cuda(network.device) and vars(type(self)).get("is_capturable", False)
+        if is_cuda(network.device) and not uses_graphs:
+            log.info("%s does not set is_capturable, so it learns without CUDA graphs.", type(self).__name__)
+        self.graphs = BatchGraphs(network.device, config.sequence_length, is_used=uses_graphs)
+        self.metrics = MetricsAccumulator(network.device)
         self.averaged_critic = AveragedCritic(network, config.critic_ema) if config.critic_ema else None
         self.magnet = Magnet(network, config.magnet_every) if peak(config.magnet_coef) > 0 else None
         self.teacher = setup.teacher
@@ -60,14 +77,14 @@ class GradientLearner(Learner):
         self.buffer = ExperienceBuffer(rollout_layout(network.role, self.recording.state_columns), network.device)
 
     @abstractmethod
-    def update(self, rollout: HostRollout, hp: Hyperparameters) -> Metrics:
+    def update(self, rollout: Rollout, hp: Hyperparameters) -> Metrics:
         """Train the network on one rollout. Name each loss among the metrics `..._loss`, so that it is checked."""
 
-    def learn(self, tensors: Rollout, steps: int) -> Metrics:
-        rollout = HostRollout({name: column.cpu().numpy() for name, column in tensors.columns.items()})
+    def learn(self, rollout: Rollout, steps: int) -> Metrics:
         hp = Hyperparameters.at(self.config, steps, self._teacher_weight, self._imitation_steps)
-        before = self.network.snapshot(), self._training_state(), copy.copy(self.buffer)
+        backup = self._back_up()
         try:
+            rollout = rollout.to(self.network.device)
             self.optimizers.set_rates(hp.actor_lr, hp.critic_lr, hp.weight_decay)
             if self.magnet is not None:
                 self.magnet.renew_if_due()
@@ -75,20 +92,25 @@ class GradientLearner(Learner):
                 metrics = self.update(rollout, hp)
             if not (_losses_are_finite(metrics) and self.network.is_finite()):
                 log.warning("An update had a non-finite loss or gradient and was discarded. If it recurs, lower lr.")
-                self._roll_back(*before)
+                self._roll_back(backup)
                 return {"update_discarded": 1}
             # Only now, so that the update saw the observations as the policy did when it acted.
             if hp.actor_lr > 0:
                 self.network.observe(rollout.columns, rollout.step_rows)
         except BaseException as error:
-            traceback.clear_frames(error.__traceback__)  # their tensors may fill the memory that rolling back needs
-            self._roll_back(*before)
+            traceback.clear_frames(error.__traceback__)  # their tensors may fill the memory that saving needs
+            self.graphs.clear()
+            self._roll_back(backup)
             raise
         self.network.version += 1
         return metrics | {"actor_lr": hp.actor_lr, "critic_lr": hp.critic_lr}
 
     def steps_wanted(self, steps: int) -> int:
         return round(value_at(self.config.steps_per_iteration, steps))
+
+    def reconfigure(self, config: GradientConfig) -> None:
+        super().reconfigure(config)
+        self.graphs.clear()  # a subclass's loss may read the config
 
     def actor(self, network: Network) -> LiveActor:
         if self.teacher is not None and self.teacher.state_columns:
@@ -97,19 +119,11 @@ class GradientLearner(Learner):
 
     # Tools for `update`.
 
-    def upload(self, array: Array) -> Tensor:
-        """The array as a tensor on the network's device."""
-        return upload(array, self.network.device)
-
-    def upload_rollout(self, rollout: HostRollout) -> Batch:
-        """Every row and column of the rollout, on the network's device."""
-        return Batch.of({name: self.upload(array) for name, array in rollout.columns.items()})
-
-    def steps_of(self, rollout: HostRollout, rows: Batch) -> Batch:
-        """Those of an uploaded rollout's rows that are steps."""
+    def steps_of(self, rollout: Rollout, rows: Batch) -> Batch:
+        """Of a batch with all the rollout's rows, those that are steps."""
         steps = rows.take(rollout.step_rows)
         if self.network.state_columns:
-            return steps.with_columns(next_step=self.upload(next_steps(rollout)))
+            return steps.with_columns(next_step=next_steps(rollout))
         return steps
 
     def values(self, rows: Batch) -> Tensor:
@@ -130,35 +144,42 @@ class GradientLearner(Learner):
     # Saving.
 
     def state_dict(self) -> State:
-        teacher = None if self.teacher is None else self.teacher.state_dict()
-        return self._training_state() | {"buffer": self.buffer.state_dict(), "teacher": teacher}
-
-    def load_state_dict(self, state: State) -> None:
-        """The saved teacher has come with the `Setup`, as what is recorded depends on it."""
-        self._load_training_state(state)
-        self.buffer.load_state_dict(state.get("buffer", {}))
-
-    def _training_state(self) -> State:
         state = {"moments": self.optimizers.state_dict(), "generator": generator_state(self.rng)}
         if self.averaged_critic is not None:
             state["averaged_critic"] = self.averaged_critic.state_dict()
         if self.magnet is not None:
             state["magnet"] = self.magnet.state_dict()
-        return state
+        teacher = None if self.teacher is None else self.teacher.state_dict()
+        return state | {"buffer": self.buffer.state_dict(), "teacher": teacher}
 
-    def _load_training_state(self, state: State) -> None:
+    def load_state_dict(self, state: State) -> None:
+        """The saved teacher has come with the `Setup`, as what is recorded depends on it."""
         restore_generator(self.rng, state["generator"])
         if self.averaged_critic is not None:
             self.averaged_critic.load_state_dict(state.get("averaged_critic", {}))
         if self.magnet is not None:
             self.magnet.load_state_dict(state.get("magnet", {}))
-        self.optimizers.load_state_dict(state["moments"])  # last, as only this can run out of memory
+        self.optimizers.load_state_dict(state["moments"])
+        self.buffer.load_state_dict(state.get("buffer", {}))
+
+    # Undoing an update.
+
+    def _training_tensors(self) -> list[Tensor]:
+        averages = [] if self.averaged_critic is None else self.averaged_critic.averages()
+        return self.optimizers.moments() + averages
+
+    def _back_up(self) -> _Backup:
+        tensors = [tensor.clone() for tensor in self._training_tensors()]
+        return _Backup(self.network.snapshot(Tensor.clone), tensors, generator_state(self.rng), copy.copy(self.buffer))
 
     @torch.inference_mode(False)
-    def _roll_back(self, network: State, training: State, buffer: ExperienceBuffer) -> None:
-        self.buffer = buffer
-        self.network.restore(network)
-        self._load_training_state(training)
+    def _roll_back(self, backup: _Backup) -> None:
+        """In place, so it needs no memory, and graphs stay valid."""
+        self.buffer = backup.buffer
+        restore_generator(self.rng, backup.generator)
+        self.network.restore(backup.network)
+        for tensor, before in zip(self._training_tensors(), backup.tensors, strict=True):
+            tensor.copy_(before)
 
 
 def _losses_are_finite(metrics: Metrics) -> bool:

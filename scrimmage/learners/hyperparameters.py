@@ -8,7 +8,10 @@ from scrimmage.learners.config import GradientConfig
 
 
 class Hyperparameters(NamedTuple):
-    """The config's schedules at one step count. docs/config.md explains them."""
+    """The config's schedules at one step count. docs/config.md explains them.
+
+    In a graph of a batch, each number but 0 is a tensor: see batch_graphs.py.
+    """
 
     steps: int  # the run's count
     actor_lr: float

@@ -20,12 +20,12 @@ class Magnet:
         self._updates_between_renewals = updates_between_renewals
         self._copy = copy.deepcopy(live).requires_grad_(False)
         self._copy.drop_critic()
-        self._snapshot: State = {}  # of the copy; empty until the first update
+        self._has_begun = False
 
     def renew_if_due(self) -> None:
-        """Call this before each update."""
-        if not self._snapshot or self._live.version - self._copy.version >= self._updates_between_renewals:
-            self.load_state_dict(without_critic(self._live.snapshot()))
+        """Call this before each update. If that fails, this needs no undoing, as it would be due again."""
+        if not self._has_begun or self._live.version - self._copy.version >= self._updates_between_renewals:
+            self.load_state_dict(without_critic(self._live.snapshot(Tensor.detach)))
 
     @torch.no_grad()
     def policy(self, batch: Batch) -> Tensor:
@@ -33,9 +33,9 @@ class Magnet:
         return unroll(self._copy, batch, only="actor")["policy"]
 
     def state_dict(self) -> State:
-        return self._snapshot
+        return self._copy.snapshot() if self._has_begun else {}
 
     def load_state_dict(self, state: State) -> None:
-        self._snapshot = state
         if state:
             self._copy.restore(state)
+        self._has_begun = bool(state)

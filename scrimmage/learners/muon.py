@@ -4,6 +4,7 @@
 """
 
 import math
+from collections import defaultdict
 from typing import Any
 
 import torch
@@ -16,34 +17,44 @@ _SIZE_OF_ADAMS_STEP = 0.2  # its usual root mean square, for a rate of 1
 
 
 class Muon(Optimizer):
-    """For matrices only. Its steps are as large as Adam's, so that the two can share a rate."""
+    """For matrices only. Its steps are as large as Adam's, so that the two can share a rate, which may be a tensor."""
 
     def __init__(self, groups: list[dict[str, Any]], momentum: float) -> None:
-        super().__init__(groups, {"lr": 1e-3, "weight_decay": 0.0, "momentum": momentum})
+        super().__init__(groups, {"lr": 1e-3, "momentum": momentum})
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
+        """Matrices of one shape are worked on together, as a GPU spends longer on starting a product than on it."""
+        by_shape = defaultdict(list)
         for group in self.param_groups:
             for weight in group["params"]:
-                if weight.grad is None:
-                    continue
-                state = self.state[weight]
-                if not state:
-                    state["momentum_buffer"] = torch.zeros_like(weight)
-                average = state["momentum_buffer"].lerp_(weight.grad, 1 - group["momentum"])
-                direction = orthogonalize(weight.grad.lerp(average, group["momentum"]))  # Nesterov's look ahead
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.sub_(direction, alpha=group["lr"] * _SIZE_OF_ADAMS_STEP * math.sqrt(max(weight.shape)))
+                if weight.grad is not None:
+                    by_shape[weight.shape].append((weight, group["lr"]))
+        for shape, alike in by_shape.items():
+            directions = orthogonalize(self._look_ahead([weight for weight, _ in alike]))
+            for (weight, lr), direction in zip(alike, directions, strict=True):
+                weight.sub_(direction.mul_(lr), alpha=_SIZE_OF_ADAMS_STEP * math.sqrt(max(shape)))
+
+    def _look_ahead(self, weights: list[Any]) -> Tensor:
+        """Move the gradients' averages, and return Nesterov's directions, [matrices, rows, columns]."""
+        momentum = self.defaults["momentum"]
+        for weight in weights:
+            if not self.state[weight]:
+                self.state[weight]["momentum_buffer"] = torch.zeros_like(weight)
+        gradients = [weight.grad for weight in weights]
+        averages = [self.state[weight]["momentum_buffer"] for weight in weights]
+        torch._foreach_lerp_(averages, gradients, 1 - momentum)
+        return torch.stack(torch._foreach_lerp(gradients, averages, momentum))
 
 
-def orthogonalize(matrix: Tensor) -> Tensor:
-    """Nearly U V^T, where the matrix is U S V^T."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalize(matrix.T).T  # so that the products below are of the smaller size
+def orthogonalize(matrices: Tensor) -> Tensor:
+    """Nearly U V^T for each matrix U S V^T of [matrices, rows, columns]."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalize(matrices.mT).mT  # so that the products below are of the smaller size
     a, b, c = _NEWTON_SCHULZ
-    x: Tensor = matrix / torch.linalg.matrix_norm(matrix).clamp(min=1e-7)
+    x: Tensor = matrices / torch.linalg.matrix_norm(matrices, keepdim=True).clamp(min=1e-7)
     for _ in range(_NEWTON_SCHULZ_STEPS):
-        gram = x @ x.T
-        polynomial = torch.addmm(gram, gram, gram, beta=b, alpha=c)
-        x = torch.addmm(x, polynomial, x, beta=a)
+        gram = torch.bmm(x, x.mT)
+        polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        x = torch.baddbmm(x, polynomial, x, beta=a)
     return x

@@ -5,8 +5,9 @@ from torch import Tensor
 
 from scrimmage.buffers.advantages import generalized_advantages, return_moments
 from scrimmage.buffers.batch import Batch
-from scrimmage.buffers.recorder import HostRollout
-from scrimmage.learners.accumulator import MetricsAccumulator, critic_metrics
+from scrimmage.buffers.rollout import Rollout
+from scrimmage.devices.scalars import is_nonzero
+from scrimmage.learners.accumulator import critic_metrics
 from scrimmage.learners.gradient import GradientLearner
 from scrimmage.learners.hyperparameters import Hyperparameters
 from scrimmage.learners.slicing import Term
@@ -19,13 +20,15 @@ from scrimmage.policies.statistics import RunningMoments
 class PPO(GradientLearner):
     """Rollouts and batches are columns by name. `hp` has the config's schedules as they stand at this update."""
 
-    def update(self, rollout: HostRollout, hp: Hyperparameters) -> Metrics:
+    is_capturable = True
+
+    def update(self, rollout: Rollout, hp: Hyperparameters) -> Metrics:
         """One iteration's learning. If it raises or ends on a weight that is not finite, `learn` undoes it."""
         steps = self.estimate_advantages(rollout, hp)
         metrics = critic_metrics(steps, self.network)
         return metrics | self.optimize(steps, hp)
 
-    def estimate_advantages(self, rollout: HostRollout, hp: Hyperparameters) -> Batch:
+    def estimate_advantages(self, rollout: Rollout, hp: Hyperparameters) -> Batch:
         """The rollout's steps, with three more columns: `value`, `advantage` and `value_target`."""
         network = self.network
 
@@ -37,41 +40,56 @@ class PPO(GradientLearner):
         reward = rollout["reward"] / network.value_scale
 
         # Every row gets a value. Those that are no steps, such as an episode's last, bootstrap the step before.
-        rows = self.upload_rollout(rollout)
+        rows = Batch.of(rollout.columns)
         value = self.values(rows)
-        advantage = generalized_advantages(rollout, reward, value.cpu().double().numpy(), hp.gamma, hp.gae_lambda)
-        advantage_column = self.upload(advantage.astype("float32"))
+        advantage = generalized_advantages(rollout, reward, value, hp.gamma, hp.gae_lambda)
 
-        rows = rows.with_columns(value=value, advantage=advantage_column, value_target=value + advantage_column)
+        rows = rows.with_columns(value=value, advantage=advantage, value_target=value + advantage)
         return self.steps_of(rollout, rows)
 
     def optimize(self, steps: Batch, hp: Hyperparameters) -> Metrics:
         """Epochs of batches, with an optimiser step for each. Returns the mean of every term."""
-
-        def forward(batch: Batch) -> dict[str, Term]:
-            outputs = unroll(self.network, batch)  # network(batch), along its sequences if it has a state
-            return self.loss_terms(outputs, batch, hp)
-
         experience = self.buffer.extend(steps, hp.buffer_size, hp.steps_to_keep)  # with no buffer_size, just `steps`
         if self.teacher is not None and hp.teacher_weight > 0:
             experience = self.teacher.prepare(experience)
-        metrics = MetricsAccumulator()
+        self.metrics.clear()
+        self.graphs.follow(hp)
+        run = self.graphs.run  # run(work, batch) is work(batch, hp). On CUDA, that is one graph.
+        optimizer_steps = 0
         for batch in self.batches(experience, hp):
             if self.config.normalize_advantages:
                 batch = batch.with_columns(advantage=standardize(batch["advantage"]))
+            if hp.kl_limit is None:
+                run(self.learn_from, batch)
+            else:
+                terms = run(self.backward, batch)
+                if optimizer_steps > 0 and terms.mean("kl") > hp.kl_limit:
+                    break
+                run(self.step, terms)
+            optimizer_steps += 1
+        return self.metrics.means() | {"optimizer_steps": optimizer_steps}
 
-            # This is loss.backward(), where the loss is the sum over the terms of weight * mean.
-            self.optimizers.zero_grad()
-            terms = self.slicer.backward(forward, batch)
+    def learn_from(self, batch: Batch, hp: Hyperparameters) -> None:
+        self.step(self.backward(batch, hp), hp)
 
-            if hp.kl_limit is not None and metrics.count > 0 and terms["kl"].mean() > hp.kl_limit:
-                break
-            grad_norms = self.optimizers.clip_gradients(hp.max_grad_norm)
-            self.optimizers.step()
-            if self.averaged_critic is not None:
-                self.averaged_critic.follow()
-            metrics.add(terms | grad_norms)
-        return metrics.means() | {"optimizer_steps": metrics.count}
+    def backward(self, batch: Batch, hp: Hyperparameters) -> Batch:
+        """This is loss.backward(), where the loss is the sum over the terms of weight * mean. Returns the terms."""
+
+        def forward(rows: Batch) -> dict[str, Term]:
+            outputs = unroll(self.network, rows)  # network(rows), along their sequences if it has a state
+            return self.loss_terms(outputs, rows, hp)
+
+        self.optimizers.zero_grad()
+        return self.slicer.backward(forward, batch)
+
+    def step(self, terms: Batch, hp: Hyperparameters) -> None:
+        """Follow the gradient that `backward` has left."""
+        grad_norms = self.optimizers.clip_gradients(hp.max_grad_norm)
+        self.optimizers.step()
+        if self.averaged_critic is not None:
+            self.averaged_critic.follow()
+        self.metrics.add(terms)
+        self.metrics.add(grad_norms)
 
     def loss_terms(self, outputs: Tensors, batch: Batch, hp: Hyperparameters) -> dict[str, Term]:
         """Each term has a number for each row, and a weight. Its mean is logged under its name."""
@@ -81,10 +99,10 @@ class PPO(GradientLearner):
             "value_loss": Term(self.value_loss(outputs, batch, hp), weight=hp.value_coef),
             "entropy": Term(entropy, weight=-hp.entropy_coef),
         }
-        if self.magnet is not None and hp.magnet_coef > 0:
+        if self.magnet is not None and is_nonzero(hp.magnet_coef):
             divergence = self.network.head.divergence(outputs["policy"], self.magnet.policy(batch), batch["mask"])
             terms["magnet_kl"] = Term(divergence, weight=hp.magnet_coef)
-        if self.teacher is not None and hp.teacher_weight > 0:
+        if self.teacher is not None and is_nonzero(hp.teacher_weight):
             divergence = self.teacher.loss(self.network.head, outputs["policy"], batch)
             terms["teacher_kl"] = Term(divergence, weight=hp.teacher_weight)
             if hp.only_imitates:

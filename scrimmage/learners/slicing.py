@@ -13,7 +13,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from scrimmage.buffers.batch import Batch
+from scrimmage.buffers.batch import IS_REAL, Batch
+from scrimmage.devices.scalars import Scalar, is_nonzero
+from scrimmage.learners.batch_graphs import with_margin
 from scrimmage.learners.config import CPU_SLICE_SIZE, GPU_SLICE_SIZE
 from scrimmage.policies.network import Network
 
@@ -26,7 +28,7 @@ class Term(NamedTuple):
     """One term of a loss. With a weight of 0 it is only logged."""
 
     values: Tensor  # [rows]
-    weight: float
+    weight: Scalar
 
 
 class Slicer:
@@ -37,6 +39,8 @@ class Slicer:
         weights = sum(parameter.numel() for parameter in network.parameters())
         self._network = network
         self._largest_slice = slice_size or (CPU_SLICE_SIZE if on_cpu else GPU_SLICE_SIZE)
+        if not on_cpu:
+            self._largest_slice = with_margin(self._largest_slice)  # so that padding makes no further slice
         self._threads = threads if on_cpu and network.is_thread_safe else 1
         self._rows_worth_a_thread = _PRODUCTS_WORTH_A_THREAD // max(weights, 1) + 1
         self._pool = ThreadPoolExecutor(self._threads, "slices", torch.set_num_threads, (1,))
@@ -48,33 +52,34 @@ class Slicer:
         apply = self._pool.map if self._threads_for(batch) > 1 else map
         return torch.cat(list(apply(torch.no_grad()(function), self._slices(batch))))
 
-    def backward(self, terms_of: Callable[[Batch], dict[str, Term]], batch: Batch) -> dict[str, Tensor]:
+    def backward(self, terms_of: Callable[[Batch], dict[str, Term]], batch: Batch) -> Batch:
         """Add the gradient of sum(weight * mean(values)) to the network's. Returns each term's values."""
+        rows = batch[IS_REAL].sum() if IS_REAL in batch else batch.size
         if self._threads_for(batch) == 1:
-            results = [self._backward(terms_of(part), part.size, batch.size) for part in self._slices(batch)]
+            results = [self._backward(terms_of(part), part, rows) for part in self._slices(batch)]
         else:
-            results = self._backward_on_threads(terms_of, batch)
+            results = self._backward_on_threads(terms_of, batch, rows)
         if len(results) == 1:
-            return results[0]
-        return {name: torch.cat([values[name] for values in results]) for name in results[0]}
+            return Batch.holding(results[0])
+        return Batch.holding({name: torch.cat([values[name] for values in results]) for name in results[0]})
 
-    def _backward(self, terms: dict[str, Term], rows: int, rows_in_batch: int) -> dict[str, Tensor]:
-        loss = _share_of_the_loss(terms, rows, rows_in_batch)
+    def _backward(self, terms: dict[str, Term], part: Batch, rows_in_batch: Scalar) -> dict[str, Tensor]:
+        loss = _share_of_the_loss(terms, part, rows_in_batch)
         if loss is not None:
             loss.backward()
-        return _values_of(terms)
+        return _values_of(terms, part)
 
     def _backward_on_threads(
-        self, terms_of: Callable[[Batch], dict[str, Term]], batch: Batch
+        self, terms_of: Callable[[Batch], dict[str, Term]], batch: Batch, rows_in_batch: Scalar
     ) -> list[dict[str, Tensor]]:
         """The threads' gradients are added in the order of their slices, so that the rounding is always the same."""
         parameters = [parameter for parameter in self._network.parameters() if parameter.requires_grad]
 
         def differentiate(part: Batch) -> tuple[dict[str, Tensor], Sequence[Tensor | None]]:
             terms = terms_of(part)
-            loss = _share_of_the_loss(terms, part.size, batch.size)
+            loss = _share_of_the_loss(terms, part, rows_in_batch)
             gradients = () if loss is None else torch.autograd.grad(loss, parameters, allow_unused=True)
-            return _values_of(terms), gradients
+            return _values_of(terms, part), gradients
 
         results = []
         for values, gradients in self._pool.map(differentiate, self._slices(batch)):
@@ -98,20 +103,26 @@ class Slicer:
         return min(self._largest_slice, _SIZE_STEP * ceil(rows / (_SIZE_STEP * count)))
 
 
-def _share_of_the_loss(terms: dict[str, Term], rows: int, rows_in_batch: int) -> Tensor | None:
+def _share_of_the_loss(terms: dict[str, Term], part: Batch, rows_in_batch: Scalar) -> Tensor | None:
     """A slice's part of the batch's loss. None if it depends on no weight that is trained."""
+    share = part[IS_REAL] / rows_in_batch if IS_REAL in part else 1 / rows_in_batch  # of each row in a mean
     per_row = None
     for name, (values, weight) in terms.items():
-        if values.shape != (rows,):
+        if values.shape != (part.size,):
             raise ValueError(f"The term {name} has shape {tuple(values.shape)}, not one number for each row.")
-        if weight and values.requires_grad:
-            scale = weight / rows_in_batch
-            per_row = values * scale if per_row is None else per_row.add(values, alpha=scale)
+        if not (is_nonzero(weight) and values.requires_grad):
+            continue
+        scale = weight * share
+        if per_row is None:
+            per_row = values * scale
+        else:
+            per_row = per_row.addcmul(values, scale) if isinstance(scale, Tensor) else per_row.add(values, alpha=scale)
     return None if per_row is None else per_row.sum()
 
 
-def _values_of(terms: dict[str, Term]) -> dict[str, Tensor]:
-    return {name: term.values.detach() for name, term in terms.items()}
+def _values_of(terms: dict[str, Term], part: Batch) -> dict[str, Tensor]:
+    values = {name: term.values.detach() for name, term in terms.items()}
+    return values | {IS_REAL: part[IS_REAL]} if IS_REAL in part else values
 
 
 def _keep_freed_memory() -> None:

@@ -17,6 +17,7 @@ from scrimmage.policies.network import Network, Tensors
 from scrimmage.policies.snapshots import rebuild
 
 _PREFIX = "teacher."  # before the names of its state, among its pupil's
+_OWN_OBS = "teacher.inputs"  # the column of what its function has made
 
 
 class Teacher:
@@ -39,23 +40,29 @@ class Teacher:
             raise UserError(f"warm_start.inputs gave shape {shape} for 2 rows. Return [rows, {network.role.obs.size}].")
 
     def prepare(self, steps: Batch) -> Batch:
-        """An update's steps, with any column that `loss` needs."""
-        return steps
+        """An update's steps, with any column that `loss` needs. A function runs here, as it needs the host."""
+        if self._function is None:
+            return steps
+        return steps.with_columns(**{_OWN_OBS: self._own_obs(steps["obs"])})
 
     def loss(self, head: Head, policy: Tensor, batch: Batch) -> Tensor:
         """KL(teacher || pupil) for each row, where `policy` is the pupil's."""
-        own_policy, _ = self.watch(batch["obs"], self.state_in(batch))
+        own_obs = batch[_OWN_OBS] if _OWN_OBS in batch else self._own_obs(batch["obs"])
+        own_policy, _ = self._decide(own_obs, self.state_in(batch))
         return head.divergence(own_policy, policy, batch["mask"])
 
     def state_in(self, batch: Batch) -> Tensors:
         """What it remembered at each of these rows."""
         return {name: batch[STATE_PREFIX + name] for name in self.state_columns}
 
-    @torch.no_grad()
     def watch(self, obs: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
         """What it would do in the pupil's place, and its next state."""
+        return self._decide(self._own_obs(obs), state)
+
+    @torch.no_grad()
+    def _decide(self, own_obs: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
         own_state = {name: state[_PREFIX + name] for name in self.network.state_columns}
-        outputs, own_state = self.network({"obs": self._own_obs(obs)}, own_state, only="actor")
+        outputs, own_state = self.network({"obs": own_obs}, own_state, only="actor")
         return outputs["policy"], {_PREFIX + name: tensor for name, tensor in own_state.items()}
 
     def state_dict(self) -> State:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from scrimmage.buffers.batch import PADDING, Batch
+from scrimmage.buffers.batch import Batch
 from scrimmage.buffers.rollout import STATE_PREFIX
 from scrimmage.policies.network import Network, Tensors
 
@@ -16,7 +16,7 @@ def unroll(network: Network, batch: Batch, only: Literal["actor", "critic"] | No
     first_steps = batch
     step_sizes = None
     if batch.sequences is not None:
-        step_sizes = [size for size in (batch.sequences != PADDING).sum(axis=0).tolist() if size]
+        step_sizes = batch.sequences.step_sizes
         first_steps = batch.take(slice(step_sizes[0]))
     state = {name: first_steps[STATE_PREFIX + name] for name in network.state_columns}
     outputs: Tensors = network(batch, state, only, step_sizes)[0]

@@ -46,6 +46,14 @@ class EntityAttention(nn.Module):
         seat = last(all_tokens, is_present, askers=1).squeeze(1)
         return torch.cat([own, self.norm(seat)], dim=1)
 
+    def is_no_padding(self, raw: Tensor) -> Tensor:
+        """For each entry of the observations, [rows, size]: it is not part of an empty slot."""
+        is_real = torch.ones_like(raw, dtype=torch.bool)
+        for group in self.groups:
+            assert isinstance(group, _GroupEmbedding)
+            is_real[:, group.columns] = group.is_present(raw).unsqueeze(2)
+        return is_real
+
 
 class _GroupEmbedding(nn.Module):
     """Each group has its own, which is how an ally is told from an opponent."""
@@ -61,9 +69,12 @@ class _GroupEmbedding(nn.Module):
 
     def forward(self, raw: Tensor, standardized: Tensor) -> tuple[Tensor, Tensor]:
         """The tokens, [rows, slots, width], and whether each is an entity, [rows, slots]."""
-        is_present = (_gather(raw, self.present) != 0).any(dim=2)
+        is_present = self.is_present(raw)
         entities = _gather(standardized, self.columns).where(is_present.unsqueeze(2), 0)
         return self.embed(entities), is_present
+
+    def is_present(self, raw: Tensor) -> Tensor:
+        return (_gather(raw, self.present) != 0).any(dim=2)
 
 
 class _Block(nn.Module):

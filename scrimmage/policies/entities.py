@@ -9,7 +9,7 @@ from scrimmage.core.errors import UserError, suggestion
 from scrimmage.core.spaces import ObsSpace, Part
 from scrimmage.core.state import Array
 from scrimmage.policies.config import EntityGroup
-from scrimmage.policies.statistics import RunningMoments
+from scrimmage.policies.statistics import Moments, RunningMoments
 
 WHOLE_OBSERVATION = "obs"
 
@@ -19,11 +19,6 @@ class Group(NamedTuple):
 
     columns: Array  # [slots, entity size]
     present: Array  # [slots, n]: a slot is padding if all of these are 0
-
-    def is_present(self, obs: Array) -> Array:
-        """[rows, slots]"""
-        is_present: Array = obs[:, self.present].any(axis=2)
-        return is_present
 
 
 class EntityLayout:
@@ -39,15 +34,14 @@ class EntityLayout:
         in_masks = np.concatenate([group.present.ravel() for group in self.groups])
         self.own = np.setdiff1d(np.arange(space.size), np.concatenate([in_entities, in_masks]))
 
-    def moments_of(self, obs: Array, so_far: RunningMoments) -> tuple[Array, Array]:
-        """Each column's mean and variance. A group's slots share theirs, or the order would matter."""
-        mean = obs.mean(axis=0, dtype=np.float64)
-        variance = obs.var(axis=0, dtype=np.float64)
+    def share_between_slots(self, moments: Moments, so_far: RunningMoments) -> Moments:
+        """A group's slots share their moments, or the order would matter. An empty group keeps those that it has."""
+        rows, mean, variance = (array.copy() for array in moments)
         for group in self.groups:
-            entities = obs[:, group.columns][group.is_present(obs)].astype(np.float64)
-            mean[group.columns] = entities.mean(axis=0) if len(entities) else so_far.mean[group.columns]
-            variance[group.columns] = entities.var(axis=0) if len(entities) else so_far.variance[group.columns]
-        return mean, variance
+            pooled = moments.pooled(group.columns)
+            mean[group.columns] = np.where(pooled.rows > 0, pooled.mean, so_far.mean[group.columns])
+            variance[group.columns] = np.where(pooled.rows > 0, pooled.variance, so_far.variance[group.columns])
+        return Moments(rows, mean, variance)
 
     def counterparts(self, space: ObsSpace) -> Array | None:
         """For each column of another space, one of ours of the same meaning. None if more than the slots differ."""

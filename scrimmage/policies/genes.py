@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from scrimmage.core.spaces import ObsSpace, RoleSpec
 from scrimmage.core.state import State
+from scrimmage.devices.transfers import Copy, as_array
 from scrimmage.policies.config import Genome, PolicyConfig
 from scrimmage.policies.layers import MLP, Film, hidden_layers
 from scrimmage.policies.network import Network
@@ -16,13 +17,25 @@ class GeneNetwork(Network):
     """The gene joins the observation. With FiLM, it scales and shifts the first hidden layer instead."""
 
     input_names = ("obs", "variant")
+    _gene_on_the_device: Tensor
 
     def __init__(
         self, role: RoleSpec, config: PolicyConfig, genome: Genome, seed: int = 0, *, bf16: bool = False
     ) -> None:
         self.genome = genome
-        self.gene = 0  # the deployed one, which plays unless another is asked for
         super().__init__(role, config, seed, bf16=bf16)
+        self._gene = 0
+        self.register_buffer("_gene_on_the_device", torch.zeros((), dtype=torch.int32), persistent=False)
+
+    @property
+    def gene(self) -> int:
+        """The deployed one, which plays unless another is asked for."""
+        return self._gene
+
+    @gene.setter
+    def gene(self, gene: int) -> None:
+        self._gene = gene
+        self._gene_on_the_device.fill_(gene)  # a graph would bake in the number
 
     def encode(self, inputs: Mapping[str, Tensor]) -> Tensor:
         obs = super().encode(inputs)
@@ -30,11 +43,18 @@ class GeneNetwork(Network):
         if variant is None:
             genes = self.genes[self.gene].expand(obs.shape[0], -1)
         else:
-            genes = nn.functional.embedding(variant.where(variant >= 0, self.gene), self.genes)
+            genes = self._genes_of(variant.where(variant >= 0, self._gene_on_the_device))
         return torch.cat([obs, genes], dim=1)
 
-    def snapshot(self) -> State:
-        return super().snapshot() | {"genome": list(self.genome), "gene": self.gene}
+    def _genes_of(self, variant: Tensor) -> Tensor:
+        if variant.is_cpu or not (torch.is_grad_enabled() and self.genes.requires_grad):
+            return nn.functional.embedding(variant, self.genes)
+        # On a GPU, a product's gradient is sure to be summed in the same order each time.
+        is_chosen = variant.unsqueeze(1) == torch.arange(len(self.genes), device=variant.device)
+        return is_chosen.to(self.genes.dtype) @ self.genes
+
+    def snapshot(self, copy: Copy = as_array) -> State:
+        return super().snapshot(copy) | {"genome": list(self.genome), "gene": self.gene}
 
     def restore(self, snapshot: State) -> None:
         super().restore(snapshot)

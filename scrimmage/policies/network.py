@@ -10,12 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from scrimmage.core.columns import CRITIC_OBS, Column, Columns, Layout
+from scrimmage.core.columns import CRITIC_OBS, Column, Layout
 from scrimmage.core.errors import UserError
 from scrimmage.core.memory import memory_limit
 from scrimmage.core.module_code import text_of
 from scrimmage.core.spaces import ObsSpace, Part, RoleSpec
 from scrimmage.core.state import Array, State
+from scrimmage.devices.transfers import Copy, as_array
 from scrimmage.policies.attention import EntityAttention
 from scrimmage.policies.bodies import build_bodies
 from scrimmage.policies.config import PolicyConfig
@@ -24,7 +25,7 @@ from scrimmage.policies.heads import make_head
 from scrimmage.policies.layers import MLP, Linear, hidden_layers
 from scrimmage.policies.memory import MEMORY, Memory, StepSizes, scan
 from scrimmage.policies.standardizer import Standardizer
-from scrimmage.policies.statistics import RunningMoments
+from scrimmage.policies.statistics import RunningMoments, moments_of
 from scrimmage.policies.symmetry import Symmetry
 from scrimmage.policies.user_module import check_module, state_size_of
 from scrimmage.policies.value_bins import ValueBins
@@ -170,20 +171,22 @@ class Network(nn.Module):
 
     # The observation statistics. Moving them changes the policy, so it comes with a new version.
 
-    def observe(self, columns: Columns, rows: Array) -> None:
+    def observe(self, columns: Mapping[str, Tensor], rows: Tensor) -> None:
         """Take these rows of a rollout's columns into the statistics."""
         if not self.config.normalize_observations:
             return
-        obs = columns["obs"][rows]
+        count = len(rows)
+        moments = moments_of(columns["obs"], rows, None if self.attention is None else self.attention.is_no_padding)
         if self.symmetry is not None:
-            obs = np.concatenate([obs, self.symmetry.images_of(obs)])
-        if self.entities is None:
-            self.obs_moments.add(obs)
-        else:
-            self.obs_moments.merge(len(obs), *self.entities.moments_of(obs, self.obs_moments))
+            count *= 2
+            moments = self.symmetry.moments_with_images(moments)
+        if self.entities is not None:
+            moments = self.entities.share_between_slots(moments, self.obs_moments)
+        self.obs_moments.merge(count, moments.mean, moments.variance)
         self.standardizer.refresh()
         if self.critic_standardizer is not None:
-            self.critic_standardizer.moments.add(columns[CRITIC_OBS][rows].reshape(len(rows), -1))
+            moments = moments_of(columns[CRITIC_OBS].reshape(-1, self.critic_obs_size), rows)
+            self.critic_standardizer.moments.merge(len(rows), moments.mean, moments.variance)
             self.critic_standardizer.refresh()
 
     def observe_sums(self, count: int, total: Array, squares: Array) -> None:
@@ -195,14 +198,14 @@ class Network(nn.Module):
 
     # Saving.
 
-    def snapshot(self) -> State:
-        """A copy of all that it is, on the CPU. `policies.snapshots.rebuild` makes a network of it again."""
+    def snapshot(self, copy: Copy = as_array) -> State:
+        """A copy of all that it is, by default on the CPU. `policies.snapshots.rebuild` makes a network of it again."""
         snapshot = {
             "role": self.role.to_json(),
             "config": self.config.model_dump(mode="json"),
             "version": self.version,
             "is_greedy": self.is_greedy,
-            "weights": {name: tensor.to("cpu", copy=True).numpy() for name, tensor in self.state_dict().items()},
+            "weights": {name: copy(tensor) for name, tensor in self.state_dict().items()},
             "obs_moments": self.obs_moments.state_dict(),
             "return_moments": self.return_moments.state_dict(),
         }
@@ -215,8 +218,8 @@ class Network(nn.Module):
         return snapshot
 
     def restore(self, snapshot: State) -> None:
-        """A snapshot with no critic leaves this network's as it is."""
-        weights = {name: torch.from_numpy(array) for name, array in snapshot["weights"].items()}
+        """In place, so that graphs stay valid. A snapshot with no critic leaves this network's as it is."""
+        weights = {name: torch.as_tensor(array) for name, array in snapshot["weights"].items()}
         if not any(map(is_critics, weights)):
             weights |= self.critic.state_dict(prefix="critic.")
         try:
@@ -313,7 +316,7 @@ class Network(nn.Module):
         # Which layer of the user's critic is the last cannot be known, so all of them stay in float32.
         is_users_critic = self.config.module is not None and module is self.critic
         in_bf16 = self.bf16 and not is_users_critic
-        with torch.autocast(inputs.device.type, torch.bfloat16) if in_bf16 else nullcontext():
+        with torch.autocast(inputs.device.type, torch.bfloat16, cache_enabled=False) if in_bf16 else nullcontext():
             outputs: Tensor = module(inputs)
         return outputs.float() if in_bf16 else outputs
 

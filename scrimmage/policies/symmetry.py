@@ -8,6 +8,7 @@ from scrimmage.core.errors import UserError
 from scrimmage.core.mirrors import Mirror
 from scrimmage.core.spaces import ActionSpace, RoleSpec
 from scrimmage.core.state import Array
+from scrimmage.policies.statistics import Moments
 
 
 class Symmetry(nn.Module):
@@ -37,10 +38,12 @@ class Symmetry(nn.Module):
         image = obs.index_select(1, self.obs_order) * self.obs_signs
         return torch.stack([obs, image], dim=1).flatten(0, 1)
 
-    def images_of(self, obs: Array) -> Array:
+    def moments_with_images(self, moments: Moments) -> Moments:
+        """From the moments of some observations, those of them and their images together."""
         order, signs = self._obs_reflection
-        images: Array = obs[:, order] * signs
-        return images
+        images = Moments(moments.rows[order], moments.mean[order] * signs, moments.variance[order])
+        both = Moments(*map(np.concatenate, zip(moments, images, strict=True)))
+        return both.pooled(np.arange(2 * len(order)).reshape(2, -1))
 
     def mean_policy(self, policy: Tensor) -> Tensor:
         """[2 * rows, outputs] -> [rows, outputs]. What was chosen for the image is mirrored back first."""

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from stable_baselines3.common.buffers import RolloutBuffer
 
 from scrimmage.buffers.advantages import generalized_advantages, return_moments
-from scrimmage.buffers.recorder import HostRollout, RolloutRecorder
-from scrimmage.buffers.rollout import OPEN, rollout_layout
+from scrimmage.buffers.recorder import RolloutRecorder
+from scrimmage.buffers.rollout import OPEN, Rollout, rollout_layout
 from scrimmage.core.spaces import ActionSpace, ObsSpace, RoleSpec
 from scrimmage.core.timesteps import Timesteps
 
@@ -27,8 +27,9 @@ def feed(recorder, rows):
 
 
 def advantages_by_label(rollout, gamma, lam):
-    advantages = generalized_advantages(rollout, rollout["reward"], rollout["obs"][:, 1].astype(float), gamma, lam)
-    return {int(rollout["obs"][row, 0]): advantages[row] for row in rollout.step_rows}
+    rollout = Rollout.from_arrays(rollout.columns)
+    advantages = generalized_advantages(rollout, rollout["reward"].double(), rollout["obs"][:, 1].double(), gamma, lam)
+    return {int(rollout["obs"][row, 0]): float(advantages[row]) for row in rollout.step_rows}
 
 
 def test_one_terminal_step_has_its_reward_as_target():
@@ -44,7 +45,7 @@ def test_a_reward_of_one_for_ever_has_a_return_of_a_hundred_however_it_is_cut(ti
     recorder = RolloutRecorder(LAYOUT, 1)
     for tick in range(ticks):
         feed(recorder, [(0, (0, 0), 1, "truncated" if tick % time_limit == time_limit - 1 else "act")])
-    mean, variance = return_moments(recorder.take_rollout(), 0.99)
+    mean, variance = return_moments(Rollout.from_arrays(recorder.take_rollout().columns), 0.99)
     assert mean == pytest.approx(100) and variance == pytest.approx(0, abs=1e-3)
 
 
@@ -53,7 +54,9 @@ def test_whole_episodes_give_their_exact_returns():
     for reward, kind in [(0, "act"), (2, "act"), (4, "act"), (8, "terminated")]:
         feed(recorder, [(0, (0, 0), reward, kind)])
     returns = [2 + 2 + 2, 4 + 4, 8]
-    assert return_moments(recorder.take_rollout(), 0.5) == pytest.approx((np.mean(returns), np.var(returns)))
+    assert return_moments(Rollout.from_arrays(recorder.take_rollout().columns), 0.5) == pytest.approx(
+        (np.mean(returns), np.var(returns))
+    )
 
 
 def test_nothing_crosses_between_two_episodes():
@@ -128,8 +131,9 @@ def test_agrees_with_stable_baselines3():
     last_observation = ticks * games  # any row that is no step will do, as its value is not read
     successor = np.where(done.ravel(), last_observation, np.arange(ticks * games) + games)
     successor = np.append(successor, [OPEN] * games)
-    rollout = HostRollout({"successor": successor, "terminated": np.append(done, [False] * games)})
-    ours = generalized_advantages(rollout, np.append(rewards, [0] * games), values.ravel(), 0.97, 0.9)
+    rollout = Rollout.from_arrays({"successor": successor, "terminated": np.append(done, [False] * games)})
+    reward, value = torch.tensor(np.append(rewards, [0] * games)), torch.tensor(values.ravel())
+    ours = generalized_advantages(rollout, reward, value, 0.97, 0.9)
     np.testing.assert_allclose(ours[:-games], buffer.advantages.ravel(), atol=1e-5)
 
 

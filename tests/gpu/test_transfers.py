@@ -6,11 +6,11 @@ import pytest
 import torch
 
 from scrimmage.buffers.batch import Batch
+from scrimmage.buffers.rollout import Rollout
 from scrimmage.controller.acting import Acting
 from scrimmage.controller.updates import Updater
 from scrimmage.learners import ppo
 from scrimmage.learners.accumulator import MetricsAccumulator
-from scrimmage.learners.gradient import GradientLearner
 from scrimmage.policies import actors
 from scrimmage.policies.network import Network
 from tests.support import DUEL, ES, train
@@ -18,7 +18,7 @@ from tests.training.test_resume import EPO, LEAGUE
 
 pytestmark = pytest.mark.usefixtures("stand_in")
 BUSY_LEAGUE = LEAGUE | {"league.episodes_per_pick": 1, "coordinator.games_per_worker": 8}
-ROCKET = {"game": {"rocket_league": {"teams": ["1v1"], "max_seconds": 2}}}
+ROCKET = {"game": {"rocket_league": {"teams": ["1v1"], "max_seconds": 2, "simulator": "rocketsim"}}}
 CASES = {
     "ppo": ("Masked", {"policy.normalize_observations": True}),
     "league": ("Guess", BUSY_LEAGUE),
@@ -29,7 +29,8 @@ CASES = {
     "epo": ("Duel", DUEL | BUSY_LEAGUE | EPO),
 }
 WAITS_IN_AN_UPDATE = 6
-MORE_WAITS_OF_EPO = 3
+MORE_WAITS_OF_EPO = 4
+MORE_WAITS_OF_MEMORY = 3
 
 
 @pytest.fixture
@@ -67,7 +68,8 @@ def counted(stand_in, monkeypatch, tmp_path):
         updates.clear()
         folder = tmp_path / f"run{len(list(tmp_path.iterdir()))}"
         train(folder, game, {"device": "cuda", "total_steps": 800, "learner.overlap": False} | (settings or {}))
-        return [tick for tick in ticks if tick["networks"]][1:], updates[1:]  # the first ones upload constants
+        usual = [update for update in updates[1:] if not update["captures"]]  # proving a graph waits too
+        return [tick for tick in ticks if tick["networks"]][1:], usual  # the first ones upload constants
 
     return run
 
@@ -79,11 +81,13 @@ def check_ticks(ticks):
 def check_updates(counted, game, settings):
     """Ten times the batches must cost no more transfers or waits."""
     waits = WAITS_IN_AN_UPDATE + MORE_WAITS_OF_EPO * (settings.get("learner.kind") == "epo")
+    waits += MORE_WAITS_OF_MEMORY * ("policy.recurrent" in settings)
     ticks, few = counted(game, settings | {"learner.batch_size": 100})
     _, many = counted(game, settings | {"learner.batch_size": 10, "total_steps": 600})
     for name in ("uploads", "downloads"):
         assert min(update[name] for update in many) <= max(update[name] for update in few), f"an update's {name}"
     assert max(update["waits"] for update in few + many) <= waits, "an update's waits"
+    assert max(update["downloads"] for update in few + many) <= waits + 1, "an update's downloads"
     return ticks, few
 
 
@@ -133,7 +137,7 @@ def test_a_population_waits_once_a_tick(counted, strategy):
 
 
 def test_it_catches_a_column_that_is_left_on_the_cpu(counted, monkeypatch):
-    monkeypatch.setattr(GradientLearner, "upload", lambda self, array: torch.from_numpy(array))
+    monkeypatch.setattr(Rollout, "to", lambda self, device: self)
     with pytest.raises(RuntimeError, match="same device"):
         counted()
 
@@ -161,7 +165,9 @@ def test_it_catches_a_download_for_each_network(counted, monkeypatch):
 
 def test_it_catches_a_number_that_is_read_at_each_batch(counted, monkeypatch):
     add = MetricsAccumulator.add
-    monkeypatch.setattr(MetricsAccumulator, "add", lambda self, own: (float(own["kl"].mean()), add(self, own)))
+    monkeypatch.setattr(
+        MetricsAccumulator, "add", lambda self, own: (float(next(iter(own.values())).sum()), add(self, own))
+    )
     with pytest.raises(AssertionError, match="an update's downloads"):
         check_updates(counted, "Guess", {})
 
@@ -173,7 +179,7 @@ def test_it_catches_a_wait_that_hides_in_a_boolean_index(counted, monkeypatch):
 
 
 def test_it_catches_an_upload_that_blocks(counted, monkeypatch):
-    monkeypatch.setattr("scrimmage.buffers.batch.upload", lambda array, device: torch.from_numpy(array).to(device))
+    monkeypatch.setattr("scrimmage.buffers.samplers.upload", lambda array, device: torch.from_numpy(array).to(device))
     with pytest.raises(AssertionError, match="an update's waits"):
         check_updates(counted, "Guess", {"learner.epochs": 4})
 

@@ -22,7 +22,9 @@ def make(space=DISCRETE, policy=None, kind="ppo", threads=1, **keys):
     one_batch = {} if kind == "a2c" else {"batch_size": 64, "epochs": 1}
     config = config_class(kind)(**{"steps_per_iteration": 64} | one_batch | keys)
     role = RoleSpec(ObsSpace.vector(6), space)
-    network = learner_class(kind).make_network(config, role, PolicyConfig(hidden=[16], **policy or {}), 1, bf16=False)
+    network = learner_class(kind).make_network(
+        config, role, PolicyConfig(**{"hidden": [16]} | (policy or {})), 1, bf16=False
+    )
     return learner_class(kind)(config, network, setup_for(role, threads))
 
 

@@ -149,7 +149,7 @@ def test_an_episode_that_times_out_is_bootstrapped_with_the_gene_that_played(run
     monkeypatch.setattr(EPO, "update", lambda self, rollout, hp: rollouts.append(rollout) or update(self, rollout, hp))
     train(run, "Endless", {"learner.kind": "epo", "learner.population": 3, "total_steps": 200})
     variant, timed_out = rollouts[0]["variant"], rollouts[0]["truncated"]
-    assert set(variant[timed_out]) == {0, 1, 2}
+    assert set(variant[timed_out].tolist()) == {0, 1, 2}
     assert (variant[rollouts[0]["successor"][timed_out]] == variant[timed_out]).all()
 
 

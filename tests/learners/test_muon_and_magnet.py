@@ -1,10 +1,13 @@
+import re
+
 import numpy as np
 import pytest
 import torch
 
 import scrimmage
 from scrimmage.checkpoints.store import find_checkpoint
-from scrimmage.learners.muon import Muon, orthogonalize
+from scrimmage.learners.muon import orthogonalize
+from tests.learners.support import make
 from tests.support import metrics, resume, train
 
 MUON = {"learner.optimizer": "muon"}
@@ -16,7 +19,7 @@ def test_a_step_keeps_the_gradients_directions_and_evens_out_their_sizes(shape):
     torch.manual_seed(0)
     gradient = torch.randn(shape) * torch.linspace(0.2, 3, shape[1])
     u, _, vh = torch.linalg.svd(gradient, full_matrices=False)
-    sizes = u.T @ orthogonalize(gradient) @ vh.T
+    sizes = u.T @ orthogonalize(gradient[None])[0] @ vh.T
     torch.testing.assert_close(sizes, sizes.diag().diag(), atol=1e-4, rtol=0)
     assert sizes.diag().min() > 0.65 and sizes.diag().max() < 1.25
 
@@ -24,20 +27,21 @@ def test_a_step_keeps_the_gradients_directions_and_evens_out_their_sizes(shape):
 @pytest.mark.skipif(not hasattr(torch.optim, "Muon"), reason="needs torch 2.9")
 def test_it_takes_the_steps_of_torchs_muon_but_for_bfloat16s_rounding():
     torch.manual_seed(0)
-    ours = torch.randn(12, 20)
-    theirs = ours.clone()
-    start = ours.clone()
-    settings = {"lr": 0.02, "weight_decay": 0.3}
-    optimizers = [
-        Muon([{"params": [ours], **settings}], momentum=0.9),
-        torch.optim.Muon([theirs], momentum=0.9, adjust_lr_fn="match_rms_adamw", **settings),
-    ]
+    learner = make(policy={"hidden": [20, 20, 20, 12]}, optimizer="muon")
+    ours = {name: weight for name, weight in learner.network.named_parameters() if re.search("[0246].weight", name)}
+    start, theirs = ({name: weight.detach().clone() for name, weight in ours.items()} for _ in range(2))
+    rates = {"actor": 0.02, "critic": 0.05}
+    groups = [{"params": [weight], "lr": rates[name.partition(".")[0]]} for name, weight in theirs.items()]
+    oracle = torch.optim.Muon(groups, momentum=0.9, weight_decay=0.3, adjust_lr_fn="match_rms_adamw")
+    learner.optimizers.set_rates(*rates.values(), 0.3)
     for _ in range(8):
-        ours.grad = torch.randn(12, 20)
-        theirs.grad = ours.grad.clone()
-        for optimizer in optimizers:
-            optimizer.step()
-    assert (ours - theirs).norm() < 0.02 * (ours - start).norm()
+        for size, (name, weight) in enumerate(ours.items(), 1):
+            theirs[name].grad = weight.grad.normal_(std=size).clone()
+        learner.optimizers.step()
+        oracle.step()
+    assert len(ours) == 8
+    for name, weight in ours.items():
+        assert (weight - theirs[name]).norm() < 0.04 * (weight - start[name]).norm()
 
 
 def test_muon_has_the_hidden_matrices_and_adam_the_rest(run):

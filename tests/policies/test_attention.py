@@ -36,7 +36,7 @@ def test_neither_the_order_nor_the_padding_matters(count, slots, layers, present
     groups = [{"part": "things", "present": present}] + [{"part": "there", "size": 1}] * (present != "there")
     config = PolicyConfig(hidden=[8], attention={"entities": groups, "layers": layers}, normalize_observations=True)
     network = Network(role_with(4), config)
-    network.observe({"obs": rng.normal(np.arange(18), 3, (50, 18)).astype(np.float32)}, np.arange(50))
+    network.observe({"obs": torch.tensor(rng.normal(np.arange(18), 3, (50, 18))).float()}, torch.arange(50))
     me = rng.normal(size=2)
     things = rng.normal(size=(count, 3))
     filler = {None: 0, "there": 1e5, 0: [0, 1e5, -7]}[present]

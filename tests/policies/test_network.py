@@ -11,7 +11,7 @@ from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.kernels import is_intel
 from scrimmage.policies.layers import MLP, Linear, hidden_layers
 from scrimmage.policies.network import Network
-from scrimmage.policies.statistics import RunningMoments
+from scrimmage.policies.statistics import RunningMoments, moments_of
 from tests.support import ROOT, metrics, train
 
 
@@ -51,14 +51,23 @@ def test_hooks_see_the_layers_that_the_mlp_would_fuse():
     assert lowest[0] < 0 == lowest[1]
 
 
-@given(st.lists(st.integers(1, 6000), min_size=1, max_size=4))
-def test_running_moments_equal_those_of_all_the_data(sizes):
-    rng, moments = np.random.default_rng(0), RunningMoments(2)
-    batches = [rng.normal(1e4 + index, 3, (size, 2)) for index, size in enumerate(sizes)]
-    for batch in batches:
-        moments.add(batch)
-    np.testing.assert_allclose(moments.mean, np.concatenate(batches).mean(0))
-    np.testing.assert_allclose(moments.variance, np.concatenate(batches).var(0), atol=1e-9)
+@given(st.lists(st.integers(1, 6000), min_size=1, max_size=4), st.sampled_from([(1e4, "float32"), (100, "uint8")]))
+def test_running_moments_equal_those_of_all_the_data(sizes, kind):
+    rng, moments, seen = np.random.default_rng(0), RunningMoments(100), []
+    for index, size in enumerate(sizes):
+        column = rng.normal(kind[0] + index, 3, (size + 5, 100)).astype(kind[1])
+        column[:, 0] = 123.4
+        rows = rng.permutation(len(column))[:size]
+        own = moments_of(torch.from_numpy(column), torch.from_numpy(rows))
+        moments.merge(size, own.mean, own.variance)
+        seen.append(column[rows].astype(float))
+    np.testing.assert_allclose(moments.mean, np.concatenate(seen).mean(0), atol=1e-5, rtol=0)
+    np.testing.assert_allclose(moments.variance, np.concatenate(seen).var(0), rtol=1e-4, atol=1e-12)
+
+
+def test_observations_whose_squares_overflow_leave_finite_statistics():
+    moments = moments_of(torch.tensor([[0.0], [1e30], [-1e30]]), torch.arange(3))
+    assert moments.mean == 0 and 1e37 < moments.variance < np.inf
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ def test_widening_changes_nothing(hidden, wider, deeper, shared_trunk, old_genom
         parameter.data.normal_(generator=torch.Generator().manual_seed(random.randrange(99)))
     obs = np.random.default_rng(0).normal(2, 3, (20, 5)).astype("f4")
     columns = np.array(random.sample(range(5), 3))
-    old.observe({"obs": obs[:, columns]}, np.arange(20))
+    old.observe({"obs": torch.from_numpy(obs[:, columns])}, torch.arange(20))
     old.gene = 1
     grown = [width + wider for width in hidden + hidden[-1:] * deeper]
     new = network_with(
