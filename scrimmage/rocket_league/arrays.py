@@ -4,11 +4,13 @@ Some of array-api-compat's functions do not suit a step. On torch, `xp.maximum(x
 indexes by a mask. On numpy, `xp.clip` is slow. Use `x.clip(min=0)`, and the functions here.
 """
 
+import sys
 from collections.abc import Hashable, Sequence
 from functools import cache
 from importlib import import_module
 from typing import Any, TypeAlias
 
+import array_api_compat.numpy
 import numpy as np
 
 from scrimmage.core.state import Array
@@ -20,13 +22,19 @@ Device: TypeAlias = Any  # None, or torch's
 @cache
 def namespace(device: Device) -> Any:
     """The array API's functions. Only a device loads torch."""
-    return import_module("array_api_compat.numpy" if device is None else "array_api_compat.torch")
+    return array_api_compat.numpy if device is None else import_module("array_api_compat.torch")
 
 
 def _torch() -> Any:
     import torch
 
     return torch
+
+
+def is_tensor(value: Any) -> bool:
+    """It loads no torch."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
 
 
 def device_of(array: AnyArray) -> Device:

@@ -124,6 +124,7 @@ def test_exporting_again_replaces_an_unedited_script_and_adds_to_the_users_files
     assert [line.split("=")[0] for line in (folder / "requirements.txt").read_text().split()] == [
         "onnxruntime",
         "scipy",
+        "array-api-compat>",
         "rlgym[rl-sim]",
         "rlbot>",
     ]
