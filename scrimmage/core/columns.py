@@ -81,10 +81,10 @@ def concatenate(parts: Sequence[Columns]) -> Columns:
 
 
 def conform(saved: Columns, layout: Layout) -> Columns:
-    """Saved rows in today's layout. A column that is new, or has changed its shape, holds its default."""
+    """Saved rows in today's layout and types. A column that is new, or has changed its shape, holds its default."""
     rows = len(next(iter(saved.values())))
     columns = {}
     for name, column in layout.items():
         fits = name in saved and saved[name].shape[1:] == column.shape
-        columns[name] = saved[name] if fits else column.allocate(rows)
+        columns[name] = saved[name].astype(column.dtype, copy=False) if fits else column.allocate(rows)
     return columns

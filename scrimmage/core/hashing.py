@@ -8,8 +8,9 @@ from scrimmage.core.state import Array
 
 
 def hash_rows(obs: Array) -> Array:
-    """float32 [rows, size] -> uint64 [rows]. It is fixed for good, since checkpoints hold sums of these."""
-    hashes: Array = np.einsum("ij,j->i", obs.view(np.uint32), _factors(obs.shape[1]))
+    """[rows, size] -> uint64 [rows]. It is fixed for good, since checkpoints hold sums of these."""
+    bits = obs.astype(np.float32, copy=False).view(np.uint32)
+    hashes: Array = np.einsum("ij,j->i", bits, _factors(obs.shape[1]))
     return hashes
 
 

@@ -23,6 +23,8 @@ class Part:
     path: tuple[str | int, ...]
     shape: tuple[int, ...]
     categories: tuple[tuple[int, int], ...] = ()  # (first value, count) of each entry that is one-hot encoded
+    # For a part of uint8: its upper bound. A policy that was trained on such values as floats fits it too.
+    uint8_high: int = field(default=0, compare=False)
 
     @cached_property
     def size(self) -> int:
@@ -32,10 +34,11 @@ class Part:
     def name(self) -> str:
         return ".".join(map(str, self.path))
 
-    def pick(self, observation: Any) -> Array:
+    def pick(self, observation: Any, dtype: str = "float32") -> Array:
         for key in self.path:
             observation = observation[key]
-        return np.asarray(observation, dtype=np.float32)
+        is_ready = isinstance(observation, np.ndarray) and observation.dtype == dtype
+        return np.asarray(observation, dtype=dtype if is_ready else np.float32)
 
     def takes(self, shape: tuple[int, ...]) -> bool:
         """Whether values of this shape are the part's. They may come flat, but not with their axes in another order."""
@@ -56,7 +59,7 @@ class Part:
 
 @dataclass(frozen=True)
 class ObsSpace:
-    """The layout of an observation once it is flattened to one row of float32."""
+    """The layout of an observation once it is flattened to one row."""
 
     parts: tuple[Part, ...]
 
@@ -67,6 +70,11 @@ class ObsSpace:
     @cached_property
     def size(self) -> int:
         return sum(part.size for part in self.parts)
+
+    @cached_property
+    def dtype(self) -> str:
+        """A row has one type, so bytes stay bytes only if all parts are."""
+        return "uint8" if all(part.uint8_high for part in self.parts) else "float32"
 
     @cached_property
     def is_array(self) -> bool:
@@ -80,17 +88,19 @@ class ObsSpace:
         """This layout, with a vector after it."""
         return ObsSpace((*self.parts, Part((name,), (size,))))
 
-    def flatten(self, observation: Any) -> Array:
-        """One observation -> [size]. Raises ValueError if it does not fit."""
+    def flatten(self, observation: Any, dtype: str = "float32") -> Array:
+        """One observation -> [size], in float32 or in the space's `dtype`. Raises ValueError if it does not fit."""
         pieces = []
         for part in self.parts:
             label = f"part {part.name!r}" if part.path else "it"
             try:
-                values = part.pick(observation)
+                values = part.pick(observation, dtype)
             except (LookupError, TypeError, ValueError) as error:
                 raise ValueError(f"{label} is missing or is not numbers ({error!r})") from None
             if not part.takes(values.shape):
                 raise ValueError(f"{label} has shape {values.shape}, and the space says {part.shape}")
+            if values.dtype != dtype:
+                values = _as_bytes(values, label)
             pieces.append(part.encode(values.reshape(1, -1))[0])
         return np.concatenate(pieces)
 
@@ -106,6 +116,13 @@ class ObsSpace:
     def __str__(self) -> str:
         names = f" ({', '.join(part.name for part in self.parts)})" if self.parts[0].path else ""
         return f"{self.size} observations{names}"
+
+
+def _as_bytes(values: Array, label: str) -> Array:
+    is_byte = (values >= 0) & (values <= 255) & (values == np.round(values))
+    if not is_byte.all():
+        raise ValueError(f"{label} has the value {values[~is_byte][0]:g}, and the space says uint8")
+    return values.astype(np.uint8)
 
 
 @dataclass(frozen=True)
@@ -181,7 +198,7 @@ class RoleSpec:
     def columns(self) -> Layout:
         """What the game gives for each seat. A mask is true where an action is legal, and may have no entries."""
         return {
-            "obs": Column((self.obs.size,)),
+            "obs": Column((self.obs.size,), self.obs.dtype),
             "mask": Column((self.mask_width,), "bool", default=True),
             **self.extra_columns,
         }
@@ -196,7 +213,11 @@ class RoleSpec:
 
     def to_json(self) -> State:
         """What a saved policy needs to play this role."""
-        return {"obs": asdict(self.obs), "action": asdict(self.action), "masked": self.masked}
+        obs = asdict(self.obs)
+        for part in obs["parts"]:
+            if not part["uint8_high"]:
+                del part["uint8_high"]
+        return {"obs": obs, "action": asdict(self.action), "masked": self.masked}
 
     @classmethod
     def from_json(cls, data: State) -> "RoleSpec":

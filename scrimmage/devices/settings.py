@@ -62,6 +62,17 @@ def tf32_products(is_wanted: bool) -> Iterator[None]:
 
 
 @contextmanager
+def repeatable_convolutions() -> Iterator[None]:
+    """Inside this block, cuDNN uses only kernels that give the same bits each time."""
+    outer = torch.backends.cudnn.deterministic
+    torch.backends.cudnn.deterministic = True
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.deterministic = outer
+
+
+@contextmanager
 def one_thread() -> Iterator[None]:
     """Inside this block, torch computes in the calling thread alone."""
     before = torch.get_num_threads()

@@ -26,7 +26,9 @@ def read_obs_space(space: Any, example: Any) -> ObsSpace:
 def _parts(space: Any, example: Any, path: tuple[str | int, ...]) -> Iterator[Part]:
     """The arrays and numbers inside an observation. `path` holds the keys and indices that lead to `space`."""
     kind = _gymnasium_kind(space)
-    if kind in ("Box", "MultiBinary"):
+    if kind == "Box" and space.dtype == np.uint8:
+        yield Part(path, _ints(space.shape), uint8_high=int(space.high.max(initial=1)))
+    elif kind in ("Box", "MultiBinary"):
         yield Part(path, _ints(space.shape))
     elif kind == "Discrete":
         yield Part(path, (), ((_starts(space)[0], int(space.n)),))

@@ -23,7 +23,8 @@ class RowWriter:
         self.obs = self.columns["obs"]
         self.mask = np.ones(self.columns["mask"].shape)  # as the games give them, until `finish` reads them all at once
         self._masks_are_additive = masks_are_additive
-        self.row_shape = (role.obs.size,) if role.obs.is_array else None  # of an observation that needs no flattening
+        # Of an observation that needs no flattening. Bytes always get it, since it checks that the values are bytes.
+        self.row_shape = (role.obs.size,) if role.obs.is_array and role.obs.dtype == "float32" else None
         self.rows = 0
         self._flat_obs = self.obs.reshape(-1)
         self._width = role.obs.size

@@ -231,7 +231,8 @@ class Table:
 
     def _flatten(self, agent: Agent, seat: _Seat) -> Array:
         try:
-            return seat.writer.role.obs.flatten(seat.obs)
+            space = seat.writer.role.obs
+            return space.flatten(seat.obs, space.dtype)
         except ValueError as error:
             raise UserError(
                 f"The observation of seat {agent!r} does not match its space: {error}. "

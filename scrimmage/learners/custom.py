@@ -35,7 +35,7 @@ class CustomBatch:
         self._network = network
         self._rows = rollout.step_rows
         self.steps = steps
-        self.obs = self._column("obs")
+        self.obs = self._column("obs").float()
         self.mask = self._column("mask")
         self.action = self._column("action")
         self.log_prob = self._column("log_prob")
@@ -47,7 +47,7 @@ class CustomBatch:
     @cached_property
     def next_obs(self) -> Tensor:
         """What each step's seat saw next: at an episode's end, its last observation."""
-        return self._rollout["obs"].index_select(0, self._column("successor").long())
+        return self._rollout["obs"].index_select(0, self._column("successor").long()).float()
 
     def advantages(self, gamma: float, gae_lambda: float) -> Tensor:
         """GAE from the critic as it is now, in the reward's units."""

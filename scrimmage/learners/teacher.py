@@ -75,7 +75,7 @@ class Teacher:
     def _own_obs(self, obs: Tensor) -> Tensor:
         if self._function is None:
             return obs.index_select(1, self._columns.beside(obs))
-        own = self._function(obs.to("cpu", copy=True).numpy())
+        own = self._function(obs.to("cpu", torch.float32, copy=True).numpy())
         return upload(np.array(own, np.float32, order="C"), obs.device)
 
 

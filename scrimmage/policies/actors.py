@@ -221,7 +221,7 @@ class ScriptActor(_WithoutNetwork):
         rows = len(inputs["obs"])
         mask = inputs["mask"].copy() if inputs["mask"].shape[1] else None
         try:
-            action: Array = np.asarray(self._function(inputs["obs"].copy(), mask, rng), np.float64)
+            action: Array = np.asarray(self._function(inputs["obs"].astype(np.float32), mask, rng), np.float64)
         except Exception as error:
             raise GameError(f"The script {self.name} failed:\n{user_traceback(error)}") from None
         if action.size != rows * space.width or not np.isfinite(action).all():

@@ -64,6 +64,9 @@ class PolicyConfig(Settings):
         None, description="Your torch module in place of the MLP, built as `module(obs_space, outputs, **kwargs)`."
     )
     kwargs: Kwargs = Field({}, description="Keyword arguments for `module`.")
+    image_body: Annotated[Literal["auto", "nature", "small", "none"], AnyCase] = Field(
+        "auto", description="The convolutions that read [images](networks.md#images). `auto` goes by their size."
+    )
     recurrent: Annotated[Literal["gru", "lstm"] | None, AnyCase] = Field(
         None, description="Gives the policy [memory](networks.md#memory). `false` takes it away again."
     )
@@ -105,6 +108,12 @@ class PolicyConfig(Settings):
             raise ValueError("has shared_trunk, which needs at least one layer in hidden, and no critic_hidden")
         if self.critic_range[0] >= self.critic_range[1]:
             raise ValueError("has a critic_range that does not rise; write it as [lowest, highest]")
+        return self
+
+    @model_validator(mode="after")
+    def _has_one_encoder(self) -> Self:
+        if self.attention and self.image_body not in ("auto", "none"):
+            raise ValueError("has both attention and an image_body, which do not combine; remove one")
         return self
 
     @property

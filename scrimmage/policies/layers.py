@@ -64,10 +64,10 @@ def _can_fuse(layer: Linear, following: nn.Module | None) -> bool:
     if following is None or type(following) not in _FUSED:
         return False
     # The fused kernel calls neither module, so their hooks would not run.
-    return not _has_hook(layer) and not _has_hook(following)
+    return not has_hook(layer) and not has_hook(following)
 
 
-def _has_hook(module: nn.Module) -> bool:
+def has_hook(module: nn.Module) -> bool:
     return bool(
         module._forward_hooks or module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
     )
@@ -101,9 +101,10 @@ def hidden_layers(inputs: int, widths: Sequence[int], activation: Activation, la
         layers.append(Linear(inputs, width, gain=math.sqrt(2)))
         if layer_norm:
             layers.append(nn.LayerNorm(width))
-        if activation == "relu":
-            layers.append(nn.ReLU(inplace=True))
-        else:
-            layers.append(_ACTIVATIONS[activation]())
+        layers.append(activation_layer(activation))
         inputs = width
     return layers
+
+
+def activation_layer(activation: Activation) -> nn.Module:
+    return nn.ReLU(inplace=True) if activation == "relu" else _ACTIVATIONS[activation]()

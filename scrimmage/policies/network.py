@@ -22,6 +22,8 @@ from scrimmage.policies.bodies import build_bodies
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.entities import EntityLayout
 from scrimmage.policies.heads import make_head
+from scrimmage.policies.image_layout import find_images
+from scrimmage.policies.images import ImageEncoder
 from scrimmage.policies.layers import MLP, Linear, hidden_layers
 from scrimmage.policies.memory import MEMORY, Memory, StepSizes, scan
 from scrimmage.policies.standardizer import Standardizer
@@ -45,8 +47,8 @@ class Network(nn.Module):
 
     An observation passes through these parts. Those in brackets are there only if the config asks for them.
 
-        standardizer -> [attention] -> [memory] -> [trunk] -+-> actor
-                                              [critic_obs] -+-> critic
+        standardizer -> [attention or images] -> [memory] -> [trunk] -+-> actor
+                                                        [critic_obs] -+-> critic
 
     `state_columns` declares the state, which is empty without memory.
     """
@@ -77,6 +79,7 @@ class Network(nn.Module):
         if self._continuous == "gaussian":
             self.log_std = nn.Parameter(torch.full((role.action.width,), math.log(config.initial_std)))
         self.attention: EntityAttention | None = None
+        self.images: ImageEncoder | None = None
         self.memory: Memory | None = None
         self.trunk: nn.Module | None = None
         self.actor: nn.Module
@@ -126,7 +129,9 @@ class Network(nn.Module):
 
     def encode(self, inputs: Mapping[str, Tensor]) -> Tensor:
         """This moment's observation, [rows, encoded_space().size]."""
-        obs = inputs["obs"]
+        if self.images is not None:
+            return self._encode_images(self.images, inputs["obs"])
+        obs = inputs["obs"].float()
         standardized = self.standardizer.standardize(obs)
         if self.attention is None:
             return standardized
@@ -245,6 +250,8 @@ class Network(nn.Module):
         config = self.config
         if config.attention and self.entities:
             self.attention = EntityAttention(self.entities, config.attention)
+        if images := find_images(self.role.obs, config):
+            self.images = ImageEncoder(self.role.obs, images, config.activation)
         if config.recurrent:
             self.memory = Memory(config.recurrent, self.encoded_space().size, config.recurrent_size)
         actor_outputs = self.head.outputs if self.log_std is None else len(self.log_std)
@@ -257,6 +264,8 @@ class Network(nn.Module):
 
     def encoded_space(self) -> ObsSpace:
         """The layout of what `encode` returns."""
+        if self.images is not None:
+            return self.images.space
         if self.config.attention is None or self.entities is None:
             return self.role.obs
         return ObsSpace(
@@ -291,10 +300,18 @@ class Network(nn.Module):
     ) -> tuple[Tensor, Tensors]:
         """Two rows of features for each row: its own, and its mirror image's. Each has a half of the state."""
         doubled = {name: inputs[name].repeat_interleave(2, dim=0) for name in self.input_names[1:] if name in inputs}
-        doubled["obs"] = symmetry.with_images(inputs["obs"])
+        doubled["obs"] = symmetry.with_images(inputs["obs"].float())
         halves = {name: tensor.unflatten(1, (2, -1)).flatten(0, 1) for name, tensor in state.items()}
         features, halves = self.features(doubled, halves, step_sizes and [2 * size for size in step_sizes])
         return features, {name: tensor.unflatten(0, (-1, 2)).flatten(1) for name, tensor in halves.items()}
+
+    def _encode_images(self, images: ImageEncoder, obs: Tensor) -> Tensor:
+        """Pixels have a fixed scale, so only the other parts are standardised."""
+        features = self._run(images, obs)
+        if not len(images.other_columns):
+            return features
+        others = self.standardizer.standardize(obs.float()).index_select(1, images.other_columns)
+        return torch.cat([others, features], dim=1)
 
     def _estimate(self, features: Tensor, inputs: Mapping[str, Tensor]) -> Tensor:
         """The critic's output."""

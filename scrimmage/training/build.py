@@ -28,7 +28,7 @@ from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import State, make_generator
 from scrimmage.devices import graphs
 from scrimmage.devices.cuda import is_cuda
-from scrimmage.devices.settings import one_thread, seeded, tf32_products, torch_defaults
+from scrimmage.devices.settings import one_thread, repeatable_convolutions, seeded, tf32_products, torch_defaults
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.generators import global_generators_restored
 from scrimmage.league.league import League
@@ -139,6 +139,7 @@ def build_session(
     session.surroundings += [closes_the_game, explaining_a_full_gpu(config), graphs.allowed(config.graphs)]
     if is_cuda(choice.device):
         session.surroundings.append(tf32_products(config.tf32))
+        session.surroundings.append(repeatable_convolutions())
     session.listeners.append(PartCosts())
     session.callbacks += load_callbacks(config.callbacks)
     logged_steps = int(latest.get("steps") or 0)

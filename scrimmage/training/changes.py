@@ -95,6 +95,8 @@ def left_out_by(given: Layer, config: RunConfig, overrides: Mapping[str, Any]) -
     keys = _differing_keys(by_itself, config.model_dump(mode="json"))
     keys = [key for key in keys if not key.startswith("policy.") or "warm_start" not in written]
     keys = [key for key in keys if key.removeprefix(f"{built_in.TABLE}.") not in built_in.table_keys().kept_by_a_run]
+    if config.policy.image_body == "none":  # as older runs have it, whose configs could not say so
+        keys = [key for key in keys if key != "policy.image_body"]
     return LeftOut(given.file or "The config", keys)
 
 

@@ -78,6 +78,7 @@ def _name_of_the_cpu(config: RunConfig) -> str:
 
 
 def _is_tiny(network: Network) -> bool:
-    """Attention uses each of its few weights many times, and so may a module of the user's."""
+    """Attention and convolutions use each of their few weights many times, and so may a module of the user's."""
     weights = sum(parameter.numel() for parameter in network.parameters())
-    return network.config.module is None and network.attention is None and weights < _WEIGHTS_WORTH_A_GPU
+    is_mlp = network.config.module is None and network.attention is None and network.images is None
+    return is_mlp and weights < _WEIGHTS_WORTH_A_GPU

@@ -10,6 +10,7 @@ from scrimmage.core.spaces import GameSpec, RoleSpec
 from scrimmage.learners.config import CPU_SLICE_SIZE, GPU_SLICE_SIZE, GradientConfig, RolloutConfig
 from scrimmage.learners.es.config import ESConfig
 from scrimmage.policies.config import PolicyConfig
+from scrimmage.policies.image_layout import encoded_space, find_images
 
 Needs = Counter[str]
 
@@ -66,7 +67,7 @@ def of_networks(config: RunConfig, spec: GameSpec) -> Needs:
     for name, role in spec.roles.items():
         policy = config.policy_of(name)
         actor = _actors_weights(role, policy)
-        critic = 0 if policy.module else _weights(role, policy.critic_layers, policy.critic_bins or 1)
+        critic = 0 if policy.module else _weights(role, policy, policy.critic_layers, policy.critic_bins or 1)
         needs[key_of(config, name, "policy", "hidden")] += _BYTES_A_WEIGHT * (actor + critic)
         if policy.recurrent:
             gates = 4 if policy.recurrent == "lstm" else 3
@@ -151,17 +152,21 @@ def _largest_iteration(config: RunConfig, role: str) -> tuple[str, int]:
 
 
 def _low_rank_factors(learner: ESConfig, role: RoleSpec, policy: PolicyConfig) -> int:
-    return learner.rank * (role.obs.size + 2 * sum(policy.hidden))
+    return learner.rank * (_inputs(role, policy) + 2 * sum(policy.hidden))
 
 
 def _actors_weights(role: RoleSpec, policy: PolicyConfig) -> int:
-    return 0 if policy.module else _weights(role, policy.hidden, _outputs(role))
+    return 0 if policy.module else _weights(role, policy, policy.hidden, _outputs(role))
+
+
+def _inputs(role: RoleSpec, policy: PolicyConfig) -> int:
+    return encoded_space(role.obs, find_images(role.obs, policy)).size
 
 
 def _outputs(role: RoleSpec) -> int:
     return sum(role.action.choices) or role.action.width
 
 
-def _weights(role: RoleSpec, hidden: list[int], outputs: int) -> int:
+def _weights(role: RoleSpec, policy: PolicyConfig, hidden: list[int], outputs: int) -> int:
     """Of an MLP."""
-    return sum((before + 1) * after for before, after in pairwise([role.obs.size, *hidden, outputs]))
+    return sum((before + 1) * after for before, after in pairwise([_inputs(role, policy), *hidden, outputs]))

@@ -11,10 +11,11 @@ from scrimmage.core.mirrors import Mirror
 from scrimmage.core.spaces import GameSpec, RoleSpec
 from scrimmage.learners.kinds import LearnerConfig
 from scrimmage.policies.config import PolicyConfig
+from scrimmage.policies.image_layout import find_images
 from scrimmage.training.saved_config import SavedConfig
 
 # A module may move, since loading its weights checks that it still fits.
-_FREE_POLICY_KEYS = {"initial_std", "module", "scaled_values"}
+_FREE_POLICY_KEYS = {"initial_std", "module", "scaled_values", "image_body"}  # the last is checked by its effect
 _WAY_FORWARD = "Keep it as it was saved, or train into a new run folder, with warm_start.bot set to this one."
 
 
@@ -32,7 +33,13 @@ def check_weights_can_follow(checkpoint: Checkpoint, config: RunConfig, spec: Ga
             why = _why_the_spaces_differ(saved_config, config)
             raise UserError(f"The saved policy takes {saved_role}, but the game now has {role}. {why}{_WAY_FORWARD}")
         _check_learner(saved_config.learner_of(name), config.learner_of(name))
-        _check_policy(PolicyConfig.model_validate(saved[name]["config"]), config.policy_of(name))
+        saved_policy = PolicyConfig.model_validate(saved[name]["config"])
+        _check_policy(saved_policy, config.policy_of(name))
+        if find_images(saved_role.obs, saved_policy) != find_images(role.obs, config.policy_of(name)):
+            raise UserError(
+                f"The saved weights cannot follow a change in how images are read. Keep policy.image_body = "
+                f'"{saved_config.policy_of(name).image_body}", and the type and bounds of the images. {_WAY_FORWARD}'
+            )
         if "mirror" in saved[name] and Mirror.model_validate(saved[name]["mirror"]) != role.mirror:
             raise UserError(f"game.mirror has changed, and it is part of the saved policy. {_WAY_FORWARD}")
         if moments := saved[name].get("critic_obs_moments"):

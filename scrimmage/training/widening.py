@@ -25,6 +25,10 @@ def obstacle(old: Network, new: Network, columns: Array) -> str | None:
     for key in must_stay:
         if getattr(was, key) != getattr(now, key):
             return f"policy.{key} differs"
+    if (old.images and old.images.layout) != (new.images and new.images.layout):
+        return "policy.image_body or the images differ"
+    if old.images and not _has_same_inputs(new, columns):
+        return "convolutions cannot take other inputs"
     if was.symmetric and old.role.mirror != new.role.mirror:
         return "game.mirror differs"
     if old.obs_moments.count and (was.obs_clip, was.obs_min_std) != (now.obs_clip, now.obs_min_std):
@@ -57,7 +61,7 @@ def widen(old: Network, new: Network, columns: Array) -> bool:
         can_graft = not (keeps_critic or old.config.module or isinstance(old, GeneNetwork))
     else:
         new.restore(state)
-        _graft_attention_and_memory(old, new, places)
+        _graft_encoders_and_memory(old, new, places)
         _graft(old, new, "actor", places)
         if old.log_std is not None and new.log_std is not None:
             new.log_std.copy_(old.log_std)
@@ -82,7 +86,9 @@ def _has_same_inputs(new: Network, columns: Array) -> bool:
 
 def _places_of_features(old: Network, new: Network, columns: Array) -> Array:
     """Where each input of the old hidden layers stands among the new ones'. A gene has no place."""
-    if old.entities and old.config.attention:
+    if old.images:
+        places = np.arange(old.images.space.size)
+    elif old.entities and old.config.attention:
         places = np.arange(len(old.entities.own) + old.config.attention.width)
     elif new.entities:
         places = np.searchsorted(new.entities.own, columns)
@@ -92,9 +98,11 @@ def _places_of_features(old: Network, new: Network, columns: Array) -> Array:
     return np.concatenate([places, recalled])
 
 
-def _graft_attention_and_memory(old: Network, new: Network, places: Array) -> None:
+def _graft_encoders_and_memory(old: Network, new: Network, places: Array) -> None:
     if old.attention and new.attention:
         new.attention.load_state_dict(old.attention.state_dict())
+    if old.images and new.images:
+        new.images.load_state_dict(old.images.state_dict())
     if old.memory and new.memory:
         weights = old.memory.cell.state_dict()
         from_inputs = torch.zeros_like(new.memory.cell.weight_ih)

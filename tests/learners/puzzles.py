@@ -124,3 +124,46 @@ def blind_cartpole():
     env = gymnasium.make("CartPole-v1", disable_env_checker=True)
     space = Box(env.observation_space.low[::2], env.observation_space.high[::2])
     return gymnasium.wrappers.TransformObservation(env, lambda obs: obs[::2], space)
+
+
+class Picture(gymnasium.Env):
+    """A bar, upright or lying, somewhere in a noisy picture. It pays for saying which.
+
+    With `with_sign`, a number beside the picture may turn the answer around.
+    """
+
+    action_space = Discrete(2)
+
+    def __init__(self, side=7, length=1, with_sign=False, factor=1):
+        self.side = side
+        self.length = length
+        self.with_sign = with_sign
+        self.factor = factor
+        pixels = Box(0, 255, (side, side, 3), np.uint8)
+        self.observation_space = Dict(pixels=pixels, sign=Box(-9, 9, (1,))) if with_sign else pixels
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return self._obs(), {}
+
+    def step(self, action):
+        reward = float(action == self.answer)
+        self.steps += 1
+        return self._obs(), reward, self.steps == self.length, False, {}
+
+    def _obs(self):
+        rng = self.np_random
+        pixels = rng.integers(40, size=(self.side, self.side, 3), dtype=np.uint8)
+        self.answer = rng.integers(2)
+        row, column = rng.integers(self.side - 2, size=2)
+        (pixels.swapaxes(0, 1) if self.answer else pixels)[row, column : column + 3] = 255
+        if not self.with_sign:
+            return pixels * self.factor
+        is_turned = rng.integers(2)
+        self.answer ^= is_turned
+        return {"pixels": pixels, "sign": np.float32([9 if is_turned else -9])}
+
+
+def pictures(**kwargs):
+    return gymnasium.vector.SyncVectorEnv([lambda: Picture(**kwargs)] * 8)

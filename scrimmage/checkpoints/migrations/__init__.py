@@ -29,7 +29,9 @@ def migrate(part: str, state: State, saved_format: int, context: Context) -> Non
 
 
 def migrate_config(config: State, saved_format: int) -> State:
-    return from_2.migrate_config(config) if saved_format <= 2 else config
+    if saved_format <= 2:
+        config = from_2.migrate_config(config)
+    return from_3.migrate_config(config) if saved_format <= 3 else config
 
 
 def migrate_code(text: bytes, saved_format: int) -> bytes:

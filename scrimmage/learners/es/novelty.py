@@ -141,7 +141,8 @@ class NoveltySearch:
         """The mean of the user's function over the seats that the candidate played."""
         assert self._function is not None
         try:
-            by_seat = [np.asarray(self._function(obs), np.float64).ravel() for obs in last_observations]
+            as_floats = [np.asarray(obs, np.float32) for obs in last_observations]
+            by_seat = [np.asarray(self._function(obs), np.float64).ravel() for obs in as_floats]
             mean = np.mean(by_seat, axis=0)
         except Exception as error:
             raise GameError(f"learner.novelty.behavior failed:\n{user_traceback(error)}") from None
