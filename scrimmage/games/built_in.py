@@ -16,12 +16,14 @@ from scrimmage.core.state import State
 NAME = "rocket_league"  # of its table in [game]
 TABLE = f"game.{NAME}"
 
-# What it provides. Each is imported when it is first needed, and only the last two load torch.
+# What it provides. Each is imported when it is first needed, and only the last four load torch.
 _PROVIDED = {
     "config": "scrimmage.rocket_league.game.config:RocketLeagueConfig",  # a `BuiltInConfig`
     "keys": "scrimmage.rocket_league.game.keys:KEYS",  # `TableKeys`
     "batch": "scrimmage.rocket_league.game.game:make_batch",  # from a `GameRecipe` to a `GameBatch`
     "referee": "scrimmage.rocket_league.rlgym.referee:referee_of",  # from an env to an `EnvReferee`, or None
+    "vector": "scrimmage.rocket_league.vector.making:make_for_a_run",  # from a recipe, games and a device to an env
+    "host_reason": "scrimmage.rocket_league.vector.making:host_reason",  # from a recipe to why it cannot be on a card
     "players": "scrimmage.rocket_league.players.yardsticks:Yardsticks",  # `BuiltInPlayers`, of league/players.py
     "views": "scrimmage.rocket_league.players.views:RocketLeagueViews",  # `Views`, of training/views.py
 }

@@ -1,5 +1,6 @@
-"""The public names for a user's own Rocket League rewards, observations and starts, and for playing bots."""
+"""The public names of Rocket League: for a user's own parts, for playing bots, and the game as a vector env."""
 
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from scrimmage.rocket_league.game.state import ArenaState
@@ -11,14 +12,14 @@ from scrimmage.rocket_league.parts.starts.basic import Start
 
 if TYPE_CHECKING:
     from scrimmage.rocket_league.players.bots import load_bot as load_bot
+    from scrimmage.rocket_league.vector.making import make_vec as make_vec
 
-# `load_bot` is left out, so that `import *` in a game's file loads no torch.
+# These are imported when they are asked for, and are left out of `__all__`, so that a game's file loads no torch.
+_NEED_TORCH = {"load_bot": "players.bots", "make_vec": "vector.making"}
 __all__ = ["ArenaState", "Start", "advanced_obs", "any_array", "car_frame", "default_obs", "foresight"]
 
 
 def __getattr__(name: str) -> Any:
-    if name != "load_bot":
+    if name not in _NEED_TORCH:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from scrimmage.rocket_league.players.bots import load_bot
-
-    return load_bot
+    return resolve_name(f"{__name__}.{_NEED_TORCH[name]}:{name}")

@@ -108,6 +108,11 @@ def write_where(target: AnyArray, mask: AnyArray, values: AnyArray | float) -> N
         _torch().where(_padded(mask, target.ndim), values.to(target.dtype), target, out=target)
 
 
+def may_be_any(mask: AnyArray) -> bool:
+    """False if work under this mask can be skipped. On a device it never can: to look would be to wait."""
+    return not isinstance(mask, np.ndarray) or np.count_nonzero(mask) > 0
+
+
 def _padded(mask: AnyArray, axes: int) -> AnyArray:
     return mask.reshape(*mask.shape, *[1] * (axes - mask.ndim))
 

@@ -17,7 +17,7 @@ from scrimmage.core.timesteps import RESET
 from scrimmage.league.standings import goal_share, wilson_interval
 from scrimmage.learners.foreign_teacher import ForeignTeacher
 from scrimmage.policies.snapshots import rebuild
-from scrimmage.rocket_league.game.arenas import Arenas
+from scrimmage.rocket_league.game.host_arenas import HostArenas
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.actions import MIRRORED, lookup, lookup_table, useful_actions
 from scrimmage.rocket_league.physics.warp_simulator import WarpSimulator
@@ -283,13 +283,13 @@ def test_bots_are_judged_and_exported_without_warp_unless_it_is_asked_for(bots, 
 
 def test_a_loaded_bot_in_rlgyms_engine_plays_as_in_a_match(bots, capfd, shown, monkeypatch):
 
-    real, kickoffs = Arenas._kick_off, []
+    real, kickoffs = HostArenas._seat_guests, []
 
-    def watched(arenas, row, **how):
-        real(arenas, row, **how)
+    def watched(arenas, row):
+        real(arenas, row)
         kickoffs.append(arenas.game_state(row))
 
-    monkeypatch.setattr(Arenas, "_kick_off", watched)
+    monkeypatch.setattr(HostArenas, "_seat_guests", watched)
     stop_early = [
         "--max-ticks",
         1,

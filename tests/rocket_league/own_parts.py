@@ -224,3 +224,9 @@ class SetsEachCar:
 def insists_on_finite_numbers(state):
     assert all(np.isfinite(each).all() for each in (state.world, state.cars, state.controls, state.previous.cars))
     return state.boost
+
+
+def about_to_score(start, rng):
+    side = rng.choice([-1, 1])
+    start.ball_position[:] = 0, 4900 * side, 300
+    start.ball_velocity[1] = 1500 * side

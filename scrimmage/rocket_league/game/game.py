@@ -1,6 +1,7 @@
 """Rocket League as a batch of games: from commands to arenas, and from arenas to rows."""
 
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -10,16 +11,17 @@ from scrimmage.core.errors import UserError
 from scrimmage.core.mirrors import Mirror, Reflection
 from scrimmage.core.spaces import GameSpec, RoleSpec
 from scrimmage.core.state import Array, State
-from scrimmage.core.timesteps import DRAW, RESET, STEP, Ending, EnvCommands, Tick, Timesteps
+from scrimmage.core.timesteps import RESET, STEP, Ending, EnvCommands, Tick, Timesteps
 from scrimmage.games.adapters.base import metrics_in
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.generators import global_generators_restored
 from scrimmage.games.roster import DEFAULT_ROLE
 from scrimmage.rocket_league.game import fingerprints
-from scrimmage.rocket_league.game.arenas import Arenas
+from scrimmage.rocket_league.game.host_arenas import HostArenas
 from scrimmage.rocket_league.game.saving import map_arrays, restore, snapshot
 from scrimmage.rocket_league.game.scenes import Scene
 from scrimmage.rocket_league.game.stages import RocketLeagueStages
+from scrimmage.rocket_league.game.starting import Choice
 from scrimmage.rocket_league.parts import mirror
 from scrimmage.rocket_league.parts.starts import replay_states
 from scrimmage.rocket_league.players.company import Company, Onlooker, teacher_layout
@@ -27,8 +29,6 @@ from scrimmage.rocket_league.rlgym.parts import Parser
 
 COST_PREFIX = "microseconds/"
 
-_BLUE = 0
-_ORANGE = 1
 _TRIAL_ARENAS = 5  # no other axis has this length, so a wrong shape cannot pass by broadcasting
 
 
@@ -58,7 +58,7 @@ class RocketLeague:
 
     def start(self, count: int) -> None:
         """Make `count` arenas, and the arrays that hold their state."""
-        self.arenas = Arenas(self._stages, count, self._company.guests, self._own_role)
+        self.arenas = HostArenas(self._stages, count, self._company.guests, self._own_role)
         self.state = self.arenas.state
         self._onlooker = self._company.teacher and Onlooker(self._company, self.arenas)
         self._teacher = fingerprints.of_saved_view(self._company.teacher) if self._company.teacher else 0
@@ -79,10 +79,11 @@ class RocketLeague:
         rows = self._rows(self.outcome.reward, columns)
         if not has_row.all():
             rows = rows.take(has_row.ravel())
-        roles = {DEFAULT_ROLE: rows} | self._guests_rows()
+        roles = {DEFAULT_ROLE: rows} | self._guests_rows(commands)
         self._steps += sum(each.rows for each in roles.values())
-        endings = [self._ending(row) for row in np.flatnonzero(self.outcome.is_over).tolist()]
-        endings += [Ending(row, fault=fault) for row, fault in self.outcome.faults.items()]
+        endings = self._endings(np.flatnonzero(self.outcome.is_over).tolist())
+        for row in np.flatnonzero(self.outcome.is_lost).tolist():
+            endings.append(Ending(row, fault=self.arenas.explain_loss(row)))
         return Tick(np.flatnonzero(commands.kind), roles, endings)
 
     def state_dict(self) -> State | None:
@@ -134,39 +135,39 @@ class RocketLeague:
         acting = ~(terminated | truncated)
         return Timesteps(*self._seats, reward.ravel(), terminated, truncated, acting, columns)
 
-    def _guests_rows(self) -> dict[str, Timesteps]:
-        if not self.outcome.guests:
+    def _guests_rows(self, commands: EnvCommands) -> dict[str, Timesteps]:
+        if not self.arenas.guests:
             return {}
         self._owed += self.outcome.reward
         self._owed[self.outcome.has_begun] = 0
         rows = {}
-        for name, (has_looked, columns) in self.outcome.guests.items():
+        for name, (has_looked, columns) in self.arenas.show_to_guests(commands, self.outcome).items():
             if columns:
                 rows[name] = self._rows(self._owed, {}).take(has_looked.ravel())._replace(columns=columns)
                 self._owed[has_looked] = 0
         return rows
 
-    def _ending(self, row: int) -> Ending:
-        state = self.state
-        rules = self.arenas.rules[self.arenas.stage[row]]
-        touches = int(self.arenas.touches[row])
-        stats = {"touch_rate": float(touches > 0), "touches": touches}
-        if rules.config.match_seconds:
-            blue, orange = state.score[row].tolist()
-            stats |= {"goal_rate": float(blue + orange > 0), "goals/blue": blue, "goals/orange": orange}
-            stats["overtime_rate"] = float(state.is_overtime[row])
-            lead = blue - orange
-        else:
-            lead = state.goal[row]
-            stats["goal_rate"] = float(lead != 0)
-        stats |= rules.stats(row)
-        if rules.uses_rlgym:
-            stats |= metrics_in(self.arenas.envs[row].shared_info)
-        if rules.config.time_parts or rules.uses_rlgym:
-            stats |= {COST_PREFIX + name: cost for name, cost in self.costs().items()}
-        if lead == 0:
-            return Ending(row, DRAW, stats)
-        return Ending(row, _BLUE if lead > 0 else _ORANGE, stats)
+    def _endings(self, rows: list[int]) -> list[Ending]:
+        if not rows:
+            return []
+        arenas = self.arenas
+        winners = arenas.winners().tolist()
+        stats_by_stage = {stage: arenas.stats(stage) for stage in arenas.stages_in_play}
+        endings = []
+        for row in rows:
+            stage = arenas.stage[row]
+            rules = arenas.rules[stage]
+            stats = {
+                name: float(value[row])
+                for name, (value, is_known) in stats_by_stage[stage].items()
+                if is_known is None or is_known[row]
+            }
+            if rules.uses_rlgym:
+                stats |= metrics_in(arenas.envs[row].shared_info)
+            if rules.config.time_parts or rules.uses_rlgym:
+                stats |= {COST_PREFIX + name: cost for name, cost in self.costs().items()}
+            endings.append(Ending(row, winners[row], stats))
+        return endings
 
     def _try_out(self, declares_mirror: bool) -> tuple[RoleSpec, dict[str, RoleSpec], bool]:
         """Play an action from every start of every stage, so that a mistake shows now.
@@ -175,7 +176,7 @@ class RocketLeague:
         """
         for name in self._stages.view(0).columns:
             check_name(name)
-        arenas = Arenas(self._stages, _TRIAL_ARENAS, self._company.guests, None)
+        arenas = HostArenas(self._stages, _TRIAL_ARENAS, self._company.guests, None)
         viewers = {DEFAULT_ROLE: arenas.viewer} | {name: guest.lookouts.viewer for name, guest in arenas.guests.items()}
         actions = {}
         for name, viewer in viewers.items():
@@ -185,10 +186,10 @@ class RocketLeague:
         for stage, config in enumerate(self._stages.rocket_leagues):
             shared = np.array([list(self._stages.values(0, stage).values())] * _TRIAL_ARENAS)
             for name, sizes, view in product(config.starts, sorted(set(config.team_sizes))[::-1], range(len(viewers))):
-                arenas.trial_start = name, sizes
                 for kind in (RESET, STEP):
                     views = np.full((_TRIAL_ARENAS, 2), view)
-                    arenas.play(EnvCommands(np.full(_TRIAL_ARENAS, kind), seeds, actions, shared, views))
+                    commands = EnvCommands(np.full(_TRIAL_ARENAS, kind), seeds, actions, shared, views)
+                    arenas.show_to_guests(commands, arenas.play(commands, partial(_trial_start, name, sizes)))
         role = arenas.viewer.role
         guests = {name: guest.lookouts.viewer.role for name, guest in arenas.guests.items()}
         uses_rlgym = arenas.uses_rlgym or (
@@ -204,7 +205,12 @@ def make_batch(recipe: GameRecipe) -> RocketLeague:
     return RocketLeague(stages, Company.of(recipe), declares_mirror=declares_mirror)
 
 
-def _mirror_of(arenas: Arenas) -> Mirror:
+def _trial_start(name: str, sizes: tuple[int, int], row: int) -> Choice:
+    """Only a start that is never right is refused."""
+    return Choice(name, sizes, np.random.default_rng(row), on_skip=lambda why: None)
+
+
+def _mirror_of(arenas: HostArenas) -> Mirror:
     actions = arenas.viewer.actions
     if isinstance(actions, Parser):
         raise UserError("policy.symmetric cannot know what the mirror does to an RLGym parser. Declare [game.mirror].")

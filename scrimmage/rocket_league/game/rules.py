@@ -2,19 +2,21 @@
 
 import math
 
-import numpy as np
-
-from scrimmage.core.state import Array, State
+from scrimmage.core.state import State
+from scrimmage.rocket_league.arrays import AnyArray, take
 from scrimmage.rocket_league.game import fingerprints
 from scrimmage.rocket_league.game.config import RocketLeagueConfig
 from scrimmage.rocket_league.game.scoring import RewardMix
 from scrimmage.rocket_league.game.starting import Starter
-from scrimmage.rocket_league.game.statistics import Statistics, by_car
+from scrimmage.rocket_league.game.statistics import Stat, Statistics, by_car
 from scrimmage.rocket_league.parts import kinds
 from scrimmage.rocket_league.parts.factory import ArrayPart, Parts
 from scrimmage.rocket_league.physics.geometry import TICKS_PER_SECOND
 from scrimmage.rocket_league.players.view import View, Viewer, check_ticks
 from scrimmage.rocket_league.rlgym.bridge import Bridge
+from scrimmage.rocket_league.rlgym.parts import Mutator
+
+_NEVER = 2**62  # in place of a time limit
 
 
 class Rules:
@@ -34,22 +36,22 @@ class Rules:
             for name, ending in config.endings.items()
         }
         self.bridge = Bridge([*viewer.parts, *self.endings.values(), *self.rewards.parts.values()], parts.state)
+        mutators = [part for part in self.starter.parts.values() if isinstance(part, Mutator)]
+        self.rlgym_parts = [*self.bridge.parts, *mutators]
+        self.uses_rlgym = bool(self.rlgym_parts)
         self._state = parts.state
-        self._weight_columns = np.array([shared_names.index(f"reward/{name}") for name in config.rewards])
-        self._spirit_columns = np.array([shared_names.index(f"team_spirit/{name}") for name in config.rewards])
-        self._start_columns = np.array([shared_names.index(f"start/{name}") for name in config.starts])
+        self._weight_columns = parts.state.constant([shared_names.index(f"reward/{name}") for name in config.rewards])
+        self._spirit_columns = parts.state.constant(
+            [shared_names.index(f"team_spirit/{name}") for name in config.rewards]
+        )
+        self._start_columns = parts.state.constant([shared_names.index(f"start/{name}") for name in config.starts])
         self.fingerprints = _fingerprints(config, viewer.view)
 
-    @property
-    def uses_rlgym(self) -> bool:
-        return bool(self.bridge.parts) or self.starter.has_mutators
+    def start_weights(self, shared: AnyArray) -> AnyArray:
+        """[starts, ...], from shared values of [names, ...]."""
+        return take(shared, self._start_columns, axis=0)
 
-    def start_weights(self, shared: Array) -> Array:
-        """From one arena's shared values."""
-        weights: Array = shared[self._start_columns]
-        return weights
-
-    def judge(self, has_stepped: Array, idle_ticks: Array) -> None:
+    def judge(self, has_stepped: AnyArray, idle_ticks: AnyArray) -> None:
         """Add to the state's `terminated` and `truncated`, by all but RLGym's done conditions."""
         state = self._state
         is_too_long = state.ticks >= _tick_limit(self.config.max_seconds)
@@ -62,32 +64,30 @@ class Rules:
                 flags = state.truncated if self.config.endings[name].kind is kinds.TRUNCATION else state.terminated
                 flags |= self.is_ended_by(name) & has_stepped
 
-    def is_ended_by(self, name: str) -> Array:
+    def is_ended_by(self, name: str) -> AnyArray:
         """[arenas]: what this ending has said last."""
-        present = self._state.present
-        said = by_car(self.endings[name].latest, present.shape, f"endings.{name}")
-        is_ended: Array = ((said != 0) & (present > 0)).any(axis=1)
-        return is_ended
+        said = by_car(self.endings[name].latest, self._state, f"endings.{name}")
+        return ((said != 0) & (self._state.present > 0)).any(axis=1)
 
-    def reward(self, shared: Array, has_stepped: Array, has_played: Array) -> Array:
+    def reward(self, shared: AnyArray, has_stepped: AnyArray, has_played: AnyArray) -> AnyArray:
         """[arenas, cars]. It also counts the action for the statistics."""
-        reward = self.rewards(shared[:, self._weight_columns], shared[:, self._spirit_columns], has_stepped, has_played)
+        weights = take(shared, self._weight_columns, axis=1)
+        team_spirits = take(shared, self._spirit_columns, axis=1)
+        reward = self.rewards(weights, team_spirits, has_stepped, has_played)
         self.statistics.add(has_stepped)
         return reward
 
-    def clear(self, arena: int) -> None:
-        """Begin the accounts of a new episode."""
-        self.rewards.clear(arena)
-        self.statistics.clear(arena)
+    def clear(self, mask: AnyArray) -> None:
+        """Begin the accounts of new episodes in these arenas."""
+        self.rewards.clear(mask)
+        self.statistics.clear(mask)
 
     def live_state(self) -> State:
         return {"rewards": self.rewards.live_state(), "statistics": self.statistics.live_state()}
 
-    def stats(self, arena: int) -> dict[str, float]:
-        """Of the episode that has ended in this arena."""
-        cars = int(self._state.present[arena].sum())
-        endings = {f"ending/{name}": float(self.is_ended_by(name)[arena]) for name in self.endings}
-        return self.rewards.stats(arena, cars) | endings | self.statistics.stats(arena)
+    def stats(self) -> dict[str, Stat]:
+        endings = {f"ending/{name}": Stat(self.is_ended_by(name)) for name in self.endings}
+        return self.rewards.stats() | endings | self.statistics.stats()
 
 
 def _fingerprints(config: RocketLeagueConfig, view: View) -> dict[str, int]:
@@ -112,6 +112,6 @@ def _fingerprints(config: RocketLeagueConfig, view: View) -> dict[str, int]:
     return found
 
 
-def _tick_limit(seconds: float) -> float:
+def _tick_limit(seconds: float) -> int:
     """A time limit in physics ticks. 0 seconds means that there is none."""
-    return seconds * TICKS_PER_SECOND if seconds else math.inf
+    return math.ceil(min(seconds * TICKS_PER_SECOND, _NEVER)) if seconds else _NEVER

@@ -1,7 +1,7 @@
 """Copies a batch's state out of its live arrays, and back into some of their rows.
 
 Each class that has state names it once, in `live_state`: a nested dict whose leaves have a row for each arena. A leaf
-is an array, or an object with `state_dict()` and `load_state_dict(state, rows)`.
+is an array, a tensor, or an object with `state_dict()` and `load_state_dict(state, rows)`.
 """
 
 from collections.abc import Callable
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from scrimmage.core.state import Array, State
+from scrimmage.rocket_league.arrays import copy, device_of, to_device
 
 _WORD = 2**64
 
@@ -18,18 +19,22 @@ def snapshot(live: Any) -> Any:
     """The same dicts, with copies for leaves."""
     if isinstance(live, dict):
         return {name: snapshot(child) for name, child in live.items()}
-    return live.copy() if isinstance(live, np.ndarray) else live.state_dict()
+    return live.state_dict() if hasattr(live, "state_dict") else copy(live)
 
 
 def restore(live: Any, saved: Any, rows: Array) -> None:
-    """Write a snapshot that has these rows into them. What it lacks becomes zeros, and what it has to spare is left."""
+    """Write a snapshot in numpy, which has these rows, into them.
+
+    What it lacks becomes zeros, and what it has to spare is left.
+    """
     if isinstance(live, dict):
         for name, child in live.items():
             restore(child, (saved or {}).get(name), rows)
-    elif isinstance(live, np.ndarray):
-        live[rows] = 0 if saved is None else saved
-    else:
+    elif hasattr(live, "load_state_dict"):
         live.load_state_dict(saved or {}, rows)
+    else:
+        device = device_of(live)
+        live[to_device(rows, device)] = 0 if saved is None else to_device(saved, device)
 
 
 def map_arrays(change: Callable[[Array], Array], state: State) -> State:

@@ -2,9 +2,8 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from scrimmage.core.state import Array, State
+from scrimmage.core.state import State
+from scrimmage.rocket_league.arrays import AnyArray, write_where, zeros
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.endings import ball_on_ground
 
@@ -15,8 +14,8 @@ _LONGEST_LAST_FLIGHT = 30.0  # at 0:00, a ball might else rest on a car for ever
 class Whistle(NamedTuple):
     """Each is [arenas]."""
 
-    stops_play: Array  # the time is up
-    ends_match: Array
+    stops_play: AnyArray  # the time is up
+    ends_match: AnyArray
 
 
 class Scoreboard:
@@ -24,17 +23,17 @@ class Scoreboard:
 
     def __init__(self, state: ArenaState) -> None:
         self._state = state
-        self._kickoff_wait = np.zeros(len(state.ticks))
-        self._overtime_played = np.zeros(len(state.ticks))
-        self._seconds_at_zero = np.zeros(len(state.ticks))
+        self._kickoff_wait = zeros(len(state.ticks), "float64", state.device)
+        self._overtime_played = zeros(len(state.ticks), "float64", state.device)
+        self._seconds_at_zero = zeros(len(state.ticks), "float64", state.device)
 
-    def begin_match(self, arena: int, score: Array, seconds: float) -> None:
-        self._state.scoreboard[arena] = *score, seconds, 0
-        self._overtime_played[arena] = 0
-        self._seconds_at_zero[arena] = 0
+    def begin_match(self, mask: AnyArray, scoreboard: AnyArray) -> None:
+        write_where(self._state.scoreboard, mask, scoreboard)
+        write_where(self._overtime_played, mask, 0)
+        write_where(self._seconds_at_zero, mask, 0)
 
-    def kick_off(self, arena: int) -> None:
-        self._kickoff_wait[arena] = _KICKOFF_SECONDS
+    def kick_off(self, mask: AnyArray) -> None:
+        write_where(self._kickoff_wait, mask, _KICKOFF_SECONDS)
 
     def live_state(self) -> State:
         return {
@@ -43,7 +42,7 @@ class Scoreboard:
             "seconds_at_zero": self._seconds_at_zero,
         }
 
-    def advance(self, is_playing: Array, max_overtime: float) -> Whistle:
+    def advance(self, is_playing: AnyArray, max_overtime: float) -> Whistle:
         """Follow an action in these arenas. At 0:00 play goes on until the ball is down, and a tie has overtime."""
         state = self._state
         seconds = state.action_seconds * is_playing
@@ -52,17 +51,18 @@ class Scoreboard:
         state.score[:, 1] += goal < 0
 
         waits = (self._kickoff_wait > 0) & (state.ball_position[:, 1] == 0)
-        self._kickoff_wait = np.where(waits | ~is_playing, self._kickoff_wait - seconds, 0)
+        self._kickoff_wait -= seconds
+        write_where(self._kickoff_wait, is_playing & ~waits, 0)
         in_overtime = (state.is_overtime > 0) & is_playing
         self._overtime_played += seconds * in_overtime
         state.clock -= seconds * ~(waits | in_overtime)
         is_at_zero = state.clock < 0
-        state.clock[is_at_zero] = 0
+        write_where(state.clock, is_at_zero, 0)
 
         self._seconds_at_zero += seconds * is_at_zero
         time_is_up = is_at_zero & (ball_on_ground(state) | (goal != 0) | (self._seconds_at_zero > _LONGEST_LAST_FLIGHT))
         is_tied = state.score[:, 0] == state.score[:, 1]
-        state.is_overtime[time_is_up & is_tied] = 1
+        write_where(state.is_overtime, time_is_up & is_tied, 1)
         is_called_off = in_overtime & (self._overtime_played >= max_overtime)
         is_decided = (time_is_up | in_overtime) & ~is_tied
         return Whistle(time_is_up | is_called_off, is_decided | is_called_off)

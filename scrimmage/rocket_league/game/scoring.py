@@ -6,8 +6,10 @@ import numpy as np
 
 from scrimmage.core.errors import UserError
 from scrimmage.core.schedules import peak
-from scrimmage.core.state import Array, State
+from scrimmage.core.state import State
+from scrimmage.rocket_league.arrays import AnyArray, floats, namespace_of, write_where, zeros
 from scrimmage.rocket_league.game.part_config import RewardConfig
+from scrimmage.rocket_league.game.statistics import Stat
 from scrimmage.rocket_league.parts import kinds
 from scrimmage.rocket_league.parts.factory import TABLE, ArrayPart, Parts
 
@@ -26,16 +28,20 @@ class RewardMix:
                 raise UserError(f"{TABLE}.rewards.{name} is RLGym's, which gives no value at a reset. Drop potential.")
         self._is_shared_out = [term.opponents_share != 0 or peak(term.team_spirit) > 0 for term in self._configs]
         shape = (len(terms), *self._state.present.shape)
-        self.terms = np.zeros(shape, np.float32)  # of this tick, each as its function and its own keys make it
-        self._potentials = np.zeros(shape)  # of the tick before
-        self._totals = np.zeros(shape, np.float32)  # of the episode so far
-        self._magnitudes = np.zeros(shape, np.float32)  # the same, of absolute values
+        device = self._state.device
+        self.terms = zeros(shape, "float32", device)  # of this tick, each as its function and its own keys make it
+        self._potentials = zeros(shape, "float64", device)  # of the tick before
+        self._totals = zeros(shape, "float32", device)  # of the episode so far
+        self._magnitudes = zeros(shape, "float32", device)  # the same, of absolute values
 
-    def __call__(self, weights: Array, team_spirits: Array, has_stepped: Array, has_played: Array) -> Array:
+    def __call__(
+        self, weights: AnyArray, team_spirits: AnyArray, has_stepped: AnyArray, has_played: AnyArray
+    ) -> AnyArray:
         """This tick's reward, [arenas, cars], which is 0 unless an arena has stepped. It may also have been reset.
 
         `weights` and `team_spirits` are [arenas, terms].
         """
+        xp = self._state.xp
         present = self._state.present
         counts = (present > 0) & has_stepped[:, None]
         for index, (name, part) in enumerate(self.parts.items()):
@@ -43,50 +49,52 @@ class RewardMix:
             term = part(has_played if config.potential else has_stepped)
             if np.shape(term) != counts.shape:
                 raise UserError(
-                    f"The reward {name!r} has shape {np.shape(term)}. "
-                    f"Return one number for each car slot: [arenas, cars], here {counts.shape}."
+                    f"The reward {name!r} has shape {tuple(np.shape(term))}. "
+                    f"Return one number for each car slot: [arenas, cars], here {tuple(counts.shape)}."
                 )
             if config.potential:
                 term = self._change_of_potential(index, term, has_played)
             if config.per_second:
                 term = term * self._state.action_seconds[:, None]
-            self.terms[index] = np.where(counts, term, 0)  # an empty slot may well have made a NaN
+            self.terms[index] = xp.where(counts, term, 0)  # an empty slot may well have made a NaN
             if self._is_shared_out[index]:
                 mixed = shared_out(self.terms[index], present, team_spirits[:, index], config.opponents_share)
                 self.terms[index] = mixed * counts
-        weighted = np.multiply(self.terms, weights.T[:, :, None], out=np.empty_like(self.terms))
+        weighted = floats(self.terms * weights.T[:, :, None])
         self._totals += weighted
-        self._magnitudes += np.abs(weighted)
-        total: Array = weighted.sum(axis=0)
-        return total
+        self._magnitudes += abs(weighted)
+        return weighted.sum(axis=0)
 
-    def clear(self, arena: int) -> None:
-        """Begin the account of a new episode in this arena."""
-        self._totals[:, arena] = 0
-        self._magnitudes[:, arena] = 0
+    def clear(self, mask: AnyArray) -> None:
+        """Begin the accounts of new episodes in these arenas."""
+        for account in (self._totals, self._magnitudes):
+            write_where(account.swapaxes(0, 1), mask, 0)
 
     def live_state(self) -> State:
         """By name, so that terms can come, go and change places between a save and a resume."""
         accounts = zip(self.parts, self._totals, self._magnitudes, self._potentials, strict=True)
         return {name: {"total": total, "magnitude": size, "potential": last} for name, total, size, last in accounts}
 
-    def stats(self, arena: int, cars: int) -> dict[str, float]:
+    def stats(self) -> dict[str, Stat]:
         """Each term's total per car, and its share of all the reward that was given or taken."""
-        totals = self._totals[:, arena].sum(axis=1).tolist()
-        sizes = self._magnitudes[:, arena].sum(axis=1).tolist()
-        stats = {f"reward/{name}": total / cars for name, total in zip(self.parts, totals, strict=True)}
-        whole = sum(sizes)
-        if whole:
-            stats |= {f"reward_share/{name}": size / whole for name, size in zip(self.parts, sizes, strict=True)}
-        return stats
+        xp = self._state.xp
+        totals = xp.astype(self._totals.sum(axis=2), xp.float64)  # [terms, arenas]
+        sizes = xp.astype(self._magnitudes.sum(axis=2), xp.float64)
+        cars = self._state.present.sum(axis=1).clip(min=1)
+        whole = sizes.sum(axis=0)
+        has_reward = whole != 0
+        per_car = zip(self.parts, totals / cars, strict=True)
+        shares = zip(self.parts, sizes / xp.where(has_reward, whole, 1), strict=True)
+        stats = {f"reward/{name}": Stat(total) for name, total in per_car}
+        return stats | {f"reward_share/{name}": Stat(share, has_reward) for name, share in shares}
 
-    def _change_of_potential(self, index: int, potential: Array, has_played: Array) -> Array:
-        change: Array = self._configs[index].potential_gamma * potential - self._potentials[index]
-        np.copyto(self._potentials[index], potential, where=has_played[:, None])
+    def _change_of_potential(self, index: int, potential: AnyArray, has_played: AnyArray) -> AnyArray:
+        change = self._configs[index].potential_gamma * potential - self._potentials[index]
+        write_where(self._potentials[index], has_played, potential)
         return change
 
 
-def shared_out(reward: Array, present: Array, team_spirit: Array, opponent_scale: float) -> Array:
+def shared_out(reward: AnyArray, present: AnyArray, team_spirit: AnyArray, opponent_scale: float) -> AnyArray:
     """(1 - spirit) * own + spirit * the team's mean - opponent_scale * the other team's mean.
 
     `reward`, `present` and the result are [arenas, cars]. `team_spirit` is [arenas].
@@ -95,8 +103,8 @@ def shared_out(reward: Array, present: Array, team_spirit: Array, opponent_scale
     is_there = present.reshape(len(reward), 2, -1)
     totals = (by_team * is_there).sum(axis=2, keepdims=True)
     cars = is_there.sum(axis=2, keepdims=True)
-    means = totals / np.maximum(cars, 1)
+    means = totals / (cars + (cars == 0))
     mixed = by_team + team_spirit[:, None, None] * (means - by_team)
     if opponent_scale:
-        mixed = mixed - opponent_scale * means[:, ::-1]
+        mixed = mixed - opponent_scale * namespace_of(means).flip(means, axis=1)
     return mixed.reshape(reward.shape)

@@ -1,6 +1,7 @@
 """Draws an episode's start, and checks what its function or its RLGym mutator has set."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -9,7 +10,9 @@ import numpy as np
 from scrimmage.core.errors import UserError, suggestion
 from scrimmage.core.state import Array
 from scrimmage.games.generators import global_generators_restored
+from scrimmage.rocket_league.arrays import AnyArray
 from scrimmage.rocket_league.game.config import RocketLeagueConfig
+from scrimmage.rocket_league.game.fingerprints import fingerprint
 from scrimmage.rocket_league.game.setups import setup_of_start
 from scrimmage.rocket_league.parts import kinds
 from scrimmage.rocket_league.parts.factory import TABLE, ArrayPart, Parts
@@ -22,18 +25,40 @@ from scrimmage.rocket_league.rlgym.env import Env
 from scrimmage.rocket_league.rlgym.game_states import agent_names, game_state_for, setup_of
 from scrimmage.rocket_league.rlgym.parts import Mutator
 
+_MOST_DRAWS = 200  # a start that is wrong so often in a row is taken to be always wrong
+
 
 class BadStartError(Exception):
     """This draw of a start cannot be played, though the next may. Its text is a phrase that says why."""
+
+    def explain(self, name: str) -> str:
+        return f"the start {name!r} could not be played: {self}. Correct {TABLE}.starts.{name}."
+
+
+class Choice(NamedTuple):
+    """Which start is to be drawn, and from which random numbers."""
+
+    name: str
+    sizes: tuple[int, int]  # blue's and orange's number of cars
+    rng: np.random.Generator
+    # With this, a wrong draw is skipped, and it is told why. Without it, a wrong draw raises BadStartError.
+    on_skip: Callable[[str], None] | None = None
 
 
 class Opening(NamedTuple):
     """How play begins."""
 
+    name: int  # the fingerprint of the start's
     setup: Setup
     agents: list[Any]  # what RLGym's parts call the cars
-    score: Array  # these two count only at the first kickoff of a match
-    clock: float
+    scoreboard: Array  # as a row of the state's. It counts only at the first kickoff of a match
+
+
+def pick(weights: AnyArray, uniform: AnyArray) -> AnyArray:
+    """Draw indexes by their `weights`, [choices, ...], with numbers from 0 to below 1, [...]."""
+    weights = weights + (weights == 0).all(axis=0)  # their schedules may all be at 0 for a while
+    cumulative = weights.cumsum(axis=0)
+    return (cumulative[:-1] <= uniform * cumulative[-1]).sum(axis=0)
 
 
 class Starter:
@@ -46,25 +71,46 @@ class Starter:
         self.parts = {
             name: parts.load(kinds.START, start.spec(name), f"starts.{name}") for name, start in config.starts.items()
         }
-        self.has_mutators = any(isinstance(part, Mutator) for part in self.parts.values())
+        self._fingerprints = {name: fingerprint(name) for name in config.starts}
 
     def draw_name(self, weights: Array, rng: np.random.Generator) -> str:
         """One of the starts, by their weights."""
-        if not weights.any():  # their schedules may all be at 0 for a while
-            weights = np.ones_like(weights)
-        cumulative = np.cumsum(weights)
-        drawn = int(np.searchsorted(cumulative, rng.random() * cumulative[-1], side="right"))
-        return list(self.parts)[drawn]
+        return list(self.parts)[int(pick(weights, rng.random()))]
 
     def draw_sizes(self, rng: np.random.Generator) -> tuple[int, int]:
         """Blue's and orange's number of cars."""
         team_sizes = self._config.team_sizes
         return team_sizes[rng.integers(len(team_sizes))]
 
-    def open(
+    def open(self, choice: Choice, env: Env, own_hitboxes: dict[int, int]) -> Opening:
+        """Set up a start. `own_hitboxes` is by team, for guests."""
+        name, (blue, orange), rng, on_skip = choice
+        for _ in range(_MOST_DRAWS):
+            try:
+                return self._draw(name, (blue, orange), rng, env, own_hitboxes)
+            except BadStartError as error:
+                if on_skip is None:
+                    raise
+                on_skip(error.explain(name))
+                problem = str(error)
+        raise UserError(
+            f"The start {name!r} could not be played in any of {_MOST_DRAWS} draws for {blue}v{orange}. "
+            f"In the last, {problem}. Correct {TABLE}.starts.{name}."
+        )
+
+    def find_out_who_makes_cars(self, env: Env) -> None:
+        """Try each mutator on a field with no cars."""
+        for part in self.parts.values():
+            if isinstance(part, Mutator) and part.makes_cars is None:
+                empty_field = setup_of_start(Start.kickoff(0, 0, np.random.default_rng(0)), self.physics)
+                state = game_state_for(empty_field, with_cars=False)
+                with global_generators_restored(), suppress(Exception):  # one that needs cars may well fail here
+                    part.instances[env.row].apply(state, dict(env.shared_info))
+                part.makes_cars = bool(state.cars)
+
+    def _draw(
         self, name: str, sizes: tuple[int, int], rng: np.random.Generator, env: Env, own_hitboxes: dict[int, int]
     ) -> Opening:
-        """Set up the start of this name, or raise BadStartError. `own_hitboxes` is by team, for guests."""
         part = self.parts[name]
         began = time.perf_counter()
         start = Start.kickoff(*sizes, rng)
@@ -88,17 +134,8 @@ class Starter:
         part.seconds += time.perf_counter() - began
         if problem:
             raise BadStartError(problem)
-        return Opening(setup, agents, start.score, float(start.clock))
-
-    def find_out_who_makes_cars(self, env: Env) -> None:
-        """Try each mutator on a field with no cars."""
-        for part in self.parts.values():
-            if isinstance(part, Mutator) and part.makes_cars is None:
-                empty_field = setup_of_start(Start.kickoff(0, 0, np.random.default_rng(0)), self.physics)
-                state = game_state_for(empty_field, with_cars=False)
-                with global_generators_restored(), suppress(Exception):  # one that needs cars may well fail here
-                    part.instances[env.row].apply(state, dict(env.shared_info))
-                part.makes_cars = bool(state.cars)
+        scoreboard = np.array([*start.score, start.clock, 0], np.float64) * (self._config.match_seconds > 0)
+        return Opening(self._fingerprints[name], setup, agents, scoreboard)
 
     def _check_cars(self, setup: Setup, name: str) -> None:
         teams = setup.cars["team"].tolist()

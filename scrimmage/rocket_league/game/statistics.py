@@ -1,15 +1,25 @@
 """Sums up the user's statistics over each episode."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from scrimmage.core.errors import UserError
-from scrimmage.core.state import Array, State
+from scrimmage.core.state import State
+from scrimmage.rocket_league.arrays import AnyArray, write_where, zeros
 from scrimmage.rocket_league.game import fingerprints
 from scrimmage.rocket_league.game.part_config import StatisticConfig
+from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts import kinds
 from scrimmage.rocket_league.parts.factory import TABLE, Parts
+
+
+class Stat(NamedTuple):
+    """A number that is logged for an episode. Both are [arenas], and are read where one is over."""
+
+    value: AnyArray
+    is_known: AnyArray | None = None  # None: every episode has it
 
 
 class Statistics:
@@ -17,42 +27,43 @@ class Statistics:
 
     def __init__(self, configs: Mapping[str, StatisticConfig], parts: Parts) -> None:
         self._configs = configs
-        self._state = parts.state
+        self._state = state = parts.state
         self._parts = {
             name: parts.load(kinds.STATISTIC, config.spec(name), f"statistics.{name}")
             for name, config in configs.items()
         }
-        self._so_far = {name: np.zeros(self._state.present.shape) for name in configs}
-        self._actions = np.zeros(len(self._state.ticks), np.int64)
+        self._so_far = {name: zeros(state.present.shape, "float64", state.device) for name in configs}
+        self._actions = zeros(len(state.ticks), "int64", state.device)
         # One that is added or changed at a resume has missed the start of the open episodes, and is left out of them.
-        self._is_whole = {name: np.zeros(len(self._actions), np.bool_) for name in configs}
+        self._is_whole = {name: zeros(len(state.ticks), "bool", state.device) for name in configs}
         self._keys = {
             name: f"{name} {fingerprints.of_part(config.spec(name), config.reduce):x}"
             for name, config in configs.items()
         }
 
-    def add(self, has_stepped: Array) -> None:
+    def add(self, has_stepped: AnyArray) -> None:
         """Count an action in these arenas."""
         if not self._parts:
             return
+        xp = self._state.xp
         is_first = (self._actions == 0)[:, None]
         self._actions += has_stepped
         for name, part in self._parts.items():
-            values = by_car(part(has_stepped), self._state.present.shape, f"statistics.{name}")
+            values = xp.astype(by_car(part(has_stepped), self._state, f"statistics.{name}"), xp.float64)
             so_far = self._so_far[name]
             reduce = self._configs[name].reduce
             if reduce in ("sum", "mean"):
                 values = so_far + values
             elif reduce == "max":
-                values = np.where(is_first, values, np.maximum(so_far, values))
-            np.copyto(so_far, values, where=has_stepped[:, None])
+                values = xp.where(is_first, values, xp.maximum(so_far, values))
+            write_where(so_far, has_stepped, values)
 
-    def clear(self, arena: int) -> None:
-        """A new episode begins in this arena."""
-        self._actions[arena] = 0
+    def clear(self, mask: AnyArray) -> None:
+        """A new episode begins in these arenas."""
+        write_where(self._actions, mask, 0)
         for name, so_far in self._so_far.items():
-            so_far[arena] = 0
-            self._is_whole[name][arena] = True
+            write_where(so_far, mask, 0)
+            self._is_whole[name] |= mask
 
     def live_state(self) -> State:
         accounts = {
@@ -60,25 +71,28 @@ class Statistics:
         }
         return {"actions": self._actions, "accounts": accounts}
 
-    def stats(self, arena: int) -> dict[str, float]:
-        """Of the episode that has ended there."""
+    def stats(self) -> dict[str, Stat]:
         stats = {}
-        is_there = self._state.present[arena] > 0
+        state = self._state
         for name, config in self._configs.items():
-            if not self._is_whole[name][arena]:
-                continue
-            values = self._so_far[name][arena] / (self._actions[arena] if config.reduce == "mean" else 1)
-            stats[name] = float(values[is_there].mean())
+            is_there = state.present > 0
+            values = self._so_far[name]
+            if config.reduce == "mean":
+                values = values / self._actions.clip(min=1)[:, None]
+            groups = {name: is_there}
             for team, colour in enumerate(("blue", "orange") if config.by_team else ()):
-                if (of_the_team := is_there & (self._state.team == team)).any():
-                    stats[f"{name}/{colour}"] = float(values[of_the_team].mean())
+                groups[f"{name}/{colour}"] = is_there & (state.team == team)
+            for key, counts in groups.items():
+                cars = counts.sum(axis=1)
+                total = state.xp.where(counts, values, 0).sum(axis=1)
+                stats[key] = Stat(total / cars.clip(min=1), self._is_whole[name] & (cars > 0))
         return stats
 
 
-def by_car(values: Array, shape: tuple[int, ...], name: str) -> Array:
+def by_car(values: AnyArray, state: ArenaState, name: str) -> AnyArray:
     """What a part has given for each arena or for each car, as [arenas, cars] or [arenas, 1]."""
-    if np.shape(values) not in (shape, shape[:1]):
-        raise UserError(
-            f"{TABLE}.{name} has shape {np.shape(values)}. Return [arenas] or [arenas, cars], here {shape}."
-        )
-    return np.reshape(values, (shape[0], -1))
+    given = tuple(np.shape(values))
+    shape = tuple(state.present.shape)
+    if given not in (shape, shape[:1]):
+        raise UserError(f"{TABLE}.{name} has shape {given}. Return [arenas] or [arenas, cars], here {shape}.")
+    return state.xp.reshape(values, (shape[0], -1))

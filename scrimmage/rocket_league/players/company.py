@@ -10,7 +10,7 @@ from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import Array
 from scrimmage.core.timesteps import RESET, EnvCommands
 from scrimmage.games.factory import GameRecipe
-from scrimmage.rocket_league.game.arenas import Arenas
+from scrimmage.rocket_league.game.host_arenas import HostArenas
 from scrimmage.rocket_league.parts.mirror import is_on_the_folded_half
 from scrimmage.rocket_league.players.guests import finder_for
 from scrimmage.rocket_league.players.lookouts import Lookouts
@@ -59,7 +59,7 @@ def teacher_layout(view: View) -> Layout:
 class Onlooker:
     """Shows the teacher each learner's car, at the learner's ticks and with the learner's last controls."""
 
-    def __init__(self, company: Company, arenas: Arenas) -> None:
+    def __init__(self, company: Company, arenas: HostArenas) -> None:
         view = company.teacher
         assert view is not None
         self._last_steps = np.inf if company.teacher_steps is None else company.teacher_steps

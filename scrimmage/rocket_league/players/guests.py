@@ -1,5 +1,6 @@
 """Players with views of their own, in the arenas of a game."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,6 @@ from scrimmage.core.columns import Columns
 from scrimmage.core.module_code import using_text
 from scrimmage.core.references import find
 from scrimmage.core.state import Array, State
-from scrimmage.rocket_league.game.controls import ControlQueue
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.factory import Find
 from scrimmage.rocket_league.physics.simulator import Simulator
@@ -51,15 +51,16 @@ class Guest:
             self._state.begin(np.arange(len(self._envs)) == row)
             self.lookouts.seed(row, seed)
 
-    def act(self, actions: Array, goes_on: Array, queue: ControlQueue, all_controls: Array) -> None:
-        """Where it had to act, give its cars these actions, [arenas, cars, width], and note them in `all_controls`."""
+    def act(self, actions: Array, goes_on: Array, give: Callable[[Array, Array, int], None]) -> None:
+        """Where it had to act, `give` its cars the controls for these actions, [arenas, cars, width], and its delay."""
         is_acting = self.drives & (self._must_act & goes_on)[:, None]
         self._must_act &= ~goes_on
         if not is_acting.any():
             return
-        controls = self.lookouts.controls(actions[is_acting], is_acting)
-        all_controls[is_acting] = controls[:, -1]
-        queue.give(is_acting, controls, self.view.action_delay)
+        of_those_acting = self.lookouts.controls(actions[is_acting], is_acting)
+        controls = np.zeros((*is_acting.shape, *of_those_acting.shape[1:]), np.float32)
+        controls[is_acting] = of_those_acting
+        give(is_acting, controls, self.view.action_delay)
 
     def next_decision(self) -> Array:
         """[arenas]: the physics tick at which it is due."""

@@ -7,8 +7,9 @@ import numpy as np
 
 from scrimmage.core.errors import UserError, suggestion
 from scrimmage.core.state import Array
-from scrimmage.rocket_league.game.arenas import Arenas, Outcome
+from scrimmage.rocket_league.game.arenas import Outcome
 from scrimmage.rocket_league.game.config import OriginalsConfig
+from scrimmage.rocket_league.game.host_arenas import HostArenas
 from scrimmage.rocket_league.game.part_config import PartConfig, spec_of
 from scrimmage.rocket_league.parts import kinds
 from scrimmage.rocket_league.parts.actions import MIRRORED
@@ -44,7 +45,7 @@ class Pair(NamedTuple):
 class Originals:
     """Plays the parts of [game.rocket_league.originals] beside the game's own, with a `shared_info` of their own."""
 
-    def __init__(self, config: OriginalsConfig, arenas: Arenas) -> None:
+    def __init__(self, config: OriginalsConfig, arenas: HostArenas) -> None:
         self._arenas = arenas
         self._rules = arenas.rules[0]
         self._parts = Parts(arenas.state, arenas.parts.find)

@@ -1,0 +1,204 @@
+"""Arenas on numpy, with what only the host can do: episodes that follow from their seeds, guests and RLGym's parts."""
+
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import numpy as np
+
+from scrimmage.core.columns import Columns
+from scrimmage.core.spaces import RoleSpec
+from scrimmage.core.state import Array, State
+from scrimmage.core.timesteps import RESET, STEP, EnvCommands
+from scrimmage.games.roster import DEFAULT_ROLE
+from scrimmage.rocket_league.game import fingerprints
+from scrimmage.rocket_league.game.arenas import Arenas, Kickoffs, Outcome, Starts
+from scrimmage.rocket_league.game.faults import Cause
+from scrimmage.rocket_league.game.rules import Rules
+from scrimmage.rocket_league.game.saving import Generators
+from scrimmage.rocket_league.game.stages import RocketLeagueStages
+from scrimmage.rocket_league.game.starting import BadStartError, Choice, Opening
+from scrimmage.rocket_league.physics.mutators import HITBOXES
+from scrimmage.rocket_league.physics.packing import pack_physics
+from scrimmage.rocket_league.physics.setups import slots_of
+from scrimmage.rocket_league.players.guests import Guest
+from scrimmage.rocket_league.players.view import View
+from scrimmage.rocket_league.rlgym.env import Env
+from scrimmage.rocket_league.rlgym.game_states import game_state_of
+
+_OWN_VIEW = 0  # in place of a guest's fingerprint
+
+
+class HostArenas(Arenas):
+    """Each arena advances to the next decision that is due: a guest's, or that of the game's own view.
+
+    Rewards and endings keep to the latter's ticks, whoever plays.
+    """
+
+    def __init__(
+        self, stages: RocketLeagueStages, count: int, guests: Mapping[str, View], role: RoleSpec | None
+    ) -> None:
+        ticks_planned = max((each.action_delay + each.tick_skip for each in guests.values()), default=0)
+        super().__init__(stages, count, role, envs=[Env(row) for row in range(count)], ticks_planned=ticks_planned)
+        self.guests = {name: Guest(each, self.simulator, self.state, self.envs) for name, each in guests.items()}
+        self.seconds["rlgym_states"] = 0.0
+        self._guests_actions: Mapping[str, Array] = {}  # of the step that is under way
+        self._wrong_starts: dict[int, str] = {}  # of the latest step, by arena
+
+        # What an arena keeps from its reset, through all kickoffs of a match.
+        self._seeds = np.zeros(count, np.int64)
+        self._rngs = Generators([np.random.default_rng(0)] * count)
+        self._sizes = np.zeros((count, 2), np.int64)
+        # Guests are noted by fingerprints, which stay right if others come or go at a resume.
+        self._views = [_OWN_VIEW, *(fingerprints.of_saved_view(each, name) for name, each in guests.items())]
+        self._view_of_team = np.zeros((count, 2), np.int64)
+
+    @property
+    def uses_rlgym(self) -> bool:
+        """Whether any stage or guest has a part of RLGym's."""
+        of_guests = any(guest.lookouts.uses_rlgym for guest in self.guests.values())
+        return of_guests or any(rules.uses_rlgym for rules in self.rules)
+
+    def play(self, commands: EnvCommands, choose: Callable[[int], Choice] | None = None) -> Outcome:
+        """Carry out a command in each arena. `choose` gives an arena's start, in place of the one from its seed."""
+        is_reset = commands.kind == RESET
+        is_step = commands.kind == STEP
+        is_commanded = is_reset | is_step
+        self.follow_the_run(commands.shared, self._stages.stage_in(commands.shared), is_reset, is_commanded)
+        self.stages_in_play = sorted(set(self.stage[is_commanded].tolist()))
+        for row in np.flatnonzero(is_reset).tolist():
+            self._seeds[row] = seed = int(commands.seed[row])
+            self._rngs[row] = np.random.default_rng(seed)
+            views = commands.views[row]  # by team, with one entry if only blue ever plays
+            self._view_of_team[row] = self._views[views[0]], self._views[views[-1]]
+        self.faults.note_cause(is_step & ~self._is_playing, Cause.NO_EPISODE)
+        self._guests_actions = commands.actions
+        self._wrong_starts = {}
+        return self.step(commands.actions[DEFAULT_ROLE], is_step, is_reset, partial(self._set_starts, choose))
+
+    def show_to_guests(self, commands: EnvCommands, outcome: Outcome) -> dict[str, tuple[Array, Columns]]:
+        """After `play`, by guest: which of its cars look now, [arenas, cars], and a row for each."""
+        has_begun = outcome.has_begun
+        must_look = has_begun | self.state.terminated | self.state.truncated
+        goes_on = (commands.kind == STEP) & self._is_playing
+        seen = {}
+        for name, guest in self.guests.items():
+            is_due = must_look | (goes_on & (guest.next_decision() == self._now))
+            seen[name] = guest.look(is_due, has_begun, self._now, self._controls)
+        return seen
+
+    def explain_loss(self, row: int) -> str:
+        """Why the latest step has lost this arena's episode."""
+        return self._wrong_starts.get(row) or self.faults.explain(row)
+
+    def game_state(self, row: int) -> object:
+        """This arena as RLGym's `GameState`, made anew."""
+        return game_state_of(self.simulator.get(row), self.envs[row].slots, self.state, row)
+
+    def load_state_dict(self, state: State, rows: Array, may_go_on: Array) -> Array:
+        has_its_players = np.isin(state["view_of_team"], self._views).all(axis=1)
+        return super().load_state_dict(state, rows, may_go_on & has_its_players)
+
+    def _live_state(self) -> State:
+        guests = zip(self.guests.items(), self._views[1:], strict=True)
+        return super()._live_state() | {
+            "guests": {f"{name} {view:x}": guest.live_state() for (name, guest), view in guests},
+            "rngs": self._rngs,
+            "sizes": self._sizes,
+            "view_of_team": self._view_of_team,
+        }
+
+    def _act(self, actions: Array, in_play: list[tuple[Rules, Array]], goes_on: Array) -> Array:
+        controls: Array = super()._act(actions, in_play, goes_on)
+        for name, guest in self.guests.items():
+            guest.act(self._guests_actions[name], goes_on, self._give)
+        return controls
+
+    def _next_decision(self, own_decision: Array) -> Array:
+        until = own_decision
+        for guest in self.guests.values():
+            until = np.minimum(until, guest.next_decision())
+        return until
+
+    def _kick_off(self, has_begun: Array, is_reset: Array, starts: Starts) -> None:
+        masks = [has_begun]
+        if self.uses_rlgym:  # its parts draw from the global generators, which are lent to one arena at a time
+            masks = [np.arange(len(has_begun)) == row for row in np.flatnonzero(has_begun)]
+        for mask in masks:
+            super()._kick_off(mask, is_reset, starts)
+            for row in np.flatnonzero(mask & self._is_playing).tolist():
+                self._seat_guests(row)
+                self._reset_rlgym_parts(row)
+
+    def _set_starts(self, choose: Callable[[int], Choice] | None, has_begun: Array, is_reset: Array) -> Kickoffs:
+        state = self.state
+        kickoffs = Kickoffs(*map(np.zeros_like, (self._latest_start, state.physics, state.scoreboard)))
+        for row in np.flatnonzero(has_begun).tolist():
+            choice = choose(row) if choose else self._draw(row, is_first=is_reset[row])
+            try:
+                opening = self._open(row, choice, is_first=is_reset[row])
+            except BadStartError as error:
+                self._is_playing[row] = False
+                self._wrong_starts[row] = error.explain(choice.name)
+                continue
+            self.simulator.set(row, opening.setup, choice.rng)
+            self.envs[row].seat(dict(zip(opening.agents, slots_of(opening.setup, len(state.team) // 2), strict=True)))
+            kickoffs.name[row] = opening.name
+            kickoffs.physics[row] = pack_physics([opening.setup.physics])
+            kickoffs.scoreboard[row] = opening.scoreboard
+        return kickoffs
+
+    def _draw(self, row: int, *, is_first: bool) -> Choice:
+        """Saved episodes are replayed from their seeds, so keep the draws' order."""
+        rules = self.rules[self.stage[row]]
+        rng = self._rngs[row]
+        name = rules.starter.draw_name(rules.start_weights(self.shared[row]), rng)
+        if is_first:
+            self._sizes[row] = rules.starter.draw_sizes(rng)
+        blue, orange = self._sizes[row].tolist()
+        return Choice(name, (blue, orange), rng)
+
+    def _open(self, row: int, choice: Choice, *, is_first: bool) -> Opening:
+        rules = self.rules[self.stage[row]]
+        env = self.envs[row]
+        if rules.uses_rlgym:
+            if is_first:
+                env.seed(int(self._seeds[row]))
+            env.lend_generators()
+            rules.bridge.prepare(env)
+            rules.starter.find_out_who_makes_cars(env)
+        hitboxes = {
+            team: HITBOXES.index(guest.view.hitbox)
+            for guest, view in zip(self.guests.values(), self._views[1:], strict=True)
+            for team in np.flatnonzero(self._view_of_team[row] == view).tolist()
+        }
+        return rules.starter.open(choice, env, hitboxes)
+
+    def _seat_guests(self, row: int) -> None:
+        """Give each team's cars to its view."""
+        by_team = self._view_of_team[row]
+        for guest, view in zip(self.guests.values(), self._views[1:], strict=True):
+            guest.begin(row, by_team == view, int(self._seeds[row]))
+            self.drives[row] &= ~guest.drives[row]
+
+    def _reset_rlgym_parts(self, row: int) -> None:
+        bridge = self.rules[self.stage[row]].bridge
+        if bridge.parts:
+            env = self.envs[row]
+            env.state = self.game_state(row)
+            bridge.reset(env)
+            bridge.observe(env)
+
+    def _step_rlgym_parts(self, rules: Rules, has_stepped: Array) -> None:
+        state = self.state
+        for row in np.flatnonzero(has_stepped).tolist() if rules.bridge.parts else ():
+            began = time.perf_counter()
+            env = self.envs[row]
+            env.lend_generators()
+            env.state = self.game_state(row)
+            env.is_terminated = state.terminated.item(row)
+            env.is_truncated = state.truncated.item(row)
+            self.seconds["rlgym_states"] += time.perf_counter() - began
+            rules.bridge.step(env)
+            state.terminated[row] = env.is_terminated
+            state.truncated[row] = env.is_truncated

@@ -1,0 +1,1 @@
+"""The built-in game as a Gymnasium `VectorEnv` with tensors."""

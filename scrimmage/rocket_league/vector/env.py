@@ -1,0 +1,239 @@
+"""Gymnasium's conventions on top of the arenas. Two subclasses say where those play."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+from torch import Tensor
+
+from scrimmage.core.errors import UserError
+from scrimmage.core.spaces import GameSpec
+from scrimmage.core.state import Array, State
+from scrimmage.devices import cuda
+from scrimmage.games.adapters.base import COLUMNS_KEY
+from scrimmage.games.masks import MASK_KEY
+from scrimmage.games.roster import DEFAULT_ROLE
+from scrimmage.rocket_league.arrays import AnyArray, copy, write_where, zeros
+from scrimmage.rocket_league.game.arenas import Arenas, Outcome
+from scrimmage.rocket_league.game.faults import Cause
+from scrimmage.rocket_league.game.stages import RocketLeagueStages
+from scrimmage.rocket_league.vector.actions import ActionReader, gymnasium_space
+from scrimmage.rocket_league.vector.starts import STARTS_IN_A_RENEWAL, Picker, StartSeries
+
+# An env that nobody calls `follow` or `renew` for does so itself, after so many steps.
+_STEPS_BETWEEN_SCHEDULES = 16
+_STEPS_BETWEEN_RENEWALS = 256
+_RENEWALS_AT_ONCE = 8
+
+Answer = tuple[Tensor, Tensor, Tensor, Tensor, dict[str, Any]]
+
+
+class RocketLeagueEnv(VectorEnv, ABC):  # type: ignore[type-arg]
+    """The built-in game, with next-step autoreset. docs/rocket-league.md describes it.
+
+    With `is_in_a_run`, a reset keeps the pool of starts, since a generation of ES would else draw it anew.
+    """
+
+    arenas: Arenas
+
+    def __init__(
+        self, stages: RocketLeagueStages, spec: GameSpec, arenas: Arenas, device: torch.device, *, is_in_a_run: bool
+    ) -> None:
+        self.num_envs = games = len(arenas.stage)
+        self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
+        self.device = device
+        self.game_spec = spec
+        self.arenas = arenas
+        self.teams = tuple(seat * 2 // spec.max_seats for seat in range(spec.max_seats))
+        self._role = spec.roles[DEFAULT_ROLE]
+        self.single_observation_space = spaces.Box(-np.inf, np.inf, (self._role.obs.size,), np.float32)
+        self.single_action_space = gymnasium_space(self._role.action)
+
+        self._stages = stages
+        self._is_in_a_run = is_in_a_run
+        self._actions = ActionReader(self._role.action, games, spec.max_seats, device)
+        self._stat_names = list(dict.fromkeys(name for config in stages.rocket_leagues for name in config.stat_names()))
+        sizes = [each for config in stages.rocket_leagues for each in config.team_sizes]
+        self._has_empty_seats = any(sum(each) < spec.max_seats for each in sizes)
+        self._picker = Picker(games, arenas.state.device or torch.device("cpu"))
+        self._series = [StartSeries(config, games) for config in stages.rocket_leagues]
+        self._must_reset: Tensor = zeros(games, "bool", device)
+        self._is_seeded = False
+
+        self._stage = 0  # the run's
+        self._values = stages.values(0)
+        self._is_followed = False  # its caller tells it the step count
+        self._is_renewed = False  # its caller renews its starts
+        self._calls = 0  # of `step`
+
+    @cached_property
+    def observation_space(self) -> spaces.Space[Any]:  # type: ignore[override]
+        """It is made when it is asked for, as its bounds are as large as two observations of all games."""
+        return batch_space(batch_space(self.single_observation_space, len(self.teams)), self.num_envs)
+
+    @cached_property
+    def action_space(self) -> spaces.Space[Any]:  # type: ignore[override]
+        return batch_space(batch_space(self.single_action_space, len(self.teams)), self.num_envs)
+
+    @property
+    def is_capturable(self) -> bool:
+        """Whether `step` may be put into a CUDA graph."""
+        return not self.why_not_capturable
+
+    @property
+    @abstractmethod
+    def why_not_capturable(self) -> str:
+        """A clause, or nothing."""
+
+    @property
+    def graph_key(self) -> Hashable:
+        """It changes whenever a graph of `step` would be stale."""
+        return self._stage, tuple(self.arenas.stages_in_play)
+
+    def reset(
+        self, *, seed: int | Sequence[int] | Array | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Tensor, dict[str, Any]]:
+        """Begin an episode in every game. `seed` may have a number for each, and equal ones give equal starts."""
+        if options:
+            raise UserError(f"reset has no options, and was given {', '.join(options)}. It always resets all games.")
+        if seed is not None or not self._is_seeded:
+            self._seed(self._seeds_of(seed))
+        self.arenas.stages_in_play = [self._stage]
+        self._prepare_starts()
+        self._must_reset.fill_(True)
+        shape = (self.num_envs, len(self.teams), self._role.action.width)
+        dtype = torch.float32 if self._role.action.kind == "continuous" else torch.int64
+        obs, _, _, _, info = self._answer(self._play(torch.zeros(shape, dtype=dtype, device=self.device)))
+        return obs, info
+
+    def step(self, actions: Any) -> Answer:
+        """`actions` is [games, seats, ...]. A game that has stopped ignores its own, and shows its next start."""
+        if not self._is_seeded:
+            raise UserError("The games have not begun. Call reset() before the first step().")
+        acts = self._tensor(self.arenas.drives & ~self.arenas.awaits_kickoff[:, None]) & ~self._must_reset[:, None]
+        rows, is_wrong = self._actions.within_range(self._actions.rows(actions), acts)
+        if is_wrong is not None:
+            self.arenas.lose(self._array(is_wrong), Cause.ACTION)
+        self._keep_up_by_itself()
+        return self._answer(self._play(rows))
+
+    def follow(self, shared: Mapping[str, float]) -> None:
+        """Let the schedules follow `shared["steps"]`. A run also gives its stage, and the schedules' values."""
+        self._is_followed = True
+        self._follow(shared)
+
+    def renew(self) -> None:
+        """Draw a few new starts into the pool."""
+        self._is_renewed = True
+        self._renew(STARTS_IN_A_RENEWAL)
+
+    def explain_abort(self, game: int) -> str:
+        """Why `info["aborted"]` was last true for this game."""
+        return self.arenas.faults.explain(game)
+
+    @abstractmethod
+    def _play(self, actions: Tensor) -> Outcome:
+        """Reset the games of `_must_reset`, and step the others."""
+
+    def _prepare_starts(self) -> None:
+        """A series, or the stages in play, have changed."""
+
+    def _array(self, tensor: Tensor) -> AnyArray:
+        """In the arenas' kind."""
+        return tensor.cpu().numpy() if self.arenas.state.device is None else tensor
+
+    def _tensor(self, array: AnyArray) -> Tensor:
+        """From the arenas' kind. Numpy's arrays are copied."""
+        return array if isinstance(array, Tensor) else torch.from_numpy(array.copy()).to(self.device)
+
+    def _seeds_of(self, seed: int | Sequence[int] | Array | None) -> Array:
+        """One for each game. As in Gymnasium, one number stands for those that count up from it."""
+        if seed is None:
+            seed = int(self.np_random.integers(2**62))
+        seeds = np.asarray(int(seed) % 2**62 + np.arange(self.num_envs) if isinstance(seed, Integral) else seed)
+        is_negative = isinstance(seed, Integral) and int(seed) < 0
+        if seeds.shape != (self.num_envs,) or seeds.dtype.kind not in "iu" or seeds.min() < 0 or is_negative:
+            raise UserError(f"The seed should be a whole number from 0, or {self.num_envs} of them: one for each game.")
+        return (seeds.astype(np.uint64) % np.uint64(2**62)).astype(np.int64)
+
+    def _seed(self, seeds: Array) -> None:
+        super().reset(seed=int(seeds[0]))
+        self._picker.seed(seeds)
+        if not (self._is_in_a_run and self._is_seeded):
+            for series in self._series:
+                series.seed = int(seeds[0])
+                series.renewed = 0
+            self._calls = 0
+            if not self._is_followed:
+                self._follow({"steps": 0})
+        self._is_seeded = True
+
+    def _follow(self, shared: Mapping[str, float]) -> None:
+        names = self._stages.names
+        self._stage = int(self._stages.stage_in(np.array([shared.get(name, 0) for name in names])))
+        own = self._stages.values(int(shared["steps"]), self._stage)
+        self._values = {name: float(shared.get(name, value)) for name, value in own.items()}
+
+    def _renew(self, count: int) -> None:
+        if self._is_seeded:
+            series = self._series[self._stage]
+            series.renewed += min(count, series.size)
+            self._prepare_starts()
+
+    def _keep_up_by_itself(self) -> None:
+        """A graph would repeat this work at every replay, so none is done in a capture."""
+        if self._is_in_a_run or (cuda.is_cuda(self.device) and cuda.module().is_current_stream_capturing()):
+            return
+        self._calls += 1
+        if not self._is_followed and self._calls % _STEPS_BETWEEN_SCHEDULES == 0:
+            cars = np.mean([sum(sizes) for sizes in self._stages.rocket_leagues[self._stage].team_sizes])
+            self._follow({"steps": round(self._calls * self.num_envs * cars)})
+        if not self._is_renewed and self._calls % _STEPS_BETWEEN_RENEWALS == 0:
+            self._renew(_RENEWALS_AT_ONCE * STARTS_IN_A_RENEWAL)
+
+    def _answer(self, outcome: Outcome) -> Answer:
+        """Its tensors are new, so a trainer may keep them."""
+        arenas = self.arenas
+        state = arenas.state
+        columns = dict(outcome.columns)
+        if self._has_empty_seats:  # a user's part may have made anything of them
+            for name, values in columns.items():
+                columns[name] = copy(values)
+                write_where(columns[name], ~arenas.drives, name == "mask")
+        columns = {name: self._tensor(values) for name, values in columns.items()}
+        obs = columns.pop("obs")
+        mask = columns.pop("mask")
+
+        is_lost = self._tensor(outcome.is_lost)
+        torch.logical_or(self._tensor(outcome.is_over), is_lost, out=self._must_reset)
+        info: State = {
+            "active": self._tensor(copy(arenas.drives)),
+            "winner": self._tensor(arenas.winners()),
+            "goes_on": self._tensor(copy(arenas.awaits_kickoff)),
+            "aborted": is_lost,
+            "metrics": self._metrics(),
+        }
+        if self._role.masked:
+            info[MASK_KEY] = mask
+        if columns:
+            info[COLUMNS_KEY] = columns
+        terminated = self._tensor(copy(state.terminated))
+        return obs, self._tensor(outcome.reward), terminated, self._tensor(state.truncated) | is_lost, info
+
+    def _metrics(self) -> dict[str, Tensor]:
+        """By name, [games]. It is NaN where an episode, or its stage, does not have the number."""
+        arenas = self.arenas
+        table = zeros((len(self._stat_names), self.num_envs), "float32", arenas.state.device)
+        table[...] = np.nan
+        for stage in arenas.stages_in_play:
+            is_in = arenas.stage == stage
+            for name, (value, is_known) in arenas.stats(stage).items():
+                write_where(table[self._stat_names.index(name)], is_in if is_known is None else is_in & is_known, value)
+        return dict(zip(self._stat_names, self._tensor(table), strict=True))
