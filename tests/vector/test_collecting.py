@@ -100,7 +100,7 @@ def test_every_transition_of_gymnasiums_own_vector_env_is_one_step(
 @pytest.mark.parametrize("case", CASES)
 def test_a_run_with_stops_in_mid_iteration_is_the_unbroken_run(tmp_path, caplog, case):
     game, kwargs, settings = CASES[case]
-    settings = settings | {"checkpoint.keep_last": 1, "checkpoint.keep_log_spaced": False}
+    settings = settings | {"checkpoint.keep_last": 1, "checkpoint.keep_history": False}
     unbroken = train(tmp_path / "unbroken", game, kwargs, settings | {"total_steps": 1100})
     stopped = train(tmp_path / "broken", game, kwargs, settings | {"total_steps": 130})
     resume(tmp_path / "broken", {"total_steps": 730})

@@ -19,6 +19,7 @@ from scrimmage.controller.vector.saving import episodes_state, load_episodes, sa
 from scrimmage.controller.vector.stepper import Stepper
 from scrimmage.core.errors import GameError
 from scrimmage.core.state import Array, State
+from scrimmage.devices.cuda import is_cuda
 from scrimmage.devices.later import download_later
 from scrimmage.devices.transfers import download_together
 from scrimmage.league.league import League
@@ -75,6 +76,7 @@ class VectorCollector:
         self._max_ticks = recording.max_ticks or math.inf
         self._seats = game.games * len(game.teams)
         self._is_on_a_cpu = device.type == "cpu"
+        self._is_on_cuda = is_cuda(device)
         self._stepper = Stepper(game, actors, recording, league, safeguards, device, in_rounds=self._in_rounds)
         self._dealer = Dealer(self._stepper, matchmaker, league, game.teams)
         self._plan = Plan()
@@ -85,6 +87,8 @@ class VectorCollector:
     def start(self) -> None:
         """Go on with the saved episodes, or else begin new ones."""
         saved, self._saved = self._saved, None
+        if self._is_on_cuda and not self._game.is_capturable:
+            log.warning("A step is no CUDA graph, and so is several times slower: %s.", self._game.why_not_capturable)
         stepper = self._stepper
         episodes = saved and saved.get("episodes")
         older, newest = saved_deals(episodes)

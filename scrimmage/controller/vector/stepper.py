@@ -1,6 +1,6 @@
 """One step of a vector game: act, play, record, and follow the episodes. It is one graph on a GPU, with no transfer."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ from scrimmage.controller.vector.seating import Seating
 from scrimmage.controller.vector.trials import Trials
 from scrimmage.core.state import Array
 from scrimmage.core.timesteps import DRAW
-from scrimmage.devices.graphs import Graph
+from scrimmage.devices.graphs import Graph, capture_lock
 from scrimmage.devices.settings import seed_device
 from scrimmage.league.league import League
 from scrimmage.policies.actors import Actor
@@ -93,17 +93,11 @@ class Stepper:
     @torch.no_grad()
     def play(self, rng: np.random.Generator) -> None:
         """One step. Its random numbers follow from `rng`, so no generator of the device's has to be saved."""
-        seed_device(int(rng.integers(2**63)), self._device)
         self.recorder.begin_tick(self.seen)
-        self.acting.let_opponents_act(rng)
-        if self._game.is_capturable:
-            key = self._game.graph_key, self.acting.graph_key, self.has_trials
-            if self._graph is None or key != self._graph_key:
-                self._graph = Graph(self._step, "a step", self._device)
-                self._graph_key = key
-            self._graph()
-        else:
-            self._step()
+        with capture_lock:  # with overlap, the learner's thread also uses the device's generator as it captures
+            seed_device(int(rng.integers(2**63)), self._device)
+            self.acting.let_opponents_act(rng)
+            self._current_step()()
         self.recorder.end_tick()
 
     @torch.no_grad()
@@ -126,6 +120,15 @@ class Stepper:
             "trials": self.trials.tensors(),
             "faults": self.faults.tensors(),
         }
+
+    def _current_step(self) -> Callable[[], None]:
+        if not self._game.is_capturable:
+            return self._step
+        key = self._game.graph_key, self.acting.graph_key, self.has_trials
+        if self._graph is None or key != self._graph_key:
+            self._graph = Graph(self._step, "a step", self._device)
+            self._graph_key = key
+        return self._graph
 
     def _step(self) -> None:
         action, log_prob = self.acting.decide(has_league=self._has_league)
