@@ -187,8 +187,10 @@ class _Snapshot:
         self._places = list(trace.written.values())
         self._tensors = [_as_integers(trace.outside[address], device) for address in trace.written]
         self._copies = [tensor.clone() for tensor in self._tensors]
-        default = cuda.module().default_generators[cuda.module().current_device()]
-        self._generators = [(each, each.get_state()) for each in (default, *trace.generators.values())]
+        generators = list(trace.generators.values())
+        if trace.may_draw:  # if not, it may be another thread's
+            generators.append(cuda.module().default_generators[cuda.module().current_device()])
+        self._generators = [(generator, generator.get_state()) for generator in generators]
 
     def restore(self) -> None:
         for tensor, copy in zip(self._tensors, self._copies, strict=True):

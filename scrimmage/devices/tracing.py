@@ -34,12 +34,13 @@ class Trace(TorchDispatchMode):
     """`run` does the work, and fills in the attributes. A storage is known by its address."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.calls: list[Call] = []
         self.made: dict[int, str] = {}  # where each of the pass's own storages was made
         self.outside: dict[int, UntypedStorage] = {}  # held, so that no other storage gets the address
         self.written: dict[int, str] = {}  # where each outside storage was first written
         self.generators: dict[int, torch.Generator] = {}  # those that were passed to an operation
+        self.may_draw = False  # from the default generator
         self.obstacle = ""  # the first operation that no graph can hold, as a clause
 
     def run(self, work: Callable[[], None]) -> None:
@@ -73,6 +74,7 @@ class Trace(TorchDispatchMode):
         addresses: list[int] = []
         values = repr(self._describe([args, list(kwargs.items())], addresses))
         self.calls.append(Call(operation, values, tuple(addresses), place))
+        self.may_draw |= torch.Tag.nondeterministic_seeded in operation.tags or operation.namespace != "aten"
         written = [tensor for tensor in _written_by(operation, args, kwargs) if self._is_outside(tensor)]
         for tensor in written:
             self.written.setdefault(_address(tensor), place)
@@ -95,8 +97,9 @@ class Trace(TorchDispatchMode):
         if isinstance(value, list | tuple):
             return [self._describe(each, addresses) for each in value]
         if isinstance(value, torch.Generator):
-            self.generators[value._cdata] = value
-            return value._cdata
+            identity: int = value._cdata  # type: ignore[attr-defined]
+            self.generators[identity] = value
+            return identity
         if isinstance(value, UntypedStorage | torch.ScriptObject):
             return type(value)
         if not isinstance(value, Tensor):

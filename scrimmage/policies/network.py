@@ -250,8 +250,8 @@ class Network(nn.Module):
         config = self.config
         if config.attention and self.entities:
             self.attention = EntityAttention(self.entities, config.attention)
-        if images := find_images(self.role.obs, config):
-            self.images = ImageEncoder(self.role.obs, images, config.activation)
+        if image_parts := find_images(self.role.obs, config):
+            self.images = ImageEncoder(self.role.obs, image_parts, config.activation)
         if config.recurrent:
             self.memory = Memory(config.recurrent, self.encoded_space().size, config.recurrent_size)
         actor_outputs = self.head.outputs if self.log_std is None else len(self.log_std)

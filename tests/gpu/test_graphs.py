@@ -324,6 +324,27 @@ def test_another_thread_may_use_the_card_during_a_capture(card):
     assert sums == [2000] * 4  # three passes and the capture
 
 
+def test_a_proof_leaves_the_draws_of_another_thread_alone():
+    draws = []
+    x = torch.zeros(3, device=cuda.DEVICE)
+
+    def draw():
+        draws.append(torch.rand(1, device=cuda.DEVICE).item())
+
+    def work():
+        x.add_(1)
+        if not cuda.module().is_current_stream_capturing():
+            thread = threading.Thread(target=draw)
+            thread.start()
+            thread.join()
+
+    graph = Graph(work, "a batch", cuda.DEVICE)
+    for _ in range(3):
+        graph()
+    draw()
+    assert graph.is_captured and len(set(draws)) == 4
+
+
 def test_a_dropped_graph_frees_its_memory_and_leaves_the_others_whole(card):
     def captured():
         product = torch.eye(512, device=cuda.DEVICE)

@@ -30,7 +30,7 @@ MORE_CASES = {
     "gru": ("Ragged", LEAGUE | {"policy.recurrent": "gru", "learner.optimizer": "muon", "learner.magnet_coef": 0.1}),
     "mirrored_lstm": ("Guess", MIRROR | {"policy.recurrent": "lstm", "policy.normalize_observations": True}),
     "attention": ("", puzzle("Marked") | {"policy.attention.entities": "things", "bf16": True}),
-    "images": ("", puzzle("Picture", side=36, length=9) | {"bf16": True, "learner.lr": 0.001}),
+    "images": ("", puzzle("Picture", length=9) | {"bf16": True, "learner.lr": 0.001}),
     "central_critic": ("", puzzle("Luck") | {"policy.central_critic": True, "policy.normalize_observations": True}),
     "views": ("", WITH_THE_CHASER),
     "es_bf16": ("Guess", ES | {"bf16": True}),
