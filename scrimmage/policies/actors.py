@@ -126,7 +126,7 @@ class NetworkActor(BaseTensorActor):
 
     @property
     def graph_key(self) -> Hashable:
-        return graph_key_of(self.network), self.deterministic
+        return self.network, self.network.bf16, self.deterministic
 
     def decide(self, inputs: Tensors, state: Tensors, draws: Tensor) -> tuple[Tensor, Tensor, Tensors]:
         with torch.no_grad() if torch.is_grad_enabled() else nullcontext():
@@ -144,11 +144,6 @@ class NetworkActor(BaseTensorActor):
         if self.deterministic:
             return self.network.head.most_likely(policy, mask), draws.new_zeros(policy.shape[0])
         return self.network.head.sample(policy, mask, draws)
-
-
-def graph_key_of(network: Network) -> Hashable:
-    """The network, and the Python values that its forward pass depends on."""
-    return network, network.bf16, network.obs_moments.count > 0, getattr(network, "gene", None)
 
 
 class _WithoutNetwork:

@@ -17,8 +17,7 @@ from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.heads import Categorical
 from scrimmage.policies.network import Network
 from tests.learners.support import setup_for
-from tests.policies.test_heads import BOX
-from tests.policies.test_sampling import BUTTONS, CHOICES, EDGES, UNBOUNDED
+from tests.policies.test_heads import BOX, BUTTONS, CHOICES, EDGES, UNBOUNDED
 
 pytestmark = pytest.mark.usefixtures("card")
 ROWS = 40
@@ -73,7 +72,7 @@ def in_a_graph(actor, given):
 
 
 def assert_close(on_the_card, on_the_cpu):
-    torch.testing.assert_close([tensor.cpu() for tensor in on_the_card], on_the_cpu, atol=5e-3, rtol=5e-3)
+    torch.testing.assert_close([tensor.cpu() for tensor in on_the_card], on_the_cpu, atol=0.02, rtol=0.02)  # TF32
 
 
 def sampled(**keys):
@@ -121,6 +120,8 @@ def test_the_cards_rounding_never_chooses_an_illegal_action():
 
 
 def evolution(device, **keys):
+    if keys.get("strategy") == "cma":
+        pytest.importorskip("cma")
     config = ESConfig(**{"population": 6, "noise_table": 5000, "sigma": 0.3, "sigma_decay": 0.5} | keys)
     network = network_of(BOX, device, normalize_observations=True)
     learner = ES(config, network, setup_for(network.role))
@@ -146,8 +147,6 @@ def test_one_graph_serves_all_generations(keys, monkeypatch):
             monkeypatch.setattr(f"scrimmage.learners.es.perturbers.{limit}", 1000)
     learner, actor = evolution(cuda.DEVICE, **keys)
     twin, twins_actor = evolution(CPU, **keys)
-    play_a_generation(learner)
-    play_a_generation(twin)
     graph, results = in_a_graph(actor, arguments(actor, BOX, cuda.DEVICE))
     key = actor.graph_key
     for _ in range(2):
@@ -179,3 +178,4 @@ def test_a_generations_transfers_do_not_grow_with_its_population(stand_in, strat
         play_a_generation(learner)
         counts.append({name: stand_in.counts[name] for name in ("uploads", "downloads", "waits")})
     assert counts[0] == counts[1]
+    assert counts[0]["waits"] <= 2

@@ -15,6 +15,10 @@ from scrimmage.policies import heads
 
 BOX = ActionSpace("continuous", (2,), (), (0.0, -3.0), (10.0, 1.0))
 CENTRE, RADIUS = torch.tensor([5.0, -1.0]), torch.tensor([5.0, 2.0])
+EDGES = [0.0, 2.0**-33, 2.0**-24, 0.5, 1 - 2.0**-24]  # a GPU's draws are finer near 0 than numpy's
+CHOICES = ActionSpace("multi_discrete", (2,), (3, 4), (0, 0))
+BUTTONS = ActionSpace("multi_binary", (2,))
+UNBOUNDED = ActionSpace("continuous", (2,), (), (10.0, -np.inf), (np.inf, np.inf))
 
 
 def no_mask(rows):

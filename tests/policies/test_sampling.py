@@ -12,14 +12,10 @@ from scrimmage.policies import heads, sampling
 from scrimmage.policies.actors import NetworkActor, RandomActor, ScriptActor, Share, TensorActor, act_together
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.network import Network
-from tests.policies.test_heads import BOX, CENTRE, RADIUS, draws, no_mask
+from tests.policies.test_heads import BOX, BUTTONS, CENTRE, CHOICES, EDGES, RADIUS, UNBOUNDED, draws, no_mask
 
 ROWS = 50_000
 LEAST_P = 0.001
-EDGES = [0.0, 2.0**-33, 2.0**-24, 0.5, 1 - 2.0**-24]  # a GPU's draws are finer near 0 than numpy's
-CHOICES = ActionSpace("multi_discrete", (2,), (3, 4), (0, 0))
-BUTTONS = ActionSpace("multi_binary", (2,))
-UNBOUNDED = ActionSpace("continuous", (2,), (), (10.0, -np.inf), (np.inf, np.inf))
 
 
 def samples_of(head, outputs, mask=()):

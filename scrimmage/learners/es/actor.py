@@ -17,7 +17,7 @@ from scrimmage.devices.transfers import upload
 from scrimmage.learners.es.noise import Layer, Noise
 from scrimmage.learners.es.perturbers import Perturbation, Perturber, perturber_for
 from scrimmage.policies import sampling
-from scrimmage.policies.actors import BaseTensorActor, graph_key_of
+from scrimmage.policies.actors import BaseTensorActor
 from scrimmage.policies.network import Network, Tensors
 
 
@@ -88,7 +88,7 @@ class PopulationActor(BaseTensorActor):
 
     @property
     def graph_key(self) -> Hashable:
-        return graph_key_of(self.body), self.body.is_greedy, bool(self.action_noise), self._perturber
+        return self.body, self.body.bf16, self.body.is_greedy, bool(self.action_noise), self._perturber
 
     def perturb_with(self, noise: Noise | None, action_noise: float) -> None:
         """Play these candidates from now on. Without noise, only MAIN is asked for, and the last noise stays loaded."""

@@ -4,6 +4,7 @@ import logging
 import math
 
 import numpy as np
+from torch import Tensor
 
 from scrimmage.buffers.observation_stats import ObservationStats
 from scrimmage.buffers.recording import Recording
@@ -107,7 +108,7 @@ class ES(Learner):
 
     def learn(self, stats: ObservationStats, steps: int) -> Metrics:
         before = self.state_dict()
-        network = self.network.snapshot()
+        network = self.network.snapshot(Tensor.clone)
         try:
             if self._round.unperturbed:
                 self._note_unperturbed()
@@ -205,7 +206,7 @@ class ES(Learner):
         self._round = round_
         actor = self._actor
         member = self._members[round_.member]
-        actor.body.restore(self.network.snapshot())
+        actor.body.restore(self.network.snapshot(Tensor.clone))
         actor.genotype.write(member["mean"])
         noise = self._strategy.ask(member, round_.sigma, round_.population, round_.seed) if round_.population else None
         actor.perturb_with(noise, round_.action_noise)

@@ -57,9 +57,9 @@ class Round:
 
         The unperturbed policy comes last, so that `MAIN`, which is -1, indexes it.
         """
-        scored = [(variant, fitness) for variant, fitness, _ in self.results if fitness is not None]
-        variants, fitness = np.reshape(scored, (-1, 2)).T
-        return self._means(variants.astype(np.intp), fitness[:, None])[:, 0]
+        variants = np.array([variant for variant, fitness, _ in self.results if fitness is not None], np.intp)
+        scores = np.array([fitness for _, fitness, _ in self.results if fitness is not None])
+        return self._means(variants, scores[:, None])[:, 0]
 
     def behaviors(self) -> Array:
         """Each variant's mean behaviour, [population + 1, size]. NaN for one that showed no finite behaviour."""

@@ -10,8 +10,10 @@ from scrimmage.learners.es import rankers
 from scrimmage.learners.es.actor import Genotype, PopulationActor
 from scrimmage.learners.es.config import USUAL, ESConfig
 from scrimmage.learners.es.learner import STRATEGIES
-from scrimmage.learners.es.noise import Layer
+from scrimmage.learners.es.noise import Layer, rebuild_noise
 from scrimmage.learners.es.pacing import Pacing
+from scrimmage.learners.es.perturbers import perturber_for
+from scrimmage.learners.es.rounds import Round
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.network import Network
 
@@ -167,6 +169,47 @@ def test_one_pass_equals_a_network_for_each_candidate(keys, is_large, monkeypatc
         genotype.write(mean + (actor.noise.deviation(variant) if variant >= 0 else 0))
         assert together[row] == pytest.approx(network.actor(torch.from_numpy(obs[row])).detach().numpy(), abs=1e-4)
     assert np.abs(together[0] - network.actor(torch.from_numpy(obs[0])).detach().numpy()).max() > 0.01
+
+
+@pytest.mark.parametrize("keys", [{"strategy": "pgpe"}, {"strategy": "low_rank"}, {"strategy": "low_rank", "rank": 3}])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_layer_may_take_several_vectors_of_each_row(keys, dtype):
+    noise = strategy_of([Layer(3, 4)], **keys).ask({}, 0.3, 6, 0)
+    perturber = perturber_for(noise, torch.device("cpu"))
+    perturber.load(noise)
+    inputs = torch.randn(4, 2, 5, 4, generator=torch.Generator().manual_seed(0))
+    outputs = torch.zeros(4, 2, 5, 3, dtype=dtype)
+    with torch.autocast("cpu", enabled=dtype == torch.bfloat16):
+        perturber.perturbation(torch.tensor([5, 2, -1, 6], dtype=torch.int32))(0, inputs, outputs)
+    for row, candidate in enumerate((5, 2)):
+        weight, bias = np.split(noise.deviation(candidate), [12])
+        expected = inputs[row].numpy() @ weight.reshape(3, 4).T + bias
+        assert outputs[row].float().numpy() == pytest.approx(expected, abs=1e-5 if dtype == torch.float32 else 0.03)
+    assert not outputs[2:].any()
+
+
+@pytest.mark.parametrize(
+    ("keys", "released"),
+    [
+        ({"strategy": "openai"}, [0.11057, -0.39532, 0.43185, 0.30002, 0.16737]),
+        ({"strategy": "low_rank"}, [0.23909, -0.37098, 0.08098, 0.03891, -0.10377]),
+        ({"strategy": "low_rank", "rank": 2, "antithetic": False}, [0.84293, 0.46427, 0.13202, -0.58466, -0.50043]),
+    ],
+)
+def test_a_seed_gives_the_noise_that_a_saved_generation_was_played_with(keys, released):
+    """The numbers are from the release of format 3. A change here needs a migration."""
+    layers = [Layer(2, 1, has_bias=False), Layer(1, 2)]
+    noise = strategy_of(layers, noise_table=1000, **keys).ask({}, 0.5, 6, 7)
+    for each in (noise, rebuild_noise(layers, noise.describe())):
+        assert each.deviation(3) == pytest.approx(released, abs=1e-5)
+
+
+def test_a_round_averages_each_variants_episodes():
+    round_ = Round(1, 0, 1, 3, 2, 3, 0, 0.1, 0)
+    assert np.isnan(round_.fitness()).all() and np.isnan(round_.behaviors()).all()
+    round_.results += [(0, 1, [1, 2]), (-1, 7, [0, 0]), (0, 2, [3, 8]), (2, 5, [np.inf, 1]), (1, None, None)]
+    np.testing.assert_equal(round_.fitness(), [1.5, np.nan, 5, 7])
+    np.testing.assert_equal(round_.behaviors(), [[2, 5], [np.nan] * 2, [np.nan] * 2, [0, 0]])
 
 
 @pytest.mark.parametrize("name", ["openai", "low_rank", "pgpe", "ars", "cem"])
