@@ -64,7 +64,12 @@ class Acting:
     def decide(self, roles: Mapping[str, Timesteps]) -> dict[str, Turn]:
         """Choose an action for each seat that must act. Only the generator changes."""
         deals = {role: self._deal(role, timesteps) for role, timesteps in roles.items()}
-        decisions = act_together([deal.shares for deal in deals.values()], self.rng)
+        position = self.rng.bit_generator.state
+        try:
+            decisions = act_together([deal.shares for deal in deals.values()], self.rng)
+        except BaseException:
+            self.rng.bit_generator.state = position  # after a full GPU, say, the resume decides with the same draws
+            raise
         return {role: self._turn(role, deal, own) for (role, deal), own in zip(deals.items(), decisions, strict=True)}
 
     def remember(self, turn: Turn) -> None:
