@@ -124,10 +124,13 @@ def to_a_constant(state):
 @pytest.mark.parametrize("slip", [through_a_view, to_an_attribute, to_a_constant])
 @pytest.mark.parametrize("is_marked", [False, True])
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
-def test_a_write_to_the_state_is_refused(slip, is_marked, mode):
+def test_a_write_to_the_state_is_refused_and_does_no_harm(slip, is_marked, mode):
     function = partial(slip)
+    parts = parts_on(CPU)
+    parts.state.boost[:] = 50
     with mode(), pytest.raises(UserError, match=r"rewards\.mine writes to the game's state"):
-        loaded(parts_on(CPU), any_array(function) if is_marked else function)(ALL)
+        loaded(parts, any_array(function) if is_marked else function)(ALL)
+    assert (parts.state.boost == 50).all() and parts.state.side.tolist() == [1, -1]
 
 
 @pytest.mark.parametrize(
@@ -138,9 +141,9 @@ def test_a_write_to_the_state_is_refused(slip, is_marked, mode):
         (lambda state: {"x": 1.0}, "it gave float"),
     ],
 )
-def test_a_marked_part_that_needs_numpy_is_named(function, cause):
+def test_a_marked_part_that_needs_numpy_is_named_as_it_is_loaded(function, cause):
     with pytest.raises(UserError, match=rf"(?s)rewards\.mine has the decorator any_array.*{cause}.*remove the"):
-        loaded(parts_on(CPU), any_array(function))(ALL)
+        loaded(parts_on(CPU), any_array(function))
 
 
 def test_an_instance_and_a_partial_keep_the_mark():

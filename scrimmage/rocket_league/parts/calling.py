@@ -16,6 +16,7 @@ from scrimmage.rocket_league.arrays import (
     to_host_together,
     wait_for,
     write_counts,
+    zeros,
 )
 from scrimmage.rocket_league.game.state import ArenaState
 
@@ -119,6 +120,16 @@ class ArrayPart:
         """The same function, of another state."""
         host_copy = self._host_copy and HostCopy(state)
         return ArrayPart(self.name, self.function, state, is_ready=self._is_ready, host_copy=host_copy)
+
+    def try_on_a_spare_state(self) -> None:
+        """So that its faults on tensors show at the start, whichever stage has it, and its slips harm nothing."""
+        real = self._state
+        spare = ArenaState(len(real.ticks), len(real.team) // 2, real.simulator, real.device)
+        spare.zero_padding = real.zero_padding
+        spare.shared.update({name: zeros(len(real.ticks), "float64", real.device) for name in real.shared})
+        part = self.on(spare)
+        for _ in range(2):  # the constants that the first call uploads are watched in the second
+            part(spare.ticks == 0)
 
     def _watched_on_a_device(self) -> Any:
         """torch has no read-only tensors, but it counts the writes to each."""

@@ -76,11 +76,9 @@ class Parts:
             function = partial(target, **spec.kwargs)
             if is_ready and spec.kwargs:
                 function = partial(_blaming_its_arguments, function, name)
-            if is_ready or is_marked(target) or kind is kinds.START:  # a start is not given the state
+            if is_ready or kind is kinds.START:  # a start is not given the state
                 return ArrayPart(name, function, self.state, is_ready=is_ready)
-            if name not in self.on_host:
-                self.on_host.append(name)
-            return ArrayPart(name, function, self.state, host_copy=self._host_copy)
+            return self._users_part(name, function, needs_numpy=not is_marked(target))
         is_another_class = isinstance(target, type) and not _rlgym_kind_of(target) and not hasattr(target, "step")
         if is_another_class and kind is not kinds.ACTION:
             raise UserError(
@@ -91,6 +89,16 @@ class Parts:
         if kind is kinds.ACTION and not is_an_env(made[0]) and not _rlgym_kind_of(made[0]):
             return ArrayPart(name, partial(kinds.ACTIONS["table"], made[0]), self.state)
         return bridged(kind, name, [_part_of(each, kind, spec, name) for each in made], self.state)
+
+    def _users_part(self, name: str, function: Callable[..., Any], *, needs_numpy: bool) -> ArrayPart:
+        if needs_numpy:
+            if name not in self.on_host:
+                self.on_host.append(name)
+            return ArrayPart(name, function, self.state, host_copy=self._host_copy)
+        part = ArrayPart(name, function, self.state)
+        if self.state.device is not None:
+            part.try_on_a_spare_state()
+        return part
 
     def _make_for_each_arena(self, spec: PartSpec, name: str) -> list[Any]:
         target = self.find(spec.function, f"{TABLE}.{name}")
