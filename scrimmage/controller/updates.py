@@ -66,8 +66,6 @@ class Updater:
         """With overlap, begin the update that is held."""
         if self._thread is not None and self.pending is not None and self._running is None:
             if self._stream is not None:
-                self._stream.wait_stream(cuda.module().current_stream())  # which writes a vector game's rollout
-            if self._stream is not None:
                 self._stream.wait_stream(cuda.module().current_stream())  # for the rollout, and the actor's copy
             self._running = self._thread.submit(self._learn_beside_acting, self.pending)
 

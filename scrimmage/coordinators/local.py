@@ -10,7 +10,6 @@ from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 from scrimmage.config.run import RunConfig
-from scrimmage.controller.agent_controller import AgentController
 from scrimmage.controller.vector.controller import VectorController
 from scrimmage.coordinators import vector
 from scrimmage.coordinators.acting_workers import coordinator as acting_workers
@@ -22,7 +21,7 @@ from scrimmage.games.groups import Group, InProcessGroup, WorkerGroup
 from scrimmage.games.mailbox import Mailbox
 from scrimmage.games.worker import Worker
 from scrimmage.games.worker_process import close_workers
-from scrimmage.training.session import Session
+from scrimmage.training.session import HostSession, Session
 
 
 def coordinate(session: Session[Any], config: RunConfig) -> None:
@@ -42,7 +41,7 @@ def coordinate(session: Session[Any], config: RunConfig) -> None:
             _train(session, groups)
 
 
-def _replay(session: Session[AgentController], groups: list[Group]) -> None:
+def _replay(session: HostSession, groups: list[Group]) -> None:
     """Bring a checkpoint's open episodes back to where they stood, with all groups in step."""
     controller = session.controller
     while controller.is_replaying:
@@ -57,7 +56,7 @@ def _replay(session: Session[AgentController], groups: list[Group]) -> None:
         session.receive(Tick.join(ticks))
 
 
-def _train(session: Session[AgentController], groups: list[Group]) -> None:
+def _train(session: HostSession, groups: list[Group]) -> None:
     """Take the groups in turn: receive one's tick, and send it its next commands."""
     controller = session.controller
     # The group that answered longest ago goes first, so a resumed run takes the turns that an unbroken one would.
@@ -76,7 +75,7 @@ def _train(session: Session[AgentController], groups: list[Group]) -> None:
 
 
 @contextmanager
-def _open_groups(session: Session[AgentController], config: RunConfig) -> Iterator[list[Group]]:
+def _open_groups(session: HostSession, config: RunConfig) -> Iterator[list[Group]]:
     """Start the games, and close them when the block ends."""
     recipe = session.recipe
     spec = session.controller.spec
@@ -102,7 +101,7 @@ def _open_groups(session: Session[AgentController], config: RunConfig) -> Iterat
         close_workers(workers)
 
 
-def _fetch_states(session: Session[AgentController], workers: list[Worker]) -> None:
+def _fetch_states(session: HostSession, workers: list[Worker]) -> None:
     for worker in workers:
         worker.ask_for_states()
     gives_up = session.patience()

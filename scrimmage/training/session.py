@@ -301,6 +301,9 @@ class Session(Generic[ControllerType]):
             log.error("%s", error)
 
 
+HostSession = Session[AgentController]
+
+
 def _steps_of(metrics: Metrics) -> int:
     return int(metrics.get("steps") or 0)
 

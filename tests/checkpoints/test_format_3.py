@@ -13,6 +13,7 @@ import pytest
 
 import scrimmage
 from scrimmage.checkpoints import home
+from scrimmage.checkpoints.migrations import FORMAT
 from scrimmage.checkpoints.migrations.from_2 import MOVED
 from scrimmage.checkpoints.snapshots import snapshot_name
 from scrimmage.checkpoints.store import CheckpointStore, find_checkpoint
@@ -53,7 +54,7 @@ def test_it_trains_on_in_rocketsim_with_its_teacher_its_opponent_and_its_code(ru
         assert find_checkpoint(run).manifest.config["game"]["rocket_league"]["simulator"] == "rocketsim"
         assert simulator_in_file(run) == "rocketsim"
     report = inspect(run)
-    assert report["format"] == 3 and report["metrics"]["teacher_kl"] > 0
+    assert report["format"] == FORMAT and report["metrics"]["teacher_kl"] > 0
     changed = {line.partition(":")[0] for record in report["changes"] for line in record["changes"]}
     assert changed == {"total_steps", "the code in ../eyes.py"}  # whose imports are new
     assert "simulator" not in caplog.text and caplog.text.count("1 continued, 0 aborted") == 2

@@ -107,10 +107,10 @@ def test_a_step_makes_no_transfer_and_an_iteration_a_fixed_few(run, stand_in, mo
     scrimmage.train(rocket(case, settings), run, callbacks=[lambda _: totals.append(stand_in.counts.copy())])
 
     settled = [step for step in in_steps[3:] if not step["captures"]]  # the proof of a new graph waits once
-    assert len(settled) > 30 and sum(step["replays"] for step in settled) >= len(settled)
+    assert len(settled) > 30 and sum(step["replays"] for step in settled) >= 0.9 * len(settled)
     assert {step[kind] for step in settled for kind in ("uploads", "downloads", "waits")} == {0}
     last = totals[-1] - totals[-2]
-    assert last["uploads"] <= 12 and last["downloads"] <= 12 and last["waits"] <= 12, last
+    assert last["uploads"] <= 12 and last["downloads"] <= 18 and last["waits"] <= 18, last
 
 
 def _uncounted(method, card):

@@ -37,7 +37,7 @@ class Dealer:
         lineups = self._draw()
         if not lineups:
             return False
-        names = [self._league and self._league.opponent_in(lineup.id) for lineup in lineups]
+        names = [self._league.opponent_in(lineup.id) if self._league else None for lineup in lineups]
         taken = {opponent.number for opponent in self._seating.newest.opponents}
         free = list(islice((number for number in count(LIVE + 1) if number not in taken), len(set(names))))
         self._seating.deal(Deal.of(lineups, names, self._games, free))
@@ -77,6 +77,6 @@ class Dealer:
         return lineups
 
     def _release(self, deal: Deal) -> None:
-        for lineup in deal.lineups if self._league else ():
-            assert self._league is not None
-            self._league.release(lineup.id)
+        if self._league:
+            for lineup in deal.lineups:
+                self._league.release(lineup.id)

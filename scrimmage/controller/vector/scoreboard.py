@@ -75,7 +75,7 @@ class VectorScoreboard:
 
     def best_team(self) -> Tensor:
         """[games]: the winner of a game that names none, by mean return. A tie or a lone team is a draw."""
-        reward, decisions = self.totals[:, :, None] * self._members
+        reward, decisions = (self.totals[:, :, None] * self._members).unbind()
         seated = (decisions > 0).sum(dim=2)
         means = (reward.sum(dim=2) / seated).masked_fill_(seated == 0, -math.inf)
         highest, best = means.max(dim=1)

@@ -86,7 +86,7 @@ class Seating:
         self._role = role
         self._teams = list(teams)
         self._players = torch.zeros((4, games, len(teams)), dtype=torch.int32, device=device)
-        self.opponent, self.variant, self._learns, self._is_on_trial = self._players
+        self.opponent, self.variant, self._learns, self._is_on_trial = self._players.unbind()
         self._dealt = torch.zeros_like(self._players)  # the same for the newest deal
         self.is_behind = torch.zeros(games, dtype=torch.bool, device=device)  # it has yet to take that up
 

@@ -76,7 +76,10 @@ class Trials:
             if player is None or player.trial is None:
                 yield lineup, {}
                 continue
-            own = [SeatResult(self._role, team, player, *rest) for team, *rest in by_seat[first:end]]
+            own = [
+                SeatResult(self._role, team, player, total, count, obs)
+                for team, total, count, obs in by_seat[first:end]
+            ]
             stats = {name: each[block] for name, each in means.items() if not math.isnan(each[block])}
             yield lineup, {self._role: Performance(player.trial, player.variant, own, outcomes[block], stats)}
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from scrimmage.buffers.rollout import rollout_layout
 from scrimmage.config.run import RunConfig
-from scrimmage.controller.agent_controller import AgentController
 from scrimmage.controller.lending import PART, LentGames, Loan
 from scrimmage.coordinators.acting_workers.serving import RoundResult, Server, Terms
 from scrimmage.coordinators.acting_workers.shelf import Shelf
@@ -20,7 +19,7 @@ from scrimmage.core.errors import GameError, ScrimmageError
 from scrimmage.core.timesteps import Tick
 from scrimmage.games.worker_process import Lost, close_workers
 from scrimmage.training.layout import MOST_TICKS_IN_A_ROUND
-from scrimmage.training.session import STOPPING_SECONDS, Session
+from scrimmage.training.session import STOPPING_SECONDS, HostSession
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +28,7 @@ _ROOM_FOR_THE_REST = 1 << 20
 _ROUNDS_THAT_PROVE_HEALTH = 30  # for games whose episodes never end
 
 
-def coordinate(session: Session[AgentController], lent: LentGames, config: RunConfig) -> None:
+def coordinate(session: HostSession, lent: LentGames, config: RunConfig) -> None:
     """Run the session to its end."""
     crew = Crew(session, lent, config)
     with closing(crew), session:  # the last save comes before the games close
@@ -43,7 +42,7 @@ def coordinate(session: Session[AgentController], lent: LentGames, config: RunCo
 class Crew:
     """Carries the messages. What they say is up to `LentGames`. Between two rounds, every worker is idle."""
 
-    def __init__(self, session: Session[AgentController], lent: LentGames, config: RunConfig) -> None:
+    def __init__(self, session: HostSession, lent: LentGames, config: RunConfig) -> None:
         self._session = session
         self._lent = lent
         self._config = config.coordinator

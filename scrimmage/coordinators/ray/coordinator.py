@@ -6,7 +6,6 @@ from contextlib import closing
 from typing import Any
 
 from scrimmage.config.run import RunConfig
-from scrimmage.controller.agent_controller import AgentController
 from scrimmage.controller.remote import RemoteCollectors
 from scrimmage.coordinators.collectors.collector import CollectRequest
 from scrimmage.coordinators.collectors.editions import Editions
@@ -16,7 +15,7 @@ from scrimmage.coordinators.ray.job import Job, describe_job
 from scrimmage.coordinators.ray.messages import CollectResult
 from scrimmage.core.lineups import draw_seed
 from scrimmage.core.state import make_generator
-from scrimmage.training.session import Session
+from scrimmage.training.session import HostSession
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +25,7 @@ _GATHERING_SECONDS = 10.0
 _POLL_SECONDS = 0.1
 
 
-def coordinate(session: Session[AgentController], config: RunConfig) -> None:
+def coordinate(session: HostSession, config: RunConfig) -> None:
     """Run the session to its end, with the games in Ray's collectors."""
     collectors = RemoteCollectors(session.controller, config.coordinator.max_lag)
     if session.is_over:
@@ -41,9 +40,7 @@ def coordinate(session: Session[AgentController], config: RunConfig) -> None:
 class Dispatcher:
     """Carries the messages. What they say is up to `RemoteCollectors`."""
 
-    def __init__(
-        self, ray: Any, session: Session[AgentController], collectors: RemoteCollectors, config: RunConfig
-    ) -> None:
+    def __init__(self, ray: Any, session: HostSession, collectors: RemoteCollectors, config: RunConfig) -> None:
         self._session = session
         self._collectors = collectors
         self._config = config

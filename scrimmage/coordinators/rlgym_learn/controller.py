@@ -13,7 +13,6 @@ from rlgym_learn.pyany_serde import PyAnySerdeType as Serde
 from scrimmage.checkpoints.lock import locked
 from scrimmage.config.layers import read_layer
 from scrimmage.config.run import RunConfig
-from scrimmage.controller.agent_controller import AgentController
 from scrimmage.coordinators.rlgym_learn.driver import Infos, Observations, SessionDriver
 from scrimmage.coordinators.rlgym_learn.gate import gate_later_coordinators
 from scrimmage.core.errors import UserError
@@ -30,7 +29,7 @@ from scrimmage.training.build import build_session
 from scrimmage.training.controls import Controls, signals_stop
 from scrimmage.training.job import job
 from scrimmage.training.memory import check_memory
-from scrimmage.training.session import Session
+from scrimmage.training.session import HostSession
 from scrimmage.training.starting import plan_start
 
 _SPARE_SLOTS = 32  # for processes added with rlgym-learn's `a` key
@@ -111,7 +110,7 @@ class RLGymLearnController(SessionDriver):
                 'Use scrimmage.train with game.factory and coordinator.kind = "rlgym_learn".'
             )
 
-    def _open_session(self, observations: Observations, infos: Infos) -> Session[AgentController]:
+    def _open_session(self, observations: Observations, infos: Infos) -> HostSession:
         config = self._start.config
         env_with_most_agents = max(observations, key=lambda env_id: len(observations[env_id][0]))
         frame = self._frame(env_with_most_agents, observations, infos)
@@ -137,7 +136,7 @@ class RLGymLearnController(SessionDriver):
         session.controller.set_present(np.arange(self._games), False)  # until a process takes the slot
         return session
 
-    def _note_slot(self, session: Session[AgentController], slot: int, *, is_filled: bool) -> None:
+    def _note_slot(self, session: HostSession, slot: int, *, is_filled: bool) -> None:
         session.controller.set_present(np.array([slot]), is_filled)
 
     def _read(self, observations: Observations, infos: Infos) -> Tick:
@@ -158,7 +157,7 @@ class RLGymLearnController(SessionDriver):
         tick = Tick(np.array(games, np.intp), self._seating.finish(), endings)
         return screen(tick, self._seating.spec, lambda game, seat: self._tables[game].name_seat(seat))
 
-    def _write(self, session: Session[AgentController], env_ids: list[int]) -> dict[int, Any]:
+    def _write(self, session: HostSession, env_ids: list[int]) -> dict[int, Any]:
         games = [self._slots[env_id] for env_id in env_ids]
         commands = session.controller.commands(np.array(games, np.intp))
         native_actions = self._native_actions(commands.actions)

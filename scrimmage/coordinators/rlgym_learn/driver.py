@@ -13,7 +13,7 @@ from scrimmage.coordinators.rlgym_learn.supervisor import Supervisor
 from scrimmage.core.state import Array
 from scrimmage.core.timesteps import Tick
 from scrimmage.training.controls import Controls
-from scrimmage.training.session import Session
+from scrimmage.training.session import HostSession
 
 # Both are by env id, which is rlgym-learn's number for a game process.
 Observations = dict[int, tuple[list[Any], list[Any]]]  # the agents, and their observations
@@ -30,7 +30,7 @@ class SessionDriver(AgentController[RunConfig, Any, Any, Any, Any, Any, Any, Any
     """
 
     def __init__(self) -> None:
-        self._session: Session[AgentController] | None = None
+        self._session: HostSession | None = None
         self._controls = Controls()
         self._stack = ExitStack()
         self._supervisor: Supervisor | None = None
@@ -46,7 +46,7 @@ class SessionDriver(AgentController[RunConfig, Any, Any, Any, Any, Any, Any, Any
         return RunConfig
 
     @abstractmethod
-    def _open_session(self, observations: Observations, infos: Infos) -> Session[AgentController]:
+    def _open_session(self, observations: Observations, infos: Infos) -> HostSession:
         """Called once, with the games' first observations."""
 
     @abstractmethod
@@ -54,7 +54,7 @@ class SessionDriver(AgentController[RunConfig, Any, Any, Any, Any, Any, Any, Any
         """The tick in these replies. Games that have just started are left out."""
 
     @abstractmethod
-    def _write(self, session: Session[AgentController], env_ids: list[int]) -> dict[int, Any]:
+    def _write(self, session: HostSession, env_ids: list[int]) -> dict[int, Any]:
         """What the games of these processes must do next, as an EnvAction for each env id."""
 
     def take_charge(self, coordinator: Any, base_config: Any, timeout: float) -> None:
@@ -115,9 +115,7 @@ class SessionDriver(AgentController[RunConfig, Any, Any, Any, Any, Any, Any, Any
             self._supervisor = None
             self._slots.clear()
 
-    def _answer(
-        self, session: Session[AgentController], observations: Observations, infos: Infos
-    ) -> tuple[int, dict[int, Any]]:
+    def _answer(self, session: HostSession, observations: Observations, infos: Infos) -> tuple[int, dict[int, Any]]:
         live = {env_id: data for env_id, data in observations.items() if env_id not in self._closes}
         replacements = self._report_closes(session)
         tick = self._read(live, infos)
@@ -132,7 +130,7 @@ class SessionDriver(AgentController[RunConfig, Any, Any, Any, Any, Any, Any, Any
             actions[env_id] = EnvAction.CLOSE()
         return replacements, actions
 
-    def _give_slot(self, session: Session[AgentController], env_id: int) -> None:
+    def _give_slot(self, session: HostSession, env_id: int) -> None:
         """Give a new process the first free slot, if there is one."""
         slot_count = session.controller.games // self._games_per_slot
         free = set(range(slot_count)) - set(self._slots.values())
@@ -141,7 +139,7 @@ class SessionDriver(AgentController[RunConfig, Any, Any, Any, Any, Any, Any, Any
             self._slots[env_id] = slot
             self._note_slot(session, slot, is_filled=True)
 
-    def _report_closes(self, session: Session[AgentController]) -> int:
+    def _report_closes(self, session: HostSession) -> int:
         """Abort the episodes of the processes that have ended. Returns how many of those need a replacement."""
         closes = self._closes
         self._closes = {}
@@ -158,7 +156,7 @@ class SessionDriver(AgentController[RunConfig, Any, Any, Any, Any, Any, Any, Any
                 self._note_slot(session, slot, is_filled=False)
         return replacements
 
-    def _note_slot(self, session: Session[AgentController], slot: int, *, is_filled: bool) -> None:
+    def _note_slot(self, session: HostSession, slot: int, *, is_filled: bool) -> None:
         """Called when a slot gains or loses its process, for a subclass whose slots may stay empty."""
 
     def _games_of(self, slot: int) -> Array:

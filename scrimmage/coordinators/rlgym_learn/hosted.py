@@ -12,7 +12,6 @@ from rlgym_learn import EnvAction, SerdeTypesModel
 from rlgym_learn.pyany_serde import PyAnySerdeType as Serde
 
 from scrimmage.config.run import RunConfig
-from scrimmage.controller.agent_controller import AgentController
 from scrimmage.coordinators.rlgym_learn.batch_env import GIVE_STATE, TOO_LARGE, BatchEnvWrapper
 from scrimmage.coordinators.rlgym_learn.driver import Infos, Observations, SessionDriver
 from scrimmage.coordinators.rlgym_learn.quiet import QuietCoordinator
@@ -24,7 +23,7 @@ from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import State
 from scrimmage.core.timesteps import Tick
 from scrimmage.games.processes import single_threaded_children
-from scrimmage.training.session import Session
+from scrimmage.training.session import HostSession
 
 _ENDING_BYTES = 16_384  # room for a traceback
 _SEAT_BYTES = 128  # beside its columns and its action
@@ -34,7 +33,7 @@ _STATE_BYTES = 262_144  # for one game. Shared memory that is never written cost
 class HostedController(SessionDriver):
     """Drives a session that is already built. Each process runs a `BatchEnvWrapper`: commands in, a tick out."""
 
-    def __init__(self, session: Session[AgentController], games_per_process: int, message_bytes: int) -> None:
+    def __init__(self, session: HostSession, games_per_process: int, message_bytes: int) -> None:
         super().__init__()
         self._prepared = session
         self._controls = session.controls
@@ -50,7 +49,7 @@ class HostedController(SessionDriver):
     def load(self, config: Any) -> None:
         """The session has its config already, and `QuietCoordinator` calls `take_charge` itself."""
 
-    def _open_session(self, observations: Observations, infos: Infos) -> Session[AgentController]:
+    def _open_session(self, observations: Observations, infos: Infos) -> HostSession:
         if self._prepared.controller.spec.saves_state:
             self._prepared.saver.before_saving = self._fetch_states
         return self._prepared
@@ -77,7 +76,7 @@ class HostedController(SessionDriver):
             return Tick(np.zeros(0, np.intp), {})
         return Tick.join(ticks)
 
-    def _write(self, session: Session[AgentController], env_ids: list[int]) -> dict[int, Any]:
+    def _write(self, session: HostSession, env_ids: list[int]) -> dict[int, Any]:
         answers: dict[int, Any] = {}
         for env_id in env_ids:
             games = self._games_of(self._slots[env_id])
@@ -89,7 +88,7 @@ class HostedController(SessionDriver):
         return answers
 
 
-def coordinate(session: Session[AgentController], config: RunConfig) -> None:
+def coordinate(session: HostSession, config: RunConfig) -> None:
     """Run the session to its end, with the games in rlgym-learn's processes."""
     games = config.games_per_worker
     message_bytes = _largest_message(session.controller.spec, games)
