@@ -152,3 +152,26 @@ def test_trajectories_that_arrive_in_pieces_join_up(seed):
     assert advantages_by_label(central.take_rollout(), 0.9, 0.9) == pytest.approx(
         advantages_by_label(whole.take_rollout(), 0.9, 0.9)
     )
+
+
+@given(st.integers(0, 2**32), st.floats(0, 0.999))
+def test_return_moments_agree_with_a_plain_loop(seed, gamma):
+    rng, seats, rows = np.random.default_rng(seed), 3, np.arange(90)
+    successor = np.where((rng.random(90) < 0.9) & (rows < 90 - seats), rows + seats, OPEN)
+    terminated = (successor[successor] == OPEN) & (rng.random(90) < 0.5)
+    reward = rng.normal(1, 2, 90).astype(np.float32)  # in rows that are no steps too, where it must not count
+    seen, left = [], []
+    for row in rows[successor != OPEN]:
+        total, discount = 0.0, 1.0
+        while successor[row] != OPEN:
+            total += discount * float(reward[row])
+            discount *= gamma * (not terminated[row])
+            row = successor[row]
+        seen.append(total)
+        left.append(discount)
+    rollout = Rollout.from_arrays({"successor": successor, "terminated": terminated, "reward": reward})
+    mean, variance = return_moments(rollout, gamma)
+    # A return that goes on after its cut as returns do has these very moments.
+    returns = np.array(seen) + np.array(left) * mean
+    assert mean == pytest.approx(returns.mean())
+    assert variance == pytest.approx(returns.var() + np.mean(np.square(left)) * variance)

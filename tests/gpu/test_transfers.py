@@ -114,9 +114,15 @@ def test_a_rollout_is_uploaded_once(counted):
     check_rollout_goes_up_once(counted)
 
 
+def as_they_are(obs):
+    return obs
+
+
 def test_a_teacher_adds_no_transfer_to_a_batch(counted, tmp_path):
     train(tmp_path / "teacher", settings={"total_steps": 200})
     check_updates(counted, "Guess", {"warm_start": {"bot": str(tmp_path / "teacher"), "kl_weight": 1}})
+    by_function = {"bot": str(tmp_path / "teacher"), "kl_weight": 1, "inputs": f"{__name__}:as_they_are"}
+    check_updates(counted, "Guess", {"warm_start": by_function})
 
 
 def test_a_kl_limit_waits_once_for_each_batch(counted):

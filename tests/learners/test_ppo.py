@@ -6,6 +6,7 @@ import torch
 
 import scrimmage
 from scrimmage.buffers.batch import Batch
+from scrimmage.buffers.rollout import Rollout
 from scrimmage.checkpoints.trees import arrays_sha256
 from scrimmage.core.spaces import ActionSpace
 from scrimmage.learners.hyperparameters import Hyperparameters
@@ -136,6 +137,15 @@ def test_the_buffer_keeps_earlier_iterations_up_to_its_size():
     assert [learner.learn(data, 0)["optimizer_steps"] for data in played] == [2, 4, 5, 5]
     newest = np.vstack([played[2]["obs"][32:64], played[3]["obs"][:64]])
     np.testing.assert_array_equal(learner.state_dict()["buffer"]["obs"], newest)
+
+
+def test_bytes_stay_bytes_in_the_buffer_and_teach_as_floats_do():
+    of_bytes, of_floats = (make(policy={"normalize_observations": True}, buffer_size=160) for _ in range(2))
+    for seed in range(2):
+        data = play(of_floats, seed)
+        data["obs"].abs_().round_()
+        assert of_bytes.learn(Rollout(data.columns | {"obs": data["obs"].byte()}), 0) == of_floats.learn(data, 0)
+    assert of_bytes.state_dict()["buffer"]["obs"].dtype == np.uint8
 
 
 def test_schedules_follow_the_step_count():

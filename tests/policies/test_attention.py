@@ -1,5 +1,7 @@
 """Attention over entities."""
 
+from dataclasses import replace
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -8,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import scrimmage
+from scrimmage.core.mirrors import Mirror
 from scrimmage.core.spaces import ActionSpace, ObsSpace, Part, RoleSpec
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.network import Network
@@ -114,3 +117,24 @@ def test_a_vector_whose_groups_are_counted_takes_no_other_length():
     roles = [RoleSpec(ObsSpace.vector(size), ActionSpace.discrete(2)) for size in (17, 11)]
     snapshot = Network(roles[0], PolicyConfig(hidden=[8], attention={"entities": groups})).snapshot()
     assert with_slots_of(roles[1], snapshot) is snapshot
+
+
+@pytest.mark.parametrize("symmetric", [False, True])
+def test_slots_share_the_statistics_of_the_entities_that_are_there(symmetric):
+    rng = np.random.default_rng(0)
+    mirror = Mirror(observation={"swap": [[0, 1]], "negate": [2, 5, 8, 11]})
+    attention = {"entities": [{"part": "things", "present": "there"}]}
+    config = PolicyConfig(hidden=[8], attention=attention, normalize_observations=True, symmetric=symmetric)
+    network = Network(replace(role_with(4), mirror=mirror), config)
+    me = rng.normal([1, 5], 2, (40, 2))
+    things = [rng.normal([3, -4, 9], 2, (count, 3)) for count in rng.integers(5, size=40)]
+    obs = [laid_out(*row, rng.permutation(4)[: len(row[1])], 4, 1e5) for row in zip(me, things, strict=True)]
+    network.observe({"obs": torch.from_numpy(np.concatenate(obs))}, torch.arange(40))
+
+    things = np.concatenate(things)
+    if symmetric:
+        me, things = np.concatenate([me, me[:, ::-1]]), np.concatenate([things, things * [-1, 1, 1]])
+    moments = network.obs_moments
+    assert moments.count == len(me)
+    np.testing.assert_allclose(moments.mean[:14], [*me.mean(0), *np.tile(things.mean(0), 4)], atol=1e-5)
+    np.testing.assert_allclose(moments.variance[:14], [*me.var(0), *np.tile(things.var(0), 4)], rtol=1e-4)
