@@ -10,7 +10,6 @@ from typing import Any
 from pydantic import Field
 
 from scrimmage.core.errors import GameError, ScrimmageError, UserError, user_traceback
-from scrimmage.core.packages import import_extra
 from scrimmage.core.references import resolve
 from scrimmage.core.settings import Settings
 from scrimmage.core.spaces import GameSpec
@@ -148,7 +147,8 @@ class GameRecipe(Settings):
 
 
 def _make_gymnasium(name: str, kwargs: dict[str, Any]) -> Any:
-    gymnasium = import_extra("gymnasium", "gymnasium")
+    import gymnasium  # it is slow to load, and most workers never need it
+
     try:
         return gymnasium.make(name, **{"disable_env_checker": True, **kwargs})
     except (gymnasium.error.Error, ModuleNotFoundError) as error:

@@ -13,10 +13,9 @@ from scrimmage.core.nvidia import find_card
 from scrimmage.core.packages import NO_RLGYM_LEARN, how_to_install, version_of
 from scrimmage.core.state import State
 
-_ESSENTIAL = ("torch", "numpy", "pydantic", "safetensors", "rlgym")
+_ESSENTIAL = ("torch", "numpy", "pydantic", "safetensors", "rlgym", "gymnasium")
 # By extra: what it is for, and its packages.
 _EXTRAS = {
-    "gymnasium": ("Gymnasium's games", ["gymnasium"]),
     "pettingzoo": ("PettingZoo's games", ["pettingzoo", "mpe2"]),
     "onnx": ("export", ["onnx", "onnxscript"]),
     "ray": ("many machines", ["ray"]),

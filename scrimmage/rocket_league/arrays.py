@@ -108,6 +108,14 @@ def write_where(target: AnyArray, mask: AnyArray, values: AnyArray | float) -> N
         _torch().where(_padded(mask, target.ndim), values.to(target.dtype), target, out=target)
 
 
+def fill(array: AnyArray, value: float) -> None:
+    """`array[...] = value` would make a tensor of the value on the host."""
+    if isinstance(array, np.ndarray):
+        array.fill(value)
+    else:
+        array.fill_(value)
+
+
 def may_be_any(mask: AnyArray) -> bool:
     """False if work under this mask can be skipped. On a device it never can: to look would be to wait."""
     return not isinstance(mask, np.ndarray) or np.count_nonzero(mask) > 0

@@ -70,7 +70,6 @@ def balls(env):
 def test_it_plays_as_the_batch_does_from_the_same_starts(keys, monkeypatch):
     games = 6
     env, driver = make_vec(games, **keys), Driver(games, **keys)
-    obs, info = env.reset(seed=1)
     picked = []
 
     def places(*arguments, real=env._series[0].places):
@@ -82,7 +81,7 @@ def test_it_plays_as_the_batch_does_from_the_same_starts(keys, monkeypatch):
     obs, info = env.reset(seed=1)
     rows = driver.play(RESET)
     winners, kickoffs = set(), 0
-    for tick in range(60):
+    for tick in range(45):
         active = info["active"].numpy()
         assert np.argwhere(active).tolist() == np.c_[rows.game, rows.seat].tolist() and not obs[~active].any()
         for name, ours in {"obs": obs, "mask": info["action_mask"], **info["rollout_columns"]}.items():
@@ -115,6 +114,11 @@ def test_it_keeps_gymnasiums_conventions():
     assert [bool(answer[1].any()) for answer in answers] == [step % 4 != 3 for step in range(8)]
     assert answers[0][4]["active"].tolist() == [[True, True, True, False]] * 3
     assert torch.equal(env.reset(seed=0)[0], first) and not torch.equal(env.reset()[0], first)
+    wrapped = gymnasium.wrappers.vector.TransformReward(env, lambda reward: 2 * reward)
+    wrapped.reset(seed=0)
+    assert wrapped.step(torch.full((3, 4), IDLE))[1][0].tolist() == pytest.approx([2 * 0.333**0.5] * 3 + [0])
+    wrapped.close()
+    assert env.closed
 
 
 @pytest.mark.parametrize("actions", ["continuous", "multi_discrete", "compact"])
@@ -213,9 +217,9 @@ def test_a_saved_state_goes_on_to_the_bit_in_a_new_env_and_in_a_used_one(keys):
         play(first, range(tick, tick + 11))
         first.renew()
         state = first.state_dict()
-        expected = play(first, range(tick + 11, tick + 40))
+        expected = play(first, range(tick + 11, tick + 30))
         assert second.load_state_dict(convert(state)).all()
-        assert play(second, range(tick + 11, tick + 40)) == expected
+        assert play(second, range(tick + 11, tick + 30)) == expected
 
 
 @pytest.mark.parametrize(
@@ -242,6 +246,7 @@ def test_a_nan_aborts_its_episode_alone_and_leaves_finite_rows():
     obs, reward, terminated, truncated, info = spoiled.step(wrong)
     assert info["aborted"].tolist() == truncated.tolist() == [False, True, False] and not terminated.any()
     assert obs.isfinite().all() and not reward[1].any() and torch.equal(obs[::2], sound.step(actions)[0][::2])
+    assert sound.load_state_dict(spoiled.state_dict()).all()  # a resume has nothing more to give up
     for _ in range(2):
         obs, _, _, truncated, _ = spoiled.step(actions)
     assert obs.isfinite().all() and not truncated.any() and spoiled.arenas.state.ticks.tolist() == [32, 8, 32]

@@ -110,6 +110,11 @@ class _UsersGame(VectorGame):
         self.games = games
         self.teams = self._env.declared.teams
         self.is_same_step = self._env.declared.is_same_step
+        # An env of `make_vec` cannot keep up by itself inside a graph, so the run drives it.
+        inner = getattr(env, "unwrapped", env)
+        self._built_in = inner if hasattr(inner, "game_spec") else None
+        if self._built_in:
+            self._built_in.renew()
 
     @property
     def why_not_capturable(self) -> str:
@@ -138,7 +143,14 @@ class _UsersGame(VectorGame):
             answer = self._env.step(actions)
         return answer if is_beside_the_learner else answer.converted(self._to_learner)
 
+    def follow(self, shared: Mapping[str, float]) -> None:
+        if self._built_in:
+            self._built_in.follow({"steps": shared["steps"]})
+
     def renew(self) -> None:
+        if self._built_in:
+            with _blamed_on(self._name):
+                self._built_in.renew()
         if not self._env.autoreset.is_satisfied:  # on a card this waits, but only until the first episodes have ended
             with _blamed_on(self._name):
                 self._env.autoreset.judge()
@@ -148,7 +160,7 @@ class _UsersGame(VectorGame):
             return self._env.state_dict()
 
     def load_state_dict(self, state: State) -> Array | None:
-        self._resets += 1
+        self.reset(np.zeros(self.games, np.int64))  # an env may make its arrays only then
         with _blamed_on(self._name):
             fits = self._env.load_state_dict(state)
         return np.ones(self.games, np.bool_) if fits else None

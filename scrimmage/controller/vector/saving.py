@@ -2,7 +2,6 @@
 
 from collections.abc import Container
 
-import numpy as np
 import torch
 
 from scrimmage.controller.vector.game import VectorGame
@@ -57,7 +56,6 @@ def _load_tensors(stepper: Stepper, game: VectorGame, saved: State) -> str | Non
     tensors = stepper.tensors()
     if _shapes(tensors) != _shapes(saved["tensors"]):
         return "The game's columns or the league have changed."
-    game.reset(np.zeros(game.games, np.int64))  # an env may make its arrays only then
     goes_on = game.load_state_dict(saved["game"])
     if goes_on is None or not goes_on.all():
         return "The game has changed, and cannot go on from its saved state."

@@ -10,7 +10,7 @@ from scrimmage.core.columns import Columns
 from scrimmage.core.references import find
 from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import Array, State
-from scrimmage.rocket_league.arrays import AnyArray, Device, may_be_any, to_device, write_where, zeros
+from scrimmage.rocket_league.arrays import AnyArray, Device, fill, may_be_any, to_device, write_where, zeros
 from scrimmage.rocket_league.game.controls import ControlQueue
 from scrimmage.rocket_league.game.faults import Cause, Faults
 from scrimmage.rocket_league.game.rules import Rules
@@ -130,8 +130,8 @@ class Arenas:
         has_begun = is_reset | (is_step & self.awaits_kickoff)
         in_play = [(self.rules[stage], self.stage == stage) for stage in self.stages_in_play]
 
-        state.terminated[...] = False
-        state.truncated[...] = False
+        fill(state.terminated, False)
+        fill(state.truncated, False)
         controls = self._act(actions, in_play, goes_on)
         has_stepped = self._advance(goes_on)
         if may_be_any(has_begun):

@@ -9,7 +9,6 @@ from scrimmage.rocket_league.physics.geometry import TICKS_PER_SECOND
 
 
 class Cause(IntEnum):
-    NO_EPISODE = 0
     CONTROLS = 1
     BALL = 2
     CAR = 3
@@ -42,8 +41,8 @@ class Faults:
     def explain(self, arena: int) -> str:
         """The end of a sentence that begins with "The episode was aborted, as"."""
         cause, ticks, start = self._noted[arena].tolist()
-        if cause == Cause.NO_EPISODE:
-            return "it was told to go on with an episode that it does not have."
+        if not cause:
+            return "the game gave it up."  # before a resume, which does not keep the cause
         since = (
             f"the start {self._start_names[start]!r}" if start in self._start_names else "a start that has been removed"
         )

@@ -13,7 +13,6 @@ from scrimmage.core.timesteps import RESET, STEP, EnvCommands
 from scrimmage.games.roster import DEFAULT_ROLE
 from scrimmage.rocket_league.game import fingerprints
 from scrimmage.rocket_league.game.arenas import Arenas, Kickoffs, Outcome, Starts
-from scrimmage.rocket_league.game.faults import Cause
 from scrimmage.rocket_league.game.rules import Rules
 from scrimmage.rocket_league.game.saving import Generators
 from scrimmage.rocket_league.game.stages import RocketLeagueStages
@@ -27,6 +26,7 @@ from scrimmage.rocket_league.rlgym.env import Env
 from scrimmage.rocket_league.rlgym.game_states import game_state_of
 
 _OWN_VIEW = 0  # in place of a guest's fingerprint
+_NO_EPISODE = "it was told to go on with an episode that it does not have."
 
 
 class HostArenas(Arenas):
@@ -43,7 +43,7 @@ class HostArenas(Arenas):
         self.guests = {name: Guest(each, self.simulator, self.state, self.envs) for name, each in guests.items()}
         self.seconds["rlgym_states"] = 0.0
         self._guests_actions: Mapping[str, Array] = {}  # of the step that is under way
-        self._wrong_starts: dict[int, str] = {}  # of the latest step, by arena
+        self._losses: dict[int, str] = {}  # by arena: the latest step's causes that `faults` does not know
 
         # What an arena keeps from its reset, through all kickoffs of a match.
         self._seeds = np.zeros(count, np.int64)
@@ -71,9 +71,8 @@ class HostArenas(Arenas):
             self._rngs[row] = np.random.default_rng(seed)
             views = commands.views[row]  # by team, with one entry if only blue ever plays
             self._view_of_team[row] = self._views[views[0]], self._views[views[-1]]
-        self.faults.note_cause(is_step & ~self._is_playing, Cause.NO_EPISODE)
         self._guests_actions = commands.actions
-        self._wrong_starts = {}
+        self._losses = dict.fromkeys(np.flatnonzero(is_step & ~self._is_playing).tolist(), _NO_EPISODE)
         return self.step(commands.actions[DEFAULT_ROLE], is_step, is_reset, partial(self._set_starts, choose))
 
     def show_to_guests(self, commands: EnvCommands, outcome: Outcome) -> dict[str, tuple[Array, Columns]]:
@@ -89,7 +88,7 @@ class HostArenas(Arenas):
 
     def explain_loss(self, row: int) -> str:
         """Why the latest step has lost this arena's episode."""
-        return self._wrong_starts.get(row) or self.faults.explain(row)
+        return self._losses.get(row) or self.faults.explain(row)
 
     def game_state(self, row: int) -> object:
         """This arena as RLGym's `GameState`, made anew."""
@@ -139,7 +138,7 @@ class HostArenas(Arenas):
                 opening = self._open(row, choice, is_first=is_reset[row])
             except BadStartError as error:
                 self._is_playing[row] = False
-                self._wrong_starts[row] = error.explain(choice.name)
+                self._losses[row] = error.explain(choice.name)
                 continue
             self.simulator.set(row, opening.setup, choice.rng)
             self.envs[row].seat(dict(zip(opening.agents, slots_of(opening.setup, len(state.team) // 2), strict=True)))

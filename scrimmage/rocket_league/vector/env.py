@@ -20,10 +20,11 @@ from scrimmage.devices import cuda
 from scrimmage.games.adapters.base import COLUMNS_KEY
 from scrimmage.games.masks import MASK_KEY
 from scrimmage.games.roster import DEFAULT_ROLE
-from scrimmage.rocket_league.arrays import AnyArray, copy, write_where, zeros
+from scrimmage.rocket_league.arrays import AnyArray, copy, fill, write_where, zeros
 from scrimmage.rocket_league.game.arenas import Arenas, Outcome
 from scrimmage.rocket_league.game.faults import Cause
 from scrimmage.rocket_league.game.stages import RocketLeagueStages
+from scrimmage.rocket_league.parts.starts import replay_states
 from scrimmage.rocket_league.vector.actions import ActionReader, gymnasium_space
 from scrimmage.rocket_league.vector.starts import STARTS_IN_A_RENEWAL, Picker, StartSeries
 
@@ -138,6 +139,9 @@ class RocketLeagueEnv(VectorEnv, ABC):  # type: ignore[type-arg]
         """Why `info["aborted"]` was last true for this game."""
         return self.arenas.faults.explain(game)
 
+    def close_extras(self, **kwargs: Any) -> None:
+        replay_states.forget_files()
+
     @abstractmethod
     def _play(self, actions: Tensor) -> Outcome:
         """Reset the games of `_must_reset`, and step the others."""
@@ -231,7 +235,7 @@ class RocketLeagueEnv(VectorEnv, ABC):  # type: ignore[type-arg]
         """By name, [games]. It is NaN where an episode, or its stage, does not have the number."""
         arenas = self.arenas
         table = zeros((len(self._stat_names), self.num_envs), "float32", arenas.state.device)
-        table[...] = np.nan
+        fill(table, np.nan)
         for stage in arenas.stages_in_play:
             is_in = arenas.stage == stage
             for name, (value, is_known) in arenas.stats(stage).items():

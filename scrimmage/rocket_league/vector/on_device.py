@@ -49,7 +49,8 @@ class DeviceEnv(RocketLeagueEnv):
         """Copies on the device, by name. The pools are left out, since they follow from their series."""
         if not self._is_seeded:
             return {}
-        numbers = {"seed": self._series[0].seed, "calls": self._calls, "steps": int(self._values["steps"])}
+        numbers = {"seed": self._series[0].seed, "calls": self._calls}
+        numbers |= {"steps": int(self._values["steps"]), "stage": self._stage}
         numbers |= {f"renewed {stage}": series.renewed for stage, series in enumerate(self._series)}
         state = {name: torch.full((1,), number, device=self.device) for name, number in numbers.items()}
         return _flattened(state | snapshot(self._live_state()) | {"arenas": self.arenas.state_dict()})
@@ -60,15 +61,16 @@ class DeviceEnv(RocketLeagueEnv):
         The next step resets the other games. With another number of games, that is all of them.
         """
         saved = _nested({name: to_host(array) for name, array in state.items()})
-        if not {"seed", "calls", "steps", "counters", "arenas"} <= saved.keys():
+        if not {"seed", "calls", "steps", "stage", "counters", "arenas"} <= saved.keys():
             raise UserError("This is no state of the built-in game. Give what its state_dict() returned after a reset.")
         for stage, series in enumerate(self._series):
             series.seed = saved["seed"].item()
             series.renewed = saved.get(f"renewed {stage}", np.array(0)).item()
         self._calls = saved["calls"].item()
-        self._is_seeded = True
         if not self._is_followed:
-            self._follow({"steps": saved["steps"].item()})
+            stage = min(saved["stage"].item(), len(self._series) - 1)
+            self._follow(self._stages.values(saved["steps"].item(), stage))
+        self._is_seeded = True
 
         games = np.arange(self.num_envs)
         goes_on = np.zeros(self.num_envs, np.bool_)
@@ -77,6 +79,7 @@ class DeviceEnv(RocketLeagueEnv):
             restore(self._live_state(), saved, games)
             goes_on = self.arenas.load_state_dict(saved["arenas"], games, may_go_on=~goes_on)
             stages |= set(saved["arenas"]["stage"][goes_on].tolist())
+            goes_on |= saved["must_reset"]  # those had no open episode to lose
         else:
             self._picker.seed(saved["counters"].max() + games)
         self._must_reset |= to_device(~goes_on, self.device)

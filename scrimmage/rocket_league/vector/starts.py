@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from scrimmage.core.notices import warn_once
 from scrimmage.core.state import Array
 from scrimmage.devices.transfers import upload_together
 from scrimmage.rocket_league.arrays import to_device, write_where, zeros
@@ -69,7 +70,6 @@ class StartSeries:
         self.size = self._of_a_kind * len(self._kinds)
         self.seed = 0
         self.renewed = 0  # how many starts have left the pool
-        self._warnings: set[str] = set()
 
     def places(self, picker: Picker, weights: Tensor, for_names: Tensor) -> Tensor:
         """[games]: the place in the pool that each one picks. `weights` is [starts, games]."""
@@ -81,12 +81,11 @@ class StartSeries:
         """The start that is at this place of the pool now."""
         number = self.renewed + (place - self.renewed) % self.size
         name, sizes = self._kinds[place % len(self._kinds)]
-        return Choice(name, sizes, np.random.default_rng([self.seed, number]), on_skip=self._warn_once)
+        return Choice(name, sizes, np.random.default_rng([self.seed, number]), on_skip=_warn)
 
-    def _warn_once(self, why: str) -> None:
-        if why not in self._warnings:
-            self._warnings.add(why)
-            log.warning("A draw is skipped, as %s", why)
+
+def _warn(why: str) -> None:
+    warn_once(log, f"A draw is skipped, as {why}")
 
 
 class StartPool:
