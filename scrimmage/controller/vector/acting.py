@@ -11,8 +11,8 @@ from scrimmage.controller.vector.seating import LIVE, Opponent, Seating
 from scrimmage.core.columns import Column
 from scrimmage.core.spaces import ActionSpace
 from scrimmage.devices.graphs import Graph
-from scrimmage.devices.transfers import download_together, upload
-from scrimmage.policies.actors import Actor, TensorActor
+from scrimmage.devices.transfers import download_together, upload_together
+from scrimmage.policies.actors import Actor, NetworkActor, TensorActor
 from scrimmage.policies.network import Tensors
 
 
@@ -72,7 +72,8 @@ class VectorActing:
             actor = self._actors[opponent.actor]
             rows = self._rows_of(opponent)
             self._memories[opponent] = before.get(opponent) or Memory(actor, rows.stop - rows.start, self._device)
-            if isinstance(actor, TensorActor):
+            is_elsewhere = isinstance(actor, NetworkActor) and actor.network.device.type != self._device.type
+            if isinstance(actor, TensorActor) and not is_elsewhere:
                 self._networks[opponent] = actor
         self._graph = Graph(self._let_networks_act, "the opponents' step", self._device)
 
@@ -82,7 +83,7 @@ class VectorActing:
             self._graph()
         for opponent in self._memories:
             if opponent not in self._networks:
-                self._let_a_script_act(opponent, rng)
+                self._let_act_on_the_host(opponent, rng)
 
     def decide(self, *, has_league: bool) -> tuple[Tensor, Tensor]:
         """Every seat's action, and its log-probability if the live policy chose it."""
@@ -105,24 +106,35 @@ class VectorActing:
     def _let_networks_act(self) -> None:
         for opponent, actor in self._networks.items():
             rows = self._rows_of(opponent)
-            memory = self._memories[opponent]
-            if memory.columns:
-                memory.clear(self._is_fresh[rows] | ~self._is_seated(opponent))
+            memory = self._memory_of(opponent)
             action, _ = _decide(actor, {name: each[rows] for name, each in self._inputs.items()}, memory)
             self._give(opponent, action)
 
-    def _let_a_script_act(self, opponent: Opponent, rng: np.random.Generator) -> None:
-        """It takes numpy, so on a GPU this costs a download and an upload in each step."""
+    def _let_act_on_the_host(self, opponent: Opponent, rng: np.random.Generator) -> None:
+        """For a script, or a network that found no room on the GPU. It costs a download and an upload in each step."""
         rows = self._rows_of(opponent)
-        wanted = [self._is_seated(opponent), *(each[rows] for each in self._inputs.values())]
-        is_seated, *arrays = (each.numpy() for each in download_together(wanted))
+        memory = self._memory_of(opponent)
+        wanted = [self._is_seated(opponent), *(each[rows] for each in self._inputs.values()), *memory.columns.values()]
+        downloaded = (each.numpy() for each in download_together(wanted))
+        is_seated = next(downloaded)
         if not is_seated.any():
             return
-        inputs = {name: array[is_seated] for name, array in zip(self._inputs, arrays, strict=True)}
-        chosen = self._actors[opponent.actor].act(inputs, {}, rng).action
-        action = np.zeros((len(is_seated), chosen.shape[1]), np.float32)
-        action[is_seated] = chosen
-        self._give(opponent, upload(action, self._device))
+        inputs, state = ({name: next(downloaded)[is_seated] for name in own} for own in (self._inputs, memory.columns))
+        decisions = self._actors[opponent.actor].act(inputs, state, rng)
+
+        # An empty seat gets any other's answer, which is not used.
+        places = (is_seated.cumsum() - 1).clip(min=0)
+        answers = [each[places] for each in (decisions.action, *decisions.state.values())]
+        action, *next_state = upload_together(answers, self._device)
+        memory.put(dict(zip(decisions.state, next_state, strict=True)))
+        self._give(opponent, action)
+
+    def _memory_of(self, opponent: Opponent) -> Memory:
+        """Cleared for the seats whose trajectory begins, and for those that are not the opponent's yet."""
+        memory = self._memories[opponent]
+        if memory.columns:
+            memory.clear(self._is_fresh[self._rows_of(opponent)] | ~self._is_seated(opponent))
+        return memory
 
     def _give(self, opponent: Opponent, action: Tensor) -> None:
         theirs = self._their_action[self._rows_of(opponent)]
