@@ -36,7 +36,8 @@ def test_a_step_and_a_save_make_no_transfer_and_a_renewal_one_upload(stand_in):
 
 def test_a_graph_gives_the_plain_bits_through_schedules_renewals_and_a_stage(card):
     first = SHORT | {"rewards": {"speed": [[0, 1], [4, 3]]}, "starts": {"random": 1, "attack": [[0, 0], [4, 2]]}}
-    recipe = recipe_of(first, {**first, "tick_skip": 4, "match_seconds": 0, "no_touch_seconds": 0.1})
+    first |= {"match_seconds": 0.1, "max_overtime_seconds": 0.5}
+    recipe = recipe_of(first, first | {"tick_skip": 4, "match_seconds": 0, "no_touch_seconds": 0.1})
     plain, graphed = (provided("vector")(recipe, GAMES, cuda.DEVICE) for _ in range(2))
     for env in (plain, graphed):
         env.reset(seed=np.arange(GAMES))
@@ -49,16 +50,16 @@ def test_a_graph_gives_the_plain_bits_through_schedules_renewals_and_a_stage(car
             kept.copy_(leaf)
 
     graphs = {}
-    for tick in range(20):
+    for tick in range(28):
         for env in (plain, graphed):
-            env.follow(recipe.stages.values(tick, int(tick > 5)))
-            if tick == 4:
+            env.follow(recipe.stages.values(tick, int(tick > 4)))
+            if tick == 3:
                 env.renew()
         actions.copy_(on_the_card(tick, plain))
         graphs.setdefault(graphed.graph_key, Graph(step, "a step", plain.device))()
         for ours, expected in zip(answer, tree_leaves(plain.step(actions)), strict=True):
             np.testing.assert_array_equal(ours.cpu().numpy(), expected.cpu().numpy())
-    assert [graph.is_captured for graph in graphs.values()] == [True] * 3
+    assert [(graph.is_captured, graph.why_not_captured) for graph in graphs.values()] == [(True, "")] * 3
 
 
 def test_it_begins_as_on_the_cpu_and_a_save_moves_between_the_two(card):
