@@ -54,3 +54,31 @@ def test_a_trial_has_the_observation_that_the_stages_need_and_enters_none(monkey
 def test_a_cluster_is_refused(capfd):
     assert command("bench", "rocket_1v1", "--set", "coordinator.kind=ray") == 2
     assert "one machine" in capfd.readouterr().err
+
+
+def test_it_times_a_vector_game_with_the_defaults_that_the_run_would_have():
+    settings = {"coordinator.acting": "device", "device": "cpu", "total_steps": 1, "policy.hidden": [8]}
+    settings |= {"learner.kind": "a2c"}
+    timing = time_training(combine([read_layer({"game": {"rocket_league": {}}})], settings), 0.1, Controls())
+    assert timing.is_vector and (timing.games, timing.sizes) == (16, {"steps_per_iteration": 160})
+    assert timing.steps_per_second > 0
+
+
+def test_on_a_card_it_leaves_the_workers_and_adds_games_for_as_long_as_that_gains(monkeypatch):
+    def made_up_timing(config, seconds, controls):
+        is_vector = not config.coordinator.asks_for_host_games
+        games = config.coordinator.games or 256
+        speed = min(games, 16_384) * (2 if is_vector else 1) * (3 if config.graphs else 1)
+        sizes = config.learner.model_dump(mode="json", include={"steps_per_iteration", "batch_size"})
+        return Timing(speed, {"games": 1.0}, 3, False, False, "cuda", is_vector, games, sizes)
+
+    monkeypatch.setattr(job, "time_training", made_up_timing)
+    monkeypatch.setattr("scrimmage.jobs.bench.changes.has_bf16", lambda device: False)
+    result = job.bench(read_layer("rocket_2v2_match"), {"coordinator.workers": 4}, 60, lambda share: None)
+    assert result["best"]["set"] == [
+        "coordinator.workers=none",
+        "coordinator.games=16384",
+        "learner.steps_per_iteration=[[2000000,524288],[10000000,1572864]]",
+        "learner.batch_size=[[2000000,32768],[10000000,65536]]",
+    ]
+    assert ["graphs=false"] in [trial["set"] for trial in result["trials"] if not trial["is_kept"]]

@@ -34,7 +34,7 @@ _ONLY_TRAINING = {
 _SIZES = {"steps_per_iteration", "batch_size", "buffer_size", "population"}
 _NEVER = 10**15  # steps
 _POLL_SECONDS = 0.05
-_PATIENCE = 2.5  # times its seconds, for a first iteration
+_PATIENCE = 2.5  # times its seconds, for an iteration
 
 
 class Timing(NamedTuple):
@@ -119,10 +119,12 @@ class _Clock:
             self._session.controls.stop = True
 
     def _give_up_in_time(self) -> None:
-        began = None
+        began = None  # the wait for the next iteration
+        laps = 0
         while not self._is_over.wait(_POLL_SECONDS):
-            if began is None and self._session.controller.steps:
+            if (began is None and self._session.controller.steps) or len(self._laps) > laps:
                 began = time.monotonic()
+                laps = len(self._laps)
             if began is not None and time.monotonic() - began > _PATIENCE * self._seconds:
                 self._session.controls.stop = True
 
