@@ -149,7 +149,8 @@ def measure(name, overrides, seconds, profiles):
 
 def print_kernels(events, order):
     """On a card, an operator has the time of the kernels that it starts, so only the kernels are listed."""
-    kernels = [event for event in events if event.device_type != torch.autograd.DeviceType.CPU] or list(events)
+    events = [event for event in events if not getattr(event, "is_user_annotation", False)]
+    kernels = [event for event in events if event.device_type != torch.autograd.DeviceType.CPU] or events
     kernels.sort(key=lambda event: getattr(event, order), reverse=True)
     total = sum(getattr(event, order) for event in kernels)
     print(f"One iteration: {total / 1000:,.1f} ms in {sum(event.count for event in kernels):,} kernels.")

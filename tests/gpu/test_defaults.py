@@ -22,7 +22,8 @@ def test_what_a_card_has_chosen_holds_on_the_cpu(run, card, caplog):
     assert len(metrics(run)) == 3
 
 
-def test_many_games_are_worth_a_card_however_small_the_networks_but_must_fit(run, card):
+def test_many_games_are_worth_a_card_however_small_the_networks_but_must_fit(run, card, monkeypatch):
+    monkeypatch.setattr("scrimmage.training.memory.find_card", lambda: "a card")  # the stand-in has no nvidia-smi
     with pytest.raises(scrimmage.UserError, match=r"GPU's memory.*These fit: --set learner.buffer_size="):
         scrimmage.train(TINY | {"learner": {"steps_per_iteration": "1M", "buffer_size": "1B"}}, run)
     assert not run.exists()
