@@ -24,7 +24,10 @@ class RolloutConfig(LearnerConfig):
     steps_per_game: ClassVar[int] = 128
     least_steps_per_game: ClassVar[int] = 24
 
-    steps_per_iteration: CountSchedule = Field(50_000, description="The fewest steps collected for each update.")
+    steps_per_iteration: CountSchedule = Field(
+        50_000,
+        description="The fewest steps for each update. A vector game has [its own default](performance.md#defaults).",
+    )
 
     def games_per_worker(self, workers: int) -> int:
         """More games make a step cheaper, but cut each trajectory into shorter pieces.
