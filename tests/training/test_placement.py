@@ -192,7 +192,7 @@ def test_a_run_that_is_meant_for_a_card_is_not_held_against_the_machines_memory(
     check_memory(config, SPEC)
     with pytest.raises(scrimmage.UserError, match=r"policy\.hidden"):
         check_memory(with_settings(config, {"policy.hidden": [30_000] * 2}), SPEC)
-    with pytest.raises(scrimmage.UserError, match="the limit here is 4.0 GB"):
+    with pytest.raises(scrimmage.UserError, match=r"the limit here is 4\.0 GB"):
         place(config, 0)
 
 
