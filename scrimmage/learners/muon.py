@@ -24,19 +24,20 @@ class Muon(Optimizer):
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
-        """Matrices of one shape are worked on together, as a GPU spends longer on starting a product than on it."""
         by_shape = defaultdict(list)
         for group in self.param_groups:
             for weight in group["params"]:
                 if weight.grad is not None:
                     by_shape[weight.shape].append((weight, group["lr"]))
         for shape, alike in by_shape.items():
-            directions = orthogonalize(self._look_ahead([weight for weight, _ in alike]))
+            ahead = self._look_ahead([weight for weight, _ in alike])
+            # A GPU spends longer on starting a product than on it. A CPU is faster with one matrix in its cache.
+            directions = map(orthogonalize, ahead) if ahead[0].is_cpu else orthogonalize(torch.stack(ahead)).unbind()
             for (weight, lr), direction in zip(alike, directions, strict=True):
                 weight.sub_(direction.mul_(lr), alpha=_SIZE_OF_ADAMS_STEP * math.sqrt(max(shape)))
 
-    def _look_ahead(self, weights: list[Any]) -> Tensor:
-        """Move the gradients' averages, and return Nesterov's directions, [matrices, rows, columns]."""
+    def _look_ahead(self, weights: list[Any]) -> list[Tensor]:
+        """Move the gradients' averages, and return Nesterov's directions."""
         momentum = self.defaults["momentum"]
         for weight in weights:
             if not self.state[weight]:
@@ -44,17 +45,18 @@ class Muon(Optimizer):
         gradients = [weight.grad for weight in weights]
         averages = [self.state[weight]["momentum_buffer"] for weight in weights]
         torch._foreach_lerp_(averages, gradients, 1 - momentum)
-        return torch.stack(torch._foreach_lerp(gradients, averages, momentum))
+        return list(torch._foreach_lerp(gradients, averages, momentum))
 
 
 def orthogonalize(matrices: Tensor) -> Tensor:
-    """Nearly U V^T for each matrix U S V^T of [matrices, rows, columns]."""
-    if matrices.shape[1] > matrices.shape[2]:
+    """Nearly U V^T for a matrix U S V^T, or for each of [matrices, rows, columns]."""
+    if matrices.shape[-2] > matrices.shape[-1]:
         return orthogonalize(matrices.mT).mT  # so that the products below are of the smaller size
+    add_product = torch.addmm if matrices.ndim == 2 else torch.baddbmm
     a, b, c = _NEWTON_SCHULZ
     x: Tensor = matrices / torch.linalg.matrix_norm(matrices, keepdim=True).clamp(min=1e-7)
     for _ in range(_NEWTON_SCHULZ_STEPS):
-        gram = torch.bmm(x, x.mT)
-        polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
-        x = torch.baddbmm(x, polynomial, x, beta=a)
+        gram = x @ x.mT
+        polynomial = add_product(gram, gram, gram, beta=b, alpha=c)
+        x = add_product(x, polynomial, x, beta=a)
     return x
