@@ -58,7 +58,7 @@ def choose_placement(
     of the checkpoint that the run goes on from.
     """
     if spec.vector_games:
-        _check_it_suits_a_vector_env(config, spec)
+        check_it_suits_a_vector_env(config, spec)
         return _as_a_vector_game(config, spec, device, pending_steps)
     if config.coordinator.acting == "device":
         if reason := _why_it_cannot_play_on(device, recipe):
@@ -80,7 +80,7 @@ def games_on_a_card(config: RunConfig, recipe: GameRecipe, spec: GameSpec) -> in
     return choose_defaults(config, spec, _LARGEST_CARD)[0]
 
 
-def _check_it_suits_a_vector_env(config: RunConfig, spec: GameSpec) -> None:
+def check_it_suits_a_vector_env(config: RunConfig, spec: GameSpec) -> None:
     coordinator = config.coordinator
     if coordinator.kind != "local":
         raise UserError(

@@ -129,6 +129,18 @@ def nested(mode="NextStep", masks_in="info", copy=True):
     return SyncVectorEnv([lambda: Nested(masks_in)] * 3, copy=copy, autoreset_mode=mode)
 
 
+class Pixels(vector_games.Match):
+    single_observation_space = spaces.Box(0, 255, (2, 2, 1), np.uint8)
+
+    def observe(self):
+        return self.xp.astype(255 * super().observe(), self.xp.uint8).reshape(-1, 2, 2, 1)
+
+
+class OfAnotherLibrary:
+    num_envs = 2
+    step_async = reset = step = None
+
+
 class Echo(vector_games.Match):
     """It keeps the actions that it gets. `space` names its action space."""
 

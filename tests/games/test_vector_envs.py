@@ -6,6 +6,7 @@ import torch
 
 from scrimmage.config.run import CoordinatorConfig
 from scrimmage.controller.vector.game import VectorGame
+from scrimmage.controller.vector.screen import Screen
 from scrimmage.core.errors import GameError, UserError
 from scrimmage.games.config import GameConfig
 from scrimmage.games.factory import GameRecipe
@@ -85,6 +86,11 @@ def test_an_env_that_never_resets_is_refused():
         recipe_of(f"{BENT}:NeverResets").probe()
 
 
+def test_another_librarys_vector_env_is_named():
+    with pytest.raises(UserError, match="Stable-Baselines3"):
+        recipe_of(f"{BENT}:OfAnotherLibrary").probe()
+
+
 def test_a_wrong_mode_that_outlasts_the_trial_is_refused_at_the_first_ending():
     game = open_game(f"{BENT}:Bent", mode="SameStep", length=200)
     game.reset(np.arange(8))
@@ -107,6 +113,17 @@ def test_teams_show_through_a_wrapper_but_state_and_capturing_do_not():
     assert (bare.spec.vector_games, bare.spec.teams, bare.spec.knows_winner) == (8, 2, True)
     assert bare.is_capturable and bare.state_dict() is not None
     assert "wrapper Bent" in wrapped.why_not_capturable and wrapped.state_dict() is None
+
+
+@KINDS
+def test_an_image_stays_bytes(kind):
+    game, plain = (open_game(name, same_step=True, **kind) for name in (f"{BENT}:Pixels", f"{TOYS}:Match"))
+    steps = []
+    for each in (game, plain):
+        each.reset(np.arange(8))
+        steps.append(Screen(each.spec, 8, 1e4, CPU).check(each.step(zeros_for(each)))[0])
+    assert steps[0].columns["obs"].dtype == steps[0].final["obs"].dtype == torch.uint8
+    assert torch.equal(steps[0].columns["obs"], (255 * steps[1].columns["obs"]).byte())
 
 
 def test_masks_can_be_switched_off_and_on():

@@ -127,7 +127,8 @@ class _UsersGame(VectorGame):
 
     @property
     def graph_key(self) -> Hashable:
-        return self._resets  # a reset or a load may have given the env new tensors
+        # A reset or a load may have given the env new tensors.
+        return self._resets, self._built_in.graph_key if self._built_in else None
 
     def reset(self, seeds: Array) -> Step:
         self._resets += 1

@@ -12,6 +12,11 @@ from scrimmage.games.adapters.rlgym import RLGymAdapter
 
 def adapt(env: Any) -> Adapter:
     """Wrap an env in the adapter for its API. It may be reset to find out."""
+    if hasattr(env, "step_async") and hasattr(env, "num_envs"):
+        raise UserError(
+            f"game.factory returned {type(env).__name__}, which looks like one of Stable-Baselines3's vector envs. "
+            "Return one of the envs inside it, or a Gymnasium VectorEnv."
+        )
     if hasattr(env, "reset") and hasattr(env, "step"):
         if hasattr(env, "agent_iter"):
             return TurnBasedAdapter(env)

@@ -21,6 +21,7 @@ from scrimmage.games.generators import global_generators_restored
 from scrimmage.policies.actors import RandomActor
 from scrimmage.rocket_league.rlgym.ports import compare_ports
 from scrimmage.training.matches import check_opposing_teams
+from scrimmage.training.placement import check_it_suits_a_vector_env
 from scrimmage.training.stage_metrics import StageMetrics
 
 _GAMES = 8
@@ -33,6 +34,8 @@ def check(given: Layer, overrides: Mapping[str, Any]) -> State:
     """The game's spaces, masks, teams, rewards and speed, and whether it repeats. What training refuses is raised."""
     config = combine([given], overrides)
     spec = config.recipe.probe()
+    if spec.vector_games:
+        check_it_suits_a_vector_env(config, spec)
     if config.league or (config.evaluation and config.evaluation.opponents):
         check_opposing_teams(spec, "[league]" if config.league else "evaluation.opponents")
     StageMetrics(config, spec, entered=0, logged={})
