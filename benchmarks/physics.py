@@ -73,6 +73,38 @@ def speed(pool, scratch):
         print(f"{rates['warp'] / rates['steps']:.1f} times; {rates['warp'] / rates['rocketsim']:.1f} with its reading")
 
 
+def card(pool, scratch):
+    """8 ticks on an NVIDIA card. The arenas are copies of moments of rookie's play, in a random order."""
+    if not torch.cuda.is_available():
+        print("There is no NVIDIA card.")
+        return
+    for size in TEAM_SIZES:
+        on_the_cpu, moments = WarpSimulator(256, size), []
+        rookies = Rookies(on_the_cpu, seed=0, hitboxes=["octane"])
+        for action in range(200):
+            rookies.restart()
+            controls = rookies.controls()
+            if action >= 40 and action % 20 == 19:
+                moments.append(on_the_cpu.state_dict() | {"controls": controls[:, :, :8].astype(np.float32)})
+            on_the_cpu.advance(controls, np.full(256, TICKS))
+        moments = {name: torch.tensor(np.concatenate([each[name] for each in moments])).cuda() for name in moments[0]}
+
+        for arenas in (2_048, 8_192, 32_768, 65_536):
+            rows = torch.randint(len(moments["controls"]), (arenas,), device="cuda")
+            state = {name: field[rows] for name, field in moments.items()}
+            simulator, ticks = WarpSimulator(arenas, size, rows.device), torch.full_like(rows, 8, dtype=torch.int32)
+            times = []
+            for _ in range(3):
+                simulator.load_state_dict(state)
+                began, ended = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+                began.record()
+                simulator.advance(state["controls"], ticks)
+                ended.record()
+                ended.synchronize()
+                times.append(began.elapsed_time(ended))
+            print(f"{size}v{size}, {arenas:,} arenas: {min(times):.1f} ms on {torch.cuda.get_device_name()}")
+
+
 def escapes(pool, scratch):
     """How often a body that is thrown or squeezed at the arena's surface ends up outside it."""
     for name, trial in TRIALS.items():
@@ -82,4 +114,4 @@ def escapes(pool, scratch):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    run_parts(agreement, matches, speed, escapes)
+    run_parts(agreement, matches, speed, card, escapes)

@@ -4,10 +4,18 @@ from collections.abc import Sequence
 from functools import cache, lru_cache
 from typing import Any
 
+import numpy as np
+
 from scrimmage.rocket_league.arrays import AnyArray, device_of
 from scrimmage.rocket_league.physics.warp_library import THREADS_IN_A_BLOCK, load_kernels, load_warp
 
 Memory = tuple[int, tuple[int, ...]]  # a contiguous array's address and shape
+
+
+def dtype_of(struct: Any) -> np.dtype[np.void]:
+    """The layout of one of Warp's structs."""
+    layout: np.dtype[np.void] = np.dtype(struct.numpy_dtype())
+    return layout
 
 
 def run_kernel(kernel: Any, threads: int, reads: Sequence[AnyArray], writes: Sequence[AnyArray]) -> None:
@@ -25,9 +33,23 @@ def launch(kernel: Any, threads: int, memories: tuple[Memory, ...], device: str,
     _command(kernel, threads, memories, device).launch(None if stream is None else _stream(device, stream))
 
 
+@cache
+def for_a_card(kernel: Any) -> Any:
+    """The same kernel, with CUDA's quick divisions and roots, which save a quarter of its time.
+
+    They differ in the last bits, and keep NaN. On a CPU, that option lets a compiler assume that there is none.
+    """
+    warp = load_warp()
+    module = f"{kernel.module.name}.cuda"
+    warp.set_module_options({"enable_backward": False, "fast_math": True}, module)
+    return warp.kernel(kernel.func, module=module)
+
+
 @lru_cache(maxsize=256)
 def _command(kernel: Any, threads: int, memories: tuple[Memory, ...], device: str) -> Any:
     """It holds only addresses, so it is right for whichever arrays have them now."""
+    if device != "cpu":
+        kernel = for_a_card(kernel)
     load_kernels(kernel.module.name, device)
     kinds = [parameter.type for parameter in kernel.adj.args]
     arrays = [_array(memory, kind.dtype, kind.ndim, device) for memory, kind in zip(memories, kinds, strict=True)]

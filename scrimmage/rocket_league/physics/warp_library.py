@@ -42,8 +42,9 @@ def load_warp() -> Any:
 def check_device(device: str) -> None:
     """Raises a UserError that says what to do if Warp cannot run there."""
     warp = load_warp()
-    if device != "cpu" and device not in map(str, warp.get_cuda_devices()):
-        raise _device_error(warp, device)
+    if fault := _why_it_cannot_use(warp, device):
+        way_round = 'Or play the games on the CPU: set coordinator.acting = "controller", or device = "cpu".'
+        raise UserError(f"Rocket League's physics cannot run on {device}. {fault} {way_round}")
 
 
 @cache
@@ -79,17 +80,20 @@ def _load_or_compile_anew(warp: Any, module: str, device: str) -> None:
         warp.load_module(module, device, block_dim=THREADS_IN_A_BLOCK)
 
 
-def _device_error(warp: Any, device: str) -> UserError:
+def _why_it_cannot_use(warp: Any, device: str) -> str:
+    """The cause and its fix, or "". A torch that is built for an older CUDA can use more cards than Warp."""
+    if device == "cpu":
+        return ""
     toolkit = warp.get_cuda_toolkit_version()
-    if not device.startswith("cuda"):
-        cause, fix = "It runs on CPUs and NVIDIA cards", "Choose one of them"
-    elif toolkit is None:
-        cause, fix = "This build of Warp has no CUDA", "Install PyPI's: pip install --force-reinstall warp-lang"
-    else:
+    if toolkit is None or not device.startswith("cuda"):
+        return "Use an NVIDIA card, with PyPI's build of Warp for Linux or Windows."
+    if device not in map(str, warp.get_cuda_devices()):
         driver = ".".join(map(str, warp.get_cuda_driver_version() or ["none"]))
-        cause = f"Warp needs an NVIDIA driver for CUDA {toolkit[0]} or newer, and it found {driver}"
-        fix = "Update the driver"
-    return UserError(f'Rocket League\'s physics cannot run on {device}. {cause}. {fix}, or set device = "cpu".')
+        return f"Warp needs an NVIDIA driver for CUDA {toolkit[0]} or newer, and it found {driver}. Update the driver."
+    least = min(warp.get_cuda_supported_archs())
+    if warp.get_device(device).arch < least:
+        return f"Warp needs a compute capability of {least / 10} or more. Use a newer card."
+    return ""
 
 
 def _cache_error(warp: Any, error: Exception) -> UserError:

@@ -13,7 +13,10 @@ from benchmarks.escapes import TRIALS, count_escapes
 from scrimmage.core.errors import UserError
 from scrimmage.rocket_league.physics import hitboxes, mesh
 from scrimmage.rocket_league.physics.geometry import length
-from scrimmage.rocket_league.physics.kernels import reset, tick, tree
+from scrimmage.rocket_league.physics.kernels import grid, reset, tick
+from scrimmage.rocket_league.physics.kernels.stadium import stadium_arrays
+from scrimmage.rocket_league.physics.kernels.structs import Node
+from scrimmage.rocket_league.physics.launching import for_a_card
 from scrimmage.rocket_league.physics.mutators import Physics
 from scrimmage.rocket_league.physics.packing import unpack
 from scrimmage.rocket_league.physics.rocketsim_simulator import RocketSimSimulator
@@ -137,6 +140,34 @@ def test_the_shortcuts_leave_nothing_out():
     assert (length(hitboxes.CENTRES + hitboxes.HALVES) + 5 < hitboxes.CAR_REACH).all()
 
 
+def triangles_met(nodes, first, end, low, high):
+    """As `find_next` walks a tree."""
+    while first < end:
+        node = nodes[first]
+        overlaps = (node["low"] <= high).all() and (low <= node["high"]).all()
+        first = first + 1 if overlaps else node["skip_to"]
+        if overlaps and node["triangle"] >= 0:
+            yield node["triangle"]
+
+
+def test_a_cells_tree_gives_the_whole_trees_triangles_in_their_order():
+    _, words, cells, *_ = stadium_arrays()
+    nodes = words.view(Node.numpy_dtype())[:, 0]
+    whole = nodes[: cells[0, 0, 0, 0]]
+    leaves = whole[whole["triangle"] >= 0]
+    assert len(leaves) == len(mesh.arena_mesh().parts)
+    rng = np.random.default_rng(0)
+    met = 0
+    for leaf in rng.choice(leaves, 300):
+        low = leaf["low"] + rng.uniform(-250, 50, 3)
+        high = low + grid.WIDEST_SEARCH
+        cell = ((low - grid.CORNER) // grid.CELL).astype(int).clip(0, np.subtract(cells.shape[:3], 1))
+        expected = leaves["triangle"][((leaves["low"] <= high) & (low <= leaves["high"])).all(axis=1)]
+        assert list(triangles_met(nodes, *cells[tuple(cell)], low, high)) == expected.tolist()
+        met += len(expected)
+    assert met > 1000
+
+
 GARBAGE = """
 import numpy as np
 from scrimmage.rocket_league.physics.warp_library import load_warp
@@ -174,7 +205,8 @@ def test_no_index_leaves_its_array_whatever_the_state():
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "darwin", reason="Warp has no CUDA on macOS")
 def test_the_kernels_compile_for_a_card(tmp_path):
-    for module in (reset, tick, tree):
+    for kernel in (reset.reset, tick.advance):
+        module = for_a_card(kernel).module
         (binary,) = load_warp().compile_aot_module(module, arch=86, module_dir=tmp_path, use_ptx=False)
         assert binary.read_bytes().startswith(b"\x7fELF")
 

@@ -4,14 +4,16 @@ import warp as wp
 from warp import vec3
 
 from scrimmage.rocket_league.physics.geometry import SIDE_WALL
+from scrimmage.rocket_league.physics.kernels.grid import CELL, CORNER, WIDEST_SEARCH
 from scrimmage.rocket_league.physics.kernels.structs import Body, Stadium
 from scrimmage.rocket_league.physics.kernels.triangles import ray_to_triangle
-from scrimmage.rocket_league.physics.kernels.vectors import FAR, boxes_overlap
+from scrimmage.rocket_league.physics.kernels.vectors import FAR, boxes_overlap, index_within
 from scrimmage.rocket_league.physics.mesh import OPEN_CORNER, OPEN_FIELD, ROOF
 
 PLANES = 4
 
 _OPEN_FIELD = vec3(*OPEN_FIELD)
+_CORNER = vec3(*CORNER)
 _BACK_OFF = 1.0  # from a surface that a body's centre was about to cross
 
 
@@ -35,6 +37,7 @@ class Search:
     low: vec3
     high: vec3
     node: int
+    end: int  # of the tree
     triangle: int
 
 
@@ -42,14 +45,22 @@ class Search:
 def search_mesh(stadium: wp.ref[Stadium], low: vec3, high: vec3) -> Search:
     farthest = wp.max(high, -low)
     is_in_the_open = wp.max(vec3(farthest[0], farthest[1], high[2]) - _OPEN_FIELD) < 0.0
-    is_in_the_open = is_in_the_open and farthest[0] + farthest[1] < OPEN_CORNER
-    return Search(low, high, wp.where(is_in_the_open, stadium.nodes.shape[0], 0), 0)
+    if is_in_the_open and farthest[0] + farthest[1] < OPEN_CORNER:
+        return Search(low, high, 0, 0, 0)
+    if wp.max(high - low) > WIDEST_SEARCH:
+        return Search(low, high, 0, stadium.cells[0, 0, 0][0], 0)  # the whole tree ends where the first cell's begins
+    place = (low - _CORNER) / CELL
+    x = index_within(place[0], stadium.cells.shape[0])
+    y = index_within(place[1], stadium.cells.shape[1])
+    z = index_within(place[2], stadium.cells.shape[2])
+    span = stadium.cells[x, y, z]
+    return Search(low, high, span[0], span[1], 0)
 
 
 @wp.func
 def find_next(stadium: wp.ref[Stadium], search: wp.ref[Search]) -> bool:
     """Whether there is another."""
-    while search.node < stadium.nodes.shape[0]:
+    while search.node < search.end:
         node = stadium.nodes[search.node]
         if not boxes_overlap(search.low, search.high, node.low, node.high):
             search.node = node.skip_to

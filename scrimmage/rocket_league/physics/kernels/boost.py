@@ -5,7 +5,7 @@ from warp import vec3
 
 from scrimmage.rocket_league.physics.kernels.bodies import bounds_of, box_of
 from scrimmage.rocket_league.physics.kernels.structs import DT, Arena, Body, Car, Controls, Mutators, PadTimers, Stadium
-from scrimmage.rocket_league.physics.kernels.vectors import boxes_overlap, column
+from scrimmage.rocket_league.physics.kernels.vectors import boxes_overlap, column, index_within
 from scrimmage.rocket_league.physics.mutators import BOOST_PER_SECOND
 
 FULL_BOOST = 100.0
@@ -91,7 +91,4 @@ def pick_up(stadium: wp.ref[Stadium], arena: wp.ref[Arena], car: wp.ref[Car], bo
 
 @wp.func
 def _square(coordinate: float, squares: int) -> int:
-    place = coordinate / PAD_SQUARE + 0.5 * float(squares)
-    if place >= 0.0:  # which NaN is not
-        return int(wp.min(place, float(squares - 1)))
-    return 0
+    return index_within(coordinate / PAD_SQUARE + 0.5 * float(squares), squares)

@@ -11,9 +11,10 @@ from scrimmage.rocket_league.physics.geometry import BACK_WALL, SIDE_WALL, lengt
 from scrimmage.rocket_league.physics.kernels import tree
 from scrimmage.rocket_league.physics.kernels.bodies import CAR_MASS
 from scrimmage.rocket_league.physics.kernels.boost import PAD_SQUARE
+from scrimmage.rocket_league.physics.kernels.grid import with_small_trees
 from scrimmage.rocket_league.physics.kernels.structs import Hitbox, Node, Triangle
 from scrimmage.rocket_league.physics.kernels.wheels import SPRING_TRAVEL
-from scrimmage.rocket_league.physics.launching import run_kernel
+from scrimmage.rocket_league.physics.launching import dtype_of, run_kernel
 from scrimmage.rocket_league.physics.mesh import Mesh, arena_mesh
 
 _SKIN_SHARE = 0.02  # of a shape's radius
@@ -25,12 +26,14 @@ def stadium_arrays() -> tuple[Array, ...]:
     mesh = arena_mesh()
     pads = _pads()
     triangles = _structs(Triangle, corners=mesh.corners, normal=mesh.normals, bends=mesh.bends, part=mesh.parts)
-    return triangles, _tree(mesh), _hitboxes(), pads.astype(np.float32), _nearest_pads(pads).astype(np.int32)
+    nodes, cells = with_small_trees(_tree(mesh).view(dtype_of(Node))[:, 0])
+    nodes = nodes[:, None].view(np.int32)
+    return triangles, nodes, cells, _hitboxes(), pads.astype(np.float32), _nearest_pads(pads).astype(np.int32)
 
 
 def _structs(struct: Any, **fields: Array) -> Array:
     """From an array for each field."""
-    structs = np.zeros(len(next(iter(fields.values()))), struct.numpy_dtype())
+    structs = np.zeros(len(next(iter(fields.values()))), dtype_of(struct))
     for name, values in fields.items():
         structs[name] = values.reshape(structs[name].shape)
     return structs[:, None].view(np.int32)

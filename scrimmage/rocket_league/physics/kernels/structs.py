@@ -216,6 +216,7 @@ class Stadium:
 
     triangles: wp.array[Triangle]
     nodes: wp.array[Node]
+    cells: wp.array3d[wp.vec2i]  # see `grid.py`
     hitboxes: wp.array[Hitbox]
     pads: wp.array[vec3]
     nearest_pad: wp.array2d[int]  # for each square of the floor

@@ -99,6 +99,7 @@ def advance(
     controls: wp.array3d[Controls],  # [arenas, slots, ticks]; the last of them stay
     triangles: wp.array[Triangle],
     nodes: wp.array[Node],
+    cells: wp.array3d[wp.vec2i],
     hitboxes: wp.array[Hitbox],
     pads: wp.array[wp.vec3],
     nearest_pad: wp.array2d[int],
@@ -112,7 +113,7 @@ def advance(
     """Play each arena's ticks, and write its rows."""
     arena = wp.tid()
     slots = cars.shape[1]
-    stadium = Stadium(triangles, nodes, hitboxes, pads, nearest_pad)
+    stadium = Stadium(triangles, nodes, cells, hitboxes, pads, nearest_pad)
     scene = Scene(bodies[arena], cars[arena], contacts[arena], 0, slots, slots + 1)
     for tick in range(ticks[arena]):
         play_tick(stadium, arenas[arena], scene, controls[arena, :, wp.min(tick, controls.shape[2] - 1)])

@@ -47,6 +47,14 @@ def signs(vector: vec3) -> vec3:
 
 
 @wp.func
+def index_within(place: float, count: int) -> int:
+    """Rounded down, and kept from 0 to count - 1."""
+    if place >= 0.0:  # which NaN is not
+        return int(wp.min(place, float(count - 1)))
+    return 0
+
+
+@wp.func
 def limited(vector: vec3, most: float) -> vec3:
     """No longer than `most`."""
     if wp.length_sq(vector) > most * most:
