@@ -60,7 +60,10 @@ def test_an_error_in_the_env_ends_the_run_with_its_traceback_and_keeps_what_was_
     [
         ({"coordinator.kind": "rlgym_learn"}, 'Set coordinator.kind = "local"'),
         ({"roles.first.agents": ["0"]}, "one role for all its seats"),
-        ({"stages.longer": {"at_steps": 400, "set": {"game": {"kwargs": {"length": 9}}}}}, "A stage changes game.kwargs"),
+        (
+            {"stages.longer": {"at_steps": 400, "set": {"game": {"kwargs": {"length": 9}}}}},
+            "A stage changes game.kwargs",
+        ),
     ],
 )
 def test_settings_that_cannot_work_are_refused(run, settings, message):
