@@ -100,6 +100,10 @@ def write_where(target: AnyArray, mask: AnyArray, values: AnyArray | float) -> N
         count = np.count_nonzero(mask)
         if count == mask.size:
             target[...] = values
+        elif count and isinstance(values, int | float):
+            target[mask] = values  # indexing is several times as fast as a masked copy
+        elif count and isinstance(values, np.ndarray) and values.shape == target.shape:
+            target[mask] = values[mask]
         elif count:
             np.copyto(target, values, "unsafe", where=_padded(mask, target.ndim))
     elif isinstance(values, int | float):
@@ -119,6 +123,17 @@ def fill(array: AnyArray, value: float) -> None:
 def may_be_any(mask: AnyArray) -> bool:
     """False if work under this mask can be skipped. On a device it never can: to look would be to wait."""
     return not isinstance(mask, np.ndarray) or np.count_nonzero(mask) > 0
+
+
+def may_be_false(mask: AnyArray) -> bool:
+    """The same for work on what the mask leaves out."""
+    return not isinstance(mask, np.ndarray) or np.count_nonzero(mask) < mask.size
+
+
+def rows_of(mask: Array) -> list[int]:
+    """Where a numpy mask of one axis is true."""
+    rows: list[int] = mask.nonzero()[0].tolist()
+    return rows
 
 
 def _padded(mask: AnyArray, axes: int) -> AnyArray:

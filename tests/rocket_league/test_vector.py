@@ -16,6 +16,7 @@ from scrimmage.games.factory import GameRecipe
 from scrimmage.rocket_league import make_vec
 from scrimmage.rocket_league.players.company import Company
 from tests.rocket_league.support import FULL_BOOST, IDLE, OWN, PLAIN, STOCK, Driver, scene
+from tests.support import metrics, train
 
 CPU = torch.device("cpu")
 RICH = {
@@ -320,3 +321,11 @@ def test_it_names_what_keeps_it_off_the_card():
     assert "nexto" in reason(Company({"nexto": PLAIN}).added_to(recipe_of({})))
     assert "teacher" in reason(Company(teacher=PLAIN).added_to(recipe_of({})))
     assert "rewards.count need numpy" in make_vec(1, **WITH_MEMORY).why_not_capturable
+
+
+def test_a_run_drives_the_env_of_a_factory(run):
+    keys = {"num_envs": 4, "max_seconds": 0.2, "rewards": {"boost_kept": [[0, 1], [60, 0]]}}
+    game = {"factory": "scrimmage.rocket_league:make_vec", "kwargs": keys}
+    train(run, settings={"game": game, "total_steps": 144, "learner": {"steps_per_iteration": 48}})
+    first, *_, last = (row["game/reward/boost_kept"] for row in metrics(run))
+    assert first > 1 and last < 0.3 * first

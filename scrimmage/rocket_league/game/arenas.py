@@ -10,7 +10,16 @@ from scrimmage.core.columns import Columns
 from scrimmage.core.references import find
 from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import Array, State
-from scrimmage.rocket_league.arrays import AnyArray, Device, fill, may_be_any, to_device, write_where, zeros
+from scrimmage.rocket_league.arrays import (
+    AnyArray,
+    Device,
+    fill,
+    may_be_any,
+    may_be_false,
+    to_device,
+    write_where,
+    zeros,
+)
 from scrimmage.rocket_league.game.controls import ControlQueue
 from scrimmage.rocket_league.game.faults import Cause, Faults
 from scrimmage.rocket_league.game.rules import Rules
@@ -282,10 +291,9 @@ class Arenas:
 
     def _lose_unless_finite(self, is_concerned: AnyArray, cause: Cause, values: AnyArray) -> None:
         """`values` is [arenas, ...]."""
-        is_finite = self.state.xp.isfinite(values).reshape(len(values), -1).all(axis=1)
-        is_lost = is_concerned & ~is_finite
-        if may_be_any(is_lost):
-            self.lose(is_lost, cause)
+        is_finite = self.state.xp.isfinite(values)
+        if may_be_false(is_finite):
+            self.lose(is_concerned & ~is_finite.reshape(len(values), -1).all(axis=1), cause)
 
     def _clear_accounts(self, in_play: list[tuple[Rules, AnyArray]], is_reset: AnyArray) -> None:
         self._is_playing |= is_reset

@@ -16,6 +16,7 @@ from scrimmage.games.adapters.base import metrics_in
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.generators import global_generators_restored
 from scrimmage.games.roster import DEFAULT_ROLE
+from scrimmage.rocket_league.arrays import rows_of
 from scrimmage.rocket_league.game import fingerprints
 from scrimmage.rocket_league.game.host_arenas import HostArenas
 from scrimmage.rocket_league.game.saving import map_arrays, restore, snapshot
@@ -81,8 +82,8 @@ class RocketLeague:
             rows = rows.take(has_row.ravel())
         roles = {DEFAULT_ROLE: rows} | self._guests_rows(commands)
         self._steps += sum(each.rows for each in roles.values())
-        endings = self._endings(np.flatnonzero(self.outcome.is_over).tolist())
-        for row in np.flatnonzero(self.outcome.is_lost).tolist():
+        endings = self._endings(rows_of(self.outcome.is_over))
+        for row in rows_of(self.outcome.is_lost):
             endings.append(Ending(row, fault=self.arenas.explain_loss(row)))
         return Tick(np.flatnonzero(commands.kind), roles, endings)
 

@@ -11,6 +11,7 @@ from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import Array, State
 from scrimmage.core.timesteps import RESET, STEP, EnvCommands
 from scrimmage.games.roster import DEFAULT_ROLE
+from scrimmage.rocket_league.arrays import rows_of
 from scrimmage.rocket_league.game import fingerprints
 from scrimmage.rocket_league.game.arenas import Arenas, Kickoffs, Outcome, Starts
 from scrimmage.rocket_league.game.rules import Rules
@@ -66,13 +67,13 @@ class HostArenas(Arenas):
         is_commanded = is_reset | is_step
         self.follow_the_run(commands.shared, self._stages.stage_in(commands.shared), is_reset, is_commanded)
         self.stages_in_play = sorted(set(self.stage[is_commanded].tolist()))
-        for row in np.flatnonzero(is_reset).tolist():
+        for row in rows_of(is_reset):
             self._seeds[row] = seed = int(commands.seed[row])
             self._rngs[row] = np.random.default_rng(seed)
             views = commands.views[row]  # by team, with one entry if only blue ever plays
             self._view_of_team[row] = self._views[views[0]], self._views[views[-1]]
         self._guests_actions = commands.actions
-        self._losses = dict.fromkeys(np.flatnonzero(is_step & ~self._is_playing).tolist(), _NO_EPISODE)
+        self._losses = dict.fromkeys(rows_of(is_step & ~self._is_playing), _NO_EPISODE)
         return self.step(commands.actions[DEFAULT_ROLE], is_step, is_reset, partial(self._set_starts, choose))
 
     def show_to_guests(self, commands: EnvCommands, outcome: Outcome) -> dict[str, tuple[Array, Columns]]:
@@ -122,17 +123,17 @@ class HostArenas(Arenas):
     def _kick_off(self, has_begun: Array, is_reset: Array, starts: Starts) -> None:
         masks = [has_begun]
         if self.uses_rlgym:  # its parts draw from the global generators, which are lent to one arena at a time
-            masks = [np.arange(len(has_begun)) == row for row in np.flatnonzero(has_begun)]
+            masks = [np.arange(len(has_begun)) == row for row in rows_of(has_begun)]
         for mask in masks:
             super()._kick_off(mask, is_reset, starts)
-            for row in np.flatnonzero(mask & self._is_playing).tolist():
+            for row in rows_of(mask & self._is_playing):
                 self._seat_guests(row)
                 self._reset_rlgym_parts(row)
 
     def _set_starts(self, choose: Callable[[int], Choice] | None, has_begun: Array, is_reset: Array) -> Kickoffs:
         state = self.state
-        kickoffs = Kickoffs(*map(np.zeros_like, (self._latest_start, state.physics, state.scoreboard)))
-        for row in np.flatnonzero(has_begun).tolist():
+        kickoffs = Kickoffs(self._latest_start.copy(), state.physics.copy(), state.scoreboard.copy())
+        for row in rows_of(has_begun):
             choice = choose(row) if choose else self._draw(row, is_first=is_reset[row])
             try:
                 opening = self._open(row, choice, is_first=is_reset[row])
@@ -158,7 +159,7 @@ class HostArenas(Arenas):
         return Choice(name, (blue, orange), rng)
 
     def _open(self, row: int, choice: Choice, *, is_first: bool) -> Opening:
-        rules = self.rules[self.stage[row]]
+        rules: Rules = self.rules[self.stage[row]]
         env = self.envs[row]
         if rules.uses_rlgym:
             if is_first:
@@ -169,7 +170,7 @@ class HostArenas(Arenas):
         hitboxes = {
             team: HITBOXES.index(guest.view.hitbox)
             for guest, view in zip(self.guests.values(), self._views[1:], strict=True)
-            for team in np.flatnonzero(self._view_of_team[row] == view).tolist()
+            for team in rows_of(self._view_of_team[row] == view)
         }
         return rules.starter.open(choice, env, hitboxes)
 
@@ -190,7 +191,7 @@ class HostArenas(Arenas):
 
     def _step_rlgym_parts(self, rules: Rules, has_stepped: Array) -> None:
         state = self.state
-        for row in np.flatnonzero(has_stepped).tolist() if rules.bridge.parts else ():
+        for row in rows_of(has_stepped) if rules.bridge.parts else ():
             began = time.perf_counter()
             env = self.envs[row]
             env.lend_generators()

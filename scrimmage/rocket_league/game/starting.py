@@ -153,14 +153,16 @@ class Starter:
 
 
 def _apply_checked(part: ArrayPart, name: str, start: Start, rng: np.random.Generator) -> None:
-    shapes = {field: array.shape for field, array in vars(start).items()}
+    given = dict(vars(start))
     part.function(start, rng)
-    for field in vars(start).keys() - shapes.keys():
-        raise UserError(f"The start {name!r} set {field}, which a start does not have. {suggestion(field, shapes)}")
     for field, value in list(vars(start).items()):
-        if np.shape(value) != shapes[field]:
-            raise UserError(f"The start {name!r} set {field} to {value!r}. Keep these shapes: {shapes}.")
-        setattr(start, field, np.asarray(value))
+        if field not in given:
+            raise UserError(f"The start {name!r} set {field}, which a start does not have. {suggestion(field, given)}")
+        if value is not given[field]:
+            if np.shape(value) != given[field].shape:
+                shapes = {each: array.shape for each, array in given.items()}
+                raise UserError(f"The start {name!r} set {field} to {value!r}. Keep these shapes: {shapes}.")
+            setattr(start, field, np.asarray(value))
     if not np.isfinite(np.concatenate(list(vars(start).values()), axis=None)).all():
         field = next(field for field, value in vars(start).items() if not np.isfinite(value).all())
         raise BadStartError(f"start.{field} is not finite")

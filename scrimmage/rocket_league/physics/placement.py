@@ -30,8 +30,9 @@ def what_is_wrong(setup: Setup) -> str | None:
     centres = (cars["position"] + offsets).tolist()
     in_play = np.flatnonzero(cars["respawn_timer"] <= 0).tolist()
     skews = np.abs(np.einsum("cki,ckj->cij", cars["axes"], cars["axes"]) - np.eye(3)).max(axis=(1, 2)).tolist()
+    determinants = np.linalg.det(cars["axes"]).tolist()  # a mirror's is below 0
     for car in in_play:
-        if skews[car] > _MOST_SKEW or np.linalg.det(cars["axes"][car]) < 0:  # a mirror's is below 0
+        if skews[car] > _MOST_SKEW or determinants[car] < 0:
             return f"{_name(cars, car)} has a rotation matrix that is no rotation"
         if not is_inside(*centres[car]):
             return f"{_name(cars, car)} is outside the arena"

@@ -34,10 +34,9 @@ class ActionReader:
         choices = space.choices or (2,) * space.width
         self._highest = torch.tensor(choices, device=device) - 1
 
-    def rows(self, actions: Any) -> Tensor:
+    def rows(self, given: Any) -> Tensor:
         """A tensor on the env's device is taken as it is. An array or a list is uploaded."""
-        if not isinstance(actions, Tensor):
-            actions = self._from_the_host(actions)
+        actions = given if isinstance(given, Tensor) else self._from_the_host(given)
         if actions.device != self._device:
             raise UserError(
                 f"The actions are on {actions.device}, and the games are on {self._device}. "

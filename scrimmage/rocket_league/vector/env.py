@@ -36,13 +36,11 @@ _RENEWALS_AT_ONCE = 8
 Answer = tuple[Tensor, Tensor, Tensor, Tensor, dict[str, Any]]
 
 
-class RocketLeagueEnv(VectorEnv, ABC):  # type: ignore[type-arg]
+class RocketLeagueEnv(VectorEnv, ABC):
     """The built-in game, with next-step autoreset. docs/rocket-league.md describes it.
 
     With `is_in_a_run`, a reset keeps the pool of starts, since a generation of ES would else draw it anew.
     """
-
-    arenas: Arenas
 
     def __init__(
         self, stages: RocketLeagueStages, spec: GameSpec, arenas: Arenas, device: torch.device, *, is_in_a_run: bool
@@ -206,12 +204,7 @@ class RocketLeagueEnv(VectorEnv, ABC):  # type: ignore[type-arg]
         """Its tensors are new, so a trainer may keep them."""
         arenas = self.arenas
         state = arenas.state
-        columns = dict(outcome.columns)
-        if self._has_empty_seats:  # a user's part may have made anything of them
-            for name, values in columns.items():
-                columns[name] = copy(values)
-                write_where(columns[name], ~arenas.drives, name == "mask")
-        columns = {name: self._tensor(values) for name, values in columns.items()}
+        columns = {name: self._tensor(self._blanked(name, values)) for name, values in outcome.columns.items()}
         obs = columns.pop("obs")
         mask = columns.pop("mask")
 
@@ -230,6 +223,13 @@ class RocketLeagueEnv(VectorEnv, ABC):  # type: ignore[type-arg]
             info[COLUMNS_KEY] = columns
         terminated = self._tensor(copy(state.terminated))
         return obs, self._tensor(outcome.reward), terminated, self._tensor(state.truncated) | is_lost, info
+
+    def _blanked(self, name: str, column: AnyArray) -> AnyArray:
+        """An empty seat gets zeros, and a mask that allows all. A user's part may have made anything of it."""
+        if self._has_empty_seats:
+            column = copy(column)
+            write_where(column, ~self.arenas.drives, name == "mask")
+        return column
 
     def _metrics(self) -> dict[str, Tensor]:
         """By name, [games]. It is NaN where an episode, or its stage, does not have the number."""

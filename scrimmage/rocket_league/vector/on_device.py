@@ -120,21 +120,22 @@ class DeviceEnv(RocketLeagueEnv):
         """A later kickoff of a match comes from the stage that the match began in."""
         arenas = self.arenas
         for_names = self._picker.draw(has_begun, is_reset)
-        kickoffs = None
+        by_stage = []
         for stage in arenas.stages_in_play:
             is_in = has_begun & (arenas.stage == stage)
             weights = arenas.rules[stage].start_weights(arenas.shared.T)
-            own = self._pools[stage].set_where(is_in, self._series[stage].places(self._picker, weights, for_names))
-            for of_all, of_the_stage in zip(kickoffs or (), own, strict=False):
+            places = self._series[stage].places(self._picker, weights, for_names)
+            by_stage.append((is_in, self._pools[stage].set_where(is_in, places)))
+        (_, kickoffs), *others = by_stage
+        for is_in, own in others:
+            for of_all, of_the_stage in zip(kickoffs, own, strict=True):
                 write_where(of_all, is_in, of_the_stage)
-            kickoffs = kickoffs or own
-        assert kickoffs is not None
         return kickoffs
 
 
 def _flattened(state: State, prefix: str = "") -> dict[str, Tensor]:
     """Each leaf under its path. A name may have slashes of its own, which are escaped as in a URL."""
-    leaves = {}
+    leaves: dict[str, Tensor] = {}
     for name, node in state.items():
         path = prefix + quote(name, safe=" :")
         leaves |= _flattened(node, f"{path}/") if isinstance(node, dict) else {path: node}

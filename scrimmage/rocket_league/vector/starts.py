@@ -18,9 +18,9 @@ from scrimmage.rocket_league.rlgym.env import Env
 
 log = logging.getLogger(__name__)
 
-# A start takes about half a millisecond to draw.
-STARTS_IN_A_RENEWAL = 32
-_LARGEST_POOL = 3000
+# A start takes about a quarter of a millisecond to draw.
+STARTS_IN_A_RENEWAL = 64
+_LARGEST_POOL = 6000
 _STARTS_FOR_EACH_GAME = 4
 _FEWEST_OF_A_KIND = 16
 
@@ -52,7 +52,7 @@ class Picker:
 
 
 def _uniform(bits: Tensor) -> Tensor:
-    return (bits & (2**_BITS - 1)).double() / 2**_BITS
+    return (bits & (2**_BITS - 1)).double().div(2**_BITS)
 
 
 class StartSeries:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from itertools import combinations
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from scrimmage.rocket_league.physics.geometry import (
 _KICKOFFS = np.array(
     [(-2048, -2560, 0.25), (2048, -2560, 0.75), (-256, -3840, 0.5), (256, -3840, 0.5), (0, -4608, 0.5)]
 ) * [1, 1, math.pi]
+_ORANGE_KICKOFFS = _KICKOFFS * [-1, -1, 1] - [0, 0, math.pi]
 OPEN_FIELD = np.array([3300.0, 4100.0])  # clear of the corners and the ramps
 CLEARANCE = 300.0  # the least distance between any two of the cars and the ball
 
@@ -54,18 +56,18 @@ class Start:
     def kickoff(cls, blue: int, orange: int, rng: np.random.Generator) -> "Start":
         """A kickoff with `blue` and `orange` cars, at places drawn from the game's five."""
         cars = blue + orange
-        places = rng.permutation(_KICKOFFS)
-        blue_places = places[:blue]
-        orange_places = places[:orange] * [-1, -1, 1] - [0, 0, math.pi]
-        x, y, yaw = np.concatenate([blue_places, orange_places]).T
+        order = rng.permutation(len(_KICKOFFS))
+        places = np.concatenate([_KICKOFFS[order[:blue]], _ORANGE_KICKOFFS[order[:orange]]])
+        position = np.full((cars, 3), float(CAR_RESTING_HEIGHT))
+        position[:, :2] = places[:, :2]
         angles = np.zeros((cars, 3))
-        angles[:, 1] = yaw
+        angles[:, 1] = places[:, 2]
         return cls(
-            team=np.repeat([0, 1], [blue, orange]),
+            team=np.array([0] * blue + [1] * orange, np.int64),
             ball_position=np.array([0, 0, BALL_RESTING_HEIGHT]),
             ball_velocity=np.zeros(3),
             ball_angular_velocity=np.zeros(3),
-            position=np.column_stack([x, y, np.full(cars, CAR_RESTING_HEIGHT)]),
+            position=position,
             velocity=np.zeros((cars, 3)),
             angular_velocity=np.zeros((cars, 3)),
             angles=angles,
@@ -124,9 +126,7 @@ def random(start: Start, rng: np.random.Generator) -> None:
 
 def _spots_apart(count: int, rng: np.random.Generator) -> Array:
     """Random points on the floor, [count, 2], of which no two are close."""
-    pairs = np.triu_indices(count, 1)
     while True:
         spots: Array = rng.uniform(-OPEN_FIELD, OPEN_FIELD, (count, 2))
-        distances = np.linalg.norm(spots[:, None] - spots, axis=2)
-        if distances[pairs].min() > CLEARANCE:
+        if all(math.dist(*pair) > CLEARANCE for pair in combinations(spots.tolist(), 2)):
             return spots

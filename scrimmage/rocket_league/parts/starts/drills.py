@@ -117,7 +117,7 @@ class _Drill:
     def _free_place(self, taken: list[Array], low: float, high: float) -> Array:
         while True:
             place: Array = self._rng.uniform([-OPEN_FIELD[0], low], [OPEN_FIELD[0], high])
-            if np.linalg.norm(np.array(taken) - place, axis=1).min() > CLEARANCE:
+            if all(math.dist(place, other) > CLEARANCE for other in taken):
                 return place
 
 
