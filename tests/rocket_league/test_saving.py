@@ -13,6 +13,7 @@ from scrimmage.rocket_league.game.saving import map_arrays
 from scrimmage.rocket_league.parts.actions import lookup
 from scrimmage.rocket_league.parts.factory import PartSpec
 from tests.rocket_league.support import FULL_BOOST, OWN, PLAIN, STOCK, Driver, scene
+from tests.support import ROOT
 
 ARENAS = 4
 GAMES = np.arange(ARENAS)
@@ -208,3 +209,30 @@ RLGYM_VIEW = replace(PLAIN, observation=PartSpec(f"{STOCK}.obs_builders:DefaultO
 def test_a_game_with_hidden_state_says_that_it_saves_none(change):
     game = Driver(**change).game
     assert Driver().game.spec.saves_state and not game.spec.saves_state and game.state_dict() is None
+
+
+# The release of format 3 played this game for 15 ticks, saved it, and played the 12 whose observations are stored.
+FORMAT_3 = {
+    "teams": ["1v1", "1v2"],
+    "action_delay": 10,
+    "match_seconds": 1,
+    "no_touch_seconds": 0.6,
+    "starts": {"random": 1, "attack": 1},
+    "rewards": {"nearer": POTENTIAL},
+    "guests": {"quick": replace(PLAIN, tick_skip=5, zero_padding=2)},
+}
+
+
+def observations_in(driver, is_open, ticks):
+    seen = []
+    for tick in ticks:
+        play_on(driver, GAMES, is_open, [tick])
+        seen += [driver.game.outcome.columns["obs"][:, 0], driver.game.outcome.reward]
+    return np.concatenate(seen, axis=1)
+
+
+def test_games_that_format_3_saved_go_on_as_they_did_then():
+    stored = dict(np.load(ROOT / "tests/stored/rocket_league_3.npz"))
+    driver = Driver(ARENAS, **FORMAT_3)
+    assert driver.game.load_state_dict(join_tree(stored["tree"].item(), stored), GAMES).all()
+    np.testing.assert_allclose(observations_in(driver, stored["is_open"], range(15, 27)), stored["seen"], atol=1e-3)
