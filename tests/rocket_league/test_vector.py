@@ -16,7 +16,7 @@ from scrimmage.games.factory import GameRecipe
 from scrimmage.rocket_league import make_vec
 from scrimmage.rocket_league.players.company import Company
 from tests.rocket_league.support import FULL_BOOST, IDLE, OWN, PLAIN, STOCK, Driver, scene
-from tests.support import metrics, train
+from tests.support import ROOT, metrics, train
 
 CPU = torch.device("cpu")
 RICH = {
@@ -329,3 +329,10 @@ def test_a_run_drives_the_env_of_a_factory(run):
     train(run, settings={"game": game, "total_steps": 144, "learner": {"steps_per_iteration": 48}})
     first, *_, last = (row["game/reward/boost_kept"] for row in metrics(run))
     assert first > 1 and last < 0.3 * first
+
+
+def test_the_example_in_the_docs_runs():
+    section = (ROOT / "docs/rocket-league.md").read_text().partition("## As a vector env")[2]
+    names = {}
+    exec(section.partition("```python")[2].partition("```")[0], names)
+    assert names["obs"].shape == (64, 4, 132) and not names["info"]["active"].all()

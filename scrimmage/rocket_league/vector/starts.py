@@ -52,7 +52,7 @@ class Picker:
 
 
 def _uniform(bits: Tensor) -> Tensor:
-    return (bits & (2**_BITS - 1)).double().div(2**_BITS)
+    return bits.bitwise_and(2**_BITS - 1).double() / float(2**_BITS)
 
 
 class StartSeries:
