@@ -42,7 +42,7 @@ GAME = {
 }
 POLICY = {"hidden": [256, 256, 256], "normalize_observations": True, "obs_min_std": 0.1}
 PPO = {"game": {"rocket_league": GAME}, "policy": POLICY, "learner": {"epochs": 1}}
-ES = PPO | {"learner": {"kind": "es", "strategy": "low_rank", "population": 32_764, "sides": "all"}}
+ES = PPO | {"learner": {"kind": "es", "strategy": "low_rank", "population": 4096}}
 TWO_A_SIDE = {"game.rocket_league.teams": ["2v2"]}
 DEFAULT_OBSERVATION = {"game.rocket_league.observation": None}
 STOCK = read_layer("rocket_2v2").values | {"game": {"factory": f"{Path(__file__).with_name('workloads.py')}:stock_2v2"}}
@@ -53,7 +53,7 @@ CASES = {
     "2v2": (PPO, TWO_A_SIDE),
     "1v1_default_obs": (PPO, DEFAULT_OBSERVATION),
     "2v2_default_obs": (PPO, TWO_A_SIDE | DEFAULT_OBSERVATION),
-    "es": (ES, {"game.rocket_league.max_seconds": 10}),
+    "es": (ES, {"game.rocket_league.max_seconds": 10, "coordinator.games": 65_536}),
     "league": (PPO, {"league.snapshot_every_steps": "2M"}),  # so that snapshots play by the end of the warm-up
     "epo": (PPO, {"learner.kind": "epo"}),
     "muon": (PPO, {"learner.optimizer": "muon"}),

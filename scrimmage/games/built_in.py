@@ -23,6 +23,7 @@ _PROVIDED = {
     "batch": "scrimmage.rocket_league.game.game:make_batch",  # from a `GameRecipe` to a `GameBatch`
     "referee": "scrimmage.rocket_league.rlgym.referee:referee_of",  # from an env to an `EnvReferee`, or None
     "vector": "scrimmage.rocket_league.vector.making:make_for_a_run",  # from a recipe, games and a device to an env
+    "card_fault": "scrimmage.rocket_league.vector.making:card_fault",  # from a device to why its physics cannot use it
     "host_reason": "scrimmage.rocket_league.vector.making:host_reason",  # from a recipe to why it cannot be on a card
     "players": "scrimmage.rocket_league.players.yardsticks:Yardsticks",  # `BuiltInPlayers`, of league/players.py
     "views": "scrimmage.rocket_league.players.views:RocketLeagueViews",  # `Views`, of training/views.py

@@ -66,7 +66,7 @@ def choose_placement(
         return _as_a_vector_game(config, spec, device, pending_steps)
     explanation = ""
     if config.game.built_in and cuda.is_cuda(device):
-        explanation = _why_it_stays_off_the_card(config, recipe)
+        explanation = _why_it_stays_off_the_card(config, recipe) or _why_the_physics_cannot_use(device)
         if not explanation:
             return _as_a_vector_game(config, spec, device, pending_steps)
     check_host_games(config, spec, pending_steps)
@@ -117,6 +117,12 @@ def _why_it_stays_off_the_card(config: RunConfig, recipe: GameRecipe) -> str:
         f"The games stay on the CPU, because {reason}. One machine's cores play a few hundred thousand steps a "
         f"second at most, and a large card plays millions. {fix}"
     )
+
+
+def _why_the_physics_cannot_use(device: torch.device) -> str:
+    """They need a newer driver and a newer card than torch does."""
+    fault: str = provided("card_fault")(device)
+    return fault and f"The games stay on the CPU, which is many times slower. {fault}"
 
 
 def _as_a_vector_game(config: RunConfig, spec: GameSpec, device: torch.device, pending_steps: int) -> Placement:

@@ -26,6 +26,7 @@ _USUAL_ITERATION = 50_000  # the intervals' own defaults suit iterations up to t
 _LONGEST_HORIZON = 32  # ticks; with this many, a cut does little harm
 _SHORTEST_HORIZON = 16
 _FEWEST_GAMES = 128
+_GAMES_FOR_AN_EPISODE = 8  # of ES
 _ROLLOUTS_SHARE_OF_MEMORY = 0.35
 _BATCHES_IN_AN_ITERATION = 16
 _MOST_BATCHES_IN_AN_ITERATION = 64
@@ -82,7 +83,8 @@ def choose_defaults(config: RunConfig, spec: GameSpec, capacity: Capacity) -> tu
     if isinstance(learner, PPOConfig) and _is_open(config, "batch_size"):
         smallest = _SMALLEST_BATCH if is_iteration_open else int(peak(learner.batch_size))
         batch_size = min(max(steps // _BATCHES_IN_AN_ITERATION, smallest), _LARGEST_BATCH)
-        chosen[learner_key(config, spec, "batch_size")] = batch_size
+        if is_iteration_open or batch_size > smallest:
+            chosen[learner_key(config, spec, "batch_size")] = batch_size
     if not spec.vector_games and not config.coordinator.games:
         chosen[GAMES] = games
     return games, chosen | _intervals(config, steps)
@@ -94,8 +96,10 @@ def faster_settings(config: RunConfig, spec: GameSpec, capacity: Capacity) -> tu
     if isinstance(learner, ESConfig):
         if learner.strategy != "low_rank" or _games_asked_for(config):  # any other's cost grows with the population
             return 0, {}
-        population = max(capacity.games // learner.episodes // 2 * 2, 2)  # even, as a population must be
-        return population * learner.episodes, {learner_key(config, spec, "population"): population}
+        # The host's work grows with the episodes that are asked for, and not with the games that each is played in.
+        population = capacity.games // _GAMES_FOR_AN_EPISODE // learner.episodes // 2 * 2  # even, as it must be
+        larger = {learner_key(config, spec, "population"): population} if population > learner.population else {}
+        return capacity.games, larger | {GAMES: capacity.games}
     assert isinstance(learner, RolloutConfig)
     names = sorted({"steps_per_iteration", "batch_size", "buffer_size"} & type(learner).model_fields.keys())
     keys = [key for name in names for key in (f"learner.{name}", learner_key(config, spec, name))]

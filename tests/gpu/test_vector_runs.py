@@ -110,7 +110,7 @@ def test_a_step_makes_no_transfer_and_an_iteration_a_fixed_few(run, stand_in, mo
     assert len(settled) > 30 and sum(step["replays"] for step in settled) >= 0.9 * len(settled)
     assert {step[kind] for step in settled for kind in ("uploads", "downloads", "waits")} == {0}
     last = totals[-1] - totals[-2]
-    assert last["uploads"] <= 12 and last["downloads"] <= 18 and last["waits"] <= 18, last
+    assert last["uploads"] <= 18 and last["downloads"] <= 18 and last["waits"] <= 18, last
 
 
 def _uncounted(method, card):

@@ -13,6 +13,7 @@ import scrimmage
 from scrimmage.config.layers import Layer, combine, parse_setting, presets, read_layer, with_settings
 from scrimmage.core.spaces import ActionSpace, GameSpec, ObsSpace, RoleSpec
 from scrimmage.devices import cuda
+from scrimmage.rocket_league.physics import warp_library
 from scrimmage.training.memory import check_memory, leaves_pending_steps_out
 from scrimmage.training.placement import choose_placement
 from tests.support import files_in, metrics, write_config
@@ -27,11 +28,15 @@ def config_of(source=BUILT_IN, overrides=None):
     return combine([read_layer(source)], overrides)
 
 
-def place(config, gibibytes=80, spec=SPEC, pending_steps=0):
+def place(config, gibibytes=80, spec=SPEC, pending_steps=0, has_a_driver=True):
     """On a card with this much memory, or with none on the CPU."""
     card = SimpleNamespace(get_device_properties=lambda device: SimpleNamespace(total_memory=int(gibibytes * 2**30)))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(cuda, "module", lambda: card)
+        warp = warp_library.load_warp()
+        patch.setattr(warp, "get_cuda_devices", lambda: ["cuda:0"] * has_a_driver)
+        patch.setattr(warp, "get_cuda_supported_archs", lambda: [75, 90])
+        patch.setattr(warp, "get_device", lambda name: SimpleNamespace(arch=90))
         device = cuda.DEVICE if gibibytes else torch.device("cpu")
         return choose_placement(config, config.recipe, spec, device, pending_steps)
 
@@ -254,3 +259,8 @@ def test_pending_steps_that_cannot_fit_are_left_out_only_as_advised(tmp_path, ru
     advice = dict(map(parse_setting, str(refusal.value).partition("--set ")[2].split()))
     scrimmage.resume(run, overrides=advice | {"total_steps": 30_000})
     assert metrics(run)[0]["steps"] >= 20_000 + advice["learner.steps_per_iteration"]
+
+
+def test_a_driver_that_is_too_old_for_the_physics_leaves_the_games_in_workers():
+    placement = place(config_of(), has_a_driver=False)
+    assert not placement.is_vector and "Update the driver" in placement.lines[0]

@@ -29,7 +29,9 @@ from scrimmage.rocket_league.players.view import View
 
 _STATS_OF_EVERY_EPISODE = ("touch_rate", "touches", "goal_rate")
 _STATS_OF_A_MATCH = ("goals/blue", "goals/orange", "overtime_rate")
-_LEAST_BYTES = {"warp": (50_000_000, 10_000), "rocketsim": (0, 250_000)}  # for a process, and for an arena
+_WARPS_BYTES = 50_000_000  # in each process
+_BYTES_A_BODY_IN_WARP = 5_900  # a car or the ball
+_BYTES_AN_ARENA_IN_ROCKETSIM = 250_000
 
 
 def _check_match(text: str) -> str:
@@ -234,7 +236,9 @@ class RocketLeagueConfig(BuiltInConfig):
         return names
 
     def least_bytes(self) -> tuple[int, int]:
-        return _LEAST_BYTES[self.simulator]
+        if self.simulator == "rocketsim":
+            return 0, _BYTES_AN_ARENA_IN_ROCKETSIM
+        return _WARPS_BYTES, _BYTES_A_BODY_IN_WARP * (2 * max(map(max, self.team_sizes)) + 1)
 
     def for_judging(self) -> Self:
         return self.model_copy(update={"simulator": "rocketsim"})

@@ -41,8 +41,7 @@ def load_warp() -> Any:
 
 def check_device(device: str) -> None:
     """Raises a UserError that says what to do if Warp cannot run there."""
-    warp = load_warp()
-    if fault := _why_it_cannot_use(warp, device):
+    if fault := why_it_cannot_use(device):
         way_round = 'Or play the games on the CPU: set coordinator.acting = "controller", or device = "cpu".'
         raise UserError(f"Rocket League's physics cannot run on {device}. {fault} {way_round}")
 
@@ -80,8 +79,9 @@ def _load_or_compile_anew(warp: Any, module: str, device: str) -> None:
         warp.load_module(module, device, block_dim=THREADS_IN_A_BLOCK)
 
 
-def _why_it_cannot_use(warp: Any, device: str) -> str:
+def why_it_cannot_use(device: str) -> str:
     """The cause and its fix, or "". A torch that is built for an older CUDA can use more cards than Warp."""
+    warp = load_warp()
     if device == "cpu":
         return ""
     toolkit = warp.get_cuda_toolkit_version()

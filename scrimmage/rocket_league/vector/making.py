@@ -18,6 +18,7 @@ from scrimmage.rocket_league.game.config import RocketLeagueConfig
 from scrimmage.rocket_league.game.game import RocketLeague, make_batch
 from scrimmage.rocket_league.game.host_arenas import HostArenas
 from scrimmage.rocket_league.game.stages import RocketLeagueStages
+from scrimmage.rocket_league.physics import warp_library
 from scrimmage.rocket_league.players.company import Company
 from scrimmage.rocket_league.vector.env import RocketLeagueEnv
 from scrimmage.rocket_league.vector.on_device import DeviceEnv
@@ -57,6 +58,11 @@ def host_reason(recipe: GameRecipe) -> str:
     if company.teacher:
         return "the teacher of the warm start has another view than the game's own"
     return _why_on_the_host(RocketLeagueStages(recipe.stages.games))
+
+
+def card_fault(device: torch.device) -> str:
+    """Why the physics cannot run on this device, and the fix; or nothing."""
+    return warp_library.why_it_cannot_use(f"cuda:{device.index or 0}") if device.type == "cuda" else ""
 
 
 def _why_on_the_host(stages: RocketLeagueStages) -> str:
