@@ -36,8 +36,8 @@ def test_the_learner_gets_the_trajectories_that_were_played(run, monkeypatch):
     steps_of_episodes = 0
     for version, rollout in enumerate(seen):
         steps = rollout.step_rows
-        assert len(set(rollout["successor"][steps])) == len(steps)
-        assert set(rollout["version"][steps]) == {version, max(version - 1, 0)}  # one action is in flight
+        assert len(set(rollout["successor"][steps].tolist())) == len(steps)
+        assert set(rollout["version"][steps].tolist()) == {version, max(version - 1, 0)}  # one action is in flight
         is_right = rollout["action"][steps, 0] == rollout["obs"][steps].argmax(axis=1)
         assert np.array_equal(rollout["reward"][steps] > 0, is_right)
         steps_of_episodes += 50 * np.count_nonzero(rollout["terminated"] | rollout["truncated"])
