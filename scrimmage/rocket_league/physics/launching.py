@@ -41,7 +41,8 @@ def for_a_card(kernel: Any) -> Any:
     """
     warp = load_warp()
     module = f"{kernel.module.name}.cuda"
-    warp.set_module_options({"enable_backward": False, "fast_math": True}, module)
+    # Warp's default is PTX, which the driver compiles once more, into a cache that a container does not keep.
+    warp.set_module_options({"enable_backward": False, "fast_math": True, "cuda_output": "cubin"}, module)
     return warp.kernel(kernel.func, module=module)
 
 

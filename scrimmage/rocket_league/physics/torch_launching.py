@@ -16,12 +16,19 @@ _kernels: dict[str, Any] = {}  # by name, since an operation of torch's takes on
 
 def run_on_tensors(kernel: Any, threads: int, reads: Sequence[Tensor], writes: Sequence[Tensor]) -> None:
     _kernels[kernel.key] = kernel
-    _launch(kernel.key, threads, list(reads), list(writes))
+    torch.ops.scrimmage.launch(kernel.key, threads, list(reads), list(writes))
 
 
-@torch.library.custom_op("scrimmage::launch", mutates_args=["writes"])
 def _launch(kernel: str, threads: int, reads: list[Tensor], writes: list[Tensor]) -> None:
     device = writes[0].device
-    stream = torch.cuda.current_stream(device).cuda_stream if device.type == "cuda" else None
     memories = tuple((tensor.data_ptr(), tuple(tensor.shape)) for tensor in (*reads, *writes))
-    launching.launch(_kernels[kernel], threads, memories, str(device), stream)
+    if device.type != "cuda":
+        launching.launch(_kernels[kernel], threads, memories, str(device))
+        return
+    with torch.cuda.device(device):  # Warp makes this card the thread's current one, and would leave it so
+        launching.launch(_kernels[kernel], threads, memories, str(device), torch.cuda.current_stream().cuda_stream)
+
+
+# `torch.library.custom_op` would import torch's compiler at the first launch, which takes seconds.
+torch.library.define("scrimmage::launch", "(str kernel, int threads, Tensor[] reads, Tensor(a!)[] writes) -> ()")
+torch.library.impl("scrimmage::launch", "default", _launch)

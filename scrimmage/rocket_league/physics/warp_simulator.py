@@ -21,7 +21,7 @@ from scrimmage.rocket_league.physics.setups import CAR, Setup
 
 _CONTACTS_FOR_EACH_BODY = 20  # the world gives one at most 19: four parts of the mesh, two planes, and a bounce
 
-_ARENA, _BODY, _CAR, _CONTACT = map(dtype_of, (Arena, Body, Car, Contact))
+_ARENA, _BODY, _CAR, _CONTACT = (dtype_of(struct) for struct in (Arena, Body, Car, Contact))
 _OF_A_BODY = ["position", "velocity", "angular_velocity", "axes"]
 _OF_A_CAR = [name for name in CAR.names or () if name not in _OF_A_BODY]
 
