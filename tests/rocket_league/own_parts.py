@@ -230,3 +230,8 @@ def about_to_score(start, rng):
     side = rng.choice([-1, 1])
     start.ball_position[:] = 0, 4900 * side, 300
     start.ball_velocity[1] = 1500 * side
+
+
+def ball_aside(start, rng):
+    """Off the centre spot, so a match's clock runs at once."""
+    start.ball_position[1] = 500

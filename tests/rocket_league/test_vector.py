@@ -1,6 +1,8 @@
 """The built-in game as a Gymnasium vector env."""
 
 import logging
+import subprocess
+import sys
 
 import gymnasium
 import numpy as np
@@ -16,7 +18,7 @@ from scrimmage.games.factory import GameRecipe
 from scrimmage.rocket_league import make_vec
 from scrimmage.rocket_league.players.company import Company
 from tests.rocket_league.support import FULL_BOOST, IDLE, OWN, PLAIN, STOCK, Driver, scene
-from tests.support import ROOT, metrics, train
+from tests.support import ES, ROOT, metrics, train
 
 CPU = torch.device("cpu")
 RICH = {
@@ -329,6 +331,60 @@ def test_a_run_drives_the_env_of_a_factory(run):
     train(run, settings={"game": game, "total_steps": 144, "learner": {"steps_per_iteration": 48}})
     first, *_, last = (row["game/reward/boost_kept"] for row in metrics(run))
     assert first > 1 and last < 0.3 * first
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [{"max_seconds": 2}, {"no_touch_seconds": 2}, {"match_seconds": 2, "max_overtime_seconds": 0.01}],
+    ids=lambda limit: next(iter(limit)),
+)
+def test_staggered_games_end_evenly_and_their_next_episodes_are_whole(limit):
+    env = make_vec(30, starts={"lying": {"function": f"{OWN}:ball_aside"}}, **limit)
+
+    def ends(ticks):
+        answers = [idle(env) for _ in range(ticks)]
+        return torch.stack([(terminated | truncated) & ~info["goes_on"] for *_, terminated, truncated, info in answers])
+
+    env.reset(seed=0)
+    whole = ends(34).all(dim=1).nonzero().item() + 1
+    env.reset(seed=0)
+    env.stagger()
+    ticks = ends(2 * whole + 1).T.nonzero()[:, 1].view(30, 2)  # each game ends twice
+    assert ticks[:, 0].bincount().max() <= 2
+    assert (ticks.diff() == whole + 1).all()
+
+
+def device_run(run, rules, settings):
+    game = {"game": {"rocket_league": rules}, "coordinator": {"games": 16, "acting": "device"}}
+    train(run, settings=game | {"learner.steps_per_iteration": 96, "total_steps": 1500} | settings)
+    return metrics(run)
+
+
+def test_a_run_staggers_its_games_and_counts_only_whole_episodes(run):
+    lines = device_run(run, {"max_seconds": 1}, {"league": {"self_play": 0.01, "past": 0, "opponents": {"random": 1}}})
+    ended = [line for line in lines if line["episodes"]]
+    assert len(ended) > 8 and max(line["episodes"] for line in ended) <= 9
+    assert {line[name] for line in ended for name in ("episode_length_min", "episode_length_max")} == {15}
+    assert not any(line["episodes"] for line in lines[:2])  # though most games have ended one by then
+
+
+def test_es_gets_whole_episodes(run):
+    lines = device_run(run, {"max_seconds": 1}, ES | {"total_steps": 500})
+    assert lines[0]["episode_length_min"] == 15
+
+
+@pytest.mark.parametrize("time_parts", [False, True])
+def test_a_run_says_what_its_numpy_parts_cost(run, caplog, time_parts):
+    caplog.set_level(logging.INFO)
+    rules = {"max_seconds": 0.2, "time_parts": time_parts, "rewards": WITH_MEMORY["rewards"]}
+    last = device_run(run, rules, {"total_steps": 400})[-1]
+    assert last["game/microseconds/rewards.count"] > 0 and "rewards.count " in caplog.text.partition("dearest")[2]
+    assert ("game/microseconds/physics" in last) == time_parts
+
+
+def test_a_launch_does_not_import_torchs_compiler():
+    code = "import sys, scrimmage.rocket_league as r; r.make_vec(1).reset(); sys.exit('torch._dynamo' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=False).returncode == 0
 
 
 def test_the_example_in_the_docs_runs():

@@ -65,6 +65,10 @@ class VectorGame(ABC):
     def step(self, action: Tensor) -> Step:
         """`action` is [games, seats, width], as the heads give it."""
 
+    def stagger(self) -> bool:
+        """After a reset: shorten the episodes, so that they end at different times. Returns whether the game can."""
+        return False
+
     def follow(self, shared: Mapping[str, float]) -> None:  # noqa: B027
         """Take up `GameStages.values`. Call it before the first reset, and once an iteration."""
 
@@ -143,6 +147,11 @@ class _UsersGame(VectorGame):
         with _blamed_on(self._name):
             answer = self._env.step(actions)
         return answer if is_beside_the_learner else answer.converted(self._to_learner)
+
+    def stagger(self) -> bool:
+        if self._built_in:
+            self._built_in.stagger()
+        return self._built_in is not None
 
     def follow(self, shared: Mapping[str, float]) -> None:
         if self._built_in:
@@ -227,6 +236,10 @@ class _BuiltInGame(VectorGame):
     def step(self, action: Tensor) -> Step:
         with _blamed_on(self._name):
             return self._as_step(*self._env.step(self._convert_actions(action)))
+
+    def stagger(self) -> bool:
+        self._env.stagger()
+        return True
 
     def follow(self, shared: Mapping[str, float]) -> None:
         with _blamed_on(self._name):

@@ -69,6 +69,7 @@ class Stepper:
         self._is_active = torch.ones(self._shape, dtype=torch.bool, device=device)  # [games, seats]
         self._is_last = torch.zeros(games, dtype=torch.bool, device=device)  # its observation leads to no step
         self._will_begin = torch.zeros_like(self._is_last)  # its next step is the reset that begins an episode
+        self._is_shortened = torch.zeros_like(self._is_last)  # its episode gives steps, but no result
         self.is_awaited = torch.zeros_like(self._is_last)  # it has yet to end an episode of the newest deal
         self.counts = torch.zeros(2, dtype=torch.int64, device=device)
         self.steps, self.ticks_awaited = self.counts  # of the rollout so far; for which any game was awaited
@@ -79,6 +80,7 @@ class Stepper:
     def reset(self, seeds: Array) -> None:
         """Begin an episode of the newest deal in every game."""
         step, is_faulty = self.screen.check(self._game.reset(seeds))
+        self._is_shortened.fill_(not self._in_rounds and self._game.stagger())
         everyone = torch.ones_like(self._is_last)
         self.faults.end(everyone, ~everyone)
         self._begin(everyone, step)
@@ -112,7 +114,7 @@ class Stepper:
         """All that open episodes need to go on, besides the game's own state."""
         own = {"is_active": self._is_active, "is_last": self._is_last, "will_begin": self._will_begin}
         return {
-            "games": own | {"is_awaited": self.is_awaited, "counts": self.counts},
+            "games": own | {"is_shortened": self._is_shortened, "is_awaited": self.is_awaited, "counts": self.counts},
             "columns": self._columns,
             "seating": self.seating.tensors(),
             "memories": self.acting.tensors(),
@@ -155,9 +157,11 @@ class Stepper:
         is_over = has_ended if step.goes_on is None else has_ended & ~step.goes_on
         if not self._is_none_of(is_over):
             is_finished = is_over & is_sound
-            self._finish(is_finished, step.winner, (step.final or step.columns)["obs"], step.stats)
+            is_counted = is_finished & ~self._is_shortened
+            self._finish(is_counted, step.winner, (step.final or step.columns)["obs"], step.stats)
             self.faults.end(is_over, is_finished)
-            self.is_awaited &= ~is_over | self.seating.is_behind
+            self.is_awaited &= ~is_over | self.seating.is_behind | self._is_shortened
+            self._is_shortened &= ~is_over
         is_same_step = self._game.is_same_step
         begins = is_over if is_same_step else self._will_begin
         if not self._is_none_of(begins):

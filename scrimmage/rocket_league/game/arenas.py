@@ -106,6 +106,7 @@ class Arenas:
         self._controls = zeros(state.controls.shape, "float32", device)  # every car's latest action
         self._touches = zeros(count, "int64", device)  # in each episode so far
         self._last_touch = zeros(count, "int64", device)  # the end of the latest action with a touch
+        self._head_start = zeros(count, "int64", device)  # ticks that count toward `max_seconds`, from `shorten`
         self._latest_start = zeros(count, "int64", device)  # by its fingerprint, as starts may come and go at a resume
         self.awaits_kickoff = zeros(count, "bool", device)  # play has stopped, and its match goes on
         self._is_playing = zeros(count, "bool", device)  # false from the loss of an episode to the next reset
@@ -161,6 +162,14 @@ class Arenas:
         is_lost = is_commanded & ~self._is_playing
         self.faults.note_moment(is_lost, self._now, self._latest_start)
         return Outcome(has_begun, has_stepped, is_over, is_lost, controls, reward, self.viewer.columns(has_played))
+
+    def shorten(self, shares: AnyArray, stage: int) -> None:
+        """Right after a reset into this stage: let these shares, [arenas], of its time limits be used up already."""
+        xp = self.state.xp
+        rules = self.rules[stage]
+        self._head_start += xp.astype(shares * rules.max_ticks, xp.int64)
+        self._last_touch -= xp.astype(shares * rules.max_idle_ticks, xp.int64)
+        self.state.clock *= 1 - shares
 
     def lose(self, mask: AnyArray, cause: Cause) -> None:
         """These arenas stand still until their next reset, and the state goes on showing their last sound moment."""
@@ -232,6 +241,7 @@ class Arenas:
             "now": self._now,
             "controls": self._controls,
             "last_touch": self._last_touch,
+            "head_start": self._head_start,
             "awaits_kickoff": self.awaits_kickoff,
             "is_playing": self._is_playing,
             "latest_start": self._latest_start,
@@ -312,7 +322,8 @@ class Arenas:
         write_where(self.drives, is_set, state.present > 0)
         self._scoreboard.begin_match(is_set & is_reset, kickoffs.scoreboard)
         self._scoreboard.kick_off(is_set)
-        for array in (state.ticks, state.controls, self._controls, self._queue.planned, self._now, self._last_touch):
+        times = (state.ticks, self._now, self._last_touch, self._head_start)
+        for array in (*times, state.controls, self._controls, self._queue.planned):
             write_where(array, is_set, 0)
         state.memories.clear(is_set)
         state.remember(is_set)
@@ -329,7 +340,7 @@ class Arenas:
         if rules.config.match_seconds:
             whistle = self._scoreboard.advance(has_stepped, rules.config.max_overtime_seconds)
             state.terminated |= whistle.stops_play
-        rules.judge(has_stepped, idle_ticks=state.ticks - self._last_touch)
+        rules.judge(has_stepped, ticks=state.ticks + self._head_start, idle_ticks=state.ticks - self._last_touch)
         self._step_rlgym_parts(rules, has_stepped)
         return whistle.ends_match if whistle else (state.terminated | state.truncated) & has_stepped
 

@@ -39,6 +39,8 @@ class Rules:
         mutators = [part for part in self.starter.parts.values() if isinstance(part, Mutator)]
         self.rlgym_parts = [*self.bridge.parts, *mutators]
         self.uses_rlgym = bool(self.rlgym_parts)
+        self.max_ticks = _tick_limit(config.max_seconds)
+        self.max_idle_ticks = _tick_limit(config.no_touch_seconds)
         self._state = parts.state
         self._weight_columns = parts.state.constant([shared_names.index(f"reward/{name}") for name in config.rewards])
         self._spirit_columns = parts.state.constant(
@@ -51,11 +53,11 @@ class Rules:
         """[starts, ...], from shared values of [names, ...]."""
         return take(shared, self._start_columns, axis=0)
 
-    def judge(self, has_stepped: AnyArray, idle_ticks: AnyArray) -> None:
+    def judge(self, has_stepped: AnyArray, ticks: AnyArray, idle_ticks: AnyArray) -> None:
         """Add to the state's `terminated` and `truncated`, by all but RLGym's done conditions."""
         state = self._state
-        is_too_long = state.ticks >= _tick_limit(self.config.max_seconds)
-        is_idle = idle_ticks >= _tick_limit(self.config.no_touch_seconds)
+        is_too_long = ticks >= self.max_ticks
+        is_idle = idle_ticks >= self.max_idle_ticks
         state.terminated |= (state.goal != 0) & has_stepped
         state.truncated |= (is_too_long | is_idle) & has_stepped
         for name, part in self.endings.items():

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,10 @@ from scrimmage.devices import cuda
 from scrimmage.games.adapters.base import COLUMNS_KEY
 from scrimmage.games.masks import MASK_KEY
 from scrimmage.games.roster import DEFAULT_ROLE
-from scrimmage.rocket_league.arrays import AnyArray, copy, fill, write_where, zeros
+from scrimmage.rocket_league.arrays import AnyArray, copy, fill, to_device, write_where, zeros
 from scrimmage.rocket_league.game.arenas import Arenas, Outcome
 from scrimmage.rocket_league.game.faults import Cause
+from scrimmage.rocket_league.game.game import COST_PREFIX
 from scrimmage.rocket_league.game.stages import RocketLeagueStages
 from scrimmage.rocket_league.parts.starts import replay_states
 from scrimmage.rocket_league.vector.actions import ActionReader, gymnasium_space
@@ -32,6 +34,8 @@ from scrimmage.rocket_league.vector.starts import STARTS_IN_A_RENEWAL, Picker, S
 _STEPS_BETWEEN_SCHEDULES = 16
 _STEPS_BETWEEN_RENEWALS = 256
 _RENEWALS_AT_ONCE = 8
+
+_GOLDEN_RATIO = (5**0.5 - 1) / 2  # the fractions of its multiples are spread evenly in every range of games
 
 Answer = tuple[Tensor, Tensor, Tensor, Tensor, dict[str, Any]]
 
@@ -71,6 +75,7 @@ class RocketLeagueEnv(VectorEnv, ABC):
         self._is_followed = False  # its caller tells it the step count
         self._is_renewed = False  # its caller renews its starts
         self._calls = 0  # of `step`
+        self._timed_steps = 0.0  # of all cars, in this process
 
     @cached_property
     def observation_space(self) -> spaces.Space[Any]:  # type: ignore[override]
@@ -111,6 +116,14 @@ class RocketLeagueEnv(VectorEnv, ABC):
         dtype = torch.float32 if self._role.action.kind == "continuous" else torch.int64
         obs, _, _, _, info = self._answer(self._play(torch.zeros(shape, dtype=dtype, device=self.device)))
         return obs, info
+
+    def stagger(self) -> None:
+        """Right after a reset: cut each game's time limits by another share, so that they do not end together.
+
+        Only these first episodes are shorter.
+        """
+        shares = np.arange(self.num_envs) * _GOLDEN_RATIO % 1
+        self.arenas.shorten(to_device(shares, self.arenas.state.device), self._stage)
 
     def step(self, actions: Any) -> Answer:
         """`actions` is [games, seats, ...]. A game that has stopped ignores its own, and shows its next start."""
@@ -189,14 +202,18 @@ class RocketLeagueEnv(VectorEnv, ABC):
             series.renewed += min(count, series.size)
             self._prepare_starts()
 
+    @property
+    def _cars(self) -> float:
+        """In all games together, on average."""
+        return self.num_envs * fmean(map(sum, self._stages.rocket_leagues[self._stage].team_sizes))
+
     def _keep_up_by_itself(self) -> None:
         """A graph would repeat this work at every replay, so none is done in a capture."""
         if self._is_in_a_run or (cuda.is_cuda(self.device) and cuda.module().is_current_stream_capturing()):
             return
         self._calls += 1
         if not self._is_followed and self._calls % _STEPS_BETWEEN_SCHEDULES == 0:
-            cars = np.mean([sum(sizes) for sizes in self._stages.rocket_leagues[self._stage].team_sizes])
-            self._follow({"steps": round(self._calls * self.num_envs * cars)})
+            self._follow({"steps": round(self._calls * self._cars)})
         if not self._is_renewed and self._calls % _STEPS_BETWEEN_RENEWALS == 0:
             self._renew(_RENEWALS_AT_ONCE * STARTS_IN_A_RENEWAL)
 
@@ -215,7 +232,7 @@ class RocketLeagueEnv(VectorEnv, ABC):
             "winner": self._tensor(arenas.winners()),
             "goes_on": self._tensor(copy(arenas.awaits_kickoff)),
             "aborted": is_lost,
-            "metrics": self._metrics(),
+            "metrics": self._metrics() | self._costs(),
         }
         if self._role.masked:
             info[MASK_KEY] = mask
@@ -241,3 +258,21 @@ class RocketLeagueEnv(VectorEnv, ABC):
             for name, (value, is_known) in arenas.stats(stage).items():
                 write_where(table[self._stat_names.index(name)], is_in if is_known is None else is_in & is_known, value)
         return dict(zip(self._stat_names, self._tensor(table), strict=True))
+
+    def _costs(self) -> dict[str, Tensor]:
+        """By name, [games]: the microseconds that a part has taken for a step of one car, so far.
+
+        A run times its numpy parts. `time_parts` adds the others, unless their work is only queued on a card.
+        """
+        parts = self.arenas.parts
+        self._timed_steps += self._cars
+        if self._stages.rocket_leagues[self._stage].time_parts and self.device.type == "cpu":
+            seconds = self.arenas.seconds | parts.costs()
+        elif self._is_in_a_run and parts.on_host:
+            seconds = {name: each for name, each in parts.costs().items() if name in parts.on_host}
+        else:
+            seconds = {}
+        return {
+            COST_PREFIX + name: torch.full((self.num_envs,), 1e6 * each / self._timed_steps, device=self.device)
+            for name, each in seconds.items()
+        }
