@@ -13,7 +13,7 @@ def discounted_sums(terms: Tensor, following: Tensor, discount: float) -> Tensor
     """sum[t] = term[t] + discount * sum[following[t]]. A trajectory's last row follows itself, and its term must be 0.
 
     Each round doubles the stretch of trajectory that every row has summed, so a trajectory of length T takes log2(T)
-    rounds, however ragged the rest are. `terms` may be [rows, n], for several sums at once.
+    rounds, however ragged the rest are.
     """
     sums = terms
     ahead = following
@@ -50,8 +50,8 @@ def return_moments(rollout: Rollout, gamma: float) -> tuple[float, float]:
     is_step = rollout.is_step
     ends_at_a_cut = ~(is_step.index_select(0, rollout.following) | rollout["terminated"])
     reward = rollout["reward"].to(widest_float(is_step.device))
-    terms = torch.stack([reward, ends_at_a_cut.to(reward.dtype) * gamma], dim=1).where(is_step.unsqueeze(1), 0)
-    seen, left = discounted_sums(terms, rollout.following, gamma).unbind(1)  # both are 0 in rows that are no steps
+    seen = discounted_sums(reward.where(is_step, 0), rollout.following, gamma)
+    left = discounted_sums((ends_at_a_cut & is_step).to(reward.dtype) * gamma, rollout.following, gamma)
     totals = torch.stack([seen.sum(), left.sum(), seen.dot(seen), seen.dot(left), left.dot(left)])
     s, d, ss, sd, dd = (total / rollout.steps for total in totals.tolist())
     if max(d, dd) >= 1:  # nothing is discounted and nothing ends, so only the sums so far are finite
