@@ -4,7 +4,6 @@ Some of array-api-compat's functions do not suit a step. On torch, `xp.maximum(x
 indexes by a mask. On numpy, `xp.clip` is slow. Use `x.clip(min=0)`, and the functions here.
 """
 
-import sys
 from collections.abc import Hashable, Sequence
 from functools import cache
 from importlib import import_module
@@ -29,12 +28,6 @@ def _torch() -> Any:
     import torch
 
     return torch
-
-
-def is_tensor(value: Any) -> bool:
-    """It loads no torch."""
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, torch.Tensor)
 
 
 def device_of(array: AnyArray) -> Device:

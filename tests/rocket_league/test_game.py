@@ -13,7 +13,7 @@ from scrimmage.core.timesteps import DRAW, RESET, STEP, WAIT
 from scrimmage.rocket_league.game.scoring import shared_out
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts import kinds
-from scrimmage.rocket_league.parts.actions import lookup_table, useful_actions
+from scrimmage.rocket_league.parts.actions import lookup, lookup_table
 from scrimmage.rocket_league.parts.starts import basic as starts
 from tests.rocket_league.support import FULL_BOOST, IDLE, Driver, action
 from tests.support import metrics, train
@@ -199,7 +199,7 @@ def test_team_spirit_and_zero_sum_by_hand():
 def test_the_mask_leaves_out_only_what_is_pointless():
     state = ArenaState(1, 1)
     state.on_ground[0, 0], state.boost[0, 0], state.position[0, 1, 2] = 1, 50, 500
-    driving, falling = (lookup_table()[mask] for mask in useful_actions(state)[0])
+    driving, falling = (lookup_table()[mask] for mask in lookup().useful(state)[0])
     assert len(driving) == 24 + 18 and driving[:, 6].any()  # every ground action and every jump
     assert not falling[:, 5:7].any() and falling[:, 2].any()
 

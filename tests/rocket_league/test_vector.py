@@ -320,7 +320,7 @@ def test_it_names_what_keeps_it_off_the_card():
     assert "rocketsim" in reason(recipe_of({"simulator": "rocketsim"}))
     assert "rewards.noise" in reason(recipe_of({}, {"rewards": {"noise": {"function": f"{OWN}:Noise"}}}))
     assert "starts.low" in reason(recipe_of({"starts": {"low": {"function": f"{OWN}:LowGravity"}}}))
-    assert "nexto" in reason(Company({"nexto": PLAIN}).added_to(recipe_of({})))
+    assert reason(Company({"default of nexto": PLAIN}).added_to(recipe_of({}))).startswith("nexto must see")
     assert "teacher" in reason(Company(teacher=PLAIN).added_to(recipe_of({})))
     assert "rewards.count need numpy" in make_vec(1, **WITH_MEMORY).why_not_capturable
 
@@ -385,6 +385,21 @@ def test_a_run_says_what_its_numpy_parts_cost(run, caplog, time_parts):
 def test_a_launch_does_not_import_torchs_compiler():
     code = "import sys, scrimmage.rocket_league as r; r.make_vec(1).reset(); sys.exit('torch._dynamo' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=False).returncode == 0
+
+
+@pytest.mark.parametrize("keys", [MATCHES, MATCHES | WITH_MEMORY], ids=["ready parts", "numpy parts"])
+def test_what_begins_in_inference_mode_goes_on_outside_it(keys):
+    with torch.inference_mode():
+        env = make_vec(4, **keys)
+        env.reset(seed=0)
+        saved = env.state_dict()
+        env.load_state_dict(saved)
+        expected = play(env, range(12))
+    env.load_state_dict(saved)
+    assert play(env, range(12)) == expected
+    env.renew()
+    env.reset(seed=1)
+    env.stagger()
 
 
 def test_the_example_in_the_docs_runs():

@@ -175,11 +175,6 @@ def lookup_table() -> Array:
     return lookup().rows
 
 
-def useful_actions(state: ArenaState) -> AnyArray:
-    """The mask of those 90."""
-    return lookup().useful(state)
-
-
 def distances(controls: Array, rows: Array) -> Array:
     """[..., 8] and [n, 8] -> [..., n]: how unlike each row the controls are."""
     unlikeness: Array = np.abs(controls[..., None, :] - rows) @ _IMPORTANCE

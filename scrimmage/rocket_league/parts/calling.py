@@ -6,12 +6,12 @@ from functools import partial
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
+from array_api_compat import is_torch_array
 
 from scrimmage.core.errors import ScrimmageError, UserError, user_traceback
 from scrimmage.rocket_league.arrays import (
     AnyArray,
     Device,
-    is_tensor,
     to_device,
     to_host_together,
     wait_for,
@@ -145,8 +145,8 @@ class ArrayPart:
         if write_counts(tensors) != before:
             self._refuse_a_write("")
         for array in answer.values() if isinstance(answer, dict) else [answer]:
-            if not is_tensor(array) or array.device != state.device:
-                kind = f"a tensor on {array.device}" if is_tensor(array) else type(array).__name__
+            if not is_torch_array(array) or array.device != state.device:
+                kind = f"a tensor on {array.device}" if is_torch_array(array) else type(array).__name__
                 self._refuse_the_mark(f"for tensors on {state.device} it gave {kind}. ")
         return answer
 

@@ -94,12 +94,12 @@ class WarpSimulator:
 
     def state_dict(self) -> State:
         """An array for each field, so that a later release can migrate them by name."""
-        return {name: arrays.copy(field) for name, _, field in self._fields}
+        return {name: arrays.copy(field) for name, _, field in self._fields()}
 
     def load_state_dict(self, state: State, arenas: AnyArray | None = None) -> None:
         """Go on from a `state_dict` of any device, which has a row for each of these arenas, or for all."""
         rows = slice(None) if arenas is None else self._convert(arenas, "int64")
-        for name, dtype, field in self._fields:
+        for name, dtype, field in self._fields():
             field[rows] = self._convert(state[name], dtype)
         self._bodies[:, -1][rows] = 0  # a NaN may have reached the world's body
         count, slots, _ = self.cars.shape
@@ -128,9 +128,11 @@ class WarpSimulator:
         count = len(self.world)
         return zeros(count, "bool", self._device), _blank_rows(count, self._team_size, self._device)
 
-    @cached_property
     def _fields(self) -> list[tuple[str, str, AnyArray]]:
-        """The name, the dtype and a view of each field that outlasts a tick."""
+        """The name, the dtype and a view of each field that outlasts a tick.
+
+        They are not kept, since one that is made in torch's inference mode cannot be written to outside it.
+        """
         return [
             *self._leaves("arena", self._arenas, _ARENA),
             *self._leaves("body", self._bodies[:, :-1], _BODY[_OF_A_BODY]),

@@ -5,13 +5,14 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
+from array_api_compat import is_torch_array
 
 from scrimmage.core.columns import CRITIC_OBS, Column, Columns
 from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import ObsSpace, Part, RoleSpec
 from scrimmage.core.state import Array, State
 from scrimmage.games.masks import as_row, find_mask, legal_actions
-from scrimmage.rocket_league.arrays import AnyArray, copy, floats, is_tensor, namespace_of
+from scrimmage.rocket_league.arrays import AnyArray, copy, floats, namespace_of
 from scrimmage.rocket_league.parts import kinds
 from scrimmage.rocket_league.parts.actions import MIRRORED, Actions, Table, TableWithFlips
 from scrimmage.rocket_league.parts.factory import TABLE, ArrayPart, Parts, PartSpec
@@ -250,7 +251,7 @@ def flattened(seen: Any) -> AnyArray:
 
 def _as_floats(values: Any) -> AnyArray:
     """A tensor stays one. All else becomes numpy's."""
-    return floats(values if is_tensor(values) else np.asarray(values))
+    return floats(values if is_torch_array(values) else np.asarray(values))
 
 
 def _shape(values: Any) -> tuple[int, ...]:

@@ -14,6 +14,7 @@ from scrimmage.games.built_in import TABLE
 from scrimmage.games.config import GameConfig
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.generators import global_generators_restored
+from scrimmage.games.roster import DEFAULT_ROLE
 from scrimmage.rocket_league.game.config import RocketLeagueConfig
 from scrimmage.rocket_league.game.game import RocketLeague, make_batch
 from scrimmage.rocket_league.game.host_arenas import HostArenas
@@ -54,7 +55,8 @@ def host_reason(recipe: GameRecipe) -> str:
     """A clause on what keeps this game off a card altogether, or nothing."""
     company = Company.of(recipe)
     if company.guests:
-        return f"{' and '.join(company.guests)} must see the game through another view than its own"
+        names = dict.fromkeys(name.removeprefix(f"{DEFAULT_ROLE} of ") for name in company.guests)
+        return f"{' and '.join(names)} must see the game through another view than the run's"
     if company.teacher:
         return "the teacher of the warm start has another view than the game's own"
     return _why_on_the_host(RocketLeagueStages(recipe.stages.games))

@@ -38,10 +38,10 @@ class DeviceEnv(RocketLeagueEnv):
         names = [f"{TABLE}.{name}" for name in self.arenas.parts.on_host]
         if not names:
             return ""
-        megabytes = sum(block.nbytes for block in self.arenas.state.blocks()) / 1e6
+        kilobytes = sum(block.nbytes for block in self.arenas.state.blocks()) / 1e3
         needs = "needs" if len(names) == 1 else "need"
         return (
-            f"{' and '.join(names)} {needs} numpy, so every step waits for the card and downloads {megabytes:.1f} MB "
+            f"{' and '.join(names)} {needs} numpy, so every step waits for the card and downloads {kilobytes:,.0f} kB "
             "(a part with the decorator any_array stays on the card)"
         )
 
