@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import scrimmage
 from scrimmage.checkpoints.store import find_checkpoint
-from scrimmage.controller.vector import collector, faults
+from scrimmage.controller.vector import collector, faults, seating
 from scrimmage.core.errors import GameError
 from scrimmage.jobs.inspect import inspect
 from scrimmage.learners.es.learner import ES as ESLearner
@@ -158,6 +158,21 @@ def test_the_league_keeps_an_opponent_for_a_whole_episode_and_deals_by_weight(ru
     league_state = find_checkpoint(run).read("league")
     rated = sum(league_state["records"][""]["cheat"])
     assert 0.9 * shares.sum() < rated <= shares.sum()
+
+
+def test_opponents_get_their_share_of_a_number_of_games_that_64_does_not_divide(run, monkeypatch):
+    shares = []
+    deal = seating.Seating.deal
+
+    def noting(self, new):
+        shares.append(sum(each.end - each.first_game for each in new.opponents) / 96)
+        deal(self, new)
+
+    monkeypatch.setattr(seating.Seating, "deal", noting)
+    monkeypatch.setattr(collector, "_SHORTEST_DEAL", 1)
+    league = {"league": {"self_play": 1, "past": 0, "opponents": {"random": 1}}, "total_steps": 8000}
+    train(run, "Duel", {"num_envs": 96, "length": 2}, league | {"learner.epochs": 1})
+    assert len(shares) > 5 and np.mean(shares) == pytest.approx(0.5, abs=0.06)
 
 
 @pytest.mark.parametrize("games", [5, 18, 60])

@@ -8,7 +8,7 @@ from scrimmage.controller.vector.stepper import Stepper
 from scrimmage.core.lineups import Lineup
 from scrimmage.league.league import League
 
-_BLOCKS = 64  # enough for an opponent with a weight of 0.02 to be in most deals
+_FEWEST_BLOCKS = 64  # enough for an opponent with a weight of 0.02 to be in most deals
 
 
 class Dealer:
@@ -22,7 +22,9 @@ class Dealer:
         self._teams = teams
         self._games = len(stepper.is_awaited)
         # A round has as many blocks as it has episodes to play, so that it takes few deals.
-        self._blocks = self._games if matchmaker.in_rounds else min(self._games, _BLOCKS)
+        # Else they are as equal as can be: the larger ones come first, and so go to self-play.
+        size = 1 if matchmaker.in_rounds else max(self._games // _FEWEST_BLOCKS, 1)
+        self._blocks = self._games // size
         matchmaker.episodes_per_lineup = self._games // self._blocks
 
     @property
