@@ -1,6 +1,7 @@
 """The coordinator of a vector game, which has no processes: collecting and learning take turns on one device."""
 
 from scrimmage.controller.vector.controller import VectorController
+from scrimmage.core.errors import GameError
 from scrimmage.training.session import Session
 
 
@@ -12,6 +13,11 @@ def coordinate(session: Session[VectorController]) -> None:
         if session.is_over:
             return
         session.begin_collecting()
-        while not session.is_over:
-            controller.play(session.total_steps)
-            session.advance()
+        try:
+            while not session.is_over:
+                controller.play(session.total_steps)
+                session.advance()
+        except (GameError, KeyboardInterrupt):
+            # The signal may also have ended the env's own processes. AsyncVectorEnv passes their KeyboardInterrupt on.
+            if not session.controls.was_signalled or session.controls.is_forced:
+                raise

@@ -11,9 +11,13 @@ import numpy as np
 
 def seed_global_generators(seed: int) -> None:
     """Seed `random`, `numpy.random` and torch's generators."""
+    seed_python_and_numpy(seed)
+    seed_torch(seed)
+
+
+def seed_python_and_numpy(seed: int) -> None:
     random.seed(seed)
     np.random.seed(seed)
-    seed_torch(seed)
 
 
 def seed_torch(seed: int) -> None:

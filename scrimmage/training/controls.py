@@ -19,6 +19,7 @@ class Controls:
     save: bool = False
     paused: bool = False
     was_signalled: bool = False
+    is_forced: bool = False  # by a second Ctrl-C
 
 
 @contextmanager
@@ -36,6 +37,7 @@ def signals_stop(controls: Controls) -> Iterator[None]:
         if first_interrupt_at is None:
             first_interrupt_at = now
         elif now - first_interrupt_at > _ONE_KEY_PRESS_SECONDS:
+            controls.is_forced = True
             raise KeyboardInterrupt
 
     previous = {}

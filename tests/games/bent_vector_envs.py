@@ -36,6 +36,8 @@ BENDS = {
     "no info": (INFO, lambda info: None),
     "no final_obs": (INFO, lambda info: {key: value for key, value in info.items() if key != "final_obs"}),
     "short final_obs": _info("final_obs", lambda obs: obs[:, 1:]),
+    "final_obs of one game": _info("final_obs", lambda obs: [obs[0]]),
+    "final_info by game": _info("final_info", lambda _: [None] * 8),
     "short mask": _info("action_mask", lambda mask: mask[..., 1:]),
     "late mask": _info("action_mask", lambda _: np.ones((8, 3), bool)),
     "active as numbers": _info("active", lambda active: active.astype(int)),
@@ -159,3 +161,7 @@ class Echo(vector_games.Match):
     def play(self, actions):
         self.actions = actions
         return self.floats(self.games < 0), self.games < 0, self.games < 0, {}
+
+
+def normalized():
+    return gymnasium.wrappers.vector.NormalizeObservation(vector_games.Match())

@@ -10,6 +10,7 @@ from scrimmage.controller.vector.screen import Screen
 from scrimmage.core.errors import GameError, UserError
 from scrimmage.games.config import GameConfig
 from scrimmage.games.factory import GameRecipe
+from scrimmage.games.vector.states import in_kind, snapshot
 from scrimmage.policies.actors import Decisions, RandomActor
 from scrimmage.training.matches import MatchRules, play_match, summarize
 from tests.games import bent_vector_envs
@@ -54,6 +55,8 @@ DUEL = {"game": "Duel"}
         ({"bend": "truncated as floats"}, "truncated as float32. Return bool"),
         ({"bend": "no info"}, "None as its info"),
         ({"bend": "short final_obs", "same_step": True}, r"final_obs.* in the shape \(8, 3\)"),
+        ({"bend": "final_obs of one game", "same_step": True}, "has 1 entries. Give one for each game"),
+        ({"bend": "final_info by game", "same_step": True}, "final_info.* is no dict"),
         (DUEL | {"bend": "short mask"}, r"action mask in the shape \(8, 2, 3\)"),
         ({"bend": "late mask"}, 'game.masks = "on"'),
         (DUEL | {"bend": "active as numbers", "empty_seats": True}, "active.* as int.*Return bool"),
@@ -199,10 +202,39 @@ def test_a_state_is_a_copy_and_goes_on_to_the_bit(kind):
 
     again = open_game(f"{TOYS}:Duel", **kind)
     key = again.graph_key
-    assert again.load_state_dict(state).all() and again.graph_key != key
+    assert again.load_state_dict(state) and again.graph_key != key
     assert all(torch.equal(again.step(zeros_for(game)).columns["obs"], obs) for obs in expected)
-    assert open_game(f"{TOYS}:Duel", num_envs=9, **kind).load_state_dict(state) is None
-    assert open_game(f"{TOYS}:Recall", **kind).load_state_dict(state) is None
+    assert not open_game(f"{TOYS}:Duel", num_envs=9, **kind).load_state_dict(state)
+    assert not again.load_state_dict(state | {"teams": [0, 0]})
+    assert not open_game(f"{TOYS}:Recall", **kind).load_state_dict(state)
+
+
+def test_a_last_observation_that_goes_missing_later_is_refused():
+    game = open_game(f"{BENT}:Bent", same_step=True, length=1)
+    game.reset(np.arange(8))
+    for _ in range(20):
+        game.step(zeros_for(game))
+    game._env.env.bend = "no final_obs"
+    with pytest.raises(UserError, match="an episode ended with no"):
+        game.step(zeros_for(game))
+
+
+def test_a_state_in_bfloat16_comes_back_as_it_was():
+    state = {"hidden": torch.randn(3).bfloat16()}
+    loaded = in_kind({"hidden": snapshot(state)["hidden"].numpy()}, state)
+    assert loaded["hidden"].dtype == torch.bfloat16 and torch.equal(loaded["hidden"], state["hidden"])
+
+
+def test_the_built_in_game_as_a_users_env_keeps_its_matches_and_its_rules_for_a_resume():
+    factory, keys = "scrimmage.rocket_league:make_vec", {"num_envs": 2, "teams": ["1v1"]}
+    game = open_game(factory, **keys)
+    game.reset(np.arange(2))
+    step = game.step(zeros_for(game))
+    assert step.goes_on.tolist() == step.aborted.tolist() == [False, False]
+    state = game.state_dict()
+    state["env"] = {name: np.asarray(values) for name, values in state["env"].items()}
+    assert game.load_state_dict(state)
+    assert not open_game(factory, **keys, tick_skip=12).load_state_dict(state)
 
 
 def test_a_later_error_shows_the_users_traceback():

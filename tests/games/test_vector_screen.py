@@ -60,7 +60,8 @@ def test_a_bad_number_costs_only_its_game(name, value, game, seat):
     clean, is_faulty = screen.check(step)
 
     assert is_faulty.tolist() == [other == game for other in range(GAMES)]
-    assert not clean.columns["obs"][game].any() and not clean.reward[game].any() and clean.columns["mask"][game].all()
+    assert not clean.columns["obs"][game].any() and not clean.reward[game].any()
+    assert torch.equal(clean.columns["mask"], step.columns["mask"])  # the game plays on, and needs legal actions
     assert all(torch.equal(clean.columns[name][~is_faulty], values[1:]) for name, values in columns().items())
     assert numbers[name].view(GAMES, SEATS, -1)[game, seat, -1] != 0  # the env's own buffer is left alone
     place = {"obs": "at index 2 of its observation", "height": "of its column 'height'", "reward": "as its reward"}

@@ -49,10 +49,23 @@ def test_the_pages_example_goes_on_to_the_bit(run, tmp_path):
         assert metrics(run)[-1][name] == metrics(whole)[-1][name]
 
 
-def test_an_error_in_the_env_ends_the_run_with_its_traceback_and_keeps_what_was_learned(run):
+def test_an_error_in_the_env_ends_the_run_with_its_traceback_and_keeps_what_was_learned(run, caplog):
     with pytest.raises(GameError, match=r"(?s)vector_games.py.*the toy broke"):
         train(run, "tests.vector_games:Match", raises_at=150)
     assert inspect(run)["steps"] == 1000  # 8 games, of which each ended 25 episodes of 5 steps
+    scrimmage.resume(run, None, {"total_steps": 1100})
+    assert "0 continued, 8 aborted" in caplog.text  # the env's state was from the middle of a step
+
+
+@pytest.mark.parametrize("breaks_in", ["step", "state_dict"])
+def test_a_ctrl_c_that_also_ends_the_envs_processes_is_a_clean_stop(run, breaks_in):
+    train(run, "tests.vector.ledger:InterruptedMatch", breaks_in=breaks_in)
+    assert inspect(run)["steps"] == 1000
+
+
+def test_a_wrappers_statistics_are_warned_of(run, caplog):
+    train(run, "tests.games.bent_vector_envs:normalized", {"total_steps": 10})
+    assert "set policy.normalize_observations = true" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,15 @@
 """Envs whose observations say exactly what happened, so that a rollout can be checked row by row."""
 
+import random
+import signal
+
 import gymnasium
 import numpy as np
+import torch
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
-from tests.vector_games import Duel
+from tests.vector_games import Duel, Match
 
 
 class Ledger(gymnasium.Env):
@@ -49,6 +53,51 @@ def ledgers(num_envs, same_step):
 def illegal(obs, mask, rng):
     """A player of `Duel` that takes the one action which the live policy never can, so the env can tell them apart."""
     return (~mask).argmax(axis=1)
+
+
+class NoisyMatch(Match):
+    """Its rewards draw from the global generators."""
+
+    def play(self, actions):
+        reward, *rest = super().play(actions)
+        return reward * np.random.rand(self.num_envs) + random.random() + torch.rand(()).item(), *rest
+
+
+class InterruptedMatch(Match):
+    """As in an AsyncVectorEnv whose processes were spawned, a Ctrl-C also breaks its step, its state and its close."""
+
+    def __init__(self, breaks_in):
+        super().__init__()
+        self.breaks_in, self.is_broken = breaks_in, False
+
+    def step(self, actions):
+        answer = super().step(actions)
+        if self.state["clock"][0] == 150:
+            signal.raise_signal(signal.SIGINT)
+            self.is_broken = True
+            if self.breaks_in == "step":
+                raise KeyboardInterrupt
+        return answer
+
+    def state_dict(self):
+        self.close_extras()
+        return super().state_dict()
+
+    def close_extras(self):
+        if self.is_broken:
+            raise BrokenPipeError
+
+
+class LeavingDuel(Duel):
+    """Its episodes time out, and the second seat leaves with the last step."""
+
+    def active(self):
+        return (self.state["tick"] < self.length)[:, None] | (self.seats == 0)
+
+    def play(self, actions):
+        reward, is_over, never, results = super().play(actions)
+        results["final_info"] = {"active": self.active()}
+        return np.nan_to_num(reward), never, is_over, results
 
 
 class WatchedDuel(Duel):

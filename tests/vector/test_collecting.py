@@ -10,6 +10,7 @@ from scrimmage.checkpoints.store import find_checkpoint
 from scrimmage.controller.vector import collector, faults, seating
 from scrimmage.core.errors import GameError
 from scrimmage.jobs.inspect import inspect
+from scrimmage.league.ratings import LIVE
 from scrimmage.learners.es.learner import ES as ESLearner
 from scrimmage.learners.ppo import PPO
 from tests.support import ES, metrics, resume, toy
@@ -37,6 +38,7 @@ CASES = {
     "es_league": ("Duel", {"num_envs": 25}, ES | LEAGUE),
     "faults": ("Match", {"plant": [[7, 1, "obs", "nan"], [75, 2, "reward", 1e12]], "length": 12}, {}),
 }
+CASES_ON_THE_HOST = CASES | {"global_generators": ("tests.vector.ledger:NoisyMatch", {}, {})}
 
 
 def config(game, kwargs=None, settings=None):
@@ -97,9 +99,9 @@ def test_every_transition_of_gymnasiums_own_vector_env_is_one_step(
     assert sum(map(len, played.values())) == metrics(run)[-1]["steps"]
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", CASES_ON_THE_HOST)
 def test_a_run_with_stops_in_mid_iteration_is_the_unbroken_run(tmp_path, caplog, case):
-    game, kwargs, settings = CASES[case]
+    game, kwargs, settings = CASES_ON_THE_HOST[case]
     settings = settings | {"checkpoint.keep_last": 1, "checkpoint.keep_history": False}
     unbroken = train(tmp_path / "unbroken", game, kwargs, settings | {"total_steps": 1100})
     stopped = train(tmp_path / "broken", game, kwargs, settings | {"total_steps": 130})
@@ -116,6 +118,7 @@ def test_a_run_with_stops_in_mid_iteration_is_the_unbroken_run(tmp_path, caplog,
     [
         ({"saves": False}, {}, "no state_dict"),
         ({"same_step": True}, {"game.kwargs.num_envs": 5}, "number of games"),
+        ({}, {"game.kwargs.same_step": True}, "The game has changed"),
         ({}, {"league.opponents.more": "random"}, "league"),
     ],
 )
@@ -132,6 +135,23 @@ def test_episodes_that_cannot_go_on_leave_their_steps(run, caplog, rollouts, kwa
     for name in ("obs", "action", "reward"):
         assert (rows[name][kept] == saved[name]).all()
     assert (rows["obs"][rows["successor"][kept]] == saved["obs"][saved["successor"]])[saved["successor"] >= 0].all()
+
+
+def test_episodes_that_ended_before_a_stop_count_though_the_open_ones_cannot_go_on(run):
+    against_random = {"league.self_play": 0, "league.past": 0, "league.opponents.random": 1}
+    train(run, "Duel", {"saves": False}, against_random | {"total_steps": 160})  # five episodes in each of 8 games
+    resume(run, {"total_steps": 200})
+    (line,) = metrics(run)
+    assert line["episodes"] == 48 == sum(find_checkpoint(run).read("league")["records"][LIVE]["random"])
+
+
+@pytest.mark.parametrize("same_step", [False, True])
+def test_a_seat_that_leaves_as_time_runs_out_is_not_bootstrapped(run, rollouts, same_step):
+    train(run, "tests.vector.ledger:LeavingDuel", {"empty_seats": True, "same_step": same_step}, {"total_steps": 200})
+    (line,), (rows,) = metrics(run), rollouts
+    assert line["episodes_aborted"] == 0 and line["episodes"] == 24
+    assert (np.flatnonzero(rows["truncated"]) % 2).tolist() == [0] * 24
+    assert (np.flatnonzero(rows["terminated"]) % 2).tolist() == [1] * 24
 
 
 def test_a_policy_with_memory_learns_what_needs_it(run):

@@ -15,7 +15,7 @@ from scrimmage.controller.matchmaker import Matchmaker
 from scrimmage.controller.replay import say_how_it_went
 from scrimmage.controller.vector.dealer import Dealer
 from scrimmage.controller.vector.game import VectorGame
-from scrimmage.controller.vector.saving import episodes_state, load_episodes, saved_deals
+from scrimmage.controller.vector.saving import episodes_state, load_episodes, report_ended_episodes, saved_deals
 from scrimmage.controller.vector.stepper import Stepper
 from scrimmage.core.errors import GameError
 from scrimmage.core.state import Array, State
@@ -108,6 +108,8 @@ class VectorCollector:
                 return
             say_how_it_went(0, open_episodes, [cause])
             self._tally.add_up("episodes_aborted", open_episodes)
+            if episodes:
+                report_ended_episodes(stepper, self._actors, episodes, self._tally)
             stepper.steps.fill_(self.steps)
             for lineup in newest.lineups:
                 if not lineup.on_trial():

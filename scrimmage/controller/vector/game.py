@@ -1,5 +1,6 @@
 """A vector game as the collector sees it: tensors of fixed shapes on the learner's device, whatever the env speaks."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,20 +11,27 @@ import torch
 from torch import Tensor
 
 from scrimmage.core.errors import GameError, ScrimmageError, UserError, user_traceback
+from scrimmage.core.notices import warn_once
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import Array, State
+from scrimmage.devices.settings import seed_device
 from scrimmage.devices.transfers import download_together, upload_together
 from scrimmage.games.adapters.base import COLUMNS_KEY
 from scrimmage.games.batch import with_game_name
 from scrimmage.games.built_in import provided
 from scrimmage.games.factory import GameRecipe, blamed_on_the_game
+from scrimmage.games.generators import seed_python_and_numpy
 from scrimmage.games.masks import MASK_KEY
 from scrimmage.games.vector.answer import Answer
 from scrimmage.games.vector.arrays import ArrayKind
 from scrimmage.games.vector.checked_env import CheckedEnv, close_env
 from scrimmage.games.vector.spaces import ActionConverter
 
+log = logging.getLogger(__name__)
+
 Step = Answer[Tensor]  # on the learner's device
+
+_CPU = torch.device("cpu")
 
 
 class VectorGame(ABC):
@@ -69,6 +77,9 @@ class VectorGame(ABC):
         """After a reset: shorten the episodes, so that they end at different times. Returns whether the game can."""
         return False
 
+    def seed_generators(self, seed: int) -> None:  # noqa: B027
+        """Before a step, seed the global generators that it may draw from, so that none of them has to be saved."""
+
     def follow(self, shared: Mapping[str, float]) -> None:  # noqa: B027
         """Take up `GameStages.values`. Call it before the first reset, and once an iteration."""
 
@@ -81,12 +92,12 @@ class VectorGame(ABC):
         """Copies, with no download. None if the env cannot give its state."""
 
     @abstractmethod
-    def load_state_dict(self, state: State) -> Array | None:
-        """The state's arrays are numpy's. Returns, [games], whose episodes go on; or None if none of it fits."""
+    def load_state_dict(self, state: State) -> bool:
+        """The state's arrays are numpy's. Returns whether all its episodes go on. If not, the games need a reset."""
 
+    @abstractmethod
     def explain_abort(self, game: int) -> str:
-        """Why `Step.aborted` was last true for this game."""
-        return "the game gave it up."
+        """Why `Step.aborted` was last true for this game. Only the built-in game gives episodes up."""
 
     @abstractmethod
     def close(self) -> None:
@@ -114,9 +125,14 @@ class _UsersGame(VectorGame):
         self.games = games
         self.teams = self._env.declared.teams
         self.is_same_step = self._env.declared.is_same_step
+        if self._env.declared.normalizes_observations:
+            log.warning(
+                "The statistics of the env's NormalizeObservation are not saved, so a resume, an evaluation and an "
+                "export see other observations than training did. Remove that wrapper, and set "
+                "policy.normalize_observations = true."
+            )
         # An env of `make_vec` cannot keep up by itself inside a graph, so the run drives it.
-        inner = getattr(env, "unwrapped", env)
-        self._built_in = inner if hasattr(inner, "game_spec") else None
+        self._built_in = self._env.declared.built_in
         if self._built_in:
             self._built_in.renew()
 
@@ -131,7 +147,7 @@ class _UsersGame(VectorGame):
 
     @property
     def graph_key(self) -> Hashable:
-        # A reset or a load may have given the env new tensors.
+        # Only `step` must work in place. A reset or a load may give the env new tensors, and nothing would show that.
         return self._resets, self._built_in.graph_key if self._built_in else None
 
     def reset(self, seeds: Array) -> Step:
@@ -153,6 +169,14 @@ class _UsersGame(VectorGame):
             self._built_in.stagger()
         return self._built_in is not None
 
+    def seed_generators(self, seed: int) -> None:
+        if self.is_capturable:  # it draws only on the learner's device
+            return
+        seed >>= 32  # a CPU's generator takes the low bits, and the same ones would repeat the policy's draws
+        seed_python_and_numpy(seed)
+        for device in {_CPU, torch.device(self._env.kind.device)} - {self._device}:
+            seed_device(seed, device)
+
     def follow(self, shared: Mapping[str, float]) -> None:
         if self._built_in:
             self._built_in.follow({"steps": shared["steps"]})
@@ -166,18 +190,26 @@ class _UsersGame(VectorGame):
                 self._env.autoreset.judge()
 
     def state_dict(self) -> State | None:
-        with _blamed_on(self._name):
-            return self._env.state_dict()
+        try:
+            with _blamed_on(self._name):
+                return self._env.state_dict()
+        except ScrimmageError as error:  # the rest of the checkpoint is worth more than the open episodes
+            warn_once(log, f"The env's state is not saved, so a resume will begin new episodes. {error}")
+            return None
 
-    def load_state_dict(self, state: State) -> Array | None:
+    def load_state_dict(self, state: State) -> bool:
         self.reset(np.zeros(self.games, np.int64))  # an env may make its arrays only then
         with _blamed_on(self._name):
-            fits = self._env.load_state_dict(state)
-        return np.ones(self.games, np.bool_) if fits else None
+            return self._env.load_state_dict(state)
+
+    def explain_abort(self, game: int) -> str:
+        return str(self._built_in.explain_abort(game))
 
     def close(self) -> None:
-        with _blamed_on(self._name):
+        try:
             close_env(self._env.env)
+        except (Exception, KeyboardInterrupt) as error:  # its own processes may have heard the run's Ctrl-C
+            log.warning("The env could not be closed: %r", error)
 
     def _refuse_if_changed(self, spec: GameSpec, games: int) -> None:
         declared = self._env.declared
@@ -253,9 +285,8 @@ class _BuiltInGame(VectorGame):
         state: State | None = self._env.state_dict()
         return state
 
-    def load_state_dict(self, state: State) -> Array | None:
-        goes_on: Array | None = self._env.load_state_dict(state)
-        return goes_on
+    def load_state_dict(self, state: State) -> bool:
+        return bool(self._env.load_state_dict(state).all())
 
     def explain_abort(self, game: int) -> str:
         return str(self._env.explain_abort(game))
@@ -287,5 +318,5 @@ def _blamed_on(game: str) -> Iterator[None]:
         raise with_game_name(error, game) from None
     except (ScrimmageError, torch.OutOfMemoryError):  # the run has its own advice on a full card
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise GameError(f"The game {game} raised an error:\n{user_traceback(error)}") from error

@@ -8,6 +8,7 @@ from scrimmage.controller.vector.game import VectorGame
 from scrimmage.controller.vector.seating import NO_DEAL, Deal
 from scrimmage.controller.vector.stepper import Stepper
 from scrimmage.core.state import State
+from scrimmage.metrics.episodes import EpisodeTally
 from scrimmage.policies.network import Tensors
 
 
@@ -15,7 +16,7 @@ def episodes_state(stepper: Stepper, game: VectorGame) -> State:
     """Copies, on the device. The sums for the metrics and the league are there even if the game has no state."""
     seating = stepper.seating
     return {
-        "game": game.state_dict(),
+        "game": None if stepper.is_midway else game.state_dict(),
         "deals": [seating.older.to_json(), seating.newest.to_json()],
         "tensors": {
             part: {name: each.clone() for name, each in own.items()} for part, own in stepper.tensors().items()
@@ -36,7 +37,7 @@ def load_episodes(stepper: Stepper, game: VectorGame, actors: Container[str], sa
     if saved is None:
         return "They were host games, and the games are now one vector game."
     if saved["game"] is None:
-        return "The env has no state_dict."
+        return "The env has no state_dict, or it had failed when the run was saved."
     seating = stepper.seating
     older, newest = saved_deals(saved)
     if any(opponent.actor not in actors for opponent in older.opponents + newest.opponents):
@@ -52,12 +53,19 @@ def load_episodes(stepper: Stepper, game: VectorGame, actors: Container[str], sa
     return cause
 
 
+def report_ended_episodes(stepper: Stepper, actors: Container[str], saved: State, tally: EpisodeTally) -> None:
+    """If the open episodes cannot go on, those that had ended since the last review still count."""
+    opponents = [each for deal in saved_deals(saved) for each in deal.opponents if each.actor in actors]
+    stepper.scoreboard.report_saved(saved["tensors"]["scoreboard"], saved["stats"], opponents, tally)
+    aborted, *_ = saved["tensors"]["faults"]["counts"]
+    tally.add_up("episodes_aborted", int(aborted.sum()))
+
+
 def _load_tensors(stepper: Stepper, game: VectorGame, saved: State) -> str | None:
     tensors = stepper.tensors()
     if _shapes(tensors) != _shapes(saved["tensors"]):
         return "The game's columns or the league have changed."
-    goes_on = game.load_state_dict(saved["game"])
-    if goes_on is None or not goes_on.all():
+    if not game.load_state_dict(saved["game"]):
         return "The game has changed, and cannot go on from its saved state."
     for part, own in tensors.items():
         for name, tensor in own.items():

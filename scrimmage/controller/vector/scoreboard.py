@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from scrimmage.controller.vector.seating import Seating
+from scrimmage.controller.vector.seating import Opponent, Seating
 from scrimmage.core.state import Array, State
 from scrimmage.core.timesteps import DRAW
 from scrimmage.devices.precision import widest_float
@@ -92,18 +92,18 @@ class VectorScoreboard:
     def report(self, sums: Sequence[Array], tally: EpisodeTally) -> int:
         """Tell the metrics and the league of the downloaded `sums`, which begin anew. Returns the episodes in them."""
         counts, moments, peaks, records, *stats = sums
-        episodes, seats = counts.tolist()
-        tally.add_up("episodes", episodes)
-        for name, (total, squares), (high, low) in zip(SPREADS, moments.T.tolist(), peaks.T.tolist(), strict=True):
-            tally.merge(name, seats, total, squares, -low, high)
-        for names, own in zip(self._stats, stats, strict=True):
-            for name, (count, total) in zip(names, own.T.tolist(), strict=True):
-                tally.merge(f"game/{name}", int(count), total)
-        if self._league:
-            self._tell_the_league(self._league, records, tally)
+        _tell_the_tally(tally, counts, moments, peaks, dict(zip(self._stats, stats, strict=True)))
+        self._tell_the_league(records, self._seating.opponents, tally)
+        episodes = int(counts[0])  # on a CPU, the downloads may be views of the sums
         for each in self.sums():
             each.fill_(-math.inf if each is self._peaks else 0)
-        return int(episodes)
+        return episodes
+
+    def report_saved(self, saved: State, stats: list[State], opponents: list[Opponent], tally: EpisodeTally) -> None:
+        """The same from a saved `tensors` and `stats_state`, whatever their shapes are."""
+        by_names = {tuple(each["names"]): each["sums"] for each in stats}
+        _tell_the_tally(tally, saved["counts"], saved["moments"], saved["peaks"], by_names)
+        self._tell_the_league(saved["records"], opponents, tally)
 
     def tensors(self) -> Tensors:
         sums = {"counts": self._counts, "moments": self._moments, "peaks": self._peaks, "records": self._records}
@@ -122,12 +122,26 @@ class VectorScoreboard:
             self._stats[names] = torch.zeros((2, len(names)), dtype=self._float, device=self._device)
         return self._stats[names]
 
-    def _tell_the_league(self, league: League, records: Array, tally: EpisodeTally) -> None:
-        for opponent in self._seating.opponents:
+    def _tell_the_league(self, records: Array, opponents: list[Opponent], tally: EpisodeTally) -> None:
+        if self._league is None:
+            return
+        for opponent in opponents:
             by_size = records[opponent.number]
             for smaller, larger in zip(*by_size.any(axis=2).nonzero(), strict=True):
                 if smaller:  # or else one side had no seat
                     record = by_size[smaller, larger].tolist()
-                    label = league.take_record(opponent.name, f"{smaller}v{larger}", record)
+                    label = self._league.take_record(opponent.name, f"{smaller}v{larger}", record)
                     points = sum(count * score for count, score in zip(record, SCORES, strict=True))
                     tally.merge(f"league/win_rate/{label}", sum(record), points)
+
+
+def _tell_the_tally(
+    tally: EpisodeTally, counts: Array, moments: Array, peaks: Array, stats: dict[Names, Array]
+) -> None:
+    episodes, seats = counts.tolist()
+    tally.add_up("episodes", episodes)
+    for name, (total, squares), (high, low) in zip(SPREADS, moments.T.tolist(), peaks.T.tolist(), strict=True):
+        tally.merge(name, seats, total, squares, -low, high)
+    for names, sums in stats.items():
+        for name, (count, total) in zip(names, sums.T.tolist(), strict=True):
+            tally.merge(f"game/{name}", int(count), total)

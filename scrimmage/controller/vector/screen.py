@@ -146,6 +146,8 @@ class Screen:
         is_filled = torch.ones_like(self._has_acted) if step.active is None else step.active
         has_acted = is_filled if step.active is None else self._has_acted.clone()
         is_last = is_over[:, None] & has_acted
+        if step.final_active is not None:
+            is_last &= step.final_active
         must_act = is_filled if step.final is not None else is_filled & ~is_over[:, None]
         if step.goes_on is not None:
             must_act = must_act & ~step.goes_on[:, None]
@@ -167,8 +169,9 @@ class Screen:
 
         is_sound = ~is_faulty[:, None]
         columns = _harmless(step.columns, is_filled & is_sound)
-        if self._choices:  # a last observation's mask may allow nothing, but an action is still drawn for it
-            columns["mask"] = columns["mask"] | ~can_act[..., None]
+        if self._choices:
+            # A faulty game plays on, and still needs legal actions. One is drawn even where the mask allows nothing.
+            columns["mask"] = step.columns["mask"] | ~(can_act & is_filled)[..., None]
         reward = torch.where(has_acted & is_sound, step.reward, 0)
         final = step.final and _harmless(step.final, is_last & is_sound)
         return step._replace(columns=columns, reward=reward, final=final), is_faulty
@@ -274,11 +277,11 @@ def _peaks(values: Tensor) -> Tensor:
 
 
 def _harmless(columns: Tensors, is_kept: Tensor) -> Tensors:
-    """The other rows get zeros, and a mask that allows everything."""
-    cleaned = {}
+    """The other rows get zeros. The mask is left as it is."""
+    cleaned = dict(columns)
     for name, values in columns.items():
-        is_replaced = ~is_kept.reshape(*is_kept.shape, *[1] * (values.dim() - 2))
-        cleaned[name] = values.masked_fill(is_replaced, name == "mask")
+        if name != "mask":
+            cleaned[name] = values.masked_fill(~is_kept.reshape(*is_kept.shape, *[1] * (values.dim() - 2)), 0)
     return cleaned
 
 

@@ -45,6 +45,9 @@ class Stepper:
     ) -> None:
         ((role, spec),) = game.spec.roles.items()
         self.has_trials = False  # a lineup in play has a variant on trial
+        self.is_midway = (
+            False  # through a step or a reset. After an error there, the game may be ahead of these tensors
+        )
         self._game = game
         self._device = device
         self._in_rounds = in_rounds
@@ -79,6 +82,7 @@ class Stepper:
     @torch.no_grad()
     def reset(self, seeds: Array) -> None:
         """Begin an episode of the newest deal in every game."""
+        self.is_midway = True
         step, is_faulty = self.screen.check(self._game.reset(seeds))
         self._is_shortened.fill_(not self._in_rounds and self._game.stagger())
         everyone = torch.ones_like(self._is_last)
@@ -91,16 +95,21 @@ class Stepper:
         self._is_last.zero_()
         self._will_begin.zero_()
         self._see(step)
+        self.is_midway = False
 
     @torch.no_grad()
     def play(self, rng: np.random.Generator) -> None:
         """One step. Its random numbers follow from `rng`, so no generator of the device's has to be saved."""
+        self.is_midway = True
         self.recorder.begin_tick(self.seen)
         with capture_lock:  # with overlap, the learner's thread also uses the device's generator as it captures
-            seed_device(int(rng.integers(2**63)), self._device)
+            seed = int(rng.integers(2**63))
+            self._game.seed_generators(seed)
+            seed_device(seed, self._device)
             self.acting.let_opponents_act(rng)
             self._current_step()()
         self.recorder.end_tick()
+        self.is_midway = False
 
     @torch.no_grad()
     def cut_off(self) -> None:
@@ -185,8 +194,10 @@ class Stepper:
             return
         terminated = step.terminated[:, None]
         if step.active is not None:  # a seat that is left empty has ended for good
-            has_left = ~step.active
-            terminated = terminated | (has_left & ~has_ended[:, None] if self._game.is_same_step else has_left)
+            stays = step.active
+            if step.final_active is not None:
+                stays = step.final_active.where(has_ended[:, None], stays)
+            terminated = terminated | ~stays
         outcome = {
             "action": action,
             "log_prob": log_prob,

@@ -21,6 +21,7 @@ class Answer(NamedTuple, Generic[ArrayT]):
     # Unless the env is capturable, the names may differ from step to step.
     stats: dict[str, ArrayT]
     final: dict[str, ArrayT] | None  # same-step autoreset only: the last observation's columns, where it has ended
+    final_active: ArrayT | None = None  # `active` of that last observation. None unless there are both
     is_reset: bool = False  # every game has just begun an episode
 
     def converted(self, convert: Callable[[list[ArrayT]], list[Any]]) -> "Answer[Any]":

@@ -15,7 +15,7 @@ from scrimmage.games.vector.answer import Answer
 from scrimmage.games.vector.arrays import AnyArray, ArrayKind, is_array
 from scrimmage.games.vector.autoreset import AutoresetCheck
 from scrimmage.games.vector.declared import find_masks_method, read_declared, refuse_unused_keys
-from scrimmage.games.vector.reading import Info, Reader, given_mask, table_in
+from scrimmage.games.vector.reading import FINAL_OBS, Info, Reader, given_mask, table_in
 from scrimmage.games.vector.spaces import ActionConverter, leaf_of
 from scrimmage.games.vector.states import MisfitError, in_kind, snapshot
 
@@ -50,6 +50,8 @@ class CheckedEnv:
             raise wrong_result("step", result, "obs, reward, terminated, truncated, info")
         info = _checked_info(result[-1])
         answer = self.reader.read_step(*result)
+        if self.declared.is_same_step and FINAL_OBS not in info:  # which is right only if no episode has ended
+            self.autoreset.is_satisfied = False
         # A graph must hold the same operations at every step, so on a card the counting never stops.
         if not self.autoreset.is_satisfied or (self.declared.is_capturable and not self.kind.is_on_host):
             self.autoreset.note(answer, info)
@@ -64,19 +66,25 @@ class CheckedEnv:
         state = self.env.state_dict()
         if not isinstance(state, Mapping):
             raise wrong_result("state_dict", state, "{name: array}")
-        return {"games": self.declared.games, "env": snapshot(state)}
+        return self._layout() | {"env": snapshot(state)}
 
     def load_state_dict(self, state: State) -> bool:
-        """False, with nothing changed, if the state does not fit the env."""
-        if not self.declared.saves_state or state.get("games") != self.declared.games or "env" not in state:
+        """Whether the saved episodes go on. If not, the env needs a reset."""
+        if not self.declared.saves_state or any(state.get(key) != own for key, own in self._layout().items()):
             return False
         try:
             own = in_kind(state["env"], self.env.state_dict())
         except MisfitError:
             return False
-        self.env.load_state_dict(own)
+        goes_on = self.env.load_state_dict(own)
         self.autoreset.begin()
-        return True
+        # The built-in game says, by game, whose episodes an edit has left intact.
+        return self.declared.built_in is None or goes_on is None or bool(goes_on.all())
+
+    def _layout(self) -> State:
+        """What the run's own record of the open episodes depends on."""
+        declared = self.declared
+        return {"games": declared.games, "teams": list(declared.teams), "is_same_step": declared.is_same_step}
 
     def _reset_env(self, seed: int) -> tuple[Any, Info]:
         seed_global_generators(seed)  # for envs that ignore their seed argument

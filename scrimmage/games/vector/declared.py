@@ -1,7 +1,7 @@
 """What a vector env says of itself, in its attributes."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
@@ -28,6 +28,8 @@ class Declared:
     saves_state: bool
     why_not_capturable: str  # a clause, or nothing
     transforms_rewards: bool  # a wrapper may turn a reward of 0 into another
+    normalizes_observations: bool  # a wrapper does, with statistics of its own
+    built_in: Any  # the env of `make_vec`, if it is one or wraps one; or else None
 
     @property
     def seats(self) -> int:
@@ -46,6 +48,7 @@ def read_declared(env: Any) -> Declared:
     if not _is_whole_number(env.num_envs) or env.num_envs < 1:
         raise UserError(f"The vector env's num_envs is {env.num_envs!r}. Set it to the number of games, 1 or more.")
     teams = _read_teams(env)
+    layers = _layers(env)
     return Declared(
         games=int(env.num_envs),
         teams=teams or (0,),
@@ -53,7 +56,9 @@ def read_declared(env: Any) -> Declared:
         is_same_step=_is_same_step(env),
         saves_state=_saves_state(env),
         why_not_capturable=_why_not_capturable(env),
-        transforms_rewards=any(_derives_from(layer, "VectorRewardWrapper") for layer in _layers(env)),
+        transforms_rewards=any(_derives_from(layer, "VectorRewardWrapper") for layer in layers),
+        normalizes_observations=any(_derives_from(layer, "NormalizeObservation") for layer in layers),
+        built_in=layers[-1] if _derives_from(layers[-1], "RocketLeagueEnv") else None,
     )
 
 
@@ -100,7 +105,8 @@ def _read_teams(env: Any) -> tuple[int, ...] | None:
 
 
 def _is_same_step(env: Any) -> bool:
-    mode = (getattr(env, "metadata", None) or {}).get("autoreset_mode")
+    metadata = getattr(env, "metadata", None)
+    mode = metadata.get("autoreset_mode") if isinstance(metadata, Mapping) else None
     if mode is None:
         raise UserError(f"The vector env does not declare its autoreset mode. Set its {_DECLARE_A_MODE}.")
     name = getattr(mode, "value", mode)

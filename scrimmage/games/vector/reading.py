@@ -38,10 +38,15 @@ def given_mask(observations: Any, info: Info, ask: Callable[[], Any] | None) -> 
 
 def table_in(info: Info, key: str) -> dict[str, Any]:
     """A dict in an info, less the `_name` by which Gymnasium says which games gave each `name`."""
+    table = _dict_in(info, key)
+    return {name: value for name, value in table.items() if not (str(name).startswith("_") and name[1:] in table)}
+
+
+def _dict_in(info: Info, key: str) -> Info:
     table = info.get(key, NOTHING)
     if not isinstance(table, Mapping):
         raise UserError(f'The vector env\'s info["{key}"] is no dict. Return a dict with an array for each name.')
-    return {name: value for name, value in table.items() if not (str(name).startswith("_") and name[1:] in table)}
+    return table
 
 
 class Reader:
@@ -88,18 +93,20 @@ class Reader:
             columns |= self._own_columns(info, are_needed=not self._all_are_over(terminated, truncated))
 
         # With same-step autoreset, Gymnasium's own envs move an episode's last info aside.
-        last_info = info.get(FINAL_INFO, NOTHING)
+        last_info = _dict_in(info, FINAL_INFO)
+        is_same_step = self._declared.is_same_step
         return Answer(
             columns=columns,
             active=self._active(info),
             reward=self._with_seats(self._kind.cast(reward, "float32")),
             terminated=terminated,
             truncated=truncated,
-            goes_on=None,
-            aborted=None,
+            goes_on=self._built_in_flag(info, "goes_on"),
+            aborted=self._built_in_flag(info, "aborted"),
             winner=self._winner(last_info if "winner" in last_info else info),
             stats=self._stats(last_info if "metrics" in last_info else info),
-            final=self._final(obs, info, last_info) if self._declared.is_same_step else None,
+            final=self._final(obs, info, last_info) if is_same_step else None,
+            final_active=self._active(last_info) if is_same_step else None,
         )
 
     def _checked(self, value: Any, what: str, content: Content, leading: Shape, rest: Shape = ()) -> AnyArray:
@@ -185,6 +192,12 @@ class Reader:
         active = self._checked(info["active"], 'info["active"]', "bool", self._by_seat)
         return self._where_given(info, "active", active, True)
 
+    def _built_in_flag(self, info: Info, key: str) -> AnyArray | None:
+        """In any other env's info, the key may mean anything."""
+        if key not in info or self._declared.built_in is None:
+            return None
+        return self._checked(info[key], f'info["{key}"]', "bool", self._by_game)
+
     def _winner(self, info: Info) -> AnyArray | None:
         if "winner" not in info or not self._declared.has_seat_axis:
             return self._no_winner
@@ -209,6 +222,8 @@ class Reader:
         given: Any = info.get(FINAL_OBS)
         what = f'info["{FINAL_OBS}"]'
         if isinstance(given, list) or is_object_array(given):
+            if len(given) != len(obs):
+                raise UserError(f"The vector env's {what} has {len(given)} entries. Give one for each game, or None.")
             obs = self._kind.cast(obs, self._role.columns["obs"].dtype, copy=True)
             for game, own in enumerate(given):
                 if own is not None:

@@ -20,7 +20,8 @@ def snapshot(state: Any, path: str = "state_dict()") -> Any:
     if isinstance(state, list | tuple):
         return [snapshot(child, f"{path}[{index}]") for index, child in enumerate(state)]
     if is_array(state) and holds(state, "numbers"):
-        return copy_of(state)
+        is_bfloat = "bfloat" in str(state.dtype)  # numpy has no such type
+        return state.detach().float() if is_bfloat else copy_of(state)
     if isinstance(state, np.number | np.bool_):
         return state.item()
     if state is None or isinstance(state, int | float | str):

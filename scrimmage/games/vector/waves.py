@@ -90,6 +90,8 @@ class WaveBatch:
             self._env.autoreset.judge()
 
         is_over = answer.terminated | answer.truncated
+        if answer.goes_on is not None:
+            is_over &= ~answer.goes_on
         has_acted = self._active[games]
         is_filled = np.ones_like(has_acted) if answer.active is None else answer.active
         acts = is_filled & ~is_over[:, None]
@@ -105,8 +107,8 @@ class WaveBatch:
             seat=seat.astype(np.int32),
             team=self._teams[seat],
             reward=np.where(has_acted, answer.reward, np.float32(0))[place, seat],
-            terminated=answer.terminated[place] | (~acting & ~is_over[place]),  # or the seat has become empty
-            truncated=answer.truncated[place],
+            terminated=np.where(is_over[place], answer.terminated[place], ~acting),  # or the seat has become empty
+            truncated=(is_over & answer.truncated)[place],
             acting=acting,
             columns=columns,
         )
