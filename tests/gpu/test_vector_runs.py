@@ -153,3 +153,12 @@ def test_the_built_in_game_moves_between_devices(run, caplog, first, second, act
 def test_a_numpy_env_trains_a_learner_on_the_card(run):
     scrimmage.train(config("Match", {}, {"device": "cuda", "total_steps": 2400}), run)
     assert scrimmage.load_policy(run).act(torch.eye(3, 4).numpy()).tolist() == [0, 1, 2]
+
+
+def test_an_env_that_draws_from_the_cpus_generators_goes_on_to_the_bit(tmp_path):
+    def train(name, steps):
+        settings = {"device": "cuda", "total_steps": steps, "graphs": False}
+        return inspect(scrimmage.train(config("tests.vector.ledger:NoisyMatch", {}, settings), tmp_path / name))
+
+    train("broken", 100)
+    assert train("broken", 200)["weights_sha256"] == train("unbroken", 200)["weights_sha256"]
