@@ -101,7 +101,7 @@ class AgentController(Controller[Collector]):
         if not can_replay:
             cause = "This coordinator cannot bring them back."
         elif self.spec.saves_state and not has_states:
-            cause = "This game goes on from a saved state, and the checkpoint has none."
+            cause = "These games go on from a state of their own, and the checkpoint has none that fits them."
         elif has_states and not self.spec.saves_state:
             cause = "The checkpoint has their state, which this game cannot load."
         else:

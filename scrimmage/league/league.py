@@ -29,7 +29,7 @@ _PAST_INDEX = 1
 _FIRST_FIXED_INDEX = 2
 
 SCORES = (1.0, 0.5, 0.0)  # of a win, a draw and a loss: the order in which a record counts them
-_MOST_RATED_AT_ONCE = 32  # a vector game ends thousands of episodes in an iteration, and a rating needs a sample
+_MOST_RATED_AT_ONCE = 64  # a vector game ends thousands of episodes in an iteration, and a rating needs a sample
 
 
 class League:
@@ -119,20 +119,26 @@ class League:
             return None
 
         score = _score(result.winner, {seat.team for seat in live_seats})
-        record = [int(score == each) for each in SCORES]
-        return self.take_record(opponent, f"{smaller}v{larger}", record), score
+        self.take_records({(opponent, f"{smaller}v{larger}"): [int(score == each) for each in SCORES]})
+        return self.label_of(opponent), score
 
-    def take_record(self, opponent: str, size: str, record: Sequence[int]) -> str:
-        """Take the live policy's wins, draws and losses against an opponent. Returns what the metrics call it."""
-        scores = np.repeat(SCORES, record)
-        if len(scores) > 1:
-            scores = self._rng.choice(scores, min(len(scores), _MOST_RATED_AT_ONCE), replace=False)
-        for score in scores.tolist():
+    def take_records(self, records: Mapping[tuple[str, str], Sequence[int]]) -> None:
+        """Take the live policy's wins, draws and losses, by opponent and team size."""
+        outcomes = [(opponent, size, score) for opponent, size in records for score in SCORES]
+        episodes = np.repeat(np.arange(len(outcomes)), [count for record in records.values() for count in record])
+        if len(episodes) > 1:  # one sample of all, so that each opponent weighs as much as it is played
+            episodes = self._rng.choice(episodes, min(len(episodes), _MOST_RATED_AT_ONCE), replace=False)
+        for episode in episodes.tolist():
+            opponent, size, score = outcomes[episode]
             self.ratings.record(size, opponent, score)
             self.pool.record(opponent, score)
         live_records = self._records.setdefault(LIVE, {})
-        so_far = live_records.get(opponent, [0, 0, 0])
-        live_records[opponent] = [old + new for old, new in zip(so_far, record, strict=True)]
+        for (opponent, _), record in records.items():
+            so_far = live_records.get(opponent, [0, 0, 0])
+            live_records[opponent] = [old + new for old, new in zip(so_far, record, strict=True)]
+
+    def label_of(self, opponent: str) -> str:
+        """What the metrics call it."""
         return opponent if opponent in self._config.opponents else PAST
 
     def opponent_in(self, lineup_id: int) -> str | None:

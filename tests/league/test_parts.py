@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from scrimmage.league.config import LeagueConfig
+from scrimmage.league.league import League
 from scrimmage.league.pool import Pool
 from scrimmage.league.ratings import LIVE, Ratings
 from scrimmage.league.standings import cycles, wilson_interval
@@ -101,3 +102,13 @@ def test_intervals_agree_with_scipy(wins, games):
 def test_cycles_of_any_length_are_found_once():
     assert cycles({"a": ["b", "c"], "b": ["c"], "c": []}) == []
     assert cycles({"top": ["a"], "a": ["b"], "b": ["c"], "c": ["d"], "d": ["a"]}) == [["a", "b", "c", "d"]]
+
+
+def test_of_many_episodes_each_opponent_weighs_in_the_rating_as_much_as_it_is_played():
+    config = LeagueConfig(opponents={"random": 1, "other": "random"})
+    league = League(config, None, np.random.default_rng(0))
+    for _ in range(20):
+        league.take_records({("random", "1v1"): [700, 100, 200], ("other", "1v1"): [4500, 0, 4500]})
+    state = league.state_dict()
+    assert state["records"][LIVE] == {"random": [14_000, 2000, 4000], "other": [90_000, 0, 90_000]}
+    assert state["ratings"]["tables"]["1v1"]["anchor_games"] / state["ratings"]["games"] == pytest.approx(0.1, abs=0.03)

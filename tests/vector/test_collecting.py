@@ -190,6 +190,7 @@ def test_opponents_get_their_share_of_a_number_of_games_that_64_does_not_divide(
 
     monkeypatch.setattr(seating.Seating, "deal", noting)
     monkeypatch.setattr(collector, "_SHORTEST_DEAL", 1)
+    monkeypatch.setattr("scrimmage.controller.vector.dealer._FEWEST_BLOCKS", 64)
     league = {"league": {"self_play": 1, "past": 0, "opponents": {"random": 1}}, "total_steps": 8000}
     train(run, "Duel", {"num_envs": 96, "length": 2}, league | {"learner.epochs": 1})
     assert len(shares) > 5 and np.mean(shares) == pytest.approx(0.5, abs=0.06)

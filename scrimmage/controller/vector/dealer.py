@@ -8,7 +8,7 @@ from scrimmage.controller.vector.stepper import Stepper
 from scrimmage.core.lineups import Lineup
 from scrimmage.league.league import League
 
-_FEWEST_BLOCKS = 64  # enough for an opponent with a weight of 0.02 to be in most deals
+_FEWEST_BLOCKS = 256  # enough for an opponent with a weight of 0.02 to be in nearly every deal
 
 
 class Dealer:

@@ -122,26 +122,15 @@ class VectorScoreboard:
             self._stats[names] = torch.zeros((2, len(names)), dtype=self._float, device=self._device)
         return self._stats[names]
 
-    def _tell_the_league(self, records: Array, opponents: list[Opponent], tally: EpisodeTally) -> None:
-        if self._league is None:
-            return
-        for opponent in opponents:
-            by_size = records[opponent.number]
+    def _tell_the_league(self, league: League, by_number: Array, tally: EpisodeTally) -> None:
+        records: dict[tuple[str, str], Array] = {}
+        for opponent in self._seating.opponents:  # one may be in both deals
+            by_size = by_number[opponent.number]
             for smaller, larger in zip(*by_size.any(axis=2).nonzero(), strict=True):
                 if smaller:  # or else one side had no seat
-                    record = by_size[smaller, larger].tolist()
-                    label = self._league.take_record(opponent.name, f"{smaller}v{larger}", record)
-                    points = sum(count * score for count, score in zip(record, SCORES, strict=True))
-                    tally.merge(f"league/win_rate/{label}", sum(record), points)
-
-
-def _tell_the_tally(
-    tally: EpisodeTally, counts: Array, moments: Array, peaks: Array, stats: dict[Names, Array]
-) -> None:
-    episodes, seats = counts.tolist()
-    tally.add_up("episodes", episodes)
-    for name, (total, squares), (high, low) in zip(SPREADS, moments.T.tolist(), peaks.T.tolist(), strict=True):
-        tally.merge(name, seats, total, squares, -low, high)
-    for names, sums in stats.items():
-        for name, (count, total) in zip(names, sums.T.tolist(), strict=True):
-            tally.merge(f"game/{name}", int(count), total)
+                    key = opponent.name, f"{smaller}v{larger}"
+                    records[key] = records.get(key, 0) + by_size[smaller, larger]
+        for (name, _), record in records.items():
+            tally.merge(f"league/win_rate/{league.label_of(name)}", int(record.sum()), float(record @ SCORES))
+        if records:
+            league.take_records({key: record.tolist() for key, record in records.items()})
