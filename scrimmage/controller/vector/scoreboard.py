@@ -122,9 +122,12 @@ class VectorScoreboard:
             self._stats[names] = torch.zeros((2, len(names)), dtype=self._float, device=self._device)
         return self._stats[names]
 
-    def _tell_the_league(self, league: League, by_number: Array, tally: EpisodeTally) -> None:
+    def _tell_the_league(self, by_number: Array, opponents: list[Opponent], tally: EpisodeTally) -> None:
+        league = self._league
+        if league is None:
+            return
         records: dict[tuple[str, str], Array] = {}
-        for opponent in self._seating.opponents:  # one may be in both deals
+        for opponent in opponents:  # one may be in both deals
             by_size = by_number[opponent.number]
             for smaller, larger in zip(*by_size.any(axis=2).nonzero(), strict=True):
                 if smaller:  # or else one side had no seat
@@ -134,3 +137,15 @@ class VectorScoreboard:
             tally.merge(f"league/win_rate/{league.label_of(name)}", int(record.sum()), float(record @ SCORES))
         if records:
             league.take_records({key: record.tolist() for key, record in records.items()})
+
+
+def _tell_the_tally(
+    tally: EpisodeTally, counts: Array, moments: Array, peaks: Array, stats: dict[Names, Array]
+) -> None:
+    episodes, seats = counts.tolist()
+    tally.add_up("episodes", episodes)
+    for name, (total, squares), (high, low) in zip(SPREADS, moments.T.tolist(), peaks.T.tolist(), strict=True):
+        tally.merge(name, seats, total, squares, -low, high)
+    for names, sums in stats.items():
+        for name, (count, total) in zip(names, sums.T.tolist(), strict=True):
+            tally.merge(f"game/{name}", int(count), total)
