@@ -68,10 +68,11 @@ class Batch(Mapping[str, Tensor]):
         return len(self._source | self._own)
 
     def mean(self, name: str) -> Tensor:
-        """Of a column with a number for each row. Padding does not count."""
+        """Of a column with a number for each row. Padding does not count, and a slice of nothing else gives 0."""
+        column = self[name].float()
         if IS_REAL not in self:
-            return self[name].mean()
-        return (self[name] * self[IS_REAL]).sum() / self[IS_REAL].sum()
+            return column.mean()
+        return (column * self[IS_REAL]).sum() / self[IS_REAL].sum().clamp(min=1)
 
     def with_columns(self, **columns: Tensor) -> "Batch":
         """The same rows, with these columns added or replaced."""

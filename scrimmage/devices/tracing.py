@@ -30,6 +30,13 @@ class Call(NamedTuple):
     place: str  # file and line
 
 
+class _Number(NamedTuple):
+    """A Python number in a user's module. A branch on it may show only after many calls."""
+
+    value: str
+    place: str
+
+
 class Trace(TorchDispatchMode):
     """`run` does the work, and fills in the attributes. A storage is known by its address."""
 
@@ -40,6 +47,7 @@ class Trace(TorchDispatchMode):
         self.outside: dict[int, UntypedStorage] = {}  # held, so that no other storage gets the address
         self.written: dict[int, str] = {}  # where each outside storage was first written
         self.generators: dict[int, torch.Generator] = {}  # those that were passed to an operation
+        self.numbers: dict[tuple[int, str], _Number] = {}  # by a user's module and the name of its attribute
         self.may_draw = False  # from the default generator
         self.obstacle = ""  # the first operation that no graph can hold, as a clause
 
@@ -60,13 +68,18 @@ class Trace(TorchDispatchMode):
                     return f"{earlier.made[address]} makes a new tensor for the next call. Write it in place instead"
             if old.addresses != new.addresses:
                 return f"{new.place} uses another tensor in each call. Copy the values into one tensor instead"
+        for (module, name), number in self.numbers.items():
+            if earlier.numbers.get((module, name), number).value != number.value:
+                return f"the module at {number.place} changes self.{name} from call to call"
         return ""
 
     def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if operation.namespace == "profiler":  # optimisers mark their steps
             return operation(*args, **kwargs)
-        place = _place_of(sys._getframe(1))
+        frames = list(_frames_within_the_work(sys._getframe(1)))
+        place = _place_of(frames)
+        self._note_numbers(frames)
         inputs = list(_tensors_in([args, list(kwargs.values())]))
         given = [_address(tensor) for tensor in inputs]
         if operation is aten.lift_fresh.default:  # Python's values, perhaps where a tensor of this pass once was
@@ -88,6 +101,15 @@ class Trace(TorchDispatchMode):
         if not self.obstacle and (obstacle := _obstacle(operation, args, kwargs, inputs, outputs, written)):
             self.obstacle = f"{place} {obstacle}"
         return result
+
+    def _note_numbers(self, frames: list[FrameType]) -> None:
+        for frame in frames:
+            if frame.f_code.co_name != "forward" or _owner_of(frame.f_code.co_filename) != "user":
+                continue
+            module = frame.f_locals.get("self")
+            for name, value in getattr(module, "__dict__", {}).items():
+                if isinstance(value, int | float):
+                    self.numbers.setdefault((id(module), name), _Number(repr(value), _line_of(frame)))
 
     def _is_outside(self, tensor: Tensor) -> bool:
         return tensor.numel() > 0 and _address(tensor) not in self.made
@@ -185,17 +207,24 @@ def _waits(operation: Any, args: Any, kwargs: Any) -> bool:
     return kwargs.get("output_size") is None and not _WAITING_TAGS.isdisjoint(operation.tags)
 
 
-def _place_of(frame: FrameType | None) -> str:
-    """The innermost line of the user's code within the work, or else of Scrimmage's."""
-    ours = ""
+def _frames_within_the_work(frame: FrameType | None) -> Iterator[FrameType]:
+    """From the innermost outward."""
     while frame is not None and frame.f_code is not Trace.run.__code__:
-        owner = _owner_of(frame.f_code.co_filename)
-        if owner == "user":
-            return f"{frame.f_code.co_filename}:{frame.f_lineno}"
-        if owner == "scrimmage" and not ours:
-            ours = f"{frame.f_code.co_filename}:{frame.f_lineno}"
+        yield frame
         frame = frame.f_back
-    return ours or "torch"
+
+
+def _place_of(frames: list[FrameType]) -> str:
+    """The innermost line of the user's code, or else of Scrimmage's."""
+    for owner in ("user", "scrimmage"):
+        for frame in frames:
+            if _owner_of(frame.f_code.co_filename) == owner:
+                return _line_of(frame)
+    return "torch"
+
+
+def _line_of(frame: FrameType) -> str:
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
 @cache

@@ -256,6 +256,21 @@ def test_also_in_inference_mode(fault, caplog):
     check_falls_back(with_fault(torch.inference_mode()(fault)), caplog, f"{last_line_of(fault)} {FAULTS[fault]}")
 
 
+def test_a_module_that_counts_its_calls_takes_its_late_branch(caplog):
+    class Late(nn.Module):
+        calls = 0
+
+        def forward(self, x):
+            self.calls += 1
+            return x + 1 if self.calls < CALLS - 1 else x * 2
+
+    def make():
+        module, x = nn.Sequential(Late()), torch.ones(3, device=cuda.DEVICE)
+        return lambda: x.copy_(module(x)), lambda: [x]
+
+    check_falls_back(make, caplog, f"{last_line_of(Late)} changes self.calls")
+
+
 def test_a_capture_that_cuda_refuses_leaves_the_card_usable(card, caplog):
     def hidden_wait(s):
         s.x.add_(1)

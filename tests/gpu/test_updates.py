@@ -144,6 +144,20 @@ def test_a_subclass_may_read_a_schedule_in_python():
     assert lines[0]["rows"] < 30
 
 
+@pytest.mark.parametrize("on_the_cpu", [True, False])
+def test_a_subclass_may_take_a_mean_in_a_slice_that_is_all_padding(on_the_cpu):
+    class Own(PPO):
+        is_capturable = True
+
+        def loss_terms(self, outputs, batch, hp):
+            legal = batch.with_columns(is_legal=batch["action"][:, 0] < 4).mean("is_legal")
+            own = {"own_loss": Term(legal * outputs["value"], 1), "legal": Term(legal.expand(batch.size), 0)}
+            return super().loss_terms(outputs, batch, hp) | own
+
+    learner = make("muon", "cpu" if on_the_cpu else None, cls=Own, slice_size=32)  # 26 steps are padded to 65 rows
+    assert learner.learn(rollout_for(learner, 0), 1).get("legal") == 1
+
+
 def test_a_graph_of_acting_follows_the_statistics_and_the_deployed_gene():
     network = make("epo").network
     rollout = rollout_for(make("epo"), 0)

@@ -16,7 +16,7 @@ CHAIN: dict[int, dict[str, list[Migration]]] = {
         "pending": [from_1.rename_pending_keys, from_1.mark_episode_ends, from_1.add_seat_states],
     },
     2: {part: [from_2.rename_modules] for part in ("policy", "training", "league", "views")},
-    3: from_3.BY_PART,
+    3: {},  # only the config changes
 }
 FORMAT = max(CHAIN) + 1
 

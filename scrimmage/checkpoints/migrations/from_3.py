@@ -1,6 +1,5 @@
 """From format 3 to format 4, which adds the state of vector games."""
 
-from scrimmage.checkpoints.migrations.context import Migration
 from scrimmage.core.state import State
 
 
@@ -10,7 +9,3 @@ def migrate_config(config: State) -> State:
     if not isinstance(policy, dict) or "image_body" in policy:
         return config
     return config | {"policy": policy | {"image_body": "none"}}
-
-
-# By part: the functions that take it to format 4, in order.
-BY_PART: dict[str, list[Migration]] = {}
