@@ -31,7 +31,8 @@ def play(make, *, has_graph=True, renew_at=None):
     work, state = make()
     graph = Graph(work, "a step", cuda.DEVICE)
     seen = []
-    with graphs.allowed(has_graph):
+    # The stand-in computes on the CPU, where autograd's own thread may split a sum among other threads than this one.
+    with graphs.allowed(has_graph), torch.autograd.set_multithreading_enabled(False):
         for call in range(CALLS):
             if call == renew_at:
                 graph = Graph(work, "a step", cuda.DEVICE)
