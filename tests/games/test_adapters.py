@@ -53,12 +53,13 @@ def test_the_other_learners_learn_every_action_space(run, kind, action):
 
 @pytest.mark.slow
 def test_a_turn_based_game_with_masks_learns_to_beat_random_play(run, capfd):
-    settings = {"game.factory": f"{GYM_GAMES}:noughts_and_crosses", "total_steps": 8000, "policy.hidden": [64]}
-    train(run, settings=settings | {"learner.gamma": 0.95})
+    settings = {"game.factory": f"{GYM_GAMES}:noughts_and_crosses", "total_steps": 12_000, "policy.hidden": [64]}
+    learner = {"steps_per_iteration": 1000, "batch_size": 250, "epochs": 4, "lr": 0.01, "entropy_coef": 0.05}
+    train(run, settings=settings | {"learner": learner | {"gamma": 0.95}})
     assert all(line["episode_return"] == 0 for line in metrics(run))  # an illegal move would cost one side alone
     capfd.readouterr()
     assert command("eval", run, "--vs", "random", "--json") == 0
-    assert json.loads(capfd.readouterr().out)["win_rate"] > 0.65
+    assert json.loads(capfd.readouterr().out)["win_rate"] > 0.75
 
 
 def test_a_parallel_game_gets_a_role_for_each_set_of_spaces(run):
