@@ -27,7 +27,7 @@ from scrimmage.training.session import HostSession, Session
 def coordinate(session: Session[Any], config: RunConfig) -> None:
     """Run the session to its end, with the games on this machine."""
     if isinstance(session.controller, VectorController):
-        vector.coordinate(session)
+        vector.coordinate(session, config.learning_threads)
         return
     if session.lent_games is not None:
         acting_workers.coordinate(session, session.lent_games, config)

@@ -1,17 +1,23 @@
 """The coordinator of a vector game, which has no processes: collecting and learning take turns on one device."""
 
+import torch
+
 from scrimmage.controller.vector.controller import VectorController
 from scrimmage.core.errors import GameError
 from scrimmage.training.session import Session
 
+_SEATS_WORTH_A_THREAD = 64
 
-def coordinate(session: Session[VectorController]) -> None:
-    """Run the session to its end."""
+
+def coordinate(session: Session[VectorController], threads: int) -> None:
+    """Run the session to its end. No worker needs the cores, so torch may have up to this many `threads`."""
     controller = session.controller
     session.saver.before_saving = controller.count_steps
     with session:
         if session.is_over:
             return
+        seats = controller.games * controller.spec.max_seats
+        torch.set_num_threads(max(min(threads, seats // _SEATS_WORTH_A_THREAD), 1))  # until the session ends
         session.begin_collecting()
         try:
             while not session.is_over:

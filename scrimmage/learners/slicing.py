@@ -41,6 +41,7 @@ class Slicer:
         self._largest_slice = slice_size or (CPU_SLICE_SIZE if on_cpu else GPU_SLICE_SIZE)
         if not on_cpu:
             self._largest_slice = with_margin(self._largest_slice)  # so that padding makes no further slice
+        self._has_a_slice_size = slice_size is not None
         self._threads = threads if on_cpu and network.is_thread_safe else 1
         self._rows_worth_a_thread = _PRODUCTS_WORTH_A_THREAD // max(weights, 1) + 1
         self._pool = ThreadPoolExecutor(self._threads, "slices", torch.set_num_threads, (1,))
@@ -93,6 +94,10 @@ class Slicer:
         return max(min(self._threads, batch.size // self._rows_worth_a_thread), 1)
 
     def _slices(self, batch: Batch) -> list[Batch]:
+        # Beside a vector game torch has threads of its own. They share out a batch that is too small to give ours.
+        is_small = batch.device.type == "cpu" and batch.size < 2 * self._rows_worth_a_thread
+        if is_small and torch.get_num_threads() > 1 and not self._has_a_slice_size:
+            return [batch]
         return batch.split(self._slice_size(batch.size, self._threads_for(batch)))
 
     def _slice_size(self, rows: int, threads: int) -> int:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -152,6 +153,20 @@ def test_a_seat_that_leaves_as_time_runs_out_is_not_bootstrapped(run, rollouts, 
     assert line["episodes_aborted"] == 0 and line["episodes"] == 24
     assert (np.flatnonzero(rows["truncated"]) % 2).tolist() == [0] * 24
     assert (np.flatnonzero(rows["terminated"]) % 2).tolist() == [1] * 24
+
+
+@pytest.mark.parametrize("hidden", [[16], [256, 256]], ids=["torchs_threads", "a_slice_for_each_thread"])
+def test_many_games_use_several_threads_and_resume_to_the_bit(tmp_path, hidden):
+    sizes = {"learner.steps_per_iteration": 3000, "learner.batch_size": 3000, "policy.hidden": hidden, "threads": 2}
+    kwargs = {"num_envs": 1024, "device": "cpu"}
+    outer = torch.get_num_threads()
+    seen = set()
+    values = config("Match", kwargs, sizes | {"total_steps": 9000})
+    unbroken = scrimmage.train(values, tmp_path / "unbroken", callbacks=[lambda _: seen.add(torch.get_num_threads())])
+    train(tmp_path / "broken", "Match", kwargs, sizes | {"total_steps": 4000})
+    broken = resume(tmp_path / "broken", {"total_steps": 9000})
+    assert broken["weights_sha256"] == inspect(unbroken)["weights_sha256"]
+    assert seen == {2} and torch.get_num_threads() == outer
 
 
 def test_a_policy_with_memory_learns_what_needs_it(run):

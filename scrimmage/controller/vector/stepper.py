@@ -45,9 +45,8 @@ class Stepper:
     ) -> None:
         ((role, spec),) = game.spec.roles.items()
         self.has_trials = False  # a lineup in play has a variant on trial
-        self.is_midway = (
-            False  # through a step or a reset. After an error there, the game may be ahead of these tensors
-        )
+        # A step or a reset is under way. After an error there, the game may be ahead of these tensors.
+        self.is_midway = False
         self._game = game
         self._device = device
         self._in_rounds = in_rounds
