@@ -27,7 +27,6 @@ class Batch(Mapping[str, Tensor]):
 
     def __init__(self, source: dict[str, Tensor], rows: Tensor, own: dict[str, Tensor] | None = None) -> None:
         self.size = rows.shape[0]
-        self.device = rows.device
         self.sequences: Sequences | None = None
         self._source = source
         self._rows = rows
@@ -36,12 +35,13 @@ class Batch(Mapping[str, Tensor]):
     @classmethod
     def of(cls, columns: dict[str, Tensor]) -> "Batch":
         """All the rows of these columns."""
-        return cls(columns, _row_numbers(columns))
+        first = next(iter(columns.values()))
+        return cls(columns, torch.arange(first.shape[0], device=first.device))
 
     @classmethod
     def holding(cls, columns: dict[str, Tensor]) -> "Batch":
         """The same, but reading a column gives the tensor itself, and no copy."""
-        return cls({}, _row_numbers(columns), columns)
+        return cls({}, min(columns.values(), key=Tensor.dim), columns)  # with no source, any column serves as `rows`
 
     @classmethod
     def join(cls, first: "Batch", second: "Batch") -> "Batch":
@@ -50,6 +50,10 @@ class Batch(Mapping[str, Tensor]):
             return cls.of({name: torch.cat([first[name], second[name]]) for name in second})
         own = {name: torch.cat([first[name], second[name]]) for name in first._own | second._own if name in second}
         return cls(second._source, torch.cat([first._rows, second._rows]), own)
+
+    @property
+    def device(self) -> torch.device:
+        return self._rows.device
 
     def __getitem__(self, name: str) -> Tensor:
         if name in self._own:
@@ -82,11 +86,10 @@ class Batch(Mapping[str, Tensor]):
 
     def take(self, rows: Tensor | slice) -> "Batch":
         """These of its rows."""
-
-        def chosen(column: Tensor) -> Tensor:
-            return column[rows] if isinstance(rows, slice) else column.index_select(0, rows)
-
-        return Batch(self._source, chosen(self._rows), {name: chosen(column) for name, column in self._own.items()})
+        if isinstance(rows, slice):
+            return Batch(self._source, self._rows[rows], {name: column[rows] for name, column in self._own.items()})
+        own = {name: column.index_select(0, rows) for name, column in self._own.items()}
+        return Batch(self._source, self._rows.index_select(0, rows), own)
 
     def take_into(self, rows: Tensor, targets: Mapping[str, Tensor]) -> None:
         """Write these of its rows into a tensor for each column."""
@@ -119,8 +122,3 @@ class Batch(Mapping[str, Tensor]):
     def successors(self) -> "Batch":
         """The row that follows each of these steps in their rollout. Steps of two rollouts have lost these links."""
         return Batch(self._source, self["successor"].long())
-
-
-def _row_numbers(columns: dict[str, Tensor]) -> Tensor:
-    first = next(iter(columns.values()))
-    return torch.arange(first.shape[0], device=first.device)

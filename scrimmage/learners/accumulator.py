@@ -31,8 +31,9 @@ class MetricsAccumulator:
     def add(self, values: Mapping[str, Tensor]) -> None:
         """Take one batch's values: under every name a number for each row, or under every name a single one."""
         names = tuple(values)
-        self._waiting[names].append(values)
-        if len(self._waiting[names]) == self._batches_in_a_sum:
+        waiting = self._waiting[names]
+        waiting.append(values)
+        if len(waiting) == self._batches_in_a_sum:
             self._add_up(names)
 
     def means(self) -> Metrics:
@@ -51,7 +52,7 @@ class MetricsAccumulator:
 
     def _add_up(self, names: Names) -> None:
         waiting = self._waiting.pop(names)
-        table = torch.hstack([values[name].float() for name in names for values in waiting]).view(len(names), -1)
+        table = torch.hstack([values[name] for name in names for values in waiting]).float().view(len(names), -1)
         is_real = table[names.index(IS_REAL)] if IS_REAL in names else torch.ones_like(table[0])
         if names not in self._sums:
             self._sums[names] = table.new_zeros(len(names) + 1)

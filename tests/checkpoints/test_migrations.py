@@ -15,8 +15,11 @@ from tests.stored import make
 from tests.stored.editing import WITH_ANSWERS, rewrite
 from tests.support import ROOT, TOYS, command, files_in, metrics, resume
 
-STORED = [(version, case) for version in range(1, checkpoint_format.FORMAT + 1) for case in make.CASES]
-STORED.remove((1, "project"))  # that format kept no code
+STORED = [
+    (version, case)
+    for case in make.CASES
+    for version in range(make.FIRST_FORMAT.get(case, 1), checkpoint_format.FORMAT + 1)
+]
 
 
 @pytest.mark.parametrize(("version", "case"), STORED)
@@ -38,6 +41,7 @@ def test_a_stored_run_plays_and_learns_on_as_in_the_release_that_made_it(run, ve
     assert (before["format"], inspect(run)["format"]) == (version, checkpoint_format.FORMAT)
     assert min(line["steps_per_second"] for line in metrics(run)) >= 0
     assert before["pending_steps"] > 0 and "anew" not in caplog.text
+    assert not case.startswith("vector") or " continued, 0 aborted" in caplog.text
     assert [line["iteration"] for line in metrics(run)] == list(range(1, inspect(run)["iteration"] + 1))
 
 

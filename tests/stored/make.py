@@ -14,6 +14,7 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 import scrimmage
+from scrimmage.core.spaces import RoleSpec
 from scrimmage.policies.statistics import RunningMoments
 from tests.projects import LEAGUE, OWN_NETWORK, make_project
 
@@ -28,6 +29,8 @@ BASE = {
     "learner": {"steps_per_iteration": 100, "batch_size": 50, "lr": 0.01, "gamma": 0.5},
 }
 NO_TIME_LIMIT = {"game.factory": "tests.toy_games:Strict", "game.kwargs.length": 6}
+VECTOR = {"game.factory": "tests.vector_games:Duel", "game.kwargs.num_envs": 3, "game.kwargs.length": 9}
+MEMORY = {"policy.recurrent": "gru", "policy.recurrent_size": 4}
 CASES = {
     "ppo_league": {"learner.buffer_size": 200, "learner.critic_ema": 0.5, "league.snapshot_every_steps": 150},
     "overlap_roles": {"game.factory": "tests.toy_games:Ragged", "learner.overlap": True, "total_steps": 450},
@@ -44,7 +47,11 @@ CASES = {
     "project": OWN_NETWORK
     | LEAGUE
     | {"total_steps": 350, "learner.steps_per_iteration": 100},  # stored without its files
+    "vector_league": VECTOR | {"league.snapshot_every_steps": 150, "league.past": 1} | MEMORY,
+    "vector_es": VECTOR | {"learner.kind": "es", "learner.population": 8, "learner.noise_table": 20_000},
+    "vector_rocket_league": {"game.rocket_league.max_seconds": 1, "coordinator.acting": "device"},
 }
+FIRST_FORMAT = {"project": 2} | {case: 4 for case in CASES if case.startswith("vector")}
 
 
 def answers(run):
@@ -52,8 +59,8 @@ def answers(run):
     saved = json.loads(next(run.glob("checkpoints/*/policy.json")).read_bytes())
     found = {}
     for role, network in saved.items():
-        size = {"coach": 5}.get(role, 3)
-        found[f"probabilities/{role}"] = scrimmage.load_policy(run, role).probabilities(np.eye(size))
+        obs = np.eye(RoleSpec.from_json(network["role"]).obs.size)[:5]
+        found[f"probabilities/{role}"] = scrimmage.load_policy(run, role).player().probabilities(obs)
         assert network["version"] > 0
     return found
 
