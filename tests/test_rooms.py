@@ -5,8 +5,8 @@ import json
 import subprocess
 import sys
 
-from scrimmage.core.sources import imported_names
 from scrimmage.rocket_league.runtime.modules import PACKAGE, files_of_a_bot
+from scrimmage.usercode.sources import imported_names
 from tests.support import ROOT
 
 

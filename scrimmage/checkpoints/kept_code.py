@@ -8,10 +8,10 @@ from pathlib import Path, PurePosixPath
 from scrimmage.checkpoints.durable import write_atomically
 from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.checkpoints.migrations import migrate_code
-from scrimmage.core.code import live_code
 from scrimmage.core.notices import warn_once
-from scrimmage.core.references import file_of
-from scrimmage.core.sources import Files
+from scrimmage.usercode.code import live_code
+from scrimmage.usercode.references import file_of
+from scrimmage.usercode.sources import Files
 
 log = logging.getLogger(__name__)
 

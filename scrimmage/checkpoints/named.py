@@ -8,9 +8,9 @@ from functools import cache
 from typing import Any
 
 from scrimmage.checkpoints.rookie import BUILT_IN_ROOKIE, ROOKIE
-from scrimmage.core.references import file_of
 from scrimmage.core.state import State
 from scrimmage.games import built_in
+from scrimmage.usercode.references import file_of
 
 Convert = Callable[[str], str]  # from one spelling of a path to another
 

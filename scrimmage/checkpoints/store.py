@@ -30,8 +30,8 @@ from scrimmage.checkpoints.retention import sequences_to_keep
 from scrimmage.checkpoints.snapshots import SnapshotStore, steps_of
 from scrimmage.core.errors import ScrimmageError, UserError, suggestion
 from scrimmage.core.notices import warn_once
-from scrimmage.core.sources import Files
 from scrimmage.core.state import State
+from scrimmage.usercode.sources import Files
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ from typing import Any
 from scrimmage.checkpoints.config import CheckpointConfig
 from scrimmage.checkpoints.format import Checkpoint, Manifest
 from scrimmage.checkpoints.store import CheckpointStore
-from scrimmage.core.sources import Files
 from scrimmage.core.state import State
+from scrimmage.usercode.sources import Files
 
 log = logging.getLogger(__name__)
 

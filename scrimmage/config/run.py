@@ -12,7 +12,6 @@ from scrimmage.checkpoints.config import CheckpointConfig
 from scrimmage.config.stages import StageConfig, is_changeable, leaves
 from scrimmage.config.tune import TuneConfig
 from scrimmage.core.memory import memory_limit
-from scrimmage.core.references import Reference, anchor
 from scrimmage.core.schedules import RateSchedule, peak, takes_a_schedule
 from scrimmage.core.settings import AnyCase, Count, ExplainedError, Settings, explain
 from scrimmage.games import built_in
@@ -23,6 +22,7 @@ from scrimmage.learners.config import PPOConfig
 from scrimmage.learners.kinds import LearnerConfig, kind_of, read_learner
 from scrimmage.metrics.config import TensorBoardConfig, WandbConfig
 from scrimmage.policies.config import OFF_WHEN_FALSE, Device, PolicyConfig
+from scrimmage.usercode.references import Reference, anchor
 
 _MOST_STAGES = 64
 # Generous for the built-in game, and about right for a stock RLGym env.

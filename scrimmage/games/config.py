@@ -5,11 +5,11 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from scrimmage.core.mirrors import Mirror
-from scrimmage.core.references import Reference
 from scrimmage.core.schedules import AnySchedule, Schedule, value_at
 from scrimmage.core.settings import AnyCase, Kwargs, Settings
 from scrimmage.games.built_in import NAME, TABLE, BuiltInConfig, BuiltInTable, table_keys
 from scrimmage.games.masks import MaskRule
+from scrimmage.usercode.references import Reference
 
 SOURCES = ("factory", "gymnasium", NAME)
 

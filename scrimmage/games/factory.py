@@ -10,7 +10,6 @@ from typing import Any
 from pydantic import Field
 
 from scrimmage.core.errors import GameError, ScrimmageError, UserError, user_traceback
-from scrimmage.core.references import resolve
 from scrimmage.core.settings import Settings
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import State
@@ -24,6 +23,7 @@ from scrimmage.games.saving_games import SavingGames
 from scrimmage.games.stages import GameStages
 from scrimmage.games.vector.declared import is_vector_env
 from scrimmage.games.vector.waves import WaveBatch
+from scrimmage.usercode.references import resolve
 
 
 class GameRecipe(Settings):

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from scrimmage.core.references import resolve
 from scrimmage.core.timesteps import BY_RETURNS, DRAW
 from scrimmage.games.adapters.base import Agent
 from scrimmage.games.built_in import referee_of
 from scrimmage.games.config import GameConfig
 from scrimmage.games.roster import family
+from scrimmage.usercode.references import resolve
 
 
 class Referee:

@@ -7,7 +7,6 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
 
-from scrimmage.core.code import hold_for_good
 from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.streams import forgiving_output
 from scrimmage.games.factory import GameRecipe
@@ -18,6 +17,7 @@ from scrimmage.games.processes import (
     give_way_to_the_trainer,
     leave_signals_to_the_trainer,
 )
+from scrimmage.usercode.code import hold_for_good
 
 GIVE_STATES = b"\xff"  # no batch has this number
 

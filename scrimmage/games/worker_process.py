@@ -8,11 +8,11 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from scrimmage.core.code import live_code
 from scrimmage.core.errors import GameError
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.processes import children_deaf_at_first, single_threaded_children, start_resource_tracker
 from scrimmage.games.reaper import end, tagged_processes, tagging_children
+from scrimmage.usercode.code import live_code
 
 _POLL_SECONDS = 0.25
 _CLOSING_SECONDS = 2.0

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from scrimmage.checkpoints.trust import trusting
-from scrimmage.core.code import holding_code
 from scrimmage.core.errors import UserError, suggestion
 from scrimmage.league.players import SavedBot, read_bot
 from scrimmage.policies.network import Network
 from scrimmage.policies.policy import Policy
 from scrimmage.policies.snapshots import rebuild
+from scrimmage.usercode.code import holding_code
 
 
 def load_policy(

@@ -6,9 +6,9 @@ from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
 from scrimmage.checkpoints.named import NAMED_PLAYERS, READY_PLAYERS, is_script
 from scrimmage.checkpoints.rookie import BUILT_IN_ROOKIE, means_rookie
-from scrimmage.core.references import anchor, locate
 from scrimmage.core.schedules import RateSchedule, peak
 from scrimmage.core.settings import AnyCase, Count, Settings
+from scrimmage.usercode.references import anchor, locate
 
 MOST_EPISODES = 1_000_000  # in one match
 PAST = "past"  # what all snapshots are called together in the metrics

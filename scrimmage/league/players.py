@@ -16,13 +16,13 @@ from scrimmage.checkpoints.trust import check_networks
 from scrimmage.core.errors import UserError
 from scrimmage.core.memory import is_out_of_gpu_memory
 from scrimmage.core.notices import warn_once
-from scrimmage.core.references import resolve
 from scrimmage.core.spaces import GameSpec, RoleSpec
 from scrimmage.core.state import State
 from scrimmage.games.built_in import SCRIPTED_PLAYER, provided
 from scrimmage.policies.actors import Actor, NetworkActor, RandomActor, ScriptActor
 from scrimmage.policies.network import Network
 from scrimmage.policies.snapshots import rebuild, with_slots_of
+from scrimmage.usercode.references import resolve
 
 log = logging.getLogger(__name__)
 

@@ -4,12 +4,12 @@ from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from scrimmage.core.references import Reference
 from scrimmage.core.schedules import CountSchedule, FractionSchedule, RateSchedule, peak
 from scrimmage.core.settings import AnyCase, Count, Kwargs
 from scrimmage.learners.es.config import Fitness, Sides
 from scrimmage.learners.kinds import LearnerConfig
 from scrimmage.policies.config import Genome
+from scrimmage.usercode.references import Reference
 
 OptimizerName = Literal["adam", "adamw", "muon", "rmsprop", "sgd"]
 

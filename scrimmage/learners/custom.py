@@ -14,7 +14,6 @@ from scrimmage.buffers.rollout import Rollout
 from scrimmage.core.errors import ScrimmageError, UserError, user_traceback
 from scrimmage.core.lineups import draw_seed
 from scrimmage.core.memory import is_out_of_gpu_memory
-from scrimmage.core.references import resolve
 from scrimmage.core.schedules import value_at
 from scrimmage.core.state import State, generator_state, restore_generator
 from scrimmage.devices.settings import seeded, torch_defaults
@@ -23,6 +22,7 @@ from scrimmage.learners.config import GPU_SLICE_SIZE, CustomConfig
 from scrimmage.learners.custom_state import pack, unpack
 from scrimmage.metrics.log import Metrics
 from scrimmage.policies.network import Network
+from scrimmage.usercode.references import resolve
 
 _THE_RUNS_OWN_METRICS = ("iteration", "steps", "steps_per_second")
 

@@ -8,13 +8,13 @@ from scrimmage.buffers.batch import Batch
 from scrimmage.buffers.rollout import STATE_PREFIX
 from scrimmage.core.columns import Layout
 from scrimmage.core.errors import UserError, user_traceback
-from scrimmage.core.references import resolve
 from scrimmage.core.state import State
 from scrimmage.devices.transfers import Constant, upload
 from scrimmage.policies.actors import NetworkActor
 from scrimmage.policies.heads import Head
 from scrimmage.policies.network import Network, Tensors
 from scrimmage.policies.snapshots import rebuild
+from scrimmage.usercode.references import resolve
 
 _PREFIX = "teacher."  # before the names of its state, among its pupil's
 _OWN_OBS = "teacher.inputs"  # the column of what its function has made

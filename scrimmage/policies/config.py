@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from scrimmage.core.references import Reference
 from scrimmage.core.settings import AnyCase, Kwargs, Settings
+from scrimmage.usercode.references import Reference
 
 Activation = Literal["relu", "leaky_relu", "tanh", "elu", "gelu", "silu"]
 Layers = list[Annotated[int, Field(ge=1, le=65536)]]

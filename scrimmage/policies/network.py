@@ -13,7 +13,6 @@ from torch import Tensor, nn
 from scrimmage.core.columns import CRITIC_OBS, Column, Layout
 from scrimmage.core.errors import UserError
 from scrimmage.core.memory import memory_limit
-from scrimmage.core.module_code import text_of
 from scrimmage.core.spaces import ObsSpace, Part, RoleSpec
 from scrimmage.core.state import Array, State
 from scrimmage.devices.transfers import Copy, as_array
@@ -31,6 +30,7 @@ from scrimmage.policies.statistics import RunningMoments, moments_of
 from scrimmage.policies.symmetry import Symmetry
 from scrimmage.policies.user_module import check_module, state_size_of
 from scrimmage.policies.value_bins import ValueBins
+from scrimmage.usercode.module_code import text_of
 
 Tensors = dict[str, Tensor]
 Only = Literal["actor", "critic"] | None

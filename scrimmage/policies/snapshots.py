@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from scrimmage.core.columns import CRITIC_OBS, Column
 from scrimmage.core.mirrors import Mirror
-from scrimmage.core.module_code import using_text
 from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import State
 from scrimmage.devices.settings import torch_defaults
@@ -12,6 +11,7 @@ from scrimmage.policies.config import Genome, PolicyConfig
 from scrimmage.policies.entities import EntityLayout
 from scrimmage.policies.genes import GeneNetwork
 from scrimmage.policies.network import Network, is_critics
+from scrimmage.usercode.module_code import using_text
 
 
 def rebuild(snapshot: State) -> Network:

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 
 from scrimmage.core.errors import UserError, user_traceback
 from scrimmage.core.memory import is_out_of_memory, out_of_memory
-from scrimmage.core.references import resolve
 from scrimmage.core.spaces import ObsSpace
 from scrimmage.policies.config import PolicyConfig
+from scrimmage.usercode.references import resolve
 
 _WHY = "so the policy that learns would not be the one that acted"
 _WITH_STATE = (

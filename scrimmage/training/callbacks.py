@@ -9,9 +9,9 @@ from types import MappingProxyType
 from typing import Any
 
 from scrimmage.core.errors import ScrimmageError, UserError, user_traceback
-from scrimmage.core.references import resolve
 from scrimmage.metrics.log import Metrics, as_json_numbers, warn_of_non_finite
 from scrimmage.training.controls import Controls
+from scrimmage.usercode.references import resolve
 
 
 class Iteration:

@@ -15,8 +15,8 @@ from scrimmage.config.run import RunConfig
 from scrimmage.config.toml_items import toml_item
 from scrimmage.core.commands import as_typed
 from scrimmage.core.errors import UserError
-from scrimmage.core.sources import Files
 from scrimmage.games import built_in
+from scrimmage.usercode.sources import Files
 
 log = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from scrimmage.checkpoints.trust import trusting
-from scrimmage.core.code import holding_code
 from scrimmage.core.notices import forget_warnings
 from scrimmage.core.streams import forgiving_output
 from scrimmage.games.reaper import Reaper
+from scrimmage.usercode.code import holding_code
 
 _is_under_way = ContextVar("is_under_way", default=False)
 

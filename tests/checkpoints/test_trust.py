@@ -13,7 +13,7 @@ import scrimmage
 from scrimmage.checkpoints import durable
 from scrimmage.checkpoints.home import sign
 from scrimmage.checkpoints.named import code_keys
-from scrimmage.core.references import anchor
+from scrimmage.usercode.references import anchor
 from tests.projects import OWN_NETWORK, edit, make_project
 from tests.stored.editing import WITH_ANSWERS, rewrite
 from tests.stored.make import newest

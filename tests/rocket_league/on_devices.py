@@ -5,13 +5,13 @@ from functools import cache
 
 import numpy as np
 
-from scrimmage.core.references import find
 from scrimmage.core.timesteps import RESET, STEP
 from scrimmage.rocket_league.arrays import to_device, to_host
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts import kinds, mirror
 from scrimmage.rocket_league.parts.factory import Parts, PartSpec
 from scrimmage.rocket_league.players.view import View, Viewer, flattened
+from scrimmage.usercode.references import find
 from tests.rocket_league.support import Driver
 from tests.support import ROOT
 

@@ -10,10 +10,10 @@ from scrimmage.buffers.recording import Recording
 from scrimmage.config.run import RunConfig
 from scrimmage.controller.collector import Safeguards
 from scrimmage.controller.remote import RemoteCollectors
-from scrimmage.core.references import pack
 from scrimmage.core.spaces import GameSpec
 from scrimmage.games import built_in
 from scrimmage.games.factory import GameRecipe
+from scrimmage.usercode.references import pack
 
 
 class Job(NamedTuple):

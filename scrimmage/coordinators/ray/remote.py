@@ -8,12 +8,12 @@ from typing import Any
 from scrimmage.coordinators.collectors.collector import CollectRequest, OwnCollector
 from scrimmage.coordinators.ray.job import Job
 from scrimmage.coordinators.ray.messages import CollectResult
-from scrimmage.core import references
 from scrimmage.core.errors import UserError
 from scrimmage.core.packages import import_extra
 from scrimmage.core.state import State
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.processes import collect_garbage_less
+from scrimmage.usercode import references
 
 
 class RemoteCollector:

@@ -5,13 +5,13 @@ import pickle
 from contextlib import ExitStack
 from typing import Any
 
-from scrimmage.core.code import hold_for_good
 from scrimmage.core.errors import ScrimmageError
-from scrimmage.core.sources import Files
 from scrimmage.core.streams import forgiving_output
 from scrimmage.games.batch import Games
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.processes import leave_signals_to_the_trainer
+from scrimmage.usercode.code import hold_for_good
+from scrimmage.usercode.sources import Files
 
 AGENT = "batch"
 GIVE_STATE = b"state"  # an action in place of commands

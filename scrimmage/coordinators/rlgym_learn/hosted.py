@@ -16,7 +16,6 @@ from scrimmage.coordinators.rlgym_learn.batch_env import GIVE_STATE, TOO_LARGE, 
 from scrimmage.coordinators.rlgym_learn.driver import Infos, Observations, SessionDriver
 from scrimmage.coordinators.rlgym_learn.quiet import QuietCoordinator
 from scrimmage.coordinators.rlgym_learn.serdes import coordinator_config
-from scrimmage.core.code import live_code
 from scrimmage.core.columns import row_bytes
 from scrimmage.core.errors import ScrimmageError, UserError
 from scrimmage.core.spaces import GameSpec
@@ -24,6 +23,7 @@ from scrimmage.core.state import State
 from scrimmage.core.timesteps import Tick
 from scrimmage.games.processes import single_threaded_children
 from scrimmage.training.session import HostSession
+from scrimmage.usercode.code import live_code
 
 _ENDING_BYTES = 16_384  # room for a traceback
 _SEAT_BYTES = 128  # beside its columns and its action

@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from scrimmage.core.references import anchor
 from scrimmage.core.schedules import RateSchedule
 from scrimmage.core.settings import AnyCase, Count, Settings
 from scrimmage.learners.kinds import LearnerConfig
+from scrimmage.usercode.references import anchor
 
 _MOST_GAMES = 320
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from scrimmage.core.errors import GameError, UserError, suggestion, user_traceback
 from scrimmage.core.lineups import Performance
-from scrimmage.core.references import resolve
 from scrimmage.core.state import Array, State
 from scrimmage.learners.es.config import NoveltyConfig
+from scrimmage.usercode.references import resolve
 
 _LEAST_NOVELTY = 0.01  # so that every member has some chance of a turn
 _CHUNK = 1 << 16  # differences worked out at a time, to stay in a CPU's cache

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from scrimmage.core.columns import Columns
-from scrimmage.core.references import find
 from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import Array, State
 from scrimmage.rocket_league.arrays import (
@@ -33,6 +32,7 @@ from scrimmage.rocket_league.physics.backends import load_backend
 from scrimmage.rocket_league.physics.packing import pack_physics
 from scrimmage.rocket_league.players.view import Viewer
 from scrimmage.rocket_league.rlgym.env import Env
+from scrimmage.usercode.references import find
 
 
 class Kickoffs(NamedTuple):

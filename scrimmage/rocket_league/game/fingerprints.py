@@ -4,10 +4,10 @@ import hashlib
 import json
 from typing import Any
 
-from scrimmage.core.module_code import text_of
 from scrimmage.core.state import State
 from scrimmage.rocket_league.parts.factory import PartSpec
 from scrimmage.rocket_league.players.view import View
+from scrimmage.usercode.module_code import text_of
 
 
 def fingerprint(*values: Any) -> int:

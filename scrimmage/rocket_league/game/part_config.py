@@ -16,11 +16,11 @@ from pydantic import (
 )
 
 from scrimmage.core.errors import suggestion
-from scrimmage.core.references import Location, anchor
 from scrimmage.core.schedules import AnySchedule, FractionSchedule, RateSchedule
 from scrimmage.core.settings import AnyCase, Kwargs, Settings
 from scrimmage.rocket_league.parts import kinds
 from scrimmage.rocket_league.parts.factory import PartSpec
+from scrimmage.usercode.references import Location, anchor
 
 
 def _ready_name_or_reference(text: str, info: ValidationInfo) -> str:

@@ -7,7 +7,6 @@ import numpy as np
 from scrimmage.checkpoints.named import is_script
 from scrimmage.checkpoints.trust import trusting
 from scrimmage.core import columns
-from scrimmage.core.code import holding_code
 from scrimmage.core.columns import Columns
 from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import ActionSpace
@@ -21,6 +20,7 @@ from scrimmage.rocket_league.players.guests import finder_for
 from scrimmage.rocket_league.players.saved_views import required_view, with_room_for
 from scrimmage.rocket_league.players.yardsticks import default_view
 from scrimmage.rocket_league.runtime.driver import Bot
+from scrimmage.usercode.code import holding_code
 
 
 def load_bot(player: str | Path, sample: bool = False, seed: int | None = None, *, trust: bool = False) -> Bot:

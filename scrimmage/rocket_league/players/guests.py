@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 
 from scrimmage.core.columns import Columns
-from scrimmage.core.module_code import using_text
-from scrimmage.core.references import find
 from scrimmage.core.state import Array, State
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.factory import Find
@@ -16,6 +14,8 @@ from scrimmage.rocket_league.players.lookouts import Lookouts
 from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.rlgym.env import Env
 from scrimmage.rocket_league.rlgym.game_states import game_state_of
+from scrimmage.usercode.module_code import using_text
+from scrimmage.usercode.references import find
 
 NEVER = np.iinfo(np.int64).max
 

@@ -8,10 +8,7 @@ from typing import Any
 from scrimmage.checkpoints import trust
 from scrimmage.checkpoints.kept_code import kept_files
 from scrimmage.config.layers import combine
-from scrimmage.core.code import using_code
 from scrimmage.core.errors import UserError
-from scrimmage.core.module_code import text_of
-from scrimmage.core.references import resolve
 from scrimmage.core.spaces import ObsSpace, RoleSpec
 from scrimmage.games.config import GameConfig
 from scrimmage.games.factory import blamed_on_the_game
@@ -21,6 +18,9 @@ from scrimmage.rocket_league.game.stages import table_of
 from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.rlgym.stock_envs import StockEnv
 from scrimmage.training.saved_config import SavedConfig, without_stages
+from scrimmage.usercode.code import using_code
+from scrimmage.usercode.module_code import text_of
+from scrimmage.usercode.references import resolve
 
 _OF_THE_BUILT_IN_GAME = ("observation", "actions", "shared_info", "mirror", "tick_skip", "action_delay", "zero_padding")
 _VIEW_KEYS = (

@@ -9,9 +9,9 @@ from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
-from scrimmage.core.sources import imported_names
 from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.runtime.modules import PACKAGE, files_of_a_bot
+from scrimmage.usercode.sources import imported_names
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 
-from scrimmage.core.projects import Project
-from scrimmage.core.sources import Files, Sources
+from scrimmage.usercode.projects import Project
+from scrimmage.usercode.sources import Files, Sources
 
 
 class Code:

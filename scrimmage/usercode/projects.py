@@ -19,7 +19,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from scrimmage.core.sources import Sources, is_installed
+from scrimmage.usercode.sources import Sources, is_installed
 
 _SWITCHING = threading.RLock()
 # By id: the spec of each module that the user's script has imported, and its file's text. A reload makes a new spec.

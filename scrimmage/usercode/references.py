@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, ValidationInfo
 
-from scrimmage.core.code import live_code
 from scrimmage.core.errors import UserError, user_traceback
+from scrimmage.usercode.code import live_code
 
 # Filled in on a remote worker: for each reference to a user's file, the reference to its copy there.
 STAND_INS: dict[str, str] = {}

@@ -3,9 +3,9 @@
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
-from scrimmage.core.code import live_code, using_code
-from scrimmage.core.references import STAND_INS, file_of
 from scrimmage.core.state import State
+from scrimmage.usercode.code import live_code, using_code
+from scrimmage.usercode.references import STAND_INS, file_of
 
 
 def text_of(module: str | None) -> State | None:
