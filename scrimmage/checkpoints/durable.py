@@ -1,4 +1,4 @@
-"""File operations that survive a crash, and Windows' habit of holding files open."""
+"""File operations that survive a crash, and that cope with files which Windows programs hold open."""
 
 import errno
 import os
@@ -31,7 +31,7 @@ def sync_folder(path: Path) -> None:
 
 
 def replace(source: Path, target: Path) -> None:
-    """Rename atomically, waiting out a virus scanner or an indexer."""
+    """Rename atomically. Retry if a virus scanner or an indexer has the file open."""
     for delay in _RETRY_DELAYS:
         try:
             source.replace(target)
@@ -57,7 +57,7 @@ def write_atomically(path: Path, data: bytes) -> None:
 def rewrite(path: Path, data: bytes) -> None:
     """As `write_atomically`, for a file that people open in other programs.
 
-    Windows replaces no file that is open. Most programs do let it be written to, so that is the second choice.
+    Windows cannot replace an open file. Most programs allow writing to it, so the fallback is to write in place.
     """
     with suppress(OSError):
         if path.read_bytes() == data:

@@ -44,7 +44,7 @@ class PrunedError(ScrimmageError):
 
 @dataclass
 class Manifest:
-    """What a checkpoint says of itself. The fields' names are the keys of manifest.json."""
+    """A checkpoint's metadata. The fields' names are the keys of manifest.json."""
 
     run_id: str
     sequence: int
@@ -118,12 +118,12 @@ class Checkpoint:
 
     @cached_property
     def config(self) -> State:
-        """The same with full paths."""
+        """`relative_config` with full paths."""
         return convert_config(self.relative_config, self.locator)
 
     @property
     def has_its_files(self) -> bool:
-        """A quick look, where `verify` would take too long: whether each file is there, at its full size."""
+        """Whether each file exists at its full size. This is much faster than `verify`."""
         try:
             return all((self.path / name).stat().st_size == each["bytes"] for name, each in self.manifest.files.items())
         except OSError:
@@ -135,7 +135,7 @@ class Checkpoint:
 
     @property
     def is_pinned(self) -> bool:
-        """Any file of the user's pins it, since deleting the checkpoint would delete that file."""
+        """Whether the user has put a file into the folder. Pruning then keeps the checkpoint."""
         try:
             names = {entry.name for entry in self.path.iterdir()} - {MANIFEST, *self.manifest.files}
         except FileNotFoundError:

@@ -34,7 +34,7 @@ def _best(manifests: Sequence[Manifest], config: CheckpointConfig) -> list[Manif
 
 
 def _rating_anchor(manifest: Manifest, metric: str) -> str | None:
-    """Ratings under different anchors cannot be compared, so each anchor has its own best checkpoints."""
+    """The anchor, if the metric is a rating. Ratings under different anchors are ranked separately."""
     if not metric.startswith("league/rating"):
         return None
     league = manifest.config.get("league") or {}

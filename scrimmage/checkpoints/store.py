@@ -139,15 +139,15 @@ class CheckpointStore:
 
     def prune(self, config: CheckpointConfig) -> None:
         """Delete the checkpoints that no rule or pin keeps, and the snapshots that only they used."""
-        manifests = self._sound_manifests()
+        manifests = self._undamaged_manifests()
         kept = sequences_to_keep(list(manifests.values()), config)
-        doomed = []
+        to_delete = []
         for path, manifest in manifests.items():
             if manifest.sequence not in kept and not Checkpoint(path, manifest).is_pinned:
-                doomed.append(path)
-        if doomed and config.keep_best and not _check_best_metric(manifests.values(), config):
+                to_delete.append(path)
+        if to_delete and config.keep_best and not _check_best_metric(manifests.values(), config):
             return
-        for path in doomed:
+        for path in to_delete:
             try:
                 durable.replace(path, path.with_name(_DELETING + path.name))  # so that no half of it is ever found
                 del self._manifests[path]
@@ -202,7 +202,7 @@ class CheckpointStore:
             for path in filter(is_checkpoint, folder.glob("*")):
                 if manifest := self._manifest(path):
                     unused -= set(manifest.snapshots)
-                elif steps := _NAME.search(path.name):  # it cannot say which it needs, but none that came after it
+                elif steps := _NAME.search(path.name):  # a damaged checkpoint may need any earlier snapshot
                     unused = {name for name in unused if steps_of(name) > int(steps[1])}
         self.snapshots.remove(unused)
 
@@ -210,8 +210,8 @@ class CheckpointStore:
         manifest = self._manifest(path)
         return manifest is not None and manifest.run_id != run_id
 
-    def _sound_manifests(self) -> dict[Path, Manifest]:
-        """A damaged checkpoint is not among them, so it is neither deleted nor kept in place of a good one."""
+    def _undamaged_manifests(self) -> dict[Path, Manifest]:
+        """The manifests of the undamaged checkpoints. A damaged one is never pruned, and never counts as kept."""
         manifests = {}
         for path in self.paths():
             manifest = self._manifest(path)
@@ -233,7 +233,7 @@ class CheckpointStore:
     @staticmethod
     def _entries(folder: Path, prefix: str = "") -> list[Path]:
         """The subfolders whose names are `prefix` and then a checkpoint's name."""
-        # One look at the folder says what is a subfolder too. A second might find that all were pruned since.
+        # scandir gives names and types together. With two reads, a trainer could prune the folder in between.
         try:
             names = [entry.name for entry in os.scandir(folder) if entry.name.startswith(prefix) and entry.is_dir()]
         except (FileNotFoundError, NotADirectoryError):

@@ -36,7 +36,7 @@ class SaveTimer:
         self._retry_at: float | None = None
 
     def succeeded(self) -> None:
-        """Go back to the shortest wait before a retry."""
+        """Reset the retry delay after a successful save."""
         self._retry_delay = _FIRST_RETRY_SECONDS
 
     def failed(self) -> float:

@@ -62,7 +62,7 @@ class CheckpointWriter:
         self._writing = self._thread.submit(self._write, manifest, parts, snapshots, first)
 
     def wait(self) -> OSError | None:
-        """Let the save under way end, and return the error if the disk failed it."""
+        """Wait for the current save, and return its OSError if it failed."""
         writing = self._writing
         if writing is None:
             return None

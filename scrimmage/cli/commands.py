@@ -83,7 +83,7 @@ def check_command(options: Namespace) -> None:
         result = check(given, _overrides(options))
     print_result(result, tables.game_check, as_json=options.json)
     if result["faults"]:
-        raise UserError(f"{result['game']} failed in some episodes, which training would abort. Mend what is shown.")
+        raise UserError(f"{result['game']} failed in some episodes, which training would abort. Fix the errors above.")
     if unlike := [name for name, port in result["ports"].items() if port["differences"]]:
         raise UserError(f"These differ from their originals: {', '.join(unlike)}.")
 

@@ -199,7 +199,7 @@ def _episode_table(names: list[str], latest: Metrics, recent: list[Metrics]) -> 
 
 
 def _episode_metric_names(latest: Metrics) -> list[str]:
-    """The most telling come first, since the table may be cut short."""
+    """The names for the episode table. The most useful come first, since the table may be cut short."""
     episodes = [name for name in latest if name.endswith(("episode_return", "episode_length"))]
     league = [name for name in latest if name.startswith("league/") and not name.endswith("_std")]
     evaluation = [name for name in latest if name.startswith("eval/") and name.endswith(("/win_rate", "/return"))]
@@ -214,7 +214,7 @@ def _share_names(latest: Metrics) -> list[str]:
 
 
 def _reward_shares(latest: Metrics) -> Text:
-    """The largest first."""
+    """Each reward's share of the total, the largest first."""
     names = sorted(_share_names(latest), key=lambda name: -(latest[name] or 0))
     shares = [f"{name.removeprefix(_SHARE_PREFIX)} {latest[name] or 0:.0%}" for name in names]
     return Text.assemble(("reward shares  ", "dim"), ", ".join(shares))

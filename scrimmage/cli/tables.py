@@ -1,4 +1,4 @@
-"""Results as people read them."""
+"""Formats the commands' results as tables and text."""
 
 import json
 from datetime import datetime
@@ -104,7 +104,7 @@ def game_check(report: State) -> RenderableType:
 
 
 def _verdict(port: State) -> str:
-    """On one part that `check` has compared with its original."""
+    """The result for one ported part that `check` has compared with its original."""
     states = f"{port['states']:,} states"
     if port["differences"]:
         first = port["first_difference"]
@@ -273,7 +273,7 @@ def _trial_cell(value: object) -> str:
 
 
 def _round_robin(report: State) -> RenderableType:
-    """Players go by their place in the ranking, because their names are too long to head a column."""
+    """The cross-table. Players are numbered by rank, because their names are too long to head a column."""
     ranking = report["ranking"]
     places = {name: str(place) for place, name in enumerate(ranking, start=1)}
     legend = pairs({place: name for name, place in places.items()})
@@ -295,7 +295,7 @@ def _round_robin(report: State) -> RenderableType:
 
 
 def _match_cell(record: State | None) -> Text:
-    """The win rate is coloured only if its whole interval lies on one side of 50%."""
+    """One cell of the cross-table. The win rate is coloured only if its interval excludes 50%."""
     if record is None:
         return Text()
     low, high = record["intervals"]["win_rate"]

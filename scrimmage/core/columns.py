@@ -1,6 +1,6 @@
 """Columns by name: arrays whose first axis is the rows.
 
-Whoever makes a column declares it. Shared memory, Ray, checkpoints and buffers then carry it without knowing its name.
+A game or a model declares a column. Shared memory, Ray, checkpoints and buffers then carry it, whatever its name.
 """
 
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,7 @@ class Column:
     default: float = 0  # for a row that was given no value
 
     def allocate(self, rows: int) -> Array:
-        # Zeros take no memory until they are written to.
+        # Zeros take no RAM until they are written to.
         array = np.zeros((rows, *self.shape), self.dtype)
         if self.default:
             array[:] = self.default
@@ -39,7 +39,7 @@ Columns = dict[str, Array]
 
 ALL = slice(None)
 CRITIC_OBS = "critic_obs"  # the column of a game's own that a central critic reads
-# For a teacher with a view of its own: what it sees, and whether it has left and right the other way than its pupil.
+# For a teacher with its own view: its observation, its mask, and whether it is mirrored relative to the student.
 TEACHER_OBS = "teacher.obs"
 TEACHER_MASK = "teacher.mask"
 TEACHER_IS_MIRRORED = "teacher.is_mirrored"
@@ -54,7 +54,7 @@ def check_name(name: object) -> None:
 
 
 def allocate(layout: Layout, rows: int, always_given: str = "") -> Columns:
-    """Each holds its default, but for the column that is `always_given`, which is quicker to leave unfilled."""
+    """New columns, filled with their defaults. The column `always_given` is left uninitialised, which is faster."""
     return {
         name: np.empty((rows, *column.shape), column.dtype) if name == always_given else column.allocate(rows)
         for name, column in layout.items()
@@ -81,7 +81,7 @@ def concatenate(parts: Sequence[Columns]) -> Columns:
 
 
 def conform(saved: Columns, layout: Layout) -> Columns:
-    """Saved rows in today's layout and types. A column that is new, or has changed its shape, holds its default."""
+    """Convert saved rows to `layout`. A column that is new, or has changed its shape, holds its default."""
     rows = len(next(iter(saved.values())))
     columns = {}
     for name, column in layout.items():

@@ -9,7 +9,7 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 class ScrimmageError(Exception):
-    """A failure that is not the input's fault. The commands exit with 1."""
+    """A failure that the user's input did not cause. The commands exit with 1."""
 
 
 class UserError(ScrimmageError):

@@ -1,4 +1,4 @@
-"""A quick hash of observations, by which a resume knows that a replayed episode came out as it had."""
+"""A fast hash of observations. A resume uses it to check that a replayed episode matches the original."""
 
 from functools import cache
 
@@ -8,7 +8,7 @@ from scrimmage.core.state import Array
 
 
 def hash_rows(obs: Array) -> Array:
-    """[rows, size] -> uint64 [rows]. It is fixed for good, since checkpoints hold sums of these."""
+    """[rows, size] -> uint64 [rows]. It must never change, since checkpoints store sums of these hashes."""
     bits = obs.astype(np.float32, copy=False).view(np.uint32)
     hashes: Array = np.einsum("ij,j->i", bits, _factors(obs.shape[1]))
     return hashes

@@ -11,10 +11,12 @@ MAIN: Final = -1  # the variant that is the actor's own policy
 
 
 class Player(NamedTuple):
+    """The actor that plays one team of one role in an episode."""
+
     actor: str  # its name among the collector's actors
     learns: bool = False  # whether its transitions are steps
     variant: int = MAIN  # a candidate or a gene
-    trial: int | None = None  # its learner's tag, if the learner wants to hear how it did
+    trial: int | None = None  # an id from its learner, if the learner wants this episode's `Performance`
 
 
 class EpisodeRequest(NamedTuple):
@@ -27,7 +29,7 @@ class EpisodeRequest(NamedTuple):
 
 
 class Lineup(NamedTuple):
-    """Fixed until its episode ends."""
+    """The seed and the players of one episode. It does not change during the episode."""
 
     id: int
     seed: int
@@ -41,7 +43,7 @@ class Lineup(NamedTuple):
         return {role: player for role, teams in self.players.items() for player in teams if player.trial is not None}
 
     def with_known(self, actors: Container[str]) -> "Lineup":
-        """The live policy stands in for an opponent that is gone."""
+        """A copy in which the live policy replaces each opponent that is not among `actors`."""
         players = {
             role: tuple(player if player.actor in actors else Player(role, learns=True) for player in teams)
             for role, teams in self.players.items()
@@ -49,7 +51,7 @@ class Lineup(NamedTuple):
         return self._replace(players=players)
 
     def without_opponents(self) -> "Lineup":
-        """Each role's learner plays every team. One on trial goes before its rival."""
+        """A copy in which each role's learning player plays every team. A player with a `trial` is preferred."""
         players = dict(self.players)
         for role, teams in self.players.items():
             learners = [player for player in teams if player.learns]
@@ -85,7 +87,7 @@ class EpisodeResult(NamedTuple):
 
 
 class Performance(NamedTuple):
-    """How a variant on trial did in one episode. It has no seats if its role did not appear, or it kept failing."""
+    """A variant's result in one episode. `seats` is empty if its role did not appear, or the game kept failing."""
 
     trial: int
     variant: int
@@ -94,7 +96,7 @@ class Performance(NamedTuple):
     stats: dict[str, float]
 
     def fitness(self, measure: str) -> float:
-        """A team that shares a variant is judged by its members' mean."""
+        """The outcome, or the mean over the variant's seats of the return or the return per step."""
         if measure == "win":
             return self.outcome
         per_step = measure == "return_per_step"

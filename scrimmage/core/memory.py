@@ -1,4 +1,4 @@
-"""How much memory this process may have, and what to say when that or a GPU's runs out."""
+"""How much RAM this process may use, and how to recognise the errors for full RAM and a full GPU."""
 
 import sys
 from contextlib import suppress
@@ -12,7 +12,7 @@ _GPU_IS_FULL = ("CUDA out of memory", "CUDA error: out of memory", "_STATUS_ALLO
 
 
 def memory_limit() -> int:
-    """In bytes: the machine's memory, or less if a container or `ulimit` says so."""
+    """In bytes: the machine's RAM, or less if a container or `ulimit` says so."""
     limits = [psutil.virtual_memory().total]
     if sys.platform == "linux":
         for kind in (psutil.RLIMIT_AS, psutil.RLIMIT_DATA):
@@ -24,12 +24,12 @@ def memory_limit() -> int:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """torch has no class of its own for this on the CPU."""
+    """Whether the error means that the RAM is full. On the CPU, torch raises a plain RuntimeError for that."""
     return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error))
 
 
 def out_of_memory(fix: str) -> str:
-    """The message for that error."""
+    """The message for full RAM."""
     return f"Out of memory, of which the limit here is {memory_limit() / 1e9:,.1f} GB. {fix}"
 
 

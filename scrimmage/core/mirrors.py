@@ -29,7 +29,7 @@ class Reflection(Settings):
 
     @property
     def entries(self) -> list[int]:
-        """All that it names."""
+        """Every entry that is negated or swapped."""
         return [*self.negate, *(entry for pair in self.swap for entry in pair)]
 
     def order_and_signs(self, size: int) -> tuple[Array, Array]:

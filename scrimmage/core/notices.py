@@ -1,4 +1,4 @@
-"""Warnings that would otherwise come at every episode."""
+"""Messages that are logged once in a job, and not at every episode."""
 
 import logging
 
@@ -11,12 +11,12 @@ def warn_once(log: logging.Logger, message: str) -> None:
 
 
 def say_once(log: logging.Logger, message: str, level: int = logging.INFO) -> None:
-    """The same for a plain message, which a worker process does not show."""
+    """Log a message, unless this job has logged it before. A worker process shows only warnings."""
     if message not in _given:
         _given.add(message)
         log.log(level, "%s", message)
 
 
 def forget_warnings() -> None:
-    """A new job begins."""
+    """Forget which messages were logged. Call this when a job begins."""
     _given.clear()

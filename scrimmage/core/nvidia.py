@@ -34,7 +34,7 @@ class Card(NamedTuple):
 
     @property
     def is_too_old(self) -> bool:
-        """For any build."""
+        """Whether no build of torch supports this card."""
         return self.capability < _OLDEST_CARD_OF_CUDA_12
 
     @property
@@ -43,13 +43,13 @@ class Card(NamedTuple):
 
     @property
     def pip_arguments(self) -> list[str]:
-        """With the build in the version, pip replaces a CPU build of the same number."""
+        """The pip arguments that install torch for this card. The suffix makes pip replace a CPU build."""
         index = f"https://download.pytorch.org/whl/{self.cuda_build}"
         return ["install", f"torch=={TORCH_VERSION}+{self.cuda_build}", "--index-url", index]
 
 
 def find_card() -> Card | None:
-    """The first card that the driver's own program lists. None if there is no driver, or it does not answer."""
+    """The first card that nvidia-smi lists. None if there is no driver, or it does not answer."""
     program = shutil.which("nvidia-smi")
     if program is None:
         return None

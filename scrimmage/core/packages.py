@@ -12,7 +12,7 @@ NO_RLGYM_LEARN = (
 
 
 def version_of(package: str) -> str | None:
-    """None if it is not installed. The package is not imported."""
+    """The package's version, or None if it is not installed. The package is not imported."""
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:
@@ -20,7 +20,7 @@ def version_of(package: str) -> str | None:
 
 
 def how_to_install(extra: str) -> str:
-    """For one of Scrimmage's extras."""
+    """The command that installs one of Scrimmage's extras."""
     return f'pip install ".[{extra}]" in Scrimmage\'s folder'
 
 

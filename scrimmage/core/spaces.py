@@ -1,4 +1,4 @@
-"""What a game shows and accepts, as plain data that can be stored with a policy."""
+"""A game's observation and action spaces, as plain data that can be stored with a policy."""
 
 import math
 from dataclasses import asdict, dataclass, field
@@ -73,7 +73,7 @@ class ObsSpace:
 
     @cached_property
     def dtype(self) -> str:
-        """A row has one type, so bytes stay bytes only if all parts are."""
+        """The type of a flattened row: uint8 if every part is uint8, or else float32."""
         return "uint8" if all(part.uint8_high for part in self.parts) else "float32"
 
     @cached_property
@@ -154,7 +154,7 @@ class ActionSpace:
 
     @property
     def starting_point(self) -> Array:
-        """For continuous actions, [width]: 0, but a little inside the bound of an entry that has only one."""
+        """The initial mean of continuous actions, [width]: 0, or at least 1 inside an entry's only bound."""
         low = np.array(self.low)
         high = np.array(self.high)
         has_range = high - low < 1e30
@@ -186,7 +186,7 @@ class ActionSpace:
 
 @dataclass(frozen=True)
 class RoleSpec:
-    """What all seats of a role have in common."""
+    """The spaces and columns that all seats of a role share."""
 
     obs: ObsSpace
     action: ActionSpace
@@ -236,6 +236,8 @@ def _with_tuples(data: Any) -> Any:
 
 @dataclass(frozen=True)
 class GameSpec:
+    """A game's roles, seats and teams. It is known before any game is played."""
+
     roles: dict[str, RoleSpec]
     max_seats: int  # in one game, over all roles
     teams: int
@@ -248,5 +250,5 @@ class GameSpec:
 
     @property
     def views(self) -> dict[str, RoleSpec]:
-        """All that a tick's rows can be grouped under."""
+        """The roles and the guests: every key that a tick's rows can be grouped under."""
         return self.roles | self.guests

@@ -15,7 +15,7 @@ State = dict[str, Any]
 
 
 class PendingArray(ABC):
-    """A leaf that stands for an array which is still on a GPU. The thread that saves it waits for it."""
+    """A placeholder for an array that is still on a GPU. The checkpoint writer's thread calls `fetch`."""
 
     @abstractmethod
     def fetch(self) -> Array: ...

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from typing import Any, TextIO
 
-_GONE_FOR_GOOD = (errno.EPIPE, errno.EIO, errno.EINVAL, errno.EBADF)  # EINVAL is a broken pipe on Windows
+_CLOSED_ERRNOS = (errno.EPIPE, errno.EIO, errno.EINVAL, errno.EBADF)  # EINVAL is a broken pipe on Windows
 
 
 class _ForgivingStream:
@@ -26,25 +26,25 @@ class _ForgivingStream:
             encoding = self._stream.encoding
             self.write(text.encode(encoding, "backslashreplace").decode(encoding))
         except OSError as error:
-            self._give_up_if_gone(error)
+            self._silence_if_closed(error)
         return len(text)
 
     def flush(self) -> None:
         try:
             self._stream.flush()
         except OSError as error:
-            self._give_up_if_gone(error)
+            self._silence_if_closed(error)
 
-    def _give_up_if_gone(self, error: OSError) -> None:
-        """Lead the descriptor to the null device, or Python's own last flush would fail, and change the exit status."""
-        if error.errno in _GONE_FOR_GOOD:
+    def _silence_if_closed(self, error: OSError) -> None:
+        """Redirect a closed stream to the null device. Otherwise Python's flush at exit fails, and sets the status."""
+        if error.errno in _CLOSED_ERRNOS:
             with suppress(OSError), open(os.devnull, "wb") as null:  # noqa: PTH123
                 os.dup2(null.fileno(), self._stream.fileno())
 
 
 @contextmanager
 def forgiving_output() -> Iterator[None]:
-    """Inside this block, nobody's `print` fails for lack of a reader, or of a character in the code page."""
+    """Inside this block, `print` does not fail on a closed stream, or on a character that the code page lacks."""
     streams: list[Any] = [stream and _ForgivingStream(stream) for stream in (sys.stdout, sys.stderr)]
     with redirect_stdout(streams[0]), redirect_stderr(streams[1]):
         try:

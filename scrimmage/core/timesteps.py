@@ -27,7 +27,7 @@ SeatNames = dict[tuple[int, int], str]  # by game and seat
 
 
 class Timesteps(NamedTuple):
-    """A row for each seat of one role that has news. A seat gets no row after its last."""
+    """One tick of one role: a row for each seat with a new observation, reward or done flag."""
 
     game: Array  # int32
     seat: Array  # int32, the seat's place in its game, below GameSpec.max_seats
@@ -84,17 +84,17 @@ class Tick:
     roles: dict[str, Timesteps]
     endings: list[Ending] = field(default_factory=list)
     seat_names: SeatNames = field(default_factory=dict)  # of seats with a LARGE number, in case it needs a warning
-    # By role: `hash_rows` of its observations. Workers give them, which spares the controller's thread the work.
+    # By role: `hash_rows` of its observations. Workers compute them, to save time in the controller's thread.
     obs_hashes: dict[str, Array] = field(default_factory=dict)
 
     @classmethod
     def lost(cls, games: Array, kinds: Array, fault: str) -> "Tick":
-        """The answer on behalf of games that can no longer give one. `kinds` are those of their commands."""
+        """A tick that aborts the episodes of games that have failed. `kinds` are the kinds of their commands."""
         return cls(games[kinds != WAIT], {}, [Ending(game, fault=fault) for game in games.tolist()])
 
     @classmethod
     def join(cls, ticks: Sequence["Tick"]) -> "Tick":
-        """One tick, in memory of its own."""
+        """Concatenate ticks into one, whose arrays are copies."""
         parts: dict[str, list[Timesteps]] = {}
         endings: list[Ending] = []
         seat_names: SeatNames = {}
@@ -113,13 +113,13 @@ class Tick:
         return cls(games, roles, endings, seat_names, obs_hashes)
 
     def shifted(self, first_game: int) -> "Tick":
-        """From a batch's own game numbers to the run's. Seats are named after this."""
+        """Convert a batch's own game numbers to the run's. `seat_names` is dropped, since it is filled in later."""
         roles = {role: rows._replace(game=rows.game + first_game) for role, rows in self.roles.items()}
         endings = [ending._replace(game=ending.game + first_game) for ending in self.endings]
         return Tick(self.games + first_game, roles, endings)
 
     def with_aborted(self, faults: dict[int, str]) -> "Tick":
-        """The games in `faults` lose their rows, and their episodes end with that fault."""
+        """A copy in which the games in `faults` have no rows, and their episodes end with that fault."""
         roles = {role: rows.take(~np.isin(rows.game, list(faults))) for role, rows in self.roles.items()}
         endings = [ending for ending in self.endings if ending.game not in faults]
         endings += [Ending(game, fault=fault) for game, fault in faults.items()]

@@ -43,7 +43,7 @@ def global_generators_restored() -> Iterator[None]:
 
 
 def _torch_generators() -> list[Any]:
-    """The CPU's, and each card's once this process has used CUDA."""
+    """The CPU's generator, and each GPU's once this process has used CUDA."""
     torch = sys.modules.get("torch")
     if torch is None or not hasattr(torch, "default_generator"):
         return []

@@ -20,7 +20,7 @@ Receipt = tuple[dict[str, int], list[Ending], SeatNames]
 
 
 class Mailbox:
-    """Room for the commands and the tick of the run's `games`, shared by the trainer and one worker.
+    """Shared arrays for the commands and the tick of the run's `games`, between the trainer and one worker.
 
     A pickled copy, given to a process as it starts, uses the same memory. That memory has no name in the file system,
     so it cannot outlive its processes, however they end.
@@ -31,7 +31,7 @@ class Mailbox:
     ) -> None:
         self.games = games
         self._arguments = spec, games, shared_values
-        self._hashes_obs = not spec.saves_state  # only a replay needs that
+        self._hashes_obs = not spec.saves_state  # only a resume that replays episodes needs the hashes
 
         # Ordinary arrays serve as templates: they give the shape and type of each array in the shared memory.
         commands = EnvCommands.waiting(spec, len(games), shared_values)
@@ -43,7 +43,7 @@ class Mailbox:
             memory = RawArray(ctypes.c_byte, sum(map(_padded_size, templates)))
         self._memory = memory
 
-        arrays = self._carve(templates)  # taken below in the order of `templates`
+        arrays = self._allocate(templates)  # taken below in the order of `templates`
         kind = next(arrays)
         seed = next(arrays)
         shared = next(arrays)
@@ -87,7 +87,7 @@ class Mailbox:
         obs_hashes = {role: self._obs_hashes[role][:count] for role, count in counts.items() if self._hashes_obs}
         return Tick(self._numbers[self.commands.kind.nonzero()], roles, endings, seat_names, obs_hashes)
 
-    def _carve(self, templates: list[Array]) -> Iterator[Array]:
+    def _allocate(self, templates: list[Array]) -> Iterator[Array]:
         """For each template, an array like it in the next free part of the shared memory."""
         offset = 0
         for template in templates:

@@ -18,12 +18,12 @@ _TABLES = frozenset({dict, defaultdict, OrderedDict})
 
 
 def may_hold_a_mask(info: Mapping[Any, Any]) -> bool:
-    """A quick look, for every tick, that spares most games the search."""
+    """A fast test, run at every tick, by which most games skip `find_mask`."""
     return MASK_KEY in info or MASK_KEYS[1] in info or not _TABLES.isdisjoint(map(type, info.values()))
 
 
 def find_mask(node: Any, skipped: Container[Any] = (), depth: int = 0) -> Any:
-    """What stands under one of MASK_KEYS in an observation or an info, also in an inner dict. Else None.
+    """The value under one of MASK_KEYS in an observation or an info, also in a nested dict, or else None.
 
     The entries under `skipped` keys are not searched.
     """
@@ -70,7 +70,7 @@ def legal_actions(masks: Any, *, is_additive: bool = False) -> Any:
     """
     legal = masks > 0
     has_positive = legal.any(-1)
-    if isinstance(masks, np.ndarray) and has_positive.all():  # a tensor's values may be on a card
+    if isinstance(masks, np.ndarray) and has_positive.all():  # reading a tensor would wait for the GPU
         return legal
     has_negative = (masks < 0).any(-1)
     zero_is_legal = ~has_positive & (has_negative | is_additive)

@@ -1,6 +1,6 @@
 """Gives each env its own rewards, mutators and other parts, where a factory hands the same objects to all.
 
-Such an object is usually made at a module's top level. It would mix up what it remembers of the different games.
+Such an object is usually made at a module's top level. If shared, its state would mix the different games.
 """
 
 import copy
@@ -27,7 +27,7 @@ _TO_SHARE = "If that is on purpose, set game.copy_shared_parts = false."
 
 
 class PartCopier:
-    """Knows the objects inside one env that is never played. Any other env that holds one of them gets a copy."""
+    """Finds the parts inside an example env, which is never played. Any other env that holds one gets a copy."""
 
     def __init__(self, unplayed: Any) -> None:
         objects = [each for each in _reachable(unplayed) if each is not unplayed]
@@ -43,7 +43,7 @@ class PartCopier:
             self._replace_in(env, memo=self._data | {id(env): env}, seen=set(), depth=0)
 
     def _replace_in(self, node: Any, memo: dict[int, Any], seen: set[int], depth: int) -> Any:
-        """Returns the node, or for a tuple a new one."""
+        """Replace the shared parts below `node` with copies. Returns `node`, or a new tuple in place of a tuple."""
         if id(node) in seen or depth > _DEEPEST:
             return node
         seen.add(id(node))
@@ -74,7 +74,7 @@ def _copied(part: Any, memo: dict[int, Any]) -> Any:
 
 
 def _owner(node: Any) -> Any:
-    """A bound method is a new object each time, so it goes by the object that it is bound to."""
+    """A bound method is a new object each time, so it is identified by the object that it is bound to."""
     return node.__self__ if isinstance(node, MethodType) else node
 
 
@@ -105,7 +105,7 @@ def _is_opaque(node: Any) -> bool:
 
 
 def _reachable(root: Any) -> Iterator[Any]:
-    """It asks the garbage collector, since an object whose `__dict__` has been read stays slower for good."""
+    """The objects below `root`. This uses `gc`, since reading an object's `__dict__` slows that object permanently."""
     seen = {id(root)}
     level = [root]
     for _ in range(2 * _DEEPEST):  # an object's `__dict__` may count as a level
@@ -131,7 +131,7 @@ def _is_part(node: Any) -> bool:
 
 
 def _is_a_mutator(node: Any) -> bool:
-    """Its one method is `apply`, which is too common a name to go by."""
+    """Whether it is a state mutator. Its only method is `apply`, which is too common a name to be enough."""
     apply = getattr(type(node), "apply", None)
     takes_shared_info = "shared_info" in getattr(getattr(apply, "__code__", None), "co_varnames", ())
     return takes_shared_info or any(base.__name__ == "StateMutator" for base in type(node).__mro__)

@@ -1,4 +1,4 @@
-"""Who plays with whom, and who won. RLGym, Gymnasium and PettingZoo say neither."""
+"""The teams and the winner of an episode. The APIs of RLGym, Gymnasium and PettingZoo define neither."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -60,7 +60,7 @@ class Roster:
         return self._role_of[agent]
 
     def add(self, agent: Agent, seat: RoleSpec) -> None:
-        """Take in an agent that the first episode did not have."""
+        """Add an agent that the first episode did not have."""
         self._admit(agent, seat, self._named_role(agent) or self._fitting_role(seat))
 
     def _fitting_role(self, seat: RoleSpec) -> str:

@@ -23,7 +23,7 @@ class RowWriter:
         self.obs = self.columns["obs"]
         self.mask = np.ones(self.columns["mask"].shape)  # as the games give them, until `finish` reads them all at once
         self._masks_are_additive = masks_are_additive
-        # Of an observation that needs no flattening. Bytes always get it, since it checks that the values are bytes.
+        # The shape of an observation that needs no flattening. uint8 is always flattened, which checks its range.
         self.row_shape = (role.obs.size,) if role.obs.is_array and role.obs.dtype == "float32" else None
         self.rows = 0
         self._flat_obs = self.obs.reshape(-1)
@@ -48,7 +48,7 @@ class RowWriter:
         self.rows += len(rewards)
 
     def discard(self, game: int) -> None:
-        """Take back the last rows, as far as they are this game's."""
+        """Remove this game's rows from the end."""
         while self.rows:
             last_game = LABEL.unpack_from(self._labels, -LABEL.size)[0]
             if last_game != game:
@@ -58,7 +58,7 @@ class RowWriter:
             self.rows -= 1
 
     def finish(self) -> Timesteps:
-        """Hand over the rows, and begin anew. Their columns are views, valid until the next row is filled in."""
+        """Return the rows, and clear the writer. Their columns are views, valid until the next row is filled in."""
         labels = np.frombuffer(self._labels, np.int32).reshape(self.rows, -1).T  # [6, rows]
         game, seat, team = labels[:3].copy()
         terminated, truncated, acting = labels[3:].astype(np.bool_, order="C")

@@ -28,14 +28,15 @@ class SavingBatch(GameBatch, Protocol):
     def load_state_dict(self, state: State, games: Array) -> Array:
         """`state` has a row for each of `games`. Returns, for each, whether its episode can go on.
 
-        One cannot if the config or the code has changed what its last observation or its next action means.
+        It cannot if the config or the code has changed the meaning of its last observation or its next action.
         """
 
 
 class SavingGames(Games):
-    """At a save, a game may have played a command whose answer has not reached the collector.
+    """Saves and loads the state of a `SavingBatch`.
 
-    So its last tick is saved too. After a resume, it answers that command from the saved tick, and does not play it.
+    At a save, a game may have played a command whose result has not reached the collector. So its last tick is saved
+    too. After a resume, the game answers that command from the saved tick, and does not play it again.
     """
 
     batch: SavingBatch
@@ -90,11 +91,11 @@ class SavingGames(Games):
         return self._last_tick
 
     def _load(self, state: State, games: Array) -> Tick:
-        """The answer has an ending for each of `games` whose episode cannot go on."""
+        """Load `games`. The returned tick has an ending for each game whose episode cannot go on."""
         if not state:  # the trainer only asks whether they are ready
             return Tick(games, {})
         lengths = state["lengths"]
-        lead = lengths - state["answered"]  # over the collector; negative for a game that was lost
+        lead = lengths - state["answered"]  # ticks ahead of the collector; negative for a game that was lost
         whole = games[np.isin(lead[games], (0, 1))]
         goes_on = np.zeros(len(lengths), np.bool_)
         fault = "The game cannot continue them with its present config and code."
@@ -153,14 +154,14 @@ def _array_names(rows: Timesteps) -> list[str]:
 
 
 def _only(tick: Tick, is_kept: Array) -> Tick:
-    """The answer of some games alone. `is_kept` is by game."""
+    """The part of the tick that belongs to some games. `is_kept` has an entry for each game."""
     roles = {role: rows.take(is_kept[rows.game]) for role, rows in tick.roles.items()}
     endings = [ending for ending in tick.endings if is_kept[ending.game]]
     return Tick(np.flatnonzero(is_kept), {role: rows for role, rows in roles.items() if rows.rows}, endings)
 
 
 def _in_order(tick: Tick, spec: GameSpec) -> Tick:
-    """As the batch would have given it. The order decides which random number each row gets."""
+    """The tick, sorted as the batch would have sorted it. The order decides which random number each row gets."""
     roles = {role: tick.roles[role] for role in spec.views if role in tick.roles}
     roles = {role: rows.take(np.lexsort((rows.seat, rows.game))) for role, rows in roles.items()}
     return Tick(np.sort(tick.games), roles, sorted(tick.endings, key=lambda ending: ending.game))

@@ -1,4 +1,4 @@
-"""Keeps bad numbers at the game's edge."""
+"""Checks each tick for non-finite numbers, very large numbers, and masks that allow no action."""
 
 from collections.abc import Callable
 
@@ -19,7 +19,7 @@ NO_LEGAL_ACTION_FIX = (
 def screen(tick: Tick, spec: GameSpec, name_seat: SeatNamer) -> Tick:
     """Abort each episode that returned a non-finite number. Refuse a seat that has no legal action.
 
-    A seat with a very large number is only named. The collector judges it, since it knows what the run has seen.
+    For a very large number, only the seat's name is recorded. The collector decides whether it is an outlier.
     """
     faults: dict[int, str] = {}
     for role, rows in tick.roles.items():

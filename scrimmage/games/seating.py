@@ -1,4 +1,4 @@
-"""The game's edge: dicts by agent become rows of arrays, and rows of actions become dicts."""
+"""Converts between an env and the trainer: dicts by agent become rows of arrays, and rows of actions become dicts."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -37,12 +37,12 @@ class _Seat:
     team: int
     role: str
     writer: RowWriter
-    obs: Any = None  # the newest, which is written again if a frame has news for the seat but no observation
+    obs: Any = None  # the newest, which is written again if a frame has only a reward or a flag for the seat
     ended: bool = False
 
 
 @dataclass(slots=True)
-class _Routine:
+class _FastPath:
     """What is needed to write the usual tick in one go: every seat acts, in one role, on a vector with no mask."""
 
     agents: list[Agent]
@@ -65,7 +65,7 @@ class Table:
         self._spaces = spaces
         self._seats: dict[Agent, _Seat] = {}
         self._acting: list[tuple[Agent, str, int]] = []  # the agent, role and index of each seat that must act
-        self._routine: _Routine | None = None
+        self._fast_path: _FastPath | None = None
         self._playing = 0  # seats that have not ended
         self._idle_ticks = 0  # ticks in a row in which no seat had to act
 
@@ -76,10 +76,10 @@ class Table:
 
     def actions(self, tables: Mapping[str, Array], row: int) -> dict[Agent, Any]:
         """The action of each agent that must act. `tables` is from `Seating.native_actions`; `row` is this game's."""
-        routine = self._routine
-        if routine is not None:
-            actions = tables[routine.role][row]
-            return {agent: actions[seat] for seat, agent in enumerate(routine.agents)}
+        fast_path = self._fast_path
+        if fast_path is not None:
+            actions = tables[fast_path.role][row]
+            return {agent: actions[seat] for seat, agent in enumerate(fast_path.agents)}
         return {agent: tables[role][row, index] for agent, role, index in self._acting}
 
     def name_seat(self, seat: int) -> str:
@@ -87,38 +87,38 @@ class Table:
         return repr(list(self._seats)[seat])
 
     def write(self, frame: Frame) -> None:
-        """Add a row to the coming tick for each seat that has news in the frame."""
-        routine = self._routine
+        """Add a row to the coming tick for each seat that appears in the frame."""
+        fast_path = self._fast_path
         try:
-            if routine is not None:
-                if self._write_routine(routine, frame):
+            if fast_path is not None:
+                if self._write_fast(fast_path, frame):
                     return
-                self._leave_routine(routine)
+                self._leave_fast_path(fast_path)
             is_first_frame = not self._seats
             self._write_seat_by_seat(frame)
         except (TypeError, ValueError, AttributeError, RuntimeError):
             refuse_if_malformed(frame)
             raise
-        # Looking for a routine at every tick would slow the games that have none.
+        # Trying this at every tick would slow the games that never qualify.
         if is_first_frame and len(self._acting) == len(self._seats):
-            self._routine = self._find_routine()
+            self._fast_path = self._find_fast_path()
 
     @staticmethod
-    def _write_routine(routine: _Routine, frame: Frame) -> bool:
+    def _write_fast(fast_path: _FastPath, frame: Frame) -> bool:
         """Write all the seats' rows at once. False, with no row added, if the frame is not of the usual kind."""
         observations, rewards, terminations, truncations, masks, columns = frame
-        if [*observations] != routine.agents or [*rewards] != routine.agents:
+        if [*observations] != fast_path.agents or [*rewards] != fast_path.agents:
             return False
         if any(terminations.values()) or any(truncations.values()) or columns or masks:
             return False
         vectors = [*observations.values()]
-        if not routine.writer.put_vectors(vectors):
+        if not fast_path.writer.put_vectors(vectors):
             return False
-        routine.writer.commit(routine.labels, [*map(float, rewards.values())])
-        routine.observations = vectors
+        fast_path.writer.commit(fast_path.labels, [*map(float, rewards.values())])
+        fast_path.observations = vectors
         return True
 
-    def _find_routine(self) -> _Routine | None:
+    def _find_fast_path(self) -> _FastPath | None:
         seats = list(self._seats.values())
         role = seats[0].role
         writer = seats[0].writer
@@ -128,13 +128,13 @@ class Table:
             return None
         labels = [LABEL.pack(self._game, seat.index, seat.team, False, False, True) for seat in seats]
         observations = [seat.obs for seat in seats]
-        return _Routine(list(self._seats), role, writer, b"".join(labels), observations)
+        return _FastPath(list(self._seats), role, writer, b"".join(labels), observations)
 
-    def _leave_routine(self, routine: _Routine) -> None:
-        """Bring the seats up to date, since the routine has kept their observations for them."""
-        for seat, obs in zip(self._seats.values(), routine.observations, strict=True):
+    def _leave_fast_path(self, fast_path: _FastPath) -> None:
+        """Copy the newest observations back to the seats, which the fast path does not update."""
+        for seat, obs in zip(self._seats.values(), fast_path.observations, strict=True):
             seat.obs = obs
-        self._routine = None
+        self._fast_path = None
 
     def _write_seat_by_seat(self, frame: Frame) -> None:
         """Write any frame. This runs for each seat at each tick, so the common cases make no calls of their own."""
@@ -153,7 +153,7 @@ class Table:
             if seat is None:
                 seat = self._add_seat(agent, frame)
 
-            # What has become of the seat.
+            # Update the seat's status.
             terminated = terminations.get(agent, False)
             truncated = truncations.get(agent, False)
             acting = agent in observations
@@ -172,7 +172,7 @@ class Table:
             elif acting:
                 self._acting.append((agent, seat.role, seat.index))
 
-            # Its row.
+            # Write the seat's row.
             writer = seat.writer
             row = writer.rows
             obs = seat.obs
@@ -198,9 +198,9 @@ class Table:
         else:
             self._idle_ticks += 1
             if self._playing:
-                self._dismiss_the_departed()
+                self._end_departed_seats()
 
-    def _dismiss_the_departed(self) -> None:
+    def _end_departed_seats(self) -> None:
         """End the seats of agents that have left `env.agents` with no done flag, so that the episode can end."""
         waiting = [agent for agent, seat in self._seats.items() if not seat.ended]
         still_there = getattr(self._env, "agents", waiting)
@@ -256,7 +256,7 @@ class Table:
             ) from None
 
     def _refuse_any_mask(self, agent: Agent, seat: _Seat, frame: Frame) -> None:
-        """The seat's role has no masks, so one that comes now could not be obeyed."""
+        """Raise if the seat has a mask although its role has none, since that mask could not be obeyed."""
         if self._seating.mask_rule == "off" or _given_mask(agent, seat, frame) is None:
             return
         space = seat.writer.role.action
@@ -268,7 +268,7 @@ class Table:
 
 
 def _given_mask(agent: Agent, seat: _Seat, frame: Frame) -> Any:
-    """From the seat's observation, or else from the frame. None if there is none."""
+    """The seat's mask, from its observation or else from the frame. None if there is none."""
     mask = None if type(seat.obs) is np.ndarray else find_mask(seat.obs)
     return frame.masks.get(agent) if mask is None else mask
 
@@ -300,12 +300,12 @@ class Seating:
         return tables
 
     def discard(self, game: int) -> None:
-        """Take back the rows of the game that was written last."""
+        """Remove the rows of the game that was written last."""
         for writer in self.writers.values():
             writer.discard(game)
 
     def finish(self) -> dict[str, Timesteps]:
-        """Hand over the rows written since the last call, for each role that has any."""
+        """Return the rows written since the last call, for each role that has any."""
         return {name: writer.finish() for name, writer in self.writers.items() if writer.rows}
 
 

@@ -1,4 +1,4 @@
-"""A worker that plays the commands in its mailboxes, as the trainer sees it."""
+"""The trainer's handle on a worker process that plays the commands in its mailboxes."""
 
 import pickle
 from collections import deque
@@ -18,16 +18,16 @@ from scrimmage.games.worker_process import Lost, WorkerProcess
 
 
 class Worker(WorkerProcess):
-    """Its process has one batch of games for each mailbox."""
+    """A worker process with one batch of games for each mailbox."""
 
     def __init__(self, recipe: GameRecipe, mailboxes: list[Mailbox], timeout: float) -> None:
         self.mailboxes = mailboxes
         self._faults: dict[int, str] = {}  # by mailbox: why its games are gone
-        self._early_replies: deque[Any] = deque()  # to commands; a save has read past them
+        self._early_replies: deque[Any] = deque()  # replies to commands, read while a save waited for the states
         super().__init__(serve, (mailboxes,), recipe, timeout)
 
     def send(self, index: int, state: State | None = None) -> None:
-        """Have the commands in a mailbox played. `state` is theirs."""
+        """Ask the worker to play the commands in a mailbox. `state` is the saved state that LOAD commands load."""
         if index not in self._faults:
             self.send_bytes(bytes([index]) + (b"" if state is None else pickle.dumps(state)))
 
@@ -47,12 +47,12 @@ class Worker(WorkerProcess):
         return Tick.lost(np.array(mailbox.games), mailbox.commands.kind, self._faults.pop(index))
 
     def ask_for_states(self) -> None:
-        """It answers after the commands that it has been sent. `states` must follow."""
+        """Request the games' states, which the worker sends after any pending commands. Call `states` next."""
         if not self._faults:
             self.send_bytes(GIVE_STATES)
 
     def states(self, gives_up: Callable[[], bool]) -> list[State | None]:
-        """For each mailbox. If the process has died or hung, they are None, and `receive` will report that."""
+        """The state of each mailbox's games. All are None if the process has died or hung, which `receive` reports."""
         while not self._faults:
             reply = None
             with suppress(GameError):  # it failed while starting, which must not cost the save

@@ -28,7 +28,7 @@ _EXTRAS = {
 
 
 def diagnose() -> State:
-    """The versions, the cores and the devices; `problems` that need mending; and optional parts that are `missing`."""
+    """The versions, the cores and the devices; `problems` to fix; and optional parts that are `missing`."""
     problems: list[str] = []
     card = find_card()
     extras = [package for _, packages in _EXTRAS.values() for package in packages]
@@ -53,7 +53,7 @@ def diagnose() -> State:
 
 
 def _gpu(problems: list[str]) -> str:
-    """What torch can use."""
+    """A description of the GPU that torch can use. Any problem is added to `problems`."""
     try:
         from scrimmage.devices.gpus import NoGpu, find_gpu
     except (ImportError, OSError) as error:

@@ -113,7 +113,7 @@ def _read_players(names: Sequence[str], options: Options) -> list[_Entrant]:
 
 
 class _Tournament:
-    """The game is that of the first saved bot, with its schedules at that bot's step count."""
+    """Sets up matches between players, in the first saved bot's game, with schedules at that bot's step count."""
 
     def __init__(self, bots: list[_Entrant], options: Options) -> None:
         self._options = options

@@ -138,20 +138,20 @@ class League:
             live_records[opponent] = [old + new for old, new in zip(so_far, record, strict=True)]
 
     def label_of(self, opponent: str) -> str:
-        """What the metrics call it."""
+        """The opponent's name in the metrics."""
         return opponent if opponent in self._config.opponents else PAST
 
     def opponent_in(self, lineup_id: int) -> str | None:
-        """Its name, or None for self-play."""
+        """The name of the lineup's opponent, or None for self-play."""
         return self._playing.get(lineup_id)
 
     def release(self, lineup_id: int) -> None:
-        """No game plays this lineup any more."""
+        """Forget a lineup that no game plays any more."""
         self._playing.pop(lineup_id, None)
 
     @property
     def most_opponents(self) -> int:
-        """That can be in play at one time."""
+        """The most opponents that can be in play at one time."""
         return len(self._config.opponents) + self._config.live_snapshots + 1
 
     def end_iteration(self, steps: int, networks: Mapping[str, Network]) -> Metrics:
@@ -204,7 +204,7 @@ class League:
         return None
 
     def _pick_snapshot(self, episodes: int) -> str | None:
-        """New episodes go to one snapshot at a time, since each one that plays costs a forward pass per tick."""
+        """The snapshot for new episodes. It changes rarely, since each one in play costs a forward pass per tick."""
         is_due = self._picked_episodes >= self._config.episodes_per_pick or self._picked not in self.pool
         if is_due and self._snapshots_playing() < self._config.live_snapshots:
             index = self._rng.choice(len(self.pool.members), p=self.pool.probabilities())

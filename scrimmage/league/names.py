@@ -7,7 +7,7 @@ from scrimmage.checkpoints.store import is_checkpoint
 
 
 def display_names(players: Sequence[str | Path]) -> list[str]:
-    """A run goes by its folder, with as many folders above it as it takes. A checkpoint goes by its run and steps."""
+    """A run is named by its folder, with enough parent folders to be unique; a checkpoint by its run and steps."""
     parts = [_parts(player) for player in players]
     for depth in range(1, max(map(len, parts)) + 1):
         names = ["/".join(own[-depth:]) for own in parts]

@@ -118,7 +118,7 @@ def read_teacher(player: str) -> SavedBot:
 
 
 class Players:
-    """With `deterministic`, networks play their most likely action."""
+    """Makes actors for one game's roles. With `deterministic`, networks play their most likely action."""
 
     def __init__(self, spec: GameSpec, device: torch.device | None = None, *, deterministic: bool = False) -> None:
         self.spec = spec
@@ -137,7 +137,7 @@ class Players:
         return self.seat(player, read_player(player))
 
     def seat(self, player: str, saved: SavedBot | None) -> Side:
-        """The same, from what `read_player` gave."""
+        """The player's actor for each role, from the result of `read_player`."""
         return self.script(player) if saved is None else self.networks(saved.networks, player)
 
     def networks(self, saved: State, label: str) -> Side:
@@ -155,7 +155,7 @@ class Players:
         return side
 
     def _on_the_device(self, snapshot: State) -> Network:
-        """A league loads an opponent in the middle of a tick, where an error would leave the run half changed."""
+        """Build the network on the device, or on the CPU if the GPU is full. An error in mid-tick cannot be undone."""
         try:
             return rebuild(snapshot).to(self._device)
         except RuntimeError as error:

@@ -37,7 +37,7 @@ class _Table:
 class Ratings:
     """Rates the live policy and the fixed opponents, separately for each team size, such as "1v1".
 
-    The anchor stays at 0, and a snapshot keeps the rating that it was taken with. Were snapshots to move, every
+    The anchor stays at 0, and a snapshot keeps the rating that it was taken with. If snapshots moved, every
     gain against them would be split, and the scale would sink as the bot rose.
     """
 
@@ -55,7 +55,7 @@ class Ratings:
         return sorted(size for size, table in self._tables.items() if self._games - table.last_game < _RECENT_GAMES)
 
     def has(self, size: str, player: str) -> bool:
-        """Whether the player has earned a rating at this size. The anchor never does: its own is given."""
+        """Whether the player has earned a rating at this size. The anchor never has: its rating is fixed."""
         return size in self._tables and player in self._tables[size].ratings
 
     def get(self, size: str, player: str) -> Rating:

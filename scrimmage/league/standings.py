@@ -1,4 +1,4 @@
-"""What a set of games says about who is better."""
+"""Statistics of match results: win rates, confidence intervals and cycles."""
 
 import math
 from collections import deque
@@ -47,8 +47,8 @@ def record(wins: int, draws: int, losses: int) -> State:
 def goal_share(scores: Sequence[tuple[int, int]]) -> tuple[float, list[float]]:
     """One side's share of the goals, from each match's goals for and against, and its 95% interval.
 
-    Goals may come in runs. So where the matches differ more than independent goals would make them, the goals count for
-    fewer, by that factor of the variance. With no goal at all, the share is a half and the interval is all.
+    Goals in one match may be correlated. So if the variance between matches is larger than for independent goals, the
+    number of goals is divided by that ratio (the design effect). With no goals, the result is 0.5 in [0, 1].
     """
     goals = sum(map(sum, scores))
     if not goals:

@@ -13,7 +13,7 @@ _NO_EPISODES = {"episodes": 0, "episodes_aborted": 0}
 
 
 def role_prefixes(roles: Collection[str]) -> dict[str, str]:
-    """What begins the names of each role's metrics. A lone role needs nothing."""
+    """The prefix of each role's metric names. It is empty if there is only one role."""
     return {role: f"{role}/" if len(roles) > 1 else "" for role in roles}
 
 
@@ -46,16 +46,16 @@ class EpisodeTally:
             self.add(f"game/{name}", value)
 
     def add_up(self, name: str, count: int) -> None:
-        """For a metric that is a total."""
+        """Add to a metric that is reported as a total."""
         self._counts[name] = (self._counts.get(name) or 0) + count
 
     def add(self, name: str, value: float) -> None:
-        """For a metric that is a mean."""
+        """Add one value to a metric that is reported as a mean."""
         if math.isfinite(value):
             self.merge(name, 1, value, value * value, value, value)
 
     def merge(self, name: str, count: int, total: float, squares: float = 0, low: float = 0, high: float = 0) -> None:
-        """The same for `count` values at once. The last three matter only for the `SPREADS`."""
+        """As `add`, for `count` values at once. `squares`, `low` and `high` matter only for the `SPREADS`."""
         if count:
             old = self._sums.get(name) or (0, 0.0, 0.0, low, high)
             self._sums[name] = [old[0] + count, old[1] + total, old[2] + squares, min(old[3], low), max(old[4], high)]
@@ -63,8 +63,8 @@ class EpisodeTally:
     def take(self, games: int) -> Metrics:
         """The means since they were last taken, with the spread of returns and lengths.
 
-        The game's own numbers wait for half as many episodes as there are games. Games that began together time out
-        together, and the few episodes that end in between are the unusual ones.
+        The `game/` metrics are held back until half as many episodes have ended as there are games. Games that began
+        together time out together, so the few episodes that end in between would be a biased sample.
         """
         metrics: Metrics = dict.fromkeys(SPREADS)
         held = {name: sums for name, sums in self._sums.items() if name.startswith("game/")}

@@ -31,12 +31,12 @@ def _as_json_number(value: float | None) -> float | None:
 
 
 def warn_of_non_finite(name: str) -> None:
-    """A metric of the user's has a value that JSON cannot hold."""
+    """Warn once that a metric of the user's was NaN or infinite, which JSON cannot hold."""
     warn_once(log, f"The metric {name} is not always finite. Such values are left out, and null stands for none left.")
 
 
 class MetricsLog:
-    """Appends to metrics.jsonl. Lines that the disk refuses wait in memory, and go out with the next that it takes."""
+    """Appends to metrics.jsonl. Lines that cannot be written are kept, and written with the next line."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -1,4 +1,4 @@
-"""Says once what each part of the built-in game costs, if the game times them."""
+"""Logs the slowest parts of the built-in game once, if the game times its parts."""
 
 import logging
 
@@ -11,7 +11,7 @@ _MOST_LISTED = 8
 
 
 class PartCosts:
-    """Listens to the run's lines."""
+    """A listener that is called with each iteration's metrics."""
 
     def __init__(self) -> None:
         self._has_spoken = False

@@ -80,7 +80,7 @@ def logging_to(handler: logging.Handler | None = None) -> Iterator[None]:
 
 @contextmanager
 def only_errors_logged() -> Iterator[None]:
-    """For the many small runs of a search."""
+    """Inside this block, only errors are logged. `tune` and `bench` use it for their many small runs."""
     logger = logging.getLogger("scrimmage")
     level = logger.level
     logger.setLevel(logging.ERROR)

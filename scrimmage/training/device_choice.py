@@ -16,14 +16,14 @@ from scrimmage.policies.network import Network
 log = logging.getLogger(__name__)
 
 CPU = torch.device("cpu")
-# Of the actor and the critic together. An estimate: below it, a CPU is done with a tick's rows in about the
-# time that it takes to start a GPU's kernels and to wait for them.
+# An estimate, for the actor and the critic together. With fewer weights, a CPU finishes a tick's forward pass in
+# about the time that it takes to launch a GPU's kernels and wait for them.
 _WEIGHTS_WORTH_A_GPU = 50_000
 _GAMES_WORTH_A_GPU = 1024  # of a vector game, however small the networks. This too is an estimate
 
 
 class DeviceChoice(NamedTuple):
-    """The device, and the words for the first lines of a run."""
+    """The chosen device, with the name, reason and advice that a run logs at its start."""
 
     device: torch.device
     name: str
@@ -78,7 +78,7 @@ def _name_of_the_cpu(config: RunConfig) -> str:
 
 
 def _is_tiny(network: Network) -> bool:
-    """Attention and convolutions use each of their few weights many times, and so may a module of the user's."""
+    """Whether it is a small MLP. Attention, convolutions and user modules may cost much even with few weights."""
     weights = sum(parameter.numel() for parameter in network.parameters())
     is_mlp = network.config.module is None and network.attention is None and network.images is None
     return is_mlp and weights < _WEIGHTS_WORTH_A_GPU

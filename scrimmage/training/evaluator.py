@@ -42,7 +42,7 @@ class Evaluator:
     def evaluate(
         self, networks: Mapping[str, Network], steps: int, stage: int, gives_up: Callable[[], bool]
     ) -> Metrics:
-        """A match that fails, or that is given up, has no metrics."""
+        """Play the evaluation matches, and return their metrics. A match that fails or is stopped gives none."""
         config = self._config
         home: Side = {
             role: NetworkActor(network, deterministic=network.is_greedy or not config.sample)

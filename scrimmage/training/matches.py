@@ -35,9 +35,9 @@ from scrimmage.training.views import built_in_views
 
 log = logging.getLogger(__name__)
 
-SIDES = ("home", "away")  # their actors are called so, with a slash and the role
+SIDES = ("home", "away")  # the actors' names are "home/ROLE" and "away/ROLE"
 
-Watcher = Callable[[Games, int, Lineup], None]  # is shown each game after each of its ticks
+Watcher = Callable[[Games, int, Lineup], None]  # called for each game after each of its ticks
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class MatchRules:
 
 
 def check_opposing_teams(spec: GameSpec, what: str) -> None:
-    """`what` is the setting that needs them."""
+    """Raise UserError if the game has only one team. `what` names the setting that needs opposing teams."""
     if spec.teams < 2:
         means = "the env's attribute `teams`" if spec.vector_games else "game.team"
         raise UserError(
@@ -94,7 +94,7 @@ def play_match(
     watch: Watcher | None = None,
     progress: Callable[[float], None] = lambda share: None,
 ) -> list[EpisodeResult]:
-    """With an opponent, each seed is played once from every team. Every episode that begins is finished."""
+    """Play the match's episodes to their ends. With an opponent, the home side plays each seed once as every team."""
     actors = {f"home/{role}": actor for role, actor in home.items()}
     actors |= {f"away/{role}": actor for role, actor in (away or {}).items()}
     rng = make_generator(rules.seed, "match")
@@ -139,7 +139,7 @@ def play_match(
 
 
 def _tick_limit(rules: MatchRules) -> int | None:
-    """An episode is as long against a guest as against anyone else."""
+    """The most ticks in an episode. A guest with its own view adds ticks, so the limit is scaled up for that."""
     recipe = rules.recipe
     if rules.max_ticks is None or not recipe.views:
         return rules.max_ticks
@@ -148,7 +148,7 @@ def _tick_limit(rules: MatchRules) -> int | None:
 
 @contextmanager
 def _open_games(rules: MatchRules, count: int, *, in_process: bool) -> Iterator[Group]:
-    """In workers of their own, unless the config wants none, someone is to look at them, or they are a vector env."""
+    """Open the games in new workers; or in this process if asked, for a vector env, or with `workers = 0`."""
     if in_process or rules.spec.vector_games or rules.coordinator.worker_count == 0:
         with global_generators_restored(), closing(rules.recipe.open(count)) as batch:
             yield InProcessGroup(batch, count)
@@ -183,7 +183,7 @@ def home_seats(result: EpisodeResult) -> list[SeatResult]:
 
 
 def summarize(results: list[EpisodeResult], *, has_opponent: bool) -> State:
-    """From the home side's view. Returns are per seat."""
+    """The home side's statistics. Returns are per seat."""
     seats = [seat for result in results for seat in home_seats(result)]
     returns = [seat.total_reward for seat in seats] or [0.0]
     summary: State = {

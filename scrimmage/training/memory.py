@@ -1,4 +1,4 @@
-"""Which setting to lower: before a run that cannot fit in the memory, and after one has filled a GPU's."""
+"""Refuses a run that cannot fit in the RAM or on the GPU, and names the settings to lower."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,7 +20,7 @@ from scrimmage.training.memory_needs import NUM_ENVS, PENDING, Needs, key_of, sl
 
 Estimate = Callable[[RunConfig], Needs]
 
-_COMFORTABLE_SHARE = 0.5  # of the memory; the estimate is a lower bound, and other programs need some too
+_COMFORTABLE_SHARE = 0.5  # of the RAM; the estimate is a lower bound, and other programs need some too
 _SHARE_FOR_PENDING_STEPS = 0.25
 _MOST_HALVINGS = 200
 _TICKS_WORTH_KEEPING = 32  # in an iteration
@@ -51,7 +51,7 @@ def check_host_games(config: RunConfig, spec: GameSpec, pending_steps: int) -> N
 def check_vector_game(
     config: RunConfig, spec: GameSpec, games: int, pending_steps: int, card_bytes: int | None
 ) -> None:
-    """`card_bytes` is the memory of the card that it plays on, and None on any other device."""
+    """As `check_memory`, for a vector game. `card_bytes` is the size of the GPU's RAM, or None with no GPU."""
 
     def estimate(changed: RunConfig) -> Needs:
         count = changed.coordinator.games or games
@@ -67,7 +67,7 @@ def workers_can_act(config: RunConfig, spec: GameSpec) -> bool:
 
 
 def leaves_pending_steps_out(config: RunConfig, spec: GameSpec, pending_steps: int) -> bool:
-    """Whether a resume is to go on without its checkpoint's pending data: if it is large, and not asked for."""
+    """Whether a resume drops its checkpoint's pending steps: only if they are large and `save_pending` is off."""
     step = max(memory_needs.of_a_step(config, spec, role) for role in spec.roles)
     return not config.checkpoint.save_pending and pending_steps * step > _SHARE_FOR_PENDING_STEPS * memory_limit()
 
@@ -98,7 +98,7 @@ def _check(config: RunConfig, spec: GameSpec, estimate: Estimate, card_bytes: in
 
 
 def _settings_that_fit(config: RunConfig, spec: GameSpec, estimate: Estimate, room: float) -> list[str]:
-    """Halves whatever takes the most, again and again. Returns KEY=VALUE for each change, or [] if that fails."""
+    """Halve the largest need until the total fits in `room`. Returns KEY=VALUE for each change, or [] on failure."""
     changes: dict[str, Any] = {}
     for _ in range(_MOST_HALVINGS):
         needs = estimate(config)
@@ -118,7 +118,7 @@ def _settings_that_fit(config: RunConfig, spec: GameSpec, estimate: Estimate, ro
 
 
 def _halved(config: RunConfig, spec: GameSpec, key: str) -> dict[str, Any]:
-    """The settings with which what `key` stands for takes about half as much."""
+    """Settings that roughly halve the RAM that is counted under `key`."""
     if key == "coordinator.acting":
         return {key: "controller"}
     if key == PENDING:

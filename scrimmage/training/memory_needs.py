@@ -1,4 +1,4 @@
-"""Estimates of the memory that a run needs. Each is a lower bound, in bytes, by the key that it depends on most."""
+"""Lower bounds on the RAM that a run needs. `Needs` holds bytes, under the config key that most affects them."""
 
 from collections import Counter
 from itertools import pairwise
@@ -26,7 +26,7 @@ _BYTES_AN_ACTIVATION = 12  # before and after the nonlinearity, and its gradient
 
 
 def of_host_games(config: RunConfig, spec: GameSpec, pending_steps: int = 0) -> Needs:
-    """Of all processes. `pending_steps` are those of the checkpoint that the run goes on from."""
+    """The needs of all processes of a run with host games. `pending_steps` come from the resumed checkpoint."""
     needs = of_networks(config, spec)
     needs.update(_of_learning(config, spec, pending_steps))
     if config.coordinator.kind == "ray":
@@ -41,7 +41,7 @@ def of_host_games(config: RunConfig, spec: GameSpec, pending_steps: int = 0) -> 
 
 
 def of_a_vector_game(config: RunConfig, spec: GameSpec, games: int, pending_steps: int, *, is_on_a_card: bool) -> Needs:
-    """On the learner's device. A user's env needs memory of its own too, which cannot be known."""
+    """The needs on the learner's device. The RAM of a user's own env is not known, and is left out."""
     needs = of_networks(config, spec)
     needs.update(_of_learning(config, spec, pending_steps))
     games_key = NUM_ENVS if spec.vector_games else "coordinator.games"
@@ -62,7 +62,7 @@ def of_a_vector_game(config: RunConfig, spec: GameSpec, games: int, pending_step
 
 
 def of_networks(config: RunConfig, spec: GameSpec) -> Needs:
-    """With their optimisers, and the league's snapshots."""
+    """The needs of the networks, their optimisers and the league's snapshots."""
     needs: Needs = Counter()
     for name, role in spec.roles.items():
         policy = config.policy_of(name)
@@ -79,7 +79,7 @@ def of_networks(config: RunConfig, spec: GameSpec) -> Needs:
 
 
 def of_a_step(config: RunConfig, spec: GameSpec, role: str) -> int:
-    """Its row in the rollout, and the copy that an update or a save makes."""
+    """The bytes for one step: its row in the rollout, and the copy that an update or a save makes."""
     policy = config.policy_of(role)
     states = {"lstm": 2, "gru": 1}.get(policy.recurrent or "", 0)
     numbers = spec.roles[role].action.width + states * policy.recurrent_size
@@ -93,18 +93,18 @@ def slice_rows(learner: GradientConfig, usual: int) -> int:
 
 
 def key_of(config: RunConfig, role: str, table: str, name: str) -> str:
-    """The key that gives the role this setting: its own, if it has one."""
+    """The dotted key that sets this for the role: the role's own if it has one, or else the common one."""
     is_its_own = role in config.roles and name in getattr(config.roles[role], table)
     return f"roles.{role}.{table}.{name}" if is_its_own else f"{table}.{name}"
 
 
 def _of_the_game(config: RunConfig) -> tuple[int, int]:
-    """For each process that plays it, and for each game."""
+    """The game's bytes for each process, and for each game."""
     return config.game.built_in.least_bytes() if config.game.built_in else (0, _ENV_BYTES)
 
 
 def _of_learning(config: RunConfig, spec: GameSpec, pending_steps: int) -> Needs:
-    """The steps of an iteration and of the buffer, or the noise of a generation."""
+    """The needs of an iteration's steps and the buffer, or of an ES generation's noise."""
     needs: Needs = Counter()
     for name, role in spec.roles.items():
         policy = config.policy_of(name)
@@ -129,7 +129,7 @@ def _of_learning(config: RunConfig, spec: GameSpec, pending_steps: int) -> Needs
 
 
 def _of_a_worker_that_acts(config: RunConfig, spec: GameSpec) -> int:
-    """It loads torch, the actors and the table of noise."""
+    """The bytes that a worker adds if it acts: torch, the actors and ES's noise table."""
     total = _TORCH_BYTES
     copies = 1 + (config.league.max_snapshots if config.league else 0)
     for name, role in spec.roles.items():
@@ -141,7 +141,7 @@ def _of_a_worker_that_acts(config: RunConfig, spec: GameSpec) -> int:
 
 
 def _largest_iteration(config: RunConfig, role: str) -> tuple[str, int]:
-    """The key that sets it, which may be a stage's, and its steps."""
+    """The largest `steps_per_iteration` over all stages: its dotted key, and its value."""
     steps = {}
     for number, prefix in enumerate(["", *(f"stages.{stage}.set." for stage in config.stages)]):
         staged = config.at_stage(number)
@@ -168,5 +168,5 @@ def _outputs(role: RoleSpec) -> int:
 
 
 def _weights(role: RoleSpec, policy: PolicyConfig, hidden: list[int], outputs: int) -> int:
-    """Of an MLP."""
+    """The number of weights and biases in an MLP."""
     return sum((before + 1) * after for before, after in pairwise([_inputs(role, policy), *hidden, outputs]))

@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 _GAMES_ON_A_CPU = 256
 _LARGEST_CARD = Capacity(games=32_768, memory=80 * 10**9)
-# A card's memory stands for its size: 8 GiB give 4,096 games, and 24 GiB give 16,384.
+# A GPU's speed is estimated from its RAM: 8 GiB give 4,096 games, and 24 GiB give 16,384.
 _CARD_BYTES_FOR_A_GAME = 1_250_000
 _WORTH_ADVISING = 4  # times as many games
 
@@ -52,7 +52,7 @@ class Placement(NamedTuple):
 def choose_placement(
     config: RunConfig, recipe: GameRecipe, spec: GameSpec, device: torch.device, pending_steps: int = 0
 ) -> Placement:
-    """Raises UserError if the run cannot play as the config says, or cannot fit.
+    """Choose a vector game or host games. Raises UserError if the run cannot play as configured, or cannot fit.
 
     `recipe` has the views of the run's guests and teachers, and `device` is the learner's. `pending_steps` are those
     of the checkpoint that the run goes on from.
@@ -74,7 +74,7 @@ def choose_placement(
 
 
 def games_on_a_card(config: RunConfig, recipe: GameRecipe, spec: GameSpec) -> int:
-    """How many would play as a vector game, if the run had the largest card. 0 if they would be host games."""
+    """The number of games if the run were a vector game on the largest GPU. 0 if they would be host games."""
     if not spec.vector_games and (config.game.built_in is None or _why_it_stays_off_the_card(config, recipe)):
         return 0
     return choose_defaults(config, spec, _LARGEST_CARD)[0]
@@ -95,7 +95,7 @@ def check_it_suits_a_vector_env(config: RunConfig, spec: GameSpec) -> None:
 
 
 def _why_it_cannot_play_on(device: torch.device, recipe: GameRecipe) -> str:
-    """A clause, or nothing if this is the built-in game and can be a vector game there."""
+    """Why the game cannot be a vector game on this device, as a clause. Empty if it can."""
     if recipe.game.built_in is None:
         return "only the built-in game and a Gymnasium VectorEnv can play on the learner's device"
     if device.type != "cpu" and not cuda.is_cuda(device):
@@ -105,7 +105,7 @@ def _why_it_cannot_play_on(device: torch.device, recipe: GameRecipe) -> str:
 
 
 def _why_it_stays_off_the_card(config: RunConfig, recipe: GameRecipe) -> str:
-    """The cause, its cost and what would be faster; or nothing, if the built-in game can play there."""
+    """A message on why the built-in game stays on the CPU, and how to change that. Empty if it can use the GPU."""
     if reason := _why_it_cannot_play_on(cuda.DEVICE, recipe):
         fix = "Without that, they could play there."
     elif asked := config.coordinator.asks_for_host_games:
@@ -120,7 +120,7 @@ def _why_it_stays_off_the_card(config: RunConfig, recipe: GameRecipe) -> str:
 
 
 def _why_the_physics_cannot_use(device: torch.device) -> str:
-    """They need a newer driver and a newer card than torch does."""
+    """A message if the GPU or its driver is too old for Warp, which needs newer ones than torch. Otherwise empty."""
     fault: str = provided("card_fault")(device)
     return fault and f"The games stay on the CPU, which is many times slower. {fault}"
 

@@ -1,6 +1,6 @@
 """The defaults of a vector game: its games, iteration and batch, and how often it saves, evaluates and takes snapshots.
 
-Only keys that the config leaves open are chosen. A saved config has every key, so a resume keeps them on any device.
+Only "open" keys, which the config does not set, are chosen. A saved config sets them all, so a resume keeps them.
 """
 
 import math
@@ -23,7 +23,7 @@ INTERVALS = {"league.snapshot_every_steps": 20, "checkpoint.every_steps": 200, "
 _FEWEST_INTERVALS_IN_A_RUN = 10
 _USUAL_ITERATION = 50_000  # the intervals' own defaults suit iterations up to this
 
-_LONGEST_HORIZON = 32  # ticks; with this many, a cut does little harm
+_LONGEST_HORIZON = 32  # ticks; trajectories of this length lose little by being cut off
 _SHORTEST_HORIZON = 16
 _FEWEST_GAMES = 128
 _GAMES_FOR_AN_EPISODE = 8  # of ES
@@ -35,14 +35,14 @@ _LARGEST_BATCH = 32_768  # fills the largest card
 
 
 class Capacity(NamedTuple):
-    """Of a device."""
+    """How much work a device can take."""
 
     games: int  # that keep it busy
     memory: int  # in bytes
 
 
 class _Needs(NamedTuple):
-    """What a learner asks of its iterations."""
+    """The iteration sizes that suit a kind of learner."""
 
     ticks: int
     fewest_steps: int
@@ -120,7 +120,7 @@ def is_chosen_by_a_run(key: str) -> bool:
 
 
 def learner_of(config: RunConfig, spec: GameSpec) -> LearnerConfig:
-    """A vector game has one role."""
+    """The learner config of a vector game's only role."""
     return config.learner_of(next(iter(spec.roles)))
 
 
@@ -149,13 +149,13 @@ def _is_open(config: RunConfig, name: str) -> bool:
 
 
 def _one_wave(learner: ESConfig, most_games: int) -> int:
-    """A generation plays one episode in each game, in as few waves as can be, of equal size."""
+    """The number of games for ES: a generation's episodes are played in the fewest waves of equal size."""
     episodes = learner.population * learner.episodes + learner.unperturbed_episodes
     return math.ceil(episodes / math.ceil(episodes / most_games))
 
 
 def _games_that_use_the_device(config: RunConfig, spec: GameSpec, needs: _Needs, capacity: Capacity) -> int:
-    """Fewer if the run would have too few updates, or an update would take too many batches of a given size."""
+    """Enough games to keep the device busy, unless that gives too few updates, or too many batches in each."""
     learner = learner_of(config, spec)
     steps_of_a_game = spec.max_seats * needs.ticks
     games = capacity.games * needs.share_of_the_games
@@ -172,13 +172,13 @@ def _steps_that_fit(config: RunConfig, spec: GameSpec, capacity: Capacity) -> fl
 
 
 def _shortest_iteration(config: RunConfig, spec: GameSpec) -> int:
-    """Over its schedule and all the stages."""
+    """The smallest `steps_per_iteration`, over its schedule and all the stages."""
     learners = [learner_of(config.at_stage(number), spec) for number in range(len(config.stages) + 1)]
     return int(min(lowest(each.steps_per_iteration) for each in learners if isinstance(each, RolloutConfig)))
 
 
 def _games_for_an_iteration(learner: RolloutConfig, steps_of_a_seat: int, most_games: int) -> int:
-    """As many as leave each trajectory long enough for GAE."""
+    """The most games that leave each trajectory long enough for GAE."""
     if isinstance(learner, A2CConfig):
         ticks = _A2C.ticks
     elif isinstance(learner, GradientConfig):
@@ -189,7 +189,7 @@ def _games_for_an_iteration(learner: RolloutConfig, steps_of_a_seat: int, most_g
 
 
 def _intervals(config: RunConfig, iteration: int) -> Chosen:
-    """At millions of steps a second, the usual intervals would pass in every iteration."""
+    """Longer `INTERVALS` for a run with large iterations, which would otherwise save and evaluate at every one."""
     if iteration <= _USUAL_ITERATION:
         return {}
     chosen = {}
@@ -207,5 +207,5 @@ def _intervals(config: RunConfig, iteration: int) -> Chosen:
 
 
 def power_of_two_within(limit: float) -> int:
-    """The largest that is not above the limit, and at least 1."""
+    """The largest power of two that is not above the limit, and at least 1."""
     return 1 << (max(int(limit), 1).bit_length() - 1)

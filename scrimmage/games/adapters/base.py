@@ -1,4 +1,4 @@
-"""What an adapter makes of one env."""
+"""The base class of the env adapters, and `Frame`: the result of one reset or step, in the same form for every API."""
 
 import inspect
 import reprlib
@@ -19,21 +19,21 @@ COLUMNS_KEY = "rollout_columns"  # in an env's info, beside its action mask
 
 
 class Frame(NamedTuple):
-    """One env's news, by agent. An agent that has an observation and is not done must act."""
+    """The result of a reset or a step, by agent. An agent that has an observation and is not done must act."""
 
     obs: Mapping[Agent, Any]
     rewards: Mapping[Agent, Any] = NOTHING
     terminated: Mapping[Agent, Any] = NOTHING
     truncated: Mapping[Agent, Any] = NOTHING
     masks: Mapping[Agent, Any] = NOTHING
-    columns: Mapping[Agent, Any] = NOTHING  # the game's own: for each agent, values by name
+    columns: Mapping[Agent, Any] = NOTHING  # extra rollout columns: for each agent, values by name
 
 
 class Adapter(ABC):
-    """Gives one env, of whichever API, the same few methods. Everything is by agent."""
+    """Wraps one env of any API in a common interface. Observations, actions and rewards are dicts by agent."""
 
     takes_action_arrays = False  # RLGym wants a discrete action as an array of shape (1,)
-    gives_state = False  # as the column `critic_obs`, if its API has a `state()`
+    gives_state = False  # whether to pass the env's `state()` on as the column `critic_obs`
 
     def __init__(self, env: Any) -> None:
         self.env = env
@@ -56,7 +56,7 @@ class Adapter(ABC):
         return self.env.observation_spaces[agent], self.env.action_spaces[agent]
 
     def possible_agents(self) -> list[Agent] | None:
-        """Every agent that can ever appear, if the env says."""
+        """Every agent that can ever appear, or None if the env does not list them."""
         return None
 
     def present_agents(self, frame: Frame) -> list[Agent]:
@@ -71,11 +71,11 @@ class Adapter(ABC):
         return {name: value for info in self._infos for name, value in metrics_in(info).items()}
 
     def never_ask_for_masks(self) -> None:
-        """Leave the env's `action_masks` uncalled."""
+        """Never call the env's `action_masks`."""
         self._mask_method = None
 
     def close(self) -> None:
-        """Close the env, if it has a way to."""
+        """Close the env, if it has a `close` method."""
         if hasattr(self.env, "close"):
             self.env.close()
 
@@ -114,18 +114,18 @@ def reset_with_seed(env: Any, seed: int) -> Any:
 
 
 def wrong_result(method: str, result: Any, expected: str) -> UserError:
-    """The refusal of what an env's `reset` or `step` has returned."""
+    """The error for a wrong return value of an env's `reset` or `step`."""
     given = f"{len(result)} values" if isinstance(result, tuple) else reprlib.repr(result)
     return UserError(f"The env's {method} returned {given}. Return `{expected}`.")
 
 
 def wrong_info(info: Any, whose: str) -> UserError:
-    """The refusal of an info that is no dict."""
+    """The error for an info that is not a dict."""
     return UserError(f"The env gave {reprlib.repr(info)} as {whose}. Return a dict, which may be empty: {{}}.")
 
 
 def _by_agent(masks: Any, agents: Collection[Agent]) -> Mapping[Agent, Any]:
-    """One bare mask holds for every agent."""
+    """Masks by agent. A single mask applies to every agent."""
     if masks is None:
         return NOTHING
     return masks if isinstance(masks, Mapping) else dict.fromkeys(agents, masks)
@@ -143,7 +143,7 @@ def find_mask_method(env: Any) -> Callable[..., Any] | None:
 
 
 def _own_attribute(env: Any, *names: str) -> Any:
-    """The first of these that the env itself has, or None. A wrapper would pass `getattr` on, or warn of it."""
+    """The first of these attributes that the env itself has, or None. `getattr` would also search wrapped envs."""
     for name in names:
         if not isinstance(getattr(type(env), name, None), property):
             with suppress(AttributeError):

@@ -1,4 +1,4 @@
-"""Which API an env has. Envs are known by their methods, not their classes."""
+"""Chooses the adapter for an env. The API is recognised by the env's methods, not by its class."""
 
 import inspect
 from typing import Any
@@ -11,7 +11,7 @@ from scrimmage.games.adapters.rlgym import RLGymAdapter
 
 
 def adapt(env: Any) -> Adapter:
-    """Wrap an env in the adapter for its API. It may be reset to find out."""
+    """Wrap an env in the adapter for its API. This may reset the env."""
     if hasattr(env, "step_async") and hasattr(env, "num_envs"):
         raise UserError(
             f"game.factory returned {type(env).__name__}, which looks like one of Stable-Baselines3's vector envs. "
@@ -34,7 +34,7 @@ def adapt(env: Any) -> Adapter:
 
 
 def _resets_like_pettingzoo(env: Any) -> bool:
-    """Without `possible_agents`, only this tells the two apart: RLGym's reset takes no seed, and returns no infos."""
+    """For an env with no `possible_agents`. PettingZoo's reset takes a seed and returns infos, and RLGym's does not."""
     if hasattr(env, "shared_info"):
         return False
     try:

@@ -57,7 +57,7 @@ class ParallelAdapter(Adapter):
         return Frame(obs, rewards, terminated, truncated, masks, columns)
 
     def _with_state(self, columns: Mapping[Agent, Any], agents: Iterable[Agent]) -> dict[Agent, Any]:
-        """The columns of each agent that has no `critic_obs` of the env's own, with its `state()` as that."""
+        """Columns for the agents that have no `critic_obs` yet, with the env's `state()` added under that name."""
         lacking = [agent for agent in agents if CRITIC_OBS not in columns.get(agent, NOTHING)]
         if not lacking or not callable(getattr(self.env, "state", None)):
             return {}
@@ -69,12 +69,12 @@ class ParallelAdapter(Adapter):
 
 
 class TurnBasedAdapter(ParallelAdapter):
-    """A PettingZoo `AECEnv`. A tick is one move: its frame has the agents that it finished, and the next to play."""
+    """A PettingZoo `AECEnv`. A tick is one move. Its frame has the agents that are now done, and the next to move."""
 
     def reset(self, seed: int) -> Frame:
         reset_with_seed(self.env, seed)
         frame = self._until_next_move()
-        # The masks of those who wait show which roles have any.
+        # The masks of the waiting agents show which roles have masks.
         infos = getattr(self.env, "infos", NOTHING)
         waiting = {agent: mask for agent, info in infos.items() if (mask := find_mask(info)) is not None}
         return frame._replace(masks={**waiting, **frame.masks})

@@ -13,7 +13,7 @@ from scrimmage.games.masks import may_hold_a_mask
 
 
 class RLGymAdapter(Adapter):
-    """An RLGym v2 env. RLGym takes no seed, so each game gets the global generators to itself while it runs.
+    """An RLGym v2 env. RLGym takes no seed, so each game has its own random streams behind the global generators.
 
     An episode then depends on its seed and actions alone, however many games share the process.
     """
@@ -31,7 +31,7 @@ class RLGymAdapter(Adapter):
     def reset(self, seed: int) -> Frame:
         self._tick_seed = seed << 32  # the low bits count the episode's ticks
         self._actions = {}
-        self._lend_generators()
+        self._select_generators()
         np.random.seed(seed)
         seed_torch(seed)
         self._obs = self.env.reset()
@@ -46,7 +46,7 @@ class RLGymAdapter(Adapter):
             repeated = {agent: self._actions[agent] for agent in self._obs if agent in self._actions}
             actions = repeated | actions
         self._actions = actions
-        self._lend_generators()
+        self._select_generators()
         result = self.env.step(actions)
         try:
             self._obs, rewards, terminated, truncated = result
@@ -76,7 +76,7 @@ class RLGymAdapter(Adapter):
         shared_info = getattr(self.env, "shared_info", None)
         return {} if shared_info is None else shared_info
 
-    def _lend_generators(self) -> None:
+    def _select_generators(self) -> None:
         """Make `numpy.random` and `random` draw from this game's own streams."""
         np.random.set_bit_generator(self._numpy_bits)
         self._tick_seed += 1

@@ -1,4 +1,4 @@
-"""Envs from before RLGym v2, dressed as v2's: those of rlgym_sim, and rlgym-ppo's wrapper around a v2 env."""
+"""Gives the RLGym v2 interface to rlgym_sim envs, and unwraps rlgym-ppo's wrapper around a v2 env."""
 
 from copy import copy
 from types import SimpleNamespace
@@ -10,7 +10,7 @@ _COLOURS = ("blue", "orange")
 
 
 def as_rlgym_v2(env: Any) -> Any:
-    """Any other env is returned as it is."""
+    """An rlgym_sim env or an rlgym-ppo wrapper as an RLGym v2 env. Any other env is returned unchanged."""
     if hasattr(env, "rlgym_env") and hasattr(env.rlgym_env, "shared_info"):
         return env.rlgym_env
     if hasattr(env, "_match") and hasattr(env, "_game"):
@@ -19,17 +19,17 @@ def as_rlgym_v2(env: Any) -> Any:
 
 
 class SimEnv:
-    """An rlgym_sim env. It speaks in lists, or for a lone car in bare values, and has one `done` for all."""
+    """Wraps an rlgym_sim env, which returns lists (single values if there is one car) and one `done` for all cars."""
 
     shared_info_provider = None
-    renderer = True  # it has its own
+    renderer = True  # rlgym_sim has its own renderer
 
     def __init__(self, env: Any) -> None:
         self.env = env
         self.shared_info: dict[str, Any] = {}
         self.agents: list[str] = []
         self.state: Any = None
-        # It shows the state after an action's first tick, so the next action takes effect all the others later.
+        # rlgym_sim returns the state after an action's first tick, so the next action is tick_skip - 1 ticks late.
         self.transition_engine = SimpleNamespace(_rlbot_delay=env._game.tick_skip - 1)
         self.reward_fn = None
         self._ticks = 0
@@ -43,7 +43,7 @@ class SimEnv:
         return _Parser(self.env)
 
     def observation_space(self, agent: str) -> Any:
-        """None leaves it to the first observation, since a builder's own figure is often missing or wrong."""
+        """None: the size is read from the first observation, since a builder's declared size is often wrong."""
         return None
 
     def action_space(self, agent: str) -> Any:
@@ -81,7 +81,7 @@ class SimEnv:
 
 
 def _as_v2(state: Any, agents: list[str], ticks: int, lead: int) -> SimpleNamespace:
-    """What Scrimmage reads of a v2 state, for teams, winners and replays, and the old state as `v1`."""
+    """The fields of a v2 state that teams, winners and replays need. The rlgym_sim state is kept as `v1`."""
     cars = {}
     for agent, player in zip(agents, state.players, strict=True):
         cars[agent] = SimpleNamespace(
@@ -106,7 +106,7 @@ def _as_v2(state: Any, agents: list[str], ticks: int, lead: int) -> SimpleNamesp
 
 
 class _Body:
-    """It works out its nose only when a replay asks."""
+    """A car's position and forward vector. The vector is computed only when a replay needs it."""
 
     def __init__(self, body: Any) -> None:
         self.position = body.position
@@ -118,7 +118,7 @@ class _Body:
 
 
 class _Part:
-    """One of the env's parts, playing from v2's states. The parts of one arena share what they need in its info."""
+    """Runs a part of an rlgym_sim env on v2 states. The parts of one arena communicate through `shared_info`."""
 
     def __init__(self, env: Any) -> None:
         self._match = env._match
@@ -157,7 +157,7 @@ class _Part:
 
 
 class _Observer(_Part):
-    """Its `ObsBuilder`, as one of v2."""
+    """The env's `ObsBuilder`, with the v2 interface."""
 
     def reset(self, agents: list[Any], initial_state: Any, shared_info: dict[str, Any]) -> None:
         self._match._obs_builder.reset(self._as_v1(initial_state))
@@ -172,7 +172,7 @@ class _Observer(_Part):
 
 
 class _Parser(_Part):
-    """Its `ActionParser`, as one of v2."""
+    """The env's `ActionParser`, with the v2 interface."""
 
     def get_action_space(self, agent: Any) -> Any:
         return self._match.action_space

@@ -1,4 +1,4 @@
-"""What all the games of a vector env answer to a reset or a step, in one form."""
+"""The result of a vector env's reset or step, in the same form for every env."""
 
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -7,7 +7,7 @@ ArrayT = TypeVar("ArrayT")
 
 
 class Answer(NamedTuple, Generic[ArrayT]):
-    """Its arrays may be the env's own buffers: they are valid until the next call, and must not be written to."""
+    """The result for all games. Its arrays may be the env's own buffers: read-only, and valid until the next call."""
 
     columns: dict[str, ArrayT]  # as RoleSpec.columns, each [games, seats, ...]
     active: ArrayT | None  # [games, seats] bool: the seat is filled in this observation. None: all are
@@ -25,7 +25,7 @@ class Answer(NamedTuple, Generic[ArrayT]):
     is_reset: bool = False  # every game has just begun an episode
 
     def converted(self, convert: Callable[[list[ArrayT]], list[Any]]) -> "Answer[Any]":
-        """With all its arrays passed through one call of `convert`, such as one transfer."""
+        """A copy whose arrays have all passed through one call of `convert`, such as one transfer to a device."""
         arrays = {}  # by id, since `final` may share arrays with `columns`
         for field in self[:-1]:
             for array in field.values() if isinstance(field, dict) else [field]:

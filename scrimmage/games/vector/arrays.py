@@ -1,4 +1,4 @@
-"""The kind of array in which a vector env speaks: numpy's, or tensors on one device."""
+"""The kind of array that a vector env uses: numpy arrays, or tensors on one device."""
 
 import reprlib
 from functools import cache
@@ -22,7 +22,7 @@ _DTYPE_PREFIXES: dict[Content, tuple[str, ...]] = {
 
 
 class ArrayKind:
-    """That of `example`. What numpy's arrays and tensors do in different ways goes through here, or through `xp`."""
+    """The library and the device of `example`. Its methods and `xp` work alike on numpy arrays and on tensors."""
 
     def __init__(self, example: AnyArray) -> None:
         self.xp: Any = array_namespace(example)
@@ -55,7 +55,7 @@ class ArrayKind:
         return self.xp.full(shape, value, dtype=getattr(self.xp, dtype), device=self.device)
 
     def adopt(self, value: Any) -> AnyArray:
-        """Numbers or an array from the host, in this kind."""
+        """Convert numbers or a numpy array to this kind of array."""
         return self.xp.asarray(value, device=self.device)
 
 
@@ -64,7 +64,7 @@ def is_array(value: Any) -> bool:
 
 
 def is_object_array(value: Any) -> bool:
-    """Gymnasium gathers what is no number or array in one of these, with None for the games that gave nothing."""
+    """Gymnasium batches non-numeric info values in an object array, with None for the games that gave nothing."""
     return isinstance(value, np.ndarray) and value.dtype.kind == "O"
 
 
@@ -73,7 +73,7 @@ def holds(array: AnyArray, content: Content) -> bool:
 
 
 def to_numpy(array: AnyArray) -> Array:
-    """It may share its memory."""
+    """The values as a numpy array, which may be a view of the original."""
     return np.asarray(array.detach().cpu() if is_torch_array(array) else array)
 
 

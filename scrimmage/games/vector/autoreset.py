@@ -14,7 +14,7 @@ _DECLARE_SAME_STEP = (
     'If it resets a game in the step that ends it, set metadata["autoreset_mode"] to AutoresetMode.SAME_STEP, '
     f'and give the last observations as info["{FINAL_OBS}"].'
 )
-_ENOUGH_STEPS = 8  # that show an ending. One may pass by chance, such as with a reward that is mostly 0
+_ENOUGH_STEPS = 8  # steps with an ending. A single one could pass by chance, if most rewards are 0
 
 # What `_counts` counts, in steps.
 _SEEN, _LACKS_FINAL_OBS, _ENDS_AGAIN, _IS_REWARDED = range(4)
@@ -29,7 +29,7 @@ _CONTRADICTIONS = {
 
 
 class AutoresetCheck:
-    """`note` only counts, in place and in the env's own arrays, so it may be part of a graph. `judge` reads that."""
+    """`note` counts contradictions on the env's device, so it can run in a CUDA graph. `judge` reads the counts."""
 
     def __init__(self, declared: Declared, kind: ArrayKind) -> None:
         self.is_satisfied = False
@@ -38,7 +38,7 @@ class AutoresetCheck:
         self._was_over = kind.full((declared.games,), False, "bool")
 
     def begin(self) -> None:
-        """The games have been reset or loaded."""
+        """Call this when the games have been reset or loaded."""
         self._was_over[:] = False
 
     def note(self, answer: Answer[Any], info: Info) -> None:

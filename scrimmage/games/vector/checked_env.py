@@ -1,4 +1,4 @@
-"""A vector env behind its checks. Training and matches both play it through this."""
+"""A wrapper that checks and converts all that a vector env returns. Training and matches both use it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -17,11 +17,11 @@ from scrimmage.games.vector.autoreset import AutoresetCheck
 from scrimmage.games.vector.declared import find_masks_method, read_declared, refuse_unused_keys
 from scrimmage.games.vector.reading import FINAL_OBS, Info, Reader, given_mask, table_in
 from scrimmage.games.vector.spaces import ActionConverter, leaf_of
-from scrimmage.games.vector.states import MisfitError, in_kind, snapshot
+from scrimmage.games.vector.states import StateMismatchError, in_kind, snapshot
 
 
 class CheckedEnv:
-    """It resets the env once, to learn its role and its kind of array. Answers and actions are in that kind."""
+    """Resets the env once, to learn its spaces and its kind of array. Results and actions are arrays of that kind."""
 
     def __init__(self, env: Any, config: GameConfig) -> None:
         self.env = env
@@ -60,7 +60,7 @@ class CheckedEnv:
         return answer
 
     def state_dict(self) -> State | None:
-        """None if the env has none."""
+        """A copy of the env's state, or None if the env has no `state_dict`."""
         if not self.declared.saves_state:
             return None
         state = self.env.state_dict()
@@ -69,12 +69,12 @@ class CheckedEnv:
         return self._layout() | {"env": snapshot(state)}
 
     def load_state_dict(self, state: State) -> bool:
-        """Whether the saved episodes go on. If not, the env needs a reset."""
+        """Load the state, and return whether the saved episodes go on. If not, the env needs a reset."""
         if not self.declared.saves_state or any(state.get(key) != own for key, own in self._layout().items()):
             return False
         try:
             own = in_kind(state["env"], self.env.state_dict())
-        except MisfitError:
+        except StateMismatchError:
             return False
         goes_on = self.env.load_state_dict(own)
         self.autoreset.begin()
@@ -82,7 +82,7 @@ class CheckedEnv:
         return self.declared.built_in is None or goes_on is None or bool(goes_on.all())
 
     def _layout(self) -> State:
-        """What the run's own record of the open episodes depends on."""
+        """The attributes that must be unchanged for the saved episodes to go on."""
         declared = self.declared
         return {"games": declared.games, "teams": list(declared.teams), "is_same_step": declared.is_same_step}
 

@@ -1,4 +1,4 @@
-"""What a vector env says of itself, in its attributes."""
+"""Reads and checks the attributes of a vector env: its size, teams, autoreset mode and optional methods."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -15,7 +15,7 @@ _DECLARE_A_MODE = 'metadata["autoreset_mode"] to AutoresetMode.NEXT_STEP or Auto
 
 
 def is_vector_env(made: Any) -> bool:
-    """Like other envs, it need not derive from Gymnasium's class."""
+    """Whether the object is a vector env. It need not derive from Gymnasium's class."""
     return _derives_from(made, "VectorEnv") or all(_has(made, name) for name in ("num_envs", "single_action_space"))
 
 
@@ -26,9 +26,9 @@ class Declared:
     has_seat_axis: bool  # it has `teams`, so its arrays are [games, seats, ...]
     is_same_step: bool
     saves_state: bool
-    why_not_capturable: str  # a clause, or nothing
+    why_not_capturable: str  # a clause for a message; empty if the env is capturable
     transforms_rewards: bool  # a wrapper may turn a reward of 0 into another
-    normalizes_observations: bool  # a wrapper does, with statistics of its own
+    normalizes_observations: bool  # a wrapper normalises them with its own statistics
     built_in: Any  # the env of `make_vec`, if it is one or wraps one; or else None
 
     @property
@@ -41,7 +41,7 @@ class Declared:
 
 
 def read_declared(env: Any) -> Declared:
-    """Raises UserError if an attribute is missing or wrong."""
+    """The env's attributes. Raises UserError if one is missing or wrong."""
     for name in ("num_envs", "single_observation_space", "single_action_space"):
         if getattr(env, name, None) is None:
             raise UserError(f"The vector env has no {name}. Set it in the env's __init__.")
@@ -63,7 +63,7 @@ def read_declared(env: Any) -> Declared:
 
 
 def refuse_unused_keys(config: GameConfig, declared: Declared) -> None:
-    """The keys of [game] that cannot be obeyed by a vector env."""
+    """Raise UserError if [game] has a key that a vector env cannot obey."""
     fixes = {
         "team": "give the env an attribute `teams`, with a team number for each seat",
         "winner": 'return the winning teams as info["winner"]',
@@ -119,7 +119,7 @@ def _is_same_step(env: Any) -> bool:
 
 
 def _saves_state(env: Any) -> bool:
-    """A wrapper may have state too, so only the outermost env's methods count."""
+    """Whether the env can save its state. A wrapper may have state too, so only the outermost env's methods count."""
     saves, loads = _has(env, "state_dict"), _has(env, "load_state_dict")
     if saves != loads:
         raise UserError("The vector env has only one of state_dict and load_state_dict. Give it both, or neither.")
@@ -127,7 +127,7 @@ def _saves_state(env: Any) -> bool:
 
 
 def _why_not_capturable(env: Any) -> str:
-    """A wrapper's own step may not be fit for a graph, so only the outermost env's word counts."""
+    """Empty if the env's step can be a CUDA graph. Only the outermost env counts, since a wrapper has a step too."""
     says_so = [_has(layer, "is_capturable") and layer.is_capturable for layer in _layers(env)]
     if says_so[0]:
         return ""

@@ -1,4 +1,4 @@
-"""Checks what a vector env returns, and puts it into an `Answer`. It never waits for a card to read a value."""
+"""Checks what a vector env returns, and puts it into an `Answer`. It never waits for the GPU to read a value."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -29,7 +29,7 @@ _HOLD_NO_MASK = (FINAL_OBS, FINAL_INFO, COLUMNS_KEY, "metrics")
 
 
 def given_mask(observations: Any, info: Info, ask: Callable[[], Any] | None) -> Any:
-    """From the observations, or else the info, or else the env's method. None if there is none."""
+    """The action mask from the observations, or else the info, or else the env's method. None if there is none."""
     mask = None if is_array(observations) else find_mask(observations)
     if mask is None and info:
         mask = find_mask(info, skipped=_HOLD_NO_MASK)
@@ -37,7 +37,7 @@ def given_mask(observations: Any, info: Info, ask: Callable[[], Any] | None) -> 
 
 
 def table_in(info: Info, key: str) -> dict[str, Any]:
-    """A dict in an info, less the `_name` by which Gymnasium says which games gave each `name`."""
+    """The dict `info[key]`, without the `_name` entries by which Gymnasium marks the games that gave each `name`."""
     table = _dict_in(info, key)
     return {name: value for name, value in table.items() if not (str(name).startswith("_") and name[1:] in table)}
 
@@ -50,7 +50,7 @@ def _dict_in(info: Info, key: str) -> Info:
 
 
 class Reader:
-    """`ask_for_masks` is the env's own method, if it has one."""
+    """Converts the results of `reset` and `step`. `ask_for_masks` is the env's `action_masks`, if it has one."""
 
     def __init__(
         self,
@@ -126,7 +126,7 @@ class Reader:
         return self._kind.xp.where(is_given.reshape(-1, *[1] * (values.ndim - 1)), values, otherwise)
 
     def _all_are_over(self, terminated: AnyArray, truncated: AnyArray) -> bool:
-        """Whether no seat must act, as far as that can be seen for free."""
+        """Whether every game has just ended. Always False on a GPU, where reading the flags would be slow."""
         return self._kind.is_on_host and not self._declared.is_same_step and bool((terminated | truncated).all())
 
     def _mask(self, observations: Any, info: Info) -> AnyArray:
@@ -168,7 +168,7 @@ class Reader:
         return UserError(f'The vector env gave an action mask, but {problem}, or set game.masks = "off" to ignore it.')
 
     def _own_columns(self, info: Info, *, are_needed: bool) -> dict[str, AnyArray]:
-        """An episode's last observation may go without them, and they are then 0."""
+        """The env's extra columns. An episode's last observation may lack them, and they are then 0."""
         declared = self._role.extra_columns
         given = table_in(info, COLUMNS_KEY)
         if not given and not are_needed:
@@ -193,7 +193,7 @@ class Reader:
         return self._where_given(info, "active", active, True)
 
     def _built_in_flag(self, info: Info, key: str) -> AnyArray | None:
-        """In any other env's info, the key may mean anything."""
+        """A flag in the built-in game's info. None for any other env, where the key may mean something else."""
         if key not in info or self._declared.built_in is None:
             return None
         return self._checked(info[key], f'info["{key}"]', "bool", self._by_game)
@@ -218,7 +218,7 @@ class Reader:
         return stats
 
     def _final(self, obs: AnyArray, info: Info, last_info: Info) -> dict[str, AnyArray]:
-        """Where no episode has ended, any values will do."""
+        """The columns of each episode's last observation. The rows of games that have not ended are not used."""
         given: Any = info.get(FINAL_OBS)
         what = f'info["{FINAL_OBS}"]'
         if isinstance(given, list) or is_object_array(given):
@@ -240,7 +240,7 @@ class Reader:
 
 
 def _numbers_among(metric: Any) -> Any:
-    """None for a metric that is no number, such as a text: as with single envs, it is left out."""
+    """A metric's values, or None if they are not numbers. As with single envs, such a metric is left out."""
     if isinstance(metric, Mapping | str):
         return None
     if not is_object_array(metric):

@@ -1,4 +1,4 @@
-"""A vector env's observations become flat rows, and rows of actions become its own. They may be arrays or tensors."""
+"""Flattens a vector env's observations, and converts actions to the env's form. Works on arrays and on tensors."""
 
 from typing import Any
 
@@ -12,7 +12,7 @@ Shape = tuple[int, ...]
 
 
 def leaf_of(observations: Any, part: Part) -> Any:
-    """What stands at the part's place in the dicts and tuples."""
+    """The array at the part's path in nested observations."""
     for key in part.path:
         try:
             if is_array(observations):
@@ -27,7 +27,7 @@ def leaf_of(observations: Any, part: Part) -> Any:
 
 
 def wrong_shape(what: str, array: AnyArray, leading: Shape, rest: Shape = ()) -> UserError:
-    """`leading` is the axes of the games and the seats, as far as the array should have them."""
+    """The error for an array of the wrong shape. `leading` is (games,), (games, seats) or ()."""
     axes = ", ".join([*("games", "seats")[: len(leading)], *map(str, rest)])
     return UserError(
         f"The vector env gave {what} in the shape {tuple(array.shape)}. Return the shape {(*leading, *rest)}, "
@@ -70,7 +70,7 @@ class ObsFlattener:
         return "uint8" if self._dtype == "uint8" else "numbers"
 
     def _one_hot(self, part: Part, values: AnyArray) -> list[AnyArray]:
-        """A value outside its range becomes NaN, and so a fault of its game. Raising would need a wait for the card."""
+        """One-hot blocks. A value out of range becomes NaN, and aborts its episode. Raising would wait for the GPU."""
         blocks = []
         for entry, possible in enumerate(self._values[part.path]):
             is_equal = values[..., entry : entry + 1] == possible

@@ -1,4 +1,4 @@
-"""A vector env's `state_dict` on its way into a checkpoint, and back."""
+"""Converts a vector env's `state_dict` for a checkpoint, and back."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +9,7 @@ from scrimmage.core.errors import UserError
 from scrimmage.games.vector.arrays import ArrayKind, copy_of, holds, is_array
 
 
-class MisfitError(Exception):
+class StateMismatchError(Exception):
     """A saved state has other names or shapes than the env has now."""
 
 
@@ -33,15 +33,15 @@ def snapshot(state: Any, path: str = "state_dict()") -> Any:
 
 
 def in_kind(saved: Any, present: Any) -> Any:
-    """A saved state, whose arrays are numpy's, with each array in the kind that the env's present state has there."""
+    """Convert each numpy array of `saved` to the library, device and dtype of the same entry in `present`."""
     if is_array(present):
         if not isinstance(saved, np.ndarray) or saved.shape != tuple(present.shape):
-            raise MisfitError
+            raise StateMismatchError
         kind = ArrayKind(present)
         return kind.xp.astype(kind.adopt(saved.copy()), present.dtype, copy=False)
     if isinstance(present, Mapping):
         if not isinstance(saved, Mapping) or saved.keys() != present.keys():
-            raise MisfitError
+            raise StateMismatchError
         return {key: in_kind(saved[key], child) for key, child in present.items()}
     if isinstance(present, list | tuple) and isinstance(saved, list):
         # A list that has changed its length cannot be compared, and goes back as it was saved.

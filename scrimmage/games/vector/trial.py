@@ -1,4 +1,4 @@
-"""A short game at random, which shows a vector env's spec and its mistakes before a run begins."""
+"""Plays a vector env briefly with random actions, to learn its spec and find its mistakes before a run begins."""
 
 from itertools import pairwise
 from typing import Any
@@ -15,7 +15,7 @@ from scrimmage.games.vector.answer import Answer
 from scrimmage.games.vector.arrays import AnyArray, to_numpy
 from scrimmage.games.vector.checked_env import CheckedEnv
 
-# It is counted and not timed, so that it finds the same spec every time.
+# The limits are counts and not times, so that the spec is the same every time.
 _FEWEST_TICKS = 4
 _MOST_TICKS = 128
 _MOST_STEPS = 100_000  # in all games together
@@ -63,7 +63,7 @@ def refuse_unknown_winners(answer: Answer[Array], teams: tuple[int, ...]) -> Non
 
 
 def _refuse_unusable_start(env: CheckedEnv, answer: Answer[Array]) -> None:
-    """What would only cost an episode later is a mistake if the very first reset shows it."""
+    """Raise UserError for a fault in the first reset. Later in a run, the same fault only aborts an episode."""
     active = np.ones(answer.reward.shape, np.bool_) if answer.active is None else answer.active
     if not active.any():
         raise UserError('The vector env\'s info["active"] is false for every seat. Make it true where one is filled.')

@@ -37,7 +37,7 @@ class WaveBatch:
         return run_trial(self._env)
 
     def start(self, count: int) -> None:
-        """`count` may be below the env's number of games. The others then play on, and nobody hears of them."""
+        """`count` may be below the env's number of games. The other games then play too, and are ignored."""
         if count > self.spec.vector_games:
             raise UserError(f"{count} games were asked for, but the vector env has only {self.spec.vector_games}.")
         self._rows = np.zeros(count, np.int64)  # each game's row in the env, in this wave
@@ -58,7 +58,7 @@ class WaveBatch:
         return Tick(games, {})
 
     def render(self, game: int) -> None:
-        """The env draws all its games at once."""
+        """Render the env, which draws all its games at once."""
         if getattr(self._env.env, "render_mode", None) is None:
             raise UserError("This env has no renderer. If it takes a render_mode, set that in game.kwargs.")
         try:
@@ -70,7 +70,7 @@ class WaveBatch:
         close_env(self._env.env)
 
     def _actions(self, games: Array, chosen: Array) -> AnyArray:
-        """The env steps all its games and seats, and may insist on a legal action where nobody plays."""
+        """Actions for all the env's games and seats. Unused seats get a legal action, since the env may check it."""
         kind, space = self._env.kind, self._env.role.action
         if self._env.role.masked:
             actions = kind.cast(best_choices(space, self._masks, kind.xp), "int32")

@@ -24,7 +24,7 @@ _LEAST_GAIN = 1.03  # less is within the noise
 
 
 def bench(given: Layer, overrides: Mapping[str, Any], seconds: float, progress: Callable[[float], None]) -> State:
-    """No trial begins after `seconds`. Returns every trial, and the settings of the best."""
+    """Time the config with each of `CHANGES`, for about `seconds`. Returns every trial, and the best settings."""
     config = combine([given], overrides)
     if config.coordinator.kind == "ray":
         raise UserError('bench is for one machine, and this config uses Ray. Add --set coordinator.kind="local".')
@@ -83,7 +83,7 @@ def bench(given: Layer, overrides: Mapping[str, Any], seconds: float, progress: 
 
 
 def _is_faster(timing: Timing, best: Timing) -> bool:
-    """A trial that never came to learn is not to be compared with one that did."""
+    """Whether `timing` is clearly faster. A trial that reached no update cannot beat one that did."""
     is_comparable = bool(timing.iterations) >= bool(best.iterations)
     return is_comparable and timing.steps_per_second > _LEAST_GAIN * best.steps_per_second
 

@@ -19,7 +19,7 @@ _LARGEST_BATCH = 2 * GPU_SLICE_SIZE
 
 
 class Change(NamedTuple):
-    """`settings` gives none where it does not apply."""
+    """A change to try. `settings` returns the overrides for it, or {} if it does not apply."""
 
     settings: Callable[[RunConfig, Timing], Settings]
     side_effect: str = ""  # on what is learned, unless the change turns its setting off
@@ -34,7 +34,7 @@ def _bf16(config: RunConfig, timing: Timing) -> Settings:
 
 
 def _larger_batches(config: RunConfig, timing: Timing) -> Settings:
-    """A GPU pays for each kernel that it starts. A CPU gains little."""
+    """Double the batch size on a GPU, where each kernel launch has a fixed cost. A CPU gains little."""
     if timing.device == "cpu" or "batch_size" not in timing.sizes:
         return {}
     largest = min(_peak(timing.sizes["steps_per_iteration"]), _LARGEST_BATCH)
@@ -63,7 +63,7 @@ def _the_cpu(config: RunConfig, timing: Timing) -> Settings:
 
 
 def _other_place(config: RunConfig, timing: Timing) -> Settings:
-    """In workers in place of the learner's device, or on the card in place of workers."""
+    """Move the games from the learner's device to workers, or from workers to the GPU."""
     if config.game.built_in is None:
         return {}
     if timing.is_vector:
@@ -73,7 +73,7 @@ def _other_place(config: RunConfig, timing: Timing) -> Settings:
 
 
 def _more_vector_games(config: RunConfig, timing: Timing) -> Settings:
-    """The iteration grows with them, so the trajectories keep their length. For ES, the population does."""
+    """More games, and a larger iteration so that trajectories keep their length. For ES, a larger population."""
     factor = 4 if timing.games <= _FEW_GAMES_FOR_A_CARD else 2
     if config.game.built_in is None or not timing.is_vector or factor * timing.games > _MOST_GAMES_ON_A_CARD:
         return {}
@@ -118,7 +118,7 @@ def _fewer_games(config: RunConfig, timing: Timing) -> Settings:
 
 
 def _other_workers(config: RunConfig, timing: Timing) -> Settings:
-    """One on every core, or else half as many, with as many games in all."""
+    """A worker for every core, or else half as many workers. The number of games stays the same."""
     if timing.is_vector:
         return {}
     workers = usable_cores() if config.workers < usable_cores() - 1 else config.workers // 2
@@ -134,7 +134,7 @@ def _games(config: RunConfig, workers: int, games_per_worker: int) -> Settings:
 
 
 def _scaled(config: RunConfig, timing: Timing, factor: int, *names: str) -> Settings:
-    """Those of these sizes that the learner has, times the factor. None if a role has sizes of its own."""
+    """Overrides that multiply these sizes of the learner by `factor`. Empty if a role has its own learner keys."""
     if any(role.learner for role in config.roles.values()):
         return {}
     sizes = {name: timing.sizes[name] for name in names if name in timing.sizes}
@@ -145,7 +145,7 @@ def _scaled(config: RunConfig, timing: Timing, factor: int, *names: str) -> Sett
 
 
 def _peak(size: Any) -> int:
-    """Of a number, or of a schedule as a config's file has it."""
+    """The largest value of a size, which is a number or a list of [step, value] points."""
     return int(max(value for _, value in size) if isinstance(size, list) else size)
 
 

@@ -34,7 +34,7 @@ _ONLY_TRAINING = {
 _SIZES = {"steps_per_iteration", "batch_size", "buffer_size", "population"}
 _NEVER = 10**15  # steps
 _POLL_SECONDS = 0.05
-_PATIENCE = 2.5  # times its seconds, for an iteration
+_PATIENCE = 2.5  # the longest wait for one iteration, as a multiple of the trial's seconds
 
 
 class Timing(NamedTuple):
@@ -62,7 +62,7 @@ def time_training(config: RunConfig, seconds: float, controls: Controls) -> Timi
 
 
 class _Clock:
-    """Stops a session at the end of the iteration that is nearest to its time, or else when its patience is gone."""
+    """Times a session. It stops at the iteration that ends nearest to `seconds`, or if an iteration is too long."""
 
     def __init__(self, seconds: float, controls: Controls) -> None:
         self._seconds = seconds
@@ -75,7 +75,7 @@ class _Clock:
         self._session = session
         session.total_steps = None  # only now, since defaults depend on it
         self._is_vector = not isinstance(session.controller, AgentController)
-        session.listeners.append(self._hear)
+        session.listeners.append(self._on_iteration)
         threading.Thread(target=self._give_up_in_time, daemon=True).start()
         try:
             yield
@@ -110,7 +110,7 @@ class _Clock:
         """The iterations that also pay for setting kernels up, and for capturing a vector game's graphs."""
         return 2 if self._is_vector else 1
 
-    def _hear(self, lap: Metrics) -> None:
+    def _on_iteration(self, lap: Metrics) -> None:
         if self._session.controls.stop and self._laps:
             return  # an overlapped update that ends with nothing collected beside it
         self._laps.append(lap)

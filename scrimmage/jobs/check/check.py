@@ -63,7 +63,7 @@ def check(given: Layer, overrides: Mapping[str, Any]) -> State:
 
 
 class _RoleTally:
-    """What the seats of one role have been shown."""
+    """Statistics of one role's observations, masks and rewards."""
 
     def __init__(self, role: RoleSpec) -> None:
         self._role = role
@@ -116,7 +116,7 @@ class _RandomPlay:
 
     @property
     def steps(self) -> int:
-        """A vector env steps all its games, though only a few are looked at."""
+        """The steps played. For a vector env, that includes the games that are not checked."""
         if self.is_vector:
             return self._steps_in_a_tick * len(self.answers)
         return sum(role.steps for role in self.roles.values())

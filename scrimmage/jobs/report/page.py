@@ -26,7 +26,7 @@ def write_page(template: Path, data: State, out: Path, library: str = "") -> Non
         "library": library,
         "data": data_json.replace("<", "\\u003c"),  # so that no name in the data can close the <script> tag
     }
-    # In one pass, so that no filling is searched for placeholders.
+    # In one pass, so that no inserted text is searched for placeholders.
     page = re.sub(r"/\* (style|script|library|data) \*/", lambda match: fillings[match[1]], template.read_text("utf-8"))
     out.parent.mkdir(parents=True, exist_ok=True)
     rewrite(out, page.encode())

@@ -90,7 +90,7 @@ class Space:
         self._whole = {key for key, each in self.dimensions.items() if self._takes_only_whole_numbers(key, each)}
 
     def config_with(self, values: State) -> RunConfig:
-        """If the learner's kind is among the values, those that belong to other kinds are left out."""
+        """The config with these values. If they set the learner's kind, the keys of other kinds are left out."""
         kind = str(values.get("learner.kind")).lower()
         if kind in KINDS:
             all_keys = {name for other in KINDS for name in config_class(other).model_fields}
@@ -99,7 +99,7 @@ class Space:
         return new_config([self._given], self._fixed | values)
 
     def draw(self, trial: Any) -> State:
-        """Optuna forbids a name to change its kind or its choices, so those are part of the name."""
+        """Sample a value for each key. Optuna forbids new choices for an old name, so they are part of the name."""
         values = {}
         for key, each in self.dimensions.items():
             if each.choices is not None:
@@ -115,13 +115,13 @@ class Space:
         return values
 
     def _takes_only_whole_numbers(self, key: str, dimension: Dimension) -> bool:
-        """A key in kwargs takes anything, so there the way that the bounds are written decides."""
+        """Whether to sample integers. A key in kwargs has no type, so there the type of the bounds decides."""
         if dimension.low is None or ".kwargs." in key:
             return isinstance(dimension.low, int) and isinstance(dimension.high, int)
         return all(bound % 1 == 0 for bound in _extremes(dimension)) and bool(self._problem(key, [dimension.low + 0.5]))
 
     def _problem(self, key: str, values: list[Any]) -> str | None:
-        """A value will do if it fits the config as it is, or with the other searched keys at their first values."""
+        """The error for the first value that is invalid both alone and with the other keys' first values, or None."""
         for value in values:
             try:
                 self.config_with({key: value})

@@ -58,7 +58,7 @@ def tune(given: Layer, folder: Path, overrides: State) -> State:
             else:
                 failures_in_a_row += 1
             if failures_in_a_row == _MOST_FAILURES_IN_A_ROW:
-                raise ScrimmageError(f"{failures_in_a_row} trials in a row failed. Mend the cause, and run this again.")
+                raise ScrimmageError(f"{failures_in_a_row} trials in a row failed. Fix the cause, and run this again.")
     return study.report()
 
 
