@@ -4,6 +4,7 @@ import json
 import re
 import reprlib
 from decimal import Decimal
+from enum import Enum, auto
 from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError
@@ -27,6 +28,24 @@ class Settings(BaseModel):
     def alternatives(cls) -> list[type["Settings"]]:
         """The tables that may stand where a config has this one."""
         return [cls]
+
+    @classmethod
+    def bare_key(cls, value: Any) -> str | None:
+        """The key that this value sets if it stands in place of the table: `goal = 10` is `goal = {weight = 10}`."""
+        return None
+
+
+class Mark(Enum):
+    """Goes in a field's `Annotated` type, to tell the merge, the stages and the checkpoint store how to treat it."""
+
+    CODE = auto()  # the text may name the user's code, which needs trust, and whose path is stored relative to the run
+    PLAYER = auto()  # the same, but it may also be the path of a run or of a checkpoint
+    FILE = auto()  # the text is the path of a data file
+    STAGED = auto()  # a stage may change this key, and every key under it
+    MERGED = auto()  # a later file adds to this dict. It replaces any dict without this mark
+    REPLACED = auto()  # a later file replaces this table. It adds to any table without this mark
+    KEPT = auto()  # if a run's config.toml lacks this key, it keeps the checkpoint's value
+    WHOLE_CONFIG = auto()  # this dict has the keys of a whole config
 
 
 class ExplainedError(ValueError):
