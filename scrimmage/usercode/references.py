@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, ValidationInfo
 
 from scrimmage.core.errors import UserError, user_traceback
+from scrimmage.core.settings import Mark
 from scrimmage.usercode.code import live_code
 
 # Filled in on a remote worker: for each reference to a user's file, the reference to its copy there.
@@ -56,8 +57,8 @@ def _anchor_path(text: str, info: ValidationInfo) -> str:
     return locate(text, info).as_posix()
 
 
-Reference = Annotated[str, AfterValidator(anchor)]
-Location = Annotated[str, AfterValidator(_anchor_path)]
+Reference = Annotated[str, AfterValidator(anchor), Mark.CODE]
+Location = Annotated[str, AfterValidator(_anchor_path), Mark.FILE]
 
 
 def file_of(reference: str) -> Path | None:
