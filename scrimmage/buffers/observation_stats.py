@@ -73,6 +73,9 @@ class ObservationStatsRecorder:
     def reserve(self, rows: int) -> None:
         pass
 
+    def reserve_seats(self, seats: int) -> None:
+        self._has_acted = np.pad(self._has_acted, (0, max(seats - len(self._has_acted), 0)))
+
     def revive(self, saved: State) -> ObservationStats:
         return ObservationStats(**saved)
 

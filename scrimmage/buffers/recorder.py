@@ -154,6 +154,11 @@ class RolloutRecorder:
         if self._rows + rows > self._capacity:
             self._begin_with(self._recorded(), self._rows + rows)
 
+    def reserve_seats(self, seats: int) -> None:
+        """Have at least this many seats. Ray adds some for each collector that joins."""
+        missing = max(seats - len(self._row_in_flight), 0)
+        self._row_in_flight = np.pad(self._row_in_flight, (0, missing), constant_values=OPEN)
+
     def revive(self, saved: State) -> HostRollout:
         """A rollout from its `state_dict`, in today's layout."""
         return HostRollout(columns.conform(saved, self._layout))
