@@ -19,7 +19,9 @@ from scrimmage.checkpoints.locating import Locator
 from scrimmage.checkpoints.migrations import FORMAT, migrate, migrate_config
 from scrimmage.checkpoints.migrations.context import Context, Shapes
 from scrimmage.checkpoints.named import convert_config, convert_part
+from scrimmage.checkpoints.refusal import code_in_state
 from scrimmage.checkpoints.trees import arrays_sha256, join_tree, split_tree
+from scrimmage.checkpoints.trust import is_trusted, require_trust
 from scrimmage.core.errors import ScrimmageError, UserError
 from scrimmage.core.state import State
 
@@ -154,7 +156,13 @@ class Checkpoint:
         context = Context(self.manifest.config, self._read_as_saved, trainable or {})
         with self.explaining_migration_errors():
             migrate(part, state, self.manifest.format, context)
-            return convert_part(part, state, self.locator)
+            return self.if_trusted(convert_part(part, state, self.locator), part)
+
+    def if_trusted(self, state: State, name: str) -> State:
+        """Returns a state that it has saved. One that names code is refused, unless the run is trusted."""
+        if not is_trusted(self):
+            require_trust(code_in_state(state, name), self.run_dir, self, in_checkpoint={})
+        return state
 
     @contextmanager
     def explaining_migration_errors(self) -> Iterator[None]:

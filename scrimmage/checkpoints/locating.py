@@ -9,6 +9,7 @@ from scrimmage.core.notices import warn_once
 
 log = logging.getLogger(__name__)
 
+ORIGIN_FILE = "origin"
 _FOLDERS_UP = 4  # how far above a run its moved project is looked for
 
 
@@ -27,6 +28,12 @@ def origin_of(run_dir: Path) -> str:
     origin = home.sign(folder)[:32]
     home.remember("origins", origin, folder)
     return origin
+
+
+def recorded_origin(run_dir: Path) -> str | None:
+    """The token for where the run folder was when its config.toml was written, if it has one."""
+    file = run_dir / ORIGIN_FILE
+    return file.read_text("utf-8", "replace").strip() if file.is_file() else None
 
 
 class Locator:

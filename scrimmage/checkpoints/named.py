@@ -118,16 +118,6 @@ def convert_networks(state: State, convert: Convert) -> State:
     return state
 
 
-def modules_in(state: State) -> Iterator[str]:
-    """The `policy.module` of each saved network in a state. That code runs first, so an incomplete network counts."""
-    config = state.get("config")
-    if isinstance(config, dict) and config.get("module") is not None:
-        yield config["module"]
-    for child in state.values():
-        if isinstance(child, dict):
-            yield from modules_in(child)
-
-
 def _is_a_network(state: State) -> bool:
     return state.keys() >= {"role", "config", "weights", "obs_moments"}
 

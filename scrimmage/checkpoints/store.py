@@ -166,7 +166,7 @@ class CheckpointStore:
                 log.warning("The snapshot %s is damaged or missing. The league goes on without it.", path)
             else:
                 snapshots[name] = convert_networks(migrate_references(state), checkpoint.locator)
-        return snapshots
+        return checkpoint.if_trusted(snapshots, "snapshots")
 
     def _record_run_id(self, run_id: str) -> None:
         if self.recorded_run_id() != run_id:

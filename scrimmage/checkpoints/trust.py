@@ -1,20 +1,29 @@
-"""A run from elsewhere is data: the code that it names runs only once the user has trusted it.
+"""Trust. The one rule: code that a run names runs only if this user put it there, or has said --trust.
 
-Each checkpoint is signed by the machine that wrote it, so the user's own runs are known wherever they are moved.
+A checkpoint is signed by the user who saves it, so it is known wherever it is moved. config.toml is open to edits,
+so the names in it are remembered outside the run. Everything that a run names goes through `require_trust`.
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+import json
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from scrimmage.checkpoints import home
-from scrimmage.checkpoints.format import MANIFEST, Checkpoint
-from scrimmage.checkpoints.named import code_in_config, modules_in
-from scrimmage.core.errors import UserError
+from scrimmage.checkpoints.locating import recorded_origin, relative_path
+from scrimmage.checkpoints.named import code_in_config
+from scrimmage.checkpoints.refusal import refusal
 from scrimmage.core.state import State
 from scrimmage.games.built_in import HARMLESS_MODULES
+from scrimmage.usercode.references import file_of
+
+if TYPE_CHECKING:
+    from scrimmage.checkpoints.format import Checkpoint
+
+Names = Mapping[str, str]  # references to code, each under the key that holds it
 
 _is_granted = ContextVar("is_granted", default=False)
 
@@ -29,61 +38,63 @@ def trusting(trust: bool) -> Iterator[None]:
         _is_granted.reset(token)
 
 
-def is_trusted(checkpoint: Checkpoint | None) -> bool:
-    """Whether this user has written the checkpoint, or trusted its run."""
-    if checkpoint is None:
-        return _is_granted.get()
+def is_granted() -> bool:
+    """Whether this command has --trust."""
+    return _is_granted.get()
+
+
+def needing_trust(config: State) -> dict[str, str]:
+    """The code that a config names, and the cluster that it would send code to and take objects from."""
+    names = code_in_config(config)
+    coordinator = config.get("coordinator")
+    if isinstance(coordinator, dict) and coordinator.get("address") not in (None, "auto"):
+        names["coordinator.address"] = coordinator["address"]
+    return names
+
+
+def require_trust(names: Names, run_dir: Path, checkpoint: "Checkpoint | None", in_checkpoint: Names) -> None:
+    """Raise UserError unless all of `names` may run. `in_checkpoint` has those that the checkpoint itself holds."""
+    vouched = in_checkpoint if checkpoint is not None and is_trusted(checkpoint) else {}
+    origin = recorded_origin(run_dir)
+    unknown = {
+        key: reference
+        for key, reference in names.items()
+        if vouched.get(key) != reference and reference.rpartition(":")[0] not in HARMLESS_MODULES
+        if home.recall("trusted", _record(run_dir, origin, key, reference)) is None
+    }
+    if _is_granted.get():
+        remember_names(unknown, run_dir, origin)
+    elif unknown:
+        raise refusal(unknown, run_dir, checkpoint, is_edited=checkpoint is not None and is_trusted(checkpoint))
+
+
+def is_trusted(checkpoint: "Checkpoint") -> bool:
+    """Whether this user has saved the checkpoint, or trusted its run."""
     if checkpoint.manifest.signature == home.sign(checkpoint.content_hash):
         return True
     if _is_granted.get():
-        _remember_as_trusted(checkpoint)
+        _remember_checkpoints(checkpoint)
         return True
     return home.recall("trusted", checkpoint.manifest_hash) is not None
 
 
-def check_names(names: Mapping[str, str], checkpoint: Checkpoint | None, run_dir: Path) -> None:
-    """Refuse the code that a run names, by config key, unless the run is trusted."""
-    refused = {key: text for key, text in names.items() if text.rpartition(":")[0] not in HARMLESS_MODULES}
-    if not is_trusted(checkpoint) and refused:
-        raise _refusal(refused, checkpoint, run_dir)
+def remember_names(names: Names, run_dir: Path, origin: str | None) -> None:
+    """From now on, this run's config.toml may hold these names."""
+    for key, reference in names.items():
+        home.remember("trusted", _record(run_dir, origin, key, reference))
 
 
-def check_networks(state: State, checkpoint: Checkpoint) -> None:
-    """Refuse the saved networks in a state of this checkpoint, if they are built by code that is not trusted."""
-    modules = list(modules_in(state))
-    if not is_trusted(checkpoint) and modules:
-        raise _refusal({"policy.module": modules[0]}, checkpoint, checkpoint.run_dir)
+def _record(run_dir: Path, origin: str | None, key: str, reference: str) -> str:
+    """It stays the same when the run moves with its project, if the run has an origin."""
+    if file_of(reference):
+        reference = relative_path(run_dir, reference)
+    run = [origin] if origin else str(run_dir.resolve())
+    return json.dumps([run, key, reference])
 
 
-def check_views(views: Iterable[State | None], checkpoint: Checkpoint) -> None:
-    """The same for the views that a checkpoint keeps for other bots, with their code."""
-    specs = [view[key] for view in views if view for key in ("observation", "actions", "shared_info") if view[key]]
-    names = {f"another bot's view {number}": spec["function"] for number, spec in enumerate(specs, 1)}
-    check_names({key: text for key, text in names.items() if ":" in text}, checkpoint, checkpoint.run_dir)
-
-
-def _refusal(names: State, checkpoint: Checkpoint | None, run_dir: Path) -> UserError:
-    """It names all of the run's code, since trust covers more than this command would run."""
-    if checkpoint is not None:
-        names = names | {key: text for key, text in code_in_config(checkpoint.config).items() if key not in names}
-    copies = ", and the copies in the run's code/ folder" if (run_dir / "code").is_dir() else ""
-    is_signed = checkpoint is not None and checkpoint.manifest.signature is not None
-    whose = "was not saved by you on this machine" if is_signed else "has no signature that says who made it"
-    lines = [f"  {key} = {text}" for key, text in names.items()]
-    return UserError(
-        "\n".join(
-            [
-                f"The run {run_dir} {whose}. It names this code, which can do anything that you can:",
-                *lines,
-                f"Read that{copies}. If you trust it, add --trust (in Python, trust=True). Once is enough.",
-            ]
-        )
-    )
-
-
-def _remember_as_trusted(checkpoint: Checkpoint) -> None:
+def _remember_checkpoints(checkpoint: "Checkpoint") -> None:
     """All of the run's checkpoints as they are now, but none that is added or changed later."""
     home.remember("trusted", checkpoint.manifest_hash)
-    for manifest in checkpoint.run_dir.glob(f"checkpoints/*/{MANIFEST}"):
+    for manifest in checkpoint.run_dir.glob("checkpoints/*/manifest.json"):
         with suppress(OSError):
             home.remember("trusted", hashlib.sha256(manifest.read_bytes()).hexdigest())

@@ -9,9 +9,10 @@ from scrimmage.checkpoints.kept_code import KeptCode
 from scrimmage.checkpoints.named import code_in_config
 from scrimmage.checkpoints.snapshots import SnapshotStore
 from scrimmage.checkpoints.store import CheckpointStore, find_checkpoint, is_checkpoint, read_whole
-from scrimmage.checkpoints.trust import is_trusted
+from scrimmage.checkpoints.trust import is_granted, is_trusted
 from scrimmage.core.state import State
 from scrimmage.training.run_folder import RunFolder
+from scrimmage.training.saved_config import SavedConfig
 
 
 def inspect(path: Path, *, with_diffs: bool = False) -> State:
@@ -23,6 +24,8 @@ def inspect(path: Path, *, with_diffs: bool = False) -> State:
     if rookie.means_rookie(path):
         path = rookie.FOLDER
     result, checkpoint = read_whole(lambda: _inspect_newest(path))
+    if is_granted() and not is_checkpoint(path):
+        SavedConfig.of_run(checkpoint.run_dir, checkpoint).with_changes(None, None)  # so config.toml is trusted too
     paths = [path] if is_checkpoint(path) else CheckpointStore(path).paths()
     summaries = [summary for summary in map(_verified_summary, paths) if summary is not None]
 

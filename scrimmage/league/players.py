@@ -12,7 +12,6 @@ from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.checkpoints.named import NAMED_PLAYERS, READY_PLAYERS, is_script
 from scrimmage.checkpoints.rookie import means_rookie
 from scrimmage.checkpoints.store import find_checkpoint, read_whole
-from scrimmage.checkpoints.trust import check_networks
 from scrimmage.core.errors import UserError
 from scrimmage.core.memory import is_out_of_gpu_memory
 from scrimmage.core.notices import warn_once
@@ -66,7 +65,6 @@ def read_bot(path: Path, *, gene: int | None = None, best: bool = False) -> Save
 def _read_bot(path: Path, gene: int | None, best: bool) -> SavedBot:
     checkpoint = find_checkpoint(path, "policy")
     roles = checkpoint.read("policy")
-    check_networks(roles, checkpoint)
     if best:
         learners = checkpoint.read("training")["learners"]
         kept = {role: state["best"]["policy"] for role, state in learners.items() if state.get("best")}
@@ -75,7 +73,7 @@ def _read_bot(path: Path, gene: int | None, best: bool) -> SavedBot:
                 f"{path} has no best policy. ES keeps one after a generation; else set checkpoint.keep_best."
             )
         for role, network in kept.items():
-            deployed = roles[role]  # whose code has been checked
+            deployed = roles[role]
             roles[role] = network | {"config": deployed["config"], "code": deployed.get("code")}
     if gene is not None:
         counts = {role: len(state["weights"]["genes"]) for role, state in roles.items() if state.get("genome")}

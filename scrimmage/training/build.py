@@ -11,7 +11,6 @@ import torch
 
 from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.checkpoints.stages import PART as STAGES
-from scrimmage.checkpoints.trust import check_names, check_networks
 from scrimmage.config.layers import to_toml
 from scrimmage.config.run import RunConfig
 from scrimmage.controller.agent_controller import AgentController
@@ -207,9 +206,6 @@ def _saved_teachers(training: State, checkpoint: Checkpoint) -> dict[str, Teache
     with checkpoint.explaining_migration_errors():
         for role, learner in training["learners"].items():
             if state := learner.get("teacher"):
-                check_networks(state, checkpoint)
-                if isinstance(state["inputs"], str):
-                    check_names({"warm_start.inputs": state["inputs"]}, checkpoint, checkpoint.run_dir)
                 teachers[role] = teacher_from(state)
     return teachers
 
@@ -278,9 +274,7 @@ def _resume(controller: Controller[Any], parts: dict[str, State], checkpoint: Ch
     """Returns how many of the checkpoint's open episodes have no game any more."""
     with checkpoint.explaining_migration_errors():
         snapshots = folder.store.read_snapshots(checkpoint)
-        if controller.league:
-            check_networks(snapshots, checkpoint)  # past opponents are built by the code that they name
-        elif "league" in parts:
+        if "league" in parts and not controller.league:
             log.warning("The league is off, so new checkpoints will hold neither its pool nor its ratings.")
         return load_parts(controller, parts, snapshots)
 

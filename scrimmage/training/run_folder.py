@@ -10,9 +10,10 @@ from pathlib import Path
 from scrimmage.checkpoints import durable
 from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.checkpoints.kept_code import files_needed
-from scrimmage.checkpoints.locating import origin_of
+from scrimmage.checkpoints.locating import ORIGIN_FILE, origin_of, recorded_origin
 from scrimmage.checkpoints.named import code_in_config
 from scrimmage.checkpoints.store import CheckpointStore
+from scrimmage.checkpoints.trust import needing_trust, remember_names
 from scrimmage.config.editing import updated_text
 from scrimmage.config.layers import to_toml
 from scrimmage.config.run import RunConfig
@@ -32,7 +33,6 @@ class RunFolder:
         self.metrics = MetricsLog(path / "metrics.jsonl")
         self.config_file = path / "config.toml"
         self._changes_file = path / "changes.json"
-        self._origin_file = path / "origin"
 
     def begin(self, checkpoint: Checkpoint | None, config: RunConfig, changes: Changes | None = None) -> None:
         """Make the folder agree with the checkpoint that training goes on from, or with a new run if it is None.
@@ -53,10 +53,6 @@ class RunFolder:
         self.metrics.go_on_from(metrics_position, last_line)
         self.store.code.add_missing(files_needed(code_in_config(config.model_dump(mode="json")).values()))
         self._record_changes(steps, changes)
-
-    def recorded_origin(self) -> str | None:
-        """Stands for where the folder was when config.toml was written. Format 1 has none."""
-        return self._origin_file.read_text("utf-8", "replace").strip() if self._origin_file.is_file() else None
 
     def recorded_changes(self) -> list[State]:
         """What each resume has changed, and at which step. Empty if changes.json is missing or damaged."""
@@ -86,6 +82,7 @@ class RunFolder:
 
     def _write_config(self, config: RunConfig) -> None:
         text = updated_text(self.config_file, to_toml(config, self.path))
+        remember_names(needing_trust(config.model_dump(mode="json")), self.path, origin_of(self.path))
         if not self.config_file.exists():
             self._write_origin()  # first, so that no kill leaves a new run that looks like a stranger's
         try:
@@ -103,8 +100,8 @@ class RunFolder:
 
     def _write_origin(self) -> None:
         origin = origin_of(self.path)
-        if origin != self.recorded_origin():
-            durable.write_atomically(self._origin_file, origin.encode())
+        if origin != recorded_origin(self.path):
+            durable.write_atomically(self.path / ORIGIN_FILE, origin.encode())
 
     def _read_changes(self) -> list[State] | None:
         """None if the file is damaged."""

@@ -3,6 +3,7 @@
 import json
 import logging
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from typing import Any
 from scrimmage.checkpoints import trust
 from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.checkpoints.kept_code import stand_in_for_missing_files, warn_of_edits
-from scrimmage.checkpoints.locating import Locator
+from scrimmage.checkpoints.locating import Locator, recorded_origin
 from scrimmage.checkpoints.migrations import migrate_config, migrate_lone_config, migrate_references
 from scrimmage.checkpoints.named import code_in_config, convert_config
 from scrimmage.checkpoints.rookie import NOT_A_RUN, means_rookie
@@ -34,7 +35,6 @@ class SavedConfig:
     layer: Layer
     checkpoint: Checkpoint | None
     run_dir: Path
-    is_own_folder: bool = False  # this machine has written the folder's config.toml
 
     @classmethod
     def of_checkpoint(cls, checkpoint: Checkpoint) -> "SavedConfig":
@@ -60,18 +60,16 @@ class SavedConfig:
                     f"{run_dir} holds no run to resume. Give the folder that has config.toml and checkpoints/."
                 )
             return cls.of_checkpoint(checkpoint)
-        locator = Locator(run_dir, folder.recorded_origin())
+        locator = Locator(run_dir, recorded_origin(run_dir))
         try:
             layer = read_layer(folder.config_file)
         except UserError as error:
             way_out = " Or delete it, to go on with the checkpoint's config." if checkpoint else ""
             raise UserError(f"{error}{way_out}") from None
         layer = replace(layer, values=convert_config(_migrated(layer.values, checkpoint), locator))
-        is_own_folder = locator.former_folder is not None
-        # The user's own file is not judged, so a stranger's checkpoint in their folder must add nothing to it.
-        if checkpoint is not None and (trust.is_trusted(checkpoint) or not is_own_folder):
+        if checkpoint is not None:
             layer = replace(layer, values=_mended(layer, checkpoint))
-        return cls(layer, checkpoint, run_dir, is_own_folder)
+        return cls(layer, checkpoint, run_dir)
 
     def with_changes(
         self, given: Layer | None, overrides: Mapping[str, Any] | None, used: Collection[str] | None = None
@@ -98,13 +96,21 @@ class SavedConfig:
 
         It is refused unless the run is trusted. If its files are gone, the run's own copies stand in.
         """
-        running = _powers_in(config.model_dump(mode="json", include=None if used is None else set(used)))
-        users_keys = _powers_in(users_values).keys()
-        from_the_run = {key: text for key, text in running.items() if key not in users_keys}
-        if not self.is_own_folder:
-            trust.check_names(from_the_run, self.checkpoint, self.run_dir)
+        running = trust.needing_trust(config.model_dump(mode="json", include=None if used is None else set(used)))
+        users_keys = trust.needing_trust(users_values).keys()
+        self.require_trust({key: text for key, text in running.items() if key not in users_keys})
         if self.checkpoint is not None and trust.is_trusted(self.checkpoint):
             stand_in_for_missing_files(running.values(), self.checkpoint)
+
+    def require_trust(self, names: Mapping[str, str]) -> None:
+        """Raise UserError unless the code that the run has under these keys may run."""
+        in_checkpoint: dict[str, str] = {}
+        if self.checkpoint is not None and names:
+            saved = self.of_checkpoint(self.checkpoint).layer
+            in_checkpoint = trust.needing_trust(saved.values)
+            with suppress(UserError):  # validating spells a reference as `names` has it, if the config is still valid
+                in_checkpoint = trust.needing_trust(combine([saved]).model_dump(mode="json"))
+        trust.require_trust(names, self.run_dir, self.checkpoint, in_checkpoint)
 
 
 def without_stages(config: RunConfig, checkpoint: Checkpoint | None, overrides: Mapping[str, Any]) -> RunConfig:
@@ -117,15 +123,6 @@ def without_stages(config: RunConfig, checkpoint: Checkpoint | None, overrides: 
         values["game"][built_in.NAME] |= table.keys_for_spaces_of(config.recipe.stages.built_in)
     others = {key: value for key, value in overrides.items() if not key.startswith("stages")}
     return combine([Layer(values, Path.cwd(), "stage")], others)
-
-
-def _powers_in(config: State) -> dict[str, str]:
-    """The code that a config names, and the cluster that it would send code to and take objects from."""
-    names = code_in_config(config)
-    coordinator = config.get("coordinator")
-    if isinstance(coordinator, dict) and coordinator.get("address") not in (None, "auto"):
-        names["coordinator.address"] = coordinator["address"]
-    return names
 
 
 def _migrated(values: State, checkpoint: Checkpoint | None) -> State:

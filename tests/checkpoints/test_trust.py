@@ -1,20 +1,20 @@
 """A run from elsewhere is data. The code here only leaves a mark, to show whether it has run."""
 
+import json
 import os
 import shutil
 import sys
-import typing
+import tomllib
 
 import numpy as np
-import pydantic
 import pytest
 
 import scrimmage
 from scrimmage.checkpoints import durable
 from scrimmage.checkpoints.home import sign
-from scrimmage.checkpoints.named import code_keys
-from scrimmage.usercode.references import anchor
-from tests.projects import OWN_NETWORK, edit, make_project
+from scrimmage.checkpoints.snapshots import SnapshotStore, snapshot_name
+from scrimmage.training.starting import plan_start
+from tests.projects import LEAGUE, OWN_NETWORK, edit, make_project
 from tests.stored.editing import WITH_ANSWERS, rewrite
 from tests.stored.make import newest
 from tests.support import ROOT, TOYS, answer, command, files_in, inspect, metrics, resume, toy, write_config
@@ -106,12 +106,86 @@ def test_ones_own_checkpoint_that_another_has_changed_is_not_ones_own(tmp_path):
     assert not inspect(run)["trusted"] and command("eval", run) == 2
 
 
-def test_ones_own_run_needs_no_trust_after_its_config_is_edited(tmp_path):
+@pytest.mark.parametrize("how_to_trust", ["resume", "inspect"])
+def test_an_edit_of_a_key_that_names_code_needs_trust_once(tmp_path, how_to_trust, capfd):
     run = scrimmage.train(make_project(tmp_path / "project"), tmp_path / "project" / "run")
     edit(run / "config.toml", "game.py:Game", "toys.py:Duel")
+    before = files_in(run)
+    assert command("resume", run) == 2 and files_in(run) == before
+    assert "config.toml has been edited" in (message := capfd.readouterr().err) and "toys.py:Duel" in message
+    assert command(how_to_trust, run, "--trust") == 0
     copy = shutil.copytree(tmp_path / "project", tmp_path / "copy") / "run"
     resume(copy, {"total_steps": 1000})
     assert "game/edition" not in metrics(copy)[-1]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"game": {"factory": "{module}:Game"}},
+        {"callbacks": ["{module}:call"]},
+        {"game": {"winner": "{module}:winner"}},
+        {"roles": {"default": {"policy": {"module": "{module}:Net"}}}},
+        {"evaluation": {"opponents": {"x": "{module}:play"}}},
+    ],
+)
+@pytest.mark.parametrize("keeps_checkpoints", [True, False])
+def test_ones_own_run_that_comes_back_with_other_code_runs_none(run, installed, mark, change, keeps_checkpoints):
+    scrimmage.train(toy("Duel", {"total_steps": 100}), run)
+    if not keeps_checkpoints:
+        shutil.rmtree(run / "checkpoints")
+        (run / "run_id").unlink()
+    config = tomllib.loads((run / "config.toml").read_text())
+    for table, value in json.loads(json.dumps(change).replace("{module}", installed)).items():
+        config[table] = config.get(table, {}) | value if isinstance(value, dict) else value
+    write_config(run / "config.toml", config)
+    with pytest.raises(scrimmage.UserError, match=f"(?s){installed}.*--trust"):
+        scrimmage.resume(run, overrides={"total_steps": 200})
+    assert not mark.exists()
+
+
+def test_a_ray_address_in_an_edited_config_needs_trust(run):
+    scrimmage.train(toy("Duel", {"total_steps": 100}), run)
+    edit(run / "config.toml", 'kind = "local"', 'kind = "ray"\naddress = "127.0.0.1:6379"')
+    with pytest.raises(scrimmage.UserError, match=r"coordinator.address = 127.0.0.1:6379"):
+        plan_start(run, None, {"coordinator.workers": 1})  # which starts nothing
+
+
+def test_other_edits_and_set_need_no_trust_even_from_an_older_checkpoint(tmp_path):
+    run = scrimmage.train(make_project(tmp_path / "project"), tmp_path / "project" / "run")
+    first = newest(run)
+    edit(run / "config.toml", "gamma = ", "gamma = 0.9 # ")
+    resume(run, {"total_steps": 800, "game.factory": f"{tmp_path / 'project' / 'toys.py'}:Duel"})
+    moved = (tmp_path / "project").rename(tmp_path / "moved") / "run"
+    scrimmage.resume(moved, first.name, {"total_steps": 1000})  # which names game.py
+    assert "game/edition" not in metrics(moved)[-1]
+
+
+def test_a_strangers_project_in_the_place_of_ones_own_is_not_ones_own(received, tmp_path, mark):
+    scrimmage.train(make_project(tmp_path / "here"), tmp_path / "here" / "runs" / "bot")
+    shutil.rmtree(tmp_path / "here")
+    assert command("resume", received()) == 2 and not mark.exists()
+
+
+@pytest.mark.parametrize("where", ["views", "an older checkpoint", "a snapshot"])
+def test_the_refusal_shows_the_very_text_that_would_run(received, tmp_path, mark, capfd, where):
+    run = received(OWN_NETWORK | LEAGUE | {"checkpoint.every_steps": 100})
+    assert command("resume", run) == 2 and "holds this text" not in capfd.readouterr().err  # it is as in the files
+
+    kept = {"entry": "eyes.py", "files": {"eyes.py": "older_text = 1\rhidden = '\x1b[2K'"}}
+    if where == "views":
+        (newest(run) / "views.json").write_text(json.dumps({"teacher": {"code": {"../../eyes.py:see": kept}}}))
+    elif where == "a snapshot":
+        snapshots = SnapshotStore(run)
+        state = snapshots.read(min(snapshots.names()))
+        state["default"]["code"] = kept
+        snapshots.add_missing({snapshot_name(state, 0): state})
+    else:
+        rewrite(min(run.glob("checkpoints/*")), "policy", lambda policy: policy["default"].update(code=kept))
+    assert command("resume", run) == 2
+    shown = "eyes.py, and would run it in place of the file:\n| older_text = 1\n| hidden = '\\x1b[2K'\n"
+    assert shown in capfd.readouterr().err
+    assert not mark.exists()
 
 
 @pytest.fixture
@@ -291,24 +365,3 @@ def test_a_format_1_run_cannot_bring_its_own_code(run, mark, monkeypatch, module
     with pytest.raises(scrimmage.UserError, match="--trust"):
         scrimmage.load_policy(run)
     assert not mark.exists()
-
-
-def reference_keys(annotation, key=""):
-    """The dotted patterns of the config's keys that name code."""
-    if isinstance(annotation, type) and issubclass(annotation, pydantic.BaseModel):
-        for name, field in annotation.model_fields.items():
-            yield from reference_keys(field.rebuild_annotation(), f"{key}.{name}".lstrip("."))
-    elif getattr(annotation, "func", None) is anchor:
-        yield key
-    else:
-        is_collection = typing.get_origin(annotation) in (list, dict)
-        for argument in typing.get_args(annotation):
-            yield from reference_keys(argument, f"{key}.*" if is_collection else key)
-
-
-def test_every_key_that_names_code_is_known_to_be_one():
-    from scrimmage.learners.kinds import KINDS, config_class
-
-    keys = set(reference_keys(scrimmage.RunConfig))
-    keys |= {key for kind in KINDS for key in reference_keys(config_class(kind), "learner")}
-    assert {"game.factory", "callbacks.*", "learner.factory"} <= keys <= set(code_keys())

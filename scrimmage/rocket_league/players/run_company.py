@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.checkpoints.named import READY_PLAYERS
-from scrimmage.checkpoints.trust import check_views
 from scrimmage.config.run import RunConfig, WarmStartConfig
 from scrimmage.core.errors import ScrimmageError, UserError
 from scrimmage.core.schedules import last_step_above_zero
@@ -116,6 +115,4 @@ class RunCompany:
 def _saved_views(checkpoint: Checkpoint | None) -> State:
     if checkpoint is None or PART not in checkpoint.parts:
         return {"opponents": {}, "teacher": None}
-    state = checkpoint.read(PART)
-    check_views([state["teacher"], *(entrant["view"] for entrant in state["opponents"].values())], checkpoint)
-    return state
+    return checkpoint.read(PART)

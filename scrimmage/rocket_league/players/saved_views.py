@@ -52,8 +52,7 @@ def view_of(bot: SavedBot, overrides: Mapping[str, Any] | None = None) -> View |
     game = without_stages(combine([saved.layer], overrides), checkpoint, overrides).game
 
     its_own = _references(combine([saved.layer]).game).items() & _references(game).items()
-    if not saved.is_own_folder:
-        trust.check_names(dict(its_own), checkpoint, saved.run_dir)
+    saved.require_trust(dict(its_own))
     is_all_its_own = len(its_own) == len(_references(game))
     with using_code(kept_files(checkpoint) if is_all_its_own and trust.is_trusted(checkpoint) else {}):
         view = view_in(game, checkpoint.manifest.steps)
