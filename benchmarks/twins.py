@@ -17,8 +17,8 @@ from scrimmage.rocket_league.physics.mutators import HITBOXES, Physics
 from scrimmage.rocket_league.physics.rocketsim_simulator import RocketSimSimulator
 from scrimmage.rocket_league.physics.setups import CAR
 from scrimmage.rocket_league.physics.warp_simulator import WarpSimulator
+from scrimmage.rocket_league.players.adapter import ViewAdapter
 from scrimmage.rocket_league.players.guests import finder_for
-from scrimmage.rocket_league.players.lookouts import Lookouts
 from scrimmage.rocket_league.players.saved_views import required_view
 
 TICKS = 12  # of rookie's actions
@@ -39,7 +39,7 @@ class Rookies:
         view = required_view("rookie", bot)
         self._actor = NetworkActor(rebuild(*bot.networks.values()), deterministic=False)
         self._state = ArenaState(arenas, slots // 2)
-        self._lookouts = Lookouts(view, self._state, finder_for(view))
+        self._adapter = ViewAdapter(view, self._state, finder_for(view))
         self._is_new = np.ones(arenas, bool)
 
     def restart(self):
@@ -63,8 +63,8 @@ class Rookies:
         state.world[:] = self.simulator.world
         state.cars[:] = self.simulator.cars
         everyone = state.present > 0
-        actions, _, _ = self._actor.act(self._lookouts.look(everyone, self._is_new, None), {}, self._rng)
-        chosen = self._lookouts.controls(actions, everyone).reshape(*everyone.shape, TICKS, 8)
+        actions, _, _ = self._actor.act(self._adapter.observe(everyone, self._is_new, None), {}, self._rng)
+        chosen = self._adapter.controls(actions, everyone).reshape(*everyone.shape, TICKS, 8)
         controls = np.concatenate([state.controls[:, :, None], chosen[:, :, :-1]], axis=2)
         state.controls[:] = chosen[:, :, -1]
         return controls

@@ -67,10 +67,12 @@ def eval_command(options: Namespace) -> None:
 def ladder_command(options: Namespace) -> None:
     """Play a run against a row of opponents, and print its share of the goals against each."""
     with printing_messages(), stdout_to_stderr(), progress_bar("Matches") as progress:
-        from scrimmage.rocket_league.tools.ladder import climb
+        from scrimmage.rocket_league.tools.ladder import play_ladder
 
         run_dir = Path(options.run).absolute()
-        result = climb(run_dir, options.players, options.matches, options.teams, _match_options(options), progress)
+        result = play_ladder(
+            run_dir, options.players, options.matches, options.teams, _match_options(options), progress
+        )
     print_result(result, tables.ladder, as_json=options.json)
 
 

@@ -26,7 +26,7 @@ _PROVIDED = {
     "card_fault": "scrimmage.rocket_league.vector.making:card_fault",  # from a device to why its physics cannot use it
     "host_reason": "scrimmage.rocket_league.vector.making:host_reason",  # from a recipe to why it cannot be on a card
     "players": "scrimmage.rocket_league.players.yardsticks:Yardsticks",  # `BuiltInPlayers`, of league/players.py
-    "views": "scrimmage.rocket_league.players.views:RocketLeagueViews",  # `Views`, of training/views.py
+    "views": "scrimmage.rocket_league.players.run_views:RocketLeagueViews",  # `Views`, of training/views.py
 }
 # Their functions do nothing but play, so a run that names them needs no trust.
 HARMLESS_MODULES = (

@@ -19,14 +19,14 @@ from scrimmage.core.state import State
 from scrimmage.games.config import SOURCES
 from scrimmage.league import standings
 from scrimmage.league.players import SavedBot, Side, read_player
-from scrimmage.rocket_league.players.guest_list import Contestant, Entrant, GuestList
+from scrimmage.rocket_league.players.resolver import ResolvedPlayer, ViewResolver
 from scrimmage.rocket_league.players.saved_views import keys_of_a_view
 from scrimmage.training.matches import MatchRules, Options, check_opposing_teams, play_match, summarize
 from scrimmage.training.saved_config import SavedConfig
 
 log = logging.getLogger(__name__)
 
-_Entrant = tuple[str, SavedBot | None]  # a player's name, and what was read of it if it is a saved bot
+_NamedBot = tuple[str, SavedBot | None]  # a player's name, and what was read of it if it is a saved bot
 
 
 def evaluate(bot: str, opponent: str | None, options: Options) -> State:
@@ -82,14 +82,14 @@ def history(run: str, count: int) -> list[str]:
 def prepare_match(names: Sequence[str], options: Options) -> tuple[MatchRules, Side, Side | None]:
     """Load one player or two. Returns the rules, the home side, and the away side if there is one."""
     tournament = _Tournament(_read_players(names, options), options)
-    home, *away = tournament.contestants
+    home, *away = tournament.players
     return tournament.pair(home, away[0] if away else None)
 
 
-def _play_every_pair(bots: list[_Entrant], options: Options) -> dict[str, dict[str, State]]:
+def _play_every_pair(bots: list[_NamedBot], options: Options) -> dict[str, dict[str, State]]:
     tournament = _Tournament(bots, options)
     matches = {
-        (home.name, away.name): tournament.pair(home, away) for home, away in combinations(tournament.contestants, 2)
+        (home.name, away.name): tournament.pair(home, away) for home, away in combinations(tournament.players, 2)
     }
     table: dict[str, dict[str, State]] = {name: {} for name, _ in bots}
     for (home, away), match in matches.items():
@@ -105,7 +105,7 @@ def _is_clear_win(record: State) -> bool:
     return low > 0.5
 
 
-def _read_players(names: Sequence[str], options: Options) -> list[_Entrant]:
+def _read_players(names: Sequence[str], options: Options) -> list[_NamedBot]:
     """Read all at once, before anything slow, since a run that is training soon prunes its checkpoints."""
     first, *others = [name.lower() if name.lower() in READY_PLAYERS else name for name in names]
     bots = [(first, read_player(first, gene=options.gene, best=options.best))]
@@ -115,7 +115,7 @@ def _read_players(names: Sequence[str], options: Options) -> list[_Entrant]:
 class _Tournament:
     """Sets up matches between players, in the first saved bot's game, with schedules at that bot's step count."""
 
-    def __init__(self, bots: list[_Entrant], options: Options) -> None:
+    def __init__(self, bots: list[_NamedBot], options: Options) -> None:
         self._options = options
         checkpoint = next((saved.checkpoint for _, saved in bots if saved and saved.checkpoint), None)
         self._host = checkpoint
@@ -135,20 +135,20 @@ class _Tournament:
         if len(bots) > 1:
             check_opposing_teams(spec, "A match")
         self._steps = checkpoint.manifest.steps if checkpoint else 0
-        self._guest_list = GuestList(recipe, spec, self._steps)
-        self.contestants = [Contestant(name, saved, self._entrant(name, saved)) for name, saved in bots]
+        self._resolver = ViewResolver(recipe, spec, self._steps)
+        self.players = [self._resolve(name, saved) for name, saved in bots]
 
-    def pair(self, home: Contestant, away: Contestant | None) -> tuple[MatchRules, Side, Side | None]:
+    def pair(self, home: ResolvedPlayer, away: ResolvedPlayer | None) -> tuple[MatchRules, Side, Side | None]:
         """The rules and the two sides."""
         options = self._options
         with chdir(options.folder):
-            recipe, spec, home_side, away_side = self._guest_list.contest(home, away, sample=options.sample)
+            recipe, spec, home_side, away_side = self._resolver.match(home, away, sample=options.sample)
         assert home_side is not None
         coordinator = self._config.coordinator
         rules = MatchRules(recipe, spec, coordinator, options.episodes, options.seed, self._steps, options.max_ticks)
         return rules, home_side, away_side
 
-    def _other_game(self, bots: list[_Entrant]) -> RunConfig | None:
+    def _other_game(self, bots: list[_NamedBot]) -> RunConfig | None:
         """That of a later bot; or plain Rocket League, if a yardstick is among the players."""
         for _, saved in bots:
             if saved and saved.checkpoint and any(saved.checkpoint.config["game"].get(key) for key in SOURCES):
@@ -158,11 +158,11 @@ class _Tournament:
             return combine([plain], self._options.overrides)
         return None
 
-    def _entrant(self, name: str, saved: SavedBot | None) -> Entrant:
+    def _resolve(self, name: str, saved: SavedBot | None) -> ResolvedPlayer:
         keys = list(keys_of_a_view(self._options.overrides))
         if saved and saved.checkpoint is not self._host:  # the factory's arguments say nothing of another bot's view
             keys = [key for key in keys if not key.startswith("game.kwargs")]
         is_told = bool(keys) or not self._options.has_guests
-        if is_told and saved and saved.checkpoint and self._guest_list.fits(saved):
-            return Entrant(None)
-        return self._guest_list.entrant(name, saved)
+        if is_told and saved and saved.checkpoint and self._resolver.fits(saved):
+            return ResolvedPlayer(name, saved)
+        return self._resolver.resolve(name, saved)

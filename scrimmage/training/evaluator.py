@@ -13,7 +13,7 @@ from scrimmage.metrics.log import Metrics
 from scrimmage.policies.actors import NetworkActor
 from scrimmage.policies.network import Network
 from scrimmage.training.matches import MatchRules, play_match, summarize
-from scrimmage.training.views import Contest, built_in_views
+from scrimmage.training.views import MatchSetup, built_in_views
 
 log = logging.getLogger(__name__)
 
@@ -28,11 +28,11 @@ class Evaluator:
     ) -> None:
         self._coordinator = coordinator
         self._config = config
-        contest_against = built_in_views().contests(recipe, spec, sample=config.sample)
-        self._contests = {} if config.opponents else {"eval/": Contest(recipe, spec, None, None)}  # by metric prefix
+        load_opponent = built_in_views().opponent_loader(recipe, spec, sample=config.sample)
+        self._matches = {} if config.opponents else {"eval/": MatchSetup(recipe, spec, None, None)}  # by prefix
         for name, player in config.opponents.items():
             try:
-                self._contests[f"eval/{name}/"] = contest_against(player)
+                self._matches[f"eval/{name}/"] = load_opponent(player)
             except UserError as error:
                 raise UserError(f"{error} Or drop it: --set evaluation.opponents.{name}=none.") from None
 
@@ -49,7 +49,7 @@ class Evaluator:
             for role, network in networks.items()
         }
         metrics: Metrics = {}
-        for prefix, (recipe, spec, _, away) in self._contests.items():
+        for prefix, (recipe, spec, _, away) in self._matches.items():
             rules = MatchRules(
                 recipe, spec, self._coordinator, config.episodes, config.seed, steps, config.max_ticks, stage
             )

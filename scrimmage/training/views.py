@@ -1,4 +1,7 @@
-"""What training asks of the built-in game, where a player may see and act in its own way: through its own view."""
+"""What training needs to know about views: the observation and action settings of a Rocket League player.
+
+Training may not import the built-in game, so these are protocols. rocket_league/players/run_views.py implements them.
+"""
 
 from collections.abc import Callable, Mapping
 from typing import NamedTuple, Protocol
@@ -12,11 +15,11 @@ from scrimmage.games.factory import GameRecipe
 from scrimmage.league.players import SavedBot, Side
 from scrimmage.learners.teacher import Teacher
 
-PART = "views"
+PART = "views"  # of a checkpoint
 
 
-class Contest(NamedTuple):
-    """A game with room for two players, and the actors of each side that has one."""
+class MatchSetup(NamedTuple):
+    """A game that runs the views of two players, and their actors. A side is None if the caller fills it."""
 
     recipe: GameRecipe
     spec: GameSpec
@@ -25,9 +28,9 @@ class Contest(NamedTuple):
 
 
 class RunViews(Protocol):
-    """The views that a run's fixed opponents and its teacher bring."""
+    """The views of a run's fixed opponents and of its teacher."""
 
-    recipe: GameRecipe  # the run's game, with room for them
+    recipe: GameRecipe  # the run's game, with those views added
 
     @property
     def has_views(self) -> bool:
@@ -36,11 +39,11 @@ class RunViews(Protocol):
     def state_dict(self) -> State: ...
 
     def teacher(self, *, can_distill: bool) -> Teacher | None:
-        """The bot of a new run's warm start, if that has to teach through its own view."""
+        """The bot of a new run's warm start, if it has to teach through its own view."""
 
 
 class Views(Protocol):
-    """A user's env may play the same game, so every game is asked about. Any other is left as it is."""
+    """These methods take any game, since a user's env may be Rocket League too. They leave other games unchanged."""
 
     # By the choice of warm_start.inputs: from an observation's old and new size to the old columns' new places.
     padded_columns: Mapping[str, Callable[[int, int], Array | None]]
@@ -50,11 +53,11 @@ class Views(Protocol):
     ) -> RunViews:
         """`donor` is the bot of a new run's warm start."""
 
-    def contests(self, recipe: GameRecipe, spec: GameSpec, *, sample: bool) -> Callable[[str], Contest]:
-        """A function that seats a player, by name, as the away side of this game."""
+    def opponent_loader(self, recipe: GameRecipe, spec: GameSpec, *, sample: bool) -> Callable[[str], MatchSetup]:
+        """A function from a player's name to a match in this game, with that player as the away side."""
 
     def ticks_per_action(self, recipe: GameRecipe, stage: int) -> float:
-        """How many ticks the game answers in one action of its own, since other views act in between."""
+        """How many `Tick`s the game returns for each action of its own view, since it also stops for other views."""
 
 
 def built_in_views() -> Views:

@@ -22,7 +22,7 @@ from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.actions import MIRRORED, lookup, lookup_table
 from scrimmage.rocket_league.physics.warp_simulator import WarpSimulator
 from scrimmage.rocket_league.players import yardsticks
-from scrimmage.rocket_league.players.teaching import translation_between
+from scrimmage.rocket_league.players.run_views import action_translation
 from tests.rocket_league.support import OWN, Driver
 from tests.support import answer, command, metrics, resume, train
 
@@ -362,7 +362,7 @@ def test_that_interval_holds_the_truth_when_goals_come_in_runs():
 def test_a_teachers_action_goes_to_its_mirror_image_or_to_the_nearest_that_is_allowed():
     teacher = ForeignTeacher(
         rebuild(yardsticks.Yardsticks().script_as_network().networks["default"]),
-        translation_between(lookup(), lookup(), are_alike=False),
+        action_translation(lookup(), lookup(), are_alike=False),
     )
     rows = lookup_table().tolist()
     left_with_boost = [1, -1, 0, -1, 0, 0, 1, 0]

@@ -10,7 +10,7 @@ from scrimmage.rocket_league.arrays import to_device, to_host
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts import kinds, mirror
 from scrimmage.rocket_league.parts.factory import Parts, PartSpec
-from scrimmage.rocket_league.players.view import View, Viewer, flattened
+from scrimmage.rocket_league.players.view import LoadedView, View, flattened
 from scrimmage.usercode.references import find
 from tests.rocket_league.support import Driver
 from tests.support import ROOT
@@ -91,13 +91,13 @@ def viewer_of(parts, observation, actions="lookup"):
         mask_actions=actions in ("lookup", "compact"),
         columns={"critic_obs": PartSpec("critic", {})},
     )
-    return Viewer(view, parts, [])
+    return LoadedView(view, parts, [])
 
 
-def random_actions(viewer):
-    space = viewer.actions.space
+def random_actions(loaded_view):
+    space = loaded_view.actions.space
     rng = np.random.default_rng(0)
-    shape = (ARENAS, 2 * viewer.view.team_size, space.width)
+    shape = (ARENAS, 2 * loaded_view.view.team_size, space.width)
     drawn = rng.uniform(-2, 2, shape) if space.kind == "continuous" else rng.integers(space.choices, size=shape)
     return drawn.astype(space.dtype)
 
@@ -133,8 +133,10 @@ def check_ready_parts(device, team_size):
 def check_view(device, observation, actions):
     def seen_and_done(device):
         parts = parts_on(device, 3)
-        viewer = viewer_of(parts, observation, actions)
-        chosen = to_device(random_actions(viewer), device)
-        return answers(parts.state, lambda mask: viewer.columns(mask) | {"controls": viewer.controls(chosen, mask, 8)})
+        loaded_view = viewer_of(parts, observation, actions)
+        chosen = to_device(random_actions(loaded_view), device)
+        return answers(
+            parts.state, lambda mask: loaded_view.columns(mask) | {"controls": loaded_view.controls(chosen, mask, 8)}
+        )
 
     assert_alike(seen_and_done(None), seen_and_done(device), observation)

@@ -10,7 +10,7 @@ from scrimmage.rocket_league.game.game import RocketLeague
 from scrimmage.rocket_league.game.stages import RocketLeagueStages
 from scrimmage.rocket_league.parts.actions import lookup_table
 from scrimmage.rocket_league.parts.factory import PartSpec
-from scrimmage.rocket_league.players.company import Company
+from scrimmage.rocket_league.players.guests import ExtraViews
 from scrimmage.rocket_league.players.view import View
 
 OWN = Path(__file__).with_name("own_parts.py").as_posix()
@@ -41,7 +41,7 @@ class Driver:
         self.stages = stages = RocketLeagueStages(
             [GameConfig(rocket_league=each, shared=shared or {}) for each in tables]
         )
-        self.game = RocketLeague(stages, Company(guests or {}, teacher))
+        self.game = RocketLeague(stages, ExtraViews(guests or {}, teacher))
         self.game.start(arenas)
         self.state = self.game.state
         self.commands = EnvCommands.waiting(self.game.spec, arenas, len(stages.names))

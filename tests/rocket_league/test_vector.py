@@ -16,7 +16,7 @@ from scrimmage.games.built_in import provided
 from scrimmage.games.config import GameConfig
 from scrimmage.games.factory import GameRecipe
 from scrimmage.rocket_league import make_vec
-from scrimmage.rocket_league.players.company import Company
+from scrimmage.rocket_league.players.guests import ExtraViews
 from tests.rocket_league.support import FULL_BOOST, IDLE, OWN, PLAIN, STOCK, Driver, scene
 from tests.support import ES, ROOT, metrics, train
 
@@ -320,8 +320,8 @@ def test_it_names_what_keeps_it_off_the_card():
     assert "rocketsim" in reason(recipe_of({"simulator": "rocketsim"}))
     assert "rewards.noise" in reason(recipe_of({}, {"rewards": {"noise": {"function": f"{OWN}:Noise"}}}))
     assert "starts.low" in reason(recipe_of({"starts": {"low": {"function": f"{OWN}:LowGravity"}}}))
-    assert reason(Company({"default of nexto": PLAIN}).added_to(recipe_of({}))).startswith("nexto must see")
-    assert "teacher" in reason(Company(teacher=PLAIN).added_to(recipe_of({})))
+    assert reason(ExtraViews({"default of nexto": PLAIN}).added_to(recipe_of({}))).startswith("nexto must see")
+    assert "teacher" in reason(ExtraViews(teacher=PLAIN).added_to(recipe_of({})))
     assert "rewards.count need numpy" in make_vec(1, **WITH_MEMORY).why_not_capturable
 
 

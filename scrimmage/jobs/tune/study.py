@@ -19,9 +19,8 @@ from scrimmage.games.built_in import table_in, table_keys
 from scrimmage.jobs.tune.results import complete_trials, write_results
 from scrimmage.jobs.tune.space import Space
 from scrimmage.jobs.tune.trial import DivergedError, TrialRuns
-from scrimmage.league.players import read_player
 from scrimmage.metrics.summary import short_number
-from scrimmage.rocket_league.players.guest_list import Contestant, GuestList
+from scrimmage.rocket_league.players.resolver import ViewResolver
 from scrimmage.training.build import build_controller
 from scrimmage.training.callbacks import load_callbacks
 from scrimmage.training.controls import Controls, signals_stop
@@ -69,10 +68,7 @@ def _check_can_run(config: RunConfig, settings: TuneConfig) -> None:
     load_callbacks(config.callbacks)
     if settings.opponent:
         check_opposing_teams(spec, "tune.opponent")
-        guest_list = GuestList(config.recipe, spec)
-        saved = read_player(settings.opponent)
-        away = Contestant(settings.opponent, saved, guest_list.entrant(settings.opponent, saved))
-        guest_list.contest(None, away, sample=False)
+        ViewResolver(config.recipe, spec).against(settings.opponent, sample=False)
 
 
 class Claim(NamedTuple):

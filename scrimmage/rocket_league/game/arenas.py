@@ -30,7 +30,7 @@ from scrimmage.rocket_league.game.statistics import Stat
 from scrimmage.rocket_league.parts.factory import Parts
 from scrimmage.rocket_league.physics.backends import load_backend
 from scrimmage.rocket_league.physics.packing import pack_physics
-from scrimmage.rocket_league.players.view import Viewer
+from scrimmage.rocket_league.players.view import LoadedView
 from scrimmage.rocket_league.rlgym.env import Env
 from scrimmage.usercode.references import find
 
@@ -91,8 +91,8 @@ class Arenas:
 
         self.envs = list(envs)
         self.parts = Parts(state, find, copy_shared=stages.games[0].copy_shared_parts)
-        self.viewer = Viewer(view, self.parts, self.envs, role)
-        self.rules = [Rules(config, self.parts, self.viewer, stages.names) for config in configs]
+        self.loaded_view = LoadedView(view, self.parts, self.envs, role)
+        self.rules = [Rules(config, self.parts, self.loaded_view, stages.names) for config in configs]
         self.stage = zeros(count, "int64", device)
         self.stages_in_play = [0]  # the caller keeps this up to date, since finding it out would wait for a card
         self.drives = zeros(state.present.shape, "bool", device)  # the cars of the game's own view
@@ -161,7 +161,7 @@ class Arenas:
 
         is_lost = is_commanded & ~self._is_playing
         self.faults.note_moment(is_lost, self._now, self._latest_start)
-        return Outcome(has_begun, has_stepped, is_over, is_lost, controls, reward, self.viewer.columns(has_played))
+        return Outcome(has_begun, has_stepped, is_over, is_lost, controls, reward, self.loaded_view.columns(has_played))
 
     def shorten(self, shares: AnyArray, stage: int) -> None:
         """Right after a reset into this stage: let these shares, [arenas], of its time limits be used up already."""
@@ -232,7 +232,7 @@ class Arenas:
             "simulator": self.simulator,
             "queue": self._queue,
             "state": self.state.live_state(),
-            "viewer": self.viewer.live_state(),
+            "viewer": self.loaded_view.live_state(),
             "scoreboard": self._scoreboard.live_state(),
             "rules": {str(stage): rules.live_state() for stage, rules in enumerate(self.rules)},
             "stage": self.stage,
@@ -262,7 +262,7 @@ class Arenas:
         for rules, is_in in in_play:
             is_acting = is_in & decides
             if may_be_any(is_acting):
-                controls = self.viewer.controls(actions, is_acting, rules.config.tick_skip)
+                controls = self.loaded_view.controls(actions, is_acting, rules.config.tick_skip)
                 self._give(self.drives & is_acting[:, None], controls, rules.config.action_delay)
         return controls
 

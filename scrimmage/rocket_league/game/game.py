@@ -25,7 +25,7 @@ from scrimmage.rocket_league.game.stages import RocketLeagueStages
 from scrimmage.rocket_league.game.starting import Choice
 from scrimmage.rocket_league.parts import mirror
 from scrimmage.rocket_league.parts.starts import replay_states
-from scrimmage.rocket_league.players.company import Company, Onlooker, teacher_layout
+from scrimmage.rocket_league.players.guests import ExtraViews, TeacherObserver, teacher_layout
 from scrimmage.rocket_league.rlgym.parts import Parser
 
 COST_PREFIX = "microseconds/"
@@ -40,17 +40,17 @@ class RocketLeague:
     """
 
     def __init__(
-        self, stages: RocketLeagueStages, company: Company | None = None, *, declares_mirror: bool = False
+        self, stages: RocketLeagueStages, extra_views: ExtraViews | None = None, *, declares_mirror: bool = False
     ) -> None:
         self._stages = stages
-        self._company = company or Company()
+        self._extra_views = extra_views or ExtraViews()
         self._team_size = stages.view(0).team_size
         replay_states.forget_files()
         with global_generators_restored():
             self._own_role, guests, saves_state = self._try_out(declares_mirror)
         role = self._own_role
-        if self._company.teacher is not None:
-            role = replace(role, extra_columns={**role.extra_columns, **teacher_layout(self._company.teacher)})
+        if self._extra_views.teacher is not None:
+            role = replace(role, extra_columns={**role.extra_columns, **teacher_layout(self._extra_views.teacher)})
         is_lone = [orange == 0 for config in stages.rocket_leagues for _, orange in config.team_sizes]
         teams = 1 if all(is_lone) else 2
         self.spec = GameSpec(
@@ -59,10 +59,10 @@ class RocketLeague:
 
     def start(self, count: int) -> None:
         """Make `count` arenas, and the arrays that hold their state."""
-        self.arenas = HostArenas(self._stages, count, self._company.guests, self._own_role)
+        self.arenas = HostArenas(self._stages, count, self._extra_views.guests, self._own_role)
         self.state = self.arenas.state
-        self._onlooker = self._company.teacher and Onlooker(self._company, self.arenas)
-        self._teacher = fingerprints.of_saved_view(self._company.teacher) if self._company.teacher else 0
+        self._teacher_observer = self._observer_in(self.arenas)
+        self._teacher = fingerprints.of_saved_view(self._extra_views.teacher) if self._extra_views.teacher else 0
         self._steps = 0  # of all cars
         self._owed = np.zeros(self.state.present.shape, np.float32)  # a guest's reward since its last row
         slots = 2 * self._team_size
@@ -75,8 +75,8 @@ class RocketLeague:
         self.outcome = self.arenas.play(commands)
         has_row = self.arenas.drives & (self.outcome.has_begun | self.outcome.has_stepped)[:, None]
         columns = self.outcome.columns
-        if self._onlooker:
-            columns = columns | self._onlooker.columns(has_row, self.outcome.has_begun, commands)
+        if self._teacher_observer:
+            columns = columns | self._teacher_observer.columns(has_row, self.outcome.has_begun, commands)
         rows = self._rows(self.outcome.reward, columns)
         if not has_row.all():
             rows = rows.take(has_row.ravel())
@@ -98,7 +98,7 @@ class RocketLeague:
         """From a `state_dict` with a row for each of these games. Returns whether each one's episode can go on."""
         if not self.spec.saves_state:
             return np.zeros(len(games), np.bool_)
-        has_no_new_teacher = (state["teacher"] == self._teacher) | (self._onlooker is None)
+        has_no_new_teacher = (state["teacher"] == self._teacher) | (self._teacher_observer is None)
         goes_on = self.arenas.load_state_dict(state["arenas"], games, has_no_new_teacher)
         if goes_on.any():
             restore(self._live_state(), map_arrays(lambda array: array[goes_on], state), games[goes_on])
@@ -124,8 +124,19 @@ class RocketLeague:
         vars(self).pop("arenas", None)
         replay_states.forget_files()
 
+    def _observer_in(self, arenas: HostArenas) -> TeacherObserver | None:
+        if self._extra_views.teacher is None:
+            return None
+        return TeacherObserver(
+            self._extra_views,
+            arenas.state,
+            lambda row: (arenas.game_state(row), arenas.envs[row].slots),
+            game_mirrors=arenas.rules[0].config.mirror,
+        )
+
     def _live_state(self) -> State:
-        return {"owed": self._owed} | ({"teachers_lookouts": self._onlooker.lookouts} if self._onlooker else {})
+        teacher = self._teacher_observer
+        return {"owed": self._owed} | ({"teachers_lookouts": teacher.adapter} if teacher else {})
 
     def _rows(self, reward: Array, columns: Columns) -> Timesteps:
         """A row for every slot of every arena, from arrays of [arenas, cars, ...]."""
@@ -142,10 +153,10 @@ class RocketLeague:
         self._owed += self.outcome.reward
         self._owed[self.outcome.has_begun] = 0
         rows = {}
-        for name, (has_looked, columns) in self.arenas.show_to_guests(commands, self.outcome).items():
+        for name, (has_observed, columns) in self.arenas.guests_observations(commands, self.outcome).items():
             if columns:
-                rows[name] = self._rows(self._owed, {}).take(has_looked.ravel())._replace(columns=columns)
-                self._owed[has_looked] = 0
+                rows[name] = self._rows(self._owed, {}).take(has_observed.ravel())._replace(columns=columns)
+                self._owed[has_observed] = 0
         return rows
 
     def _endings(self, rows: list[int]) -> list[Ending]:
@@ -177,25 +188,28 @@ class RocketLeague:
         """
         for name in self._stages.view(0).columns:
             check_name(name)
-        arenas = HostArenas(self._stages, _TRIAL_ARENAS, self._company.guests, None)
-        viewers = {DEFAULT_ROLE: arenas.viewer} | {name: guest.lookouts.viewer for name, guest in arenas.guests.items()}
+        arenas = HostArenas(self._stages, _TRIAL_ARENAS, self._extra_views.guests, None)
+        loaded_views = {DEFAULT_ROLE: arenas.loaded_view} | {
+            name: guest.adapter.loaded_view for name, guest in arenas.guests.items()
+        }
         actions = {}
-        for name, viewer in viewers.items():
-            space = viewer.actions.space
+        for name, loaded_view in loaded_views.items():
+            space = loaded_view.actions.space
             actions[name] = np.zeros((_TRIAL_ARENAS, 2 * self._team_size, space.width), space.dtype)
         seeds = np.arange(_TRIAL_ARENAS)
         for stage, config in enumerate(self._stages.rocket_leagues):
             shared = np.array([list(self._stages.values(0, stage).values())] * _TRIAL_ARENAS)
-            for name, sizes, view in product(config.starts, sorted(set(config.team_sizes))[::-1], range(len(viewers))):
+            for name, sizes, view in product(
+                config.starts, sorted(set(config.team_sizes))[::-1], range(len(loaded_views))
+            ):
                 for kind in (RESET, STEP):
                     views = np.full((_TRIAL_ARENAS, 2), view)
                     commands = EnvCommands(np.full(_TRIAL_ARENAS, kind), seeds, actions, shared, views)
-                    arenas.show_to_guests(commands, arenas.play(commands, partial(_trial_start, name, sizes)))
-        role = arenas.viewer.role
-        guests = {name: guest.lookouts.viewer.role for name, guest in arenas.guests.items()}
-        uses_rlgym = arenas.uses_rlgym or (
-            self._company.teacher and Onlooker(self._company, arenas).lookouts.uses_rlgym
-        )
+                    arenas.guests_observations(commands, arenas.play(commands, partial(_trial_start, name, sizes)))
+        role = arenas.loaded_view.role
+        guests = {name: guest.adapter.loaded_view.role for name, guest in arenas.guests.items()}
+        teacher = self._observer_in(arenas)
+        uses_rlgym = arenas.uses_rlgym or (teacher and teacher.adapter.uses_rlgym)
         saves_state = not uses_rlgym and arenas.simulator.state_dict() is not None
         return replace(role, mirror=_mirror_of(arenas)) if declares_mirror else role, guests, saves_state
 
@@ -203,7 +217,7 @@ class RocketLeague:
 def make_batch(recipe: GameRecipe) -> RocketLeague:
     stages = RocketLeagueStages(recipe.stages.games)
     declares_mirror = recipe.needs_mirror and recipe.game.mirror is None
-    return RocketLeague(stages, Company.of(recipe), declares_mirror=declares_mirror)
+    return RocketLeague(stages, ExtraViews.of(recipe), declares_mirror=declares_mirror)
 
 
 def _trial_start(name: str, sizes: tuple[int, int], row: int) -> Choice:
@@ -212,10 +226,10 @@ def _trial_start(name: str, sizes: tuple[int, int], row: int) -> Choice:
 
 
 def _mirror_of(arenas: HostArenas) -> Mirror:
-    actions = arenas.viewer.actions
+    actions = arenas.loaded_view.actions
     if isinstance(actions, Parser):
         raise UserError("policy.symmetric cannot know what the mirror does to an RLGym parser. Declare [game.mirror].")
-    observation = _declared(arenas.viewer.reflection("obs"))
+    observation = _declared(arenas.loaded_view.reflection("obs"))
     return Mirror(observation=observation, action=_declared(mirror.reflection_of_actions(actions)))
 
 

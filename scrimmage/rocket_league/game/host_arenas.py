@@ -57,7 +57,7 @@ class HostArenas(Arenas):
     @property
     def uses_rlgym(self) -> bool:
         """Whether any stage or guest has a part of RLGym's."""
-        of_guests = any(guest.lookouts.uses_rlgym for guest in self.guests.values())
+        of_guests = any(guest.adapter.uses_rlgym for guest in self.guests.values())
         return of_guests or any(rules.uses_rlgym for rules in self.rules)
 
     def play(self, commands: EnvCommands, choose: Callable[[int], Choice] | None = None) -> Outcome:
@@ -76,7 +76,7 @@ class HostArenas(Arenas):
         self._losses = dict.fromkeys(rows_of(is_step & ~self._is_playing), _NO_EPISODE)
         return self.step(commands.actions[DEFAULT_ROLE], is_step, is_reset, partial(self._set_starts, choose))
 
-    def show_to_guests(self, commands: EnvCommands, outcome: Outcome) -> dict[str, tuple[Array, Columns]]:
+    def guests_observations(self, commands: EnvCommands, outcome: Outcome) -> dict[str, tuple[Array, Columns]]:
         """After `play`, by guest: which of its cars look now, [arenas, cars], and a row for each."""
         has_begun = outcome.has_begun
         must_look = has_begun | self.state.terminated | self.state.truncated
@@ -84,7 +84,7 @@ class HostArenas(Arenas):
         seen = {}
         for name, guest in self.guests.items():
             is_due = must_look | (goes_on & (guest.next_decision() == self._now))
-            seen[name] = guest.look(is_due, has_begun, self._now, self._controls)
+            seen[name] = guest.observe(is_due, has_begun, self._now, self._controls)
         return seen
 
     def explain_loss(self, row: int) -> str:

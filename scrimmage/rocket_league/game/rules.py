@@ -12,7 +12,7 @@ from scrimmage.rocket_league.game.statistics import Stat, Statistics, by_car
 from scrimmage.rocket_league.parts import kinds
 from scrimmage.rocket_league.parts.factory import ArrayPart, Parts
 from scrimmage.rocket_league.physics.geometry import TICKS_PER_SECOND
-from scrimmage.rocket_league.players.view import View, Viewer, check_ticks
+from scrimmage.rocket_league.players.view import LoadedView, View, check_ticks
 from scrimmage.rocket_league.rlgym.bridge import Bridge
 from scrimmage.rocket_league.rlgym.parts import Mutator
 
@@ -25,8 +25,10 @@ class Rules:
     `shared_names` are the columns of the shared values, among which are its schedules.
     """
 
-    def __init__(self, config: RocketLeagueConfig, parts: Parts, viewer: Viewer, shared_names: list[str]) -> None:
-        check_ticks(viewer.repeats, config.tick_skip)
+    def __init__(
+        self, config: RocketLeagueConfig, parts: Parts, loaded_view: LoadedView, shared_names: list[str]
+    ) -> None:
+        check_ticks(loaded_view.repeats, config.tick_skip)
         self.config = config
         self.starter = Starter(config, parts)
         self.rewards = RewardMix(config.rewards, parts)
@@ -35,7 +37,7 @@ class Rules:
             name: parts.load(ending.kind, ending.spec(name), f"endings.{name}")
             for name, ending in config.endings.items()
         }
-        self.bridge = Bridge([*viewer.parts, *self.endings.values(), *self.rewards.parts.values()], parts.state)
+        self.bridge = Bridge([*loaded_view.parts, *self.endings.values(), *self.rewards.parts.values()], parts.state)
         mutators = [part for part in self.starter.parts.values() if isinstance(part, Mutator)]
         self.rlgym_parts = [*self.bridge.parts, *mutators]
         self.uses_rlgym = bool(self.rlgym_parts)
@@ -47,7 +49,7 @@ class Rules:
             [shared_names.index(f"team_spirit/{name}") for name in config.rewards]
         )
         self._start_columns = parts.state.constant([shared_names.index(f"start/{name}") for name in config.starts])
-        self.fingerprints = _fingerprints(config, viewer.view)
+        self.fingerprints = _fingerprints(config, loaded_view.view)
 
     def start_weights(self, shared: AnyArray) -> AnyArray:
         """[starts, ...], from shared values of [names, ...]."""

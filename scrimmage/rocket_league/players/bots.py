@@ -35,7 +35,7 @@ def load_bot(player: str | Path, sample: bool = False, seed: int | None = None, 
     rng = np.random.default_rng(seed)
     if name.lower() == "random":
         view = default_view()
-        return Bot(view, _ActorsMind(RandomActor(ActionSpace.discrete(ACTIONS)), rng), finder_for(view))
+        return Bot(view, _ActorPolicy(RandomActor(ActionSpace.discrete(ACTIONS)), rng), finder_for(view))
     with trusting(trust), holding_code():
         saved: SavedBot | None = read_teacher(name) if name.lower() == "ball_chaser" else read_player(name)
         assert saved is not None
@@ -44,19 +44,19 @@ def load_bot(player: str | Path, sample: bool = False, seed: int | None = None, 
         (snapshot,) = saved.networks.values()
         network = rebuild(snapshot)
         actor = NetworkActor(network, deterministic=network.is_greedy or not sample)
-        bot = Bot(view, _ActorsMind(actor, rng), finder_for(view))
+        bot = Bot(view, _ActorPolicy(actor, rng), finder_for(view))
         bot.prepare(1)
     return bot
 
 
-class _ActorsMind:
+class _ActorPolicy:
     def __init__(self, actor: Actor, rng: np.random.Generator) -> None:
         self._actor = actor
         self._rng = rng
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         self._state = columns.allocate(self._actor.state_columns, 1)
 
-    def choose(self, seen: Columns) -> Array:
+    def act(self, seen: Columns) -> Array:
         action, _, self._state = self._actor.act(seen, self._state, self._rng)
         return action

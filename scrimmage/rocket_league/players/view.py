@@ -67,7 +67,7 @@ class View:
         return cls(**data | specs)
 
 
-class Viewer:
+class LoadedView:
     """A view at work in a batch of arenas. Unless it is told its `role`, it learns that from its first columns."""
 
     def __init__(self, view: View, parts: Parts, envs: list[Env], role: RoleSpec | None = None) -> None:

@@ -60,9 +60,9 @@ class LivelyPlay:
         controls[-1] = 0
         follows = self._rng.random(table.shape[:2]) < _CHASING[:, None]
         follows[-1] = True
-        if not isinstance(arenas.viewer.actions, Parser):
-            table[follows] = arenas.viewer.actions_for(controls)[follows]
-        elif arenas.viewer.actions.space == lookup().space:  # most likely the usual table, inside some wrapper
+        if not isinstance(arenas.loaded_view.actions, Parser):
+            table[follows] = arenas.loaded_view.actions_for(controls)[follows]
+        elif arenas.loaded_view.actions.space == lookup().space:  # most likely the usual table, inside some wrapper
             table[follows] = lookup().nearest(controls)[follows]
 
 

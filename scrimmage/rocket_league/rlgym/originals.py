@@ -65,12 +65,12 @@ class Originals:
     def before_playing(self, actions: Array, will_step: Array) -> None:
         """Let the original parsers read the actions, while the state is still the one that they were chosen for."""
         self._is_folded = is_on_the_folded_half(self._arenas.state) & self._rules.config.mirror
-        as_they_take_them = self._arenas.viewer.role.action.to_game(actions)
+        as_they_take_them = self._arenas.loaded_view.role.action.to_game(actions)
         for name, part in self._originals.items():
             if not isinstance(part, Parser):
                 continue
-            if part.space != self._arenas.viewer.role.action:
-                raise UserError(f"The game has {self._arenas.viewer.role.action}, and its original {part.space}.")
+            if part.space != self._arenas.loaded_view.role.action:
+                raise UserError(f"The game has {self._arenas.loaded_view.role.action}, and its original {part.space}.")
             for row in np.flatnonzero(will_step).tolist():
                 self._envs[row].lend_generators()
                 self._parsed[name, row] = part.parse(self._envs[row], as_they_take_them[row])
@@ -84,7 +84,7 @@ class Originals:
         for name, part in self._originals.items():
             table, _, entry = name.removeprefix("env.").partition(".")
             if table == "observation":
-                ours = flattened(self._arenas.viewer.observation.latest)
+                ours = flattened(self._arenas.loaded_view.observation.latest)
                 yield Pair(name, ours, part.latest, outcome.has_begun | outcome.has_stepped, "entry {}".format)
             elif table == "actions":
                 yield self._controls(name, outcome)

@@ -10,38 +10,38 @@ from scrimmage.core.state import Array
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.factory import Find
 from scrimmage.rocket_league.physics.columns import CONTROLS
-from scrimmage.rocket_league.players.lookouts import Lookouts
+from scrimmage.rocket_league.players.adapter import ViewAdapter
 from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.rlgym.from_rlgym import read_game_state
 
 _THE_ARENA = np.ones(1, np.bool_)  # a mask of its one arena
 
 
-class Mind(Protocol):
+class CarPolicy(Protocol):
     """A policy for one car."""
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         """Clear its memory, if it has any."""
 
-    def choose(self, seen: Columns) -> Array:
+    def act(self, seen: Columns) -> Array:
         """One row of `obs` and `mask` -> the action, [1, width]."""
 
 
 class Bot:
     """A player that drives one car. Call `reset` at each kickoff, and `act` whenever its last controls are spent."""
 
-    def __init__(self, view: View, mind: Mind, find: Find) -> None:
+    def __init__(self, view: View, policy: CarPolicy, find: Find) -> None:
         self.view = view
         self.scoreboard = (0, 0, 0.0, False)  # blue's goals, orange's, the seconds left, and whether it is overtime
         self.seen: Columns = {}  # what the policy was given last
-        self._mind = mind
+        self._policy = policy
         self._find = find
-        self._by_team_size: dict[int, tuple[ArenaState, Lookouts]] = {}
+        self._by_team_size: dict[int, tuple[ArenaState, ViewAdapter]] = {}
         self.reset()
 
     def reset(self) -> None:
         """The next state is the first after a kickoff."""
-        self._mind.forget()
+        self._policy.reset()
         self._agents: list[Any] = []
         self._first_tick = 0
         self._controls = np.zeros(len(CONTROLS), np.float32)  # of its last action
@@ -56,7 +56,7 @@ class Bot:
         if has_begun:
             self._agents = list(game_state.cars)
             self._first_tick = game_state.tick_count
-        state, lookouts = self._eyes_for(game_state)
+        state, adapter = self._prepare_for(game_state)
         state.remember(_THE_ARENA)
         slots = read_game_state(state, game_state, game_state.tick_count - self._first_tick, is_first=has_begun)
         state.controls[0, slots[agent]] = self._controls
@@ -65,21 +65,21 @@ class Bot:
             state.remember(_THE_ARENA)
 
         is_own = np.arange(len(state.team))[None] == slots[agent]
-        self.seen = lookouts.look(is_own, np.array([has_begun]), lambda _: (game_state, slots))
-        (chosen,) = lookouts.controls(self._mind.choose(self.seen), is_own)
+        self.seen = adapter.observe(is_own, np.array([has_begun]), lambda _: (game_state, slots))
+        (chosen,) = adapter.controls(self._policy.act(self.seen), is_own)
         self._controls = chosen[-1]
         ticks = self.view.tick_skip
         controls: Array = np.concatenate([self._waiting, np.broadcast_to(chosen, (ticks, len(CONTROLS)))])
         self._waiting = controls[ticks:].copy()
         return controls[:ticks]
 
-    def prepare(self, team_size: int) -> tuple[ArenaState, Lookouts]:
+    def prepare(self, team_size: int) -> tuple[ArenaState, ViewAdapter]:
         """Load the view for teams of this size. `act` does that when it needs to, which may take a moment."""
         if team_size not in self._by_team_size:
             state = ArenaState(1, team_size)
-            self._by_team_size[team_size] = state, Lookouts(self.view, state, self._find, lends_generators=False)
+            self._by_team_size[team_size] = state, ViewAdapter(self.view, state, self._find, lends_generators=False)
         return self._by_team_size[team_size]
 
-    def _eyes_for(self, game_state: Any) -> tuple[ArenaState, Lookouts]:
+    def _prepare_for(self, game_state: Any) -> tuple[ArenaState, ViewAdapter]:
         teams = [car.team_num for car in game_state.cars.values()]
         return self.prepare(max(teams.count(0), teams.count(1)))

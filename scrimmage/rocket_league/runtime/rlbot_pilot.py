@@ -26,7 +26,7 @@ class Pilot:
 
     def __init__(self, folder: Path, player_id: int, field_info: Any) -> None:
         settings = json.loads((folder / "settings.json").read_bytes())
-        self.bot = Bot(View.from_json(settings["view"]), _OnnxMind(folder / "policy.onnx", settings), _find)
+        self.bot = Bot(View.from_json(settings["view"]), _OnnxPolicy(folder / "policy.onnx", settings), _find)
         for team_size in range(1, MOST_CARS_A_TEAM + 1):
             self.bot.prepare(team_size)  # there is no time for that in play
         self._player_id = player_id
@@ -75,7 +75,7 @@ def _scoreboard(packet: Any) -> tuple[int, int, float, bool]:
     return goals.get(0, 0), goals.get(1, 0), max(match.game_time_remaining, 0) * has_a_clock, match.is_overtime
 
 
-class _OnnxMind:
+class _OnnxPolicy:
     def __init__(self, file: Path, settings: State) -> None:
         onnxruntime = import_module("onnxruntime")
         options = onnxruntime.SessionOptions()
@@ -85,10 +85,10 @@ class _OnnxMind:
         self._state = np.zeros((1, settings["state_size"]), np.float32)  # what a policy with memory remembers
         self._rng = np.random.default_rng() if settings["sample"] else None
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         self._state[:] = 0
 
-    def choose(self, seen: Columns) -> Array:
+    def act(self, seen: Columns) -> Array:
         inputs = {"obs": seen["obs"]}
         if self._role.masked:
             inputs["mask"] = seen["mask"]

@@ -18,7 +18,7 @@ from scrimmage.rocket_league.tools.matches import play_matches
 from scrimmage.training.matches import Options
 
 
-def climb(
+def play_ladder(
     run: Path,
     others: Sequence[str],
     matches: int,

@@ -15,7 +15,7 @@ from scrimmage.league import standings
 from scrimmage.league.players import Players, SavedBot, read_player
 from scrimmage.rocket_league.game.stages import table_of
 from scrimmage.rocket_league.physics.geometry import MOST_CARS_A_TEAM, TICKS_PER_SECOND
-from scrimmage.rocket_league.players.company import Company
+from scrimmage.rocket_league.players.guests import ExtraViews
 from scrimmage.rocket_league.players.saved_views import keys_of_a_view, required_view, with_room_for
 from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.players.yardsticks import default_view
@@ -64,15 +64,15 @@ def play_matches(
             view, bots[index] = with_room_for(game.largest_team, view, bots[index])
             # The real game has a tick of delay, whatever a bot has trained with.
             guests[f"{SIDES[index]}/{DEFAULT_ROLE}"] = replace(view, action_delay=max(view.action_delay, 1))
-    company = Company(guests)
-    recipe = company.added_to(config.recipe)
+    extra_views = ExtraViews(guests)
+    recipe = extra_views.added_to(config.recipe)
     spec = recipe.probe()
     players = Players(spec, deterministic=not options.sample)
     home, away = (
         players.for_actor(f"{side}/{DEFAULT_ROLE}").seat(name, bot)
         for side, name, bot in zip(SIDES, names, bots, strict=True)
     )
-    decisions = game.match_seconds * TICKS_PER_SECOND / game.tick_skip * company.ticks_per_action(game.tick_skip)
+    decisions = game.match_seconds * TICKS_PER_SECOND / game.tick_skip * extra_views.ticks_per_action(game.tick_skip)
     rules = MatchRules(recipe, spec, config.coordinator, matches, options.seed, 0, None, games_at_once=_MOST_AT_ONCE)
     rules = replace(rules, workers=config.coordinator.worker_count, usual_ticks=decisions * 1.2)
     return {"teams": game.teams[0]} | _summary(play_match(rules, home, away, progress=progress))

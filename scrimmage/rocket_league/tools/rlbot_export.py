@@ -20,7 +20,7 @@ from scrimmage.league.players import SavedBot
 from scrimmage.policies.network import Network
 from scrimmage.policies.snapshots import rebuild
 from scrimmage.rocket_league.physics.geometry import MOST_CARS_A_TEAM
-from scrimmage.rocket_league.players.company import Company
+from scrimmage.rocket_league.players.guests import ExtraViews
 from scrimmage.rocket_league.players.saved_views import HOW_TO_NAME_A_VIEW, view_of, with_room_for
 from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.runtime.rlbot_pilot import Pilot
@@ -61,7 +61,7 @@ def _try_out(view: View) -> None:
     """Play it for a moment, so that a view that does not fit the policy shows here and not in RLBot."""
     size = min(view.usual_team_size, MOST_CARS_A_TEAM)
     game = GameConfig.model_validate({"rocket_league": {"simulator": "rocketsim", "teams": [f"{size}v{size}"]}})
-    Company({"the bot": view}).added_to(GameRecipe(game=game, role_patterns={})).probe()
+    ExtraViews({"the bot": view}).added_to(GameRecipe(game=game, role_patterns={})).probe()
 
 
 def _can_export_to(out: Path) -> bool:

@@ -20,7 +20,7 @@ from scrimmage.rocket_league.game.game import RocketLeague, make_batch
 from scrimmage.rocket_league.game.host_arenas import HostArenas
 from scrimmage.rocket_league.game.stages import RocketLeagueStages
 from scrimmage.rocket_league.physics import warp_library
-from scrimmage.rocket_league.players.company import Company
+from scrimmage.rocket_league.players.guests import ExtraViews
 from scrimmage.rocket_league.vector.env import RocketLeagueEnv
 from scrimmage.rocket_league.vector.on_device import DeviceEnv
 from scrimmage.rocket_league.vector.on_host import HostEnv
@@ -53,11 +53,11 @@ def make_for_a_run(recipe: GameRecipe, games: int, device: torch.device) -> Devi
 
 def host_reason(recipe: GameRecipe) -> str:
     """A clause on what keeps this game off a card altogether, or nothing."""
-    company = Company.of(recipe)
-    if company.guests:
-        names = dict.fromkeys(name.removeprefix(f"{DEFAULT_ROLE} of ") for name in company.guests)
+    extra_views = ExtraViews.of(recipe)
+    if extra_views.guests:
+        names = dict.fromkeys(name.removeprefix(f"{DEFAULT_ROLE} of ") for name in extra_views.guests)
         return f"{' and '.join(names)} must see the game through another view than the run's"
-    if company.teacher:
+    if extra_views.teacher:
         return "the teacher of the warm start has another view than the game's own"
     return _why_on_the_host(RocketLeagueStages(recipe.stages.games))
 

@@ -13,7 +13,7 @@ from scrimmage.rocket_league.game.saving import map_arrays, restore, snapshot
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.factory import Find, Parts
 from scrimmage.rocket_league.physics.geometry import length
-from scrimmage.rocket_league.players.view import View, Viewer
+from scrimmage.rocket_league.players.view import LoadedView, View
 from scrimmage.rocket_league.rlgym.bridge import Bridge
 from scrimmage.rocket_league.rlgym.env import Env
 
@@ -21,7 +21,7 @@ from scrimmage.rocket_league.rlgym.env import Env
 GameStates = Callable[[int], tuple[Any, dict[Any, int]]]
 
 
-class Lookouts:
+class ViewAdapter:
     """The view has a state of its own, with the slots that it was trained with. That is filled from `whole`.
 
     If the teams are larger than it has room for, each car gets a row of its own there, with the cars nearest to it.
@@ -41,8 +41,8 @@ class Lookouts:
         self._state.shared.update({name: np.full(rows, value) for name, value in view.shared.items()})
         self._envs = [Env(row, lends_generators=lends_generators) for row in range(rows)]
         role = view.spaces and RoleSpec.from_json(view.spaces)
-        self.viewer = Viewer(view, Parts(self._state, find), self._envs, role or None)
-        self._bridge = Bridge(self.viewer.parts, self._state)
+        self.loaded_view = LoadedView(view, Parts(self._state, find), self._envs, role or None)
+        self._bridge = Bridge(self.loaded_view.parts, self._state)
         # Where each of the whole's cars is in the view's state, both [arenas, cars].
         self._row = np.arange(rows).reshape(arenas, -1) + np.zeros((arenas, slots), np.intp)
         self._slot = np.zeros((arenas, slots), np.intp)
@@ -56,13 +56,13 @@ class Lookouts:
         for row in set(self._row[arena].tolist()) if self.uses_rlgym else ():
             self._envs[row].seed(seed)
 
-    def look(self, is_looking: Array, has_begun: Array, game_states: GameStates) -> Columns:
-        """What the cars in `is_looking`, [arenas, cars], see, with a row for each. `has_begun` is [arenas]."""
-        rows = np.unique(self._row[is_looking])
+    def observe(self, is_observing: Array, has_begun: Array, game_states: GameStates) -> Columns:
+        """What the cars in `is_observing`, [arenas, cars], see, with a row for each. `has_begun` is [arenas]."""
+        rows = np.unique(self._row[is_observing])
         arenas = rows // self._rows_per_arena
         shown = self._nearest(rows) if self._is_crowded else self._all(len(rows))
         self._copy(rows, arenas, shown)
-        cars = np.nonzero(is_looking)
+        cars = np.nonzero(is_observing)
         shown_to_each = shown[np.searchsorted(rows, self._row[cars])]
         self._slot[cars] = (shown_to_each == cars[1][:, None]).argmax(axis=1)
 
@@ -72,7 +72,7 @@ class Lookouts:
         if self.uses_rlgym:
             for row, arena, own in zip(rows.tolist(), arenas.tolist(), shown.tolist(), strict=True):
                 self._show_to_rlgym(self._envs[row], *game_states(arena), own, has_begun=has_begun[arena])
-        columns = self.viewer.columns(is_concerned)
+        columns = self.loaded_view.columns(is_concerned)
         return {name: array[self._row[cars], self._slot[cars]] for name, array in columns.items()}
 
     def controls(self, actions: Array, is_acting: Array) -> Array:
@@ -82,7 +82,7 @@ class Lookouts:
         by_slot[places] = actions
         has_actor = np.zeros(len(self._envs), np.bool_)
         has_actor[places[0]] = True
-        controls: Array = self.viewer.controls(by_slot, has_actor, self.view.tick_skip)[places]
+        controls: Array = self.loaded_view.controls(by_slot, has_actor, self.view.tick_skip)[places]
         return controls
 
     def state_dict(self) -> State:
@@ -96,7 +96,7 @@ class Lookouts:
 
     def _live_state(self) -> State:
         slot = self._slot.reshape(len(self._envs), -1)
-        return {"state": self._state.live_state(), "viewer": self.viewer.live_state(), "slot": slot}
+        return {"state": self._state.live_state(), "viewer": self.loaded_view.live_state(), "slot": slot}
 
     def _all(self, count: int) -> Array:
         """[count, the view's slots]: the whole's slot in each. The slot past all stands for an empty one."""
