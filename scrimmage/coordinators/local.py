@@ -5,7 +5,7 @@ Where the workers act for themselves, `acting_workers` takes over, and for a vec
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
@@ -21,6 +21,7 @@ from scrimmage.games.groups import Group, InProcessGroup, WorkerGroup
 from scrimmage.games.mailbox import Mailbox
 from scrimmage.games.worker import Worker
 from scrimmage.games.worker_process import close_workers
+from scrimmage.training.loop import run_loop
 from scrimmage.training.session import HostSession, Session
 
 
@@ -36,9 +37,14 @@ def coordinate(session: Session[Any], config: RunConfig) -> None:
         if session.is_over:
             return
         groups = open_games.enter_context(_open_groups(session, config))
-        _replay(session, groups)
-        if not session.is_over:
-            _train(session, groups)
+        train_on(session, groups)
+
+
+def train_on(session: HostSession, groups: list[Group]) -> None:
+    """Run the session to its end on games that are ready, whatever process they are in."""
+    _replay(session, groups)
+    if not session.is_over:
+        run_loop(session, _taking_turns(session, groups))
 
 
 def _replay(session: HostSession, groups: list[Group]) -> None:
@@ -56,22 +62,23 @@ def _replay(session: HostSession, groups: list[Group]) -> None:
         session.receive(Tick.join(ticks))
 
 
-def _train(session: HostSession, groups: list[Group]) -> None:
-    """Take the groups in turn: receive one's tick, and send it its next commands."""
+def _taking_turns(session: HostSession, groups: list[Group]) -> Callable[[], None]:
+    """Send the first commands. Each call of the result receives one group's tick, and sends it its next commands."""
     controller = session.controller
     # The group that answered longest ago goes first, so a resumed run takes the turns that an unbroken one would.
     turns = deque(sorted(groups, key=lambda group: controller.answer_order(group.games)))
     for group in turns:
         group.send(controller.commands(group.games))
-    while not session.is_over:
+
+    def collect() -> None:
         group = turns[0]
         tick = group.receive(lambda: session.is_over)
-        if tick is None:
-            return
-        session.receive(tick)
-        group.send(controller.commands(group.games))
-        turns.rotate()
-        session.advance()
+        if tick is not None:
+            session.receive(tick)
+            group.send(controller.commands(group.games))
+            turns.rotate()
+
+    return collect
 
 
 @contextmanager

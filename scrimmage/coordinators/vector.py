@@ -4,6 +4,7 @@ import torch
 
 from scrimmage.controller.vector.controller import VectorController
 from scrimmage.core.errors import GameError
+from scrimmage.training.loop import run_loop
 from scrimmage.training.session import Session
 
 _SEATS_WORTH_A_THREAD = 64
@@ -20,9 +21,7 @@ def coordinate(session: Session[VectorController], threads: int) -> None:
         torch.set_num_threads(max(min(threads, seats // _SEATS_WORTH_A_THREAD), 1))  # until the session ends
         session.begin_collecting()
         try:
-            while not session.is_over:
-                controller.play(session.total_steps)
-                session.advance()
+            run_loop(session, lambda: controller.play(session.total_steps))
         except (GameError, KeyboardInterrupt):
             # The signal may also have ended the env's own processes. AsyncVectorEnv passes their KeyboardInterrupt on.
             if not session.controls.was_signalled or session.controls.is_forced:

@@ -69,11 +69,13 @@ def run(
     origin: str | Path | None = None,
     view: View | None = None,
     callbacks: Sequence[Any] = (),
+    *,
+    coordinate: Callable[["Session[Any]", RunConfig], None] | None = None,
 ) -> Path:
     """Start or resume a run, train until it ends or is stopped, and return the run folder.
 
     `given` is the user's config, or None to resume with the stored one. `origin` names an older checkpoint to go on
-    from. With no `view`, progress is logged as plain lines.
+    from. With no `view`, progress is logged as plain lines. `coordinate` replaces the config's coordinator.
     """
     folder = _run_folder(given, run_dir)
     if given is None and not folder.is_dir():
@@ -85,19 +87,20 @@ def run(
     with job(), logging_to(), signals_stop(controls), locked(full_path):
         start = plan_start(full_path, given, overrides, origin)
         config = start.config
-        spec = config.recipe.probe()
+        recipe = config.recipe
+        spec = recipe.probe()
         check_memory(config, spec, start.pending_steps)
 
         # This loads torch, which takes seconds; bad input has been refused by now.
         from scrimmage.training.build import build_session
 
         kind = config.coordinator.kind
-        coordinator = import_module(_COORDINATOR_MODULES[kind])
-        session = build_session(start, spec, config.games, controls, can_replay=kind != "ray")
+        coordinate = coordinate or import_module(_COORDINATOR_MODULES[kind]).coordinate
+        session = build_session(start, spec, config.games, controls, can_replay=kind != "ray", own_recipe=recipe)
         session.callbacks += load_callbacks(callbacks)
         show_progress = view or _plain_lines
         with show_progress(session):
-            coordinator.coordinate(session, config)
+            coordinate(session, config)
     return folder
 
 

@@ -66,7 +66,14 @@ _IMITATION_STEPS = 1_000_000
 
 @torch_defaults()  # the game has been imported, and may have changed them
 def build_session(
-    start: Start, spec: GameSpec, games: int, controls: Controls, *, can_replay: bool, makes_games: bool = True
+    start: Start,
+    spec: GameSpec,
+    games: int,
+    controls: Controls,
+    *,
+    can_replay: bool,
+    makes_games: bool = True,
+    own_recipe: GameRecipe | None = None,
 ) -> Session[Any]:
     """Nothing on the disk changes until the session has collected its first step.
 
@@ -75,11 +82,13 @@ def build_session(
     config = start.config
     checkpoint = start.checkpoint
     folder = RunFolder(start.run_dir)
+    own_recipe = own_recipe or config.recipe
     own_spec = spec
     donor = Donor(config.warm_start) if config.warm_start and checkpoint is None else None
     views = built_in_views().of_run(config, spec, checkpoint, donor.bot if donor else None) if makes_games else None
-    recipe = views.recipe if views else config.recipe
-    if recipe != config.recipe:
+    recipe = own_recipe
+    if views and views.recipe != config.recipe:
+        recipe = views.recipe
         spec = recipe.probe()
     networks = _build_networks(config, spec)
     if checkpoint is None:
@@ -94,7 +103,7 @@ def build_session(
         placement = choose_placement(config, recipe, spec, choice.device, start.pending_steps)
     config = placement.config
     start = replace(start, config=config)
-    evaluator = Evaluator(config.evaluation, config.recipe, own_spec, config.coordinator) if config.evaluation else None
+    evaluator = Evaluator(config.evaluation, own_recipe, own_spec, config.coordinator) if config.evaluation else None
 
     with ExitStack() as on_failure, explaining_a_full_gpu(config):
         assembled = _assemble(config, recipe, spec, placement, networks, teachers, choice.device, can_replay=can_replay)
