@@ -1,3 +1,4 @@
+import ast
 import re
 import tomllib
 
@@ -59,10 +60,51 @@ def test_the_tutorials_commands_run_in_order(tmp_path, monkeypatch):
     assert command("init") == 2
 
 
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
+
+
+def links(page):
+    """(path, anchor) for each link within the repository."""
+    return re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page))
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+
+
+def is_target(path, anchor):
+    """An anchor that two headings share is no target, because the link may lead to the wrong one."""
+    return path.exists() and (not anchor or anchors(path).count(anchor) == 1)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
-        target = page.parent / path if path else page
-        assert target.exists(), path
-        titles = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE) if anchor else [""]
-        assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], (path, anchor)
+    broken = [(path, name) for path, name in links(page) if not is_target(page.parent / path if path else page, name)]
+    assert not broken
+
+
+def test_every_page_that_the_source_names_exists():
+    folders = ["scrimmage", "configs", "examples", "benchmarks"]
+    files = [file for name in folders for file in (ROOT / name).rglob("*") if file.suffix in (".py", ".toml", ".txt")]
+    named = {
+        (file.name, path, anchor)
+        for file in files
+        for path, anchor in re.findall(r"(docs/[\w-]+\.md)#?([\w-]*)", file.read_text(encoding="utf-8"))
+    }
+    assert named and not [(file, path, anchor) for file, path, anchor in named if not is_target(ROOT / path, anchor)]
+
+
+def test_the_readmes_index_has_every_page_once_under_its_title():
+    index = prose(ROOT / "README.md").partition("## Docs")[2]
+    listed = [(ROOT / path, f"# {title}") for title, path in re.findall(r"\[(.*?)\]\((.*?)\)", index)]
+    assert sorted(listed) == sorted((page, prose(page).splitlines()[0]) for page in PAGES[1:])
+
+
+def test_each_message_on_the_trouble_page_is_in_the_source():
+    trees = [ast.parse(file.read_text(encoding="utf-8")) for file in (ROOT / "scrimmage").rglob("*.py")]
+    texts = "\n".join(str(node.value) for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    without_code = re.sub(r"`.*?`", "", prose(ROOT / "docs" / "troubleshooting.md"))
+    messages = re.findall(r'"(.*?)"', without_code)
+    assert messages and not [message for message in messages if message not in texts]

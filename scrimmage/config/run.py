@@ -111,9 +111,9 @@ class RoleConfig(Settings):
 
 
 class WarmStartConfig(Settings):
-    """Begin a new run [from another bot](bringing.md#growing). A resume reads only the last two keys."""
+    """Begin a new run [from another bot](networks.md#warm-start). A resume reads only the last two keys."""
 
-    bot: PlayerName = Field(description="A run, `rookie` or [another player](players.md#players) to learn from.")
+    bot: PlayerName = Field(description="A run, `rookie` or [another player](opponents.md#players) to learn from.")
     method: Annotated[Literal["auto", "widen", "distill"], AnyCase] = Field(
         "auto", description="Take over its weights, or learn from its choices. `auto` widens where it can."
     )
@@ -143,9 +143,9 @@ class RunConfig(Settings):
 
     seed: int = Field(0, ge=0, lt=2**63, description="The same seed gives the same run.")
     total_steps: Count | None = Field(None, ge=1, description="Stop once this many steps are in. By default, never.")
-    device: Annotated[Device, AnyCase] = Field("auto", description="[Where](devices.md) the networks run.")
+    device: Annotated[Device, AnyCase] = Field("auto", description="[Where](performance.md#devices) the networks run.")
     tf32: bool = Field(True, description="On CUDA, multiply float32 matrices on the tensor cores, in TF32.")
-    bf16: bool = Field(False, description="Run the hidden layers in [bfloat16](devices.md#precision).")
+    bf16: bool = Field(False, description="Run the hidden layers in [bfloat16](performance.md#precision).")
     graphs: bool = Field(True, description="On CUDA, replay a vector game's step and a batch as CUDA graphs.")
     threads: int | None = Field(None, ge=1, le=512, description="CPU threads for learning. By default one per core.")
     callbacks: list[Reference] = Field([], description='Your [callbacks](extending.md#callbacks), as "file.py:name".')

@@ -19,7 +19,7 @@ _NAMES_OF_FILES = ("function", "file")
 
 
 class StageConfig(Settings):
-    """A [stage](stages.md). They are entered in the order in which they are written, and their changes add up."""
+    """A [stage](training.md#stages). Stages are entered in their written order, and their changes add up."""
 
     at_steps: Count | None = Field(None, ge=1, description="Enter it at this step count, whatever the metric says.")
     metric: str | None = Field(None, description="Enter it once this key of `metrics.jsonl` holds.")

@@ -43,7 +43,7 @@ class Dimension(Settings):
 
 
 class TuneConfig(Settings):
-    """What [`scrimmage tune`](tuning.md) searches. `train` ignores this table."""
+    """What [`scrimmage tune`](training.md#search-for-settings) searches. `train` ignores this table."""
 
     trials: int = Field(50, ge=1, description="Stop when the study has this many that did not fail.")
     minutes: float | None = Field(None, gt=0, description="Begin no new trial once this command has run so long.")

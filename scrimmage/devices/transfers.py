@@ -1,4 +1,4 @@
-"""Moving data to a device and back. docs/devices.md says how often that may happen."""
+"""Moving data to a device and back. docs/performance.md says how often that may happen."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

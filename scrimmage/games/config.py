@@ -19,7 +19,7 @@ class GameConfig(Settings):
 
     factory: Reference | None = Field(
         None,
-        description="A function that returns an RLGym v2, Gymnasium, PettingZoo or [vector](vector-games.md) env.",
+        description="A function that returns an RLGym, Gymnasium, PettingZoo or [vector](games.md#vector-games) env.",
     )
     gymnasium: str | None = Field(None, description="The id of a Gymnasium env, in place of `factory`.")
     rocket_league: BuiltInTable | None = None
@@ -42,7 +42,7 @@ class GameConfig(Settings):
         1e4,
         ge=0,
         description="A number over a million, and this many times the game's usual ones, is an "
-        "[outlier](checkpoints.md#faults). 0 is off.",
+        "[outlier](troubleshooting.md#outliers). 0 is off.",
     )
     shared: dict[str, AnySchedule] = Field(
         {}, description="Numbers or schedules for RLGym's `shared_info`, and for `state.shared` on arrays."

@@ -30,7 +30,7 @@ PlayerName = Annotated[str, AfterValidator(_locate_player)]
 class OpponentConfig(Settings):
     """A fixed opponent. Bare text is its player. For `random`, `ball_chaser` or `rookie`, a number is the weight."""
 
-    player: PlayerName = Field(description="[Any player](players.md#players), such as `rookie` or a run.")
+    player: PlayerName = Field(description="[Any player](opponents.md#players), such as `rookie` or a run.")
     weight: RateSchedule = Field(0.05, description="How often it is played, relative to the other weights.")
 
 

@@ -68,7 +68,7 @@ class GradientConfig(RolloutConfig):
         0.0, ge=0, lt=1, description="Take values from an average of the critic, with this decay per step. 0 is off."
     )
     magnet_coef: RateSchedule = Field(
-        0.0, description="The weight of the divergence from [a magnet](league.md#a-magnet). 0 is off."
+        0.0, description="The weight of the divergence from [a magnet](learners.md#a-magnet). 0 is off."
     )
     magnet_every: int = Field(40, ge=1, description="The magnet becomes a copy of the policy after this many updates.")
     sequence_length: int = Field(

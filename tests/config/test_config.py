@@ -194,7 +194,7 @@ def test_a_config_that_cannot_fit_in_memory_is_refused(run, key, value):
 
 
 def test_each_peer_spelling_points_to_a_real_key_and_is_in_the_docs():
-    page = (ROOT / "docs" / "bringing.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "rlgym-learn.md").read_text(encoding="utf-8")
     for spellings in SPELLINGS:
         combine([], {spellings[0]: None})
         assert "| " + " | ".join(f"`{name}`" if name else "" for name in spellings) + " |" in page

@@ -294,7 +294,6 @@ def test_check_describes_a_vector_env(tmp_path, capfd, monkeypatch):
     assert found["roles"]["default"]["legal_share"] == 0.75
 
 
-@pytest.mark.parametrize("name", ["chase.py", "vmas_env.py"])
-def test_the_page_shows_the_examples_as_they_are(name):
-    source = (ROOT / "examples" / name).read_text(encoding="utf-8")
-    assert source[source.index("import torch") :] in (ROOT / "docs" / "vector-games.md").read_text(encoding="utf-8")
+def test_the_page_shows_the_example_as_it_is():
+    source = (ROOT / "examples" / "chase.py").read_text(encoding="utf-8")
+    assert source[source.index("import torch") :] in (ROOT / "docs" / "games.md").read_text(encoding="utf-8")

@@ -1,4 +1,4 @@
-"""The transfers and waits that docs/devices.md promises, and planted faults that show that the counting works."""
+"""The transfers and waits that docs/performance.md promises, and planted faults that show that the counting works."""
 
 from collections import Counter
 

@@ -72,7 +72,7 @@ class NoveltyConfig(Settings):
 
 
 class ESConfig(LearnerConfig):
-    """Evolution strategies. Keys with no default take [the strategy's own](evolution.md#strategies)."""
+    """Evolution strategies. Keys with no default take [the strategy's own](learners.md#strategies)."""
 
     policy_keys_it_lacks = ("recurrent", "central_critic", "symmetric")
 

@@ -88,7 +88,7 @@ class MutatorsConfig(Settings):
 
 
 class OriginalsConfig(Settings):
-    """The RLGym parts that `scrimmage check` [compares yours with](porting.md#checking-a-port)."""
+    """The RLGym parts that `scrimmage check` [compares yours with](rocket-league.md#check-a-port)."""
 
     env: NamedPart | None = Field(None, description="A factory of a whole env, for all of the game but its starts.")
     observation: NamedPart | None = Field(None, description="An observation builder.")
@@ -132,7 +132,7 @@ class RocketLeagueConfig(BuiltInConfig):
         Field(["octane"], min_length=1, description=f"Each car draws one of these: {', '.join(HITBOXES)}.")
     )
     time_parts: bool = Field(
-        False, description="Log [what each part costs](porting.md#costs), even if none is RLGym's."
+        False, description="Log [what each part costs](rocket-league.md#what-each-part-costs), even if none is RLGym's."
     )
     rewards: dict[str, Annotated[RewardConfig, BeforeValidator(_weight_alone)]] = Field(
         {"goal": RewardConfig(weight=10), "touch": RewardConfig(weight=0.1)}, min_length=1

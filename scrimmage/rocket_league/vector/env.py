@@ -41,7 +41,7 @@ Answer = tuple[Tensor, Tensor, Tensor, Tensor, dict[str, Any]]
 
 
 class RocketLeagueEnv(VectorEnv, ABC):
-    """The built-in game, with next-step autoreset. docs/rocket-league.md describes it.
+    """The built-in game, with next-step autoreset. docs/api.md describes it.
 
     With `is_in_a_run`, a reset keeps the pool of starts, since a generation of ES would else draw it anew.
     """
