@@ -1,4 +1,4 @@
-"""A deceptive maze: the straight way to the goal leads into a cup, and the way round it makes no headway at first.
+"""A deceptive maze: the straight way to the goal leads into a cup, and the way around it first leads no closer.
 
 - - - goal - - -
 
