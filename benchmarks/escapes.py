@@ -34,7 +34,7 @@ TRIALS = {
 
 
 def count_escapes(kind, trial, throws, seed):
-    """The throws after which a body is outside. All cars boost, and press the other controls at random."""
+    """Count the throws after which a body is outside. All cars boost, and press the other controls at random."""
     rng = np.random.default_rng(seed)
     simulator = kind(_ARENAS, 2)
     escapes = 0
@@ -52,7 +52,7 @@ def count_escapes(kind, trial, throws, seed):
 
 
 def _throw(trial, rng):
-    """At a point of any triangle. The small ones, which the posts and corners have, are as likely as the large."""
+    """A throw at a point of any triangle. The small ones of the posts and corners are as likely as the large."""
     mesh = arena_mesh()
     triangle = rng.integers(len(mesh.parts))
     target = rng.dirichlet(np.ones(3)) @ mesh.corners[triangle]

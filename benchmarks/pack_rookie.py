@@ -1,4 +1,4 @@
-"""Makes the player `rookie` from the last of its legs: `bench pack_rookie RUN --earlier-steps N`."""
+"""Makes the player `rookie` from the last of its training runs: `bench pack_rookie RUN --earlier-steps N`."""
 
 import argparse
 import shutil
@@ -18,7 +18,7 @@ def main():
 
     checkpoint = find_checkpoint(options.run)
     policy = checkpoint.read("policy")
-    # What points into the run's folder is left behind.
+    # Keys that point into the run's folder are dropped.
     manifest = replace(
         checkpoint.manifest,
         steps=options.earlier_steps + checkpoint.manifest.steps,

@@ -27,7 +27,7 @@ MOTION = ("position", "velocity", "angular_velocity")
 
 
 class Rookies:
-    """They drive all cars of a simulator. Each car draws a hitbox, and a goal leads to a new start."""
+    """`rookie` drives all cars of a simulator. Each car draws a hitbox, and a goal leads to a new start."""
 
     def __init__(self, simulator, seed, physics=Physics(), hitboxes=HITBOXES):  # noqa: B008
         self.simulator = simulator
@@ -43,7 +43,7 @@ class Rookies:
         self._is_new = np.ones(arenas, bool)
 
     def restart(self):
-        """Where that is due. Returns those arenas."""
+        """Set a new start in each arena that needs one, and return those arenas."""
         rows = np.flatnonzero(
             self._is_new | (np.abs(self.simulator.world[:, 1]) > 5125 + 91.25 * self._physics.ball_size)
         )
@@ -58,7 +58,7 @@ class Rookies:
         return rows
 
     def controls(self):
-        """For the next action, [arenas, slots, TICKS, 8], with one tick of delay."""
+        """The controls of the next action, [arenas, slots, TICKS, 8], with one tick of delay."""
         state = self._state
         state.world[:] = self.simulator.world
         state.cars[:] = self.simulator.cars
@@ -80,7 +80,7 @@ class Twins:
         self.agreements = defaultdict(list)  # for each car and action: whether these came out the same
 
     def set(self, row):
-        """RocketSim's arena has been set anew."""
+        """Call this when RocketSim's arena has been set to a new start."""
         self.warp.set(row, self.judge.get(row), np.random.default_rng(0))
 
     def play(self, controls):
@@ -114,7 +114,7 @@ class Twins:
         self._compare_cars(before, ours, theirs, hits_world)
 
     def _copy_over(self):
-        """All that RocketSim shows."""
+        """Copy into Warp all of the state that RocketSim exposes."""
         warp = self.warp
         arena_structs, body_structs, car_structs = warp.structs()
         setups = [self.judge.get(row) for row in range(len(warp.world))]

@@ -1,1 +1,1 @@
-"""Bots on their way in and out: importing, growing and exporting."""
+"""Imports other trainers' checkpoints, and exports policies to ONNX."""

@@ -28,7 +28,7 @@ _USUAL_BINS = (3, 3, 3, 3, 3, 2, 2, 2)
 
 
 def import_bot(path: Path, out: Path, head: str | None, bins: Sequence[int], overrides: Mapping[str, Any]) -> State:
-    """Make the run folder `out`, and return a summary of what came along."""
+    """Make the run folder `out`, and return a summary of what was imported."""
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise UserError(f"{out} is not an empty folder. Give --out a new one.")
     bot = read_peer(path)
@@ -74,7 +74,7 @@ def _save_as_run(bot: PeerBot, role: RoleSpec, config: RunConfig, out: Path) -> 
 
 
 def _actions(bot: PeerBot, head: str | None, bins: tuple[int, ...]) -> ActionSpace:
-    """The file says only how many outputs there are. `head` and `bins` are what the user says of them."""
+    """The file says only how many outputs there are. `head` and `bins` come from the user's flags."""
     outputs = bot.actor.widths[-1]
     if outputs == 1:
         raise UserError(f"{bot.source} has one output, so it is a critic. Give the policy's file.")
@@ -174,7 +174,7 @@ def _fill(policy: State, training: State, bot: PeerBot) -> None:
         if mlp.adam:
             moments |= {name: {"rule": "adam", "arrays": own} for name, own in zip(names, mlp.adam, strict=True)}
 
-    # The statistics count as well founded, so that training on moves them slowly.
+    # The statistics get the bot's step count as their weight, so that further training changes them slowly.
     count = np.array([max(bot.steps, 1)], np.int64)
     if bot.return_std:
         policy["return_moments"] = {"count": count, "mean": np.zeros(1), "variance": np.array([bot.return_std**2])}

@@ -20,14 +20,14 @@ from scrimmage.policies.network import Network
 
 
 class _Deployed(nn.Module):
-    """From raw observations to the most likely action as the game takes it, the probabilities and the state."""
+    """Maps raw observations to the most likely action in the game's format, the probabilities and the next state."""
 
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network = copy.deepcopy(network)
         self.network.drop_critic()
         for module in self.network.modules():
-            # ONNX knows nothing of their faster kernels.
+            # ONNX cannot export these classes' faster kernels.
             if isinstance(module, Linear):
                 module.__class__ = nn.Linear  # type: ignore[assignment]
             elif isinstance(module, MLP):

@@ -49,7 +49,7 @@ class PeerBot:
     steps: int = 0
     return_std: float | None = None
     obs_mean_and_std: tuple[float, float] | None = None  # rlgym-ppo applies the first feature's to all
-    settings: State = field(default_factory=dict)  # in rlgym-ppo's words, if it logged to wandb
+    settings: State = field(default_factory=dict)  # by rlgym-ppo's names, if it logged to wandb
 
 
 class _NetworkFiles(NamedTuple):
@@ -68,7 +68,7 @@ class _Contents(NamedTuple):
 
 
 def read_peer(path: Path) -> PeerBot:
-    """Read a bot from a lone policy file, from one checkpoint, or from a run folder's good one with the most steps."""
+    """Read a bot from a lone policy file, from one checkpoint, or from a run's newest checkpoint that can be read."""
     if path.is_file():
         return _read_lone_file(path)
     if path.name == "ppo_learner":
@@ -205,7 +205,7 @@ def _read_network(files: _NetworkFiles, prefix: str, optimizer_index: int) -> Ml
 
 
 def _first_mean_and_std(statistics: State) -> tuple[float, float]:
-    """The first feature's, from a peer's running statistics. A std that is unknown or 0 is given as 1."""
+    """The mean and std of the first feature in a peer's running statistics. An unknown or zero std becomes 1."""
     mean = statistics["mean"]
     squares = statistics["m2"] if "m2" in statistics else statistics["var"]  # either is the sum of squared deviations
     first_mean = float(np.ravel(mean)[0])

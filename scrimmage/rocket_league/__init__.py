@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from scrimmage.rocket_league.players.bots import load_bot as load_bot
     from scrimmage.rocket_league.vector.making import make_vec as make_vec
 
-# These are imported when they are asked for, and are left out of `__all__`, so that a game's file loads no torch.
+# These load torch, which a worker does not need. So they are imported on first use, and left out of `__all__`.
 _NEED_TORCH = {"load_bot": "players.bots", "make_vec": "vector.making"}
 __all__ = ["ArenaState", "Start", "advanced_obs", "any_array", "car_frame", "default_obs", "foresight"]
 

@@ -1,6 +1,6 @@
-"""What the game needs of numpy and of torch beyond the array API. A device of None means numpy.
+"""Array helpers that work on numpy and on torch, beyond the array API. A device of None means numpy.
 
-Some of array-api-compat's functions do not suit a step. On torch, `xp.maximum(x, 0)` uploads its 0, and `xp.sign`
+Some of array-api-compat's functions are too slow for a step. On torch, `xp.maximum(x, 0)` uploads its 0, and `xp.sign`
 indexes by a mask. On numpy, `xp.clip` is slow. Use `x.clip(min=0)`, and the functions here.
 """
 
@@ -14,13 +14,13 @@ import numpy as np
 
 from scrimmage.core.state import Array
 
-AnyArray: TypeAlias = Any  # numpy's, or a tensor
-Device: TypeAlias = Any  # None, or torch's
+AnyArray: TypeAlias = Any  # a numpy array or a tensor
+Device: TypeAlias = Any  # None or a torch.device
 
 
 @cache
 def namespace(device: Device) -> Any:
-    """The array API's functions. Only a device loads torch."""
+    """The array API namespace for this device. None does not load torch."""
     return array_api_compat.numpy if device is None else import_module("array_api_compat.torch")
 
 
@@ -39,16 +39,16 @@ def namespace_of(array: AnyArray) -> Any:
 
 
 def zeros(shape: int | Sequence[int], dtype: str, device: Device) -> AnyArray:
-    """An array to keep. The dtype goes by its name."""
+    """An array of zeros that stays writable in and out of torch's inference mode."""
     if device is None:
         return np.zeros(shape, dtype)
     torch = _torch()
-    with torch.inference_mode(False):  # or nothing outside that mode could write to it
+    with torch.inference_mode(False):
         return torch.zeros(shape, dtype=getattr(torch, dtype), device=device)
 
 
 def to_device(array: AnyArray, device: Device) -> AnyArray:
-    """A numpy array is uploaded, as a copy. A tensor is taken to be there already."""
+    """Upload a copy of a numpy array. A tensor is assumed to be on the device already."""
     if device is None or device_of(array) is not None:
         return array
     torch = _torch()
@@ -63,14 +63,14 @@ def to_host(array: AnyArray) -> Array:
 
 
 def to_host_together(tensors: Sequence[AnyArray]) -> list[Array]:
-    """The same for several tensors, in one transfer."""
+    """`to_host` for several tensors, in one transfer."""
     from scrimmage.devices.transfers import download_together
 
     return [tensor.numpy() for tensor in download_together([tensor.contiguous() for tensor in tensors])]
 
 
 def wait_for(device: Device) -> None:
-    """Until the card has done the work that this thread has given it."""
+    """Wait until the GPU has finished this thread's work."""
     if device is not None and device.type == "cuda":
         _torch().cuda.current_stream(device).synchronize()
 
@@ -114,17 +114,17 @@ def fill(array: AnyArray, value: float) -> None:
 
 
 def may_be_any(mask: AnyArray) -> bool:
-    """False if work under this mask can be skipped. On a device it never can: to look would be to wait."""
+    """False if work under this mask can be skipped. Always true for a tensor, since reading it waits for the GPU."""
     return not isinstance(mask, np.ndarray) or np.count_nonzero(mask) > 0
 
 
 def may_be_false(mask: AnyArray) -> bool:
-    """The same for work on what the mask leaves out."""
+    """`may_be_any(~mask)`, without making the inverse."""
     return not isinstance(mask, np.ndarray) or np.count_nonzero(mask) < mask.size
 
 
 def rows_of(mask: Array) -> list[int]:
-    """Where a numpy mask of one axis is true."""
+    """The indexes at which a one-dimensional numpy mask is true."""
     rows: list[int] = mask.nonzero()[0].tolist()
     return rows
 
@@ -158,7 +158,7 @@ def write_counts(arrays: Sequence[AnyArray]) -> list[int | None]:
 
 
 class Constants:
-    """Numbers that are uploaded once to each device. They are kept, since a graph holds only their addresses."""
+    """Numbers that are uploaded once to each device. They are kept, since a CUDA graph holds their addresses."""
 
     def __init__(self) -> None:
         self.uploaded: dict[Hashable, AnyArray] = {}

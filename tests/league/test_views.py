@@ -370,7 +370,7 @@ def test_a_teachers_action_goes_to_its_mirror_image_or_to_the_nearest_that_is_al
     state.on_ground[:] = 1
     state.boost[0, 0] = 50
     wishes = np.eye(90)[[rows.index(left_with_boost)] * 3]
-    given = teacher._in_the_pupils_table(wishes, np.array([0, 1, 0]), lookup().useful(state)[0, [0, 0, 1]])
+    given = teacher._in_the_pupils_table(wishes, np.array([0, 1, 0]), lookup().mask(state)[0, [0, 0, 1]])
     expected = [left_with_boost, (MIRRORED * left_with_boost).tolist(), [1, -1, 0, -1, 0, 0, 0, 0]]
     assert [rows[action] for action in given.argmax(axis=1)] == expected and given.max(axis=1).tolist() == [1, 1, 1]
 

@@ -56,7 +56,7 @@ class Copy:
 def test_an_envs_parts_play_as_in_rlgyms_own_engine(rocketsim, parser):
     delayed = {"actions": {"function": f"{OWN}:delayed", "kwargs": {"ticks": parser}}, "tick_skip": 4} if parser else {}
     driver = Driver(**WHOLE_ENV | delayed)
-    copy = Copy(driver.game.arenas.rules[0].starter.parts["all"].instances[0])
+    copy = Copy(driver.game.arenas.rules[0].start_sampler.parts["all"].instances[0])
     rng = np.random.default_rng(0)
     for seed in range(6):
         env = own_parts.build_env()

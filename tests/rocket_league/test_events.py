@@ -8,7 +8,7 @@ import scrimmage
 from scrimmage.core.timesteps import DRAW, RESET, STEP
 from scrimmage.games.config import GameConfig
 from scrimmage.rocket_league.physics.geometry import is_big_pad, pad_positions
-from scrimmage.rocket_league.rlgym.lively_play import LivelyPlay
+from scrimmage.rocket_league.rlgym.varied_play import VariedPlay
 from tests.rocket_league.support import FULL_BOOST, IDLE, OWN, Driver, action, scene
 from tests.support import metrics, train
 
@@ -82,7 +82,7 @@ def test_a_flip_reset(simulator):
 
 @pytest.mark.slow
 def test_most_shots_would_go_in():
-    play = LivelyPlay(GameConfig(rocket_league={"max_seconds": 5}), np.random.default_rng(0))
+    play = VariedPlay(GameConfig(rocket_league={"max_seconds": 5}), np.random.default_rng(0))
     state = play.game.state
     goes_in = []
     while len(goes_in) < 25:
@@ -109,7 +109,7 @@ def test_the_predicted_ball_is_the_ball_that_comes(simulator, mutators):
 
 def test_the_scoreboard_is_rlgym_tools():
     config = GameConfig(rocket_league={"match_seconds": 8.03, "no_touch_seconds": 0})
-    play = LivelyPlay(config, np.random.default_rng(0))
+    play = VariedPlay(config, np.random.default_rng(0))
     game = play.game
     providers = {}
     seen = set()

@@ -10,7 +10,7 @@ from RocketSim import Angle
 
 import scrimmage
 from scrimmage.core.timesteps import DRAW, RESET, STEP, WAIT
-from scrimmage.rocket_league.game.scoring import shared_out
+from scrimmage.rocket_league.game.scoring import mix_by_team
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts import kinds
 from scrimmage.rocket_league.parts.actions import lookup, lookup_table
@@ -192,14 +192,14 @@ def test_ready_rewards_by_hand():
 
 def test_team_spirit_and_zero_sum_by_hand():
     own, present, spirit = np.array([[4.0, 0, 1, 0]]), np.array([[1, 1, 1, 0]]), np.array([0.5])
-    assert shared_out(own, present, spirit, 0)[0, :3].tolist() == [3, 1, 1]
-    assert shared_out(own, present, spirit, 1)[0, :3].tolist() == [2, 0, -1]
+    assert mix_by_team(own, present, spirit, 0)[0, :3].tolist() == [3, 1, 1]
+    assert mix_by_team(own, present, spirit, 1)[0, :3].tolist() == [2, 0, -1]
 
 
 def test_the_mask_leaves_out_only_what_is_pointless():
     state = ArenaState(1, 1)
     state.on_ground[0, 0], state.boost[0, 0], state.position[0, 1, 2] = 1, 50, 500
-    driving, falling = (lookup_table()[mask] for mask in lookup().useful(state)[0])
+    driving, falling = (lookup_table()[mask] for mask in lookup().mask(state)[0])
     assert len(driving) == 24 + 18 and driving[:, 6].any()  # every ground action and every jump
     assert not falling[:, 5:7].any() and falling[:, 2].any()
 

@@ -31,29 +31,30 @@ from scrimmage.rocket_league.parts.factory import Parts
 from scrimmage.rocket_league.physics.backends import load_backend
 from scrimmage.rocket_league.physics.packing import pack_physics
 from scrimmage.rocket_league.players.view import LoadedView
-from scrimmage.rocket_league.rlgym.env import Env
+from scrimmage.rocket_league.rlgym.env import ArenaEnv
 from scrimmage.usercode.references import find
 
 
-class Kickoffs(NamedTuple):
-    """What the game has to know of the starts that have been set in the simulator. Each is [arenas, ...]."""
+class StartInfo(NamedTuple):
+    """The starts that have just been set in the simulator. Each field is [arenas, ...]."""
 
     name: AnyArray  # the fingerprint of the start's name
     physics: AnyArray  # packed
-    scoreboard: AnyArray  # it counts only at the first kickoff of a match
+    scoreboard: AnyArray  # used only at the first kickoff of a match
 
 
-# It sets a start in the simulator wherever its first mask is true. The second says where that begins an episode.
-Starts = Callable[[AnyArray, AnyArray], Kickoffs]
+# Called as (has_begun, is_reset). It sets a start in the simulator wherever `has_begun` is true.
+# `is_reset` is true where that start begins an episode, and false at a later kickoff of a match.
+SetStarts = Callable[[AnyArray, AnyArray], StartInfo]
 
 
-class Outcome(NamedTuple):
-    """What a step has led to. The rest is in the state."""
+class StepResult(NamedTuple):
+    """The result of `Arenas.step`. Everything else is in the state."""
 
-    has_begun: AnyArray  # [arenas]: it was reset, or is at the next kickoff of its match
-    has_stepped: AnyArray  # [arenas]: it has come to the end of an action of the game's own length
+    has_begun: AnyArray  # [arenas]: the arena was reset, or is at the next kickoff of its match
+    has_stepped: AnyArray  # [arenas]: the arena has finished an action of the game's own view
     is_over: AnyArray  # [arenas]: its episode has ended
-    is_lost: AnyArray  # [arenas]: its episode is aborted, and `faults` says why
+    is_aborted: AnyArray  # [arenas]: its episode is aborted, and `faults` says why
     controls: AnyArray  # [arenas, cars, 1 or ticks, 8], of the game's own view
     reward: AnyArray  # [arenas, cars]
     columns: Columns  # what the game's own view shows, each [arenas, cars, ...]
@@ -73,7 +74,7 @@ class Arenas:
         role: RoleSpec | None,
         device: Device = None,
         *,
-        envs: Sequence[Env] = (),
+        envs: Sequence[ArenaEnv] = (),
         ticks_planned: int = 0,
     ) -> None:
         view = stages.view(0)
@@ -94,7 +95,7 @@ class Arenas:
         self.loaded_view = LoadedView(view, self.parts, self.envs, role)
         self.rules = [Rules(config, self.parts, self.loaded_view, stages.names) for config in configs]
         self.stage = zeros(count, "int64", device)
-        self.stages_in_play = [0]  # the caller keeps this up to date, since finding it out would wait for a card
+        self.stages_in_play = [0]  # the caller updates this, since computing it would wait for the GPU
         self.drives = zeros(state.present.shape, "bool", device)  # the cars of the game's own view
         self.faults = Faults(count, [name for config in configs for name in config.starts], device)
         self.seconds = {"physics": 0.0}
@@ -109,7 +110,7 @@ class Arenas:
         self._head_start = zeros(count, "int64", device)  # ticks that count toward `max_seconds`, from `shorten`
         self._latest_start = zeros(count, "int64", device)  # by its fingerprint, as starts may come and go at a resume
         self.awaits_kickoff = zeros(count, "bool", device)  # play has stopped, and its match goes on
-        self._is_playing = zeros(count, "bool", device)  # false from the loss of an episode to the next reset
+        self._is_playing = zeros(count, "bool", device)  # false from an abort to the next reset
 
         # By name: the fingerprint in each stage, or 0 in one that has no such part.
         names = dict.fromkeys(name for rules in self.rules for name in rules.fingerprints)
@@ -118,8 +119,8 @@ class Arenas:
         }
         self._fingerprint_table = state.constant(list(self._fingerprints.values()))
 
-    def follow_the_run(self, shared: AnyArray, stage: AnyArray | int, is_reset: AnyArray, plays: AnyArray) -> None:
-        """Before a step, take up the run's shared values and its stage. Each is given once, or for every arena.
+    def set_shared_values(self, shared: AnyArray, stage: AnyArray | int, is_reset: AnyArray, plays: AnyArray) -> None:
+        """Before a step, set the run's shared values and its stage. Each is one for all arenas, or one for each.
 
         An arena that is still in an earlier stage keeps the last values that it was given in that stage.
         """
@@ -128,7 +129,7 @@ class Arenas:
             plays = plays & (self.stage == stage)
         write_where(self.shared, plays, shared)
 
-    def step(self, actions: AnyArray, is_step: AnyArray, is_reset: AnyArray, starts: Starts) -> Outcome:
+    def step(self, actions: AnyArray, is_step: AnyArray, is_reset: AnyArray, starts: SetStarts) -> StepResult:
         """Play these actions, [arenas, cars, width], in some arenas, and reset others. Both masks are [arenas].
 
         Where a match has stopped for a kickoff, a step is that kickoff.
@@ -145,7 +146,7 @@ class Arenas:
         controls = self._act(actions, in_play, goes_on)
         has_stepped = self._advance(goes_on)
         if may_be_any(has_begun):
-            self._clear_accounts(in_play, is_reset)
+            self._reset_totals(in_play, is_reset)
             self._kick_off(has_begun, is_reset, starts)
             has_begun &= self._is_playing
         self._count_touches(has_stepped)
@@ -154,25 +155,27 @@ class Arenas:
         reward = zeros(state.present.shape, "float32", state.device)
         is_over = zeros(len(reward), "bool", state.device)
         for rules, is_in in in_play:
-            is_judged = is_in & has_stepped
-            is_over |= self._judge(rules, is_judged)
-            write_where(reward, is_in, rules.reward(self.shared, is_judged, is_in & has_played))
+            is_checked = is_in & has_stepped
+            is_over |= self._check_endings(rules, is_checked)
+            write_where(reward, is_in, rules.reward(self.shared, is_checked, is_in & has_played))
         write_where(self.awaits_kickoff, is_commanded, (state.terminated | state.truncated) & ~is_over)
 
-        is_lost = is_commanded & ~self._is_playing
-        self.faults.note_moment(is_lost, self._now, self._latest_start)
-        return Outcome(has_begun, has_stepped, is_over, is_lost, controls, reward, self.loaded_view.columns(has_played))
+        is_aborted = is_commanded & ~self._is_playing
+        self.faults.note_moment(is_aborted, self._now, self._latest_start)
+        return StepResult(
+            has_begun, has_stepped, is_over, is_aborted, controls, reward, self.loaded_view.columns(has_played)
+        )
 
     def shorten(self, shares: AnyArray, stage: int) -> None:
-        """Right after a reset into this stage: let these shares, [arenas], of its time limits be used up already."""
+        """Right after a reset into this stage, count these shares, [arenas], of its time limits as used."""
         xp = self.state.xp
         rules = self.rules[stage]
         self._head_start += xp.astype(shares * rules.max_ticks, xp.int64)
         self._last_touch -= xp.astype(shares * rules.max_idle_ticks, xp.int64)
         self.state.clock *= 1 - shares
 
-    def lose(self, mask: AnyArray, cause: Cause) -> None:
-        """These arenas stand still until their next reset, and the state goes on showing their last sound moment."""
+    def abort(self, mask: AnyArray, cause: Cause) -> None:
+        """Stop these arenas until their next reset. The state keeps their last valid values."""
         self.faults.note_cause(mask & self._is_playing, cause)
         self._is_playing &= ~mask
 
@@ -207,14 +210,14 @@ class Arenas:
         return state
 
     def load_state_dict(self, state: State, rows: Array, may_go_on: Array) -> Array:
-        """Take up the saved episodes that today's config can go on with. Returns which those are, [rows].
+        """Load the saved episodes that can continue under the current config. Returns a mask of those, [rows].
 
-        All three arguments are numpy's.
+        All three arguments hold numpy arrays.
         """
         goes_on: Array = may_go_on & state["is_playing"] & (state["stage"] < len(self.rules))
         for name, by_stage in self._fingerprints.items():
-            today = by_stage[state["stage"] * goes_on]
-            goes_on &= (today == 0) | (today == state["fingerprints"].get(name, 0))
+            current = by_stage[state["stage"] * goes_on]
+            goes_on &= (current == 0) | (current == state["fingerprints"].get(name, 0))
         restore(self._is_playing, None, rows)
         if not goes_on.any():
             return goes_on
@@ -223,11 +226,11 @@ class Arenas:
         rows = rows[goes_on]
         restore(self._live_state(), kept, rows)
         restore(self.state.physics, pack_physics([rules.config.physics for rules in self.rules])[kept["stage"]], rows)
-        restore(self.shared, self._shared_of_today(kept["shared"], kept["stage"]), rows)
+        restore(self.shared, self._shared_values_for(kept["shared"], kept["stage"]), rows)
         return goes_on
 
     def _live_state(self) -> State:
-        """All that decides the future, unless there are RLGym parts. `saving.py` says what it is for."""
+        """The complete state, unless there are RLGym parts. See `saving.py`."""
         return {
             "simulator": self.simulator,
             "queue": self._queue,
@@ -247,7 +250,7 @@ class Arenas:
             "latest_start": self._latest_start,
         }
 
-    def _shared_of_today(self, saved: dict[str, Array], stages: Array) -> Array:
+    def _shared_values_for(self, saved: dict[str, Array], stages: Array) -> Array:
         """[rows, names]: the saved values, and for a name that is new, the value that it would have had."""
         moments, moment_of_row = np.unique(np.stack([saved["steps"], stages], axis=1), axis=0, return_inverse=True)
         values = [list(self._stages.values(int(steps), int(stage)).values()) for steps, stage in moments]
@@ -271,16 +274,16 @@ class Arenas:
         self._queue.give(cars, controls, delay)
 
     def _next_decision(self, own_decision: AnyArray) -> AnyArray:
-        """[arenas]: the physics tick at which somebody has to act."""
+        """[arenas]: the next physics tick at which any player has to act."""
         return own_decision
 
     def _advance(self, goes_on: AnyArray) -> AnyArray:
-        """Play on to each arena's next decision. Returns where that is the game's own, and so the state is new."""
+        """Play to each arena's next decision. Returns where it is the own view's: only there the state is updated."""
         state = self.state
         own_decision = state.ticks + self._tick_skips[self.stage]
         until = self._next_decision(own_decision)
 
-        self._lose_unless_finite(goes_on, Cause.CONTROLS, self._queue.planned)
+        self._abort_unless_finite(goes_on, Cause.CONTROLS, self._queue.planned)
         moves = goes_on & self._is_playing
         if may_be_any(moves):
             began = time.perf_counter()
@@ -288,8 +291,8 @@ class Arenas:
             self.simulator.advance(self._queue.planned, ticks)
             self._queue.drop(ticks)
             self.seconds["physics"] += time.perf_counter() - began
-            self._lose_unless_finite(moves, Cause.BALL, self.simulator.world)
-            self._lose_unless_finite(moves, Cause.CAR, self.simulator.cars)
+            self._abort_unless_finite(moves, Cause.BALL, self.simulator.world)
+            self._abort_unless_finite(moves, Cause.CAR, self.simulator.cars)
 
         has_moved = moves & self._is_playing
         has_stepped = has_moved & (until == own_decision)
@@ -299,22 +302,22 @@ class Arenas:
         write_where(state.controls, has_stepped, self._controls)
         return has_stepped
 
-    def _lose_unless_finite(self, is_concerned: AnyArray, cause: Cause, values: AnyArray) -> None:
+    def _abort_unless_finite(self, is_active: AnyArray, cause: Cause, values: AnyArray) -> None:
         """`values` is [arenas, ...]."""
         is_finite = self.state.xp.isfinite(values)
         if may_be_false(is_finite):
-            self.lose(is_concerned & ~is_finite.reshape(len(values), -1).all(axis=1), cause)
+            self.abort(is_active & ~is_finite.reshape(len(values), -1).all(axis=1), cause)
 
-    def _clear_accounts(self, in_play: list[tuple[Rules, AnyArray]], is_reset: AnyArray) -> None:
+    def _reset_totals(self, in_play: list[tuple[Rules, AnyArray]], is_reset: AnyArray) -> None:
         self._is_playing |= is_reset
         write_where(self._touches, is_reset, 0)
         for rules, is_in in in_play:
             rules.clear(is_in & is_reset)
 
-    def _kick_off(self, has_begun: AnyArray, is_reset: AnyArray, starts: Starts) -> None:
+    def _kick_off(self, has_begun: AnyArray, is_reset: AnyArray, starts: SetStarts) -> None:
         state = self.state
         kickoffs = starts(has_begun, is_reset)
-        is_set = has_begun & self._is_playing  # on the host, a wrong start loses its episode
+        is_set = has_begun & self._is_playing  # on the host, an invalid start aborts its episode
         state.begin(is_set)
         state.read(self.simulator, is_set)
         write_where(self._latest_start, is_set, kickoffs.name)
@@ -333,16 +336,18 @@ class Arenas:
         self._touches += touches
         write_where(self._last_touch, touches > 0, self.state.ticks)
 
-    def _judge(self, rules: Rules, has_stepped: AnyArray) -> AnyArray:
-        """Say in the state where play has stopped, and return where the episode is over, [arenas]."""
+    def _check_endings(self, rules: Rules, has_stepped: AnyArray) -> AnyArray:
+        """Set the state's `terminated` and `truncated`, and return where the episode is over, [arenas]."""
         state = self.state
-        whistle = None
+        clock = None
         if rules.config.match_seconds:
-            whistle = self._scoreboard.advance(has_stepped, rules.config.max_overtime_seconds)
-            state.terminated |= whistle.stops_play
-        rules.judge(has_stepped, ticks=state.ticks + self._head_start, idle_ticks=state.ticks - self._last_touch)
+            clock = self._scoreboard.advance(has_stepped, rules.config.max_overtime_seconds)
+            state.terminated |= clock.stops_play
+        rules.check_endings(
+            has_stepped, ticks=state.ticks + self._head_start, idle_ticks=state.ticks - self._last_touch
+        )
         self._step_rlgym_parts(rules, has_stepped)
-        return whistle.ends_match if whistle else (state.terminated | state.truncated) & has_stepped
+        return clock.ends_match if clock else (state.terminated | state.truncated) & has_stepped
 
     def _step_rlgym_parts(self, rules: Rules, has_stepped: AnyArray) -> None:
-        """Only `HostArenas` has any."""
+        """Only `HostArenas` has RLGym parts."""

@@ -1,4 +1,4 @@
-"""Holds each car's controls back until they are due."""
+"""Delays each car's controls by its view's `action_delay`."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from scrimmage.rocket_league.physics.columns import CONTROLS
 
 
 class ControlQueue:
-    """What each car will do in each of its arena's next `length` physics ticks. The last of those controls stay.
+    """What each car will do in each of its arena's next `length` physics ticks. After those, the last controls repeat.
 
     `length` covers the longest delay and the action that follows it.
     """

@@ -1,4 +1,4 @@
-"""Why arenas have lost their episodes. A step only notes numbers, and the words are found when somebody asks."""
+"""Why episodes were aborted. A step records only numbers, and `explain` makes a message of them when asked."""
 
 from collections.abc import Iterable
 from enum import IntEnum
@@ -24,7 +24,7 @@ _WHAT_HAPPENED = {
 
 
 class Faults:
-    """Each arena's latest one, which outlasts its resets."""
+    """Each arena's latest fault. A reset does not clear it."""
 
     def __init__(self, arenas: int, start_names: Iterable[str], device: Device) -> None:
         self._start_names = {fingerprint(name): name for name in start_names}
@@ -42,7 +42,7 @@ class Faults:
         """The end of a sentence that begins with "The episode was aborted, as"."""
         cause, ticks, start = self._noted[arena].tolist()
         if not cause:
-            return "the game gave it up."  # before a resume, which does not keep the cause
+            return "the game could not continue it."  # a checkpoint does not keep the cause
         since = (
             f"the start {self._start_names[start]!r}" if start in self._start_names else "a start that has been removed"
         )

@@ -22,7 +22,7 @@ from scrimmage.rocket_league.game.host_arenas import HostArenas
 from scrimmage.rocket_league.game.saving import map_arrays, restore, snapshot
 from scrimmage.rocket_league.game.scenes import Scene
 from scrimmage.rocket_league.game.stages import RocketLeagueStages
-from scrimmage.rocket_league.game.starting import Choice
+from scrimmage.rocket_league.game.starting import StartRequest
 from scrimmage.rocket_league.parts import mirror
 from scrimmage.rocket_league.parts.starts import replay_states
 from scrimmage.rocket_league.players.guests import ExtraViews, TeacherObserver, teacher_layout
@@ -36,7 +36,7 @@ _TRIAL_ARENAS = 5  # no other axis has this length, so a wrong shape cannot pass
 class RocketLeague:
     """The built-in game, as a `GameBatch`. Each game is an arena, and each seat is a car slot, blue's first.
 
-    With `declares_mirror`, its spec says what the mirror does, as a symmetric policy needs to know.
+    With `declares_mirror`, the spec describes the left-right mirror, which a symmetric policy needs.
     """
 
     def __init__(
@@ -47,7 +47,7 @@ class RocketLeague:
         self._team_size = stages.view(0).team_size
         replay_states.forget_files()
         with global_generators_restored():
-            self._own_role, guests, saves_state = self._try_out(declares_mirror)
+            self._own_role, guests, saves_state = self._trial_run(declares_mirror)
         role = self._own_role
         if self._extra_views.teacher is not None:
             role = replace(role, extra_columns={**role.extra_columns, **teacher_layout(self._extra_views.teacher)})
@@ -64,7 +64,7 @@ class RocketLeague:
         self._teacher_observer = self._observer_in(self.arenas)
         self._teacher = fingerprints.of_saved_view(self._extra_views.teacher) if self._extra_views.teacher else 0
         self._steps = 0  # of all cars
-        self._owed = np.zeros(self.state.present.shape, np.float32)  # a guest's reward since its last row
+        self._pending_rewards = np.zeros(self.state.present.shape, np.float32)  # a guest's reward since its last row
         slots = 2 * self._team_size
         game, seat = np.divmod(np.arange(count * slots, dtype=np.int32), np.int32(slots))
         team = seat // np.int32(self._team_size)
@@ -83,19 +83,19 @@ class RocketLeague:
         roles = {DEFAULT_ROLE: rows} | self._guests_rows(commands)
         self._steps += sum(each.rows for each in roles.values())
         endings = self._endings(rows_of(self.outcome.is_over))
-        for row in rows_of(self.outcome.is_lost):
-            endings.append(Ending(row, fault=self.arenas.explain_loss(row)))
+        for row in rows_of(self.outcome.is_aborted):
+            endings.append(Ending(row, fault=self.arenas.explain_abort(row)))
         return Tick(np.flatnonzero(commands.kind), roles, endings)
 
     def state_dict(self) -> State | None:
-        """A copy of all that decides the future, with a row for each game. None unless `spec.saves_state`."""
+        """A copy of the complete state, with a row for each game. None unless `spec.saves_state`."""
         if not self.spec.saves_state:
             return None
-        teacher = np.full(len(self._owed), self._teacher, np.int64)
+        teacher = np.full(len(self._pending_rewards), self._teacher, np.int64)
         return {"arenas": self.arenas.state_dict(), "teacher": teacher, **snapshot(self._live_state())}
 
     def load_state_dict(self, state: State, games: Array) -> Array:
-        """From a `state_dict` with a row for each of these games. Returns whether each one's episode can go on."""
+        """Load a `state_dict` that has a row for each of these games. Returns whose episodes can continue."""
         if not self.spec.saves_state:
             return np.zeros(len(games), np.bool_)
         has_no_new_teacher = (state["teacher"] == self._teacher) | (self._teacher_observer is None)
@@ -136,7 +136,7 @@ class RocketLeague:
 
     def _live_state(self) -> State:
         teacher = self._teacher_observer
-        return {"owed": self._owed} | ({"teachers_lookouts": teacher.adapter} if teacher else {})
+        return {"owed": self._pending_rewards} | ({"teachers_lookouts": teacher.adapter} if teacher else {})
 
     def _rows(self, reward: Array, columns: Columns) -> Timesteps:
         """A row for every slot of every arena, from arrays of [arenas, cars, ...]."""
@@ -150,13 +150,13 @@ class RocketLeague:
     def _guests_rows(self, commands: EnvCommands) -> dict[str, Timesteps]:
         if not self.arenas.guests:
             return {}
-        self._owed += self.outcome.reward
-        self._owed[self.outcome.has_begun] = 0
+        self._pending_rewards += self.outcome.reward
+        self._pending_rewards[self.outcome.has_begun] = 0
         rows = {}
         for name, (has_observed, columns) in self.arenas.guests_observations(commands, self.outcome).items():
             if columns:
-                rows[name] = self._rows(self._owed, {}).take(has_observed.ravel())._replace(columns=columns)
-                self._owed[has_observed] = 0
+                rows[name] = self._rows(self._pending_rewards, {}).take(has_observed.ravel())._replace(columns=columns)
+                self._pending_rewards[has_observed] = 0
         return rows
 
     def _endings(self, rows: list[int]) -> list[Ending]:
@@ -181,8 +181,8 @@ class RocketLeague:
             endings.append(Ending(row, winners[row], stats))
         return endings
 
-    def _try_out(self, declares_mirror: bool) -> tuple[RoleSpec, dict[str, RoleSpec], bool]:
-        """Play an action from every start of every stage, so that a mistake shows now.
+    def _trial_run(self, declares_mirror: bool) -> tuple[RoleSpec, dict[str, RoleSpec], bool]:
+        """Play an action from every start of every stage, so that a wrong config fails before training.
 
         Returns the game's own role, each guest's, and whether all of the game's state is in arrays.
         """
@@ -220,9 +220,9 @@ def make_batch(recipe: GameRecipe) -> RocketLeague:
     return RocketLeague(stages, ExtraViews.of(recipe), declares_mirror=declares_mirror)
 
 
-def _trial_start(name: str, sizes: tuple[int, int], row: int) -> Choice:
-    """Only a start that is never right is refused."""
-    return Choice(name, sizes, np.random.default_rng(row), on_skip=lambda why: None)
+def _trial_start(name: str, sizes: tuple[int, int], row: int) -> StartRequest:
+    """Invalid draws are skipped silently, so only a start that is always invalid is refused."""
+    return StartRequest(name, sizes, np.random.default_rng(row), on_skip=lambda why: None)
 
 
 def _mirror_of(arenas: HostArenas) -> Mirror:

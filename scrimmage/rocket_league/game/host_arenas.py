@@ -1,4 +1,4 @@
-"""Arenas on numpy, with what only the host can do: episodes that follow from their seeds, guests and RLGym's parts."""
+"""Arenas on numpy. They add what a GPU cannot do: starts drawn from each episode's seed, guests and RLGym's parts."""
 
 import time
 from collections.abc import Callable, Mapping
@@ -13,17 +13,17 @@ from scrimmage.core.timesteps import RESET, STEP, EnvCommands
 from scrimmage.games.roster import DEFAULT_ROLE
 from scrimmage.rocket_league.arrays import rows_of
 from scrimmage.rocket_league.game import fingerprints
-from scrimmage.rocket_league.game.arenas import Arenas, Kickoffs, Outcome, Starts
+from scrimmage.rocket_league.game.arenas import Arenas, SetStarts, StartInfo, StepResult
 from scrimmage.rocket_league.game.rules import Rules
 from scrimmage.rocket_league.game.saving import Generators
 from scrimmage.rocket_league.game.stages import RocketLeagueStages
-from scrimmage.rocket_league.game.starting import BadStartError, Choice, Opening
+from scrimmage.rocket_league.game.starting import BadStartError, PreparedStart, StartRequest
 from scrimmage.rocket_league.physics.mutators import HITBOXES
 from scrimmage.rocket_league.physics.packing import pack_physics
 from scrimmage.rocket_league.physics.setups import slots_of
 from scrimmage.rocket_league.players.guests import Guest
 from scrimmage.rocket_league.players.view import View
-from scrimmage.rocket_league.rlgym.env import Env
+from scrimmage.rocket_league.rlgym.env import ArenaEnv
 from scrimmage.rocket_league.rlgym.game_states import game_state_of
 
 _OWN_VIEW = 0  # in place of a guest's fingerprint
@@ -33,24 +33,24 @@ _NO_EPISODE = "it was told to go on with an episode that it does not have."
 class HostArenas(Arenas):
     """Each arena advances to the next decision that is due: a guest's, or that of the game's own view.
 
-    Rewards and endings keep to the latter's ticks, whoever plays.
+    Rewards and endings are always computed at the ticks of the game's own view, even if only guests play.
     """
 
     def __init__(
         self, stages: RocketLeagueStages, count: int, guests: Mapping[str, View], role: RoleSpec | None
     ) -> None:
         ticks_planned = max((each.action_delay + each.tick_skip for each in guests.values()), default=0)
-        super().__init__(stages, count, role, envs=[Env(row) for row in range(count)], ticks_planned=ticks_planned)
+        super().__init__(stages, count, role, envs=[ArenaEnv(row) for row in range(count)], ticks_planned=ticks_planned)
         self.guests = {name: Guest(each, self.simulator, self.state, self.envs) for name, each in guests.items()}
         self.seconds["rlgym_states"] = 0.0
         self._guests_actions: Mapping[str, Array] = {}  # of the step that is under way
-        self._losses: dict[int, str] = {}  # by arena: the latest step's causes that `faults` does not know
+        self._abort_reasons: dict[int, str] = {}  # by arena, for the latest step, if not in `faults`
 
         # What an arena keeps from its reset, through all kickoffs of a match.
         self._seeds = np.zeros(count, np.int64)
         self._rngs = Generators([np.random.default_rng(0)] * count)
         self._sizes = np.zeros((count, 2), np.int64)
-        # Guests are noted by fingerprints, which stay right if others come or go at a resume.
+        # A guest is identified by a fingerprint, since its index changes if a resume adds or removes others.
         self._views = [_OWN_VIEW, *(fingerprints.of_saved_view(each, name) for name, each in guests.items())]
         self._view_of_team = np.zeros((count, 2), np.int64)
 
@@ -60,12 +60,12 @@ class HostArenas(Arenas):
         of_guests = any(guest.adapter.uses_rlgym for guest in self.guests.values())
         return of_guests or any(rules.uses_rlgym for rules in self.rules)
 
-    def play(self, commands: EnvCommands, choose: Callable[[int], Choice] | None = None) -> Outcome:
+    def play(self, commands: EnvCommands, choose: Callable[[int], StartRequest] | None = None) -> StepResult:
         """Carry out a command in each arena. `choose` gives an arena's start, in place of the one from its seed."""
         is_reset = commands.kind == RESET
         is_step = commands.kind == STEP
         is_commanded = is_reset | is_step
-        self.follow_the_run(commands.shared, self._stages.stage_in(commands.shared), is_reset, is_commanded)
+        self.set_shared_values(commands.shared, self._stages.stage_in(commands.shared), is_reset, is_commanded)
         self.stages_in_play = sorted(set(self.stage[is_commanded].tolist()))
         for row in rows_of(is_reset):
             self._seeds[row] = seed = int(commands.seed[row])
@@ -73,11 +73,11 @@ class HostArenas(Arenas):
             views = commands.views[row]  # by team, with one entry if only blue ever plays
             self._view_of_team[row] = self._views[views[0]], self._views[views[-1]]
         self._guests_actions = commands.actions
-        self._losses = dict.fromkeys(rows_of(is_step & ~self._is_playing), _NO_EPISODE)
+        self._abort_reasons = dict.fromkeys(rows_of(is_step & ~self._is_playing), _NO_EPISODE)
         return self.step(commands.actions[DEFAULT_ROLE], is_step, is_reset, partial(self._set_starts, choose))
 
-    def guests_observations(self, commands: EnvCommands, outcome: Outcome) -> dict[str, tuple[Array, Columns]]:
-        """After `play`, by guest: which of its cars look now, [arenas, cars], and a row for each."""
+    def guests_observations(self, commands: EnvCommands, outcome: StepResult) -> dict[str, tuple[Array, Columns]]:
+        """After `play`, for each guest: a mask of its cars that observe now, [arenas, cars], and their rows."""
         has_begun = outcome.has_begun
         must_look = has_begun | self.state.terminated | self.state.truncated
         goes_on = (commands.kind == STEP) & self._is_playing
@@ -87,12 +87,12 @@ class HostArenas(Arenas):
             seen[name] = guest.observe(is_due, has_begun, self._now, self._controls)
         return seen
 
-    def explain_loss(self, row: int) -> str:
-        """Why the latest step has lost this arena's episode."""
-        return self._losses.get(row) or self.faults.explain(row)
+    def explain_abort(self, row: int) -> str:
+        """Why the latest step aborted this arena's episode."""
+        return self._abort_reasons.get(row) or self.faults.explain(row)
 
     def game_state(self, row: int) -> object:
-        """This arena as RLGym's `GameState`, made anew."""
+        """This arena as a new RLGym `GameState`."""
         return game_state_of(self.simulator.get(row), self.envs[row].slots, self.state, row)
 
     def load_state_dict(self, state: State, rows: Array, may_go_on: Array) -> Array:
@@ -120,9 +120,9 @@ class HostArenas(Arenas):
             until = np.minimum(until, guest.next_decision())
         return until
 
-    def _kick_off(self, has_begun: Array, is_reset: Array, starts: Starts) -> None:
+    def _kick_off(self, has_begun: Array, is_reset: Array, starts: SetStarts) -> None:
         masks = [has_begun]
-        if self.uses_rlgym:  # its parts draw from the global generators, which are lent to one arena at a time
+        if self.uses_rlgym:  # those parts use the global generators, which serve one arena at a time
             masks = [np.arange(len(has_begun)) == row for row in rows_of(has_begun)]
         for mask in masks:
             super()._kick_off(mask, is_reset, starts)
@@ -130,49 +130,51 @@ class HostArenas(Arenas):
                 self._seat_guests(row)
                 self._reset_rlgym_parts(row)
 
-    def _set_starts(self, choose: Callable[[int], Choice] | None, has_begun: Array, is_reset: Array) -> Kickoffs:
+    def _set_starts(self, choose: Callable[[int], StartRequest] | None, has_begun: Array, is_reset: Array) -> StartInfo:
         state = self.state
-        kickoffs = Kickoffs(self._latest_start.copy(), state.physics.copy(), state.scoreboard.copy())
+        kickoffs = StartInfo(self._latest_start.copy(), state.physics.copy(), state.scoreboard.copy())
         for row in rows_of(has_begun):
-            choice = choose(row) if choose else self._draw(row, is_first=is_reset[row])
+            request = choose(row) if choose else self._draw(row, is_first=is_reset[row])
             try:
-                opening = self._open(row, choice, is_first=is_reset[row])
+                prepared = self._prepare(row, request, is_first=is_reset[row])
             except BadStartError as error:
                 self._is_playing[row] = False
-                self._losses[row] = error.explain(choice.name)
+                self._abort_reasons[row] = error.explain(request.name)
                 continue
-            self.simulator.set(row, opening.setup, choice.rng)
-            self.envs[row].seat(dict(zip(opening.agents, slots_of(opening.setup, len(state.team) // 2), strict=True)))
-            kickoffs.name[row] = opening.name
-            kickoffs.physics[row] = pack_physics([opening.setup.physics])
-            kickoffs.scoreboard[row] = opening.scoreboard
+            self.simulator.set(row, prepared.setup, request.rng)
+            self.envs[row].set_agents(
+                dict(zip(prepared.agents, slots_of(prepared.setup, len(state.team) // 2), strict=True))
+            )
+            kickoffs.name[row] = prepared.name
+            kickoffs.physics[row] = pack_physics([prepared.setup.physics])
+            kickoffs.scoreboard[row] = prepared.scoreboard
         return kickoffs
 
-    def _draw(self, row: int, *, is_first: bool) -> Choice:
+    def _draw(self, row: int, *, is_first: bool) -> StartRequest:
         """Saved episodes are replayed from their seeds, so keep the draws' order."""
         rules = self.rules[self.stage[row]]
         rng = self._rngs[row]
-        name = rules.starter.draw_name(rules.start_weights(self.shared[row]), rng)
+        name = rules.start_sampler.draw_name(rules.start_weights(self.shared[row]), rng)
         if is_first:
-            self._sizes[row] = rules.starter.draw_sizes(rng)
+            self._sizes[row] = rules.start_sampler.draw_sizes(rng)
         blue, orange = self._sizes[row].tolist()
-        return Choice(name, (blue, orange), rng)
+        return StartRequest(name, (blue, orange), rng)
 
-    def _open(self, row: int, choice: Choice, *, is_first: bool) -> Opening:
+    def _prepare(self, row: int, request: StartRequest, *, is_first: bool) -> PreparedStart:
         rules: Rules = self.rules[self.stage[row]]
         env = self.envs[row]
         if rules.uses_rlgym:
             if is_first:
                 env.seed(int(self._seeds[row]))
-            env.lend_generators()
+            env.install_generators()
             rules.bridge.prepare(env)
-            rules.starter.find_out_who_makes_cars(env)
+            rules.start_sampler.find_out_who_makes_cars(env)
         hitboxes = {
             team: HITBOXES.index(guest.view.hitbox)
             for guest, view in zip(self.guests.values(), self._views[1:], strict=True)
             for team in rows_of(self._view_of_team[row] == view)
         }
-        return rules.starter.open(choice, env, hitboxes)
+        return rules.start_sampler.prepare(request, env, hitboxes)
 
     def _seat_guests(self, row: int) -> None:
         """Give each team's cars to its view."""
@@ -194,7 +196,7 @@ class HostArenas(Arenas):
         for row in rows_of(has_stepped) if rules.bridge.parts else ():
             began = time.perf_counter()
             env = self.envs[row]
-            env.lend_generators()
+            env.install_generators()
             env.state = self.game_state(row)
             env.is_terminated = state.terminated.item(row)
             env.is_truncated = state.truncated.item(row)

@@ -1,4 +1,4 @@
-"""What the user's functions remember from one action to the next."""
+"""The arrays behind `state.arena_memory` and `state.car_memory`, which parts keep from one action to the next."""
 
 import numpy as np
 
@@ -7,26 +7,26 @@ from scrimmage.core.state import Array, State
 from scrimmage.rocket_league.arrays import AnyArray, Device, copy, to_device, to_host, write_where, zeros
 
 
-class Memory:
+class PartMemory:
     """Arrays whose first axis is the arenas. Each belongs to the part that asks for it, unless it is shared.
 
-    A part is called for all arenas at once, also for those that have not moved. What it writes for those is undone, so
+    A part is called for all arenas at once, including those that did not step. Its writes to those rows are undone, so
     an episode's memory depends on that episode alone. On a device, a part that needs numpy writes to a downloaded copy.
     """
 
-    def __init__(self, arenas: int, device: Device = None, shared_of: "Memory | None" = None) -> None:
+    def __init__(self, arenas: int, device: Device = None, shared_of: "PartMemory | None" = None) -> None:
         self._arenas = arenas
         self._device = device
         self._shared_of = shared_of  # another memory, whose shared arrays this one reads and never changes
         self._arrays: dict[str, tuple[AnyArray, float]] = {}  # with its initial value, by owner and name
-        self._loaded: State = {}  # as in a `state_dict`. They wait until a part asks, and so tells the initial value
-        # Of the call that is under way.
+        self._loaded: State = {}  # from a `state_dict`; held until a part asks for them and gives the initial value
+        # The current call.
         self._owner = ""
         self._is_on_host = False
-        self._lent: dict[str, AnyArray] = {}  # a copy of each that it has fetched, as it was
+        self._before_call: dict[str, AnyArray] = {}  # each fetched array as it was before the call
         self._downloaded: dict[str, Array] = {}
 
-    def lend_to(self, owner: str, *, is_on_host: bool) -> None:
+    def begin_call(self, owner: str, *, is_on_host: bool) -> None:
         """Begin a call of this part."""
         self._owner = owner
         self._is_on_host = is_on_host
@@ -39,36 +39,36 @@ class Memory:
             return to_host(theirs) if self._is_on_host else theirs
         if key not in self._arrays:
             self._arrays[key] = to_device(np.full(shape, initial, np.float64), self._device), float(initial)
-            self._take_up_loaded(key)
+            self._apply_loaded(key)
         array, _ = self._arrays[key]
         if array.shape != shape:
             has = tuple(array.shape)
             raise UserError(f"The memory {name!r} has shape {has}, and is now asked for as {shape}. Keep one.")
-        if key not in self._lent:
-            self._lent[key] = copy(array)
+        if key not in self._before_call:
+            self._before_call[key] = copy(array)
             if self._is_on_host:
                 self._downloaded[key] = to_host(array)
         return self._downloaded.get(key, array)
 
-    def settle(self, is_concerned: AnyArray) -> None:
+    def end_call(self, is_active: AnyArray) -> None:
         """End a part's call. Its writes stay only in the arenas that it was called for, [arenas]."""
-        for key, before in self._lent.items():
+        for key, before in self._before_call.items():
             array, _ = self._arrays[key]
             if key in self._downloaded:
                 array[...] = to_device(self._downloaded[key], self._device)
-            write_where(array, ~is_concerned, before)
-        self._lent.clear()
+            write_where(array, ~is_active, before)
+        self._before_call.clear()
         self._downloaded.clear()
 
     def clear(self, mask: AnyArray) -> None:
-        """Forget the episodes of the arenas in `mask`, [arenas]."""
+        """Reset the arenas in `mask`, [arenas], to the initial values."""
         for array, initial in self._arrays.values():
             write_where(array, mask, initial)
         for loaded in self._loaded.values():
             loaded["is_set"] &= ~mask
 
     def state_dict(self) -> State:
-        """Each array's `values`, and in which rows it `is_set`: another batch may never have made it."""
+        """Each array's `values`, and the rows where it `is_set`. Another batch may never have made that array."""
         state = {key: (each["values"], each["is_set"]) for key, each in self._loaded.items()}
         everywhere = ~zeros(self._arenas, "bool", self._device)
         state |= {key: (array, everywhere) for key, (array, _) in self._arrays.items()}
@@ -90,10 +90,10 @@ class Memory:
             for name, array in self._loaded[key].items():
                 array[arenas] = to_device(saved[name], self._device)
             if key in self._arrays:
-                self._take_up_loaded(key)
+                self._apply_loaded(key)
 
-    def _take_up_loaded(self, key: str) -> None:
-        """One of another shape is left over from a part that has been edited since."""
+    def _apply_loaded(self, key: str) -> None:
+        """A loaded array with another shape is dropped: its part has been edited since the save."""
         array, _ = self._arrays[key]
         loaded = self._loaded.pop(key, None)
         if loaded is not None and loaded["values"].shape == array.shape:

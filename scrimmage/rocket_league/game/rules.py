@@ -1,4 +1,4 @@
-"""One stage of the game: how its episodes begin, what they pay, and when they end."""
+"""One stage of the game: its starts, rewards, statistics and endings."""
 
 import math
 
@@ -7,10 +7,11 @@ from scrimmage.rocket_league.arrays import AnyArray, take
 from scrimmage.rocket_league.game import fingerprints
 from scrimmage.rocket_league.game.config import RocketLeagueConfig
 from scrimmage.rocket_league.game.scoring import RewardMix
-from scrimmage.rocket_league.game.starting import Starter
+from scrimmage.rocket_league.game.starting import StartSampler
 from scrimmage.rocket_league.game.statistics import Stat, Statistics, by_car
 from scrimmage.rocket_league.parts import kinds
-from scrimmage.rocket_league.parts.factory import ArrayPart, Parts
+from scrimmage.rocket_league.parts.calling import ArrayPart
+from scrimmage.rocket_league.parts.factory import Parts
 from scrimmage.rocket_league.physics.geometry import TICKS_PER_SECOND
 from scrimmage.rocket_league.players.view import LoadedView, View, check_ticks
 from scrimmage.rocket_league.rlgym.bridge import Bridge
@@ -22,7 +23,7 @@ _NEVER = 2**62  # in place of a time limit
 class Rules:
     """Its parts are called for all arenas at once, and told which of them are in this stage.
 
-    `shared_names` are the columns of the shared values, among which are its schedules.
+    `shared_names` names the columns of the shared values, which include the stage's schedules.
     """
 
     def __init__(
@@ -30,7 +31,7 @@ class Rules:
     ) -> None:
         check_ticks(loaded_view.repeats, config.tick_skip)
         self.config = config
-        self.starter = Starter(config, parts)
+        self.start_sampler = StartSampler(config, parts)
         self.rewards = RewardMix(config.rewards, parts)
         self.statistics = Statistics(config.statistics, parts)
         self.endings = {
@@ -38,7 +39,7 @@ class Rules:
             for name, ending in config.endings.items()
         }
         self.bridge = Bridge([*loaded_view.parts, *self.endings.values(), *self.rewards.parts.values()], parts.state)
-        mutators = [part for part in self.starter.parts.values() if isinstance(part, Mutator)]
+        mutators = [part for part in self.start_sampler.parts.values() if isinstance(part, Mutator)]
         self.rlgym_parts = [*self.bridge.parts, *mutators]
         self.uses_rlgym = bool(self.rlgym_parts)
         self.max_ticks = _tick_limit(config.max_seconds)
@@ -55,8 +56,8 @@ class Rules:
         """[starts, ...], from shared values of [names, ...]."""
         return take(shared, self._start_columns, axis=0)
 
-    def judge(self, has_stepped: AnyArray, ticks: AnyArray, idle_ticks: AnyArray) -> None:
-        """Add to the state's `terminated` and `truncated`, by all but RLGym's done conditions."""
+    def check_endings(self, has_stepped: AnyArray, ticks: AnyArray, idle_ticks: AnyArray) -> None:
+        """Set `terminated` and `truncated` in the state by every ending except RLGym's done conditions."""
         state = self._state
         is_too_long = ticks >= self.max_ticks
         is_idle = idle_ticks >= self.max_idle_ticks
@@ -69,7 +70,7 @@ class Rules:
                 flags |= self.is_ended_by(name) & has_stepped
 
     def is_ended_by(self, name: str) -> AnyArray:
-        """[arenas]: what this ending has said last."""
+        """[arenas]: this ending's latest result."""
         said = by_car(self.endings[name].latest, self._state, f"endings.{name}")
         return ((said != 0) & (self._state.present > 0)).any(axis=1)
 
@@ -82,7 +83,7 @@ class Rules:
         return reward
 
     def clear(self, mask: AnyArray) -> None:
-        """Begin the accounts of new episodes in these arenas."""
+        """Reset the episode totals of these arenas."""
         self.rewards.clear(mask)
         self.statistics.clear(mask)
 
@@ -95,7 +96,7 @@ class Rules:
 
 
 def _fingerprints(config: RocketLeagueConfig, view: View) -> dict[str, int]:
-    """Of all that cannot begin or change in the middle of an episode, by name. Taking any of it away does no harm."""
+    """A fingerprint for each setting that cannot be added or changed in mid-episode. Removing one is harmless."""
     settings = (
         view.team_size,
         view.zero_padding,
@@ -111,7 +112,7 @@ def _fingerprints(config: RocketLeagueConfig, view: View) -> dict[str, int]:
     found |= {name: fingerprints.of_part(spec) for name, spec in specs.items()}
     for name, term in config.rewards.items():
         spec = term.spec(name)
-        if term.potential or spec.function not in kinds.REWARDS:  # a ready one can begin at any moment
+        if term.potential or spec.function not in kinds.REWARDS:  # a ready reward can be added at any time
             found[f"rewards.{name}"] = fingerprints.of_part(spec, term.potential)
     return found
 

@@ -2,6 +2,7 @@
 
 Each class that has state names it once, in `live_state`: a nested dict whose leaves have a row for each arena. A leaf
 is an array, a tensor, or an object with `state_dict()` and `load_state_dict(state, rows)`.
+Checkpoints store the dicts' keys, so renaming one needs a migration.
 """
 
 from collections.abc import Callable
@@ -23,9 +24,9 @@ def snapshot(live: Any) -> Any:
 
 
 def restore(live: Any, saved: Any, rows: Array) -> None:
-    """Write a snapshot in numpy, which has these rows, into them.
+    """Write a numpy snapshot into these rows of the live state. The snapshot has one row for each of them.
 
-    What it lacks becomes zeros, and what it has to spare is left.
+    A leaf that the snapshot lacks is set to zero, and an extra one is ignored.
     """
     if isinstance(live, dict):
         for name, child in live.items():
@@ -38,7 +39,7 @@ def restore(live: Any, saved: Any, rows: Array) -> None:
 
 
 def map_arrays(change: Callable[[Array], Array], state: State) -> State:
-    """A snapshot with each of its arrays changed."""
+    """Apply `change` to each array of a snapshot."""
     return {name: map_arrays(change, node) if isinstance(node, dict) else change(node) for name, node in state.items()}
 
 

@@ -8,11 +8,11 @@ from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.endings import ball_on_ground
 
 _KICKOFF_SECONDS = 5.0  # the clock waits for the kickoff's touch, but no longer than this
-_LONGEST_LAST_FLIGHT = 30.0  # at 0:00, a ball might else rest on a car for ever
+_LONGEST_LAST_FLIGHT = 30.0  # a limit after 0:00, since the ball might rest on a car for ever
 
 
-class Whistle(NamedTuple):
-    """Each is [arenas]."""
+class ClockResult(NamedTuple):
+    """What the match clock has decided in one action. Each field is [arenas]."""
 
     stops_play: AnyArray  # the time is up
     ends_match: AnyArray
@@ -42,8 +42,8 @@ class Scoreboard:
             "seconds_at_zero": self._seconds_at_zero,
         }
 
-    def advance(self, is_playing: AnyArray, max_overtime: float) -> Whistle:
-        """Follow an action in these arenas. At 0:00 play goes on until the ball is down, and a tie has overtime."""
+    def advance(self, is_playing: AnyArray, max_overtime: float) -> ClockResult:
+        """Update these arenas after an action. At 0:00 play continues until the ball lands, and a tie has overtime."""
         state = self._state
         seconds = state.action_seconds * is_playing
         goal = state.goal * is_playing
@@ -65,4 +65,4 @@ class Scoreboard:
         write_where(state.is_overtime, time_is_up & is_tied, 1)
         is_called_off = in_overtime & (self._overtime_played >= max_overtime)
         is_decided = (time_is_up | in_overtime) & ~is_tied
-        return Whistle(time_is_up | is_called_off, is_decided | is_called_off)
+        return ClockResult(time_is_up | is_called_off, is_decided | is_called_off)

@@ -1,4 +1,4 @@
-"""Adds up the reward's terms, and keeps account of each one's part in an episode."""
+"""Adds up the reward's terms, and tracks each term's total for the episode."""
 
 from collections.abc import Mapping
 
@@ -11,7 +11,8 @@ from scrimmage.rocket_league.arrays import AnyArray, floats, namespace_of, write
 from scrimmage.rocket_league.game.part_config import RewardConfig
 from scrimmage.rocket_league.game.statistics import Stat
 from scrimmage.rocket_league.parts import kinds
-from scrimmage.rocket_league.parts.factory import TABLE, ArrayPart, Parts
+from scrimmage.rocket_league.parts.calling import TABLE, ArrayPart
+from scrimmage.rocket_league.parts.factory import Parts
 
 
 class RewardMix:
@@ -26,10 +27,10 @@ class RewardMix:
         for name, term in terms.items():
             if term.potential and not isinstance(self.parts[name], ArrayPart):
                 raise UserError(f"{TABLE}.rewards.{name} is RLGym's, which gives no value at a reset. Drop potential.")
-        self._is_shared_out = [term.opponents_share != 0 or peak(term.team_spirit) > 0 for term in self._configs]
+        self._is_mixed = [term.opponents_share != 0 or peak(term.team_spirit) > 0 for term in self._configs]
         shape = (len(terms), *self._state.present.shape)
         device = self._state.device
-        self.terms = zeros(shape, "float32", device)  # of this tick, each as its function and its own keys make it
+        self.terms = zeros(shape, "float32", device)  # of this tick, before the weights
         self._potentials = zeros(shape, "float64", device)  # of the tick before
         self._totals = zeros(shape, "float32", device)  # of the episode so far
         self._magnitudes = zeros(shape, "float32", device)  # the same, of absolute values
@@ -37,7 +38,7 @@ class RewardMix:
     def __call__(
         self, weights: AnyArray, team_spirits: AnyArray, has_stepped: AnyArray, has_played: AnyArray
     ) -> AnyArray:
-        """This tick's reward, [arenas, cars], which is 0 unless an arena has stepped. It may also have been reset.
+        """This tick's reward, [arenas, cars], which is 0 unless an arena `has_stepped`. `has_played` adds resets.
 
         `weights` and `team_spirits` are [arenas, terms].
         """
@@ -56,9 +57,9 @@ class RewardMix:
                 term = self._change_of_potential(index, term, has_played)
             if config.per_second:
                 term = term * self._state.action_seconds[:, None]
-            self.terms[index] = xp.where(counts, term, 0)  # an empty slot may well have made a NaN
-            if self._is_shared_out[index]:
-                mixed = shared_out(self.terms[index], present, team_spirits[:, index], config.opponents_share)
+            self.terms[index] = xp.where(counts, term, 0)  # an empty slot's term may be NaN
+            if self._is_mixed[index]:
+                mixed = mix_by_team(self.terms[index], present, team_spirits[:, index], config.opponents_share)
                 self.terms[index] = mixed * counts
         weighted = floats(self.terms * weights.T[:, :, None])
         self._totals += weighted
@@ -66,17 +67,17 @@ class RewardMix:
         return weighted.sum(axis=0)
 
     def clear(self, mask: AnyArray) -> None:
-        """Begin the accounts of new episodes in these arenas."""
-        for account in (self._totals, self._magnitudes):
-            write_where(account.swapaxes(0, 1), mask, 0)
+        """Reset the episode totals of these arenas."""
+        for sums in (self._totals, self._magnitudes):
+            write_where(sums.swapaxes(0, 1), mask, 0)
 
     def live_state(self) -> State:
-        """By name, so that terms can come, go and change places between a save and a resume."""
-        accounts = zip(self.parts, self._totals, self._magnitudes, self._potentials, strict=True)
-        return {name: {"total": total, "magnitude": size, "potential": last} for name, total, size, last in accounts}
+        """By name, so that a resume can add, remove and reorder terms."""
+        terms = zip(self.parts, self._totals, self._magnitudes, self._potentials, strict=True)
+        return {name: {"total": total, "magnitude": size, "potential": last} for name, total, size, last in terms}
 
     def stats(self) -> dict[str, Stat]:
-        """Each term's total per car, and its share of all the reward that was given or taken."""
+        """Each term's total per car, and its share of the sum of all terms' absolute values."""
         xp = self._state.xp
         totals = xp.astype(self._totals.sum(axis=2), xp.float64)  # [terms, arenas]
         sizes = xp.astype(self._magnitudes.sum(axis=2), xp.float64)
@@ -94,7 +95,7 @@ class RewardMix:
         return change
 
 
-def shared_out(reward: AnyArray, present: AnyArray, team_spirit: AnyArray, opponent_scale: float) -> AnyArray:
+def mix_by_team(reward: AnyArray, present: AnyArray, team_spirit: AnyArray, opponent_scale: float) -> AnyArray:
     """(1 - spirit) * own + spirit * the team's mean - opponent_scale * the other team's mean.
 
     `reward`, `present` and the result are [arenas, cars]. `team_spirit` is [arenas].

@@ -13,7 +13,7 @@ _FLIP_IS_OVER = 1.0  # seconds
 _NUDGE = -0.001  # a ball with no velocity sleeps, even in the air
 
 
-@np.errstate(over="ignore")  # a number too large for float32 becomes infinite, and is named later
+@np.errstate(over="ignore")  # a number too large for float32 becomes infinite, and a later check reports it
 def setup_of_start(start: Start, physics: Physics) -> Setup:
     cars = np.zeros(len(start.team), CAR)
     for field in ("team", "hitbox", "position", "velocity", "angular_velocity", "boost"):

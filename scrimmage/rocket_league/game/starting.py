@@ -15,54 +15,55 @@ from scrimmage.rocket_league.game.config import RocketLeagueConfig
 from scrimmage.rocket_league.game.fingerprints import fingerprint
 from scrimmage.rocket_league.game.setups import setup_of_start
 from scrimmage.rocket_league.parts import kinds
-from scrimmage.rocket_league.parts.factory import TABLE, ArrayPart, Parts
+from scrimmage.rocket_league.parts.calling import TABLE, ArrayPart
+from scrimmage.rocket_league.parts.factory import Parts
 from scrimmage.rocket_league.parts.starts.basic import Start
 from scrimmage.rocket_league.physics.geometry import BALL_RADIUS
 from scrimmage.rocket_league.physics.mutators import HITBOXES
 from scrimmage.rocket_league.physics.placement import what_is_wrong
 from scrimmage.rocket_league.physics.setups import Setup, what_is_not_finite
-from scrimmage.rocket_league.rlgym.env import Env
+from scrimmage.rocket_league.rlgym.env import ArenaEnv
 from scrimmage.rocket_league.rlgym.game_states import agent_names, game_state_for, setup_of
 from scrimmage.rocket_league.rlgym.parts import Mutator
 
-_MOST_DRAWS = 200  # a start that is wrong so often in a row is taken to be always wrong
+_MOST_DRAWS = 200  # after this many invalid draws in a row, the start is refused
 
 
 class BadStartError(Exception):
-    """This draw of a start cannot be played, though the next may. Its text is a phrase that says why."""
+    """One draw of a start is invalid; the next draw may be valid. The message is a phrase that says why."""
 
     def explain(self, name: str) -> str:
         return f"the start {name!r} could not be played: {self}. Correct {TABLE}.starts.{name}."
 
 
-class Choice(NamedTuple):
-    """Which start is to be drawn, and from which random numbers."""
+class StartRequest(NamedTuple):
+    """Which start to draw, and with which generator."""
 
     name: str
     sizes: tuple[int, int]  # blue's and orange's number of cars
     rng: np.random.Generator
-    # With this, a wrong draw is skipped, and it is told why. Without it, a wrong draw raises BadStartError.
+    # If set, an invalid draw is skipped and this is called with the reason. If not, the draw raises BadStartError.
     on_skip: Callable[[str], None] | None = None
 
 
-class Opening(NamedTuple):
-    """How play begins."""
+class PreparedStart(NamedTuple):
+    """A start that has been drawn and checked."""
 
-    name: int  # the fingerprint of the start's
+    name: int  # the fingerprint of the start's name
     setup: Setup
     agents: list[Any]  # what RLGym's parts call the cars
-    scoreboard: Array  # as a row of the state's. It counts only at the first kickoff of a match
+    scoreboard: Array  # a row of `state.scoreboard`, used only at the first kickoff of a match
 
 
 def pick(weights: AnyArray, uniform: AnyArray) -> AnyArray:
-    """Draw indexes by their `weights`, [choices, ...], with numbers from 0 to below 1, [...]."""
+    """Draw indexes by their `weights`, [choices, ...], given uniform numbers in [0, 1) of shape [...]."""
     weights = weights + (weights == 0).all(axis=0)  # their schedules may all be at 0 for a while
     cumulative = weights.cumsum(axis=0)
     return (cumulative[:-1] <= uniform * cumulative[-1]).sum(axis=0)
 
 
-class Starter:
-    """The starts of one stage."""
+class StartSampler:
+    """Draws the starts of one stage."""
 
     def __init__(self, config: RocketLeagueConfig, parts: Parts) -> None:
         self._config = config
@@ -82,9 +83,9 @@ class Starter:
         team_sizes = self._config.team_sizes
         return team_sizes[rng.integers(len(team_sizes))]
 
-    def open(self, choice: Choice, env: Env, own_hitboxes: dict[int, int]) -> Opening:
-        """Set up a start. `own_hitboxes` is by team, for guests."""
-        name, (blue, orange), rng, on_skip = choice
+    def prepare(self, request: StartRequest, env: ArenaEnv, own_hitboxes: dict[int, int]) -> PreparedStart:
+        """Draw and check a start. `own_hitboxes` has the hitbox of each team that a guest plays."""
+        name, (blue, orange), rng, on_skip = request
         for _ in range(_MOST_DRAWS):
             try:
                 return self._draw(name, (blue, orange), rng, env, own_hitboxes)
@@ -98,19 +99,19 @@ class Starter:
             f"In the last, {problem}. Correct {TABLE}.starts.{name}."
         )
 
-    def find_out_who_makes_cars(self, env: Env) -> None:
-        """Try each mutator on a field with no cars."""
+    def find_out_who_makes_cars(self, env: ArenaEnv) -> None:
+        """Find out which mutators create cars, by applying each to an empty field."""
         for part in self.parts.values():
             if isinstance(part, Mutator) and part.makes_cars is None:
                 empty_field = setup_of_start(Start.kickoff(0, 0, np.random.default_rng(0)), self.physics)
                 state = game_state_for(empty_field, with_cars=False)
-                with global_generators_restored(), suppress(Exception):  # one that needs cars may well fail here
+                with global_generators_restored(), suppress(Exception):  # one that needs cars may fail here
                     part.instances[env.row].apply(state, dict(env.shared_info))
                 part.makes_cars = bool(state.cars)
 
     def _draw(
-        self, name: str, sizes: tuple[int, int], rng: np.random.Generator, env: Env, own_hitboxes: dict[int, int]
-    ) -> Opening:
+        self, name: str, sizes: tuple[int, int], rng: np.random.Generator, env: ArenaEnv, own_hitboxes: dict[int, int]
+    ) -> PreparedStart:
         part = self.parts[name]
         began = time.perf_counter()
         start = Start.kickoff(*sizes, rng)
@@ -135,7 +136,7 @@ class Starter:
         if problem:
             raise BadStartError(problem)
         scoreboard = np.array([*start.score, start.clock, 0], np.float64) * (self._config.match_seconds > 0)
-        return Opening(self._fingerprints[name], setup, agents, scoreboard)
+        return PreparedStart(self._fingerprints[name], setup, agents, scoreboard)
 
     def _check_cars(self, setup: Setup, name: str) -> None:
         teams = setup.cars["team"].tolist()

@@ -10,7 +10,7 @@ from scrimmage.core.errors import suggestion
 from scrimmage.core.state import Array, State
 from scrimmage.rocket_league.arrays import AnyArray, Constants, Device, namespace, sign, to_device, write_where, zeros
 from scrimmage.rocket_league.game import events
-from scrimmage.rocket_league.game.memory import Memory
+from scrimmage.rocket_league.game.memory import PartMemory
 from scrimmage.rocket_league.physics.backends import SimulatorName
 from scrimmage.rocket_league.physics.columns import (
     BALL_COLUMNS,
@@ -52,7 +52,7 @@ class ArenaState:
         has_previous: bool = True,
     ) -> None:
         slots = 2 * team_size
-        self.simulator = simulator  # which one predicts the ball
+        self.simulator = simulator  # for `ball_prediction`
         self.zero_padding = team_size  # the team size that the default observation has room for
         self.ticks = zeros(arenas, "int64", device)  # physics ticks since the episode began
         self.device: Device = None if device is None else self.ticks.device
@@ -64,7 +64,7 @@ class ArenaState:
         self.controls = zeros((arenas, slots, 8), "float32", device)  # the last action
         self.shared: dict[str, AnyArray] = {}  # each [arenas]: `steps`, and the values of `game.shared`
         self.physics = to_device(pack_physics([Physics()]).repeat(arenas, axis=0), device)  # the mutators, packed
-        self.memories = Memory(arenas, self.device)
+        self.memories = PartMemory(arenas, self.device)
 
         # How the last action has ended the episode, if it has.
         self.terminated = zeros(arenas, "bool", device)
@@ -113,7 +113,7 @@ class ArenaState:
         self.big_pads = self.cars[..., BIG_PADS]
         self.small_pads = self.cars[..., SMALL_PADS]
         self.touched_at = self.cars[..., TOUCHED_AT]  # `ticks` at the car's latest touch, or 0
-        self._counted = zeros(self.cars[..., COUNTS].shape, "float32", device)  # the simulator's, at the last `read`
+        self._counted = zeros(self.cars[..., COUNTS].shape, "float32", device)  # the simulator's counts at `read`
 
         # One action earlier. At an episode's start it equals this state.
         self.previous: ArenaState = (
@@ -157,7 +157,7 @@ class ArenaState:
 
     @property
     def lead(self) -> AnyArray:
-        """[arenas, cars]: the goals of the car's team less the other's."""
+        """[arenas, cars]: the goals of the car's team minus the other team's."""
         return (self.score[:, :1] - self.score[:, 1:]) * self.side
 
     @property
@@ -175,7 +175,7 @@ class ArenaState:
     ) -> AnyArray:
         """An array to write to, [arenas, *shape]. An arena's row is `initial` at each of its resets.
 
-        It is the calling function's own. With `shared`, all functions that ask for this name get the same.
+        Each function gets its own array. With `shared`, all functions that ask for this name get the same one.
         """
         sizes = np.atleast_1d(shape).astype(int).tolist()
         return self.memories.fetch(name, (len(self.ticks), *sizes), initial, is_shared=shared)
@@ -184,8 +184,14 @@ class ArenaState:
         """As `arena_memory`, but [arenas, cars, *shape]."""
         return self.arena_memory(name, (len(self.team), *np.atleast_1d(shape)), initial, shared=shared)
 
+    def blank(self, arenas: int, device: Device) -> "ArenaState":
+        """A new state of zeros, with this one's team size, padding and simulator."""
+        state = ArenaState(arenas, len(self.team) // 2, self.simulator, device)
+        state.zero_padding = self.zero_padding
+        return state
+
     def read_only(self) -> "ArenaState":
-        """A state for the user's functions that follows this one, so that a slip such as `-=` cannot harm the game.
+        """A read-only view of this state for the user's functions, so that a mistaken `-=` cannot change the game.
 
         A tensor cannot be made read-only, so `ArrayPart` looks for writes to those.
         """
@@ -199,12 +205,12 @@ class ArenaState:
         return shown
 
     def blocks(self) -> list[AnyArray]:
-        """The arrays that change in play, its own and `previous`'s. All others that do are views of these."""
+        """The arrays that change during play, including those of `previous`. The named arrays are views of these."""
         moments = [getattr(state, name) for state in (self, self.previous) for name in _MOMENT]
         return [*moments, self.physics, self.terminated, self.truncated]
 
     def read(self, simulator: Simulator, mask: AnyArray) -> None:
-        """Show the arenas in `mask`, [arenas], as they are now, with the events since the last `read`."""
+        """Copy the arenas in `mask`, [arenas], from the simulator. Events are counted since the last `read`."""
         counts = simulator.cars[..., COUNTS]
         write_where(self.world, mask, simulator.world)
         write_where(self.cars, mask, simulator.cars)
@@ -212,7 +218,7 @@ class ArenaState:
         write_where(self._counted, mask, counts)
 
     def begin(self, mask: AnyArray) -> None:
-        """The simulator has set these arenas, so their counts begin anew."""
+        """Call this when the simulator has set these arenas, since its event counts restart at 0."""
         write_where(self._counted, mask, 0)
 
     def remember(self, mask: AnyArray) -> None:
@@ -221,7 +227,7 @@ class ArenaState:
             write_where(getattr(self.previous, name), mask, getattr(self, name))
 
     def live_state(self) -> State:
-        """For `saving.py`. `physics` and `shared` are left to whoever fills them."""
+        """For `saving.py`. `physics` and `shared` are restored by the class that fills them."""
         now, previous = ({name: getattr(state, name) for name in _MOMENT} for state in (self, self.previous))
         return {"now": now, "previous": previous, "counted": self._counted, "memories": self.memories}
 

@@ -12,18 +12,19 @@ from scrimmage.rocket_league.game import fingerprints
 from scrimmage.rocket_league.game.part_config import StatisticConfig
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts import kinds
-from scrimmage.rocket_league.parts.factory import TABLE, Parts
+from scrimmage.rocket_league.parts.calling import TABLE
+from scrimmage.rocket_league.parts.factory import Parts
 
 
 class Stat(NamedTuple):
-    """A number that is logged for an episode. Both are [arenas], and are read where one is over."""
+    """A number that is logged for an episode. Both fields are [arenas], and are read where an episode is over."""
 
     value: AnyArray
     is_known: AnyArray | None = None  # None: every episode has it
 
 
 class Statistics:
-    """Each is reduced over an episode's actions for every car, and then averaged over the cars."""
+    """Each statistic is reduced over an episode's actions for every car, and then averaged over the cars."""
 
     def __init__(self, configs: Mapping[str, StatisticConfig], parts: Parts) -> None:
         self._configs = configs
@@ -34,7 +35,7 @@ class Statistics:
         }
         self._so_far = {name: zeros(state.present.shape, "float64", state.device) for name in configs}
         self._actions = zeros(len(state.ticks), "int64", state.device)
-        # One that is added or changed at a resume has missed the start of the open episodes, and is left out of them.
+        # A statistic that a resume adds or changes has missed the start of the open episodes, so those do not log it.
         self._is_whole = {name: zeros(len(state.ticks), "bool", state.device) for name in configs}
         self._keys = {
             name: f"{name} {fingerprints.of_part(config.spec(name), config.reduce):x}"
@@ -90,7 +91,7 @@ class Statistics:
 
 
 def by_car(values: AnyArray, state: ArenaState, name: str) -> AnyArray:
-    """What a part has given for each arena or for each car, as [arenas, cars] or [arenas, 1]."""
+    """A part's result for each arena or for each car, as [arenas, cars] or [arenas, 1]."""
     given = tuple(np.shape(values))
     shape = tuple(state.present.shape)
     if given not in (shape, shape[:1]):

@@ -14,19 +14,19 @@ from scrimmage.rocket_league.physics.columns import CONTROLS
 from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
 
 ACTIONS = 90
-AXES = 5  # the first five run from -1 to 1, and the rest are buttons
+AXES = 5  # the first five controls run from -1 to 1, and the rest are buttons
 MIRRORED = np.array([1, -1, 1, -1, -1, 1, 1, 1], np.float32)  # what the mirror does to each control
 
 _ON_ITS_ROOF_HEIGHT = 100  # below this, a jump can still turn a car over
 _MOST_ROWS = 4096
 _JUMP = CONTROLS.index("jump")
 _STICK = slice(CONTROLS.index("pitch"), _JUMP)
-_RELEASE_TICK = 6  # by the next, a car that has jumped is clear of the ground
-_IMPORTANCE = np.array([1, 1, 0.9, 0.9, 0.9, 4, 2, 0.5], np.float32)  # a wrong jump does the most harm
+_RELEASE_TICK = 6  # one tick later, a car that has jumped is off the ground
+_IMPORTANCE = np.array([1, 1, 0.9, 0.9, 0.9, 4, 2, 0.5], np.float32)  # weights for `distances`
 
 
 class Actions(Protocol):
-    """A fixed way from actions, [..., width], to controls, [..., 8], and back. The way back is numpy's alone."""
+    """A fixed mapping from actions, [..., width], to controls, [..., 8], and back. `nearest` takes only numpy."""
 
     space: ActionSpace
 
@@ -62,7 +62,7 @@ class Table:
         actions: Array = distances(controls, self.rows).argmin(axis=-1)[..., None]
         return actions
 
-    def useful(self, state: ArenaState) -> AnyArray:
+    def mask(self, state: ArenaState) -> AnyArray:
         """The action mask, [arenas, cars, rows].
 
         It rules out boost with an empty tank, a jump with none left, and air control on the ground.
@@ -139,7 +139,7 @@ def lookup() -> Table:
 
 
 def compact(flips: bool = True) -> Table:
-    """28 actions. With `flips`, one action is a whole flip, which a bot finds far sooner than three in a row."""
+    """28 actions. With `flips`, one action is a whole flip, which a bot learns much sooner than a sequence of three."""
     rows = []
     for steer in (-1, 0, 1):
         for throttle, boost in ((1, 0), (1, 1), (0, 0), (-1, 0)):
@@ -176,9 +176,9 @@ def lookup_table() -> Array:
 
 
 def distances(controls: Array, rows: Array) -> Array:
-    """[..., 8] and [n, 8] -> [..., n]: how unlike each row the controls are."""
-    unlikeness: Array = np.abs(controls[..., None, :] - rows) @ _IMPORTANCE
-    return unlikeness
+    """[..., 8] and [n, 8] -> [..., n]: the weighted L1 distance from the controls to each row."""
+    distance: Array = np.abs(controls[..., None, :] - rows) @ _IMPORTANCE
+    return distance
 
 
 def _row(throttle: float = 1, **others: float) -> list[float]:

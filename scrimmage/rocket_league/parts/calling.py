@@ -1,4 +1,4 @@
-"""Calls an array function with the kind of state that it can work on: the game's own, or a numpy copy of it."""
+"""Calls a part that is an array function. On a device, one that needs numpy gets a numpy copy of the state."""
 
 import time
 from collections.abc import Callable
@@ -27,7 +27,7 @@ _MARK = "runs_on_any_array"
 
 
 def any_array(function: _Function) -> _Function:
-    """Mark a part that works on tensors as it does on numpy's arrays. It then stays on the card when the game is there.
+    """Mark a part that works on tensors as it does on numpy's arrays. It then runs on the GPU when the game does.
 
     Write it with operators, `state.xp` and `state.constant`. docs/parts.md has the rules.
     """
@@ -47,8 +47,7 @@ class HostCopy:
 
     def __init__(self, source: ArenaState) -> None:
         self._source = source
-        self.state = ArenaState(len(source.ticks), len(source.team) // 2, source.simulator)
-        self.state.zero_padding = source.zero_padding
+        self.state = source.blank(len(source.ticks), None)
         self.state.memories = source.memories
         self._shared = np.zeros((len(source.shared), len(source.ticks)))
         shown = self._shared.view()
@@ -57,7 +56,7 @@ class HostCopy:
         self._counts: dict[int, int | None] = {}  # of writes at the last download, by each tensor's place in the list
 
     def follow(self) -> None:
-        """Bring it up to date."""
+        """Download what has changed."""
         tensors = [*self._source.blocks(), *self._source.shared.values()]
         arrays = [*self.state.blocks(), *self._shared]
         counts = dict(enumerate(write_counts(tensors)))
@@ -69,9 +68,10 @@ class HostCopy:
 
 
 class ArrayPart:
-    """A function of all arenas at once, with its arguments and its memory. Its answer is of the state's kind.
+    """A function of all arenas at once, with its arguments and its memory. Its result is on the state's device.
 
-    With a `host_copy`, it is given that. Else it gets the state itself, and on a device a user's part is watched.
+    The function gets `host_copy` if there is one, and otherwise the state itself.
+    On a device, each call of a user's function is checked for writes to the state and for the type of its result.
     """
 
     def __init__(
@@ -86,19 +86,19 @@ class ArrayPart:
         self.name = name
         self.function = function
         self.seconds = 0.0  # with its transfers, if it makes any
-        self.latest: Any = None  # what it gave last
+        self.latest: Any = None  # its latest result
         self._state = state
         self._shown = (host_copy.state if host_copy else state).read_only()
         self._is_ready = is_ready
         self._host_copy = host_copy
 
-    def __call__(self, is_concerned: AnyArray) -> Any:
-        """Its result for every arena. It remembers only what it has seen in those that are concerned, [arenas]."""
+    def __call__(self, is_active: AnyArray) -> Any:
+        """Its result for every arena. Its memory changes only in those that are active, [arenas]."""
         if self._host_copy is not None:
             wait_for(self._state.device)  # or the physics' time would count as this part's
         began = time.perf_counter()
         memories = self._state.memories
-        memories.lend_to(self.name, is_on_host=self._host_copy is not None)
+        memories.begin_call(self.name, is_on_host=self._host_copy is not None)
         try:
             if self._host_copy is not None:
                 self._host_copy.follow()
@@ -106,32 +106,31 @@ class ArrayPart:
             elif self._state.device is None or self._is_ready:
                 self.latest = self.function(self._shown)
             else:
-                self.latest = self._watched_on_a_device()
+                self.latest = self._call_checked()
         except ValueError as error:
             if "read-only" not in str(error):
                 raise
             self._refuse_a_write(f"\n{user_traceback(error)}")
         finally:
-            memories.settle(is_concerned)
+            memories.end_call(is_active)
         self.seconds += time.perf_counter() - began
         return self.latest
 
     def on(self, state: ArenaState) -> "ArrayPart":
-        """The same function, of another state."""
+        """The same function, applied to another state."""
         host_copy = self._host_copy and HostCopy(state)
         return ArrayPart(self.name, self.function, state, is_ready=self._is_ready, host_copy=host_copy)
 
     def try_on_a_spare_state(self) -> None:
-        """So that its faults on tensors show at the start, whichever stage has it, and its slips harm nothing."""
+        """Call it on a scratch state, so that it fails on tensors now, and not when a later stage first uses it."""
         real = self._state
-        spare = ArenaState(len(real.ticks), len(real.team) // 2, real.simulator, real.device)
-        spare.zero_padding = real.zero_padding
+        spare = real.blank(len(real.ticks), real.device)
         spare.shared.update({name: zeros(len(real.ticks), "float64", real.device) for name in real.shared})
         part = self.on(spare)
-        for _ in range(2):  # the constants that the first call uploads are watched in the second
+        for _ in range(2):  # the constants that the first call uploads are checked in the second
             part(spare.ticks == 0)
 
-    def _watched_on_a_device(self) -> Any:
+    def _call_checked(self) -> Any:
         """torch has no read-only tensors, but it counts the writes to each."""
         state = self._state
         tensors = [*state.blocks(), *state.shared.values(), *state.constants.uploaded.values()]
@@ -141,13 +140,13 @@ class ArrayPart:
         except Exception as error:
             if isinstance(error, ScrimmageError) or "read-only" in str(error) or "out of memory" in str(error):
                 raise
-            self._refuse_the_mark(f"it fails on torch's tensors:\n{user_traceback(error)}\n")
+            self._refuse_the_decorator(f"it fails on torch's tensors:\n{user_traceback(error)}\n")
         if write_counts(tensors) != before:
             self._refuse_a_write("")
         for array in answer.values() if isinstance(answer, dict) else [answer]:
             if not is_torch_array(array) or array.device != state.device:
                 kind = f"a tensor on {array.device}" if is_torch_array(array) else type(array).__name__
-                self._refuse_the_mark(f"for tensors on {state.device} it gave {kind}. ")
+                self._refuse_the_decorator(f"for tensors on {state.device} it gave {kind}. ")
         return answer
 
     def _refuse_a_write(self, details: str) -> NoReturn:
@@ -157,7 +156,7 @@ class ArrayPart:
             f"`x = x * 2` in place of `x *= 2`, or begin with `x = {copy}`.{details}"
         ) from None
 
-    def _refuse_the_mark(self, cause: str) -> NoReturn:
+    def _refuse_the_decorator(self, cause: str) -> NoReturn:
         raise UserError(
             f"{TABLE}.{self.name} has the decorator any_array, but {cause}"
             "Write it with `state.xp` and `state.constant` in place of numpy, or remove the decorator."
@@ -168,5 +167,5 @@ def _uploaded(answer: Any, device: Device) -> Any:
     if isinstance(answer, dict):
         return {name: _uploaded(array, device) for name, array in answer.items()}
     array = np.asarray(answer)
-    is_usual = array.dtype.name in ("bool", "int64", "float32")  # torch cannot reckon with all of numpy's types
+    is_usual = array.dtype.name in ("bool", "int64", "float32")  # torch lacks arithmetic for some numpy types
     return to_device(array if is_usual else array.astype(np.float64), device)

@@ -13,13 +13,11 @@ from scrimmage.games.generators import global_generators_restored, seed_global_g
 from scrimmage.games.own_parts import PartCopier
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts import kinds
-from scrimmage.rocket_league.parts.calling import TABLE as TABLE
-from scrimmage.rocket_league.parts.calling import ArrayPart as ArrayPart
-from scrimmage.rocket_league.parts.calling import HostCopy, is_marked
+from scrimmage.rocket_league.parts.calling import TABLE, ArrayPart, HostCopy, is_marked
 from scrimmage.rocket_league.parts.kinds import Kind
 from scrimmage.rocket_league.rlgym.parts import BridgedPart, bridged
 
-Find = Callable[[str, str], Any]  # from a reference, and the key that errors point to, to what it names
+Find = Callable[[str, str], Any]  # (a reference, the config key for error messages) -> the object that it names
 
 
 class PartSpec(NamedTuple):
@@ -75,7 +73,7 @@ class Parts:
             _check_arguments(target, kind.arguments, spec, name)
             function = partial(target, **spec.kwargs)
             if is_ready and spec.kwargs:
-                function = partial(_blaming_its_arguments, function, name)
+                function = partial(_call_ready_part, function, name)
             if is_ready or kind is kinds.START:  # a start is not given the state
                 return ArrayPart(name, function, self.state, is_ready=is_ready)
             return self._users_part(name, function, needs_numpy=not is_marked(target))
@@ -106,7 +104,7 @@ class Parts:
         if is_a_factory:
             _check_arguments(target, (), spec, name)
         elif spec.kwargs:
-            raise UserError(f"{TABLE}.{name}: {spec.function} is made already, so it takes no kwargs. Name its class.")
+            raise UserError(f"{TABLE}.{name}: {spec.function} is an instance, so it takes no kwargs. Name its class.")
 
         def make() -> SimpleNamespace:
             with global_generators_restored():
@@ -123,8 +121,8 @@ class Parts:
         return [holder.made for holder in holders]
 
 
-def _blaming_its_arguments(ready: "partial[Any]", name: str, *given: Any) -> Any:
-    """A ready part does not fail unless they are wrong."""
+def _call_ready_part(ready: "partial[Any]", name: str, *given: Any) -> Any:
+    """Call a ready part. It fails only if its kwargs are wrong, so the error names them."""
     try:
         return ready(*given)
     except (ValueError, ArithmeticError) as error:
@@ -137,19 +135,19 @@ def is_an_env(made: Any) -> bool:
 
 
 def engine_delay(env: Any) -> int:
-    """The ticks by which its engine holds controls back."""
+    """The ticks by which the env's engine delays the controls."""
     return int(getattr(env.transition_engine, "_rlbot_delay", True))
 
 
 def _parts_of_env(env: Any) -> SimpleNamespace:
-    """All that is needed of it. Its engine and its renderer are let go."""
+    """The env's parts without its engine and its renderer, so that those can be freed."""
     names = [kind.env_attribute for kind in (*kinds.RLGYM_KINDS, kinds.TRUNCATION)]
     engine = SimpleNamespace(_rlbot_delay=engine_delay(env))
     return SimpleNamespace(**{name: getattr(env, name, None) for name in names}, transition_engine=engine)
 
 
 def _is_an_array_function(target: Any, kind: Kind, spec: PartSpec) -> bool:
-    """As against a factory of RLGym's parts, which needs no state to be called with."""
+    """False for a factory of RLGym's parts, which is called without a state."""
     if not kind.arguments or isinstance(target, type) or not callable(target) or _rlgym_kind_of(target):
         return False
     try:

@@ -24,7 +24,7 @@ class Kind(NamedTuple):
     noun: str
     ready: Ready
     arguments: tuple[str, ...] = ("state",)
-    rlgym_method: str | None = None  # by which RLGym's part of this kind is known
+    rlgym_method: str | None = None  # the method that identifies an RLGym part of this kind
     env_attribute: str = ""  # where an RLGym env keeps that part
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import Array
 from scrimmage.rocket_league.arrays import AnyArray, take, to_host
-from scrimmage.rocket_league.game.memory import Memory
+from scrimmage.rocket_league.game.memory import PartMemory
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.actions import MIRRORED, Actions, Continuous, Table
 from scrimmage.rocket_league.physics.geometry import pad_mirror, unit
@@ -27,7 +27,7 @@ class Reflection:
     signs: Array
 
     def image_of(self, vectors: AnyArray, state: ArenaState) -> AnyArray:
-        """`vectors` are of the state's kind."""
+        """`vectors` are on the state's device."""
         if self._changes_places:
             vectors = take(vectors, state.constant(self.order), axis=-1)
         return vectors * state.constant(self.signs)
@@ -37,33 +37,32 @@ class Reflection:
         return not np.array_equal(self.order, np.arange(len(self.order)))
 
 
-def is_on_the_folded_half(state: ArenaState) -> AnyArray:
-    """[arenas, cars]: whether x is below 0, as each car sees the field."""
+def is_on_the_mirrored_half(state: ArenaState) -> AnyArray:
+    """[arenas, cars]: whether a car is at x < 0 as it sees the field. With `mirror`, such a car sees the image."""
     return state.position[..., 0] * state.side < 0
 
 
-class Image:
-    """A state's mirror image, in which a function sees the other half of the field and remembers that."""
+class MirroredState:
+    """The mirror image of a state. Parts that are called on it have a separate memory."""
 
     def __init__(self, real: ArenaState) -> None:
         self._real = real
-        self.state = ArenaState(len(real.ticks), len(real.team) // 2, real.simulator, real.device)
-        self.state.zero_padding = real.zero_padding
-        self.state.memories = Memory(len(real.ticks), real.device, shared_of=real.memories)
+        self.state = real.blank(len(real.ticks), real.device)
+        self.state.memories = PartMemory(len(real.ticks), real.device, shared_of=real.memories)
         for each in (self.state, self.state.previous):
             each.shared = real.shared
 
-    def follow(self, is_concerned: AnyArray) -> None:
-        """Bring it up to date."""
+    def follow(self, is_active: AnyArray) -> None:
+        """Copy and mirror the real state."""
         for own, real in zip(self.state.blocks(), self._real.blocks(), strict=True):
             own[...] = real
         _mirror(self.state)
         _mirror(self.state.previous)
-        self.state.memories.clear(is_concerned & (self._real.ticks == 0))
+        self.state.memories.clear(is_active & (self._real.ticks == 0))
 
 
 def reflection_of(observe: Callable[[ArenaState], Array], like: ArenaState, key: str) -> Reflection:
-    """Find out what the mirror does to an observation, by observing some made-up states and their images."""
+    """Find out what the mirror does to an observation, by observing random states and their images."""
     seen, seen_in_the_mirror = (_observed(observe, like, is_mirrored=is_mirrored) for is_mirrored in (False, True))
     size = seen.shape[1]
     candidates = np.concatenate([seen, -seen], axis=1)
@@ -71,7 +70,7 @@ def reflection_of(observe: Callable[[ArenaState], Array], like: ArenaState, key:
     signs = np.ones(size, np.float32)
     for entry, image in enumerate(seen_in_the_mirror.T):
         errors = np.abs(candidates - image[:, None]).mean(axis=0)
-        # Of equally good ones, such as entries that are always 0, it takes the entry itself.
+        # On a tie, as among entries that are always 0, an entry maps to itself.
         best = min(entry, size + entry, int(errors.argmin()), key=errors.__getitem__)
         if not errors[best] <= _TOLERANCE * np.abs(image).mean():
             raise UserError(
@@ -85,7 +84,7 @@ def reflection_of(observe: Callable[[ArenaState], Array], like: ArenaState, key:
 
 
 def reflection_of_actions(actions: Actions) -> Reflection:
-    """Of a table's rows, or of continuous controls."""
+    """What the mirror does to a table's rows, or to continuous controls."""
     if isinstance(actions, Continuous):
         return Reflection(np.arange(len(MIRRORED)), MIRRORED)
     if isinstance(actions, Table):
@@ -100,10 +99,9 @@ def reflection_of_actions(actions: Actions) -> Reflection:
 
 
 def _observed(observe: Callable[[ArenaState], Array], like: ArenaState, *, is_mirrored: bool) -> Array:
-    """[samples, size], of random states that need not be possible ones. Several come first, to fill any memory."""
+    """[samples, size]: observations of random, perhaps impossible states. Earlier states fill any memory first."""
     rng = np.random.default_rng(0)
-    state = ArenaState(_SAMPLES, len(like.team) // 2, like.simulator)
-    state.zero_padding = like.zero_padding
+    state = like.blank(_SAMPLES, None)
     state.shared.update({name: np.full(_SAMPLES, to_host(values)[0]) for name, values in like.shared.items()})
     for _ in range(_STATES_IN_A_ROW):
         state.remember(np.ones(_SAMPLES, np.bool_))

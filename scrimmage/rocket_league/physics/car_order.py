@@ -1,8 +1,8 @@
 """Adds cars so that RocketSim always updates them in the same order.
 
 That order decides who gets a pad that two cars reach in one tick, and how a wheel grips on another car. RocketSim keeps
-its cars in a set that is hashed by their addresses. They are in the order of their adding until two hashes collide, and
-then the same seed plays another game. RocketSim does not show the order, but a contested pad goes to the later car.
+its cars in a set that is hashed by their addresses. Cars stay in the order they were added until two hashes collide,
+and then the same seed plays another game. RocketSim does not show the order, but a contested pad goes to the later car.
 """
 
 import logging

@@ -16,9 +16,9 @@ VISIBLE_COLUMNS = 20
 PRIVATE_COLUMNS = 9
 MEASURED_COLUMNS = VISIBLE_COLUMNS + PRIVATE_COLUMNS + 2  # and has_flip and present
 
-# Counts of events. A simulator's run from the arena's last `set`, and an `ArenaState`'s from the last action.
-# A touch is a tick with one. A bump is of an opponent, and no demolition.
+# Counts of events. A simulator counts since the arena's last `set`, and an `ArenaState` since the last action.
+# Touches are counted once a tick. Bumps count only against opponents, and do not include demolitions.
 TOUCHES, DEMOLITIONS, BUMPS, BIG_PADS, SMALL_PADS = range(MEASURED_COLUMNS, MEASURED_COLUMNS + 5)
 COUNTS = slice(TOUCHES, SMALL_PADS + 1)
-TOUCHED_AT = COUNTS.stop  # the ticks from the last `set` to the end of the latest one with a touch, or 0
+TOUCHED_AT = COUNTS.stop  # the ticks from the last `set` to the end of the latest tick with a touch, or 0
 CAR_COLUMNS = TOUCHED_AT + 1

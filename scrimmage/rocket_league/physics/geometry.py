@@ -64,11 +64,11 @@ def recharge_seconds() -> Array:
 def dot(first: AnyArray, second: AnyArray) -> AnyArray:
     if isinstance(first, np.ndarray):
         return np.einsum("...i,...i->...", first, second)
-    return (first * second).sum(axis=-1)  # torch's einsum is a product of tiny matrices, which is slow on a card
+    return (first * second).sum(axis=-1)  # torch's einsum is a product of tiny matrices, which is slow on a GPU
 
 
 def cross(first: AnyArray, second: AnyArray) -> AnyArray:
-    """Of two arrays of one shape."""
+    """The cross product of two arrays with the same shape."""
     return namespace_of(first).linalg.cross(first, second)
 
 
@@ -79,12 +79,12 @@ def length(vectors: AnyArray) -> AnyArray:
 
 
 def unit(vectors: AnyArray) -> AnyArray:
-    """Of length 1, but for a vector of zeros, which stays so."""
+    """The vectors scaled to length 1. A zero vector stays zero."""
     return vectors / (length(vectors)[..., None] + 1e-6)
 
 
 def cosine(first: AnyArray, second: AnyArray) -> AnyArray:
-    """Of the angle between them."""
+    """The cosine of the angle between the vectors."""
     return dot(unit(first), unit(second))
 
 
@@ -92,7 +92,7 @@ def in_frame(vectors: AnyArray, axes: AnyArray) -> AnyArray:
     """`vectors @ axes`, for [..., n, 3] and [..., 3, 3]."""
     if isinstance(vectors, np.ndarray):
         return vectors @ axes
-    # On a card, a product of tiny matrices is slow, and may be rounded to TF32.
+    # On a GPU, a product of tiny matrices is slow, and may be rounded to TF32.
     x, y, z = vectors[..., None].unbind(-2)
     along_x, along_y, along_z = axes[..., None, :].unbind(-3)
     return (x * along_x).addcmul_(y, along_y).addcmul_(z, along_z)

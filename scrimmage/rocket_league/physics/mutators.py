@@ -13,7 +13,7 @@ BOOST_PER_SECOND = 33.3  # RLGym's figure
 
 
 class Physics(NamedTuple):
-    """The standard game, unless it is told otherwise. `MutatorsConfig` explains each."""
+    """The defaults are the standard game. `MutatorsConfig` explains each field."""
 
     gravity: float = 1.0
     boost_consumption: float = 1.0

@@ -32,7 +32,7 @@ def layout(team_size: int) -> dict[str, tuple[tuple[int, ...], str]]:
 
 
 def pack(setups: Sequence[Setup], team_size: int, rng: np.random.Generator) -> dict[str, Array]:
-    """It draws one number from `rng` for each setup."""
+    """A row for each setup. Each row's seed is drawn from `rng`."""
     world = np.zeros((len(setups), WORLD_COLUMNS), np.float32)
     cars = np.zeros((len(setups), 2 * team_size, _CAR_NUMBERS + 1), np.float32)
     for row, setup in enumerate(setups):
@@ -47,7 +47,7 @@ def pack(setups: Sequence[Setup], team_size: int, rng: np.random.Generator) -> d
 
 
 def unpack(rows: Mapping[str, Array], row: int) -> Setup:
-    """Its cars are in the slots' order."""
+    """The setup in this row, with its cars in the order of their slots."""
     world = rows["world"][row].copy()
     slots = rows["cars"][row]
     cars = slots[slots[:, -1] != 0, :-1].ravel().view(_CAR_IN_FLOATS).astype(CAR)

@@ -11,7 +11,7 @@ from scrimmage.rocket_league.physics.geometry import BACK_OF_NET, BALL_RADIUS, S
 from scrimmage.rocket_league.physics.mesh import OPEN_CORNER, OPEN_FIELD, ROOF, arena_mesh
 from scrimmage.rocket_league.physics.setups import Setup
 
-# Bodies that touch in real play overlap a little, as does a ball that is set on a roof by eye.
+# Bodies that touch in real play overlap a little, as does a ball that a start places roughly on a roof.
 _MOST_OVERLAP_OF_CARS = 25.0
 _MOST_OVERLAP_WITH_THE_BALL = 35.0
 
@@ -54,10 +54,10 @@ def is_inside(x: float, y: float, z: float) -> bool:
         return False
     if abs(x) < OPEN_FIELD[0] and abs(y) < OPEN_FIELD[1] and z < OPEN_FIELD[2] and abs(x) + abs(y) < OPEN_CORNER:
         return True
-    return not _first_meets_a_back(np.array([x, y, z]), _MIDDLE)
+    return not _first_hit_is_a_back_face(np.array([x, y, z]), _MIDDLE)
 
 
-def _first_meets_a_back(start: Array, end: Array) -> bool:
+def _first_hit_is_a_back_face(start: Array, end: Array) -> bool:
     """Whether the first triangle on the way is met from outside the arena."""
     mesh = arena_mesh()
     way = end - start
@@ -77,7 +77,7 @@ def _gap_to_point(car: Array, offset: Array) -> float:
 
 
 def _overlap(a: Array, b: Array, offset: Array) -> float:
-    """Of two cars' hitboxes, by the separating axis test."""
+    """How deeply two cars' hitboxes overlap, by the separating axis test."""
     axes = np.vstack([a["axes"].T, b["axes"].T, np.cross(a["axes"].T[:, None], b["axes"].T).reshape(-1, 3)])
     axes = axes[length(axes) > 1e-3]
     extents = sum(np.abs(axes @ car["axes"]) @ hitboxes.HALVES[car["hitbox"]] for car in (a, b))

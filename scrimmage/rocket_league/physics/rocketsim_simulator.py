@@ -75,7 +75,7 @@ class RocketSimSimulator:
         raise TypeError("RocketSim has no state to load. Its episodes are played again from their seeds.")
 
     def _changes(self, controls: Array, ticks: Array) -> list[Changes]:
-        """By arena. A call into RocketSim is slow, so it hears only of the controls that change."""
+        """The changes of controls in each arena. A call into RocketSim is slow, so only those are sent."""
         by_tick = np.concatenate([self._held[:, :, None], controls], axis=2, dtype=np.float32)
         self._held = by_tick[np.arange(len(ticks)), :, ticks]
         packed = by_tick.view(f"V{_CONTROLS.size}")[..., 0].swapaxes(1, 2)  # [arenas, 1 + ticks, slots]
@@ -96,7 +96,7 @@ def predict_ball(balls: Array, physics: Array, ticks: Array) -> Array:
 
 
 class _Arena:
-    """One of RocketSim's, which keeps its rows of `world` and `cars` up to date."""
+    """One RocketSim arena, which keeps its rows of `world` and `cars` up to date."""
 
     def __init__(self, world: Array, cars: Array) -> None:
         self._world_row = world
@@ -159,7 +159,7 @@ class _Arena:
         self._simulation.step(ticks)
 
     def _simulate(self, physics: Physics) -> None:
-        """In a new simulation, since a used one might not play the same after a change of mutators."""
+        """Make a new simulation, since a used one might not play the same after a change of mutators."""
         self._physics = physics
         self._simulation = physics.new_arena()
         self._simulation.set_ball_touch_callback(_note_touch, self._events)
@@ -168,7 +168,7 @@ class _Arena:
         self._simulation.set_boost_pickup_callback(_note_pickup, self._events)
         self._ball = self._simulation.ball
         self._pads = self._simulation.get_boost_pads()
-        self._cars: dict[int, Any] = {}  # by slot, in the order of their adding
+        self._cars: dict[int, Any] = {}  # by slot, in the order they were added
 
     def _replace_cars(self, setup: Setup) -> None:
         # Last in, first out keeps the order of collisions, so an episode plays the same in any arena.
@@ -185,7 +185,7 @@ class _Arena:
         self._slots = {car.id: slot for slot, car in self._cars.items()}
 
     def _respawn_by_seed(self) -> None:
-        """Bring back each car that is due in the next tick. RocketSim would use no seed, and no replay could follow."""
+        """Bring back each car that is due in the next tick. RocketSim's own respawn is unseeded, so cannot repeat."""
         for slot, car in self._cars.items():
             if slot in self._demolished and car.get_state().demo_respawn_timer <= self._simulation.tick_time:
                 self._demolished.remove(slot)
@@ -200,7 +200,7 @@ class _Arena:
         self._events.clear()
 
     def _measure_pads(self, pads: Sequence[int]) -> None:
-        """Only these, since asking all 34 takes a fifth of an action's time in 1v1."""
+        """Read only these pads, since reading all 34 takes a fifth of an action's time in 1v1."""
         timers = self._pad_timers
         for pad in pads:
             timers[pad] = self._pads[pad].get_state().cooldown

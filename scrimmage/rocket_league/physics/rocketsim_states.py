@@ -1,4 +1,4 @@
-"""Between RocketSim's states and the plain data of a `Setup`."""
+"""Converts between RocketSim's states and the plain data of a `Setup`."""
 
 from collections.abc import Mapping, Sequence
 from struct import Struct
@@ -12,7 +12,7 @@ from scrimmage.rocket_league.physics.setups import CAR, car_fields
 
 _RECORD = Struct(f"2i{CAR.itemsize // 4 - 3}fi")
 
-# A car's fields that are one attribute of RocketSim's, with its name for each.
+# A car's fields that are one attribute of RocketSim's, with that attribute's name.
 _NUMBERS = {
     "boost": "boost",
     "respawn_timer": "demo_respawn_timer",

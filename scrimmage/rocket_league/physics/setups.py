@@ -1,4 +1,4 @@
-"""All of one arena at one moment, as plain data that either simulator takes and gives."""
+"""The state of one arena at one moment, as plain data that either simulator takes and gives."""
 
 import math
 from typing import Any, NamedTuple
@@ -38,7 +38,7 @@ CAR = np.dtype(
         ("autoflip_timer", "f4"),
         ("autoflip_direction", "f4"),
         ("bump_timer", "f4"),  # until it can bump its last victim again
-        ("bump_victim", "i4"),  # that car's slot. Neither of these two is taken by `set`
+        ("bump_victim", "i4"),  # that car's slot. `set` ignores these last two fields
     ]
 )
 

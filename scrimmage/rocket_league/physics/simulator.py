@@ -36,7 +36,7 @@ class Simulator(Protocol):
         """Play each arena's number of `ticks`, [arenas], which may be 0. `controls` is [arenas, slots, ticks, 8]."""
 
     def state_dict(self) -> State | None:
-        """All that decides the future, with a row for each arena. None if the simulator hides some of it."""
+        """The complete state, with a row for each arena. None if the simulator hides some of it."""
 
     def load_state_dict(self, state: State, arenas: Array) -> None:
         """Go on from the rows of a `state_dict`, which has one for each of these arenas."""

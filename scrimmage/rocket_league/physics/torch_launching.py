@@ -1,4 +1,4 @@
-"""A launch as an operation of torch's, so that whatever traces those sees it.
+"""Registers a kernel launch as a torch operation, so that code that traces torch's operations sees it.
 
 Only this part of the physics imports torch.
 """
@@ -21,12 +21,12 @@ def run_on_tensors(kernel: Any, threads: int, reads: Sequence[Tensor], writes: S
 
 def _launch(kernel: str, threads: int, reads: list[Tensor], writes: list[Tensor]) -> None:
     device = writes[0].device
-    memories = tuple((tensor.data_ptr(), tuple(tensor.shape)) for tensor in (*reads, *writes))
+    buffers = tuple((tensor.data_ptr(), tuple(tensor.shape)) for tensor in (*reads, *writes))
     if device.type != "cuda":
-        launching.launch(_kernels[kernel], threads, memories, str(device))
+        launching.launch(_kernels[kernel], threads, buffers, str(device))
         return
-    with torch.cuda.device(device):  # Warp makes this card the thread's current one, and would leave it so
-        launching.launch(_kernels[kernel], threads, memories, str(device), torch.cuda.current_stream().cuda_stream)
+    with torch.cuda.device(device):  # Warp makes this GPU the thread's current one, and does not restore it
+        launching.launch(_kernels[kernel], threads, buffers, str(device), torch.cuda.current_stream().cuda_stream)
 
 
 # `torch.library.custom_op` would import torch's compiler at the first launch, which takes seconds.

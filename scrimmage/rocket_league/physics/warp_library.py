@@ -16,10 +16,10 @@ from scrimmage.core.errors import UserError
 
 log = logging.getLogger(__name__)
 
-THREADS_IN_A_BLOCK = 32  # on a card
+THREADS_IN_A_BLOCK = 32  # on a GPU
 
 _SECONDS_BETWEEN_LINES = 3.0
-_WAY_ROUND = 'Or set simulator = "rocketsim" in [game.rocket_league], which is slower and needs no Warp.'
+_WORKAROUND = 'Or set simulator = "rocketsim" in [game.rocket_league], which is slower and needs no Warp.'
 
 
 @cache
@@ -34,7 +34,7 @@ def load_warp() -> Any:
     except Exception as error:
         fix = "Install it again: pip install --force-reinstall --no-deps warp-lang."
         raise UserError(
-            f"Rocket League's physics needs Warp, which cannot be loaded ({error}). {fix} {_WAY_ROUND}"
+            f"Rocket League's physics needs Warp, which cannot be loaded ({error}). {fix} {_WORKAROUND}"
         ) from None
     return warp
 
@@ -42,8 +42,8 @@ def load_warp() -> Any:
 def check_device(device: str) -> None:
     """Raises a UserError that says what to do if Warp cannot run there."""
     if fault := why_it_cannot_use(device):
-        way_round = 'Or play the games on the CPU: set coordinator.acting = "controller", or device = "cpu".'
-        raise UserError(f"Rocket League's physics cannot run on {device}. {fault} {way_round}")
+        workaround = 'Or play the games on the CPU: set coordinator.acting = "controller", or device = "cpu".'
+        raise UserError(f"Rocket League's physics cannot run on {device}. {fault} {workaround}")
 
 
 @cache
@@ -70,7 +70,7 @@ def _start(warp: Any) -> None:
 
 
 def _load_or_compile_anew(warp: Any, module: str, device: str) -> None:
-    """Warp trusts whatever is in its cache, such as a file that a power cut has left short."""
+    """Warp trusts its cache, even a truncated file. So a failure clears it and compiles again."""
     try:
         warp.load_module(module, device, block_dim=THREADS_IN_A_BLOCK)
     except Exception:
@@ -80,7 +80,7 @@ def _load_or_compile_anew(warp: Any, module: str, device: str) -> None:
 
 
 def why_it_cannot_use(device: str) -> str:
-    """The cause and its fix, or "". A torch that is built for an older CUDA can use more cards than Warp."""
+    """The cause and its fix, or "". A torch that is built for an older CUDA supports more GPUs than Warp."""
     warp = load_warp()
     if device == "cpu":
         return ""
@@ -99,7 +99,7 @@ def why_it_cannot_use(device: str) -> str:
 def _cache_error(warp: Any, error: Exception) -> UserError:
     return UserError(
         f"Warp cannot compile Rocket League's physics into {warp.config.kernel_cache_dir} ({error}). "
-        f"Set the environment variable WARP_CACHE_PATH to a folder that can be written to. {_WAY_ROUND}"
+        f"Set the environment variable WARP_CACHE_PATH to a folder that can be written to. {_WORKAROUND}"
     )
 
 
@@ -120,7 +120,7 @@ def _without_native_errors() -> Iterator[None]:
 
 @contextmanager
 def _showing_progress() -> Iterator[None]:
-    """Kernels that are compiled already load before the first line."""
+    """Log a line every few seconds. Kernels that are already compiled load before the first line is due."""
     began = time.monotonic()
     is_done = threading.Event()
 

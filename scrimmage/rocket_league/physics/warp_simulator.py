@@ -89,7 +89,7 @@ class WarpSimulator:
         shape = (self.cars.shape[1], *controls.shape[2:3], len(CONTROLS))
         controls = self._checked("controls", controls, shape, "float32")
         if controls.shape[2]:
-            # The contacts count as unchanged, since none outlasts a tick. So the proof of a graph does not copy them.
+            # The contacts are listed as read-only, since none outlasts a tick. So a CUDA graph's check skips them.
             run_kernel(advance, len(ticks), [ticks, controls, *self._stadium, self._contacts], self._state)
 
     def state_dict(self) -> State:
@@ -107,7 +107,7 @@ class WarpSimulator:
         self.advance(no_controls, zeros(count, "int32", self._device))  # which fills `world` and `cars`
 
     def _checked(self, name: str, array: AnyArray, row_shape: tuple[int, ...], dtype: str) -> AnyArray:
-        """Ready for a kernel, which would read past the end of an array that is too small."""
+        """Check the shape and convert, since a kernel would read past the end of an array that is too small."""
         shape = (len(self.world), *row_shape)
         if tuple(array.shape) != shape:
             raise ValueError(f"These arenas need `{name}` of the shape {shape}, and it has {tuple(array.shape)}.")

@@ -1,4 +1,4 @@
-"""Lets a view that is not the game's own look at a batch of arenas."""
+"""Runs a view that is not the game's own: a guest's, a teacher's, or that of a loaded or exported bot."""
 
 from collections.abc import Callable
 from copy import copy
@@ -15,35 +15,35 @@ from scrimmage.rocket_league.parts.factory import Find, Parts
 from scrimmage.rocket_league.physics.geometry import length
 from scrimmage.rocket_league.players.view import LoadedView, View
 from scrimmage.rocket_league.rlgym.bridge import Bridge
-from scrimmage.rocket_league.rlgym.env import Env
+from scrimmage.rocket_league.rlgym.env import ArenaEnv
 
 # For an arena: RLGym's GameState, and each of its agents' slots.
 GameStates = Callable[[int], tuple[Any, dict[Any, int]]]
 
 
 class ViewAdapter:
-    """The view has a state of its own, with the slots that it was trained with. That is filled from `whole`.
+    """Copies `source` into a state with the team size that the view was trained with, and runs the view on that.
 
-    If the teams are larger than it has room for, each car gets a row of its own there, with the cars nearest to it.
+    If the teams are larger than the view allows, each car gets its own row in that state, with the cars nearest to it.
     """
 
-    def __init__(self, view: View, whole: ArenaState, find: Find, *, lends_generators: bool = True) -> None:
+    def __init__(self, view: View, source: ArenaState, find: Find, *, installs_generators: bool = True) -> None:
         self.view = view
-        self._whole = whole
-        arenas, slots = whole.present.shape
+        self._source = source
+        arenas, slots = source.present.shape
         self._room = view.slots_among(slots // 2)
         self._is_crowded = self._room < slots // 2
         self._rows_per_arena = slots if self._is_crowded else 1
         rows = arenas * self._rows_per_arena
 
-        self._state = ArenaState(rows, self._room, whole.simulator)
+        self._state = ArenaState(rows, self._room, source.simulator)
         self._state.zero_padding = view.zero_padding
         self._state.shared.update({name: np.full(rows, value) for name, value in view.shared.items()})
-        self._envs = [Env(row, lends_generators=lends_generators) for row in range(rows)]
+        self._envs = [ArenaEnv(row, installs_generators=installs_generators) for row in range(rows)]
         role = view.spaces and RoleSpec.from_json(view.spaces)
         self.loaded_view = LoadedView(view, Parts(self._state, find), self._envs, role or None)
         self._bridge = Bridge(self.loaded_view.parts, self._state)
-        # Where each of the whole's cars is in the view's state, both [arenas, cars].
+        # Where each of the source's cars is in the view's state, both [arenas, cars].
         self._row = np.arange(rows).reshape(arenas, -1) + np.zeros((arenas, slots), np.intp)
         self._slot = np.zeros((arenas, slots), np.intp)
 
@@ -52,7 +52,7 @@ class ViewAdapter:
         return bool(self._bridge.parts)
 
     def seed(self, arena: int, seed: int) -> None:
-        """An episode begins, in which RLGym's parts may draw random numbers."""
+        """Seed the random numbers of RLGym's parts for a new episode in this arena."""
         for row in set(self._row[arena].tolist()) if self.uses_rlgym else ():
             self._envs[row].seed(seed)
 
@@ -66,13 +66,13 @@ class ViewAdapter:
         shown_to_each = shown[np.searchsorted(rows, self._row[cars])]
         self._slot[cars] = (shown_to_each == cars[1][:, None]).argmax(axis=1)
 
-        is_concerned = np.zeros(len(self._envs), np.bool_)
-        is_concerned[rows] = True
-        self._state.memories.clear(is_concerned & has_begun.repeat(self._rows_per_arena))
+        is_active = np.zeros(len(self._envs), np.bool_)
+        is_active[rows] = True
+        self._state.memories.clear(is_active & has_begun.repeat(self._rows_per_arena))
         if self.uses_rlgym:
             for row, arena, own in zip(rows.tolist(), arenas.tolist(), shown.tolist(), strict=True):
                 self._show_to_rlgym(self._envs[row], *game_states(arena), own, has_begun=has_begun[arena])
-        columns = self.loaded_view.columns(is_concerned)
+        columns = self.loaded_view.columns(is_active)
         return {name: array[self._row[cars], self._slot[cars]] for name, array in columns.items()}
 
     def controls(self, actions: Array, is_acting: Array) -> Array:
@@ -99,18 +99,18 @@ class ViewAdapter:
         return {"state": self._state.live_state(), "viewer": self.loaded_view.live_state(), "slot": slot}
 
     def _all(self, count: int) -> Array:
-        """[count, the view's slots]: the whole's slot in each. The slot past all stands for an empty one."""
-        team_size = len(self._whole.team) // 2
+        """[count, the view's slots]: the source's slot for each. An index past the last slot means empty."""
+        team_size = len(self._source.team) // 2
         shown = np.full((count, 2, self._room), 2 * team_size)
         shown[..., :team_size] = np.arange(2 * team_size).reshape(2, -1)
         return shown.reshape(count, -1)
 
     def _nearest(self, rows: Array) -> Array:
-        """The same for a crowded arena: each row's own car, and its nearest mates and opponents, in their order."""
+        """As `_all`, if the teams are too large: each row's own car and its nearest mates and opponents, by slot."""
         arenas, own = np.divmod(rows, self._rows_per_arena)
-        positions = self._whole.position[arenas]
+        positions = self._source.position[arenas]
         distances = length(positions - positions[np.arange(len(rows)), own][:, None])
-        distances[self._whole.present[arenas] == 0] = np.inf
+        distances[self._source.present[arenas] == 0] = np.inf
         distances[np.arange(len(rows)), own] = -1
         by_team = distances.reshape(len(rows), 2, -1)
         nearest = np.sort(by_team.argsort(axis=2, kind="stable")[..., : self._room], axis=2)
@@ -118,24 +118,26 @@ class ViewAdapter:
         return nearest.reshape(len(rows), -1)
 
     def _copy(self, rows: Array, arenas: Array, shown: Array) -> None:
-        is_a_slot = (shown < len(self._whole.team))[..., None]
-        cars = arenas[:, None], np.minimum(shown, len(self._whole.team) - 1)
-        for own, whole in ((self._state, self._whole), (self._state.previous, self._whole.previous)):
-            own.cars[rows] = whole.cars[cars] * is_a_slot
-            own.controls[rows] = whole.controls[cars] * is_a_slot
-            own.world[rows] = whole.world[arenas]
-            own.ticks[rows] = whole.ticks[arenas]
-            own.scoreboard[rows] = whole.scoreboard[arenas]
-        self._state.physics[rows] = self._whole.physics[arenas]
+        is_a_slot = (shown < len(self._source.team))[..., None]
+        cars = arenas[:, None], np.minimum(shown, len(self._source.team) - 1)
+        for own, source in ((self._state, self._source), (self._state.previous, self._source.previous)):
+            own.cars[rows] = source.cars[cars] * is_a_slot
+            own.controls[rows] = source.controls[cars] * is_a_slot
+            own.world[rows] = source.world[arenas]
+            own.ticks[rows] = source.ticks[arenas]
+            own.scoreboard[rows] = source.scoreboard[arenas]
+        self._state.physics[rows] = self._source.physics[arenas]
 
-    def _show_to_rlgym(self, env: Env, state: Any, slots: dict[Any, int], shown: list[int], *, has_begun: bool) -> None:
-        env.lend_generators()
-        if has_begun:  # the parts hear of all cars, since any may come near
+    def _show_to_rlgym(
+        self, env: ArenaEnv, state: Any, slots: dict[Any, int], shown: list[int], *, has_begun: bool
+    ) -> None:
+        env.install_generators()
+        if has_begun:  # reset the parts with all cars, since any of them may later be among the nearest
             env.state = state
-            env.seat(slots)
+            env.set_agents(slots)
             self._bridge.prepare(env)
             self._bridge.reset(env)
-        env.seat({agent: shown.index(slot) for agent, slot in slots.items() if slot in shown})
+        env.set_agents({agent: shown.index(slot) for agent, slot in slots.items() if slot in shown})
         env.state = copy(state)
         env.state.cars = {agent: state.cars[agent] for agent in env.agents}
         if has_begun:

@@ -1,4 +1,4 @@
-"""The ball-chaser: a scripted yardstick that drives at the ball and never jumps. It reads `DefaultObs`."""
+"""The ball-chaser: a scripted opponent that drives at the ball and never jumps. It reads `DefaultObs`."""
 
 from functools import cache
 from itertools import product

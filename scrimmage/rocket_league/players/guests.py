@@ -18,11 +18,11 @@ from scrimmage.core.timesteps import RESET, EnvCommands
 from scrimmage.games.factory import GameRecipe
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts.factory import Find
-from scrimmage.rocket_league.parts.mirror import is_on_the_folded_half
+from scrimmage.rocket_league.parts.mirror import is_on_the_mirrored_half
 from scrimmage.rocket_league.physics.simulator import Simulator
 from scrimmage.rocket_league.players.adapter import GameStates, ViewAdapter
 from scrimmage.rocket_league.players.view import View
-from scrimmage.rocket_league.rlgym.env import Env
+from scrimmage.rocket_league.rlgym.env import ArenaEnv
 from scrimmage.rocket_league.rlgym.game_states import game_state_of
 from scrimmage.usercode.module_code import using_text
 from scrimmage.usercode.references import find
@@ -78,7 +78,7 @@ class Guest:
     It has its own `ArenaState`, updated when it has to decide, so `previous` and the events cover its own actions.
     """
 
-    def __init__(self, view: View, simulator: Simulator, game: ArenaState, envs: list[Env]) -> None:
+    def __init__(self, view: View, simulator: Simulator, game: ArenaState, envs: list[ArenaEnv]) -> None:
         self.view = view
         self._simulator = simulator
         self._game = game
@@ -160,7 +160,7 @@ class TeacherObserver:
             seen = self.adapter.observe(is_observing, has_begun, self._game_states)
             columns[TEACHER_OBS][is_observing] = seen["obs"]
             columns[TEACHER_MASK][is_observing] = seen["mask"]
-            columns[TEACHER_IS_MIRRORED] = is_on_the_folded_half(self._state) & self._only_one_mirrors
+            columns[TEACHER_IS_MIRRORED] = is_on_the_mirrored_half(self._state) & self._only_one_mirrors
         return columns
 
 

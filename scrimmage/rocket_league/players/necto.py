@@ -24,7 +24,7 @@ TICK_SKIP = 8
 DELAY = 7
 FEATURES = 24
 CARS = 2 * TEAM_SIZE
-ENTITIES = CARS + 1 + PADS  # and the ball; they find their order themselves
+ENTITIES = CARS + 1 + PADS  # the 1 is the ball. The order does not matter to the networks
 NECTO_CHOICES = (3, 3, 2, 2, 2)  # forward or back, left or right, jump, boost, handbrake
 
 _IS_OWN, _IS_MATE, _IS_OPPONENT, _IS_BALL, _IS_PAD = range(5)
@@ -51,8 +51,8 @@ def nexto_obs(state: ArenaState) -> dict[str, AnyArray]:
 def necto_obs(state: ArenaState) -> dict[str, AnyArray]:
     """Positions and velocities are relative to its car's.
 
-    Its two timers are as its RLBot code keeps them, which is not by what happens: a car's counts down from 3 s over and
-    over, and a pad's does so while the pad is there.
+    The two timers copy its RLBot code, where they ignore real events: a car's timer counts down from 3 s repeatedly,
+    and a pad's timer counts down while the pad is active.
     """
     xp = state.xp
     seconds = TICK_SKIP / TICKS_PER_SECOND

@@ -1,4 +1,4 @@
-"""How a player meets the game: what it sees, what its actions mean, and when they take effect."""
+"""A view is a player's observation and action settings: what it sees, what its actions mean, and their timing."""
 
 import time
 from dataclasses import asdict, dataclass, field
@@ -15,10 +15,11 @@ from scrimmage.games.masks import as_row, find_mask, legal_actions
 from scrimmage.rocket_league.arrays import AnyArray, copy, floats, namespace_of
 from scrimmage.rocket_league.parts import kinds
 from scrimmage.rocket_league.parts.actions import MIRRORED, Actions, Table, TableWithFlips
-from scrimmage.rocket_league.parts.factory import TABLE, ArrayPart, Parts, PartSpec
-from scrimmage.rocket_league.parts.mirror import Image, Reflection, is_on_the_folded_half, reflection_of
+from scrimmage.rocket_league.parts.calling import TABLE, ArrayPart
+from scrimmage.rocket_league.parts.factory import Parts, PartSpec
+from scrimmage.rocket_league.parts.mirror import MirroredState, Reflection, is_on_the_mirrored_half, reflection_of
 from scrimmage.rocket_league.physics.columns import CONTROLS
-from scrimmage.rocket_league.rlgym.env import Env
+from scrimmage.rocket_league.rlgym.env import ArenaEnv
 from scrimmage.rocket_league.rlgym.parts import Observation, Parser
 
 _PART_FIELDS = ("observation", "actions", "shared_info")
@@ -26,7 +27,7 @@ _PART_FIELDS = ("observation", "actions", "shared_info")
 
 @dataclass(frozen=True)
 class View:
-    """The fields with no comment are explained by the keys of their names in [game.rocket_league]."""
+    """Plain data. A field with no comment has the meaning of the same key in [game.rocket_league]."""
 
     observation: PartSpec
     actions: PartSpec
@@ -39,10 +40,10 @@ class View:
     shared_info: PartSpec | None = None
     columns: dict[str, PartSpec] = field(default_factory=dict)
     hitbox: str = "octane"
-    usual_team_size: int = 1  # the largest that it has played
-    # These go with a saved policy's view, wherever it plays.
-    shared: dict[str, float] = field(default_factory=dict)  # as they stood when it was saved
-    code: dict[str, State] = field(default_factory=dict)  # by reference: the text of the user's files, as they were
+    usual_team_size: int = 1  # the largest team that the player has trained in
+    # Only a saved policy's view has these.
+    shared: dict[str, float] = field(default_factory=dict)  # the shared values at the time of the save
+    code: dict[str, State] = field(default_factory=dict)  # by reference: the saved text of the user's files
     spaces: State | None = None  # the policy's `RoleSpec`
 
     @property
@@ -53,11 +54,11 @@ class View:
         """The slots of each team in its own state, when it plays with teams of this size."""
         if self.observation.function not in kinds.OBSERVATIONS:
             return self.team_size
-        room: int = self.observation.kwargs.get("zero_padding") or self.zero_padding  # a ready one pads by itself
+        room: int = self.observation.kwargs.get("zero_padding") or self.zero_padding  # a ready observation pads itself
         return min(room, team_size)
 
     def to_json(self) -> State:
-        """Of a saved policy's view, which has no `columns`."""
+        """Only for a saved policy's view, which has no `columns`."""
         specs = {name: getattr(self, name) for name in _PART_FIELDS}
         return asdict(self) | {name: spec and spec._asdict() for name, spec in specs.items()}
 
@@ -68,9 +69,12 @@ class View:
 
 
 class LoadedView:
-    """A view at work in a batch of arenas. Unless it is told its `role`, it learns that from its first columns."""
+    """A view with its parts loaded for one `ArenaState`. It computes observations, and turns actions into controls.
 
-    def __init__(self, view: View, parts: Parts, envs: list[Env], role: RoleSpec | None = None) -> None:
+    If no `role` is given, the spaces are inferred from the first observation.
+    """
+
+    def __init__(self, view: View, parts: Parts, envs: list[ArenaEnv], role: RoleSpec | None = None) -> None:
         self.view = view
         self._state = parts.state
         self._envs = envs
@@ -79,20 +83,20 @@ class LoadedView:
         self._columns = {name: parts.load(kinds.COLUMN, spec, f"columns.{name}") for name, spec in view.columns.items()}
         self.repeats: int | None = None  # the ticks of an action, if a parser says so
         self.actions = self._load_actions(parts)
-        self.parts: list[object] = [self.observation, self.actions]  # those of RLGym's among them go on the bridge
+        self.parts: list[object] = [self.observation, self.actions]  # a `Bridge` steps any RLGym parts among these
         if view.shared_info:
             self.parts.append(parts.load(kinds.PROVIDER, view.shared_info, "shared_info"))
         if isinstance(self.observation, Observation) and role is not None:
             self.observation.set_space(role.obs)
-        self._folds: dict[str, Reflection] = {}  # by column
-        # A ready observation only changes places and signs in the mirror. The user's own is called a second time.
+        self._reflections: dict[str, Reflection] = {}  # by column
+        # The mirror permutes and negates a ready observation. A user's function is called again, on the mirrored state.
         self._in_the_mirror: dict[str, ArrayPart] = {}
         if view.mirror:
-            self._image = Image(self._state)
+            self._mirrored = MirroredState(self._state)
             specs = {"obs": view.observation} | view.columns
             for name, part in ({"obs": self.observation} | self._columns).items():
                 if name in ("obs", CRITIC_OBS) and isinstance(part, ArrayPart) and ":" in specs[name].function:
-                    self._in_the_mirror[name] = part.on(self._image.state)
+                    self._in_the_mirror[name] = part.on(self._mirrored.state)
 
     @property
     def role(self) -> RoleSpec:
@@ -100,19 +104,19 @@ class LoadedView:
         return self._role
 
     def live_state(self) -> State:
-        return {"mirrored_memories": self._image.state.memories} if self.view.mirror else {}
+        return {"mirrored_memories": self._mirrored.state.memories} if self.view.mirror else {}
 
-    def columns(self, is_concerned: AnyArray) -> Columns:
-        """What each car sees, [arenas, cars, ...]. RLGym's parts have been stepped in the arenas that are concerned."""
-        columns = {"obs": self._flat(self.observation(is_concerned), "observation")}
+    def columns(self, is_active: AnyArray) -> Columns:
+        """What each car sees, [arenas, cars, ...]. The caller has stepped RLGym's parts in the active arenas."""
+        columns = {"obs": self._flat(self.observation(is_active), "observation")}
         for name, part in self._columns.items():
-            columns[name] = self._by_car(part(is_concerned), f"columns.{name}")
+            columns[name] = self._by_car(part(is_active), f"columns.{name}")
         if self._role is None:
             self._role = self._describe(columns)
         self._check_sizes(columns)
-        columns["mask"] = self._masks(is_concerned)
+        columns["mask"] = self._masks(is_active)
         if self.view.mirror:
-            self._fold(columns, is_concerned)
+            self._apply_mirror(columns, is_active)
         return columns
 
     def controls(self, actions: AnyArray, is_acting: AnyArray, ticks: int) -> AnyArray:
@@ -125,40 +129,40 @@ class LoadedView:
             controls = self.actions.controls_of(actions)[:, :, None]
         if self.view.mirror:
             state = self._state
-            is_folded = is_on_the_folded_half(state)[..., None, None]
-            controls = state.xp.where(is_folded, controls * state.constant(MIRRORED), controls)
+            is_mirrored = is_on_the_mirrored_half(state)[..., None, None]
+            controls = state.xp.where(is_mirrored, controls * state.constant(MIRRORED), controls)
         return controls
 
     def actions_for(self, controls: Array) -> Array:
-        """The other way round, [arenas, cars, 8] -> [arenas, cars, width], as nearly as its actions allow."""
+        """The actions that come closest to these controls: [arenas, cars, 8] -> [arenas, cars, width]."""
         assert not isinstance(self.actions, Parser)
         if self.view.mirror:
-            controls = np.where(is_on_the_folded_half(self._state)[..., None], controls * MIRRORED, controls)
+            controls = np.where(is_on_the_mirrored_half(self._state)[..., None], controls * MIRRORED, controls)
         return self.actions.nearest(controls)
 
     def reflection(self, column: str) -> Reflection:
         """What the mirror does to this column."""
-        if column not in self._folds:
+        if column not in self._reflections:
             part = self.observation if column == "obs" else self._columns[column]
             if not isinstance(part, ArrayPart):
                 raise UserError(
                     f"The mirror needs an observation on arrays, and {TABLE}.observation is RLGym's. Port it."
                 )
             key = f"{TABLE}.{part.name}"
-            self._folds[column] = reflection_of(lambda state: flattened(part.function(state)), self._state, key)
-        return self._folds[column]
+            self._reflections[column] = reflection_of(lambda state: flattened(part.function(state)), self._state, key)
+        return self._reflections[column]
 
-    def _fold(self, columns: Columns, is_concerned: AnyArray) -> None:
-        """Cars on the other half get the mirror image of what they see."""
-        is_folded = is_on_the_folded_half(self._state)
+    def _apply_mirror(self, columns: Columns, is_active: AnyArray) -> None:
+        """Replace the observations of the cars on the mirrored half by their mirror images."""
+        is_mirrored = is_on_the_mirrored_half(self._state)
         if self._in_the_mirror:
-            self._image.follow(is_concerned)
+            self._mirrored.follow(is_active)
         for name in [name for name in ("obs", CRITIC_OBS) if name in columns]:
             if name in self._in_the_mirror:
-                image = flattened(self._in_the_mirror[name](is_concerned)).reshape(columns[name].shape)
+                image = flattened(self._in_the_mirror[name](is_active)).reshape(columns[name].shape)
             else:
                 image = self.reflection(name).image_of(columns[name], self._state)
-            takes_image = is_folded.reshape(*is_folded.shape, *[1] * (image.ndim - 2))
+            takes_image = is_mirrored.reshape(*is_mirrored.shape, *[1] * (image.ndim - 2))
             columns[name] = self._state.xp.where(takes_image, image, columns[name])
 
     def _load_actions(self, parts: Parts) -> Actions | Parser:
@@ -178,22 +182,22 @@ class LoadedView:
         as_it_takes_them = self.role.action.to_game(actions)
         controls = np.zeros((*actions.shape[:2], ticks, len(CONTROLS)), np.float32)
         for row in np.flatnonzero(is_acting).tolist():
-            self._envs[row].lend_generators()
+            self._envs[row].install_generators()
             parsed = parser.parse(self._envs[row], as_it_takes_them[row])
             check_ticks(parsed.shape[1], ticks)
             controls[row] = parsed
         parser.seconds += time.perf_counter() - began
         return controls
 
-    def _masks(self, is_concerned: AnyArray) -> AnyArray:
+    def _masks(self, is_active: AnyArray) -> AnyArray:
         role = self.role
         if self.view.mask_actions:
             assert isinstance(self.actions, Table)
-            return self.actions.useful(self._state)
+            return self.actions.mask(self._state)
         xp = self._state.xp
         shape = (*self._state.present.shape, role.mask_width)  # of width 0 if it has none
         masks = xp.ones(shape, dtype=xp.bool, device=self._state.device)
-        for row in np.flatnonzero(is_concerned).tolist() if role.masked else ():
+        for row in np.flatnonzero(is_active).tolist() if role.masked else ():
             env = self._envs[row]
             for agent, slot in env.slots.items():
                 if (mask := _rlgym_mask(env, agent)) is not None:
@@ -224,7 +228,7 @@ class LoadedView:
             return flattened({name: self._by_car(array, f"{key}'s part {name!r}") for name, array in seen.items()})
         if self._state.device is None:
             obs = np.require(seen, np.float32, ("C_CONTIGUOUS", "WRITEABLE"))
-        else:  # a ready one is a new tensor, but a user's may be a view of the state or of a memory
+        else:  # a ready observation is a new tensor, but a user's may be a view of the state or of a memory
             obs = floats(seen) if self.view.observation.function in kinds.OBSERVATIONS else copy(floats(seen))
         if obs.ndim != 3 or obs.shape[:2] != self._state.present.shape or not obs.shape[2]:
             raise UserError(
@@ -250,7 +254,7 @@ def flattened(seen: Any) -> AnyArray:
 
 
 def _as_floats(values: Any) -> AnyArray:
-    """A tensor stays one. All else becomes numpy's."""
+    """A tensor stays a tensor. Anything else becomes a numpy array."""
     return floats(values if is_torch_array(values) else np.asarray(values))
 
 
@@ -264,8 +268,8 @@ def check_ticks(given: int | None, tick_skip: int) -> None:
         raise UserError(f"{TABLE}.actions gives controls for {given} ticks. Set {TABLE}.tick_skip = {given}.")
 
 
-def _rlgym_mask(env: Env, agent: Any) -> Any:
-    """From wherever RLGym's parts have put it, or None."""
+def _rlgym_mask(env: ArenaEnv, agent: Any) -> Any:
+    """The agent's action mask, from its observation or from `shared_info`. None if there is none."""
     for place in (env.obs.get(agent), env.shared_info.get(agent), env.shared_info):
         mask = find_mask(place)
         if mask is not None:

@@ -1,4 +1,7 @@
-"""Players that were not trained here, as networks: Necto and Nexto from the user's own files, and the ball-chaser."""
+"""Baseline players, wrapped as networks: Necto and Nexto from the user's own files, and the ball-chaser.
+
+Checkpoints name this module and its classes `Chaser` and `Scripted`, so renaming any of them needs a migration.
+"""
 
 import hashlib
 import io
@@ -28,7 +31,7 @@ from scrimmage.rocket_league.physics.columns import VISIBLE_COLUMNS
 from scrimmage.rocket_league.players import chaser, necto
 from scrimmage.rocket_league.players.view import View
 
-# TorchScript can hold code, so only these very files are loaded.
+# TorchScript can hold code, so only the files with these hashes are loaded.
 _BY_HASH = {
     "137f94924afb0402af7ae9f12b7f2d7e47adff962afad4dbed7bf864c34c542b": "necto",
     "bf5343b5eeacac6bf7cdb75dac4a5c14ba0f94d820eae75f00a211b6119d69fa": "nexto",
@@ -79,7 +82,7 @@ def _necto_or_nexto(file: Path) -> SavedBot:
 
 
 class _Player(nn.Module):
-    """A `policy.module` with no weights of its own, which computes on the CPU. As a critic it says 0."""
+    """A `policy.module` with no weights of its own, which computes on the CPU. As a critic it returns 0."""
 
     def __init__(self, space: ObsSpace, outputs: int) -> None:
         super().__init__()
@@ -114,7 +117,7 @@ class Scripted(_Player):
         is_there = parts["entities"][..., :5].any(dim=2)  # the first five features say what an entity is
         is_there[:, 0] = True
         logits = torch.empty(len(obs), self._outputs)
-        # Its own mask does not hide an entity wholly, so cars that are not there are left out.
+        # The model's own mask does not fully hide an entity, so absent cars are removed from the input.
         patterns, pattern_of_row = is_there[:, : necto.CARS].unique(dim=0, return_inverse=True)
         for number, pattern in enumerate(patterns):
             rows = pattern_of_row == number
@@ -127,7 +130,7 @@ class Scripted(_Player):
 
 
 def _of_all_combinations(choices: list[Tensor]) -> Tensor:
-    """Necto's five independent choices, each [rows, 1, n], as one among all rows of its table."""
+    """From the logits of Necto's five independent choices, each [rows, 1, n], to logits for its table's rows."""
     logits = choices[0].flatten(1)
     for choice in choices[1:]:
         logits = (logits[:, :, None] + choice).flatten(1)

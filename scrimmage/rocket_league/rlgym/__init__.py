@@ -1,1 +1,1 @@
-"""RLGym's own parts, played beside array parts, and the checks of their ports."""
+"""Runs RLGym's parts in the built-in game, and compares ported parts with their RLGym originals."""

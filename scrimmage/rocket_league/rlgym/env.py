@@ -1,4 +1,4 @@
-"""What RLGym's parts would find in an env, for one arena."""
+"""One arena's stand-in for an RLGym env: the values that an env passes to its parts."""
 
 import random
 from typing import Any
@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 
-class Env:
-    """Its state, its agents and its `shared_info`, and the random numbers that are its own."""
+class ArenaEnv:
+    """An arena's `GameState`, agents and `shared_info`, and its own random streams."""
 
-    def __init__(self, row: int, *, lends_generators: bool = True) -> None:
-        self._lends_generators = lends_generators  # not in the user's own program, whose generators they are
+    def __init__(self, row: int, *, installs_generators: bool = True) -> None:
+        self._installs_generators = (
+            installs_generators  # false inside a user's program, which owns the global generators
+        )
         self.row = row
         self.state: Any = None  # RLGym's GameState
         self.slots: dict[Any, int] = {}  # by agent
@@ -22,20 +24,20 @@ class Env:
         self._numpy_bits = np.random.MT19937(0)
         self._tick_seed = 0
 
-    def seat(self, slots: dict[Any, int]) -> None:
+    def set_agents(self, slots: dict[Any, int]) -> None:
         """These agents play the next episode."""
         self.slots = slots
         self.agents = list(slots)
 
     def seed(self, seed: int) -> None:
-        """Begin the streams of an episode, and lend them."""
-        self._tick_seed = seed << 32  # the low bits count the lendings
-        self.lend_generators()
+        """Seed the arena's streams for a new episode, and install them."""
+        self._tick_seed = seed << 32  # the low bits count the calls of `install_generators`
+        self.install_generators()
         np.random.seed(seed)
 
-    def lend_generators(self) -> None:
-        """RLGym's parts draw from `random` and `numpy.random`. Make those this arena's own, until another's turn."""
-        if self._lends_generators:
+    def install_generators(self) -> None:
+        """RLGym's parts draw from `random` and `numpy.random`. Point both at this arena's streams."""
+        if self._installs_generators:
             np.random.set_bit_generator(self._numpy_bits)
             self._tick_seed += 1
             random.seed(self._tick_seed)

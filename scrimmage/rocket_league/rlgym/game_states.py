@@ -1,4 +1,4 @@
-"""Between a simulator's `Setup` and RLGym's `GameState`."""
+"""Converts between a simulator's `Setup` and RLGym's `GameState`."""
 
 from functools import cache
 from typing import Any
@@ -17,7 +17,7 @@ from scrimmage.rocket_league.physics.setups import CAR, Setup, car_fields
 _COLOURS = ("blue", "orange")
 _UNTURNED = np.eye(3, dtype=np.float32)  # the ball is round, so no simulator turns it
 
-# A car's fields that are one attribute of RLGym's, with its name for each.
+# A car's fields that are one attribute of RLGym's, with that attribute's name.
 _NUMBERS = {
     "team": "team_num",
     "hitbox": "hitbox_type",
@@ -42,7 +42,7 @@ def agent_names(teams: list[int]) -> list[str]:
 
 
 def game_state_of(now: Setup, slots: dict[Any, int], read: ArenaState, row: int) -> Any:
-    """An arena as RLGym's engine would show it. It has just been read into this row. `slots` is by agent."""
+    """An arena as RLGym's engine would show it. `read` must hold it in this row. `slots` is by agent."""
     state = new_game_state(now, int(read.ticks[row]))
     touches = read.touches[row].tolist()
     by_slot = dict(zip(sorted(slots.values()), car_fields(now.cars), strict=True))
@@ -64,9 +64,9 @@ def game_state_for(setup: Setup, *, with_cars: bool) -> Any:
     return state
 
 
-@np.errstate(over="ignore")  # a number too large for float32 becomes infinite, and is named later
+@np.errstate(over="ignore")  # a number too large for float32 becomes infinite, and a later check reports it
 def setup_of(state: Any, physics: Physics, name: str) -> Setup:
-    """What the mutator of this name has made of it."""
+    """The setup for a `GameState` that a mutator has changed. `name` is the mutator's key, for messages."""
     config = state.config
     try:
         factors: State = {
@@ -85,7 +85,7 @@ def setup_of(state: Any, physics: Physics, name: str) -> Setup:
 
 
 def new_game_state(setup: Setup, ticks: int) -> Any:
-    """With the setup's ball, pads and mutators, and as yet no cars."""
+    """A `GameState` with the setup's ball, pads and mutators, and no cars."""
     state = _rlgym().GameState()
     state.tick_count = ticks
     state.config = _rlgym().GameConfig()

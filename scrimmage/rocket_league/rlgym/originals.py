@@ -7,25 +7,26 @@ import numpy as np
 
 from scrimmage.core.errors import UserError, suggestion
 from scrimmage.core.state import Array
-from scrimmage.rocket_league.game.arenas import Outcome
+from scrimmage.rocket_league.game.arenas import StepResult
 from scrimmage.rocket_league.game.config import OriginalsConfig
 from scrimmage.rocket_league.game.host_arenas import HostArenas
 from scrimmage.rocket_league.game.part_config import PartConfig, spec_of
 from scrimmage.rocket_league.parts import kinds
 from scrimmage.rocket_league.parts.actions import MIRRORED
-from scrimmage.rocket_league.parts.factory import TABLE, Parts, engine_delay, is_an_env
+from scrimmage.rocket_league.parts.calling import TABLE
+from scrimmage.rocket_league.parts.factory import Parts, engine_delay, is_an_env
 from scrimmage.rocket_league.parts.kinds import Kind
-from scrimmage.rocket_league.parts.mirror import is_on_the_folded_half
+from scrimmage.rocket_league.parts.mirror import is_on_the_mirrored_half
 from scrimmage.rocket_league.physics.columns import CONTROLS
 from scrimmage.rocket_league.players.view import flattened
 from scrimmage.rocket_league.rlgym.bridge import Bridge
-from scrimmage.rocket_league.rlgym.env import Env
+from scrimmage.rocket_league.rlgym.env import ArenaEnv
 from scrimmage.rocket_league.rlgym.parts import BridgedPart, Parser
 
 _TOLERANCE = 1e-4  # of the value, or of 1 if that is smaller: float32 rounds the two ways differently
 
 
-class Pair(NamedTuple):
+class Comparison(NamedTuple):
     """Our answer and the original's for one tick, each [arenas, cars, ...]."""
 
     name: str
@@ -49,7 +50,7 @@ class Originals:
         self._arenas = arenas
         self._rules = arenas.rules[0]
         self._parts = Parts(arenas.state, arenas.parts.find)
-        self._envs = [Env(env.row) for env in arenas.envs]
+        self._envs = [ArenaEnv(env.row) for env in arenas.envs]
         self._originals: dict[str, BridgedPart] = {}
         self._engine_delay = min(self._rules.config.action_delay, 1)
         self._load_named(config)
@@ -64,7 +65,7 @@ class Originals:
 
     def before_playing(self, actions: Array, will_step: Array) -> None:
         """Let the original parsers read the actions, while the state is still the one that they were chosen for."""
-        self._is_folded = is_on_the_folded_half(self._arenas.state) & self._rules.config.mirror
+        self._is_mirrored = is_on_the_mirrored_half(self._arenas.state) & self._rules.config.mirror
         as_they_take_them = self._arenas.loaded_view.role.action.to_game(actions)
         for name, part in self._originals.items():
             if not isinstance(part, Parser):
@@ -72,11 +73,11 @@ class Originals:
             if part.space != self._arenas.loaded_view.role.action:
                 raise UserError(f"The game has {self._arenas.loaded_view.role.action}, and its original {part.space}.")
             for row in np.flatnonzero(will_step).tolist():
-                self._envs[row].lend_generators()
+                self._envs[row].install_generators()
                 self._parsed[name, row] = part.parse(self._envs[row], as_they_take_them[row])
 
-    def pairs(self, outcome: Outcome) -> Iterator[Pair]:
-        """After a tick: let the originals see its states, and set each answer beside ours."""
+    def comparisons(self, outcome: StepResult) -> Iterator[Comparison]:
+        """After a tick, step the originals, and yield each one's answer with ours."""
         self._follow(outcome)
         state = self._arenas.state
         shape = state.present.shape
@@ -85,17 +86,17 @@ class Originals:
             table, _, entry = name.removeprefix("env.").partition(".")
             if table == "observation":
                 ours = flattened(self._arenas.loaded_view.observation.latest)
-                yield Pair(name, ours, part.latest, outcome.has_begun | outcome.has_stepped, "entry {}".format)
+                yield Comparison(name, ours, part.latest, outcome.has_begun | outcome.has_stepped, "entry {}".format)
             elif table == "actions":
                 yield self._controls(name, outcome)
             elif table == "rewards":
-                yield Pair(name, rewards[entry] if entry else outcome.reward, part.latest, outcome.has_stepped)
+                yield Comparison(name, rewards[entry] if entry else outcome.reward, part.latest, outcome.has_stepped)
             else:
                 flags = {"terminated": state.terminated, "truncated": state.truncated}
                 ours = self._rules.is_ended_by(entry) if entry else flags[table]
                 theirs = part.latest.any(axis=1)
                 by_car = [np.broadcast_to(each[:, None], shape) for each in (ours, theirs)]
-                yield Pair(name, by_car[0], by_car[1], outcome.has_stepped)
+                yield Comparison(name, by_car[0], by_car[1], outcome.has_stepped)
 
     def _load_named(self, config: OriginalsConfig) -> None:
         for table, ours in (("rewards", self._rules.config.rewards), ("endings", self._rules.config.endings)):
@@ -130,14 +131,14 @@ class Originals:
             raise UserError(f"{TABLE}.originals.{name} is no RLGym part. Name the class that yours was ported from.")
         self._originals[name] = part
 
-    def _follow(self, outcome: Outcome) -> None:
+    def _follow(self, outcome: StepResult) -> None:
         state = self._arenas.state
         for row in np.flatnonzero(outcome.has_begun | outcome.has_stepped).tolist():
             env = self._envs[row]
-            env.lend_generators()
+            env.install_generators()
             env.state = self._arenas.game_state(row)
             if outcome.has_begun[row]:
-                env.seat(self._arenas.envs[row].slots)
+                env.set_agents(self._arenas.envs[row].slots)
                 self._bridge.prepare(env)
                 self._bridge.reset(env)
                 self._bridge.observe(env)
@@ -147,7 +148,7 @@ class Originals:
                 env.is_truncated = state.truncated.item(row)
                 self._bridge.step(env)
 
-    def _controls(self, name: str, outcome: Outcome) -> Pair:
+    def _controls(self, name: str, outcome: StepResult) -> Comparison:
         """What each car does at each tick of the action, so that the ticks and the delay are compared too."""
         config = self._rules.config
         ticks = config.tick_skip
@@ -158,7 +159,7 @@ class Originals:
             is_bare_parser = theirs.shape[1] == 1 and name == "actions"
             if theirs.shape[1] != ticks and not is_bare_parser:
                 raise UserError(f"The original's actions last {theirs.shape[1]} ticks. Set {TABLE}.tick_skip to that.")
-            theirs = np.where(self._is_folded[row, :, None, None], theirs * MIRRORED, theirs)
+            theirs = np.where(self._is_mirrored[row, :, None, None], theirs * MIRRORED, theirs)
             delays = config.action_delay, config.action_delay if is_bare_parser else self._engine_delay
             waiting = self._queued.get((name, row)) or [np.zeros((slots, delay, len(CONTROLS))) for delay in delays]
             ours, theirs = (
@@ -168,7 +169,7 @@ class Originals:
             played[:, row] = ours[:, :ticks], theirs[:, :ticks]
             self._queued[name, row] = ours[:, ticks:], theirs[:, ticks:]
         played[..., 5:] = played[..., 5:] != 0  # the engine takes any other number for a pressed button
-        return Pair(name, played[0], played[1], outcome.has_stepped, _name_of_control)
+        return Comparison(name, played[0], played[1], outcome.has_stepped, _name_of_control)
 
 
 def _name_of_control(entry: int) -> str:

@@ -13,7 +13,7 @@ from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts import kinds
 from scrimmage.rocket_league.parts.actions import Table
 from scrimmage.rocket_league.physics.columns import CONTROLS
-from scrimmage.rocket_league.rlgym.env import Env
+from scrimmage.rocket_league.rlgym.env import ArenaEnv
 
 
 class BridgedPart:
@@ -27,18 +27,18 @@ class BridgedPart:
         self.seconds = 0.0
         self.latest = np.zeros(state.present.shape, np.float32)  # [arenas, cars, ...]
 
-    def __call__(self, is_concerned: Array) -> Array:
+    def __call__(self, is_active: Array) -> Array:
         return self.latest
 
-    def reset(self, env: Env) -> None:
+    def reset(self, env: ArenaEnv) -> None:
         """An episode begins in this arena."""
         self.latest[env.row] = 0
         self.instances[env.row].reset(env.agents, env.state, env.shared_info)
 
-    def step(self, env: Env) -> None:
+    def step(self, env: ArenaEnv) -> None:
         """This arena has played an action."""
 
-    def _gather(self, env: Env, answers: Any, what: str) -> None:
+    def _gather(self, env: ArenaEnv, answers: Any, what: str) -> None:
         row = self.latest[env.row]
         try:
             for agent, slot in env.slots.items():
@@ -53,19 +53,19 @@ class BridgedPart:
 class Provider(BridgedPart):
     """A `SharedInfoProvider`."""
 
-    def create(self, env: Env) -> None:
+    def create(self, env: ArenaEnv) -> None:
         """Before the start is drawn."""
         env.shared_info = self.instances[env.row].create(env.shared_info)
 
-    def reset(self, env: Env) -> None:
+    def reset(self, env: ArenaEnv) -> None:
         env.shared_info = self.instances[env.row].set_state(env.agents, env.state, env.shared_info)
 
-    def step(self, env: Env) -> None:
+    def step(self, env: ArenaEnv) -> None:
         env.shared_info = self.instances[env.row].step(env.agents, env.state, env.shared_info)
 
 
 class Observation(BridgedPart):
-    """An `ObsBuilder`. Unless it is given a `space`, its first observation shows that."""
+    """An `ObsBuilder`. If no `space` is set, it is inferred from the first observation."""
 
     order = 1
     space: ObsSpace | None = None
@@ -74,7 +74,7 @@ class Observation(BridgedPart):
         self.space = space
         self.latest = np.zeros((*self.latest.shape[:2], space.size), np.float32)
 
-    def step(self, env: Env) -> None:
+    def step(self, env: ArenaEnv) -> None:
         builder = self.instances[env.row]
         env.obs = builder.build_obs(env.agents, env.state, env.shared_info)
         if not isinstance(env.obs, dict) or not env.obs.keys() >= env.slots.keys():
@@ -102,7 +102,7 @@ class Parser(BridgedPart):
         return read_action_space(self.instances[0].get_action_space("blue-0"))
 
     def as_a_table(self) -> tuple[Table, int | None] | None:
-        """Its table and its repeats, if it is no more than that. It then need not be called at all."""
+        """The table and the repeats, if the parser is a plain lookup table. Such a parser is never called."""
         from rlgym.rocket_league.action_parsers import LookupTableAction, RepeatAction
 
         parser = self.instances[0]
@@ -116,7 +116,7 @@ class Parser(BridgedPart):
         )
         return (Table(parser._lookup_table), repeats) if is_a_table else None
 
-    def parse(self, env: Env, actions: Array) -> Array:
+    def parse(self, env: ArenaEnv, actions: Array) -> Array:
         """One arena's actions, [cars, ...] as the parser takes them -> its controls, [cars, ticks, 8]."""
         by_agent = {agent: np.atleast_1d(actions[slot]) for agent, slot in env.slots.items()}
         parsed = self.instances[env.row].parse_actions(by_agent, env.state, env.shared_info)
@@ -130,25 +130,25 @@ class Parser(BridgedPart):
 
 
 class Termination(BridgedPart):
-    """A `DoneCondition` that terminates. When it is done for any agent, it is for all."""
+    """A `DoneCondition` that terminates. If any agent is done, the episode ends for all."""
 
     order = 3
 
-    def step(self, env: Env) -> None:
+    def step(self, env: ArenaEnv) -> None:
         env.is_terminated |= self._is_done(env)
 
-    def _is_done(self, env: Env) -> bool:
+    def _is_done(self, env: ArenaEnv) -> bool:
         done = self.instances[env.row].is_done(env.agents, env.state, env.shared_info)
         self._gather(env, done, "True or False")
         return any(done.values())
 
 
 class Truncation(Termination):
-    """One that truncates."""
+    """A `DoneCondition` that truncates."""
 
     order = 4
 
-    def step(self, env: Env) -> None:
+    def step(self, env: ArenaEnv) -> None:
         env.is_truncated |= self._is_done(env)
 
 
@@ -157,7 +157,7 @@ class Reward(BridgedPart):
 
     order = 5
 
-    def step(self, env: Env) -> None:
+    def step(self, env: ArenaEnv) -> None:
         terminated = dict.fromkeys(env.agents, env.is_terminated)
         truncated = dict.fromkeys(env.agents, env.is_truncated)
         rewards = self.instances[env.row].get_rewards(env.agents, env.state, terminated, truncated, env.shared_info)

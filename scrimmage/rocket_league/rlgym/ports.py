@@ -13,8 +13,8 @@ from scrimmage.games.roster import DEFAULT_ROLE
 from scrimmage.rocket_league.game.game import RocketLeague
 from scrimmage.rocket_league.game.stages import table_of
 from scrimmage.rocket_league.game.state import ArenaState
-from scrimmage.rocket_league.rlgym.lively_play import LivelyPlay
-from scrimmage.rocket_league.rlgym.originals import Originals, Pair
+from scrimmage.rocket_league.rlgym.originals import Comparison, Originals
+from scrimmage.rocket_league.rlgym.varied_play import VariedPlay
 
 STATES = 10_000
 
@@ -28,7 +28,7 @@ def compare_ports(config: GameConfig, rng: np.random.Generator, states: int = ST
         return {}
     reports: dict[str, State] = {}
     with global_generators_restored(), blamed_on_the_game():
-        play = LivelyPlay(config, rng)
+        play = VariedPlay(config, rng)
         with closing(play.game) as game:
             originals = Originals(table.originals, game.arenas)
             played = 0
@@ -36,29 +36,29 @@ def compare_ports(config: GameConfig, rng: np.random.Generator, states: int = ST
                 originals.before_playing(play.commands.actions[DEFAULT_ROLE], play.commands.kind == STEP)
                 play.play()
                 played += int(game.outcome.has_stepped.sum())
-                for pair in originals.pairs(game.outcome):
+                for comparison in originals.comparisons(game.outcome):
                     empty = {"states": 0, "not_zero": 0, "differences": 0, "first_difference": None}
-                    _add(reports.setdefault(pair.name, empty), pair, game)
+                    _add(reports.setdefault(comparison.name, empty), comparison, game)
     return reports
 
 
-def _add(report: State, pair: Pair, game: RocketLeague) -> None:
+def _add(report: State, comparison: Comparison, game: RocketLeague) -> None:
     present = game.state.present
-    theirs = pair.theirs.reshape(*present.shape, -1)
-    report["states"] += int(pair.is_compared.sum())
-    report["not_zero"] += int(((theirs.any(axis=2) * present).any(axis=1) & pair.is_compared).sum())
-    if pair.ours.size != pair.theirs.size:
-        report["differences"] += int(pair.is_compared.sum())
-        sizes = f"yours has {pair.ours.size // present.size} numbers, and the original {theirs.shape[2]}"
+    theirs = comparison.theirs.reshape(*present.shape, -1)
+    report["states"] += int(comparison.is_compared.sum())
+    report["not_zero"] += int(((theirs.any(axis=2) * present).any(axis=1) & comparison.is_compared).sum())
+    if comparison.ours.size != comparison.theirs.size:
+        report["differences"] += int(comparison.is_compared.sum())
+        sizes = f"yours has {comparison.ours.size // present.size} numbers, and the original {theirs.shape[2]}"
         report["first_difference"] = {"summary": sizes}
         return
-    differences = pair.differences(present)
+    differences = comparison.differences(present)
     report["differences"] += len(set(differences[:, 0].tolist()))
     if len(differences) and report["first_difference"] is None:
         arena, car, entry = differences[0].tolist()
-        ours = float(pair.ours.reshape(theirs.shape)[arena, car, entry])
+        ours = float(comparison.ours.reshape(theirs.shape)[arena, car, entry])
         original = float(theirs[arena, car, entry])
-        where = f", {pair.entry_names(entry)}" if pair.entry_names else ""
+        where = f", {comparison.entry_names(entry)}" if comparison.entry_names else ""
         summary = f"for {game.name_seat(arena, car)}{where}, yours is {ours:.6g} and the original's {original:.6g}"
         report["first_difference"] = {"summary": summary, "state": _moment(game.state, arena, car)}
 

@@ -1,4 +1,4 @@
-"""What a stock RLGym env is in the built-in game's terms: a view, or a whole game of bridged parts."""
+"""Describes a user's RLGym env as a view, or as a built-in game that runs the env's parts."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,7 +21,7 @@ _RESETS = 12  # to see which team sizes it plays
 
 
 class StockEnv:
-    """What one env of `game.factory` shows when it is tried. `is_rocket_league` says whether the rest is there."""
+    """Makes and probes one env of `game.factory`. Its methods work only if `is_rocket_league`."""
 
     def __init__(self, game: GameConfig, steps: int, factory: Callable[..., Any]) -> None:
         assert game.factory is not None
@@ -31,7 +31,7 @@ class StockEnv:
         with global_generators_restored():
             seed_global_generators(0)
             self._env = as_rlgym_v2(factory(**game.kwargs))
-            self.is_rocket_league = is_an_env(self._env) and self._try_out()
+            self.is_rocket_league = is_an_env(self._env) and self._trial_run()
             with suppress(Exception):
                 self._env.close()
 
@@ -59,7 +59,7 @@ class StockEnv:
         if isinstance(env, SimEnv) or max(map(max, self._team_sizes)) > MOST_CARS_A_TEAM:
             raise UserError(
                 f"Only an RLGym v2 env with teams of up to four can take in a player with another view, and "
-                f"{self._spec.function} is none. Let them meet in `scrimmage eval --matches`."
+                f"{self._spec.function} is not such an env. Let them meet in `scrimmage eval --matches`."
             )
         part = self._spec._asdict()
         conditions = {"terminated": env.termination_cond, "truncated": env.truncation_cond}
@@ -82,7 +82,7 @@ class StockEnv:
         kept = self._game.model_dump(include={"mirror", "copy_shared_parts", "outlier_factor", "shared"})
         return GameConfig.model_validate(kept | {"rocket_league": table})
 
-    def _try_out(self) -> bool:
+    def _trial_run(self) -> bool:
         env = self._env
         self._team_sizes: list[tuple[int, int]] = []
         for _ in range(_RESETS):

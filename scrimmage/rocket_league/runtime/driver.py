@@ -21,14 +21,14 @@ class CarPolicy(Protocol):
     """A policy for one car."""
 
     def reset(self) -> None:
-        """Clear its memory, if it has any."""
+        """Clear the recurrent state, if there is one."""
 
     def act(self, seen: Columns) -> Array:
         """One row of `obs` and `mask` -> the action, [1, width]."""
 
 
 class Bot:
-    """A player that drives one car. Call `reset` at each kickoff, and `act` whenever its last controls are spent."""
+    """A player that drives one car. Call `reset` at each kickoff, and `act` whenever its last controls are used up."""
 
     def __init__(self, view: View, policy: CarPolicy, find: Find) -> None:
         self.view = view
@@ -74,10 +74,10 @@ class Bot:
         return controls[:ticks]
 
     def prepare(self, team_size: int) -> tuple[ArenaState, ViewAdapter]:
-        """Load the view for teams of this size. `act` does that when it needs to, which may take a moment."""
+        """Load the view for teams of this size. Otherwise `act` does that on first use, which is slow."""
         if team_size not in self._by_team_size:
             state = ArenaState(1, team_size)
-            self._by_team_size[team_size] = state, ViewAdapter(self.view, state, self._find, lends_generators=False)
+            self._by_team_size[team_size] = state, ViewAdapter(self.view, state, self._find, installs_generators=False)
         return self._by_team_size[team_size]
 
     def _prepare_for(self, game_state: Any) -> tuple[ArenaState, ViewAdapter]:

@@ -1,4 +1,7 @@
-"""The fixed list of Scrimmage's modules that an exported bot has. They import no others, and neither torch nor Warp."""
+"""The fixed list of Scrimmage's modules that are copied into an exported bot.
+
+They import no other module of Scrimmage, and neither torch nor Warp.
+"""
 
 from pathlib import Path
 

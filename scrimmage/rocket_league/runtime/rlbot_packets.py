@@ -22,7 +22,7 @@ class PacketReader:
     """A packet leaves out some of what an observation shows, such as the handbrake's level and the wheels' contact.
 
     So each car is also played in RocketSim, from where the last packet had it and with the inputs that it was given.
-    What the next packet does say is then written over the result.
+    The values that the next packet does have then replace the simulated ones.
     """
 
     def __init__(self, field_info: Any) -> None:
@@ -55,14 +55,14 @@ class PacketReader:
             self._count_touch(player)
 
     def kick_off(self) -> None:
-        """The cars have been put back, so nothing of their past holds."""
+        """Clear the simulated state, since a kickoff resets the cars."""
         for car, _ in self._cars.values():
             car.set_state(self._sim.CarState())
         self._packet = None
         self._touches.clear()
 
     def game_state(self) -> Any:
-        """Of the last packet. Its agents are RLBot's player ids, blue's first."""
+        """The `GameState` of the last packet. Its agents are RLBot's player ids, blue's first."""
         packet = self._packet
         # RLBot counts the seconds since a pad was taken, and RLGym those until it is back.
         pad_timers = np.zeros(PADS, np.float32)

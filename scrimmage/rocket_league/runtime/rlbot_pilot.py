@@ -60,7 +60,7 @@ class Pilot:
         return dict(zip(CONTROLS, [*row[:AXES], *map(bool, row[AXES:])], strict=True))
 
     def _row_for(self, tick: int) -> list[float]:
-        """If a skipped packet was to let go of jump, this one does. Else a flip would be a plain jump."""
+        """If the plan released jump in a skipped packet, release it now. Otherwise a flip would be a plain jump."""
         row: list[float] = self._plan[tick].tolist()
         since_the_last_packet = self._plan[min(self._next_tick, tick) : tick + 1]
         row[_JUMP] = float(since_the_last_packet[:, _JUMP].min())
@@ -82,7 +82,7 @@ class _OnnxPolicy:
         options.intra_op_num_threads = 1  # the game needs the other cores
         self._policy = onnxruntime.InferenceSession(file.read_bytes(), options)
         self._role = RoleSpec.from_json(settings["spaces"])
-        self._state = np.zeros((1, settings["state_size"]), np.float32)  # what a policy with memory remembers
+        self._state = np.zeros((1, settings["state_size"]), np.float32)  # the recurrent state
         self._rng = np.random.default_rng() if settings["sample"] else None
 
     def reset(self) -> None:

@@ -1,4 +1,4 @@
-"""Plays a run against a row of opponents, and keeps the results for its report."""
+"""Plays a run against a list of opponents, and keeps the results for its report."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -26,7 +26,7 @@ def play_ladder(
     options: Options,
     progress: Callable[[float], None],
 ) -> State:
-    """Against the named players and the others. A rung replaces an earlier one of its player and teams."""
+    """Play the built-in players and `others`. A result, or rung, replaces any with the same player and teams."""
     if not (run / "checkpoints").is_dir():
         raise UserError(f"{run} is no run folder. For one match against any player, use `scrimmage eval --matches`.")
     opponents = list(dict.fromkeys([*NAMED_PLAYERS, *others]))
@@ -48,7 +48,7 @@ def play_ladder(
 
 
 def _keep(new: State, run: Path) -> None:
-    """All rungs are named anew, so that two runs of one name can be told apart."""
+    """Save a rung. All display names are made again, so that two runs with one name can be told apart."""
     rungs = [rung for rung in read_ladder(run) if (rung["player"], rung["teams"]) != (new["player"], new["teams"])]
     rungs.append(new)
     players = list(dict.fromkeys(rung["player"] for rung in rungs))

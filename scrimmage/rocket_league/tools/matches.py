@@ -32,7 +32,7 @@ _MATCH = {
     "max_seconds": 0,
     "no_touch_seconds": 0,
     "rewards": {"goal": 1},
-    # Or two players that always take their best action would play the same five points over and over.
+    # Without jitter, two deterministic players would repeat the same five kickoffs.
     "starts": {"jittered_kickoff": {"kwargs": {"distance": 2.0, "yaw": 0.005}}},
     "statistics": {
         f"match_{name}": {"function": function, "by_team": True, "reduce": "sum" if name in _COUNTED else "mean"}
@@ -44,7 +44,7 @@ _MATCH = {
 def play_matches(
     first: str, second: str, matches: int, teams: str | None, options: Options, progress: Callable[[float], None]
 ) -> State:
-    """The result from the first player's side. Colours alternate. By default the teams are as it has trained."""
+    """The result from the first player's side. Colours alternate. The default teams are those of its training."""
     names = [name.lower() if name.lower() in READY_PLAYERS else name for name in (first, second)]
     bots = [read_player(names[0], gene=options.gene, best=options.best), read_player(names[1])]
     views = _views(names, bots, keys_of_a_view(options.overrides))
@@ -79,7 +79,7 @@ def play_matches(
 
 
 def _views(names: list[str], bots: list[SavedBot | None], overrides: Mapping[str, Any]) -> list[View | None]:
-    """The user's keys are for a bot that records no view. If there is none such, they change the first player's."""
+    """`overrides` apply to each bot that records no view. If both record one, they apply to the first player."""
     is_meant = [bool(overrides) and bot is not None and _records_no_game(bot) for bot in bots]
     is_meant[0] |= not is_meant[1]
     return [
@@ -92,7 +92,7 @@ def _records_no_game(bot: SavedBot) -> bool:
 
 
 def _view(name: str, bot: SavedBot | None, overrides: Mapping[str, Any]) -> View | None:
-    """None for one that plays through the match's own, as random play and scripts do."""
+    """None for a player that uses the match's own view, as random play and scripts do."""
     if bot is None:
         return default_view() if name == "ball_chaser" else None
     return required_view(name, bot, overrides)

@@ -45,7 +45,7 @@ class _Bodies(NamedTuple):
 
 
 def states_in(replay: Path, every_seconds: float) -> Array:
-    """Its moments in which the ball is in play, as an array of `STATE`."""
+    """The replay's moments in which the ball is in play, as an array of `STATE`."""
     facts, frames = _parse(replay)
     teams = np.repeat([0, 1], [len(facts["team_zero"]), len(facts["team_one"])])
     seconds = frames[:, 0]
@@ -84,7 +84,7 @@ def states_in(replay: Path, every_seconds: float) -> Array:
 
 
 def _parse(replay: Path) -> tuple[dict[str, Any], Array]:
-    """What the replay says of itself, and its frames: the time, the ball, and each player's car."""
+    """The replay's metadata, and its frames: the time, the ball, and each player's car."""
     import subtr_actor
 
     if replay.stat().st_size > MOST_BYTES:
@@ -112,7 +112,7 @@ def _parse(replay: Path) -> tuple[dict[str, Any], Array]:
 def _check_is_soccar(facts: dict[str, Any], ball: _Bodies, cars: _Bodies) -> None:
     arena = str(dict(facts["all_headers"]).get("MapName"))
     if _OTHER_MODES.search(arena):
-        raise UnusableReplayError(f"it was played on {arena}, which has not the standard shape")
+        raise UnusableReplayError(f"it was played on {arena}, which does not have the standard shape")
     heights = ball.position[:, 2][ball.position[:, 2] > 0]
     if not len(heights) or not _LOWEST_BALL < np.percentile(heights, 1) < geometry.BALL_RESTING_HEIGHT + 10:
         raise UnusableReplayError("it was not played with the standard ball")
@@ -121,7 +121,7 @@ def _check_is_soccar(facts: dict[str, Any], ball: _Bodies, cars: _Bodies) -> Non
 
 
 def _is_in_play(ball: _Bodies) -> Array:
-    """[frames]. It lies still before a kickoff, and has no velocity while a goal is shown again."""
+    """[frames]. The ball lies still before a kickoff, and has no velocity during a goal replay."""
     is_moving = (length(ball.velocity) > 0) & ball.position[:, :2].any(axis=1)
     is_before_the_line = np.abs(ball.position[:, 1]) < geometry.BACK_WALL
     is_in_play: Array = is_moving & is_before_the_line & _is_on_the_field(ball.position)
@@ -136,7 +136,7 @@ def _is_on_the_field(positions: Array) -> Array:
 
 
 def _is_a_whole_game(sizes: Array, is_in_play: Array) -> Array:
-    """[frames]: the teams are as large as they mostly are. Else a car is waiting to respawn, or has left."""
+    """[frames]: whether the teams have their usual sizes. If not, a car is waiting to respawn, or has left."""
     kinds, counts = np.unique(sizes[is_in_play], axis=0, return_counts=True)
     usual = kinds[counts.argmax()] if len(counts) else np.zeros(2)
     is_whole: Array = (sizes == usual).all(axis=1) & (usual[0] >= 1) & (usual.max() <= 3)
@@ -144,7 +144,7 @@ def _is_a_whole_game(sizes: Array, is_in_play: Array) -> Array:
 
 
 def _has_flip(seconds: Array, cars: _Bodies, counters: Array) -> Array:
-    """[frames, cars]. A replay does not say, but it counts up as each flip, jump and double jump begins and ends."""
+    """[frames, cars]. Inferred from the counters that rise as each flip, jump and double jump begins and ends."""
     has_changed = np.diff(counters, axis=0, prepend=counters[:1]) != 0
     flips, jumps, double_jumps = np.moveaxis(has_changed, -1, 0)
     x, y, z = np.abs(np.moveaxis(cars.position, -1, 0))

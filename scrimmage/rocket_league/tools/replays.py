@@ -83,7 +83,7 @@ def _check_target(out: Path) -> None:
 
 
 def _write(pieces: list[IO[bytes]], count: int, out: Path) -> None:
-    """As one .npy file, which takes the old one's place only when it is whole."""
+    """Write one .npy file, which replaces the old one only when it is complete."""
     unfinished = out.with_name(f".{out.name}.{os.getpid()}")
     header = {"descr": np.lib.format.dtype_to_descr(STATE), "fortran_order": False, "shape": (count,)}
     try:

@@ -48,7 +48,7 @@ def export_rlbot(network: Network, bot: SavedBot, out: Path, overrides: Mapping[
         )
     view, roomier = with_room_for(MOST_CARS_A_TEAM, view, bot)
     assert roomier is not None
-    _try_out(view)
+    _trial_run(view)
     files = rlbot_files(rebuild(roomier.networks["exported"]), view, steps, out.resolve().name, sample=sample)
     files = _with_the_users_edits(files, out)
     shutil.rmtree(out / "code" / "scrimmage", ignore_errors=True)  # an earlier export may have had other modules
@@ -57,8 +57,8 @@ def export_rlbot(network: Network, bot: SavedBot, out: Path, overrides: Mapping[
         write_atomically(out / name, data)
 
 
-def _try_out(view: View) -> None:
-    """Play it for a moment, so that a view that does not fit the policy shows here and not in RLBot."""
+def _trial_run(view: View) -> None:
+    """Play the view briefly, so that a view that does not fit the policy fails here and not in RLBot."""
     size = min(view.usual_team_size, MOST_CARS_A_TEAM)
     game = GameConfig.model_validate({"rocket_league": {"simulator": "rocketsim", "teams": [f"{size}v{size}"]}})
     ExtraViews({"the bot": view}).added_to(GameRecipe(game=game, role_patterns={})).probe()

@@ -59,7 +59,7 @@ def rlbot_files(network: Network, view: View, steps: int, name: str, *, sample: 
 
 
 def fingerprint(script: bytes) -> str:
-    """It stays the same when an editor or git changes the line ends."""
+    """A hash that stays the same when an editor or git changes the line endings."""
     return hashlib.sha256("\n".join(script.decode("utf-8-sig", "replace").splitlines()).encode() + b"\n").hexdigest()
 
 

@@ -13,7 +13,7 @@ from scrimmage.core.spaces import ActionSpace
 
 
 def gymnasium_space(space: ActionSpace) -> spaces.Space[Any]:
-    """One seat's."""
+    """The Gymnasium action space of one seat."""
     if space.kind == "continuous":
         low, high = (np.array(bound, np.float32).reshape(space.shape) for bound in (space.low, space.high))
         return spaces.Box(low, high)
@@ -57,9 +57,9 @@ class ActionReader:
         return actions.long().reshape(as_rows)
 
     def within_range(self, rows: Tensor, acts: Tensor) -> tuple[Tensor, Tensor | None]:
-        """Rows that are safe to look up, and the games where a seat that `acts`, [games, seats], had one that was not.
+        """The actions clamped to their range, and the games where a seat that `acts`, [games, seats], was out of it.
 
-        On a CPU that is an error. On a card, to look would be to wait.
+        On a CPU that raises an error instead. On a GPU it cannot, since reading the result would wait for the device.
         """
         if self._space.kind == "continuous":
             return rows, None

@@ -1,4 +1,4 @@
-"""Gymnasium's conventions on top of the arenas. Two subclasses say where those play."""
+"""Gymnasium's `VectorEnv` on top of the arenas. `DeviceEnv` plays them on tensors, and `HostEnv` on numpy."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
@@ -22,15 +22,15 @@ from scrimmage.games.adapters.base import COLUMNS_KEY
 from scrimmage.games.masks import MASK_KEY
 from scrimmage.games.roster import DEFAULT_ROLE
 from scrimmage.rocket_league.arrays import AnyArray, copy, fill, to_device, write_where, zeros
-from scrimmage.rocket_league.game.arenas import Arenas, Outcome
+from scrimmage.rocket_league.game.arenas import Arenas, StepResult
 from scrimmage.rocket_league.game.faults import Cause
 from scrimmage.rocket_league.game.game import COST_PREFIX
 from scrimmage.rocket_league.game.stages import RocketLeagueStages
 from scrimmage.rocket_league.parts.starts import replay_states
 from scrimmage.rocket_league.vector.actions import ActionReader, gymnasium_space
-from scrimmage.rocket_league.vector.starts import STARTS_IN_A_RENEWAL, Picker, StartSeries
+from scrimmage.rocket_league.vector.starts import STARTS_IN_A_RENEWAL, StartPicker, StartSeries
 
-# An env that nobody calls `follow` or `renew` for does so itself, after so many steps.
+# If the caller never calls `follow` or `renew`, the env does so itself at these intervals.
 _STEPS_BETWEEN_SCHEDULES = 16
 _STEPS_BETWEEN_RENEWALS = 256
 _RENEWALS_AT_ONCE = 8
@@ -43,7 +43,7 @@ Answer = tuple[Tensor, Tensor, Tensor, Tensor, dict[str, Any]]
 class RocketLeagueEnv(VectorEnv, ABC):
     """The built-in game, with next-step autoreset. docs/api.md describes it.
 
-    With `is_in_a_run`, a reset keeps the pool of starts, since a generation of ES would else draw it anew.
+    With `is_in_a_run`, a reset keeps the pool of starts, or each generation of ES would draw it again.
     """
 
     def __init__(
@@ -65,7 +65,7 @@ class RocketLeagueEnv(VectorEnv, ABC):
         self._stat_names = list(dict.fromkeys(name for config in stages.rocket_leagues for name in config.stat_names()))
         sizes = [each for config in stages.rocket_leagues for each in config.team_sizes]
         self._has_empty_seats = any(sum(each) < spec.max_seats for each in sizes)
-        self._picker = Picker(games, arenas.state.device or torch.device("cpu"))
+        self._picker = StartPicker(games, arenas.state.device or torch.device("cpu"))
         self._series = [StartSeries(config, games) for config in stages.rocket_leagues]
         self._must_reset: Tensor = zeros(games, "bool", device)
         self._is_seeded = False
@@ -79,7 +79,7 @@ class RocketLeagueEnv(VectorEnv, ABC):
 
     @cached_property
     def observation_space(self) -> spaces.Space[Any]:  # type: ignore[override]
-        """It is made when it is asked for, as its bounds are as large as two observations of all games."""
+        """Made on first use, since its bounds take as much memory as two observations of all games."""
         return batch_space(batch_space(self.single_observation_space, len(self.teams)), self.num_envs)
 
     @cached_property
@@ -94,11 +94,11 @@ class RocketLeagueEnv(VectorEnv, ABC):
     @property
     @abstractmethod
     def why_not_capturable(self) -> str:
-        """A clause, or nothing."""
+        """The reason, as part of a sentence. Empty if `step` can be captured."""
 
     @property
     def graph_key(self) -> Hashable:
-        """It changes whenever a graph of `step` would be stale."""
+        """A value that changes whenever a CUDA graph of `step` has to be captured again."""
         return self._stage, tuple(self.arenas.stages_in_play)
 
     def reset(
@@ -118,7 +118,7 @@ class RocketLeagueEnv(VectorEnv, ABC):
         return obs, info
 
     def stagger(self) -> None:
-        """Right after a reset: cut each game's time limits by another share, so that they do not end together.
+        """Right after a reset: cut each game's time limits by a different share, so that they do not end together.
 
         Only these first episodes are shorter.
         """
@@ -132,8 +132,8 @@ class RocketLeagueEnv(VectorEnv, ABC):
         acts = self._tensor(self.arenas.drives & ~self.arenas.awaits_kickoff[:, None]) & ~self._must_reset[:, None]
         rows, is_wrong = self._actions.within_range(self._actions.rows(actions), acts)
         if is_wrong is not None:
-            self.arenas.lose(self._array(is_wrong), Cause.ACTION)
-        self._keep_up_by_itself()
+            self.arenas.abort(self._array(is_wrong), Cause.ACTION)
+        self._update_unless_driven()
         return self._answer(self._play(rows))
 
     def follow(self, shared: Mapping[str, float]) -> None:
@@ -154,22 +154,22 @@ class RocketLeagueEnv(VectorEnv, ABC):
         replay_states.forget_files()
 
     @abstractmethod
-    def _play(self, actions: Tensor) -> Outcome:
+    def _play(self, actions: Tensor) -> StepResult:
         """Reset the games of `_must_reset`, and step the others."""
 
     def _prepare_starts(self) -> None:
-        """A series, or the stages in play, have changed."""
+        """Called when a series of starts or the stages in play have changed."""
 
     def _array(self, tensor: Tensor) -> AnyArray:
-        """In the arenas' kind."""
+        """A tensor as the type of array that the arenas use."""
         return tensor.cpu().numpy() if self.arenas.state.device is None else tensor
 
     def _tensor(self, array: AnyArray) -> Tensor:
-        """From the arenas' kind. Numpy's arrays are copied."""
+        """An array of the arenas as a tensor. A numpy array is copied."""
         return array if isinstance(array, Tensor) else torch.from_numpy(array.copy()).to(self.device)
 
     def _seeds_of(self, seed: int | Sequence[int] | Array | None) -> Array:
-        """One for each game. As in Gymnasium, one number stands for those that count up from it."""
+        """A seed for each game. As in Gymnasium, a single number n stands for n, n + 1, and so on."""
         if seed is None:
             seed = int(self.np_random.integers(2**62))
         seeds = np.asarray(int(seed) % 2**62 + np.arange(self.num_envs) if isinstance(seed, Integral) else seed)
@@ -204,11 +204,11 @@ class RocketLeagueEnv(VectorEnv, ABC):
 
     @property
     def _cars(self) -> float:
-        """In all games together, on average."""
+        """The expected number of cars in all games together."""
         return self.num_envs * fmean(map(sum, self._stages.rocket_leagues[self._stage].team_sizes))
 
-    def _keep_up_by_itself(self) -> None:
-        """A graph would repeat this work at every replay, so none is done in a capture."""
+    def _update_unless_driven(self) -> None:
+        """Update schedules and starts if the caller does not. Not during a capture: a graph would repeat the work."""
         if self._is_in_a_run or (cuda.is_cuda(self.device) and cuda.module().is_current_stream_capturing()):
             return
         self._calls += 1
@@ -217,21 +217,21 @@ class RocketLeagueEnv(VectorEnv, ABC):
         if not self._is_renewed and self._calls % _STEPS_BETWEEN_RENEWALS == 0:
             self._renew(_RENEWALS_AT_ONCE * STARTS_IN_A_RENEWAL)
 
-    def _answer(self, outcome: Outcome) -> Answer:
-        """Its tensors are new, so a trainer may keep them."""
+    def _answer(self, outcome: StepResult) -> Answer:
+        """What `step` returns. The tensors are new, so a trainer may keep them."""
         arenas = self.arenas
         state = arenas.state
         columns = {name: self._tensor(self._blanked(name, values)) for name, values in outcome.columns.items()}
         obs = columns.pop("obs")
         mask = columns.pop("mask")
 
-        is_lost = self._tensor(outcome.is_lost)
-        torch.logical_or(self._tensor(outcome.is_over), is_lost, out=self._must_reset)
+        is_aborted = self._tensor(outcome.is_aborted)
+        torch.logical_or(self._tensor(outcome.is_over), is_aborted, out=self._must_reset)
         info: State = {
             "active": self._tensor(copy(arenas.drives)),
             "winner": self._tensor(arenas.winners()),
             "goes_on": self._tensor(copy(arenas.awaits_kickoff)),
-            "aborted": is_lost,
+            "aborted": is_aborted,
             "metrics": self._metrics() | self._costs(),
         }
         if self._role.masked:
@@ -239,10 +239,10 @@ class RocketLeagueEnv(VectorEnv, ABC):
         if columns:
             info[COLUMNS_KEY] = columns
         terminated = self._tensor(copy(state.terminated))
-        return obs, self._tensor(outcome.reward), terminated, self._tensor(state.truncated) | is_lost, info
+        return obs, self._tensor(outcome.reward), terminated, self._tensor(state.truncated) | is_aborted, info
 
     def _blanked(self, name: str, column: AnyArray) -> AnyArray:
-        """An empty seat gets zeros, and a mask that allows all. A user's part may have made anything of it."""
+        """An empty seat gets zeros, and a mask that allows all. A user's part may have put any values there."""
         if self._has_empty_seats:
             column = copy(column)
             write_where(column, ~self.arenas.drives, name == "mask")
@@ -262,7 +262,7 @@ class RocketLeagueEnv(VectorEnv, ABC):
     def _costs(self) -> dict[str, Tensor]:
         """By name, [games]: the microseconds that a part has taken for a step of one car, so far.
 
-        A run times its numpy parts. `time_parts` adds the others, unless their work is only queued on a card.
+        A run times its numpy parts. `time_parts` adds the others, unless their work is only queued on a GPU.
         """
         parts = self.arenas.parts
         self._timed_steps += self._cars

@@ -44,7 +44,7 @@ def make_vec(num_envs: int, device: str | torch.device = "cpu", **keys: Any) -> 
 
 
 def make_for_a_run(recipe: GameRecipe, games: int, device: torch.device) -> DeviceEnv:
-    """The run calls its `follow` and its `renew`."""
+    """The env of a training run, which must call its `follow` and `renew`."""
     if why := host_reason(recipe):
         raise UserError(f"The built-in game cannot play on the learner's device, as {why}.")
     stages = RocketLeagueStages(recipe.stages.games)
@@ -52,7 +52,7 @@ def make_for_a_run(recipe: GameRecipe, games: int, device: torch.device) -> Devi
 
 
 def host_reason(recipe: GameRecipe) -> str:
-    """A clause on what keeps this game off a card altogether, or nothing."""
+    """Why this game cannot play on a GPU, as part of a sentence. Empty if it can."""
     extra_views = ExtraViews.of(recipe)
     if extra_views.guests:
         names = dict.fromkeys(name.removeprefix(f"{DEFAULT_ROLE} of ") for name in extra_views.guests)
@@ -63,7 +63,7 @@ def host_reason(recipe: GameRecipe) -> str:
 
 
 def card_fault(device: torch.device) -> str:
-    """Why the physics cannot run on this device, and the fix; or nothing."""
+    """Why the physics cannot run on this device, and the fix. Empty if it can."""
     return warp_library.why_it_cannot_use(f"cuda:{device.index or 0}") if device.type == "cuda" else ""
 
 
@@ -77,7 +77,7 @@ def _why_on_the_host(stages: RocketLeagueStages) -> str:
 
 
 def _checked(device: str | torch.device) -> torch.device:
-    """With its index, as a tensor names it."""
+    """The device with its index, as `tensor.device` has it."""
     fix = 'Use "cpu", or "cuda" with an NVIDIA card'
     try:
         named = torch.device(device)

@@ -13,16 +13,16 @@ from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import Array, State
 from scrimmage.games.roster import DEFAULT_ROLE
 from scrimmage.rocket_league.arrays import to_device, to_host, write_where
-from scrimmage.rocket_league.game.arenas import Arenas, Kickoffs, Outcome
+from scrimmage.rocket_league.game.arenas import Arenas, StartInfo, StepResult
 from scrimmage.rocket_league.game.saving import restore, snapshot
 from scrimmage.rocket_league.game.stages import RocketLeagueStages
-from scrimmage.rocket_league.parts.factory import TABLE
+from scrimmage.rocket_league.parts.calling import TABLE
 from scrimmage.rocket_league.vector.env import RocketLeagueEnv
 from scrimmage.rocket_league.vector.starts import StartPool
 
 
 class DeviceEnv(RocketLeagueEnv):
-    """It plays in Warp. Each stage has a pool of starts, which is drawn when the run enters the stage."""
+    """Plays in Warp. Each stage has a pool of starts, which is drawn when the run enters the stage."""
 
     def __init__(
         self, stages: RocketLeagueStages, spec: GameSpec, games: int, device: torch.device, *, is_in_a_run: bool
@@ -56,7 +56,7 @@ class DeviceEnv(RocketLeagueEnv):
         return _flattened(state | snapshot(self._live_state()) | {"arenas": self.arenas.state_dict()})
 
     def load_state_dict(self, state: Mapping[str, Any]) -> Array:
-        """Go on from a `state_dict` of any device, in tensors or arrays. Returns, [games], whose episodes go on.
+        """Go on from a `state_dict` of any device, in tensors or arrays. Returns whose episodes continue, [games].
 
         The next step resets the other games. With another number of games, that is all of them.
         """
@@ -95,11 +95,11 @@ class DeviceEnv(RocketLeagueEnv):
         super()._follow(shared)
         for column, (name, value) in enumerate(self._values.items()):
             if value != before[name]:
-                self._shared[column].fill_(value)  # which is no upload
+                self._shared[column].fill_(value)  # unlike an assignment, this uploads nothing
 
         arenas = self.arenas
         if self._is_seeded and arenas.stages_in_play != [self._stage]:
-            # This waits for the card, but only until the last episodes of earlier stages have ended.
+            # This waits for the GPU, but only until the last episodes of earlier stages have ended.
             stages = arenas.stage.masked_fill(self._must_reset, self._stage).cpu().unique().tolist()
             arenas.stages_in_play = sorted({self._stage, *stages})
             self._prepare_starts()
@@ -111,12 +111,12 @@ class DeviceEnv(RocketLeagueEnv):
             else:
                 self._pools[stage] = StartPool(self._series[stage], self.arenas, stage)
 
-    def _play(self, actions: Tensor) -> Outcome:
+    def _play(self, actions: Tensor) -> StepResult:
         is_reset = self._must_reset
-        self.arenas.follow_the_run(self._shared, self._stage, is_reset, self._every_game)
+        self.arenas.set_shared_values(self._shared, self._stage, is_reset, self._every_game)
         return self.arenas.step(actions, ~is_reset, is_reset, self._set_starts)
 
-    def _set_starts(self, has_begun: Tensor, is_reset: Tensor) -> Kickoffs:
+    def _set_starts(self, has_begun: Tensor, is_reset: Tensor) -> StartInfo:
         """A later kickoff of a match comes from the stage that the match began in."""
         arenas = self.arenas
         for_names = self._picker.draw(has_begun, is_reset)

@@ -8,15 +8,15 @@ from scrimmage.core.spaces import GameSpec
 from scrimmage.core.timesteps import RESET, STEP, EnvCommands
 from scrimmage.games.generators import global_generators_restored
 from scrimmage.games.roster import DEFAULT_ROLE
-from scrimmage.rocket_league.game.arenas import Outcome
+from scrimmage.rocket_league.game.arenas import StepResult
 from scrimmage.rocket_league.game.host_arenas import HostArenas
 from scrimmage.rocket_league.game.stages import RocketLeagueStages
-from scrimmage.rocket_league.game.starting import Choice
+from scrimmage.rocket_league.game.starting import StartRequest
 from scrimmage.rocket_league.vector.env import RocketLeagueEnv
 
 
 class HostEnv(RocketLeagueEnv):
-    """It picks from the same series as `DeviceEnv`, but draws a start only when a game needs it. It has one stage."""
+    """Picks from the same series as `DeviceEnv`, but draws a start only when a game needs it. It has one stage."""
 
     arenas: HostArenas
 
@@ -30,7 +30,7 @@ class HostEnv(RocketLeagueEnv):
     def why_not_capturable(self) -> str:
         return self._why
 
-    def _play(self, actions: Tensor) -> Outcome:
+    def _play(self, actions: Tensor) -> StepResult:
         arenas = self.arenas
         is_reset = self._must_reset.cpu()
         commands = self._commands
@@ -44,8 +44,8 @@ class HostEnv(RocketLeagueEnv):
         places = series.places(self._picker, weights, for_names).tolist()
         commands.seed[:] = self._picker.counters.numpy() % 2**32  # for what RLGym's parts draw
 
-        def choose(row: int) -> Choice:
+        def choose(row: int) -> StartRequest:
             return series.at(places[row])
 
-        with global_generators_restored():  # the arenas borrow them, and here they are the trainer's
+        with global_generators_restored():  # RLGym's parts reseed them, and they belong to the caller
             return arenas.play(commands, choose)

@@ -11,10 +11,10 @@ from scrimmage.core.notices import warn_once
 from scrimmage.core.state import Array
 from scrimmage.devices.transfers import upload_together
 from scrimmage.rocket_league.arrays import to_device, write_where, zeros
-from scrimmage.rocket_league.game.arenas import Arenas, Kickoffs
+from scrimmage.rocket_league.game.arenas import Arenas, StartInfo
 from scrimmage.rocket_league.game.config import RocketLeagueConfig
-from scrimmage.rocket_league.game.starting import Choice, pick
-from scrimmage.rocket_league.rlgym.env import Env
+from scrimmage.rocket_league.game.starting import StartRequest, pick
+from scrimmage.rocket_league.rlgym.env import ArenaEnv
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +30,8 @@ _GOLDEN_RATIO = 0x9E3779B97F4A7C15 - 2**64
 _BITS = 31  # of each of the two uniform numbers in a hash
 
 
-class Picker:
-    """The random numbers by which each game picks its starts. They are hashes of counters, so a graph can hold them."""
+class StartPicker:
+    """The random numbers by which each game picks its starts. They hash counters, so a CUDA graph can hold them."""
 
     def __init__(self, games: int, device: torch.device) -> None:
         self.counters: Tensor = zeros(games, "int64", device)  # a game's seed, plus `games` for each of its kickoffs
@@ -71,17 +71,17 @@ class StartSeries:
         self.seed = 0
         self.renewed = 0  # how many starts have left the pool
 
-    def places(self, picker: Picker, weights: Tensor, for_names: Tensor) -> Tensor:
+    def places(self, picker: StartPicker, weights: Tensor, for_names: Tensor) -> Tensor:
         """[games]: the place in the pool that each one picks. `weights` is [starts, games]."""
         sizes = (picker.for_sizes * self._team_sizes).long()
         kinds: Tensor = pick(weights, for_names) * self._team_sizes + sizes
         return picker.counters % self._of_a_kind * len(self._kinds) + kinds
 
-    def at(self, place: int) -> Choice:
+    def at(self, place: int) -> StartRequest:
         """The start that is at this place of the pool now."""
         number = self.renewed + (place - self.renewed) % self.size
         name, sizes = self._kinds[place % len(self._kinds)]
-        return Choice(name, sizes, np.random.default_rng([self.seed, number]), on_skip=_warn)
+        return StartRequest(name, sizes, np.random.default_rng([self.seed, number]), on_skip=_warn)
 
 
 def _warn(why: str) -> None:
@@ -94,9 +94,9 @@ class StartPool:
     def __init__(self, series: StartSeries, arenas: Arenas, stage: int) -> None:
         self._series = series
         self._simulator = arenas.simulator
-        self._starter = arenas.rules[stage].starter
+        self._start_sampler = arenas.rules[stage].start_sampler
         self._device = arenas.state.device
-        self._env = Env(0)  # only RLGym's mutators would use it
+        self._env = ArenaEnv(0)  # only RLGym's mutators would use it
         self._rows = {
             name: to_device(array, self._device) for name, array in self._draw(np.arange(series.size)).items()
         }
@@ -118,17 +118,17 @@ class StartPool:
         self._seed = series.seed
         self._renewed = series.renewed
 
-    def set_where(self, mask: Tensor, places: Tensor) -> Kickoffs:
+    def set_where(self, mask: Tensor, places: Tensor) -> StartInfo:
         """Where `mask` is true, set the start at each game's place in the simulator."""
         rows = {name: pool.index_select(0, places) for name, pool in self._rows.items()}
         self._simulator.set_where(mask, rows)  # type: ignore[arg-type]
-        return Kickoffs(rows["name"], rows["physics"], rows["scoreboard"])
+        return StartInfo(rows["name"], rows["physics"], rows["scoreboard"])
 
     def _draw(self, places: Array) -> dict[str, Array]:
         drawn = []
         for place in places.tolist():
-            choice = self._series.at(place)
-            opening = self._starter.open(choice, self._env, {})
-            own = {"name": np.array([opening.name], np.int64), "scoreboard": opening.scoreboard[None]}
-            drawn.append(self._simulator.pack([opening.setup], choice.rng) | own)
+            request = self._series.at(place)
+            prepared = self._start_sampler.prepare(request, self._env, {})
+            own = {"name": np.array([prepared.name], np.int64), "scoreboard": prepared.scoreboard[None]}
+            drawn.append(self._simulator.pack([prepared.setup], request.rng) | own)
         return {name: np.concatenate([row[name] for row in drawn]) for name in drawn[0]}

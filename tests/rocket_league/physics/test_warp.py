@@ -16,7 +16,7 @@ from scrimmage.rocket_league.physics.geometry import length
 from scrimmage.rocket_league.physics.kernels import grid, reset, tick
 from scrimmage.rocket_league.physics.kernels.stadium import stadium_arrays
 from scrimmage.rocket_league.physics.kernels.structs import Node
-from scrimmage.rocket_league.physics.launching import for_a_card
+from scrimmage.rocket_league.physics.launching import for_cuda
 from scrimmage.rocket_league.physics.mutators import Physics
 from scrimmage.rocket_league.physics.packing import unpack
 from scrimmage.rocket_league.physics.rocketsim_simulator import RocketSimSimulator
@@ -206,7 +206,7 @@ def test_no_index_leaves_its_array_whatever_the_state():
 @pytest.mark.skipif(sys.platform == "darwin", reason="Warp has no CUDA on macOS")
 def test_the_kernels_compile_for_a_card(tmp_path):
     for kernel in (reset.reset, tick.advance):
-        module = for_a_card(kernel).module
+        module = for_cuda(kernel).module
         (binary,) = load_warp().compile_aot_module(module, arch=86, module_dir=tmp_path, use_ptx=False)
         assert binary.read_bytes().startswith(b"\x7fELF")
 

@@ -1,4 +1,4 @@
-"""Ready observations that show things from the driver's seat, and one for a critic that sees everything."""
+"""Ready observations in the car's own frame of reference, and one for a critic that sees everything."""
 
 import math
 
@@ -40,7 +40,7 @@ def car_frame(state: ArenaState, pads: bool = False, scoreboard: bool = False) -
 
 
 def entities(state: ArenaState, pads: bool = False, scoreboard: bool = False) -> dict[str, AnyArray]:
-    """The same for attention: `own`, and `cars` with a row for each other car. Its last two say there, and mate."""
+    """`car_frame` for attention: `own`, and a row of `cars` for each other car, ending in is_present and is_mate."""
     xp = state.xp
     axes = axes_of(state)
     others, is_there = other_cars(state, axes)
@@ -165,7 +165,7 @@ def nearest_first(others: AnyArray, is_there: AnyArray, state: ArenaState) -> An
 
 
 def _ball_in_a_moment(state: ArenaState) -> AnyArray:
-    """In free flight, which costs far less than the true prediction."""
+    """The ball's position a little later, assuming free flight. That costs far less than the true prediction."""
     later = state.ball_position + state.ball_velocity * _LOOKAHEAD_SECONDS
     later[:, 2] = (later[:, 2] - GRAVITY / 2 * _LOOKAHEAD_SECONDS**2).clip(min=BALL_RESTING_HEIGHT)
     return later

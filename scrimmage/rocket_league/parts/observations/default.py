@@ -29,7 +29,7 @@ def default_obs(
     state: ArenaState,
     zero_padding: int | None = None,
     pos_coef: Coefficient = DISTANCE_SCALE,
-    ang_coef: float = 1 / math.pi,  # RLGym takes it too, and makes no use of it either
+    ang_coef: float = 1 / math.pi,  # unused, as in RLGym
     lin_vel_coef: Coefficient = DISTANCE_SCALE,
     ang_vel_coef: Coefficient = 1 / math.pi,
     pad_timer_coef: float = 1 / 10,
@@ -102,7 +102,7 @@ def advanced_obs(state: ArenaState) -> AnyArray:
 
 @cache
 def slots_seen(team_size: int, zero_padding: int) -> Array:
-    """[cars, 2 * zero_padding]: each car's own slot, its mates' and its opponents'. Padding is the slot past all."""
+    """[cars, 2 * zero_padding]: each car's own slot, its mates' and its opponents'. Padding has the index `cars`."""
     if zero_padding < team_size:
         raise ValueError(f"a zero_padding of {zero_padding} has no room for teams of {team_size}")
     slots = 2 * team_size
@@ -140,7 +140,7 @@ def padding_of(obs_size: int) -> int | None:
 
 
 def columns_with_more_padding(old_size: int, new_size: int) -> Array | None:
-    """Where each entry of a `DefaultObs` stands in one with room for larger teams. None if the sizes are not such."""
+    """The index of each entry of a `DefaultObs` in one with more padding. None if the sizes are no such pair."""
     old = padding_of(old_size)
     new = padding_of(new_size)
     if old is None or new is None or old > new:

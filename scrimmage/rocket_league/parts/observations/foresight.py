@@ -1,4 +1,4 @@
-"""The ready observation `foresight`: `car_frame`, and what a player works out at a glance."""
+"""The ready observation `foresight`: `car_frame`, plus the ball's path, interceptions and the nearest pads."""
 
 import math
 from typing import NamedTuple
@@ -28,7 +28,7 @@ _SHOWN_POINTS = np.searchsorted(SECONDS, np.array([0.9, 2.2], np.float32))  # of
 _MOST_PADDING = 8
 _CONTACT = 250  # offsets from the ball are shown finely up to this distance
 
-# What a pad's distance is lengthened by: for lying straight behind the car, and for each second until it is back.
+# Added to a pad's distance: for lying straight behind the car, and for each second until the pad is back.
 _TURNING_DETOUR = 1200
 _WAITING_DETOUR = 1500
 
@@ -62,7 +62,7 @@ def foresight(state: ArenaState) -> AnyArray:
 
 
 def columns_with_more_cars(old_size: int, new_size: int) -> Array | None:
-    """Where each entry stands in an observation with room for larger teams. None if the sizes are not such."""
+    """The index of each entry of a `foresight` in one with more padding. None if the sizes are no such pair."""
     paddings = {len(_entries(padding)): padding for padding in range(1, _MOST_PADDING + 1)}
     if old_size not in paddings or new_size not in paddings or old_size > new_size:
         return None
@@ -71,7 +71,7 @@ def columns_with_more_cars(old_size: int, new_size: int) -> Array | None:
 
 
 def _entries(padding: int) -> list[tuple[str, int]]:
-    """Whose each entry is, and its number among theirs."""
+    """For each entry: the car that it describes, and its number among that car's entries."""
     others = [f"mate {n}" for n in range(padding - 1)] + [f"opponent {n}" for n in range(padding)]
     entries = [("own", n) for n in range(69)]
     entries += [(car, n) for car in others for n in range(24)]
@@ -81,13 +81,13 @@ def _entries(padding: int) -> list[tuple[str, int]]:
 
 
 def _own(state: ArenaState, axes: AnyArray, path: AnyArray, chance: _Chance) -> list[AnyArray]:
-    """Vectors from the driver's seat, then points of the field, then single numbers."""
+    """Vectors in the car's frame, then points of the field, then scalars."""
     xp = state.xp
     to_meeting = chance.position - state.position
     distance = length(to_meeting)
     run_up = 110 + 0.3 * distance.clip(max=3000)  # a car that aims this far behind the ball arrives lined up
     to_aim = to_meeting - chance.shot * run_up[..., None]
-    big_pad, small_pad = _handiest_pads(state)
+    big_pad, small_pad = _nearest_pads(state)
     pads = state.constant(pad_positions())
     to_big_pad = take(pads, big_pad, axis=0) - state.position
     to_small_pad = take(pads, small_pad, axis=0) - state.position
@@ -151,12 +151,12 @@ def _chances_of_others(state: ArenaState, chance: _Chance) -> AnyArray:
 
 
 def _how_soon(state: ArenaState, chance: _Chance) -> tuple[AnyArray, AnyArray]:
-    """Coarsely, and finely for the last second."""
+    """The time to the ball on two scales: a linear one, and one that is finest in the last second."""
     return chance.seconds.clip(max=4) / 2, state.xp.exp(-3 * chance.seconds)
 
 
 def _contact(state: ArenaState) -> tuple[AnyArray, AnyArray]:
-    """If both keep their velocities: by what the car misses the ball, with the offset now; and in how many seconds."""
+    """The offsets to the ball at the closest approach and now, and the seconds to that approach, at fixed speeds."""
     xp = state.xp
     to_ball = state.ball_position[:, None] - state.position
     closing = state.ball_velocity[:, None] - state.velocity
@@ -169,8 +169,8 @@ def _contact(state: ArenaState) -> tuple[AnyArray, AnyArray]:
     return offsets, seconds
 
 
-def _handiest_pads(state: ArenaState) -> tuple[AnyArray, AnyArray]:
-    """The numbers of a big and of a small pad, each [arenas, cars]."""
+def _nearest_pads(state: ArenaState) -> tuple[AnyArray, AnyArray]:
+    """The big pad and the small pad that each car can take soonest, as indexes of shape [arenas, cars]."""
     xp = state.xp
     pads = state.constant(pad_positions())
     x = pads[:, 0] - state.position[..., :1]

@@ -56,7 +56,7 @@ def ball_path(state: ArenaState) -> AnyArray:
 
 
 def intercept(state: ArenaState, path: AnyArray) -> Interception:
-    """By how far each car could drive toward each point of the path in the time that the ball takes."""
+    """Found by comparing each point's distance with how far the car can drive before the ball is there."""
     xp = state.xp
     times = state.constant(SECONDS)
     x = path[:, None, :, 0] - state.position[..., :1]  # [arenas, cars, SECONDS]
@@ -90,7 +90,7 @@ def intercept(state: ArenaState, path: AnyArray) -> Interception:
 
 
 def _heights(state: ArenaState) -> AnyArray:
-    """[arenas, SECONDS]. Each flight's parabola is below the floor outside that flight, so the highest is the one."""
+    """[arenas, SECONDS]. Each flight's parabola is below the floor outside that flight, so the highest applies."""
     xp = state.xp
     times = state.constant(SECONDS)
     height = (state.ball_position[:, 2:] - BALL_RESTING_HEIGHT).clip(min=0)

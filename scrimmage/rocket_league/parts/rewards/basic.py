@@ -149,7 +149,7 @@ def speed(state: ArenaState) -> AnyArray:
 
 
 def forward_speed(state: ArenaState) -> AnyArray:
-    """From -1 to 1: the same along the car's nose."""
+    """From -1 to 1: the speed along the car's nose, as a fraction of the top speed."""
     return dot(state.velocity, unit(state.forward)) * _is_alive(state) / CAR_MAX_SPEED
 
 
@@ -175,7 +175,7 @@ def boost_change(state: ArenaState, gain: float = 1.0, loss: float = 1.0) -> Any
 
 
 def pad_pickup(state: ArenaState, big: float = 1.0, small: float = 1.0) -> AnyArray:
-    """So much for each pad taken."""
+    """A fixed amount for each big pad taken, and another for each small pad."""
     return big * state.big_pads + small * state.small_pads
 
 

@@ -1,4 +1,4 @@
-"""Ready rewards that are the change of a potential. They add up to nothing along any way that leads in a circle."""
+"""Ready rewards that are the change of a potential. They sum to zero on any path that returns to its start."""
 
 from collections.abc import Callable
 
@@ -60,7 +60,7 @@ def _change(potential: Callable[[ArenaState], AnyArray], state: ArenaState, gamm
 
 
 def _solid_angle_of_goal(state: ArenaState, points: AnyArray, y: float) -> AnyArray:
-    """Of the opening that the ball's centre can pass, as two triangles."""
+    """The solid angle of the opening that the ball's centre can pass, as two triangles."""
     x = GOAL_POST - BALL_RADIUS
     low = BALL_RADIUS
     high = GOAL_HEIGHT - BALL_RADIUS
@@ -70,6 +70,6 @@ def _solid_angle_of_goal(state: ArenaState, points: AnyArray, y: float) -> AnyAr
 
 
 def _solid_angle_of_triangle(a: AnyArray, b: AnyArray, c: AnyArray) -> AnyArray:
-    """From the directions to its corners (Van Oosterom and Strackee, 1983)."""
+    """A triangle's solid angle, from the directions to its corners (Van Oosterom and Strackee, 1983)."""
     volume = abs(dot(a, cross(b, c)))
     return 2 * namespace_of(a).atan2(volume, 1 + dot(a, b) + dot(b, c) + dot(c, a))

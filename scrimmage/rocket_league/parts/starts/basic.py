@@ -42,7 +42,7 @@ class Start:
     pad_timers: Array = field(init=False)  # [34]: seconds until each pad is back
     score: Array = field(init=False)  # [2]: where a match begins
     clock: Array = field(init=False)  # []: its seconds left
-    ball_radius: Array = field(init=False)  # []: as the mutators have made it. It is only to be read
+    ball_radius: Array = field(init=False)  # []: after the mutators; read-only
 
     def __post_init__(self) -> None:
         self.has_flip = np.ones(len(self.team), np.bool_)
@@ -82,7 +82,7 @@ class Start:
         self.pad_timers[:] = self.pad_timers[::-1]
 
     def mirror(self) -> None:
-        """Let left and right change places."""
+        """Swap left and right."""
         for vectors in self._positions_and_velocities():
             vectors[..., 0] *= -1
         for spins in (self.ball_angular_velocity, self.angular_velocity):
@@ -100,7 +100,7 @@ def kickoff(start: Start, rng: np.random.Generator) -> None:
 
 
 def jittered_kickoff(start: Start, rng: np.random.Generator, distance: float = 100.0, yaw: float = 0.2) -> None:
-    """A kickoff that cannot be learned by heart. Each car is off by up to `distance` each way, and `yaw` radians."""
+    """A kickoff that cannot be memorised. Each car is off by up to `distance` each way, and `yaw` radians."""
     cars = len(start.team)
     start.position[:, :2] += distance * rng.uniform(-1, 1, (cars, 2))
     start.angles[:, 1] += yaw * rng.uniform(-1, 1, cars)

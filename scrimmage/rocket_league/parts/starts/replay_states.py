@@ -39,10 +39,10 @@ def replay(start: Start, rng: np.random.Generator, file: str, augment: bool = Tr
     With `augment`, the teams change sides in half of the draws, and so do left and right.
     """
     blue, orange = np.bincount(start.team, minlength=2).tolist()
-    stretches = _stretches_for(file, blue, orange, drop_cars)
-    lengths = np.array([len(stretch) for stretch in stretches])
-    stretch = stretches[rng.choice(len(stretches), p=lengths / lengths.sum())]
-    moment = _read(file)[stretch[rng.integers(len(stretch))]]
+    ranges = _ranges_for(file, blue, orange, drop_cars)
+    lengths = np.array([len(rows) for rows in ranges])
+    rows = ranges[rng.choice(len(ranges), p=lengths / lengths.sum())]
+    moment = _read(file)[rows[rng.integers(len(rows))]]
 
     its_blue, its_orange = divmod(int(moment["teams"]), 10)
     blue_cars = rng.permutation(its_blue)
@@ -65,9 +65,9 @@ def replay(start: Start, rng: np.random.Generator, file: str, augment: bool = Tr
 
 
 def forget_files() -> None:
-    """Let go of the files, which may be made anew before the next game is."""
+    """Close the files, since they may be rewritten before the next game opens them."""
     _read.cache_clear()
-    _stretches.cache_clear()
+    _ranges.cache_clear()
 
 
 @cache
@@ -86,22 +86,22 @@ def _read(file: str) -> Array:
 
 
 @cache
-def _stretches(file: str) -> dict[int, range]:
+def _ranges(file: str) -> dict[int, range]:
     """The rows of each `teams` that the file has."""
     teams = _read(file)["teams"]
     codes = [teams_code(blue, orange) for blue in range(4) for orange in range(4)]
-    stretches = {code: range(bisect_left(teams, code), bisect_right(teams, code)) for code in codes}
-    return {code: rows for code, rows in stretches.items() if rows}
+    ranges = {code: range(bisect_left(teams, code), bisect_right(teams, code)) for code in codes}
+    return {code: rows for code, rows in ranges.items() if rows}
 
 
-def _stretches_for(file: str, blue: int, orange: int, drop_cars: bool) -> list[range]:
-    stretches = _stretches(file)
+def _ranges_for(file: str, blue: int, orange: int, drop_cars: bool) -> list[range]:
+    ranges = _ranges(file)
     if drop_cars:
-        fitting = [rows for code, rows in stretches.items() if code // 10 >= blue and code % 10 >= orange]
+        fitting = [rows for code, rows in ranges.items() if code // 10 >= blue and code % 10 >= orange]
     else:
-        fitting = [rows for code, rows in stretches.items() if code == teams_code(blue, orange)]
+        fitting = [rows for code, rows in ranges.items() if code == teams_code(blue, orange)]
     if not fitting:
-        has = ", ".join(f"{len(rows):,} of {teams_name(code)}" for code, rows in stretches.items()) or "none"
+        has = ", ".join(f"{len(rows):,} of {teams_name(code)}" for code, rows in ranges.items()) or "none"
         raise UserError(
             f"{file} has no states for {blue}v{orange}; it has {has}. Convert replays of that size, change "
             "game.rocket_league.teams, or give the start kwargs.drop_cars = true to use larger games."

@@ -1,4 +1,4 @@
-"""Plays the built-in game so that most things happen in a short time: goals, saves, flips, bumps and idling."""
+"""Makes varied states for comparing ports: in a short time it plays goals, saves, flips, bumps and idling."""
 
 import numpy as np
 
@@ -20,7 +20,7 @@ _CHASING = np.array([1.0, 1.0, 0.95, 0.9, 0.8, 0.6, 0.0, 0.0])
 _MORE_STARTS = ("random", "attack", "defence", "aerial", "wall")
 
 
-class LivelyPlay:
+class VariedPlay:
     """Half of its episodes begin from the config's starts, and half from the ready drills."""
 
     def __init__(self, config: GameConfig, rng: np.random.Generator) -> None:
