@@ -11,11 +11,15 @@ if TYPE_CHECKING:
     from scrimmage.core.errors import ScrimmageError, UserError
     from scrimmage.jobs.load import load_policy
     from scrimmage.jobs.train import resume, train
+    from scrimmage.learners.ppo import PPO
+    from scrimmage.learners.terms import Term
 
 __all__ = [
+    "PPO",
     "RLGymLearnController",
     "RunConfig",
     "ScrimmageError",
+    "Term",
     "UserError",
     "load_policy",
     "resume",
@@ -29,9 +33,11 @@ if find_spec("rlgym_learn") is None:  # as on macOS, where `from scrimmage impor
 
 # Names load on first use, so that game processes and `--help` never pay for torch.
 _MODULES = {
+    "PPO": "learners.ppo",
     "RLGymLearnController": "coordinators.rlgym_learn.controller",
     "RunConfig": "config.run",
     "ScrimmageError": "core.errors",
+    "Term": "learners.terms",
     "UserError": "core.errors",
     "load_policy": "jobs.load",
     "resume": "jobs.train",

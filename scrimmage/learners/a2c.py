@@ -5,7 +5,7 @@ from torch import Tensor
 from scrimmage.buffers.batch import Batch
 from scrimmage.learners.hyperparameters import Hyperparameters
 from scrimmage.learners.ppo import PPO
-from scrimmage.learners.slicing import Term
+from scrimmage.learners.terms import Term
 
 
 class A2C(PPO):

@@ -12,10 +12,17 @@ from scrimmage.core.schedules import Schedule
 from scrimmage.core.spaces import GameSpec, RoleSpec
 from scrimmage.core.state import State
 from scrimmage.learners.teacher import Teacher
+from scrimmage.metrics.episodes import SPREADS
 from scrimmage.metrics.log import Metrics
 from scrimmage.policies.actors import LiveActor, NetworkActor
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.network import Network
+
+# Every run logs these, so a user's learner cannot log under their names.
+RUN_METRICS = (
+    *("iteration", "steps", "steps_per_second", "stage", "episodes", "episodes_aborted"),
+    *(name + suffix for name in SPREADS for suffix in ("", "_std", "_min", "_max")),
+)
 
 
 class Setup(NamedTuple):

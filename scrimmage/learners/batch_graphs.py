@@ -4,7 +4,7 @@ A graph has fixed shapes and addresses. So a batch is padded to one of a few siz
 The size follows from the batch alone, so a resumed run pads, and so rounds, as the unbroken one does.
 """
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import torch
@@ -42,7 +42,7 @@ class BatchGraphs:
         self._sequence_length = sequence_length
         self._scalars = Scalars(device)
         self._hp: Hyperparameters
-        self._branches: Hashable = None
+        self._branches: list[object] = []  # the Python values that the graphs were captured with
         self._graphs: dict[Work, dict[Hashable, _BatchGraph]] = {}  # by shape, with the last used at the end
 
     def follow(self, hp: Hyperparameters) -> None:
@@ -50,10 +50,15 @@ class BatchGraphs:
         self._hp = hp
         if not self._is_used:
             return
-        numbers = {name: value for name, value in hp._asdict().items() if not isinstance(value, bool | None)}
+        numbers = {name: value for name, value in hp._asdict().items() if not isinstance(value, bool | Mapping | None)}
         scalars: dict[str, Any] = {name: self._scalars.set(name, value) for name, value in numbers.items()}
-        self._hp = hp._replace(**scalars)
-        branches = tuple(Tensor if isinstance(value, Tensor) else value for value in self._hp)
+        settings = {
+            name: self._scalars.set(f"settings.{name}", value) if isinstance(value, float) else value
+            for name, value in hp.settings.items()
+        }
+        self._hp = hp._replace(**scalars, settings=settings)
+        values = (*self._hp._replace(settings={}), *settings.values())
+        branches = [Tensor if isinstance(value, Tensor) else value for value in values]
         if branches != self._branches:
             self._branches = branches
             self.clear()

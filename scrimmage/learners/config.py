@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import Field, model_validator
 
 from scrimmage.core.schedules import CountSchedule, FractionSchedule, RateSchedule, peak
-from scrimmage.core.settings import AnyCase, Count, Kwargs
+from scrimmage.core.settings import AnyCase, Count, Kwargs, Mark
 from scrimmage.learners.es.config import Fitness, Sides
 from scrimmage.learners.kinds import LearnerConfig
 from scrimmage.policies.config import Genome
@@ -46,6 +46,12 @@ class GradientConfig(RolloutConfig):
 
     corrects_for_lag: ClassVar[bool] = True  # its loss allows for steps that an older policy has played
 
+    factory: Reference | None = Field(
+        None, description="Your subclass of `scrimmage.PPO`, which adds [a loss term](extending.md#a-loss-term)."
+    )
+    settings: Annotated[Kwargs, Mark.MERGED, Mark.STAGED] = Field(
+        {}, description="Values for the settings that your subclass declares."
+    )
     overlap: bool | None = Field(
         None,
         description="Collect during each update, one policy behind. By default for PPO and EPO on CUDA.",
@@ -79,6 +85,14 @@ class GradientConfig(RolloutConfig):
         ge=1,
         description="Samples per forward pass; it changes speed, memory and rounding. By default, per device.",
     )
+
+    @model_validator(mode="after")
+    def _settings_have_a_factory(self) -> Self:
+        if self.settings and self.factory is None:
+            raise ValueError(
+                "has settings, but no factory that declares them; name your subclass, or set settings to none"
+            )
+        return self
 
 
 class PPOConfig(GradientConfig):

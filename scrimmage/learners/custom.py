@@ -17,14 +17,12 @@ from scrimmage.core.memory import is_out_of_gpu_memory
 from scrimmage.core.schedules import value_at
 from scrimmage.core.state import State, generator_state, restore_generator
 from scrimmage.devices.settings import seeded, torch_defaults
-from scrimmage.learners.base import Learner, Setup
+from scrimmage.learners.base import RUN_METRICS, Learner, Setup
 from scrimmage.learners.config import GPU_SLICE_SIZE, CustomConfig
 from scrimmage.learners.custom_state import pack, unpack
 from scrimmage.metrics.log import Metrics
 from scrimmage.policies.network import Network
 from scrimmage.usercode.references import resolve
-
-_THE_RUNS_OWN_METRICS = ("iteration", "steps", "steps_per_second")
 
 
 class CustomBatch:
@@ -145,7 +143,7 @@ class Custom(Learner):
 def _as_metrics(given: dict[object, Tensor | float]) -> Metrics:
     metrics: Metrics = {}
     for name, value in given.items():
-        if name in _THE_RUNS_OWN_METRICS:
+        if name in RUN_METRICS:
             raise ValueError(f"learn returned a metric named {name}, which is the run's own; rename it")
         metrics[str(name)] = float(value.detach() if isinstance(value, Tensor) else value)
     return metrics

@@ -18,7 +18,7 @@ from scrimmage.learners.base import Setup, plays_one_side
 from scrimmage.learners.config import EPOConfig
 from scrimmage.learners.hyperparameters import Hyperparameters
 from scrimmage.learners.ppo import PPO
-from scrimmage.learners.slicing import Term
+from scrimmage.learners.terms import Term
 from scrimmage.learners.unrolling import unroll
 from scrimmage.metrics.log import Metrics
 from scrimmage.policies.config import PolicyConfig

@@ -7,7 +7,7 @@ import traceback
 from abc import abstractmethod
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -29,6 +29,7 @@ from scrimmage.learners.config import GradientConfig
 from scrimmage.learners.hyperparameters import Hyperparameters
 from scrimmage.learners.magnet import Magnet
 from scrimmage.learners.optimizers import Optimizers, make_optimizers
+from scrimmage.learners.own_settings import OwnSettings, read_settings
 from scrimmage.learners.slicing import Slicer
 from scrimmage.learners.teacher import PupilActor
 from scrimmage.learners.unrolling import unroll
@@ -54,9 +55,11 @@ class GradientLearner(Learner):
     config: GradientConfig
     # Whether its work on a batch may be a CUDA graph. Each class has to say so itself: see docs/extending.md.
     is_capturable = False
+    defaults: ClassVar[OwnSettings] = {}  # a subclass's own settings, which it reads from `hp.settings`
 
     def __init__(self, config: GradientConfig, network: Network, setup: Setup) -> None:
         super().__init__(config, network, setup)
+        self._own_settings = read_settings(type(self), config.settings)
         gains_from_overlap = is_cuda(network.device) and config.corrects_for_lag and not setup.is_vector
         self.overlaps = gains_from_overlap if config.overlap is None else config.overlap
         self.optimizers = Optimizers(network, partial(make_optimizers, name=config.optimizer, momentum=config.momentum))
@@ -81,7 +84,7 @@ class GradientLearner(Learner):
         """Train the network on one rollout. Name each loss among the metrics `..._loss`, so that it is checked."""
 
     def learn(self, rollout: Rollout, steps: int) -> Metrics:
-        hp = Hyperparameters.at(self.config, steps, self._teacher_weight, self._imitation_steps)
+        hp = Hyperparameters.at(self.config, steps, self._teacher_weight, self._imitation_steps, self._own_settings)
         backup = self._back_up()
         try:
             rollout = rollout.to(self.network.device)
@@ -110,6 +113,7 @@ class GradientLearner(Learner):
 
     def reconfigure(self, config: GradientConfig) -> None:
         super().reconfigure(config)
+        self._own_settings = read_settings(type(self), config.settings)
         self.graphs.clear()  # a subclass's loss may read the config
 
     def actor(self, network: Network) -> LiveActor:

@@ -1,7 +1,8 @@
 """The settings of one update."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from scrimmage.core.schedules import Schedule, value_at
 from scrimmage.learners.config import GradientConfig
@@ -32,10 +33,16 @@ class Hyperparameters(NamedTuple):
     clip: float
     value_clip: float | None
     kl_limit: float | None
+    settings: Mapping[str, Any]  # those that a subclass declares in its `defaults`
 
     @classmethod
     def at(
-        cls, config: GradientConfig, steps: int, teacher_weight: Schedule = 0.0, imitation_steps: int = 0
+        cls,
+        config: GradientConfig,
+        steps: int,
+        teacher_weight: Schedule = 0.0,
+        imitation_steps: int = 0,
+        settings: Mapping[str, Any] | None = None,
     ) -> "Hyperparameters":
         """A config that lacks PPO's own keys, as A2C's does, gets one unclipped step on all of its data."""
 
@@ -69,4 +76,5 @@ class Hyperparameters(NamedTuple):
             clip=value("clip", math.inf),
             value_clip=optional("value_clip"),
             kl_limit=optional("kl_limit"),
+            settings={name: value_at(setting, steps) for name, setting in (settings or {}).items()},
         )

@@ -2,15 +2,12 @@
 
 from abc import abstractmethod
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from pydantic import ValidationError
 
 from scrimmage.core.errors import suggestion
 from scrimmage.core.settings import ExplainedError, Settings, explain
-
-if TYPE_CHECKING:
-    from scrimmage.learners.base import Learner
 
 # Each kind's config class and learner class. They are named and not imported, so that reading a config loads no torch.
 KINDS = {
@@ -47,11 +44,6 @@ def config_class(kind: str) -> type[LearnerConfig]:
     return found
 
 
-def learner_class(kind: str) -> "type[Learner]":
-    found: type[Learner] = resolve_name(KINDS[kind][1])
-    return found
-
-
 def kind_of(table: dict[str, Any], default: str = "ppo") -> str:
     """The kind that a [learner] table names, which may not be one of KINDS."""
     return str(table.get("kind") or default).lower()
@@ -69,13 +61,16 @@ def read_learner(
     if kind not in KINDS:
         raise ExplainedError(f"{key}.kind = {table['kind']!r} is not a learner. {suggestion(kind, KINDS)}")
     model = config_class(kind)
-    for name in table.keys() - model.model_fields.keys():
+    unknown = table.keys() - model.model_fields.keys()
+    has_a_subclass = table.get("factory") and "settings" in model.model_fields
+    hint = f" A setting of your subclass belongs in [{key}.settings]." if unknown and has_a_subclass else ""
+    for name in unknown:
         others = [f'"{other}"' for other in KINDS if name in config_class(other).model_fields]
         if others:
             raise ExplainedError(
-                f'{key}.{name} is for kind = {" or ".join(others)}, not "{kind}". Remove it, or change the kind.'
+                f'{key}.{name} is for kind = {" or ".join(others)}, not "{kind}". Remove it, or change the kind.{hint}'
             )
     try:
         return model.model_validate(table, context=context)
     except ValidationError as error:
-        raise ExplainedError(explain(error, model, key, root)) from None
+        raise ExplainedError(explain(error, model, key, root) + hint) from None

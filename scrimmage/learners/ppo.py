@@ -10,7 +10,7 @@ from scrimmage.devices.scalars import is_nonzero
 from scrimmage.learners.accumulator import critic_metrics
 from scrimmage.learners.gradient import GradientLearner
 from scrimmage.learners.hyperparameters import Hyperparameters
-from scrimmage.learners.slicing import Term
+from scrimmage.learners.terms import Term
 from scrimmage.learners.unrolling import unroll
 from scrimmage.metrics.log import Metrics
 from scrimmage.policies.network import Tensors

@@ -7,28 +7,21 @@ import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from math import ceil
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from scrimmage.buffers.batch import IS_REAL, Batch
-from scrimmage.devices.scalars import Scalar, is_nonzero
+from scrimmage.devices.scalars import Scalar
 from scrimmage.learners.batch_graphs import with_margin
 from scrimmage.learners.config import CPU_SLICE_SIZE, GPU_SLICE_SIZE
+from scrimmage.learners.terms import Term, weighted_sum
 from scrimmage.policies.network import Network
 
 _PRODUCTS_WORTH_A_THREAD = 30_000_000
 _USUAL_SHARES = 4
 _SIZE_STEP = 16  # oneDNN compiles kernels for each new size
-
-
-class Term(NamedTuple):
-    """One term of a loss. With a weight of 0 it is only logged."""
-
-    values: Tensor  # [rows]
-    weight: Scalar
 
 
 class Slicer:
@@ -111,18 +104,7 @@ class Slicer:
 def _share_of_the_loss(terms: dict[str, Term], part: Batch, rows_in_batch: Scalar) -> Tensor | None:
     """A slice's part of the batch's loss. None if it depends on no weight that is trained."""
     share = part[IS_REAL] / rows_in_batch if IS_REAL in part else 1 / rows_in_batch  # of each row in a mean
-    per_row = None
-    for name, (values, weight) in terms.items():
-        if values.shape != (part.size,):
-            raise ValueError(f"The term {name} has shape {tuple(values.shape)}, not one number for each row.")
-        if not (is_nonzero(weight) and values.requires_grad):
-            continue
-        scale = weight * share
-        if per_row is None:
-            per_row = values * scale
-        else:
-            per_row = per_row.addcmul(values, scale) if isinstance(scale, Tensor) else per_row.add(values, alpha=scale)
-    return None if per_row is None else per_row.sum()
+    return weighted_sum(terms, part.size, share)
 
 
 def _values_of(terms: dict[str, Term], part: Batch) -> dict[str, Tensor]:

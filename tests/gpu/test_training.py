@@ -10,6 +10,7 @@ from scrimmage.checkpoints.store import find_checkpoint
 from scrimmage.devices import cuda
 from scrimmage.devices.transfers import download_together, upload_together
 from tests.league.test_views import WITH_THE_CHASER
+from tests.learners.support import OWN_TERMS
 from tests.support import ES, ROOT, answer, command, metrics, puzzle, resume, train
 from tests.training.test_resume import CASES, LEAGUE, OWN, WORKERS_ACT
 
@@ -25,6 +26,7 @@ MORE_CASES = {
     "shared_trunk": ("Masked", {"policy.shared_trunk": True, "learner.kl_limit": 0.01, "learner.value_clip": 0.2}),
     "sgd_in_slices": ("Guess", {"learner.optimizer": "sgd", "learner.momentum": 0.9, "learner.slice_size": 32}),
     "own_module": ("Guess", {"policy.module": f"{MODULES}:PartlyFrozen"}),
+    "own_term": ("Guess", {"learner.factory": f"{OWN_TERMS}:Logits", "learner.settings.coef": [[0, 1], [900, 0]]}),
     "own_state": ("Guess", {"learner": OWN | {"factory": f"{OWN_CODE}:Diarist"}}),
     "bf16": ("Masked", {"bf16": True}),
     "gru": ("Ragged", LEAGUE | {"policy.recurrent": "gru", "learner.optimizer": "muon", "learner.magnet_coef": 0.1}),

@@ -1,5 +1,7 @@
 """Updates in CUDA graphs: the plain update's bits, the CPU's numbers, and few captures."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -12,11 +14,12 @@ from scrimmage.core.mirrors import Mirror
 from scrimmage.core.schedules import value_at
 from scrimmage.core.spaces import ActionSpace, ObsSpace, RoleSpec
 from scrimmage.devices import cuda, graphs
-from scrimmage.learners.kinds import config_class, learner_class
+from scrimmage.learners.factory import learner_class
+from scrimmage.learners.kinds import config_class
 from scrimmage.learners.ppo import PPO
-from scrimmage.learners.slicing import Term
+from scrimmage.learners.terms import Term
 from scrimmage.policies.config import PolicyConfig
-from tests.learners.support import setup_for
+from tests.learners.support import OWN_TERMS, setup_for
 
 pytestmark = pytest.mark.usefixtures("card")
 MIRROR = Mirror(observation={"swap": [[0, 1]]}, action={"swap": [[0, 2]]})
@@ -36,6 +39,7 @@ CASES = {
     "a2c": ({"kind": "a2c"} | DECAY, {"shared_trunk": True}),
     "epo": ({"kind": "epo", "population": 3, "gene_size": 2, "optimizer": "adamw"} | DECAY, {}),
     "memory": ({"sequence_length": 3}, {"recurrent": "lstm", "recurrent_size": 4, "symmetric": True}),
+    "subclass": ({"factory": f"{OWN_TERMS}:Logits", "settings": {"coef": [[2, 0], [3, 1], [10, 0.1]]}}, {}),
     "attention": (
         {"actor_lr": [[2, 0], [3, 0.01]]},
         {"attention": {"entities": [{"start": 2, "size": 2}], "width": 4, "heads": 1, "layers": 1}},
@@ -51,7 +55,7 @@ def config_for(case, **more):
 
 def make(case, device=None, cls=None, *, bf16=False, **more):
     config = config_for(case, **more)
-    cls = cls or learner_class(config.kind)
+    cls = cls or learner_class(config)
     policy = PolicyConfig(hidden=[8, 8], normalize_observations=True, **CASES[case][1])
     network = cls.make_network(config, ROLE, policy, 1, bf16=bf16).to(device or cuda.DEVICE)
     return cls(config, network, setup_for(ROLE))
@@ -129,6 +133,19 @@ def test_a_number_of_steps_that_varies_needs_no_new_graph(captures):
     for update in range(1, 7):
         learner.learn(rollout_for(learner, update, seats=37), update)  # two batches of 127 or 128 steps
     assert len(captures) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("MoreLogits", "MoreLogits does not set is_capturable"), ("Waiting", r"No CUDA graph .*own_terms.py:\d+ waits")],
+)
+def test_a_subclass_that_suits_no_graph_learns_without_one_and_says_so(name, words, captures, caplog):
+    on_the_cpu, on_the_card = (make("subclass", device, factory=f"{OWN_TERMS}:{name}") for device in ("cpu", None))
+    for update in (3, 4):
+        expected = on_the_cpu.learn(rollout_for(on_the_cpu, update), update)
+        found = on_the_card.learn(rollout_for(on_the_card, update), update)
+        assert found == pytest.approx(expected, rel=2e-3, abs=2e-5)
+    assert not captures and re.search(words, caplog.text)
 
 
 def test_a_subclass_may_read_a_schedule_in_python():

@@ -1,5 +1,7 @@
 """Learners and rollouts that need no game."""
 
+from pathlib import Path
+
 import numpy as np
 import torch
 
@@ -7,10 +9,12 @@ from scrimmage.buffers.rollout import OPEN, Rollout, rollout_layout
 from scrimmage.core import columns
 from scrimmage.core.spaces import ActionSpace, GameSpec, ObsSpace, RoleSpec
 from scrimmage.learners.base import Setup
-from scrimmage.learners.kinds import config_class, learner_class
+from scrimmage.learners.factory import learner_class
+from scrimmage.learners.kinds import config_class
 from scrimmage.policies.actors import NetworkActor
 from scrimmage.policies.config import PolicyConfig
 
+OWN_TERMS = Path(__file__).with_name("own_terms.py").as_posix()
 DISCRETE = ActionSpace.discrete(4)
 
 
@@ -22,10 +26,10 @@ def make(space=DISCRETE, policy=None, kind="ppo", threads=1, **keys):
     one_batch = {} if kind == "a2c" else {"batch_size": 64, "epochs": 1}
     config = config_class(kind)(**{"steps_per_iteration": 64} | one_batch | keys)
     role = RoleSpec(ObsSpace.vector(6), space)
-    network = learner_class(kind).make_network(
+    network = learner_class(config).make_network(
         config, role, PolicyConfig(**{"hidden": [16]} | (policy or {})), 1, bf16=False
     )
-    return learner_class(kind)(config, network, setup_for(role, threads))
+    return learner_class(config)(config, network, setup_for(role, threads))
 
 
 def play(learner, seed=0, steps=64):

@@ -12,36 +12,12 @@ from scrimmage.core.columns import Column
 from scrimmage.learners import kinds
 from scrimmage.learners.config import PPOConfig
 from scrimmage.learners.ppo import PPO
-from scrimmage.learners.slicing import Term
 from scrimmage.policies.layers import Linear
 from scrimmage.policies.memory import scan
 from scrimmage.policies.network import Network
 from tests.games.gym_games import noughts_and_crosses
+from tests.learners.support import OWN_TERMS
 from tests.support import TOYS, metrics, needs_rlgym_learn, resume, train
-
-
-class ImitatorConfig(PPOConfig):
-    kind: Literal["imitator"] = "imitator"
-    hint_coef: float = 1.0
-
-
-class Imitator(PPO):
-    """Reads the columns `answer` and `twice`, which nothing else in Scrimmage names."""
-
-    def loss_terms(self, outputs, batch, hp):
-        loss = nn.functional.cross_entropy(outputs["policy"], batch["answer"].long(), reduction="none")
-        return super().loss_terms(outputs, batch, hp) | {"hint_loss": Term(loss, self.config.hint_coef)}
-
-
-class CheckerConfig(PPOConfig):
-    kind: Literal["checker"] = "checker"
-
-
-class Checker(PPO):
-    def loss_terms(self, outputs, batch, hp):
-        error = (batch["twice"] - 2 * batch["obs"]).abs().sum(dim=1)
-        size = batch["twice"].abs().sum(dim=1)
-        return super().loss_terms(outputs, batch, hp) | {"column_error": Term(error, 0), "column_size": Term(size, 0)}
 
 
 class Recurrent(Network):
@@ -73,19 +49,17 @@ class RecurrentPPO(PPO):
 @pytest.fixture(autouse=True)
 def _register(monkeypatch):
     """The one line that each new learner needs."""
-    monkeypatch.setitem(kinds.KINDS, "imitator", (f"{__name__}:ImitatorConfig", f"{__name__}:Imitator"))
-    monkeypatch.setitem(kinds.KINDS, "checker", (f"{__name__}:CheckerConfig", f"{__name__}:Checker"))
     monkeypatch.setitem(kinds.KINDS, "recurrent", (f"{__name__}:RecurrentConfig", f"{__name__}:RecurrentPPO"))
 
 
 def test_a_games_column_teaches_through_a_new_learners_loss_term_and_resumes_to_the_bit(run, tmp_path):
-    settings = {"learner.kind": "imitator", "learner.buffer_size": 400, "total_steps": 1500}
+    settings = {"learner.factory": f"{OWN_TERMS}:Imitator", "learner.buffer_size": 400, "total_steps": 1500}
     unbroken = train(tmp_path / "unbroken", "Hinted", settings)
     train(run, "Hinted", settings | {"total_steps": 700})
     assert resume(run, {"total_steps": 1500})["weights_sha256"] == unbroken["weights_sha256"]
     assert np.diag(scrimmage.load_policy(run).probabilities(np.eye(3))).min() > 0.8
     with pytest.raises(scrimmage.UserError, match="Did you mean 'hint_coef'"):
-        resume(run, {"learner.hint_cof": 2})
+        resume(run, {"learner.settings.hint_cof": 2})
 
 
 class Doubled(gymnasium.ObservationWrapper):
@@ -131,13 +105,13 @@ def twice_the_observation(state):
     ids=["rlgym", "workers", "rlgym_learn", "gymnasium", "pettingzoo", "rocket_league"],
 )
 def test_a_column_stays_with_its_row_on_every_path(run, settings):
-    train(run, "Hinted", settings | {"learner.kind": "checker", "total_steps": 450})
+    train(run, "Hinted", settings | {"learner.factory": f"{OWN_TERMS}:ColumnChecker", "total_steps": 450})
     assert [(line["column_error"], line["column_size"] > 0) for line in metrics(run)] == [(0, True)] * 2
 
 
 def test_a_column_that_no_game_gives_is_named(run):
-    with pytest.raises(KeyError, match=r"no column 'answer'.*obs, mask"):
-        train(run, "Guess", {"learner.kind": "imitator"})
+    with pytest.raises(scrimmage.UserError, match=r"no column 'answer'.*obs, mask"):
+        train(run, "Guess", {"learner.factory": f"{OWN_TERMS}:Imitator"})
 
 
 def test_a_model_with_state_recalls_what_a_feed_forward_one_cannot(run, tmp_path):

@@ -1,0 +1,148 @@
+"""Finds a learner's class. If `learner.factory` names a subclass of PPO, its loss terms are checked here."""
+
+import logging
+from collections.abc import Iterator
+from numbers import Real
+from pkgutil import resolve_name
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from scrimmage.buffers.batch import Batch
+from scrimmage.core.errors import UserError, user_traceback
+from scrimmage.core.memory import is_out_of_gpu_memory
+from scrimmage.core.notices import warn_once
+from scrimmage.devices.scalars import is_nonzero
+from scrimmage.learners.base import RUN_METRICS, Learner
+from scrimmage.learners.config import GradientConfig
+from scrimmage.learners.hyperparameters import Hyperparameters
+from scrimmage.learners.kinds import KINDS, LearnerConfig
+from scrimmage.learners.own_settings import read_settings
+from scrimmage.learners.ppo import PPO
+from scrimmage.learners.terms import Term, weighted_sum
+from scrimmage.learners.unrolling import unroll
+from scrimmage.usercode.references import resolve
+
+log = logging.getLogger(__name__)
+
+_TRIAL_ROWS = 32
+_REQUIRED_TERMS = ("policy_loss", "value_loss", "entropy")
+_MEASURES = ("kl", "clip_fraction")  # PPO's terms with no weight. `kl_limit` and the warnings read them
+_UPDATE_METRICS = (
+    *("explained_variance", "value_mean", "value_out_of_range", "policy_lag", "optimizer_steps", "update_discarded"),
+    *("actor_grad_norm", "critic_grad_norm", "actor_lr", "critic_lr"),
+    *("off_policy_sample_size", "off_policy_clip_fraction", "genes_replaced", "deployed_gene"),
+    *("gene_diversity", "gene_fitness_spread", "gene_fitness_episodes"),
+)
+_HOW_TO_RETURN = 'Return super().loss_terms(outputs, batch, hp) | {"name": scrimmage.Term(values, weight)}.'
+
+
+def learner_class(config: LearnerConfig, key: str = "learner") -> type[Learner]:
+    """The class of the table's `kind`, with the user's subclass on top if it has one. Errors name the table `key`."""
+    built_in: type[Learner] = resolve_name(KINDS[config.kind][1])
+    if not isinstance(config, GradientConfig) or config.factory is None:
+        return built_in
+    own = resolve(config.factory, f"{key}.factory")
+    if not (isinstance(own, type) and issubclass(own, PPO)):
+        raise UserError(
+            f"{key}.factory: {config.factory} is not a subclass of scrimmage.PPO. Declare it as class "
+            f'Name(scrimmage.PPO). For a learner that writes its whole update, set {key}.kind = "custom".'
+        )
+    if any("make_network" in vars(each) for each in own.__mro__ if each not in built_in.__mro__):
+        raise UserError(
+            f"{key}.factory: {own.__name__} has its own make_network, so its policy could not be loaded without it. "
+            "Remove that, and name your network in policy.module."
+        )
+    read_settings(own, config.settings, key)
+    if own is PPO:  # how a role turns off the factory of [learner]
+        return built_in
+    # A2C and EPO are subclasses of PPO too, so the user's calls of super() reach them.
+    is_capturable = vars(own).get("is_capturable", False)
+    return type(own.__name__, (_Checked, own, built_in), {"is_capturable": is_capturable})
+
+
+class _Checked(PPO):
+    """Tries `loss_terms` on a few rows at the start of each update, so that the batches themselves need no checks."""
+
+    def batches(self, steps: Batch, hp: Hyperparameters) -> Iterator[Batch]:
+        for number, batch in enumerate(super().batches(steps, hp)):
+            if number == 0:
+                _check_terms(self, batch.take(slice(_TRIAL_ROWS)), hp)
+            yield batch
+
+
+def _check_terms(learner: PPO, rows: Batch, hp: Hyperparameters) -> None:
+    where = f"{type(learner).__name__}.loss_terms"
+    try:
+        terms, again = (learner.loss_terms(unroll(learner.network, rows), rows, hp) for _ in range(2))
+    except Exception as error:
+        if is_out_of_gpu_memory(error):
+            raise
+        raise UserError(f"{where} failed:\n{user_traceback(error)}") from None
+    _check_types(terms, where)
+    _check_names(terms, where, hp)
+
+    loss = weighted_sum(terms, rows.size, 1.0)
+    trained = set(learner.network.parameters())
+    if loss is not None and not trained.issuperset(_leaves_of(loss)):
+        raise UserError(
+            f"{where} uses weights that are not part of the network, so they would be neither trained nor saved. "
+            "Move them into your policy.module, or freeze them with requires_grad_(False)."
+        )
+
+    for name, (values, weight) in terms.items():
+        if name not in again or not _are_close(values, again[name].values):
+            raise UserError(
+                f"{where} gives other values for {name} when it is called again with the same rows, so the run could "
+                "not be repeated or resumed exactly. Keep no state in it, and draw random numbers in `batches`, from "
+                "self.rng."
+            )
+        if is_nonzero(weight) and not values.requires_grad and hp.actor_lr > 0 and hp.critic_lr > 0:
+            warn_once(log, f"The loss term {name} has a weight but no gradient, so it is only logged.")
+
+
+def _check_types(terms: Any, where: str) -> None:
+    if not isinstance(terms, dict):
+        raise UserError(f"{where} returned a {type(terms).__name__}, not a dict. {_HOW_TO_RETURN}")
+    for name, term in terms.items():
+        if not isinstance(term, Term):
+            raise UserError(f"{where} gave a {type(term).__name__} for {name}, not a Term. {_HOW_TO_RETURN}")
+        if not isinstance(term.values, Tensor):
+            raise UserError(f"The loss term {name} has a {type(term.values).__name__} as its values. Give a tensor.")
+        weight: Any = term.weight
+        if not (isinstance(weight, Real) or (isinstance(weight, Tensor) and weight.ndim == 0)):
+            raise UserError(
+                f"The weight of the loss term {name} is not one number. Read a schedule from hp.settings, and "
+                "multiply a weight for each row into the values."
+            )
+
+
+def _check_names(terms: dict[str, Term], where: str, hp: Hyperparameters) -> None:
+    for name in _REQUIRED_TERMS if hp.kl_limit is None else (*_REQUIRED_TERMS, "kl"):
+        if name not in terms:
+            raise UserError(f"{where} left out the term {name}. {_HOW_TO_RETURN} A weight of 0 turns a term off.")
+    for name, term in terms.items():
+        if not (isinstance(name, str) and name.isidentifier()):
+            raise UserError(f"{where} has a term named {name!r}. Use only letters, digits and underscores.")
+        if name in RUN_METRICS or name in _UPDATE_METRICS or (name in _MEASURES and is_nonzero(term.weight)):
+            raise UserError(f"{where} has a term named {name}, and the run already logs that name. Rename the term.")
+
+
+def _are_close(first: Tensor, second: Tensor) -> bool:
+    """Some of a GPU's kernels round differently each time."""
+    return torch.allclose(first.detach().float(), second.detach().float(), rtol=1e-4, atol=1e-7, equal_nan=True)
+
+
+def _leaves_of(loss: Tensor) -> Iterator[Tensor]:
+    """The tensors that `loss.backward()` would give a gradient."""
+    waiting: list[Any] = [loss.grad_fn]
+    seen = set()
+    while waiting:
+        node = waiting.pop()
+        if node is None or node in seen:
+            continue
+        seen.add(node)
+        waiting += [earlier for earlier, _ in node.next_functions]
+        if hasattr(node, "variable"):
+            yield node.variable
