@@ -14,7 +14,7 @@ Recorder = RolloutRecorder | ObservationStatsRecorder
 
 @dataclass(frozen=True)
 class Recording:
-    """Plain data, so that a collector on another machine can be told."""
+    """Plain data, so that it can be sent to a collector on another machine."""
 
     rows: bool = True  # whole rollouts, or else only observation statistics
     state_columns: Layout = field(default_factory=dict)  # the model's, kept as they were before each decision

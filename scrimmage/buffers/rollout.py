@@ -18,7 +18,7 @@ from scrimmage.devices.transfers import as_array
 OPEN: Final = -1  # in place of a successor
 STATE_PREFIX: Final = "state."  # before the names of a model's state
 
-# What came of a decision. Unlike the rest of its row, these are written when the seat is next heard of.
+# What came of a decision. Unlike the rest of its row, these are written at the seat's next tick.
 OUTCOME: Final[Layout] = {
     "reward": Column(),  # earned between this decision and the next
     "terminated": Column((), "bool"),  # the seat's episode ended after it, for good

@@ -14,7 +14,7 @@ from scrimmage.core.lineups import Lineup
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import Array
 from scrimmage.core.timesteps import Timesteps
-from scrimmage.policies.actors import Actor, Decisions, Share, act_together
+from scrimmage.policies.actors import Actor, ActorRows, Decisions, act_together
 
 
 class Turn(NamedTuple):
@@ -37,7 +37,7 @@ class _Deal(NamedTuple):
     learns: Array
     acting_seats: Array
     rows_by_actor: dict[str, Array | slice]  # among the rows that act
-    shares: list[Share]  # in the same order
+    shares: list[ActorRows]  # in the same order
 
 
 class Acting:
@@ -92,7 +92,9 @@ class Acting:
         shares = []
         for name, rows in rows_by_actor.items():
             actor = self._actor_named(name)
-            shares.append(Share(actor, columns.take(acting_inputs, rows), self.states.get(name, acting_seats[rows])))
+            shares.append(
+                ActorRows(actor, columns.take(acting_inputs, rows), self.states.get(name, acting_seats[rows]))
+            )
         return _Deal(timesteps, seats, learns > 0, acting_seats, rows_by_actor, shares)
 
     def _turn(self, role: str, deal: _Deal, by_actor: list[Decisions]) -> Turn:

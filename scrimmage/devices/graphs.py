@@ -50,7 +50,7 @@ class Graph:
     """
 
     def __init__(self, work: Callable[[], None], name: str, device: torch.device) -> None:
-        self.why_not_captured = ""  # a clause, once it has given up
+        self.why_not_captured = ""  # a clause, if capturing has failed
         self._work = work
         self._name = name
         self._device = device

@@ -31,7 +31,7 @@ class AveragedCritic:
             torch._foreach_lerp_(averages, live, 1 - self._decay)
 
     def averages(self) -> list[Tensor]:
-        """The tensors themselves."""
+        """The averaged weights, not copied."""
         return list(self._copy.critic.parameters())
 
     def state_dict(self) -> State:

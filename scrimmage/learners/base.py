@@ -29,7 +29,7 @@ class Setup(NamedTuple):
     """What a run gives each learner, beside its config and its network."""
 
     game: GameSpec
-    rng: np.random.Generator  # its own
+    rng: np.random.Generator  # for this learner alone
     threads: int = 1
     teacher: Teacher | None = None  # only a learner that follows gradients can have one
     teacher_weight: Schedule = 0.0
@@ -41,11 +41,11 @@ class Learner(ABC):
     """Trains one role. `steps` is always the run's step count, which schedules follow.
 
     The defaults suit a learner that learns from rollouts. One that tries variants of its policy, as ES and EPO do,
-    also asks for their episodes and hears how they went.
+    also asks for their episodes and gets their results.
     """
 
     overlaps = False  # whether `learn` may run beside the collecting of the next iteration
-    # A learner in rounds runs out of requests. Until it has, and all are played, no role learns: opponents stay frozen.
+    # A round is a fixed list of episodes, such as an ES generation. No role learns until all of them are played.
     in_rounds = False
 
     def __init__(self, config: Any, network: Network, setup: Setup) -> None:
@@ -69,7 +69,7 @@ class Learner(ABC):
 
     @abstractmethod
     def state_dict(self) -> State:
-        """All but the network. What is under "buffer" and "pending" may be left out of a checkpoint."""
+        """Its state, without the network. What is under "buffer" and "pending" may be left out of a checkpoint."""
 
     @abstractmethod
     def load_state_dict(self, state: State) -> None:
@@ -80,7 +80,7 @@ class Learner(ABC):
         self.config = config
 
     def actor(self, network: Network) -> LiveActor:
-        """What plays for it, with its network or, under overlap, with a copy."""
+        """The actor that plays its seats. `network` is its own, or with overlap a copy."""
         return NetworkActor(network)
 
     def next_request(self) -> EpisodeRequest | None:
@@ -88,14 +88,14 @@ class Learner(ABC):
         return EpisodeRequest()
 
     def take(self, performance: Performance) -> None:  # noqa: B027
-        """Hear how a variant on trial did. An aborted episode is played again first."""
+        """Take the result of one variant's episode. An aborted episode is played again first."""
 
     def round_progress(self) -> float:
         """The share of its round that has been played."""
         return 0.0
 
     def end_round(self) -> None:  # noqa: B027
-        """Every request has been played. Unless a learner now has more, they all learn."""
+        """Called when all requests have been played. All roles then learn, unless a learner has new requests."""
 
     def end_iteration(self) -> Metrics:
         """Called when its rollout is taken, in the collecting thread, while no update of its own runs."""

@@ -28,7 +28,7 @@ MASTER = 0  # the gene that also learns from the others, its followers
 
 
 class EPO(PPO):
-    """Genes are selected when the rollout is taken, and replaced after the update, which needs those that played."""
+    """Genes are selected when the rollout is taken. They are replaced after the update, which needs the old ones."""
 
     config: EPOConfig
     network: GeneNetwork
@@ -121,7 +121,7 @@ class EPO(PPO):
         network.gene = MASTER if self.config.master else self._fittest
         return {"genes_replaced": len(replacements), "deployed_gene": network.gene}
 
-    # Selection: all genes play the same episodes, and the worst give way when the difference is beyond doubt.
+    # Selection: all genes play the same episodes, and the worst are replaced if the difference is significant.
 
     def next_request(self) -> EpisodeRequest:
         self._requests += 1

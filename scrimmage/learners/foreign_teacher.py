@@ -1,4 +1,4 @@
-"""A teacher with a view of its own. The game shows it each of the pupil's moments, and its choices are translated."""
+"""A teacher with a view of its own. The game records its observations, and its actions are translated here."""
 
 import numpy as np
 import torch
@@ -47,7 +47,7 @@ class ForeignTeacher(Teacher):
         return head.divergence(batch[_CHOICE], policy, batch["mask"])
 
     def _choices(self, steps: Batch) -> Tensor:
-        """As the pupil's policy would give them, or else as its actions. The host translates, in one round trip."""
+        """The teacher's choices, as the pupil's logits or else actions. They are translated on the CPU."""
         policy = torch.cat(
             [self.watch(part[TEACHER_OBS], self.state_in(part))[0] for part in steps.split(_ROWS_AT_ONCE)]
         )
@@ -85,5 +85,5 @@ class ForeignTeacher(Teacher):
 
 
 def teacher_from(state: State) -> Teacher:
-    """Of either kind."""
+    """A saved `Teacher` or `ForeignTeacher`."""
     return ForeignTeacher.from_state(state) if "translation" in state else Teacher.from_state(state)

@@ -6,7 +6,6 @@ import math
 import traceback
 from abc import abstractmethod
 from collections.abc import Iterator
-from functools import partial
 from typing import ClassVar, NamedTuple
 
 import torch
@@ -28,7 +27,7 @@ from scrimmage.learners.batch_graphs import BatchGraphs
 from scrimmage.learners.config import GradientConfig
 from scrimmage.learners.hyperparameters import Hyperparameters
 from scrimmage.learners.magnet import Magnet
-from scrimmage.learners.optimizers import Optimizers, make_optimizers
+from scrimmage.learners.optimizers import Optimizers
 from scrimmage.learners.own_settings import OwnSettings, read_settings
 from scrimmage.learners.slicing import Slicer
 from scrimmage.learners.teacher import PupilActor
@@ -62,7 +61,7 @@ class GradientLearner(Learner):
         self._own_settings = read_settings(type(self), config.settings)
         gains_from_overlap = is_cuda(network.device) and config.corrects_for_lag and not setup.is_vector
         self.overlaps = gains_from_overlap if config.overlap is None else config.overlap
-        self.optimizers = Optimizers(network, partial(make_optimizers, name=config.optimizer, momentum=config.momentum))
+        self.optimizers = Optimizers(network, config.optimizer, config.momentum)
         self.slicer = Slicer(network, config.slice_size, setup.threads)
         uses_graphs = is_cuda(network.device) and vars(type(self)).get("is_capturable", False)
         if is_cuda(network.device) and not uses_graphs:
@@ -97,7 +96,7 @@ class GradientLearner(Learner):
                 log.warning("An update had a non-finite loss or gradient and was discarded. If it recurs, lower lr.")
                 self._roll_back(backup)
                 return {"update_discarded": 1}
-            # Only now, so that the update saw the observations as the policy did when it acted.
+            # The statistics move last, so that the update sees the observations as the acting policy did.
             if hp.actor_lr > 0:
                 self.network.observe(rollout.columns, rollout.step_rows)
         except BaseException as error:
@@ -133,7 +132,7 @@ class GradientLearner(Learner):
     def values(self, rows: Batch) -> Tensor:
         """The critic's value of each row, with no gradient."""
         network = self.network if self.averaged_critic is None else self.averaged_critic.network()
-        return self.slicer.infer(lambda part: unroll(network, part, only="critic")["value"], rows)
+        return self.slicer.infer(lambda some: unroll(network, some, only="critic")["value"], rows)
 
     def batches(self, steps: Batch, hp: Hyperparameters) -> Iterator[Batch]:
         """Each epoch has every step once: as shuffled rows, or in sequences if the model has a state."""
@@ -157,7 +156,7 @@ class GradientLearner(Learner):
         return state | {"buffer": self.buffer.state_dict(), "teacher": teacher}
 
     def load_state_dict(self, state: State) -> None:
-        """The saved teacher has come with the `Setup`, as what is recorded depends on it."""
+        """The saved teacher is not loaded here. It comes with the `Setup`, because it changes what is recorded."""
         restore_generator(self.rng, state["generator"])
         if self.averaged_critic is not None:
             self.averaged_critic.load_state_dict(state.get("averaged_critic", {}))

@@ -13,7 +13,7 @@ from scrimmage.policies.snapshots import without_critic
 
 
 class Magnet:
-    """Held near a fixed point, self-play settles. The point is then moved there, and so closes in on an equilibrium."""
+    """Self-play converges while it is held near the copy. Renewing the copy then moves it toward an equilibrium."""
 
     def __init__(self, live: Network, updates_between_renewals: int) -> None:
         self._live = live
@@ -23,7 +23,7 @@ class Magnet:
         self._has_begun = False
 
     def renew_if_due(self) -> None:
-        """Call this before each update. If that fails, this needs no undoing, as it would be due again."""
+        """Call this before each update. A failed update need not undo it, since it would be due again."""
         if not self._has_begun or self._live.version - self._copy.version >= self._updates_between_renewals:
             self.load_state_dict(without_critic(self._live.snapshot(Tensor.detach)))
 

@@ -1,7 +1,7 @@
 """torch's optimisers over a network, with a rate and a gradient clip each for the actor and for the critic."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor, nn
@@ -11,8 +11,8 @@ from scrimmage.core.state import State
 from scrimmage.devices.cuda import is_cuda
 from scrimmage.devices.scalars import Scalar, Scalars, is_nonzero
 from scrimmage.devices.transfers import as_array
-from scrimmage.learners.blocks import Block, Part
 from scrimmage.learners.config import OptimizerName
+from scrimmage.learners.flat_parameters import FlatParameters, Segment
 from scrimmage.learners.muon import Muon
 from scrimmage.policies.network import Network, is_critics
 
@@ -20,17 +20,16 @@ log = logging.getLogger(__name__)
 
 _MUONS_MOMENTUM = 0.9
 
-# Makes the optimisers for a network's parts. Each of their parameter groups has blocks of one part, and names it.
-Recipe = Callable[[list[Part]], list[Optimizer]]
 
-
-def make_optimizers(parts: list[Part], name: OptimizerName, momentum: float) -> list[Optimizer]:
-    """The `Recipe` for a config's `optimizer`."""
-    in_graphs = is_cuda(parts[0].gradient.device)  # where the rates are tensors, which not every kernel takes
+def _make_optimizers(
+    network: Network, flats: dict[str, FlatParameters], name: OptimizerName, momentum: float
+) -> list[Optimizer]:
+    """Each parameter group has segments of one of the `flats`. Its `owner` says which: "actor" or "critic"."""
+    in_graphs = is_cuda(network.device)  # where the rates are tensors, which not every kernel takes
     if name == "muon":
-        return _muon_and_adam(parts, momentum or _MUONS_MOMENTUM, in_graphs=in_graphs)
-    # The other rules treat each number alone, so a part can be one block.
-    groups = [{"params": [part.block(part.names)], "part": part.name} for part in parts]
+        return _muon_and_adam(flats, _hidden_matrices(network), momentum or _MUONS_MOMENTUM, in_graphs=in_graphs)
+    # The other rules treat each number alone, so one segment can hold all parameters.
+    groups = [{"params": [flat.segment(flat.names)], "owner": owner} for owner, flat in flats.items()]
     if name == "adam":
         return [torch.optim.Adam(groups, fused=True, capturable=in_graphs)]
     if name == "adamw":
@@ -40,20 +39,22 @@ def make_optimizers(parts: list[Part], name: OptimizerName, momentum: float) -> 
     return [torch.optim.SGD(groups, momentum=momentum, fused=in_graphs)]
 
 
-def _muon_and_adam(parts: list[Part], momentum: float, *, in_graphs: bool) -> list[Optimizer]:
+def _muon_and_adam(
+    flats: dict[str, FlatParameters], hidden_matrices: set[str], momentum: float, *, in_graphs: bool
+) -> list[Optimizer]:
     """Muon for the hidden layers' matrices, and Adam for the biases, the last layers and all else."""
     for_muon = []
     for_adam = []
-    for part in parts:
-        matrices = [part.block([name]) for name in part.names if name in part.hidden_matrices]
-        others = [part.block([name]) for name in part.names if name not in part.hidden_matrices]
-        for_muon.append({"params": matrices, "part": part.name})
-        for_adam.append({"params": others, "part": part.name})
+    for owner, flat in flats.items():
+        matrices = [flat.segment([name]) for name in flat.names if name in hidden_matrices]
+        others = [flat.segment([name]) for name in flat.names if name not in hidden_matrices]
+        for_muon.append({"params": matrices, "owner": owner})
+        for_adam.append({"params": others, "owner": owner})
     return [Muon(for_muon, momentum), torch.optim.AdamW(for_adam, fused=True, capturable=in_graphs)]
 
 
 def _hidden_matrices(network: Network) -> set[str]:
-    """The names of the matrices that map features to features. A part's last matrix is taken to make its outputs."""
+    """The names of the matrices that map features to features. The actor's last one and the critic's are not."""
     matrices = [
         name
         for layer_name, layer in network.named_modules()
@@ -71,23 +72,22 @@ class Optimizers:
     The moments exist from the start, and are only ever written in place, so that a graph of a step stays valid.
     """
 
-    def __init__(self, network: Network, recipe: Recipe) -> None:
-        by_part: dict[str, dict[str, nn.Parameter]] = {}
+    def __init__(self, network: Network, rule: OptimizerName, momentum: float) -> None:
+        by_owner: dict[str, dict[str, nn.Parameter]] = {}
         for name, parameter in network.named_parameters():
             if parameter.requires_grad:
-                by_part.setdefault("critic" if is_critics(name) else "actor", {})[name] = parameter
-        hidden_matrices = _hidden_matrices(network)
-        self._parts = {name: Part(name, parameters, hidden_matrices) for name, parameters in by_part.items()}
-        self._optimizers = recipe(list(self._parts.values())) if self._parts else []
+                by_owner.setdefault("critic" if is_critics(name) else "actor", {})[name] = parameter
+        self._flats = {owner: FlatParameters(parameters) for owner, parameters in by_owner.items()}
+        self._optimizers = _make_optimizers(network, self._flats, rule, momentum) if self._flats else []
         self._no_norm = torch.zeros((), dtype=torch.float32, device=network.device)
         self._scalars = Scalars(network.device)
         self._weight_decay: Scalar = 0.0
         self._make_moments()
 
     def _make_moments(self) -> None:
-        """torch makes them at the first step. One with no gradient moves no weight, and zeros are where they begin."""
-        for part in self._parts.values():
-            part.set_trained(True)
+        """torch makes them at the first step. A step with a gradient of 0 moves no weight."""
+        for flat in self._flats.values():
+            flat.set_trained(True)
         for optimizer in self._optimizers:
             vars(optimizer)["_warned_capturable_if_run_uncaptured"] = True  # a graph's first calls are plain ones
             for group in optimizer.param_groups:
@@ -97,27 +97,27 @@ class Optimizers:
             moment.zero_()
 
     def set_rates(self, actor_lr: float, critic_lr: float, weight_decay: float) -> None:
-        """A part whose rate is 0 gets no gradient at all, so its weights and its moments stay."""
+        """With a rate of 0, the actor or the critic gets no gradient at all, so its weights and moments stay."""
         rates = {"actor": self._scalars.set("actor", actor_lr), "critic": self._scalars.set("critic", critic_lr)}
         self._weight_decay = self._scalars.set("weight_decay", weight_decay)
-        for part in self._parts.values():
-            part.set_trained(is_nonzero(rates[part.name]))
+        for owner, flat in self._flats.items():
+            flat.set_trained(is_nonzero(rates[owner]))
         for optimizer in self._optimizers:
             for group in optimizer.param_groups:
-                group["lr"] = rates[group["part"]]
+                group["lr"] = rates[group["owner"]]
 
     def zero_grad(self) -> None:
-        for part in self._parts.values():
-            part.gradient.zero_()
+        for flat in self._flats.values():
+            flat.gradient.zero_()
 
     def clip_gradients(self, max_norm: Scalar) -> dict[str, Tensor]:
-        """Clip each part's gradient, unless `max_norm` is 0. Returns their norms from before, as metrics."""
+        """Clip the actor's gradient and the critic's, unless `max_norm` is 0. Returns their norms from before."""
         norms = {"actor_grad_norm": self._no_norm, "critic_grad_norm": self._no_norm}
-        for part in self._parts.values():
-            norm = torch.linalg.vector_norm(part.gradient)
+        for owner, flat in self._flats.items():
+            norm = torch.linalg.vector_norm(flat.gradient)
             if is_nonzero(max_norm):
-                part.gradient.div_(norm.div(max_norm).clamp_(min=1))
-            norms[f"{part.name}_grad_norm"] = norm
+                flat.gradient.div_(norm.div(max_norm).clamp_(min=1))
+            norms[f"{owner}_grad_norm"] = norm
         return norms
 
     def step(self) -> None:
@@ -127,44 +127,44 @@ class Optimizers:
             optimizer.step()
 
     def moments(self) -> list[Tensor]:
-        """All of their state: the tensors themselves."""
+        """The optimisers' whole state, not copied."""
         return [moment for each in self._optimizers for state in each.state.values() for moment in state.values()]
 
     def forget(self, name: str, row: int) -> None:
-        """Clear the moments of one row of a parameter, as what they describe is gone."""
-        for optimizer, block in self._blocks():
-            for moment in block.split(optimizer.state[block.tensor]).get(name, {}).values():
+        """Clear the moments of one row of a parameter, because that row has been replaced."""
+        for optimizer, segment in self._segments():
+            for moment in segment.split(optimizer.state[segment.tensor]).get(name, {}).values():
                 if moment.ndim:
                     moment[row].zero_()
 
     def state_dict(self) -> State:
         """By parameter: the `rule` that made its moments, and their `arrays`."""
         state = {}
-        for optimizer, block in self._blocks():
-            for name, moments in block.split(optimizer.state[block.tensor]).items():
+        for optimizer, segment in self._segments():
+            for name, moments in segment.split(optimizer.state[segment.tensor]).items():
                 arrays = {key: as_array(moment) for key, moment in moments.items()}
                 state[name] = {"rule": _rule_of(optimizer), "arrays": arrays}
         return state
 
     def load_state_dict(self, state: State) -> None:
-        """A block begins anew unless all of its parameters have moments, and from its optimiser's rule."""
+        """A segment's moments start at 0 unless all of its parameters have saved ones, made by the same rule."""
         loaded = 0
         for moment in self.moments():
             moment.zero_()
-        for optimizer, block in self._blocks():
-            if all(name in state and state[name]["rule"] == _rule_of(optimizer) for name in block.shapes):
-                for name, moments in block.split(optimizer.state[block.tensor]).items():
+        for optimizer, segment in self._segments():
+            if all(name in state and state[name]["rule"] == _rule_of(optimizer) for name in segment.shapes):
+                for name, moments in segment.split(optimizer.state[segment.tensor]).items():
                     for key, moment in moments.items():
                         moment.copy_(torch.as_tensor(state[name]["arrays"][key]).reshape(moment.shape))
-                loaded += len(block.shapes)
+                loaded += len(segment.shapes)
         if loaded < len(state):
             log.info("The optimiser or the parameters that it trains have changed, so some averages start anew.")
 
-    def _blocks(self) -> Iterator[tuple[Optimizer, Block]]:
+    def _segments(self) -> Iterator[tuple[Optimizer, Segment]]:
         for optimizer in self._optimizers:
             for group in optimizer.param_groups:
                 for tensor in group["params"]:
-                    yield optimizer, self._parts[group["part"]].blocks[tensor]
+                    yield optimizer, self._flats[group["owner"]].segments[tensor]
 
 
 def _decay(optimizer: Optimizer, weight_decay: Scalar) -> None:

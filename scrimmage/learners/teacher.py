@@ -1,4 +1,4 @@
-"""Another bot, whose choices a policy is drawn toward."""
+"""Distillation: the policy (the pupil) is trained toward the action distribution of another bot (the teacher)."""
 
 import numpy as np
 import torch
@@ -16,8 +16,8 @@ from scrimmage.policies.network import Network, Tensors
 from scrimmage.policies.snapshots import rebuild
 from scrimmage.usercode.references import resolve
 
-_PREFIX = "teacher."  # before the names of its state, among its pupil's
-_OWN_OBS = "teacher.inputs"  # the column of what its function has made
+_PREFIX = "teacher."  # marks the teacher's state columns among the pupil's
+_OWN_OBS = "teacher.inputs"  # the column with the teacher's observations, if a function makes them
 
 
 class Teacher:
@@ -52,11 +52,11 @@ class Teacher:
         return head.divergence(own_policy, policy, batch["mask"])
 
     def state_in(self, batch: Batch) -> Tensors:
-        """What it remembered at each of these rows."""
+        """The teacher's recorded state for each row."""
         return {name: batch[STATE_PREFIX + name] for name in self.state_columns}
 
     def watch(self, obs: Tensor, state: Tensors) -> tuple[Tensor, Tensors]:
-        """What it would do in the pupil's place, and its next state."""
+        """The teacher's policy for the pupil's observations, and its next state."""
         return self._decide(self._own_obs(obs), state)
 
     @torch.no_grad()
@@ -80,7 +80,7 @@ class Teacher:
 
 
 class PupilActor(NetworkActor):
-    """Plays a network while a teacher with memory looks on, so that each row records the teacher's state too."""
+    """Plays a network and also steps a teacher with memory, so that each row records the teacher's state too."""
 
     def __init__(self, network: Network, teacher: Teacher) -> None:
         super().__init__(network)
@@ -93,5 +93,5 @@ class PupilActor(NetworkActor):
 
     def policy(self, inputs: Tensors, state: Tensors) -> tuple[Tensor, Tensors]:
         policy, own_state = super().policy(inputs, {name: state[name] for name in self.network.state_columns})
-        _, teachers_state = self.teacher.watch(inputs[self.teacher.obs_column], state)
-        return policy, own_state | teachers_state
+        _, teacher_state = self.teacher.watch(inputs[self.teacher.obs_column], state)
+        return policy, own_state | teacher_state

@@ -236,7 +236,7 @@ class ScriptActor(_WithoutNetwork):
         raise UserError(f"The script {self.name} chose an illegal action. Keep to {space}.")
 
 
-class Share(NamedTuple):
+class ActorRows(NamedTuple):
     """One actor's rows of a tick."""
 
     actor: Actor
@@ -253,7 +253,7 @@ class _Member(NamedTuple):
     place: tuple[int, int]  # the role's number, and the share's among the role's
 
 
-def act_together(roles: Sequence[Sequence[Share]], rng: Generator) -> list[list[Decisions]]:
+def act_together(roles: Sequence[Sequence[ActorRows]], rng: Generator) -> list[list[Decisions]]:
     """Each actor's decisions for its own rows, role by role, after one round trip to the device for all."""
     if len(roles) == 1 and len(roles[0]) == 1:
         actor, inputs, state = roles[0][0]

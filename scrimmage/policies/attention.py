@@ -24,11 +24,11 @@ class EntityAttention(nn.Module):
         self.register_buffer("own", torch.from_numpy(layout.own), persistent=False)
         self.embed_seat = _embedding(len(layout.own) or 1, width)
         self.groups = nn.ModuleList(_GroupEmbedding(group, width) for group in layout.groups)
-        self.blocks = nn.ModuleList(_Block(width, config.heads) for _ in range(config.layers))
+        self.blocks = nn.ModuleList(_TransformerBlock(width, config.heads) for _ in range(config.layers))
         self.norm = nn.LayerNorm(width)
 
     def forward(self, raw: Tensor, standardized: Tensor) -> Tensor:
-        """Padding is told by the raw observations."""
+        """The raw observations show which slots are padding."""
         own = standardized.index_select(1, self.own)
         one = torch.ones_like(raw[:, :1])
         tokens = [self.embed_seat(own if own.shape[1] else one).unsqueeze(1)]
@@ -42,8 +42,8 @@ class EntityAttention(nn.Module):
 
         *earlier, last = self.blocks
         for block in earlier:
-            all_tokens = block(all_tokens, is_present, askers=all_tokens.shape[1])
-        seat = last(all_tokens, is_present, askers=1).squeeze(1)
+            all_tokens = block(all_tokens, is_present, queries=all_tokens.shape[1])
+        seat = last(all_tokens, is_present, queries=1).squeeze(1)
         return torch.cat([own, self.norm(seat)], dim=1)
 
     def is_no_padding(self, raw: Tensor) -> Tensor:
@@ -56,7 +56,7 @@ class EntityAttention(nn.Module):
 
 
 class _GroupEmbedding(nn.Module):
-    """Each group has its own, which is how an ally is told from an opponent."""
+    """Each group has its own embedding, so that the network can tell an ally from an opponent."""
 
     columns: Tensor
     present: Tensor
@@ -77,7 +77,7 @@ class _GroupEmbedding(nn.Module):
         return (_gather(raw, self.present) != 0).any(dim=2)
 
 
-class _Block(nn.Module):
+class _TransformerBlock(nn.Module):
     """A transformer's block, with its norms first."""
 
     def __init__(self, width: int, heads: int) -> None:
@@ -89,15 +89,15 @@ class _Block(nn.Module):
         self.mix = Linear(width, width, gain=1)
         self.mlp = MLP(nn.LayerNorm(width), *_embedding(width, width))
 
-    def forward(self, tokens: Tensor, is_present: Tensor, askers: int) -> Tensor:
-        """The first `askers` tokens, after each has attended to all that are present."""
+    def forward(self, tokens: Tensor, is_present: Tensor, queries: int) -> Tensor:
+        """The first `queries` tokens, after each has attended to all that are present."""
         normed = self.attention_norm(tokens)
-        query = self._by_head(self.query(normed[:, :askers]))
+        query = self._by_head(self.query(normed[:, :queries]))
         key, value = map(self._by_head, self.key_and_value(normed).chunk(2, dim=2))
-        scores = query @ key.mT / math.sqrt(key.shape[3])  # [rows, heads, askers, tokens]
+        scores = query @ key.mT / math.sqrt(key.shape[3])  # [rows, heads, queries, tokens]
         weights = scores.where(is_present[:, None, None, :], -math.inf).softmax(dim=3)
         attended = (weights @ value).transpose(1, 2).flatten(2)
-        tokens = tokens[:, :askers] + self.mix(attended)
+        tokens = tokens[:, :queries] + self.mix(attended)
         updated: Tensor = tokens + self.mlp(tokens)
         return updated
 

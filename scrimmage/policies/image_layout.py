@@ -24,7 +24,7 @@ class Filters(NamedTuple):
         return (side + 2 * self.padding - self.kernel) // self.stride + 1
 
 
-class Body(NamedTuple):
+class ConvStack(NamedTuple):
     """Convolutions, and then a linear layer with `features` outputs."""
 
     convolutions: tuple[Filters, ...]
@@ -37,20 +37,20 @@ class Body(NamedTuple):
         return height * width
 
 
-_BODIES = {
-    "nature": Body((Filters(32, 8, 4), Filters(64, 4, 2), Filters(64, 3, 1)), 512),  # Mnih et al., 2015
-    "small": Body((Filters(16, 3, 1, 1), Filters(32, 3, 2, 1)), 128),
+_STACKS = {
+    "nature": ConvStack((Filters(32, 8, 4), Filters(64, 4, 2), Filters(64, 3, 1)), 512),  # Mnih et al., 2015
+    "small": ConvStack((Filters(16, 3, 1, 1), Filters(32, 3, 2, 1)), 128),
 }
 
 
-class Image(NamedTuple):
+class ImageSpec(NamedTuple):
     """A part whose axes are [..., height, width, ...]. The others, such as colours and frames, are its channels."""
 
     start: int  # in the flat observation
     shape: tuple[int, ...]
     height_axis: int
     brightest: int
-    body: Body
+    stack: ConvStack
 
     @property
     def size(self) -> int:
@@ -65,7 +65,7 @@ class Image(NamedTuple):
         return self.size // math.prod(self.sides)
 
 
-def find_images(space: ObsSpace, config: PolicyConfig) -> dict[Part, Image]:
+def find_images(space: ObsSpace, config: PolicyConfig) -> dict[Part, ImageSpec]:
     """The parts that this policy reads through convolutions."""
     choice = config.image_body
     if choice == "none" or (choice == "auto" and (config.module or config.attention)):
@@ -75,8 +75,8 @@ def find_images(space: ObsSpace, config: PolicyConfig) -> dict[Part, Image]:
     for part in space.parts:
         axis = _height_axis(part.shape)
         if part.uint8_high and axis is not None:
-            body = _body_for(choice, *part.shape[axis : axis + 2])
-            images[part] = Image(start, part.shape, axis, part.uint8_high, body)
+            stack = _stack_for(choice, *part.shape[axis : axis + 2])
+            images[part] = ImageSpec(start, part.shape, axis, part.uint8_high, stack)
         start += part.size
     if choice != "auto" and not images:
         raise UserError(
@@ -86,12 +86,12 @@ def find_images(space: ObsSpace, config: PolicyConfig) -> dict[Part, Image]:
     return images
 
 
-def encoded_space(space: ObsSpace, images: dict[Part, Image]) -> ObsSpace:
+def encoded_space(space: ObsSpace, images: dict[Part, ImageSpec]) -> ObsSpace:
     """What the hidden layers get: the parts that are no images, and then the features of all that are."""
     if not images:
         return space
     others = ObsSpace(tuple(part for part in space.parts if part not in images))
-    return others.with_part("images", sum(image.body.features for image in images.values()))
+    return others.with_part("images", sum(image.stack.features for image in images.values()))
 
 
 def _height_axis(shape: tuple[int, ...]) -> int | None:
@@ -100,7 +100,7 @@ def _height_axis(shape: tuple[int, ...]) -> int | None:
     return max(axes, key=lambda axis: (shape[axis] == shape[axis + 1], shape[axis] * shape[axis + 1]), default=None)
 
 
-def _body_for(choice: str, height: int, width: int) -> Body:
+def _stack_for(choice: str, height: int, width: int) -> ConvStack:
     is_large = min(height, width) >= _LEAST_SIDE_FOR_NATURE
     if choice == "auto":
         choice = "nature" if is_large else "small"
@@ -109,8 +109,8 @@ def _body_for(choice: str, height: int, width: int) -> Body:
             f'policy.image_body = "nature" needs {_LEAST_SIDE_FOR_NATURE} pixels each way, and the image has '
             f'{height} x {width}. Use "small".'
         )
-    body = _BODIES[choice]
-    halving = Filters(body.convolutions[-1].channels, 3, 2, 1)
-    while body.pixels_left(height, width) > _MOST_PIXELS_LEFT:
-        body = body._replace(convolutions=(*body.convolutions, halving))
-    return body
+    stack = _STACKS[choice]
+    halving = Filters(stack.convolutions[-1].channels, 3, 2, 1)
+    while stack.pixels_left(height, width) > _MOST_PIXELS_LEFT:
+        stack = stack._replace(convolutions=(*stack.convolutions, halving))
+    return stack

@@ -8,12 +8,12 @@ from torch import Tensor, nn
 
 from scrimmage.core.spaces import ObsSpace, Part
 from scrimmage.policies.config import Activation
-from scrimmage.policies.image_layout import Filters, Image, encoded_space
+from scrimmage.policies.image_layout import Filters, ImageSpec, encoded_space
 from scrimmage.policies.layers import Linear, activation_layer, has_hook
 
 
 class Convolution(nn.Module):
-    """A linear layer that reads each patch of an image. As that, it is a matrix to Muon and a layer to ES."""
+    """A linear layer that reads each patch of an image. Muon and ES can then treat it as any other layer."""
 
     def __init__(self, channels: int, filters: Filters) -> None:
         super().__init__()
@@ -31,18 +31,18 @@ class Convolution(nn.Module):
         return torch.unflatten(outputs.mT, 2, (self._filters.side_after(pixels.shape[2]), -1))
 
 
-class ImageBody(nn.Module):
+class ConvNet(nn.Module):
     """From flat observations, of bytes or floats, to one image's features."""
 
-    def __init__(self, image: Image, activation: Activation) -> None:
+    def __init__(self, image: ImageSpec, activation: Activation) -> None:
         super().__init__()
         self._image = image
         layers: list[nn.Module] = []
         channels = image.channels
-        for filters in image.body.convolutions:
+        for filters in image.stack.convolutions:
             layers += [Convolution(channels, filters), activation_layer(activation)]
             channels = filters.channels
-        summary = Linear(channels * image.body.pixels_left(*image.sides), image.body.features, gain=math.sqrt(2))
+        summary = Linear(channels * image.stack.pixels_left(*image.sides), image.stack.features, gain=math.sqrt(2))
         self.layers = nn.Sequential(*layers, nn.Flatten(), summary, activation_layer(activation))
 
     def forward(self, obs: Tensor) -> Tensor:
@@ -55,17 +55,17 @@ class ImageBody(nn.Module):
 
 
 class ImageEncoder(nn.Module):
-    """A body for each image. `space` lays out the observation's `other_columns`, followed by what this returns."""
+    """A ConvNet for each image. `space` lays out the observation's `other_columns`, followed by what this returns."""
 
     other_columns: Tensor
 
-    def __init__(self, space: ObsSpace, images: dict[Part, Image], activation: Activation) -> None:
+    def __init__(self, space: ObsSpace, images: dict[Part, ImageSpec], activation: Activation) -> None:
         super().__init__()
         self.layout = list(images.values())
         self.space = encoded_space(space, images)
-        self.bodies = nn.ModuleList(ImageBody(image, activation) for image in self.layout)
+        self.bodies = nn.ModuleList(ConvNet(image, activation) for image in self.layout)
         is_other = np.repeat([part not in images for part in space.parts], [part.size for part in space.parts])
         self.register_buffer("other_columns", torch.from_numpy(np.flatnonzero(is_other)), persistent=False)
 
     def forward(self, obs: Tensor) -> Tensor:
-        return torch.cat([body(obs) for body in self.bodies], dim=1)
+        return torch.cat([net(obs) for net in self.bodies], dim=1)

@@ -1,4 +1,4 @@
-"""The model: an actor and a critic with what stands in front of them, which a snapshot can rebuild."""
+"""The model: an actor, a critic, and the layers that they share. A snapshot can rebuild it."""
 
 import math
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ from scrimmage.policies.heads import make_head
 from scrimmage.policies.image_layout import find_images
 from scrimmage.policies.images import ImageEncoder
 from scrimmage.policies.layers import MLP, Linear, hidden_layers
-from scrimmage.policies.memory import MEMORY, Memory, StepSizes, scan
+from scrimmage.policies.recurrent import MEMORY, RecurrentCell, StepSizes, scan
 from scrimmage.policies.standardizer import Standardizer
 from scrimmage.policies.statistics import RunningMoments, moments_of
 from scrimmage.policies.symmetry import Symmetry
@@ -80,7 +80,7 @@ class Network(nn.Module):
             self.log_std = nn.Parameter(torch.full((role.action.width,), math.log(config.initial_std)))
         self.attention: EntityAttention | None = None
         self.images: ImageEncoder | None = None
-        self.memory: Memory | None = None
+        self.memory: RecurrentCell | None = None
         self.trunk: nn.Module | None = None
         self.actor: nn.Module
         self.critic: nn.Module
@@ -98,7 +98,7 @@ class Network(nn.Module):
         if self.symmetry is None:
             features, state = self.features(inputs, state, step_sizes)
         else:
-            features, state = self._features_of_both_images(self.symmetry, inputs, state, step_sizes)
+            features, state = self._features_of_both_sides(self.symmetry, inputs, state, step_sizes)
         outputs = {}
         if only != "critic":
             policy = self._distribution_parameters(self._run(self.actor, features))
@@ -116,7 +116,7 @@ class Network(nn.Module):
         """What the actor and the critic both read, and the next state."""
         features = self.encode(inputs)
         if self.memory is not None:
-            # What it recalls joins what it sees, so a bot that had no memory can be given one and play as before.
+            # The cell's output is joined to its input, so a bot without memory can be given one and play as before.
             recalled, next_state = self.memory(features, state[MEMORY], step_sizes)
             features = torch.cat([features, recalled], dim=1)
             state = {MEMORY: next_state}
@@ -184,7 +184,7 @@ class Network(nn.Module):
         moments = moments_of(columns["obs"], rows, None if self.attention is None else self.attention.is_no_padding)
         if self.symmetry is not None:
             count *= 2
-            moments = self.symmetry.moments_with_images(moments)
+            moments = self.symmetry.moments_with_mirrored(moments)
         if self.entities is not None:
             moments = self.entities.share_between_slots(moments, self.obs_moments)
         self.obs_moments.merge(count, moments.mean, moments.variance)
@@ -204,7 +204,7 @@ class Network(nn.Module):
     # Saving.
 
     def snapshot(self, copy: Copy = as_array) -> State:
-        """A copy of all that it is, by default on the CPU. `policies.snapshots.rebuild` makes a network of it again."""
+        """Its weights, statistics and config, by default on the CPU. `snapshots.rebuild` makes a network of it."""
         snapshot = {
             "role": self.role.to_json(),
             "config": self.config.model_dump(mode="json"),
@@ -253,14 +253,14 @@ class Network(nn.Module):
         if image_parts := find_images(self.role.obs, config):
             self.images = ImageEncoder(self.role.obs, image_parts, config.activation)
         if config.recurrent:
-            self.memory = Memory(config.recurrent, self.encoded_space().size, config.recurrent_size)
+            self.memory = RecurrentCell(config.recurrent, self.encoded_space().size, config.recurrent_size)
         actor_outputs = self.head.outputs if self.log_std is None else len(self.log_std)
         self.trunk, self.actor, self.critic = build_bodies(
             config, self.input_space(), actor_outputs, self.critic_obs_size, self.hidden_layers
         )
         if state_size := self.memory.state_size if self.memory else state_size_of(self.trunk):
-            images = 2 if config.symmetric else 1
-            self.state_columns = {MEMORY: Column((images * state_size,))}
+            sides = 2 if config.symmetric else 1
+            self.state_columns = {MEMORY: Column((sides * state_size,))}
 
     def encoded_space(self) -> ObsSpace:
         """The layout of what `encode` returns."""
@@ -295,12 +295,12 @@ class Network(nn.Module):
 
     # Parts of the forward pass.
 
-    def _features_of_both_images(
+    def _features_of_both_sides(
         self, symmetry: Symmetry, inputs: Mapping[str, Tensor], state: Tensors, step_sizes: StepSizes
     ) -> tuple[Tensor, Tensors]:
         """Two rows of features for each row: its own, and its mirror image's. Each has a half of the state."""
         doubled = {name: inputs[name].repeat_interleave(2, dim=0) for name in self.input_names[1:] if name in inputs}
-        doubled["obs"] = symmetry.with_images(inputs["obs"].float())
+        doubled["obs"] = symmetry.with_mirrored(inputs["obs"].float())
         halves = {name: tensor.unflatten(1, (2, -1)).flatten(0, 1) for name, tensor in state.items()}
         features, halves = self.features(doubled, halves, step_sizes and [2 * size for size in step_sizes])
         return features, {name: tensor.unflatten(0, (-1, 2)).flatten(1) for name, tensor in halves.items()}

@@ -1,4 +1,4 @@
-"""Makes a network's policy the same in the mirror, by asking it about both images and averaging its answers."""
+"""Makes a policy symmetric, by averaging its outputs for an observation and for its mirror image."""
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from scrimmage.policies.statistics import Moments
 
 
 class Symmetry(nn.Module):
-    """It has no weights. A row and its image stand next to each other, so that sequences keep their order."""
+    """It has no weights. A row and its mirror image stand next to each other, so that sequences keep their order."""
 
     obs_order: Tensor
     obs_signs: Tensor
@@ -33,28 +33,28 @@ class Symmetry(nn.Module):
             self.register_buffer(f"{name}_order", torch.from_numpy(order), persistent=False)
             self.register_buffer(f"{name}_signs", torch.from_numpy(signs), persistent=False)
 
-    def with_images(self, obs: Tensor) -> Tensor:
+    def with_mirrored(self, obs: Tensor) -> Tensor:
         """[rows, size] -> [2 * rows, size]"""
-        image = obs.index_select(1, self.obs_order) * self.obs_signs
-        return torch.stack([obs, image], dim=1).flatten(0, 1)
+        mirrored = obs.index_select(1, self.obs_order) * self.obs_signs
+        return torch.stack([obs, mirrored], dim=1).flatten(0, 1)
 
-    def moments_with_images(self, moments: Moments) -> Moments:
-        """From the moments of some observations, those of them and their images together."""
+    def moments_with_mirrored(self, moments: Moments) -> Moments:
+        """The moments of some observations together with their mirror images, from those of the observations."""
         order, signs = self._obs_reflection
-        images = Moments(moments.rows[order], moments.mean[order] * signs, moments.variance[order])
-        both = Moments(*map(np.concatenate, zip(moments, images, strict=True)))
+        mirrored = Moments(moments.rows[order], moments.mean[order] * signs, moments.variance[order])
+        both = Moments(*map(np.concatenate, zip(moments, mirrored, strict=True)))
         return both.pooled(np.arange(2 * len(order)).reshape(2, -1))
 
     def mean_policy(self, policy: Tensor) -> Tensor:
-        """[2 * rows, outputs] -> [rows, outputs]. What was chosen for the image is mirrored back first."""
+        """[2 * rows, outputs] -> [rows, outputs]. The policy for the mirror image is mirrored back first."""
         own = policy[0::2]
-        for_the_image = policy[1::2]
-        return (own + for_the_image.index_select(1, self.policy_order) * self.policy_signs) / 2
+        for_the_mirrored = policy[1::2]
+        return (own + for_the_mirrored.index_select(1, self.policy_order) * self.policy_signs) / 2
 
 
 def _policy_reflection(mirror: Mirror, space: ActionSpace, is_beta: bool) -> tuple[Array, Array]:
     """From the reflection of the actions, that of their distribution's parameters."""
-    if space.kind != "continuous":  # logits. That of a button which is pressed in just one image changes its sign.
+    if space.kind != "continuous":  # logits. A button that the mirror inverts gets the opposite sign.
         return mirror.action.order_and_signs(sum(space.choices) or space.width)
     order, signs = mirror.action.order_and_signs(space.width)
     ones = np.ones_like(signs)

@@ -15,8 +15,8 @@ from scrimmage.core.errors import UserError
 from scrimmage.core.packages import import_extra
 from scrimmage.devices.settings import torch_defaults
 from scrimmage.policies.layers import MLP, Linear
-from scrimmage.policies.memory import MEMORY
 from scrimmage.policies.network import Network
+from scrimmage.policies.recurrent import MEMORY
 
 
 class _Deployed(nn.Module):

@@ -33,9 +33,9 @@ from scrimmage.games.generators import global_generators_restored
 from scrimmage.league.league import League
 from scrimmage.league.players import Players
 from scrimmage.learners.base import Learner, Setup
+from scrimmage.learners.factory import learner_class
 from scrimmage.learners.foreign_teacher import ForeignTeacher, teacher_from
 from scrimmage.learners.gradient import GradientLearner
-from scrimmage.learners.kinds import learner_class
 from scrimmage.learners.teacher import Teacher
 from scrimmage.metrics.part_costs import PartCosts
 from scrimmage.metrics.sinks import RunFacts, Sink, TensorBoard, Wandb
@@ -185,7 +185,7 @@ def _build_networks(config: RunConfig, spec: GameSpec) -> dict[str, Network]:
     for role, role_spec in spec.roles.items():
         settings = config.learner_of(role)
         seed = draw_seed(make_generator(config.seed, f"weights of {role}"))
-        kind = learner_class(settings.kind)
+        kind = _learner_class(config, role)
         networks[role] = kind.make_network(settings, role_spec, config.policy_of(role), seed, bf16=config.bf16)
         networks[role].check()
         if networks[role].state_columns and "recurrent" in settings.policy_keys_it_lacks:
@@ -196,13 +196,24 @@ def _build_networks(config: RunConfig, spec: GameSpec) -> dict[str, Network]:
     return networks
 
 
+def _learner_class(config: RunConfig, role: str) -> type[Learner]:
+    """Only a user's subclass knows its settings, so those of every stage are checked here, before the run begins."""
+    settings = config.learner_of(role)
+    key = "learner" if settings == config.learner else f"roles.{role}.learner"
+    found = learner_class(settings, key)
+    if getattr(settings, "factory", None):
+        for number, stage in enumerate(config.stages, 1):
+            learner_class(config.at_stage(number).learner_of(role), f"stages.{stage}.set.{key}")
+    return found
+
+
 def _warm_start(
     config: RunConfig, views: RunViews | None, networks: dict[str, Network], donor: Donor
 ) -> dict[str, Teacher]:
     """Give the networks the other bot's weights. Returns a teacher for each role that could not take them."""
     teachers = {}
     for role, network in networks.items():
-        can_distill = issubclass(learner_class(config.learner_of(role).kind), GradientLearner)
+        can_distill = issubclass(learner_class(config.learner_of(role)), GradientLearner)
         teacher = views.teacher(can_distill=can_distill) if views else None
         if teacher := teacher or donor.give_to(network, role, can_distill=can_distill):
             teachers[role] = teacher
@@ -259,7 +270,7 @@ def _build_learner(
     if imitation_steps is None:
         imitation_steps = _IMITATION_STEPS if isinstance(teacher, ForeignTeacher) else 0
     setup = Setup(spec, rng, config.learning_threads, teacher, teacher_weight, imitation_steps, placement.is_vector)
-    return learner_class(settings.kind)(settings, network, setup)
+    return learner_class(settings)(settings, network, setup)
 
 
 def _read_parts(

@@ -13,8 +13,8 @@ from scrimmage.learners import kinds
 from scrimmage.learners.config import PPOConfig
 from scrimmage.learners.ppo import PPO
 from scrimmage.policies.layers import Linear
-from scrimmage.policies.memory import scan
 from scrimmage.policies.network import Network
+from scrimmage.policies.recurrent import scan
 from tests.games.gym_games import noughts_and_crosses
 from tests.learners.support import OWN_TERMS
 from tests.support import TOYS, metrics, needs_rlgym_learn, resume, train

@@ -1,10 +1,9 @@
 import copy
-from functools import partial
 
 import pytest
 import torch
 
-from scrimmage.learners.optimizers import Optimizers, make_optimizers
+from scrimmage.learners.optimizers import Optimizers
 from tests.learners.support import make
 
 
@@ -36,7 +35,7 @@ def test_steps_across_reloads_equal_those_of_one_plain_optimiser(name, theirs, o
     oracle = theirs([{"params": parts[0], "lr": 0.1}, {"params": parts[1], "lr": 0.03}], weight_decay=0.2, **options)
     saved = {}
     for size in (1, 0.01, 3, 0.1):
-        ours = Optimizers(network, partial(make_optimizers, name=name, momentum=options.get("momentum", 0)))
+        ours = Optimizers(network, name, options.get("momentum", 0))
         ours.load_state_dict(saved)
         gradients, norms = step(ours, network, size, generator)
         for parameter, gradient in zip(twin.parameters(), gradients, strict=True):
@@ -51,26 +50,14 @@ def test_steps_across_reloads_equal_those_of_one_plain_optimiser(name, theirs, o
 
 def test_a_parameter_keeps_its_moments_when_others_move_to_a_second_optimiser(caplog):
     network, generator = make().network, torch.Generator().manual_seed(0)
-    one = Optimizers(network, partial(make_optimizers, name="adam", momentum=0))
+    one = Optimizers(network, "adam", 0)
     step(one, network, 1, generator)
-    matrices, vectors = ([each for each in network.named_parameters() if each[1].ndim == ndim] for ndim in (2, 1))
-
-    def by_shape(parts):
-        weights, biases = (
-            [
-                {"params": [part.block([name]) for name in part.names if name.endswith(end)], "part": part.name}
-                for part in parts
-            ]
-            for end in ("weight", "bias")
-        )
-        assert all(tensor.ndim == 2 for group in weights for tensor in group["params"])
-        return [torch.optim.SGD(weights, momentum=0.9), torch.optim.AdamW(biases)]
-
-    two = Optimizers(network, by_shape)
+    two = Optimizers(network, "muon", 0)
     two.load_state_dict(one.state_dict())
     step(two, network, 1, generator)
 
     saved = two.state_dict()
+    hidden = {"actor.0.weight", "critic.0.weight"}
     assert saved.keys() == dict(network.named_parameters()).keys() and "anew" in caplog.text
-    assert all(saved[name]["arrays"]["step"] == 2 for name, _ in vectors)
-    assert all(saved[name]["rule"] == "sgd with momentum" for name, _ in matrices)
+    assert all(saved[name]["arrays"]["step"] == 2 for name in saved.keys() - hidden)
+    assert all(saved[name]["rule"] == "muon with momentum" for name in hidden)

@@ -58,8 +58,8 @@ def saved_obs_types(run):
 )
 def test_the_axes_and_the_body_follow_from_the_shape(shape, channels, sides, first_kernel):
     (image,) = find_images(read_obs_space(pixels(*shape), None), PolicyConfig()).values()
-    assert (image.channels, image.sides, image.body.convolutions[0].kernel) == (channels, sides, first_kernel)
-    assert 1 <= image.body.pixels_left(*sides) <= 144
+    assert (image.channels, image.sides, image.stack.convolutions[0].kernel) == (channels, sides, first_kernel)
+    assert 1 <= image.stack.pixels_left(*sides) <= 144
 
 
 def test_the_nature_body_has_the_papers_weights():

@@ -11,7 +11,7 @@ from torch import nn
 import scrimmage
 from scrimmage.learners.ppo import PPO
 from scrimmage.learners.unrolling import unroll
-from scrimmage.policies.memory import Memory
+from scrimmage.policies.recurrent import RecurrentCell
 from tests.support import DUEL, ES, ROOT, answer, command, metrics, needs_rlgym_learn, resume, train
 from tests.training.test_resume import LEAGUE, OWN
 
@@ -28,7 +28,7 @@ BLANK = np.zeros((3, 3), np.float32)
 @given(st.sampled_from(["gru", "lstm"]), st.lists(st.integers(1, 6), min_size=1, max_size=5))
 def test_ragged_sequences_give_what_torchs_own_layers_do(kind, lengths):
     torch.manual_seed(0)
-    ours = Memory(kind, 3, 4)
+    ours = RecurrentCell(kind, 3, 4)
     theirs = (nn.GRU if kind == "gru" else nn.LSTM)(3, 4)
     theirs.load_state_dict({f"{name}_l0": weight for name, weight in ours.cell.state_dict().items()})
     packed = nn.utils.rnn.pack_sequence([torch.randn(length, 3) for length in sorted(lengths, reverse=True)])

@@ -9,7 +9,7 @@ from scipy import special, stats
 
 from scrimmage.core.spaces import ActionSpace, ObsSpace, RoleSpec
 from scrimmage.policies import heads, sampling
-from scrimmage.policies.actors import NetworkActor, RandomActor, ScriptActor, Share, TensorActor, act_together
+from scrimmage.policies.actors import ActorRows, NetworkActor, RandomActor, ScriptActor, TensorActor, act_together
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.network import Network
 from tests.policies.test_heads import BOX, BUTTONS, CENTRE, CHOICES, EDGES, RADIUS, UNBOUNDED, draws, no_mask
@@ -128,7 +128,7 @@ def test_actors_that_act_together_each_get_their_own_rows_and_state():
     for rows, player in enumerate(players, 2):
         mask = (rng.random((rows, 7)) < 0.5) | np.array([0, 1, 0, 0, 1, 0, 0], bool)
         state = {name: rng.random((rows, *column.shape), np.float32) for name, column in player.state_columns.items()}
-        shares.append(Share(player, {"obs": rng.random((rows, 3), np.float32), "mask": mask}, state))
+        shares.append(ActorRows(player, {"obs": rng.random((rows, 3), np.float32), "mask": mask}, state))
     (together,) = act_together([shares], rng)
     for (player, inputs, state), decisions in zip(shares, together, strict=True):
         alone = player.act(inputs, state, rng)

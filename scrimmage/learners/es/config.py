@@ -18,7 +18,7 @@ StrategyName = Literal["openai", "low_rank", "pgpe", "ars", "cem", "cma"]
 RankerName = Literal["centered", "double_positive", "semi_centered", "max_normalized", "z_score", "elite"]
 
 
-class Usual(NamedTuple):
+class StrategyDefaults(NamedTuple):
     """A strategy's values for the keys that are left out."""
 
     sigma: float
@@ -27,13 +27,13 @@ class Usual(NamedTuple):
     elite_fraction: float = 0.2
 
 
-USUAL: dict[StrategyName, Usual] = {
-    "openai": Usual(0.02, 0.01),
-    "low_rank": Usual(0.02, 0.01, "z_score"),
-    "pgpe": Usual(0.05, 0.1),
-    "ars": Usual(0.05, 0.02, "z_score", 1.0),
-    "cem": Usual(1.0, 1.0),
-    "cma": Usual(1.0, 1.0),
+USUAL: dict[StrategyName, StrategyDefaults] = {
+    "openai": StrategyDefaults(0.02, 0.01),
+    "low_rank": StrategyDefaults(0.02, 0.01, "z_score"),
+    "pgpe": StrategyDefaults(0.05, 0.1),
+    "ars": StrategyDefaults(0.05, 0.02, "z_score", 1.0),
+    "cem": StrategyDefaults(1.0, 1.0),
+    "cma": StrategyDefaults(1.0, 1.0),
 }
 
 
@@ -131,7 +131,7 @@ class ESConfig(LearnerConfig):
         return self
 
     @property
-    def usual(self) -> Usual:
+    def usual(self) -> StrategyDefaults:
         return USUAL[self.strategy]
 
     @property

@@ -1,4 +1,4 @@
-"""Evolution strategies behind the learner's boundary."""
+"""Evolution strategies, as a `Learner`."""
 
 import logging
 import math
@@ -39,7 +39,7 @@ _SHAPES_THE_SEARCH = {"strategy", "antithetic", "optimizer", "noise_table", "ran
 class ES(Learner):
     """A generation is one round, in which the unperturbed policy plays beside its candidates.
 
-    With novelty, whose turn it is depends on how the last member now behaves, so that gets a round of its own first.
+    With novelty, the choice of the next member needs the last one's new behaviour. An extra round measures that.
     """
 
     in_rounds = True

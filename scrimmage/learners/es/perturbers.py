@@ -30,7 +30,7 @@ _BATCHES_KEPT = 2  # the local coordinator's groups take turns
 
 class _KeptBatch(NamedTuple):
     perturbation: Perturbation
-    memory: Tensor
+    buffer: Tensor
 
 
 class Perturber(ABC):
@@ -65,8 +65,8 @@ class Perturber(ABC):
         if batch is None:
             if variants.max() == MAIN:
                 return None
-            memory = self._spare_memory()
-            batch = _KeptBatch(self._prepare(self._entries_of(variant), memory), memory)
+            buffer = self._spare_buffer()
+            batch = _KeptBatch(self._prepare(self._entries_of(variant), buffer), buffer)
         self._kept[key] = batch
         return batch.perturbation
 
@@ -74,19 +74,19 @@ class Perturber(ABC):
         """Each row's place in a tensor of [population + 1], whose last entry is for the unperturbed policy."""
         return variant.clamp_max(self._population).remainder_(self._population + 1)
 
-    def _spare_memory(self) -> Tensor:
-        """An empty tensor. A full cache gives up its oldest batch's, since fresh memory would cost page faults."""
+    def _spare_buffer(self) -> Tensor:
+        """An empty tensor. A full cache reuses its oldest batch's, since new memory would cost page faults."""
         if len(self._kept) < _BATCHES_KEPT:
             return torch.empty(0, dtype=torch.float32)
-        return self._kept.pop(next(iter(self._kept))).memory.resize_(0)
+        return self._kept.pop(next(iter(self._kept))).buffer.resize_(0)
 
     @abstractmethod
     def _arrays(self, noise: Noise) -> Columns:
         """What `_prepare` needs in `_tensors`."""
 
     @abstractmethod
-    def _prepare(self, entries: Tensor, memory: Tensor | None) -> Perturbation:
-        """`memory` may be resized and filled."""
+    def _prepare(self, entries: Tensor, buffer: Tensor | None) -> Perturbation:
+        """`buffer` may be resized and filled."""
 
 
 class TablePerturber(Perturber):
@@ -109,14 +109,14 @@ class TablePerturber(Perturber):
             arrays["table"] = noise.table
         return arrays
 
-    def _prepare(self, entries: Tensor, memory: Tensor | None) -> Perturbation:
+    def _prepare(self, entries: Tensor, buffer: Tensor | None) -> Perturbation:
         rows = entries.shape[0]
         offsets = self._tensors["offset"].index_select(0, entries)
         factors = self._tensors["factor"].index_select(0, entries).view(rows, 1, 1)
         size = sum(self._sizes)
         by_layer = None
         if rows * size <= _MOST_KEPT:
-            by_layer = self._gather(offsets, 0, size, memory).split(self._sizes, dim=1)
+            by_layer = self._gather(offsets, 0, size, buffer).split(self._sizes, dim=1)
 
         def perturb(number: int, inputs: Tensor, outputs: Tensor) -> None:
             layer = self._layers[number]
@@ -129,15 +129,15 @@ class TablePerturber(Perturber):
             rows_per_chunk = (_CPU_CHUNK if inputs.is_cpu else _GPU_CHUNK) // layer.size + 1
             chunks = (tensor.split(rows_per_chunk) for tensor in (offsets, factors, inputs, outputs))
             for own_offsets, own_factors, own_inputs, own_outputs in zip(*chunks, strict=True):
-                noise = self._gather(own_offsets, start, layer.size, None if memory is None else memory.resize_(0))
+                noise = self._gather(own_offsets, start, layer.size, None if buffer is None else buffer.resize_(0))
                 own_outputs.addcmul_(_dense_effect(layer, noise, own_inputs), own_factors)
 
         return perturb
 
-    def _gather(self, offsets: Tensor, start: int, size: int, memory: Tensor | None) -> Tensor:
+    def _gather(self, offsets: Tensor, start: int, size: int, buffer: Tensor | None) -> Tensor:
         """`direction[start : start + size]` for each offset, times the parameters' own scales. [rows, size]."""
         windows = self._tensors["table"][start:].unfold(0, size, 1)
-        noise = torch.index_select(windows, 0, offsets, out=memory)
+        noise = torch.index_select(windows, 0, offsets, out=buffer)
         if "scale" in self._tensors:
             noise.mul_(self._tensors["scale"][start : start + size])
         return noise
@@ -201,7 +201,7 @@ class LowRankPerturber(Perturber):
             arrays[f"vectors{number}"] = np.concatenate([left, bias], axis=1).reshape(-1, left.shape[2])
         return arrays
 
-    def _prepare(self, entries: Tensor, memory: Tensor | None) -> Perturbation:
+    def _prepare(self, entries: Tensor, buffer: Tensor | None) -> Perturbation:
         rows = entries.shape[0]
         rank = self._rank
         tensors = self._tensors

@@ -1,4 +1,4 @@
-"""Memory: a GRU or an LSTM that reads a seat's observations one after another."""
+"""A network's memory: a GRU or an LSTM that reads a seat's observations one after another."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
@@ -28,10 +28,10 @@ def scan(
     return torch.cat(outputs), state
 
 
-class Memory(nn.Module):
-    """`memory(inputs, state, step_sizes) -> (recalled, state)`. An LSTM's state is its output and then its cell.
+class RecurrentCell(nn.Module):
+    """`cell(inputs, state, step_sizes) -> (recalled, state)`. An LSTM's state is its output and then its cell.
 
-    Cells, unlike cuDNN's whole layers, can be trained in evaluation mode and leave their weights where they are.
+    It uses torch's cells, because cuDNN's whole layers cannot be trained in evaluation mode, and move their weights.
     """
 
     def __init__(self, kind: Literal["gru", "lstm"], inputs: int, size: int) -> None:
