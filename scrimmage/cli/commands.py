@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from scrimmage.cli import tables
 from scrimmage.cli.live_view import live_view
-from scrimmage.cli.output import print_result, printing_messages, progress_bar, say, stdout_to_stderr, with_a_bar
+from scrimmage.cli.output import print_result, progress_bar, say, stdout_to_stderr, with_a_bar
 from scrimmage.config.layers import parse_setting, read_layer
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import State
@@ -37,20 +37,17 @@ def init_command(options: Namespace) -> None:
 
 def train_command(options: Namespace) -> None:
     """Train from a config file or a preset."""
-    given = read_layer(options.config)
-    with printing_messages():
-        run(given, options.run_dir, _overrides(options), view=_terminal_view())
+    run(read_layer(options.config), options.run_dir, _overrides(options), view=_terminal_view())
 
 
 def resume_command(options: Namespace) -> None:
     """Go on training a run, with the config that its checkpoint stores."""
-    with printing_messages():
-        run(None, options.run, _overrides(options), origin=options.origin, view=_terminal_view())
+    run(None, options.run, _overrides(options), origin=options.origin, view=_terminal_view())
 
 
 def inspect_command(options: Namespace) -> None:
     """Verify a run's checkpoints, and list them."""
-    with printing_messages(), stdout_to_stderr():
+    with stdout_to_stderr():
         result = inspect(Path(options.path), with_diffs=options.diff)
     print_result(result, tables.checkpoints, as_json=options.json)
 
@@ -59,14 +56,14 @@ def eval_command(options: Namespace) -> None:
     """Play one match, or a round robin if there are several players, and print the scores."""
     if options.teams and not options.matches:
         raise UserError("--teams is for --matches. For the game's own episodes, set game.rocket_league.teams.")
-    with printing_messages(), stdout_to_stderr():
+    with stdout_to_stderr():
         result = _play_full_matches(options) if options.matches else _play_matches(options)
     print_result(result, tables.full_matches if options.matches else tables.evaluation, as_json=options.json)
 
 
 def ladder_command(options: Namespace) -> None:
     """Play a run against a row of opponents, and print its share of the goals against each."""
-    with printing_messages(), stdout_to_stderr(), progress_bar("Matches") as progress:
+    with stdout_to_stderr(), progress_bar("Matches") as progress:
         from scrimmage.rocket_league.tools.ladder import play_ladder
 
         run_dir = Path(options.run).absolute()
@@ -79,8 +76,8 @@ def ladder_command(options: Namespace) -> None:
 def check_command(options: Namespace) -> None:
     """Play a config's game at random for a moment, and print what it is like."""
     given = read_layer(options.config)
-    with printing_messages(), stdout_to_stderr():
-        from scrimmage.jobs.check.check import check
+    with stdout_to_stderr():
+        from scrimmage.jobs.check import check
 
         result = check(given, _overrides(options))
     print_result(result, tables.game_check, as_json=options.json)
@@ -93,7 +90,7 @@ def check_command(options: Namespace) -> None:
 def bench_command(options: Namespace) -> None:
     """Time a config with several settings, and print the fastest."""
     given = read_layer(options.config)
-    with printing_messages(), stdout_to_stderr(), progress_bar("Trials") as progress:
+    with stdout_to_stderr(), progress_bar("Trials") as progress:
         from scrimmage.jobs.bench.bench import bench
 
         result = bench(given, _overrides(options), options.seconds, progress)
@@ -104,7 +101,7 @@ def replays_command(options: Namespace) -> None:
     """Turn .replay files into a file of states, and print how many there are."""
     from scrimmage.rocket_league.tools.replays import convert_replays
 
-    with printing_messages(), stdout_to_stderr():
+    with stdout_to_stderr():
         result = convert_replays(Path(options.folder), Path(options.out), options.every, partial(with_a_bar, "Replays"))
     print_result(result, tables.replays, as_json=options.json)
 
@@ -113,7 +110,7 @@ def tune_command(options: Namespace) -> None:
     """Run a hyperparameter search, and print its best trials."""
     given = read_layer(options.config)
     folder = Path(options.study_dir) if options.study_dir else Path("studies", given.name)
-    with printing_messages(), stdout_to_stderr():
+    with stdout_to_stderr():
         from scrimmage.jobs.tune.study import tune
 
         result = tune(given, folder, _overrides(options))
@@ -125,7 +122,7 @@ def import_command(options: Namespace) -> None:
     from scrimmage.porting.importing import import_bot
 
     overrides = _overrides(options)
-    with printing_messages(), stdout_to_stderr():
+    with stdout_to_stderr():
         result = import_bot(Path(options.path), Path(options.out).absolute(), options.head, options.bins, overrides)
     print_result(result, tables.pairs, as_json=options.json)
 
@@ -141,8 +138,7 @@ def report_command(options: Namespace) -> None:
         out = runs[0] / "report.html"
     else:
         out = Path("report.html")
-    with printing_messages():
-        write_report(runs, out)
+    write_report(runs, out)
     say(f"Wrote {out}. Open it in a browser.")
 
 
@@ -153,12 +149,11 @@ def watch_command(options: Namespace) -> None:
     players = [options.player]
     if options.vs:
         players.append(options.vs)
-    with printing_messages():
-        if options.render:
-            render(players, _match_options(options), options.speed)
-        else:
-            write_replay(players, _match_options(options), Path(options.out).absolute())
-            say(f"Wrote {options.out}. Open it in a browser.")
+    if options.render:
+        render(players, _match_options(options), options.speed)
+    else:
+        write_replay(players, _match_options(options), Path(options.out).absolute())
+        say(f"Wrote {options.out}. Open it in a browser.")
 
 
 def export_command(options: Namespace) -> None:
@@ -171,15 +166,14 @@ def export_command(options: Namespace) -> None:
     from scrimmage.rocket_league.tools.rlbot_export import export_rlbot
 
     out = Path(options.out).absolute()  # a game may change the working directory
-    with printing_messages():
-        bot = read_bot(Path(options.path), gene=options.gene, best=options.best)
-        network = network_of(bot, options.role)
-        if options.rlbot:
-            export_rlbot(network, bot, out, _overrides(options), sample=options.sample)
-            say(f"Wrote {options.out}. Install its requirements.txt, and add its bot.toml in RLBot.")
-        else:
-            export_onnx(network, out, with_mask=options.mask)
-            say(f"Wrote {options.out}.")
+    bot = read_bot(Path(options.path), gene=options.gene, best=options.best)
+    network = network_of(bot, options.role)
+    if options.rlbot:
+        export_rlbot(network, bot, out, _overrides(options), sample=options.sample)
+        say(f"Wrote {options.out}. Install its requirements.txt, and add its bot.toml in RLBot.")
+    else:
+        export_onnx(network, out, with_mask=options.mask)
+        say(f"Wrote {options.out}.")
 
 
 def doctor_command(options: Namespace) -> None:

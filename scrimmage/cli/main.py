@@ -15,10 +15,11 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     options = build_parser().parse_args(arguments)
     try:
         from scrimmage.cli.commands import COMMANDS
+        from scrimmage.cli.output import printing_messages
         from scrimmage.training.job import job
 
         run_command = COMMANDS[options.command]
-        with job(trust=options.trust):
+        with job(trust=options.trust), printing_messages():
             run_command(options)
     except (ScrimmageError, OSError) as error:
         is_held = isinstance(error, PermissionError) and sys.platform == "win32"

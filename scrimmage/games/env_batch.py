@@ -14,7 +14,6 @@ from scrimmage.games.adapters.base import Adapter
 from scrimmage.games.adapters.choosing import adapt
 from scrimmage.games.adapters.rlgym import RLGymAdapter
 from scrimmage.games.built_in import referee_of
-from scrimmage.games.frame_faults import refuse_if_malformed
 from scrimmage.games.generators import seed_global_generators
 from scrimmage.games.own_parts import PartCopier
 from scrimmage.games.referee import Referee
@@ -148,7 +147,7 @@ class EnvBatch:
         config = self._config
         adapter.share(config.shared_values(0))
         frame = adapter.reset(seed)
-        refuse_if_malformed(frame)
+        frame.check()
         possible = adapter.possible_agents()
         agents = possible or adapter.present_agents(frame)
         if config.max_seats:

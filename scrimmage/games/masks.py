@@ -1,11 +1,13 @@
 """Action masks, in the places and the forms that games give them."""
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Container, Mapping
+from collections.abc import Callable, Container, Mapping
+from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
 
+from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import ActionSpace
 from scrimmage.core.state import Array
 
@@ -41,6 +43,35 @@ def find_mask(node: Any, skipped: Container[Any] = (), depth: int = 0) -> Any:
             if is_table and key not in skipped and (mask := find_mask(child, skipped, depth + 1)) is not None:
                 return mask
     return None
+
+
+def find_mask_method(env: Any) -> Callable[..., Any] | None:
+    """The `action_masks` of the env, or of one that it wraps. It may also be a property or a plain attribute."""
+    while env is not None:
+        is_property = isinstance(getattr(type(env), "action_masks", None), property)
+        if is_property or _own_attribute(env, "action_masks") is not None:
+            is_method = not is_property and callable(env.action_masks)
+            return env.action_masks if is_method else lambda owner=env: owner.action_masks
+        env = _own_attribute(env, "env", "aec_env")
+    return None
+
+
+def _own_attribute(env: Any, *names: str) -> Any:
+    """The first of these attributes that the env itself has, or None. `getattr` would also search wrapped envs."""
+    for name in names:
+        if not isinstance(getattr(type(env), name, None), property):
+            with suppress(AttributeError):
+                return object.__getattribute__(env, name)
+    return None
+
+
+def unexpected_mask(who: str, space: ActionSpace) -> UserError:
+    """The error for a mask that is given for a role without masks. It could not be obeyed."""
+    if space.choices:
+        problem = 'it had none at the first reset. Set game.masks = "on" to obey it'
+    else:
+        problem = f"masks are for discrete and multi-discrete actions, and it has {space}. Remove it"
+    return UserError(f'{who} has an action mask, but {problem}, or set game.masks = "off" to ignore it.')
 
 
 def as_row(mask: Any, space: ActionSpace) -> Array:

@@ -6,10 +6,10 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
+from scrimmage.core.columns import Column, check_name
 from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import RoleSpec
 from scrimmage.games.adapters.base import Agent, Frame
-from scrimmage.games.extra_columns import read_columns
 from scrimmage.games.masks import MaskRule, find_mask
 from scrimmage.games.native_spaces import declares_a_mask, read_action_space, read_obs_space
 
@@ -103,8 +103,9 @@ def family(agent: Agent) -> str:
 
 
 def read_seat(agent: Agent, spaces: tuple[Any, Any], frame: Frame, mask_rule: MaskRule) -> RoleSpec:
-    """One agent's spaces. An agent that is absent from the frame is judged by one that is there."""
-    example = frame.obs[agent] if agent in frame.obs else next(iter(frame.obs.values()), None)
+    """One agent's spaces and columns. If it is absent from the frame, another agent serves as the example."""
+    present = agent if agent in frame.obs else next(iter(frame.obs), None)
+    example = frame.obs.get(present)
     obs_space, action_space = spaces
     try:
         obs = read_obs_space(obs_space, example)
@@ -113,4 +114,7 @@ def read_seat(agent: Agent, spaces: tuple[Any, Any], frame: Frame, mask_rule: Ma
         raise UserError(f"Seat {agent!r}: {error}") from None
     shows_a_mask = bool(frame.masks) or find_mask(example) is not None or declares_a_mask(obs_space)
     masked = bool(action.choices) and (shows_a_mask if mask_rule == "auto" else mask_rule != "off")
-    return RoleSpec(obs, action, masked, read_columns(agent, frame))
+    columns = {name: Column(value.shape) for name, value in frame.columns_of(present).items()}
+    for name in columns:
+        check_name(name)
+    return RoleSpec(obs, action, masked, columns)

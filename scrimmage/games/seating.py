@@ -7,15 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from scrimmage.core.columns import CRITIC_OBS
 from scrimmage.core.errors import UserError
-from scrimmage.core.notices import say_once
+from scrimmage.core.notices import say_once, warn_once
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import Array
 from scrimmage.core.timesteps import Timesteps
-from scrimmage.games.adapters.base import Agent, Frame
-from scrimmage.games.extra_columns import write_columns
-from scrimmage.games.frame_faults import refuse_if_malformed
-from scrimmage.games.masks import MaskRule, as_row, find_mask
+from scrimmage.games.adapters.base import COLUMNS_KEY, Agent, Frame
+from scrimmage.games.masks import MaskRule, as_row, find_mask, unexpected_mask
 from scrimmage.games.referee import Referee
 from scrimmage.games.roster import Roster, read_seat
 from scrimmage.games.rows import LABEL, RowWriter
@@ -97,7 +96,7 @@ class Table:
             is_first_frame = not self._seats
             self._write_seat_by_seat(frame)
         except (TypeError, ValueError, AttributeError, RuntimeError):
-            refuse_if_malformed(frame)
+            frame.check()
             raise
         # Trying this at every tick would slow the games that never qualify.
         if is_first_frame and len(self._acting) == len(self._seats):
@@ -187,7 +186,7 @@ class Table:
             elif acting and (masks or type(obs) is not np.ndarray):
                 self._refuse_any_mask(agent, seat, frame)
             if columns or writer.role.extra_columns:
-                write_columns(writer, agent, frame, is_needed=acting)
+                _write_columns(writer, agent, frame, is_needed=acting)
             label = LABEL.pack(self._game, seat.index, seat.team, bool(terminated), bool(truncated), acting)
             writer.commit(label, [float(rewards.get(agent, 0.0))])
 
@@ -257,14 +256,26 @@ class Table:
 
     def _refuse_any_mask(self, agent: Agent, seat: _Seat, frame: Frame) -> None:
         """Raise if the seat has a mask although its role has none, since that mask could not be obeyed."""
-        if self._seating.mask_rule == "off" or _given_mask(agent, seat, frame) is None:
-            return
-        space = seat.writer.role.action
-        if space.choices:
-            problem = 'its role had none at the first reset. Set game.masks = "on" to obey it'
-        else:
-            problem = f"masks are for discrete and multi-discrete actions, and it has {space}. Remove it"
-        raise UserError(f'Seat {agent!r} has an action mask, but {problem}, or set game.masks = "off" to ignore it.')
+        if self._seating.mask_rule != "off" and _given_mask(agent, seat, frame) is not None:
+            raise unexpected_mask(f"Seat {agent!r}", seat.writer.role.action)
+
+
+def _write_columns(writer: RowWriter, agent: Agent, frame: Frame, *, is_needed: bool) -> None:
+    """Fill in the extra columns of the writer's next row. A seat that does not act may lack them; they are then 0."""
+    declared = writer.role.extra_columns
+    values = frame.columns_of(agent)
+    if values or is_needed:
+        shapes = {name: value.shape for name, value in values.items()}
+        expected = {name: column.shape for name, column in declared.items()}
+        if shapes != expected:
+            raise UserError(
+                f"Seat {agent!r} has {COLUMNS_KEY} of the shapes {shapes}, but at the first reset its role had "
+                f"{expected}. Give the same columns with every observation, from the reset on."
+            )
+    elif CRITIC_OBS in declared and frame.truncated.get(agent):
+        warn_once(log, f"The game gives no {CRITIC_OBS} when time runs out, so a central critic misjudges that moment.")
+    for name in declared:
+        writer.columns[name][writer.rows] = values.get(name, 0)
 
 
 def _given_mask(agent: Agent, seat: _Seat, frame: Frame) -> Any:

@@ -286,7 +286,7 @@ def test_a_match_cuts_long_episodes_off_and_gives_idle_games_legal_actions():
 
 
 def test_check_describes_a_vector_env(tmp_path, capfd, monkeypatch):
-    monkeypatch.setattr("scrimmage.jobs.check.check._MOST_TICKS", 50)
+    monkeypatch.setattr("scrimmage.jobs.check._MOST_TICKS", 50)
     game = {"factory": f"{TOYS}:Duel", "kwargs": {"num_envs": 3, "team_size": 2, "empty_seats": True}}
     found = answer(capfd, "check", write_config(tmp_path / "duel.toml", {"game": game}))
     assert (found["teams"], found["max_seats"], found["mean_ticks"], found["episodes"]) == (2, 4, 4, 30)

@@ -4,14 +4,14 @@ import inspect
 import reprlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
-from contextlib import suppress
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from scrimmage.core.columns import Columns
 from scrimmage.core.errors import UserError
-from scrimmage.games.masks import find_mask
+from scrimmage.games.masks import find_mask, find_mask_method
 
 Agent = Hashable
 NOTHING: Mapping[Any, Any] = {}
@@ -27,6 +27,38 @@ class Frame(NamedTuple):
     truncated: Mapping[Agent, Any] = NOTHING
     masks: Mapping[Agent, Any] = NOTHING
     columns: Mapping[Agent, Any] = NOTHING  # extra rollout columns: for each agent, values by name
+
+    def columns_of(self, agent: Agent) -> Columns:
+        """One agent's extra columns, as float32 arrays by name."""
+        if not isinstance(self.columns, Mapping) or not all(isinstance(own, Mapping) for own in self.columns.values()):
+            raise UserError(
+                f'The game\'s {COLUMNS_KEY} should hold a dict for each agent, such as {{"height": 0.5}}, '
+                f"but it is {self.columns!r}."
+            )
+        values = {}
+        for name, value in self.columns.get(agent, NOTHING).items():
+            try:
+                values[name] = np.asarray(value, np.float32)
+            except (TypeError, ValueError):
+                raise UserError(
+                    f"The column {name!r} of seat {agent!r} is {value!r}. Give a number or an array."
+                ) from None
+        return values
+
+    def check(self) -> None:
+        """Raise UserError if a part has the wrong type. For speed, later frames are checked only after an error."""
+        for name, part in zip(("observations", "rewards", "terminated flags", "truncated flags"), self, strict=False):
+            if not isinstance(part, Mapping):
+                raise UserError(f"The env gave {reprlib.repr(part)} as its {name}. Return a dict by agent.")
+        for agent, reward in self.rewards.items():
+            if not _converts(reward, float):
+                raise UserError(
+                    f"The reward of seat {agent!r} is {reprlib.repr(reward)}. "
+                    "Return one number: 0.0 where there is nothing to give, and a weighted sum of several objectives."
+                )
+        for agent, flag in [*self.terminated.items(), *self.truncated.items()]:
+            if not _converts(flag, bool):
+                raise UserError(f"A done flag of seat {agent!r} is {reprlib.repr(flag)}. Return True or False.")
 
 
 class Adapter(ABC):
@@ -113,6 +145,13 @@ def reset_with_seed(env: Any, seed: int) -> Any:
         raise UserError(f"The env's {error}. Write it as `def reset(self, seed=None, options=None)`.") from None
 
 
+def obs_and_info(result: Any) -> tuple[Any, Any]:
+    """Check that a reset has returned a pair."""
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise wrong_result("reset", result, "obs, info")
+    return result[0], result[1]
+
+
 def wrong_result(method: str, result: Any, expected: str) -> UserError:
     """The error for a wrong return value of an env's `reset` or `step`."""
     given = f"{len(result)} values" if isinstance(result, tuple) else reprlib.repr(result)
@@ -131,24 +170,12 @@ def _by_agent(masks: Any, agents: Collection[Agent]) -> Mapping[Agent, Any]:
     return masks if isinstance(masks, Mapping) else dict.fromkeys(agents, masks)
 
 
-def find_mask_method(env: Any) -> Callable[..., Any] | None:
-    """The `action_masks` of the env, or of one that it wraps. It may also be a property or a plain attribute."""
-    while env is not None:
-        is_property = isinstance(getattr(type(env), "action_masks", None), property)
-        if is_property or _own_attribute(env, "action_masks") is not None:
-            is_method = not is_property and callable(env.action_masks)
-            return env.action_masks if is_method else lambda owner=env: owner.action_masks
-        env = _own_attribute(env, "env", "aec_env")
-    return None
-
-
-def _own_attribute(env: Any, *names: str) -> Any:
-    """The first of these attributes that the env itself has, or None. `getattr` would also search wrapped envs."""
-    for name in names:
-        if not isinstance(getattr(type(env), name, None), property):
-            with suppress(AttributeError):
-                return object.__getattribute__(env, name)
-    return None
+def _converts(value: Any, kind: type) -> bool:
+    try:
+        kind(value)
+    except (TypeError, ValueError, RuntimeError):  # the last is torch's
+        return False
+    return True
 
 
 def _needs_an_argument(method: Callable[..., Any]) -> bool:

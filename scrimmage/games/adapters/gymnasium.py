@@ -8,6 +8,7 @@ from scrimmage.games.adapters.base import (
     Adapter,
     Agent,
     Frame,
+    obs_and_info,
     reset_with_seed,
     wrong_info,
     wrong_result,
@@ -21,10 +22,7 @@ class GymnasiumAdapter(Adapter):
     """Shows a Gymnasium env as a game with one agent, named `AGENT`."""
 
     def reset(self, seed: int) -> Frame:
-        result = reset_with_seed(self.env, seed)
-        if not isinstance(result, tuple | list) or len(result) != 2:
-            raise wrong_result("reset", result, "obs, info")
-        obs, info = result
+        obs, info = obs_and_info(reset_with_seed(self.env, seed))
         return Frame({AGENT: obs}, NOTHING, NOTHING, NOTHING, *self._masks_and_columns(info))
 
     def step(self, actions: dict[Agent, Any]) -> Frame:

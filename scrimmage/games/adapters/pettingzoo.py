@@ -10,6 +10,7 @@ from scrimmage.games.adapters.base import (
     Adapter,
     Agent,
     Frame,
+    obs_and_info,
     reset_with_seed,
     wrong_info,
     wrong_result,
@@ -21,10 +22,7 @@ class ParallelAdapter(Adapter):
     """A PettingZoo `ParallelEnv`, in which all the agents act at once."""
 
     def reset(self, seed: int) -> Frame:
-        result = reset_with_seed(self.env, seed)
-        if not isinstance(result, tuple | list) or len(result) != 2:
-            raise wrong_result("reset", result, "observations, infos")
-        obs, infos = result
+        obs, infos = obs_and_info(reset_with_seed(self.env, seed))
         return self._frame(obs, NOTHING, NOTHING, NOTHING, infos)
 
     def step(self, actions: dict[Agent, Any]) -> Frame:

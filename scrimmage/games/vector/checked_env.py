@@ -7,7 +7,7 @@ from scrimmage.core.columns import Column, check_name
 from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import State
-from scrimmage.games.adapters.base import COLUMNS_KEY, reset_with_seed, wrong_info, wrong_result
+from scrimmage.games.adapters.base import COLUMNS_KEY, obs_and_info, reset_with_seed, wrong_info, wrong_result
 from scrimmage.games.config import GameConfig
 from scrimmage.games.generators import seed_global_generators
 from scrimmage.games.native_spaces import read_action_space, read_obs_space
@@ -88,10 +88,8 @@ class CheckedEnv:
 
     def _reset_env(self, seed: int) -> tuple[Any, Info]:
         seed_global_generators(seed)  # for envs that ignore their seed argument
-        result = reset_with_seed(self.env, seed)
-        if not isinstance(result, tuple | list) or len(result) != 2:
-            raise wrong_result("reset", result, "obs, info")
-        return result[0], _checked_info(result[1])
+        observations, info = obs_and_info(reset_with_seed(self.env, seed))
+        return observations, _checked_info(info)
 
     def _read_role(self, observations: Any, info: Info, leading_axes: int) -> RoleSpec:
         obs = read_obs_space(self.env.single_observation_space, None)

@@ -7,8 +7,8 @@ from numbers import Integral
 from typing import Any
 
 from scrimmage.core.errors import UserError
-from scrimmage.games.adapters.base import find_mask_method
 from scrimmage.games.config import GameConfig
+from scrimmage.games.masks import find_mask_method
 
 _MOST_SEATS = 4096
 _DECLARE_A_MODE = 'metadata["autoreset_mode"] to AutoresetMode.NEXT_STEP or AutoresetMode.SAME_STEP'

@@ -13,7 +13,7 @@ from scrimmage.core.notices import warn_once
 from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.timesteps import DRAW
 from scrimmage.games.adapters.base import COLUMNS_KEY, NOTHING
-from scrimmage.games.masks import MASK_KEYS, MaskRule, as_row, find_mask, legal_actions
+from scrimmage.games.masks import MASK_KEYS, MaskRule, as_row, find_mask, legal_actions, unexpected_mask
 from scrimmage.games.vector.answer import Answer
 from scrimmage.games.vector.arrays import AnyArray, ArrayKind, Content, holds, is_array, is_object_array
 from scrimmage.games.vector.declared import Declared
@@ -134,7 +134,7 @@ class Reader:
         if mask is None:
             return self._allow_all
         if not self._role.masked:
-            raise self._unexpected_mask()
+            raise unexpected_mask("The vector env", self._role.action)
         legal = self._mask_rows(mask)
         if not holds(legal, "bool"):
             legal = legal_actions(legal, is_additive=self._mask_rule == "additive")
@@ -159,13 +159,6 @@ class Reader:
         elif is_array(mask) and tuple(mask.shape) == (*self._leading, len(space.choices), *set(space.choices)):
             mask = mask.reshape(*self._leading, -1)
         return self._checked(mask, what, "numbers", self._leading, width)
-
-    def _unexpected_mask(self) -> UserError:
-        if self._role.action.choices:
-            problem = 'it had none at its first reset. Set game.masks = "on" to obey it'
-        else:
-            problem = f"masks are for discrete and multi-discrete actions, and it has {self._role.action}. Remove it"
-        return UserError(f'The vector env gave an action mask, but {problem}, or set game.masks = "off" to ignore it.')
 
     def _own_columns(self, info: Info, *, are_needed: bool) -> dict[str, AnyArray]:
         """The env's extra columns. An episode's last observation may lack them, and they are then 0."""

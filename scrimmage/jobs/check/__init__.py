@@ -1,1 +1,0 @@
-"""`scrimmage check`: what a game is like, and whether a port equals its original."""
