@@ -1,3 +1,4 @@
+import gc
 import logging
 import os
 import tempfile
@@ -50,6 +51,15 @@ def pytest_collection_modifyitems(config, items):
     items[:] = [test for test in items if is_in_tier(test, config.option)]
     # A test that asks for more time goes first, so that the other workers are busy while it runs.
     items.sort(key=lambda test: test.get_closest_marker("timeout") is None)
+
+
+def pytest_collection_finish():
+    """Searching the libraries' objects for garbage, again and again, would take a tenth of the tests' time."""
+    import torch._dynamo  # noqa: F401  (the first optimiser imports it)
+
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)

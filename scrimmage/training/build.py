@@ -150,9 +150,7 @@ def build_session(
         session.surroundings.append(repeatable_convolutions())
     session.listeners.append(PartCosts())
     session.callbacks += load_callbacks(config.callbacks)
-    logged_steps = int(latest.get("steps") or 0)
-    facts = RunFacts(folder.path, saver.run_id, config.model_dump(mode="json"), to_toml(config), logged_steps)
-    session.sinks += _open_sinks(config, facts)
+    session.sinks += _open_sinks(config, folder, saver.run_id, int(latest.get("steps") or 0))
     return session
 
 
@@ -299,7 +297,10 @@ def _resume(controller: Controller[Any], parts: dict[str, State], checkpoint: Ch
         return load_parts(controller, parts, snapshots)
 
 
-def _open_sinks(config: RunConfig, facts: RunFacts) -> list[Sink]:
+def _open_sinks(config: RunConfig, folder: RunFolder, run_id: str, logged_steps: int) -> list[Sink]:
+    if not (config.wandb or config.tensorboard):
+        return []
+    facts = RunFacts(folder.path, run_id, config.model_dump(mode="json"), to_toml(config), logged_steps)
     sinks: list[Sink] = []
     if config.wandb:
         sinks.append(Wandb(config.wandb, facts))
