@@ -1,16 +1,12 @@
 """From full paths to those that a run stores, and back, wherever the run and its project have gone since."""
 
-import logging
 import os
 from pathlib import Path, PureWindowsPath
 
 from scrimmage.checkpoints import home
-from scrimmage.core.notices import warn_once
-
-log = logging.getLogger(__name__)
+from scrimmage.checkpoints.migrations.from_1 import find_full_path
 
 ORIGIN_FILE = "origin"
-_FOLDERS_UP = 4  # how far above a run its moved project is looked for
 
 
 def relative_path(run_dir: Path, path: str) -> str:
@@ -52,26 +48,9 @@ class Locator:
             return recorded  # for the config's own check
         path = Path(recorded.replace("\\", "/"))
         if path.is_absolute() or PureWindowsPath(recorded).drive or PureWindowsPath(recorded).root:
-            return self._find_full_path(path).as_posix()
+            return find_full_path(path, self.run_dir, self.origin).as_posix()
         folders = [folder for folder in (self.run_dir, self.former_folder) if folder]
         if not recorded.startswith(".") or self.origin is None:
             folders.append(Path.cwd())  # Scrimmage has not written this path, so it is read as in any config
         candidates = [(folder / path).resolve() for folder in folders]
         return next(filter(Path.exists, candidates), candidates[0]).as_posix()
-
-    def _find_full_path(self, path: Path) -> Path:
-        """Format 1 has full paths, which do not say where the run stood. So a moved file is known by its path's end."""
-        nearby = self._find_nearby(path)
-        if nearby is not None and not path.exists():
-            return nearby
-        if nearby is not None and path.suffix == ".py" and self.origin is None and not nearby.samefile(path):
-            warn_once(log, f"The run names {path}, and uses that. If you mean {nearby}, name it with --set.")
-        return path
-
-    def _find_nearby(self, path: Path) -> Path | None:
-        for folder in [self.run_dir, *self.run_dir.parents][: _FOLDERS_UP + 1]:  # the nearest first
-            for first in range(1, len(path.parts)):  # the longest end first
-                candidate = folder.joinpath(*path.parts[first:])
-                if candidate.exists() and candidate != self.run_dir:
-                    return candidate
-        return None

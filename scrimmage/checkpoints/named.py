@@ -1,57 +1,28 @@
 """Where configs and saved states name code or other bots. Paths are full in memory, and relative in a run."""
 
-import json
 import re
 from collections.abc import Callable, Iterator
 from copy import deepcopy
-from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from scrimmage.checkpoints.rookie import BUILT_IN_ROOKIE, ROOKIE
+from scrimmage.core.schema import KeyPath, join_key, key_at
+from scrimmage.core.settings import Mark
 from scrimmage.core.state import State
 from scrimmage.games import built_in
 from scrimmage.usercode.references import file_of
 
 Convert = Callable[[str], str]  # from one spelling of a path to another
 
-_OF_A_ROLE = ("policy.module", "learner.factory", "learner.novelty.behavior")
-_IN_ANY_STAGE = (built_in.TABLE, f"stages.*.set.{built_in.TABLE}")
-# These may also name a run or a checkpoint.
-PLAYER_KEYS = (
-    "league.opponents.*",
-    "league.opponents.*.player",
-    "evaluation.opponents.*",
-    "tune.opponent",
-    "warm_start.bot",
-)
 READY_PLAYERS = ("random", built_in.SCRIPTED_PLAYER)  # they have no weights
 NAMED_PLAYERS = (*READY_PLAYERS, ROOKIE)  # all that need no path
 
 
-@cache
-def code_keys() -> tuple[str, ...]:
-    """Every key that can name code, but for players."""
-    return (
-        "callbacks.*",
-        "game.factory",
-        "game.team",
-        "game.winner",
-        *_parts(),
-        *(f"{part}.function" for part in _parts()),
-        *(f"{table}.*.function" for table in _of_the_built_in_game(built_in.table_keys().weighted)),
-        "warm_start.inputs",
-        *_OF_A_ROLE,
-        *(f"roles.*.{key}" for key in _OF_A_ROLE),
-    )
-
-
-def _parts() -> list[str]:
-    """Each of these is a function, or a table with one."""
-    return _of_the_built_in_game(built_in.table_keys().parts)
-
-
-def _of_the_built_in_game(keys: tuple[str, ...]) -> list[str]:
-    return [f"{table}.{key}" for table in _IN_ANY_STAGE for key in keys]
+class _Text(NamedTuple):
+    key: str
+    holder: Any  # the table or the list that has it
+    name: Any  # its key or its index there
+    marks: frozenset[Mark]
 
 
 def is_script(player: str) -> bool:
@@ -60,35 +31,29 @@ def is_script(player: str) -> bool:
 
 
 def code_in_config(config: State) -> dict[str, str]:
-    """By dotted key: each reference to code in a config's values."""
+    """By dotted key: each reference to code in a config's values.
+
+    Any text with a colon counts, unless its field is marked as something else. So a new key cannot escape trust.
+    """
     names = {}
-    for pattern in code_keys():
-        is_spelled_out = pattern.removesuffix(".function") in _parts()  # it has one key, however it is written
-        for key, table, name in _texts_at(config, pattern):
-            if ":" in table[name]:
-                names[key.removesuffix(".function") if is_spelled_out else key] = table[name]
-    for pattern in PLAYER_KEYS:
-        for key, table, name in _texts_at(config, pattern):
-            if is_script(table[name]):
-                names[key.removesuffix(".player") if pattern.endswith(".player") else key] = table[name]
-    for key, table, name in _texts_at(config, "game.gymnasium"):
-        if ":" in table[name]:  # Gymnasium imports the module before the colon
-            names[key] = table[name]
+    for key, holder, name, marks in _texts_in(config):
+        text = holder[name]
+        is_a_path = Mark.FILE in marks or (Mark.PLAYER in marks and not is_script(text))
+        if ":" in text and not is_a_path:
+            names[key] = text
     return names
 
 
 def convert_config(config: State, convert: Convert) -> State:
     """A copy of a config's values, with each path converted."""
     config = deepcopy(config)
-    for pattern in code_keys():
-        for _, table, name in _texts_at(config, pattern):
-            table[name] = _convert_reference(table[name], convert)
-    for pattern in PLAYER_KEYS:
-        for _, table, name in _texts_at(config, pattern):
-            table[name] = _convert_player(table[name], convert)
-    for pattern in _of_the_built_in_game(built_in.table_keys().files):
-        for _, table, name in _texts_at(config, pattern):
-            table[name] = convert(table[name])
+    for _, holder, name, marks in _texts_in(config):
+        if Mark.FILE in marks:
+            holder[name] = convert(holder[name])
+        elif Mark.PLAYER in marks:
+            holder[name] = _convert_player(holder[name], convert)
+        else:
+            holder[name] = _convert_reference(holder[name], convert)
     return config
 
 
@@ -96,8 +61,8 @@ def convert_part(part: str, state: State, convert: Convert) -> State:
     """A checkpoint's part, with each path converted. It shares its arrays with `state`."""
     if part == "views":
         opponents = {
-            _convert_player(player, convert): entrant | {"view": _convert_view(entrant["view"], convert)}
-            for player, entrant in state["opponents"].items()
+            _convert_player(player, convert): opponent | {"view": _convert_view(opponent["view"], convert)}
+            for player, opponent in state["opponents"].items()
         }
         return {"opponents": opponents, "teacher": _convert_view(state["teacher"], convert)}
     if part != "league":
@@ -108,7 +73,7 @@ def convert_part(part: str, state: State, convert: Convert) -> State:
 
 
 def convert_networks(state: State, convert: Convert) -> State:
-    """The same for any state that holds saved networks and teachers, however deep."""
+    """A state with the paths of its saved networks and teachers converted, at any depth."""
     if _is_a_network(state):
         module = state["config"]["module"]
         return state | {"config": state["config"] | {"module": module and _convert_reference(module, convert)}}
@@ -147,17 +112,21 @@ def _convert_player(text: str, convert: Convert) -> str:
     return _convert_reference(text, convert) if is_script(text) else convert(text)
 
 
-def _texts_at(node: Any, pattern: str, prefix: str = "") -> Iterator[tuple[str, Any, Any]]:
-    """Each text that a dotted pattern leads to: its key, the table or list that holds it, and its place there."""
-    first, _, rest = pattern.partition(".")
-    if isinstance(node, dict):
-        names: list[Any] = [name for name in node if first in ("*", name)]
-    else:
-        names = list(range(len(node))) if isinstance(node, list) and first == "*" else []
-    for name in names:
-        # With quotes, no name can spell another entry's key, and so hide that entry.
-        key = prefix + (json.dumps(name) if re.search(r'[."]', str(name)) else str(name))
-        if rest:
-            yield from _texts_at(node[name], rest, f"{key}.")
-        elif isinstance(node[name], str):
-            yield key, node, name
+def _texts_in(node: State | list[Any], path: KeyPath = (), stage: KeyPath = ()) -> Iterator[_Text]:
+    """Each text in a config's values, except those that the models mark as plain. `stage` leads to a stage's `set`."""
+    for name, value in node.items() if isinstance(node, dict) else enumerate(node):
+        if not isinstance(value, dict | list | str):
+            continue
+        at = (*path, str(name))
+        key = key_at(at)
+        if isinstance(value, str):
+            # A table with a `function` or a `player` has the same key as the bare text that stands for it.
+            bare_key = key.bare_key(value)
+            marks = key_at((*at, bare_key)).marks if bare_key else key.marks
+            if Mark.TEXT not in marks:
+                is_spelled_out = key_at(path).bare_key(value) == name
+                yield _Text(join_key(stage + (path if is_spelled_out else at)), node, name, marks)
+        elif Mark.WHOLE_CONFIG in key.marks:
+            yield from _texts_in(value, (), stage + at)
+        elif Mark.TEXT not in key.marks:
+            yield from _texts_in(value, at, stage)

@@ -13,6 +13,7 @@ from safetensors.numpy import load, save
 
 from scrimmage.checkpoints import durable
 from scrimmage.checkpoints.locating import relative_path
+from scrimmage.checkpoints.migrations import from_1
 from scrimmage.checkpoints.named import convert_networks
 from scrimmage.checkpoints.trees import arrays_sha256, join_tree, split_tree
 from scrimmage.core.state import State
@@ -23,10 +24,7 @@ _TREE = "tree"
 
 def snapshot_name(state: State, steps: int) -> str:
     """The step count and a hash of the contents, so the name also serves as a checksum. A run may move and keep it."""
-    return _name_of(convert_networks(state, lambda path: path.rpartition("/")[2]), steps)
-
-
-def _name_of(state: State, steps: int) -> str:
+    state = convert_networks(state, lambda path: path.rpartition("/")[2])
     tree, _ = split_tree(state)
     digest = hashlib.sha256(tree + arrays_sha256(state).encode())
     return f"{steps:012d}-{digest.hexdigest()[:16]}"
@@ -49,7 +47,7 @@ class SnapshotStore:
         for name, state in snapshots.items():
             if name not in self._damaged and self.path(name).exists():
                 continue
-            if name == snapshot_name(state, steps_of(name)):  # else it is format 1's, whose name covers its paths
+            if name == snapshot_name(state, steps_of(name)):  # else other paths would not match its name
                 state = convert_networks(state, partial(relative_path, self.folder.parent))
             tree, arrays = split_tree(state)
             self.folder.mkdir(parents=True, exist_ok=True)
@@ -61,7 +59,7 @@ class SnapshotStore:
         steps = steps_of(name)
         with suppress(FileNotFoundError, ValueError, LookupError, TypeError, AttributeError, SafetensorError):
             state = _decode(self.path(name).read_bytes())
-            if name == snapshot_name(state, steps) or name == _name_of(state, steps):  # the second is format 1's
+            if name == snapshot_name(state, steps) or from_1.is_snapshots_name(name, state):
                 return state
         self._damaged.add(name)
         return None

@@ -10,21 +10,20 @@ import tomlkit
 from tomlkit.container import Container
 from tomlkit.items import InlineTable, Table
 
+from scrimmage.checkpoints.migrations import migrate_lone_config
 from scrimmage.config.layers import Layer, combine, to_toml
 from scrimmage.config.text import entries, parse, parse_layout, read_text
 from scrimmage.config.toml_items import toml_item, toml_key
 from scrimmage.core.errors import UserError
+from scrimmage.core.schema import KeyPath, key_at, leaves, lookup
 from scrimmage.core.state import State
-from scrimmage.games.built_in import table_in, table_keys
 
-# The order of these tables' entries is part of the config: it decides draws, sums and columns.
-_ORDERED_TABLES = ("opponents", "space", "roles")
 # One edit can call for another: a new learner.kind changes the defaults of the keys that the file leaves out.
 _MOST_PASSES = 3
 
 
 class _Edit(NamedTuple):
-    path: tuple[str, ...]
+    path: KeyPath
     value: Any  # None removes the key
 
 
@@ -75,15 +74,17 @@ def _config_in(text: str, path: Path) -> State:
         config = tomllib.loads(to_toml(combine([layer]), path.parent))
     except UserError:
         return {}
-    for key in set(table_keys().kept_by_a_run).difference(table_in(layer.values) or {}):
-        (table_in(config) or {}).pop(key, None)  # so that its line is written, even for the default
+    # A key that a migration would fill in needs its own line, even for the default.
+    for key, _ in leaves(migrate_lone_config(layer.values)):
+        if lookup(layer.values, key) is None:
+            (lookup(config, key[:-1]) or {}).pop(key[-1], None)
     return config
 
 
-def _edits(path: tuple[str, ...], written: State, current: State, wanted: State) -> Iterator[_Edit]:
+def _edits(path: KeyPath, written: State, current: State, wanted: State) -> Iterator[_Edit]:
     """What to change in one table. `written` is what the file says there, and `current` what that means."""
     kept = [key for key in written if key in wanted]
-    if path and _is_ordered(path[-1]):
+    if _is_ordered(path):
         kept = _common_start(kept, list(wanted))  # the others are added again, in order
         current = {key: current[key] for key in kept if key in current}
     for key in written:
@@ -92,7 +93,7 @@ def _edits(path: tuple[str, ...], written: State, current: State, wanted: State)
 
     for key, value in wanted.items():
         old_value = written[key] if key in kept else None
-        if _needs_no_edit(key, old_value, current.get(key), value):
+        if _needs_no_edit((*path, key), old_value, current.get(key), value):
             continue
         if isinstance(old_value, dict) and isinstance(value, dict):
             yield from _edits((*path, key), old_value, current.get(key, {}), value)
@@ -138,13 +139,13 @@ def _common_start(first: list[str], second: list[str]) -> list[str]:
     return common
 
 
-def _needs_no_edit(key: str, written: Any, current: Any, wanted: Any) -> bool:
+def _needs_no_edit(path: KeyPath, written: Any, current: Any, wanted: Any) -> bool:
     """Whether the file has the wanted value already, in any spelling: "2M" for 2000000, or no line for a default."""
-    if _are_equal(written, wanted, key):
+    if _are_equal(written, wanted, path):
         return True
     # A path is always spelled from the run folder. Another spelling may lead elsewhere after a move, or a `cd`.
     has_same_paths = _paths_in(wanted) <= _paths_in(written)
-    return has_same_paths and _are_equal(current, wanted, key)
+    return has_same_paths and _are_equal(current, wanted, path)
 
 
 def _paths_in(node: Any) -> set[str]:
@@ -157,17 +158,17 @@ def _paths_in(node: Any) -> set[str]:
     return set()
 
 
-def _are_equal(first: Any, second: Any, key: str = "") -> bool:
+def _are_equal(first: Any, second: Any, path: KeyPath = ()) -> bool:
     """Stricter than `==`, which takes 1, 1.0 and true for one value, and ignores the order of every table."""
-    return bool(_comparable(first, key) == _comparable(second, key))
+    return bool(_comparable(first, path) == _comparable(second, path))
 
 
-def _comparable(node: Any, key: str) -> Any:
+def _comparable(node: Any, path: KeyPath) -> Any:
     if isinstance(node, dict):
-        children = {name: _comparable(child, name) for name, child in node.items()}
-        return tuple(children.items()) if _is_ordered(key) else children
+        children = {name: _comparable(child, (*path, name)) for name, child in node.items()}
+        return tuple(children.items()) if _is_ordered(path) else children
     if isinstance(node, list):
-        return [_comparable(child, "") for child in node]
+        return [_comparable(child, (*path, "0")) for child in node]
     return json.dumps(node, default=repr)
 
 
@@ -180,5 +181,7 @@ def _with_lost_comments(text: str, old_document: tomlkit.TOMLDocument) -> str:
     return "\n".join([text.rstrip("\n"), "", *lost, ""])
 
 
-def _is_ordered(table: str) -> bool:
-    return table in (*_ORDERED_TABLES, *table_keys().ordered)
+def _is_ordered(path: KeyPath) -> bool:
+    """The order of named entries, such as rewards or stages, is part of the config: it decides draws and sums."""
+    entry = key_at((*path, "any name"))
+    return entry.is_entry and Any not in entry.types

@@ -9,11 +9,14 @@ import psutil
 from pydantic import Field, SerializeAsAny, ValidationError, ValidationInfo, field_validator, model_validator
 
 from scrimmage.checkpoints.config import CheckpointConfig
-from scrimmage.config.stages import StageConfig, is_changeable, leaves
+from scrimmage.config.merge import spelled_as, with_layer
+from scrimmage.config.stages import StageConfig
 from scrimmage.config.tune import TuneConfig
+from scrimmage.core.errors import UserError
 from scrimmage.core.memory import memory_limit
 from scrimmage.core.schedules import RateSchedule, peak, takes_a_schedule
-from scrimmage.core.settings import AnyCase, Count, ExplainedError, Settings, explain
+from scrimmage.core.schema import key_at, leaves
+from scrimmage.core.settings import AnyCase, Count, ExplainedError, KeysOf, Mark, Settings, Text, explain
 from scrimmage.games import built_in
 from scrimmage.games.config import GameConfig
 from scrimmage.games.factory import GameRecipe
@@ -21,7 +24,7 @@ from scrimmage.league.config import EvaluationConfig, LeagueConfig, PlayerName
 from scrimmage.learners.config import PPOConfig
 from scrimmage.learners.kinds import LearnerConfig, kind_of, read_learner
 from scrimmage.metrics.config import TensorBoardConfig, WandbConfig
-from scrimmage.policies.config import OFF_WHEN_FALSE, Device, PolicyConfig
+from scrimmage.policies.config import Device, PolicyConfig
 from scrimmage.usercode.references import Reference, anchor
 
 _MOST_STAGES = 64
@@ -59,7 +62,7 @@ class CoordinatorConfig(Settings):
     acting: Annotated[Literal["auto", "device", "controller", "workers"], AnyCase] = Field(
         "auto", description="For `local`: [where the games play, and who acts](performance.md#who-acts) for them."
     )
-    address: str | None = Field(
+    address: Text | None = Field(
         None,
         description='For `ray`: the cluster\'s head, as "host:6379", or "auto". By default, Ray starts here.',
     )
@@ -83,7 +86,7 @@ class CoordinatorConfig(Settings):
 
     @property
     def asks_for_host_games(self) -> dict[str, str | int]:
-        """Those of its keys that keep the built-in game off a card, with their values."""
+        """The keys of this table that keep the built-in game off a card, with their values."""
         asked: dict[str, str | int] = {}
         if self.kind != "local":
             asked["coordinator.kind"] = self.kind
@@ -95,7 +98,7 @@ class CoordinatorConfig(Settings):
 
     @property
     def worker_count(self) -> int:
-        """As many as the cores can keep busy. `RunConfig.workers` may be fewer."""
+        """As many workers as the cores can keep busy. `RunConfig.workers` may be fewer."""
         if self.workers is not None:
             return self.workers
         cores = usable_cores()
@@ -105,9 +108,15 @@ class CoordinatorConfig(Settings):
 class RoleConfig(Settings):
     """Seats that share a policy."""
 
-    agents: list[str] = Field([], description='Names or patterns, such as "blue-*", of the agents that form this role.')
-    policy: dict[str, Any] = Field({}, description="Keys of `[policy]` that differ for this role.")
-    learner: dict[str, Any] = Field({}, description="Keys of `[learner]` that differ; or, with another `kind`, all.")
+    agents: list[Text] = Field(
+        [], description='Names or patterns, such as "blue-*", of the agents that form this role.'
+    )
+    policy: Annotated[dict[str, Any], KeysOf(PolicyConfig)] = Field(
+        {}, description="Keys of `[policy]` that differ for this role."
+    )
+    learner: Annotated[dict[str, Any], KeysOf(LearnerConfig)] = Field(
+        {}, description="Keys of `[learner]` that differ; or, with another `kind`, all."
+    )
 
 
 class WarmStartConfig(Settings):
@@ -133,7 +142,7 @@ class WarmStartConfig(Settings):
     def _find_the_function(cls, inputs: list[int] | str | None, info: ValidationInfo) -> list[int] | str | None:
         if not isinstance(inputs, str):
             return inputs
-        if inputs.lower() in ("first", *built_in.table_keys().padded_observations):
+        if inputs.lower() in ("first", *built_in.provided("config").padded_observations):
             return inputs.lower()
         return anchor(inputs, info)
 
@@ -160,8 +169,8 @@ class RunConfig(Settings):
     wandb: WandbConfig | None = None
     tensorboard: TensorBoardConfig | None = None
     tune: TuneConfig | None = None
-    stages: dict[str, StageConfig] = Field({}, max_length=_MOST_STAGES)
-    roles: dict[str, RoleConfig] = Field({})
+    stages: dict[str, StageConfig] = Field({})
+    roles: Annotated[dict[str, RoleConfig], Mark.MERGED] = Field({})
 
     @field_validator("learner", mode="before")
     @classmethod
@@ -173,6 +182,8 @@ class RunConfig(Settings):
     def _has_named_stages(cls, stages: Any) -> Any:
         if isinstance(stages, list):
             raise ExplainedError("stages need names. Write each as a table, [stages.NAME], in place of [[stages]].")
+        if isinstance(stages, dict) and len(stages) > _MOST_STAGES:
+            raise ExplainedError(f"stages has {len(stages)} stages, and a run can have {_MOST_STAGES}. Join some.")
         return stages
 
     @model_validator(mode="after")
@@ -180,14 +191,13 @@ class RunConfig(Settings):
         _check_together(self.policy, self.learner)
         for name, role in self.roles.items():
             try:
-                policy = PolicyConfig.model_validate(self.policy.model_dump() | role.policy, context=info.context)
+                policy = PolicyConfig.model_validate(self._policy_table(name), context=info.context)
             except ValidationError as error:
                 raise ExplainedError(explain(error, PolicyConfig, f"roles.{name}.policy")) from None
             learner = read_learner(self._learner_table(name), info.context, f"roles.{name}.learner")
             _check_together(policy, learner)
-            role.policy.update(policy.model_dump(mode="json", include=set(role.policy)))
-            role.policy.update({key: role.policy[key] or False for key in OFF_WHEN_FALSE if key in role.policy})
-            role.learner.update(learner.model_dump(mode="json", include=set(role.learner)))
+            role.policy.update(spelled_as(role.policy, policy.model_dump(mode="json"), ("policy",)))
+            role.learner.update(spelled_as(role.learner, learner.model_dump(mode="json"), ("learner",)))
         return self
 
     @model_validator(mode="after")
@@ -196,15 +206,12 @@ class RunConfig(Settings):
         for name, stage in self.stages.items():
             try:
                 after = before._changed_by(stage, info.context)
-            except ValidationError as error:
-                problems = explain(error, RunConfig).split("\n")
-                raise ExplainedError(
-                    "\n".join(f"stages.{name}.set leads to this: {each}" for each in problems)
-                ) from None
-            except ValueError as error:
-                raise ExplainedError(f"stages.{name}.set {error}.") from None
+            except (ValidationError, UserError) as error:
+                problems = explain(error, RunConfig) if isinstance(error, ValidationError) else str(error).strip()
+                lines = [f"stages.{name}.set leads to this: {line}" for line in problems.split("\n")]
+                raise ExplainedError("\n".join(lines)) from None
             _check_can_follow(before, after, name)
-            stage.take_full_paths_from(after.model_dump(mode="json"))
+            stage.set.update(spelled_as(stage.set, after.model_dump(mode="json"), ()))
             before = after
         return self
 
@@ -221,18 +228,23 @@ class RunConfig(Settings):
 
     def policy_of(self, role: str) -> PolicyConfig:
         """[policy], with the role's own keys on top."""
-        own = self.roles.get(role, RoleConfig()).policy
-        return PolicyConfig.model_validate(self.policy.model_dump() | own)
+        return PolicyConfig.model_validate(self._policy_table(role))
 
     def learner_of(self, role: str) -> LearnerConfig:
         """[learner], with the role's own keys on top."""
         return read_learner(self._learner_table(role))
 
+    def _policy_table(self, role: str) -> dict[str, Any]:
+        return with_layer(self.policy.model_dump(), self.roles.get(role, RoleConfig()).policy, ("policy",))
+
     def _learner_table(self, role: str) -> dict[str, Any]:
         own = self.roles.get(role, RoleConfig()).learner
         if kind_of(own, self.learner.kind) != self.learner.kind:
             return own
-        return self.learner.model_dump() | own
+        shared = self.learner.model_dump()
+        if "factory" in own and own["factory"] != shared.get("factory"):
+            shared.pop("settings", None)  # they belong to the other class
+        return with_layer(shared, own, ("learner",))
 
     @property
     def recipe(self) -> GameRecipe:
@@ -294,7 +306,7 @@ class RunConfig(Settings):
 
     @property
     def games(self) -> int:
-        """Those that the trainer itself acts for. Under Ray it has one, which is never played."""
+        """The games that the trainer itself acts for. Under Ray it has one, which is never played."""
         if self.coordinator.kind == "ray":
             return 1
         return max(self.workers, 1) * self.games_per_worker
@@ -313,10 +325,10 @@ def _check_can_follow(before: RunConfig, after: RunConfig, stage: str) -> None:
     old = dict(leaves(before.model_dump(mode="json", exclude={"stages"})))
     new = dict(leaves(after.model_dump(mode="json", exclude={"stages"})))
     for path in old | new:
-        key = ".".join(path)
         is_changed = old.get(path) != new.get(path) and {} not in (old.get(path), new.get(path))
-        is_a_new_game = path[:2] == ("game", built_in.NAME) and before.game.built_in is None
-        if is_changed and (is_a_new_game or not is_changeable(key, schedules)):
+        is_a_schedule = path[-1] in schedules and key_at(path[:-1]).is_a(LearnerConfig)
+        if is_changed and not is_a_schedule and Mark.STAGED not in key_at(path).marks:
+            key = ".".join(path)
             raise ExplainedError(
                 f"stages.{stage}.set changes {key}, which a running trainer cannot follow. A stage can change the "
                 "game's rules, the league's weights, and the learner's keys that take a schedule."

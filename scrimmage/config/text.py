@@ -20,9 +20,9 @@ from scrimmage.core.state import State
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 32
 NULL = {"$null": True}  # how TOML, which has none, spells a None in `kwargs`
-# tomlkit can take minutes over thousands of dotted keys. A full config has 3,000 characters and 300 key parts.
-MAX_LAYOUT_CHARACTERS = 100_000
-MAX_LAYOUT_KEY_PARTS = 3_000
+# tomlkit can take minutes over thousands of dotted keys. A full config has 3,000 characters and 100 dots.
+_MOST_LAYOUT_CHARACTERS = 100_000
+_MOST_LAYOUT_DOTS = 3_000
 
 _TOO_DEEP_KEY = re.compile(rf"^[ \t\[]*(?:[\w\"'-]+[ \t]*\.[ \t]*){{{MAX_DEPTH}}}", re.MULTILINE)
 _MARK = "\0"  # valid TOML never holds this character
@@ -68,9 +68,7 @@ def _with_nones(node: Any) -> Any:
 
 def parse_layout(text: str) -> tomlkit.TOMLDocument | None:
     """Text that `parse` has accepted, as a document with its comments and spacing. None for JSON, or if too large."""
-    if _is_json(text) or len(text) > MAX_LAYOUT_CHARACTERS:
-        return None
-    if _key_parts(tomllib.loads(text)) > MAX_LAYOUT_KEY_PARTS:
+    if _is_json(text) or len(text) > _MOST_LAYOUT_CHARACTERS or text.count(".") > _MOST_LAYOUT_DOTS:
         return None
     try:
         return tomlkit.parse(text)
@@ -161,15 +159,6 @@ def _is_deeper_than(node: Any, depth: int) -> bool:
     if isinstance(node, list):
         return any(_is_deeper_than(child, depth - 1) for child in node)
     return False
-
-
-def _key_parts(node: Any, depth: int = 1) -> int:
-    """How many parts all the keys would have if each were written out in full, as in a.b.c."""
-    if isinstance(node, dict):
-        return sum(depth + _key_parts(child, depth + 1) for child in node.values())
-    if isinstance(node, list):
-        return sum(_key_parts(child, depth) for child in node)
-    return 0
 
 
 def _hint(text: str, problem: str) -> str:

@@ -30,6 +30,8 @@ def toml_key(name: str) -> SingleKey:
 
 def toml_item(value: Any, *, inline: bool = False) -> Item:
     """One value. A dict becomes a table with a [header], or with `inline` a table in {braces}."""
+    if value is None:
+        value = NULL
     if isinstance(value, dict):
         inline = inline or value == NULL
         table = tomlkit.inline_table() if inline else tomlkit.table()

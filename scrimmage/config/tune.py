@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from scrimmage.core.settings import AnyCase, Settings, parse_count
+from scrimmage.core.settings import AnyCase, Mark, Settings, Text, parse_count
 from scrimmage.league.config import MOST_EPISODES, PlayerName
 
 
@@ -58,8 +58,8 @@ class TuneConfig(Settings):
         "median", description="What ends a weak trial at a check."
     )
     ready_space: bool = Field(True, description="Search the learner's ready space too, where `space` is silent.")
-    keep: list[str] = Field([], description="Keys of the ready space that stay as the config has them.")
-    space: dict[str, Dimension] = Field({})
+    keep: list[Text] = Field([], description="Keys of the ready space that stay as the config has them.")
+    space: Annotated[dict[str, Dimension], Mark.TEXT] = Field({})
 
     @field_validator("space", mode="before")
     @classmethod

@@ -40,7 +40,7 @@ def lowest(schedule: Schedule) -> float:
 
 
 def last_step_above_zero(schedule: Schedule) -> int | None:
-    """The step count from which it stays at 0. None if it never does."""
+    """The step count from which the schedule stays at 0, or None if there is none."""
     points = schedule if isinstance(schedule, tuple) else ((0, schedule),)
     if points[-1][1] != 0:
         return None
@@ -48,7 +48,7 @@ def last_step_above_zero(schedule: Schedule) -> int | None:
 
 
 def takes_a_schedule(annotation: Any) -> bool:
-    """Whether a config key of this type does."""
+    """Whether a config key of this type may be a schedule."""
     return annotation == Schedule or any(map(takes_a_schedule, get_args(annotation)))
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 import reprlib
+from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum, auto
 from typing import Annotated, Any, get_args
@@ -38,14 +39,23 @@ class Settings(BaseModel):
 class Mark(Enum):
     """Goes in a field's `Annotated` type, to tell the merge, the stages and the checkpoint store how to treat it."""
 
-    CODE = auto()  # the text may name the user's code, which needs trust, and whose path is stored relative to the run
-    PLAYER = auto()  # the same, but it may also be the path of a run or of a checkpoint
+    # Text with a colon in it counts as a reference to code, unless its key has one of these three marks.
+    TEXT = auto()  # this key, and every key under it, is plain data
+    PLAYER = auto()  # the text is a script, or the path of a run or of a checkpoint
     FILE = auto()  # the text is the path of a data file
+
     STAGED = auto()  # a stage may change this key, and every key under it
     MERGED = auto()  # a later file adds to this dict. It replaces any dict without this mark
     REPLACED = auto()  # a later file replaces this table. It adds to any table without this mark
     KEPT = auto()  # if a run's config.toml lacks this key, it keeps the checkpoint's value
     WHOLE_CONFIG = auto()  # this dict has the keys of a whole config
+
+
+@dataclass(frozen=True)
+class KeysOf:
+    """Goes in the `Annotated` type of a dict that has some of this model's keys."""
+
+    model: type[Settings]
 
 
 class ExplainedError(ValueError):
@@ -76,7 +86,8 @@ def _lower_case(choice: Any) -> Any:
     return choice.lower() if isinstance(choice, str) else choice
 
 
-Kwargs = Annotated[dict[str, Any], AfterValidator(_check_plain)]
+Kwargs = Annotated[dict[str, Any], AfterValidator(_check_plain), Mark.TEXT]
+Text = Annotated[str, Mark.TEXT]
 Count = Annotated[int, BeforeValidator(parse_count)]
 AnyCase = BeforeValidator(_lower_case)
 

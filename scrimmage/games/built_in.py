@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Annotated, Any, NamedTuple, Protocol, Self
+from typing import Annotated, Any, ClassVar, Protocol, Self
 
 from pydantic import GetPydanticSchema
 
@@ -19,7 +19,6 @@ TABLE = f"game.{NAME}"
 # What it provides. Each is imported when it is first needed, and only the last four load torch.
 _PROVIDED = {
     "config": "scrimmage.rocket_league.game.config:RocketLeagueConfig",  # a `BuiltInConfig`
-    "keys": "scrimmage.rocket_league.game.keys:KEYS",  # `TableKeys`
     "batch": "scrimmage.rocket_league.game.game:make_batch",  # from a `GameRecipe` to a `GameBatch`
     "referee": "scrimmage.rocket_league.rlgym.referee:referee_of",  # from an env to an `EnvReferee`, or None
     "vector": "scrimmage.rocket_league.vector.making:make_for_a_run",  # from a recipe, games and a device to an env
@@ -47,7 +46,11 @@ def provided(name: str) -> Any:
 
 
 class BuiltInConfig(Settings):
-    """Its table in [game]."""
+    """The built-in game's table in [game]."""
+
+    only_for_check: ClassVar[tuple[str, ...]]  # its keys whose code training does not load
+    unused_beside_it: ClassVar[dict[str, str]]  # the keys of [game] that it has no use for, each with the fix
+    padded_observations: ClassVar[tuple[str, ...]]  # the choices that it adds to warm_start.inputs
 
     @abstractmethod
     def schedules(self) -> dict[str, Schedule]:
@@ -82,34 +85,6 @@ class BuiltInConfig(Settings):
 
 # As a field's type, it is checked and written as the game's own subclass.
 BuiltInTable = Annotated[BuiltInConfig, GetPydanticSchema(lambda _, pydantic: pydantic(provided("config")))]
-
-
-class TableKeys(NamedTuple):
-    """What merging, staging and storing a config need to know of the table. Keys are dotted, and `*` is any name."""
-
-    parts: tuple[str, ...]  # each is a table with a `function`, or bare text that stands for that
-    weighted: tuple[str, ...]  # tables of parts, where a bare value stands for the `weight`
-    files: tuple[str, ...]  # paths of data
-    replaced_whole: tuple[str, ...]  # by a later layer, which does not merge into them
-    ordered: tuple[str, ...]  # tables whose order is part of the config
-    staged_values: tuple[str, ...]  # what a stage may change
-    staged_tables: tuple[str, ...]  # whose entries a stage may change, add or take away
-    kept_by_a_run: tuple[str, ...]  # its config.toml always states them, and they never go back to a default unasked
-    only_for_check: tuple[str, ...]  # training loads no code that these name
-    unused_beside_it: dict[str, str]  # keys of [game] that it has no use for, each with the fix
-    padded_observations: tuple[str, ...]  # the choices of warm_start.inputs that it adds
-
-
-def table_keys() -> TableKeys:
-    keys: TableKeys = provided("keys")
-    return keys
-
-
-def table_in(config: State) -> State | None:
-    """Its table in a config's values, which may not have been checked yet."""
-    game = config.get("game")
-    table = game.get(NAME) if isinstance(game, dict) else None
-    return table if isinstance(table, dict) else None
 
 
 class EnvReferee(Protocol):

@@ -6,8 +6,8 @@ from pydantic import Field, model_validator
 
 from scrimmage.core.mirrors import Mirror
 from scrimmage.core.schedules import AnySchedule, Schedule, value_at
-from scrimmage.core.settings import AnyCase, Kwargs, Settings
-from scrimmage.games.built_in import NAME, TABLE, BuiltInConfig, BuiltInTable, table_keys
+from scrimmage.core.settings import AnyCase, Kwargs, Mark, Settings
+from scrimmage.games.built_in import NAME, TABLE, BuiltInConfig, BuiltInTable
 from scrimmage.games.masks import MaskRule
 from scrimmage.usercode.references import Reference
 
@@ -23,7 +23,9 @@ class GameConfig(Settings):
     )
     gymnasium: str | None = Field(None, description="The id of a Gymnasium env, in place of `factory`.")
     rocket_league: BuiltInTable | None = None
-    kwargs: Kwargs = Field({}, description="Keyword arguments for the factory or for `gymnasium.make`.")
+    kwargs: Annotated[Kwargs, Mark.STAGED] = Field(
+        {}, description="Keyword arguments for the factory or for `gymnasium.make`."
+    )
     team: Reference | None = Field(None, description="A function `(env, agent)` that gives the agent's team, from 0.")
     winner: Reference | None = Field(
         None, description="A function `(env)` that gives the winning team at an episode's end, or `None` for a draw."
@@ -44,7 +46,7 @@ class GameConfig(Settings):
         description="A number over a million, and this many times the game's usual ones, is an "
         "[outlier](troubleshooting.md#outliers). 0 is off.",
     )
-    shared: dict[str, AnySchedule] = Field(
+    shared: Annotated[dict[str, AnySchedule], Mark.STAGED] = Field(
         {}, description="Numbers or schedules for RLGym's `shared_info`, and for `state.shared` on arrays."
     )
 
@@ -52,7 +54,7 @@ class GameConfig(Settings):
     def _has_one_source(self) -> Self:
         if len(given := [key for key in SOURCES if getattr(self, key) is not None]) > 1:
             raise ValueError(f"has both {given[0]} and {given[1]}; keep one")
-        for key, fix in table_keys().unused_beside_it.items() if self.built_in else ():
+        for key, fix in self.built_in.unused_beside_it.items() if self.built_in else ():
             if getattr(self, key) != GameConfig.model_fields[key].default:
                 raise ValueError(f"has {key}, which {NAME} has no use for; {fix}")
         if "steps" in self.shared:

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 from scrimmage.checkpoints.named import NAMED_PLAYERS, READY_PLAYERS, is_script
 from scrimmage.checkpoints.rookie import BUILT_IN_ROOKIE, means_rookie
 from scrimmage.core.schedules import RateSchedule, peak
-from scrimmage.core.settings import AnyCase, Count, Settings
+from scrimmage.core.settings import AnyCase, Count, Mark, Settings, Text
 from scrimmage.usercode.references import anchor, locate
 
 MOST_EPISODES = 1_000_000  # in one match
@@ -24,21 +24,26 @@ def _locate_player(player: str, info: ValidationInfo) -> str:
     return BUILT_IN_ROOKIE if means_rookie(player, path) else path.as_posix()
 
 
-PlayerName = Annotated[str, AfterValidator(_locate_player)]
+PlayerName = Annotated[str, AfterValidator(_locate_player), Mark.PLAYER]
+Weight = Annotated[RateSchedule, Mark.STAGED]
 
 
 class OpponentConfig(Settings):
     """A fixed opponent. Bare text is its player. For `random`, `ball_chaser` or `rookie`, a number is the weight."""
 
     player: PlayerName = Field(description="[Any player](opponents.md#players), such as `rookie` or a run.")
-    weight: RateSchedule = Field(0.05, description="How often it is played, relative to the other weights.")
+    weight: Weight = Field(0.05, description="How often it is played, relative to the other weights.")
+
+    @classmethod
+    def bare_key(cls, value: Any) -> str:
+        return "player" if isinstance(value, str) else "weight"
 
 
 class LeagueConfig(Settings):
     """Play past versions and fixed opponents, and rate them. The table's presence turns this on."""
 
-    self_play: RateSchedule = Field(0.8, description="The weight of games in which the live policy plays both sides.")
-    past: RateSchedule = Field(0.2, description="The weight of games against snapshots.")
+    self_play: Weight = Field(0.8, description="The weight of games in which the live policy plays both sides.")
+    past: Weight = Field(0.2, description="The weight of games against snapshots.")
     sampling: Annotated[Literal["uniform", "quality", "prioritized"], AnyCase] = Field(
         "uniform", description="How a snapshot is picked."
     )
@@ -49,7 +54,7 @@ class LeagueConfig(Settings):
     max_snapshots: int = Field(32, ge=2, le=10_000, description="Thin the pool to this size.")
     live_snapshots: int = Field(2, ge=2, description="The most snapshots that play at one time.")
     episodes_per_pick: int = Field(32, ge=1, description="The fewest episodes that a picked snapshot plays.")
-    anchor: str = Field("random", description="The opponent whose rating is 0. By default, the first in a new run.")
+    anchor: Text = Field("random", description="The opponent whose rating is 0. By default, the first in a new run.")
     opponents: dict[str, OpponentConfig] = Field({"random": OpponentConfig(player="random", weight=0.02)}, min_length=1)
 
     @model_validator(mode="before")
@@ -83,18 +88,11 @@ class LeagueConfig(Settings):
 
 
 def _opponent_table(name: str, entry: Any) -> Any:
-    """An opponent's entry as a table. Bare text is the player, and any other bare value is the weight."""
+    """An opponent's entry as a table."""
     if isinstance(entry, Settings):
         return entry
-    if isinstance(entry, dict):
-        table = entry
-    elif isinstance(entry, str):
-        table = {"player": entry}
-    else:
-        table = {"weight": entry}
-    if name in NAMED_PLAYERS:
-        return {"player": name} | table
-    return table
+    table = entry if isinstance(entry, dict) else {OpponentConfig.bare_key(entry): entry}
+    return {"player": name} | table if name in NAMED_PLAYERS else table
 
 
 class EvaluationConfig(Settings):

@@ -4,23 +4,22 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from scrimmage.core.settings import AnyCase, Kwargs, Settings
+from scrimmage.core.settings import AnyCase, Kwargs, Settings, Text
 from scrimmage.usercode.references import Reference
 
 Activation = Literal["relu", "leaky_relu", "tanh", "elu", "gelu", "silu"]
 Layers = list[Annotated[int, Field(ge=1, le=65536)]]
 Device = Literal["auto", "cpu", "cuda", "mps"]
-OFF_WHEN_FALSE = ("recurrent", "attention")  # TOML has no null with which a role or a warm start could turn them off
 
 
 class EntityGroup(Settings):
     """Entities of one kind. A plain name stands for `{ part = NAME }`."""
 
-    part: str = Field("obs", description="The part of a dict observation that has them. `obs` is a whole array.")
+    part: Text = Field("obs", description="The part of a dict observation that has them. `obs` is a whole array.")
     start: int = Field(0, ge=0, description="In a vector: where the first entity begins.")
     size: int | None = Field(None, ge=1, description="In a vector: each entity's entries. Else the part's last axis.")
     count: int | None = Field(None, ge=1, description="In a vector: how many slots there are. By default, to its end.")
-    present: str | int | None = Field(
+    present: Text | int | None = Field(
         None, description="A part, or an entry of each entity, that is 0 for padding. By default, padding is all 0."
     )
 
@@ -97,9 +96,10 @@ class PolicyConfig(Settings):
         (-10.0, 10.0), description="What the bins cover, in the critic's units: scaled ones with `scale_returns`."
     )
 
-    @field_validator(*OFF_WHEN_FALSE, mode="before")
+    @field_validator("recurrent", "attention", mode="before")
     @classmethod
     def _read_false_as_off(cls, value: Any) -> Any:
+        """TOML has no null, with which a role or a warm start could turn them off."""
         return None if value is False else value
 
     @model_validator(mode="after")

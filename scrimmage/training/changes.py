@@ -9,13 +9,14 @@ from typing import Any, NamedTuple
 from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.checkpoints.kept_code import version_of
 from scrimmage.checkpoints.locating import relative_path
+from scrimmage.checkpoints.migrations import migrate_config, records_code
 from scrimmage.checkpoints.named import convert_config
 from scrimmage.config.layers import Layer, combine, differences, flattened, merged, without_none
 from scrimmage.config.run import RunConfig
 from scrimmage.config.toml_items import toml_item
 from scrimmage.core.commands import as_typed
 from scrimmage.core.errors import UserError
-from scrimmage.games import built_in
+from scrimmage.core.schema import leaves, lookup
 from scrimmage.usercode.sources import Files
 
 log = logging.getLogger(__name__)
@@ -31,13 +32,13 @@ class Changes(NamedTuple):
 
 
 class LeftOut(NamedTuple):
-    """Deleting a key or a table from one's config file does not change a run that has saved it."""
+    """The keys that a run has saved and that the user's config file lacks. They keep their saved values."""
 
     file: str
     keys: list[str]
 
-    def warn(self, but_for: Callable[[str], bool]) -> None:
-        keys = [key for key in self.keys if not but_for(key)]
+    def warn(self, unless: Callable[[str], bool]) -> None:
+        keys = [key for key in self.keys if not unless(key)]
         if not keys:
             return
         log.warning(
@@ -50,14 +51,14 @@ class LeftOut(NamedTuple):
 
 
 def changes_since(checkpoint: Checkpoint | None, config: RunConfig, code: Files) -> Changes:
-    """`code` has the user's files as they are now."""
+    """How the config and the user's files, `code`, differ from the checkpoint's."""
     if checkpoint is None:
         return Changes([], {})
     relative = partial(relative_path, checkpoint.run_dir)
     before = convert_config(_config_of(checkpoint).model_dump(mode="json"), relative)
     lines = differences(before, convert_config(config.model_dump(mode="json"), relative))
-    if checkpoint.manifest.origin is None:
-        return Changes(lines, {})  # format 1 does not say what its code was
+    if not records_code(checkpoint.manifest.format):
+        return Changes(lines, {})
     old_versions = {Path(checkpoint.locator(path)): version for path, version in checkpoint.manifest.code.items()}
     edited = {}
     for path, text in code.items():
@@ -92,11 +93,13 @@ def left_out_by(given: Layer, config: RunConfig, overrides: Mapping[str, Any]) -
     except UserError:
         return None  # the file is not meant to be a whole config
     written = merged([given], overrides)
-    keys = _differing_keys(by_itself, config.model_dump(mode="json"))
-    keys = [key for key in keys if not key.startswith("policy.") or "warm_start" not in written]
-    keys = [key for key in keys if key.removeprefix(f"{built_in.TABLE}.") not in built_in.table_keys().kept_by_a_run]
-    if config.policy.image_body == "none":  # as older runs have it, whose configs could not say so
-        keys = [key for key in keys if key != "policy.image_body"]
+    now = config.model_dump(mode="json")
+    keys = [
+        key for key in _differing_keys(by_itself, now) if not key.startswith("policy.") or "warm_start" not in written
+    ]
+    # A value that a migration has filled in was never in the user's file.
+    filled_in = [".".join(path) for path, value in leaves(migrate_config(written, 1)) if lookup(now, path) == value]
+    keys = [key for key in keys if key not in filled_in]
     return LeftOut(given.file or "The config", keys)
 
 

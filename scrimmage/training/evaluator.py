@@ -17,7 +17,7 @@ from scrimmage.training.views import MatchSetup, built_in_views
 
 log = logging.getLogger(__name__)
 
-_REPORTED = ("win_rate", "wins", "draws", "losses")
+MATCH_RESULTS = ("win_rate", "wins", "draws", "losses")
 
 
 class Evaluator:
@@ -63,6 +63,6 @@ class Evaluator:
             summary = summarize(results, has_opponent=away is not None)
             metrics[prefix + "return"] = summary["mean_return"]
             if away is not None:
-                metrics |= {prefix + name: summary[name] for name in _REPORTED}
+                metrics |= {prefix + name: summary[name] for name in MATCH_RESULTS}
             metrics |= {f"{prefix}game/{name}": value for name, value in summary.get("game", {}).items()}
         return metrics

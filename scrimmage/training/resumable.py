@@ -50,7 +50,7 @@ def check_weights_can_follow(checkpoint: Checkpoint, config: RunConfig, spec: Ga
 
 
 def _why_the_spaces_differ(was: RunConfig, now: RunConfig) -> str:
-    """A sentence, if the built-in game can tell."""
+    """A sentence on the cause, or nothing if the game is not the built-in one."""
     if was.game.built_in is None or now.game.built_in is None:
         return ""
     return now.game.built_in.explain_new_spaces(was.recipe.stages.built_in, now.recipe.stages.built_in)

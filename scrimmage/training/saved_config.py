@@ -12,13 +12,16 @@ from scrimmage.checkpoints import trust
 from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.checkpoints.kept_code import stand_in_for_missing_files, warn_of_edits
 from scrimmage.checkpoints.locating import Locator, recorded_origin
-from scrimmage.checkpoints.migrations import migrate_config, migrate_lone_config, migrate_references
+from scrimmage.checkpoints.migrations import migrate_config_file, migrate_lone_config
 from scrimmage.checkpoints.named import code_in_config, convert_config
 from scrimmage.checkpoints.rookie import NOT_A_RUN, means_rookie
 from scrimmage.checkpoints.stages import entered_by, stage_number
-from scrimmage.config.layers import Layer, combine, flattened, merged, read_layer, without_none
+from scrimmage.config.layers import Layer, combine, flattened, merged, read_layer
+from scrimmage.config.merge import with_each_key, with_key, with_layer
 from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError
+from scrimmage.core.schema import key_at, leaves, lookup, split_key
+from scrimmage.core.settings import Mark
 from scrimmage.core.state import State
 from scrimmage.games import built_in
 from scrimmage.training.run_folder import RunFolder
@@ -68,7 +71,7 @@ class SavedConfig:
             raise UserError(f"{error}{way_out}") from None
         layer = replace(layer, values=convert_config(_migrated(layer.values, checkpoint), locator))
         if checkpoint is not None:
-            layer = replace(layer, values=_mended(layer, checkpoint))
+            layer = replace(layer, values=_completed(layer, checkpoint.config))
         return cls(layer, checkpoint, run_dir)
 
     def with_changes(
@@ -121,71 +124,43 @@ def without_stages(config: RunConfig, checkpoint: Checkpoint | None, overrides: 
     values = config.at_stage(stage_number(entered, list(config.stages))).model_dump(mode="json", exclude={"stages"})
     if table := config.game.built_in:
         values["game"][built_in.NAME] |= table.keys_for_spaces_of(config.recipe.stages.built_in)
-    others = {key: value for key, value in overrides.items() if not key.startswith("stages")}
+    others = {key: value for key, value in overrides.items() if split_key(key)[0] != "stages"}
     return combine([Layer(values, Path.cwd(), "stage")], others)
 
 
 def _migrated(values: State, checkpoint: Checkpoint | None) -> State:
-    """The values of a config.toml, which does not say what format it has."""
     if checkpoint is None:
         return migrate_lone_config(values)
-    values = migrate_config(migrate_references(values), checkpoint.manifest.format)
-    table = built_in.table_in(values)
-    saved = built_in.table_in(checkpoint.config) or {}
-    for key in built_in.table_keys().kept_by_a_run:
-        if table is not None and key in saved:
-            table.setdefault(key, saved[key])
-    return values
+    return migrate_config_file(values, checkpoint.manifest.config, checkpoint.manifest.format)
 
 
-def _mended(layer: Layer, checkpoint: Checkpoint) -> State:
-    """The file's values, with what they lack through no wish of the user's taken from the checkpoint."""
-    saved = checkpoint.config
-    values = _with_nulls_of(saved, layer.values)
-    mended = _with_lost_end(saved, values, layer) if _LAST_TABLE not in values else values
-    # Whatever has become of the file, a missing line must not delete checkpoints.
-    if isinstance(mended.get("checkpoint", {}), dict):
-        keeping = {key: value for key, value in saved["checkpoint"].items() if key.startswith(("keep_", "best_"))}
-        mended = mended | {"checkpoint": without_none(keeping) | mended.get("checkpoint", {})}
+def _completed(layer: Layer, saved: State) -> State:
+    """The values of a config.toml. What it may have lost by accident comes from the checkpoint's config, `saved`."""
+    values = layer.values if _LAST_TABLE in layer.values else _with_lost_end(layer, saved)
+    for path, value in leaves(saved):
+        if Mark.KEPT in key_at(path).marks and value is not None and lookup(values, path) is None:
+            is_turned_off = lookup(values, path[:-1]) is None and key_at(path[:-1]).default is None
+            values = values if is_turned_off else with_key(values, path, value)
 
-    had = dict(flattened(values))
-    defaults = dict(flattened(RunConfig().model_dump(mode="json")))
-    restored = [key for key, value in flattened(mended) if value != had.get(key, defaults.get(key))]
+    had = dict(flattened(RunConfig().model_dump(mode="json"))) | dict(flattened(layer.values))
+    restored = [key.split(".") for key, value in flattened(values) if value != had.get(key)]
     if restored:
-        tables = dict.fromkeys(key if key.partition(".")[0] in values else key.partition(".")[0] for key in restored)
         log.warning(
             "%s may have been cut short, so these keep the checkpoint's values: %s. For a default, use --set KEY=none.",
             layer.folder / layer.file,
-            ", ".join(tables),
+            ", ".join(dict.fromkeys(".".join(path if path[0] in layer.values else path[:1]) for path in restored)),
         )
-    return mended
-
-
-def _with_lost_end(saved: State, values: State, layer: Layer) -> State:
-    """Fill in a file that was cut short: its last line, the rest of its last table, and all that came after."""
-    filled = _with_last_table_filled(saved, values, is_line_cut=not layer.text.endswith("\n"))
-    return merged([replace(layer, values=without_none(saved)), replace(layer, values=filled)])
-
-
-def _with_last_table_filled(saved: State, values: State, *, is_line_cut: bool) -> State:
-    """Scrimmage writes keys in the checkpoint's order. So a last table that is the start of the saved one was cut."""
-    last_key = next(reversed(values), "")
-    last_value = values.get(last_key)
-    saved_value = saved.get(last_key)
-    if isinstance(last_value, dict) and isinstance(saved_value, dict):
-        table = _with_last_table_filled(saved_value, last_value, is_line_cut=is_line_cut)
-        is_same_table = list(table) == list(without_none(saved_value))[: len(table)]
-        is_same_table &= table.get("kind") in (None, saved_value.get("kind"))
-        return values | {last_key: without_none(saved_value) | table if is_same_table else table}
-    if is_line_cut and last_key and json.dumps(saved_value).startswith(json.dumps(last_value).removesuffix(".0")):
-        return values | {last_key: saved_value}  # 5, where 50 was written
     return values
 
 
-def _with_nulls_of(saved: Any, values: Any, key: str = "") -> Any:
-    """Format 1 left the nulls in `kwargs` out of config.toml. Its checkpoints have them."""
-    if key == "kwargs" and isinstance(saved, dict) and without_none(saved) == values:
+def _with_lost_end(layer: Layer, saved: State) -> State:
+    """The file on top of the checkpoint's config. The cut may be anywhere in its last table, even in a number."""
+    if not layer.values:
         return saved
-    if isinstance(saved, dict) and isinstance(values, dict) and key != "kwargs":
-        return {name: _with_nulls_of(saved.get(name), child, name) for name, child in values.items()}
+    *earlier, last_table = layer.values.items()
+    values = with_each_key(with_layer(saved, dict(earlier)), dict([last_table]))
+    *_, (path, last_value) = leaves(layer.values)
+    is_its_start = json.dumps(lookup(saved, path)).startswith(json.dumps(last_value).removesuffix(".0"))
+    if is_its_start and not layer.text.endswith("\n"):
+        return with_key(values, path, lookup(saved, path))  # 5, where 50 was written
     return values

@@ -1,99 +1,103 @@
-"""Refuses a stage whose metric the run will never log."""
+"""Tells the user when a stage waits for a metric that the run does not log."""
 
-from fnmatch import fnmatchcase
+import logging
+from difflib import SequenceMatcher
 
 from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError, suggestion
+from scrimmage.core.schedules import peak
 from scrimmage.core.spaces import GameSpec
-from scrimmage.metrics.episodes import SPREADS, role_prefixes
+from scrimmage.learners.kinds import LearnerConfig
+from scrimmage.metrics.episodes import role_prefixes
 from scrimmage.metrics.log import Metrics
+from scrimmage.training.evaluator import MATCH_RESULTS
 
-_LINES_TO_SHOW_UP = 3
+log = logging.getLogger(__name__)
 
-_OF_EPISODES = [name + suffix for name in SPREADS for suffix in ("", "_std", "_min", "_max")]
-_OF_THE_RUN = ["iteration", "steps", "steps_per_second", "episodes", "episodes_aborted", "stage", *_OF_EPISODES]
-_OF_GRADIENTS = [
-    *("kl", "clip_fraction", "entropy", "explained_variance", "value_mean", "policy_loss", "value_loss"),
-    *("actor_grad_norm", "critic_grad_norm", "actor_lr", "critic_lr", "optimizer_steps", "policy_lag"),
-    *("magnet_kl", "teacher_kl", "value_out_of_range"),
-]
-_OF_LEARNERS = {
-    "ppo": _OF_GRADIENTS,
-    "a2c": _OF_GRADIENTS,
-    "epo": [*_OF_GRADIENTS, "gene_fitness/*", "gene_fitness_spread", "gene_diversity", "off_policy_sample_size"],
-    "es": [
-        *("fitness", "fitness_std", "fitness_min", "fitness_max", "unperturbed_fitness", "best_fitness"),
-        *("sigma", "lr", "step_norm", "generations_since_record", "novelty", "novelty_std"),
-    ],
-}
+_LINES_TO_SHOW_UP = 3  # lines with episodes
+_TYPOS_SIMILARITY = 0.8
 
 
 class StageMetrics:
-    """Scrimmage's own metrics are known from the config, and checked at once.
+    """Names that the config decides are checked at once. All others are compared with what the run really logs.
 
-    Those that only the user's code can give must show up in the run's first lines.
+    Some metrics appear late. So a missing one stops the run, after a save, only if it is clearly a mistake.
     """
 
     def __init__(self, config: RunConfig, spec: GameSpec, entered: int, logged: Metrics) -> None:
-        self._unseen: dict[str, str] = {}  # the stage's name, by its metric
+        self._config = config
+        self._awaited: dict[str, str] = {}  # the stage's name, by its metric
         self._seen = set(logged)
         self._lines = 0
+        self._steps_of_roles = {f"{prefix}steps" for prefix in role_prefixes(spec.roles).values()}
+        self._users_names = {*spec.roles, *(config.league.opponents if config.league else ())}
         for number, (name, stage) in enumerate(config.stages.items()):
             if stage.metric is None or number < entered:
                 continue
-            before = config.at_stage(number)
-            known = _known_metrics(before, spec)
-            if any(fnmatchcase(stage.metric, pattern) for pattern in known):
-                continue
-            if not _may_be_the_users(stage.metric, before):
-                raise _refusal(name, stage.metric, "this run does not log before that stage", known)
-            if not stage.metric.startswith("eval/"):  # an evaluation may be hours away
-                self._unseen[stage.metric] = name
+            choices = _choices_in_the_config(stage.metric, config.at_stage(number))
+            if choices is None:
+                self._awaited[stage.metric] = name
+            elif stage.metric not in choices:
+                raise UserError(_message(name, stage.metric, "this run does not log before that stage", choices))
 
     def __call__(self, line: Metrics) -> None:
-        """Hear of each line that is logged."""
+        """Check a line that has been logged."""
         self._seen.update(line)
-        self._lines += any(name.startswith("game/") for name in line) or bool(line.get("episodes"))
-        for metric in self._unseen.keys() - self._seen:
-            has_had_its_chance = not metric.startswith("game/") or any(name.startswith("game/") for name in self._seen)
-            if self._lines >= _LINES_TO_SHOW_UP * (1 if has_had_its_chance else 10):
-                problem = f"the run has not logged in {self._lines} iterations with episodes"
-                raise _refusal(self._unseen[metric], metric, problem, sorted(self._seen))
+        if not line.get("episodes") or not self._steps_of_roles <= self._seen:
+            return
+        self._lines += 1
+        if self._lines < _LINES_TO_SHOW_UP:
+            return
+        for metric in self._awaited.keys() - self._seen:
+            meant = [name for name in sorted(self._seen) if self._is_a_typo_of(name, metric)]
+            problem = f"the run has not logged in {self._lines} iterations with episodes"
+            if meant or not _may_come_late(metric, self._config):
+                raise UserError(_message(self._awaited[metric], metric, problem, meant or sorted(self._seen)))
+            if self._lines == _LINES_TO_SHOW_UP and not metric.startswith("eval/"):
+                log.warning(
+                    "stages.%s.metric is %r, which %s. The stage waits for it. So far the run logs: %s.",
+                    *(self._awaited[metric], metric, problem, ", ".join(sorted(self._seen))),
+                )
+
+    def _is_a_typo_of(self, logged: str, metric: str) -> bool:
+        """Whether it lacks only the prefix, or has one part between slashes slightly wrong."""
+        if logged.count("/") != metric.count("/"):
+            return logged.endswith(f"/{metric}") and not logged.startswith("eval/")
+        pairs = [pair for pair in zip(metric.split("/"), logged.split("/"), strict=True) if pair[0] != pair[1]]
+        written, right = pairs[0]
+        is_close = SequenceMatcher(None, written.lower(), right).ratio() >= _TYPOS_SIMILARITY
+        return len(pairs) == 1 and is_close and written not in self._users_names
 
 
-def _known_metrics(config: RunConfig, spec: GameSpec) -> list[str]:
-    of_the_game = config.game.built_in.stat_names() if config.game.built_in else []
-    names = [*_OF_THE_RUN, *(f"game/{name}" for name in of_the_game)]
-    for role, prefix in role_prefixes(spec.roles).items():
-        names += [
-            prefix + name for name in ("steps", *_OF_EPISODES, *_OF_LEARNERS.get(config.learner_of(role).kind, []))
-        ]
-    if config.league:
-        names += ["league/rating", "league/rating_std", "league/rating/?v?", "league/snapshots", "league/win_rate/past"]
-        names += [f"league/{table}/{name}" for name in config.league.opponents for table in ("win_rate", "rating_of")]
-    for prefix in _evaluations(config):
-        results = () if prefix == "eval/" else ("win_rate", "wins", "draws", "losses")
-        names += [prefix + name for name in ("return", *results, *(f"game/{name}" for name in of_the_game))]
-    return names
+def _choices_in_the_config(metric: str, config: RunConfig) -> list[str] | None:
+    """All the metrics of this one's family, if the config alone decides them."""
+    evaluations = []
+    if config.evaluation is not None:
+        evaluations = [f"eval/{name}/" for name in config.evaluation.opponents] or ["eval/"]
+    game = config.game.built_in
+    if game is None and metric.startswith(tuple(f"{prefix}game/" for prefix in ("", *evaluations))):
+        return None  # an env may log anything
+    stats = [f"game/{name}" for name in game.stat_names()] if game else []
+    if metric.startswith("game/"):
+        return stats
+    if metric.startswith("eval/"):
+        results = MATCH_RESULTS if evaluations != ["eval/"] else ()
+        return [prefix + name for prefix in evaluations for name in ("return", *results, *stats)]
+    return [] if metric.startswith("league/") and config.league is None else None
 
 
-def _evaluations(config: RunConfig) -> list[str]:
-    """What begins the names of each one's metrics."""
-    if config.evaluation is None:
-        return []
-    return [f"eval/{name}/" for name in config.evaluation.opponents] or ["eval/"]
+def _may_come_late(metric: str, config: RunConfig) -> bool:
+    """Only plain PPO and A2C, with none of the user's code, are known to log all their metrics from the start."""
+    are_plain = all(map(_is_plain, [config.learner, *map(config.learner_of, config.roles)]))
+    is_occasional = "/" in metric or metric == "update_discarded"  # a game's, the league's, a role's or a fault's
+    return is_occasional or not are_plain or bool(config.callbacks or config.warm_start)
 
 
-def _may_be_the_users(metric: str, config: RunConfig) -> bool:
-    """An env may log anything under game/, and a callback or a learner of the user's under any name."""
-    if metric.startswith(tuple(f"{prefix}game/" for prefix in ("", *_evaluations(config)))):
-        return config.game.built_in is None
-    kinds = {learner.kind for learner in (config.learner, *map(config.learner_of, config.roles))}
-    has_own_code = bool(config.callbacks) or not kinds <= _OF_LEARNERS.keys()
-    return has_own_code and not metric.startswith(("eval/", "league/"))
+def _is_plain(learner: LearnerConfig) -> bool:
+    adds_terms = getattr(learner, "factory", None) or peak(getattr(learner, "magnet_coef", 0))
+    return learner.kind in ("ppo", "a2c") and not adds_terms
 
 
-def _refusal(stage: str, metric: str, problem: str, choices: list[str]) -> UserError:
-    return UserError(
-        f"stages.{stage}.metric is {metric!r}, which {problem}. {suggestion(metric, dict.fromkeys(choices))}"
-    )
+def _message(stage: str, metric: str, problem: str, choices: list[str]) -> str:
+    fix = suggestion(metric, choices) if choices else "The config has no such league or evaluation."
+    return f"stages.{stage}.metric is {metric!r}, which {problem}. {fix}"

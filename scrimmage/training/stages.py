@@ -32,7 +32,7 @@ class Stages:
 
     @property
     def awaited_metric(self) -> str | None:
-        """That of the next stage."""
+        """The next stage's metric."""
         return self._next.metric if self._next else None
 
     @property
@@ -70,7 +70,7 @@ class Stages:
             self._streak = self._streak + 1 if stage.holds_at(value) else 0
 
     def enter_those_due(self) -> bool:
-        """Returns whether any was."""
+        """Enter each stage that is due, and return whether there was one."""
         steps = self._controller.schedule_steps
         self._judged_at = steps
         before = self.number

@@ -28,7 +28,7 @@ class Start:
     run_dir: Path
     config: RunConfig
     checkpoint: Checkpoint | None
-    left_out: LeftOut | None = None  # by the config that a resume was given
+    left_out: LeftOut | None = None  # the saved keys that a given config file lacks
 
     @property
     def pending_steps(self) -> int:
@@ -42,7 +42,7 @@ class Start:
             return
         if self.left_out:
             has_chosen_keys = spec.vector_games or self.config.coordinator.games
-            self.left_out.warn(but_for=is_chosen_by_a_run if has_chosen_keys else lambda key: False)
+            self.left_out.warn(unless=is_chosen_by_a_run if has_chosen_keys else lambda key: False)
         manifest = self.checkpoint.manifest
         steps = f"{manifest.steps:,}"
         pending = f"{manifest.pending_steps:,}"
@@ -96,7 +96,7 @@ def new_config(layers: list[Layer], overrides: Mapping[str, Any] | None) -> RunC
         return config
     bot = Path(config.warm_start.bot)
     if config.warm_start.bot in READY_PLAYERS or is_script(config.warm_start.bot) or bot.suffix.lower() == ".pt":
-        return config  # a yardstick has no [policy] to hand down
+        return config  # such a player has no [policy] to inherit
     try:
         saved = SavedConfig.of_checkpoint(read_whole(lambda: find_checkpoint(bot, "policy")))
     except UserError as error:

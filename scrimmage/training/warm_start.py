@@ -26,7 +26,7 @@ class Donor:
         self._snapshots = self.bot.networks
 
     def give_to(self, new: Network, role: str, *, can_distill: bool) -> Teacher | None:
-        """Returns a teacher if the weights could not be given."""
+        """Copy the bot's weights into `new`. If they do not fit, return the bot as a teacher."""
         config = self._config
         old = self._network_for(new, role)
         inputs = self._inputs(old, new)

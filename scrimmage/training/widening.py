@@ -13,17 +13,24 @@ from scrimmage.policies.snapshots import without_critic
 
 Layer = TypeVar("Layer", bound=nn.Module)
 
+# Any other key of [policy] must be as the old network has it, so a new key is safe until it is listed here.
+_MAY_DIFFER = {
+    *("hidden", "shared_trunk", "image_body", "normalize_observations", "obs_clip", "obs_min_std"),  # checked below
+    *("critic_hidden", "central_critic", "critic_bins", "critic_range", "scaled_values"),  # the critic may be new
+    "initial_std",
+}
+_MAY_BE_ADDED = ("recurrent", "attention", "symmetric")
+
 
 def obstacle(old: Network, new: Network, columns: Array) -> str | None:
     """Why the new actor cannot do exactly what the old one does, if it cannot. `columns` is as for `widen`."""
     was = old.config
     now = new.config
-    must_stay = ["activation", "layer_norm", "continuous", "std_range", "module", "kwargs"]
-    must_stay += [key for key in ("recurrent", "attention", "symmetric") if getattr(was, key)]  # these may be added
-    if was.recurrent:
-        must_stay.append("recurrent_size")
-    for key in must_stay:
-        if getattr(was, key) != getattr(now, key):
+    may_differ = _MAY_DIFFER | {key for key in _MAY_BE_ADDED if not getattr(was, key)}
+    if not was.recurrent:
+        may_differ |= {"recurrent_size"}
+    for key in type(was).model_fields:
+        if key not in may_differ and getattr(was, key) != getattr(now, key):
             return f"policy.{key} differs"
     if (old.images and old.images.layout) != (new.images and new.images.layout):
         return "policy.image_body or the images differ"

@@ -57,7 +57,7 @@ def _anchor_path(text: str, info: ValidationInfo) -> str:
     return locate(text, info).as_posix()
 
 
-Reference = Annotated[str, AfterValidator(anchor), Mark.CODE]
+Reference = Annotated[str, AfterValidator(anchor)]
 Location = Annotated[str, AfterValidator(_anchor_path), Mark.FILE]
 
 

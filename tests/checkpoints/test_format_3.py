@@ -17,6 +17,7 @@ from scrimmage.checkpoints.migrations import FORMAT
 from scrimmage.checkpoints.migrations.from_2 import MOVED
 from scrimmage.checkpoints.snapshots import snapshot_name
 from scrimmage.checkpoints.store import CheckpointStore, find_checkpoint
+from scrimmage.checkpoints.trust import trusting
 from scrimmage.config.layers import Layer, combine
 from scrimmage.jobs.inspect import inspect
 from scrimmage.league.players import read_teacher
@@ -113,7 +114,8 @@ def test_a_shared_snapshot_of_a_yardstick_opens(run):
     name = snapshot_name(networks, 0)
     CheckpointStore(run).snapshots.add_missing({name: networks})
     rewrite(newest(run), "manifest", lambda manifest: manifest.update(snapshots=[name], format=3))
-    snapshots = CheckpointStore(run).read_snapshots(find_checkpoint(run))
+    with trusting(True):
+        snapshots = CheckpointStore(run).read_snapshots(find_checkpoint(run))
     assert rebuild(snapshots[name]["default"]).role.obs.size == 172
 
 

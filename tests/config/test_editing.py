@@ -145,6 +145,12 @@ def test_only_the_changed_key_changes(path, layout, newline):
     assert path.read_bytes().decode() == text.replace("0.98", "0.5")
 
 
+def test_a_new_order_of_the_stages_is_written(path):
+    path.write_text("[stages.a]\nat_steps = 1\n[stages.b]\nat_steps = 1\n")
+    rewrite(path, {"stages": {"b": {"at_steps": 1}, "a": {"at_steps": 1}}})
+    assert list(combine([read_layer(path)]).stages) == ["b", "a"]
+
+
 def test_a_full_path_is_written_relative_to_the_run(path):
     path.write_text(f'[game]\nfactory = "{path.parents[1].as_posix()}/game.py:build"  # mine\n')
     rewrite(path, {})

@@ -61,6 +61,16 @@ def test_widening_changes_nothing(hidden, wider, deeper, shared_trunk, old_genom
     np.testing.assert_allclose(Policy(new).value(obs), Policy(old).value(obs[:, columns]), atol=1e-3, rtol=1e-4)
 
 
+def test_a_policy_key_that_widening_does_not_know_must_stay():
+    class Later(PolicyConfig):
+        residual: bool = False
+
+    role = RoleSpec(ObsSpace.vector(3), DISCRETE)
+    old, same, new = (Network(role, Later(hidden=[4], residual=each), 0) for each in (False, False, True))
+    assert widening.obstacle(old, same, np.arange(3)) is None
+    assert widening.obstacle(old, new, np.arange(3)) == "policy.residual differs"
+
+
 def test_default_obs_finds_its_columns_in_a_wider_one():
     state = ArenaState(1, 2)
     state.cars[:] = np.random.default_rng(0).normal(size=state.cars.shape)

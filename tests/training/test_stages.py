@@ -2,6 +2,7 @@ import json
 import random
 import shutil
 import tomllib
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,8 +11,10 @@ import scrimmage
 from scrimmage.config.layers import Layer, combine
 from scrimmage.jobs.inspect import inspect
 from scrimmage.rocket_league.parts.starts.replay_states import STATE
+from scrimmage.training.stage_metrics import StageMetrics
 from tests.rocket_league.support import OWN
 from tests.support import (
+    DUEL,
     ES,
     ROOT,
     answer,
@@ -21,11 +24,13 @@ from tests.support import (
     logged_iterations,
     metrics,
     resume,
+    toy,
     train,
     wait_for,
 )
 
 GAME = "game.rocket_league"
+EPO = {"learner.kind": "epo", "learner.population": 4}
 STAGED = """
 seed = 1
 total_steps = 3000
@@ -182,6 +187,7 @@ def test_a_stage_can_wait_for_an_evaluation(run):
         (f"[stages.a]\nat_steps = 5\nset.{GAME}.rewards.tuch = 1", "Did you mean 'touch'"),
         (f"[stages.a]\nat_steps = 5\nset.{GAME}.rewards.tuch = false", "takes away rewards.tuch.* 'touch'"),
         ("[stages.a]\nat_steps = 5\nlearner.lr = 1", "write its changes under set"),
+        pytest.param("".join(f"[stages.s{n}]\nat_steps = 5\n" for n in range(65)), "a run can have 64", id="65"),
     ],
 )
 def test_a_stage_that_cannot_work_is_refused(text, message):
@@ -191,7 +197,12 @@ def test_a_stage_that_cannot_work_is_refused(text, message):
 
 @pytest.mark.parametrize(
     ("metric", "hint"),
-    [("game/touchrate", "game/touch_rate"), ("entropie", "entropy"), ("eval/return", ""), ("game/reward/speed", "")],
+    [
+        ("game/touchrate", "game/touch_rate"),
+        ("league/rating", "no such league"),
+        ("eval/return", ""),
+        ("game/reward/speed", ""),
+    ],
 )
 def test_a_metric_that_does_not_exist_is_refused_before_anything_is_written(run, metric, hint):
     stage = {"metric": metric, "above": 0, "set": {f"{GAME}.rewards.speed": 1}}
@@ -202,11 +213,59 @@ def test_a_metric_that_does_not_exist_is_refused_before_anything_is_written(run,
     assert not (run / "config.toml").exists()
 
 
-def test_an_envs_own_metric_must_show_up_soon_and_nothing_is_lost(run):
-    env = {"factory": f"{OWN}:build_env", "kwargs": {"size": 1, "repeats": 60}}
-    with pytest.raises(scrimmage.UserError, match=r"has not logged in 3 iterations.*game/touch_rate"):
-        train(run, settings={"game": env, "stages.a": {"metric": "game/touchrate", "above": 0}})
+def test_a_mistyped_metric_stops_the_run_soon_and_nothing_is_lost(run):
+    with pytest.raises(scrimmage.UserError, match=r"'entropie', which the run has not logged in 3 .* mean 'entropy'"):
+        train(run, settings={"stages.a": {"metric": "entropie", "above": 0}})
     assert inspect(run)["steps"] >= 600
+    resume(run, {"stages.a.metric": "entropy", "total_steps": 1000})
+    assert metrics(run)[-1]["stage"] == 1
+
+
+def wait_for_metric(metric, lines, settings=None):
+    config = combine([Layer(toy(settings=settings), ROOT, "")], {"stages.a": {"metric": metric, "above": 0}})
+    check = StageMetrics(config, SimpleNamespace(roles=["default"]), entered=0, logged={})
+    for line in lines:
+        check(line)
+
+
+LINES = [{"steps": 1, "episodes": 1, "kl": 0, "game/touch_rate": 1, "league/win_rate/rookie_a": 1}] * 3
+RIVALS = {"league.opponents": {"rookie_a": "rookie", "rookie_b": "rookie"}}
+
+
+@pytest.mark.parametrize(
+    ("metric", "settings", "hint"),
+    [
+        ("game/touchrate", {}, "mean 'game/touch_rate'"),
+        ("touch_rate", EPO, "mean 'game/touch_rate'"),
+        ("league/winrate/rookie_a", RIVALS, "mean 'league/win_rate/rookie_a'"),
+        ("banana", {}, "Choose from: episodes, game/touch_rate, kl"),
+    ],
+)
+def test_a_metric_that_is_clearly_a_mistake_is_refused_after_three_iterations(metric, settings, hint):
+    wait_for_metric(metric, [*LINES[:2], LINES[0] | {"episodes": 0}], settings)
+    with pytest.raises(scrimmage.UserError, match=f"has not logged in 3 iterations.*{hint}"):
+        wait_for_metric(metric, LINES, settings)
+
+
+@pytest.mark.parametrize(
+    ("metric", "settings"),
+    [("game/aerials", {}), ("league/win_rate/rookie_b", RIVALS), ("mine", {"callbacks": ["mine:log"]})],
+)
+def test_a_metric_that_may_come_later_is_awaited_with_one_warning(metric, settings, caplog):
+    wait_for_metric(metric, LINES * 2, settings)
+    assert caplog.text.count(f"{metric!r}, which the run has not logged") == 1
+
+
+@pytest.mark.parametrize(
+    ("metric", "settings"),
+    [("unscored", ES), ("genes_replaced", EPO), ("league/win_rate/past", DUEL | {"league.snapshot_every_steps": 800})],
+)
+def test_a_stage_can_wait_for_any_metric_that_the_run_logs(run, metric, settings):
+    train(run, "Duel" if "/" in metric else "Guess", settings | {"stages.a": {"metric": metric, "above": -1}})
+    lines = metrics(run)
+    assert lines[-1]["stage"] == 1
+    for name in {name for line in lines for name in line}:
+        wait_for_metric(name, lines, settings)
 
 
 def test_code_in_a_strangers_stage_needs_trust_however_it_is_spelled(run, tmp_path, monkeypatch):

@@ -34,8 +34,20 @@ def migrate_config(config: State, saved_format: int) -> State:
     return from_3.migrate_config(config) if saved_format <= 3 else config
 
 
+def migrate_config_file(values: State, saved: State, saved_format: int) -> State:
+    """A run's config.toml, which does not say its format. `saved` is the config in the checkpoint beside it."""
+    if saved_format == 1:
+        values = from_1.with_nulls_of(saved, values)
+    return migrate_config(migrate_references(values), saved_format)
+
+
+def records_code(saved_format: int) -> bool:
+    """Whether a manifest lists the versions of the user's files."""
+    return saved_format > 1
+
+
 def migrate_code(text: bytes, saved_format: int) -> bytes:
-    """One of the user's files, as the run has kept it."""
+    """The run's copy of one of the user's files, with today's imports."""
     if saved_format > 2:
         return text
     return from_2.with_new_imports(text.decode(errors="surrogateescape")).encode(errors="surrogateescape")
@@ -48,5 +60,5 @@ def migrate_references(state: State) -> State:
 
 
 def migrate_lone_config(config: State) -> State:
-    """One with no manifest to say its format. From format 3 on it states its simulator, so this leaves it as it is."""
+    """A config with no manifest to say its format. From format 3 on it states its simulator, and is left as it is."""
     return from_2.migrate_config(config)

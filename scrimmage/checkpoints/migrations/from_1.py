@@ -1,11 +1,16 @@
 """From format 1 to format 2. The keys here are spelled out, since they must not follow later changes of the code."""
 
+import hashlib
 import logging
 import math
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from scrimmage.checkpoints.migrations.context import Context, Shapes
+from scrimmage.checkpoints.trees import arrays_sha256, split_tree
+from scrimmage.core.notices import warn_once
 from scrimmage.core.state import Array, State
 
 log = logging.getLogger(__name__)
@@ -13,6 +18,7 @@ log = logging.getLogger(__name__)
 # In place of a row's successor.
 _OPEN = -1
 _TERMINAL = -2
+_FOLDERS_UP = 4  # how far above a run its moved project is looked for
 
 
 def put_custom_critics_in_reward_units(policy: State, context: Context) -> None:
@@ -142,6 +148,39 @@ def _with_episode_ends(rows: dict[str, Array], in_flight: Array) -> dict[str, Ar
 
 def add_seat_states(pending: State, context: Context) -> None:
     pending["collector"]["games"]["seat_states"] = {}
+
+
+def with_nulls_of(saved: Any, values: Any, key: str = "") -> Any:
+    """Format 1 left the nulls in `kwargs` out of config.toml. The config that its checkpoints have saved has them."""
+    if not isinstance(saved, dict) or not isinstance(values, dict):
+        return values
+    if key == "kwargs":
+        return saved if _without_nulls(saved) == values else values
+    return {name: with_nulls_of(saved.get(name), child, name) for name, child in values.items()}
+
+
+def _without_nulls(table: State) -> State:
+    kept = {name: value for name, value in table.items() if value is not None}
+    return {name: _without_nulls(value) if isinstance(value, dict) else value for name, value in kept.items()}
+
+
+def is_snapshots_name(name: str, state: State) -> bool:
+    """Format 1 named a snapshot by a hash that also covers its full paths."""
+    tree, _ = split_tree(state)
+    return name.endswith(hashlib.sha256(tree + arrays_sha256(state).encode()).hexdigest()[:16])
+
+
+def find_full_path(path: Path, run_dir: Path, origin: str | None) -> Path:
+    """Format 1 has full paths, and does not say where the run stood. So a moved file is found by its path's end."""
+    folders = [run_dir, *run_dir.parents][: _FOLDERS_UP + 1]  # the nearest first
+    ends = [path.parts[first:] for first in range(1, len(path.parts))]  # the longest first
+    candidates = (folder.joinpath(*end) for folder in folders for end in ends)
+    nearby = next((each for each in candidates if each.exists() and each != run_dir), None)
+    if nearby is not None and not path.exists():
+        return nearby
+    if nearby is not None and path.suffix == ".py" and origin is None and not nearby.samefile(path):
+        warn_once(log, f"The run names {path}, and uses that. If you mean {nearby}, name it with --set.")
+    return path
 
 
 def _rename(state: State, **new_names: str) -> None:

@@ -7,7 +7,7 @@ from scrimmage.checkpoints.migrations.context import Context
 from scrimmage.core.state import State
 
 _OLD_PACKAGE = "scrimmage.games.rocket_league"
-# Those that a config, a saved network or a user's file had reason to name.
+# The modules that a config, a saved network or a user's file had reason to name.
 _IN_ROCKET_LEAGUE = {
     "actions": "parts.actions",
     "car_frame": "parts.observations.car_frame",
@@ -66,12 +66,12 @@ def with_new_paths(node: Any) -> Any:
 
 
 def with_new_imports(source: str) -> str:
-    """The text of a user's file."""
+    """The text of a user's file, with the moved modules renamed in it."""
     source = _IMPORT_FROM_THE_PACKAGE.sub(_import_each_module, source)
     return _OLD_MODULE.sub(lambda match: MOVED[match[1]], source)
 
 
 def _import_each_module(statement: re.Match[str]) -> str:
-    """They are in different packages now."""
+    """Split `from PACKAGE import a, b`, since those modules are now in different packages."""
     names = [name.split() for name in statement[1].strip("()").split(",") if name.strip()]
     return "; ".join(f"import {_OLD_PACKAGE}.{words[0]} as {words[-1]}" for words in names)

@@ -32,7 +32,7 @@ class Job(NamedTuple):
 def describe_job(config: RunConfig, recipe: GameRecipe, spec: GameSpec, collectors: RemoteCollectors) -> Job:
     """All but each collector's own `games` and `seed`."""
     tables = [config.model_dump(mode="json", include={"game", "policy", "league", "warm_start", "stages"})]
-    for key in built_in.table_keys().only_for_check:
+    for key in built_in.provided("config").only_for_check:
         (tables[0]["game"][built_in.NAME] or {}).pop(key, None)
     tables += [config.policy_of(role).model_dump() for role in config.roles]
     tables += [network["config"] for network in collectors.league_snapshots() if "code" not in network]

@@ -15,7 +15,6 @@ from scrimmage.config.tune import TuneConfig
 from scrimmage.core.errors import ScrimmageError, UserError
 from scrimmage.core.packages import import_extra
 from scrimmage.core.state import State, make_generator
-from scrimmage.games.built_in import table_in, table_keys
 from scrimmage.jobs.tune.results import complete_trials, write_results
 from scrimmage.jobs.tune.space import Space
 from scrimmage.jobs.tune.trial import DivergedError, TrialRuns
@@ -199,8 +198,8 @@ class Study:
         """The settings that decide what a score means, by config key."""
         scoring = self._settings.model_dump(mode="json", include={"seeds", "checks", "episodes", "opponent", "sample"})
         task = self._config.model_dump(mode="json", include={"game", "total_steps"}, exclude_defaults=True)
-        for key in table_keys().kept_by_a_run:  # the simulators agree closely, so their scores compare
-            (table_in(task) or {}).pop(key, None)
+        # The simulators agree closely, so their scores compare.
+        task.get("game", {}).get("rocket_league", {}).pop("simulator", None)
         return {f"tune.{key}": value for key, value in scoring.items()} | task
 
     def _has_reached_target(self, trials: list[Any]) -> bool:

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
 
 from scrimmage.core.columns import CRITIC_OBS
 from scrimmage.core.errors import suggestion
 from scrimmage.core.schedules import Schedule, peak
-from scrimmage.core.settings import AnyCase, Settings
+from scrimmage.core.settings import AnyCase, Mark, Settings
 from scrimmage.core.state import State
 from scrimmage.games.built_in import TABLE, BuiltInConfig
 from scrimmage.rocket_league.game.part_config import (
@@ -19,6 +19,7 @@ from scrimmage.rocket_league.game.part_config import (
     StartConfig,
     StatisticConfig,
     check_if_ready,
+    key_of_a_path,
     spec_of,
 )
 from scrimmage.rocket_league.parts import kinds
@@ -47,11 +48,10 @@ def _check_hitbox(name: str) -> str:
 
 
 def _weight_alone(value: Any) -> Any:
-    if isinstance(value, str) and (":" in value or value.lower().endswith(".npy")):
-        key = "file" if value.lower().endswith(".npy") else "function"
+    if key := key_of_a_path(value):
         raise ValueError(f"should be a weight, or a table, as {{ {key} = {value!r}, weight = 1 }}")
     if value is False:
-        raise ValueError("should be a weight. To take it away, delete its line, or use --set with the value none")
+        raise ValueError("should be a weight. To take it away, delete its line. false is for a stage or --set")
     return value if isinstance(value, dict | Settings) else {"weight": value}
 
 
@@ -62,7 +62,16 @@ def _function_alone(value: Any) -> Any:
 
 
 def _one_or_more(value: Any) -> Any:
+    """So that `--set` needs no brackets and quotes, which each shell treats in its own way."""
     return [value] if isinstance(value, str) else value
+
+
+Match = Annotated[str, AnyCase, AfterValidator(_check_match)]
+Hitbox = Annotated[str, AnyCase, AfterValidator(_check_hitbox)]
+Reward = Annotated[RewardConfig, BeforeValidator(_weight_alone)]
+Start = Annotated[StartConfig, BeforeValidator(_weight_alone)]
+Ending = Annotated[EndingConfig, BeforeValidator(_function_alone)]
+Statistic = Annotated[StatisticConfig, BeforeValidator(_function_alone)]
 
 
 def _factor(description: str, least: float = 0.0, most: float = 10.0) -> Any:
@@ -100,10 +109,17 @@ class OriginalsConfig(Settings):
 class RocketLeagueConfig(BuiltInConfig):
     """[Rocket League on arrays](rocket-league.md), in place of `game.factory`."""
 
-    simulator: Annotated[SimulatorName, AnyCase] = Field(
+    only_for_check = ("originals",)
+    unused_beside_it: ClassVar[dict[str, str]] = {
+        **dict.fromkeys(("kwargs", "team", "winner", "max_seats"), "remove it"),
+        "masks": f"set {TABLE}.mask_actions",
+    }
+    padded_observations = ("default_obs", "foresight")
+
+    simulator: Annotated[SimulatorName, AnyCase, Mark.KEPT] = Field(
         "warp", description="[What plays the physics.](rocket-league.md#simulators)"
     )
-    teams: list[Annotated[str, AnyCase, AfterValidator(_check_match)]] = Field(
+    teams: Annotated[list[Match], BeforeValidator(_one_or_more), Mark.STAGED] = Field(
         ["1v1"], min_length=1, description='Each episode draws one of these, such as "2v2" or "1v2". Repeat to favour.'
     )
     team_slots: int | None = Field(
@@ -119,40 +135,42 @@ class RocketLeagueConfig(BuiltInConfig):
     actions: NamedPart | None = Field(None, description="What its actions mean. By default RLGym's table of 90.")
     shared_info: NamedPart | None = Field(None, description="An RLGym `SharedInfoProvider`, for RLGym's parts.")
     mirror: bool = Field(False, description="Every car sees itself on the same half, left or right, of the field.")
-    tick_skip: int = Field(8, ge=1, le=120, description="Physics ticks, at 120 a second, for each action.")
-    action_delay: int = Field(1, ge=0, le=120, description="Physics ticks until an action takes effect. `true` is 1.")
+    tick_skip: Annotated[int, Mark.STAGED] = Field(
+        8, ge=1, le=120, description="Physics ticks, at 120 a second, for each action."
+    )
+    action_delay: Annotated[int, Mark.STAGED] = Field(
+        1, ge=0, le=120, description="Physics ticks until an action takes effect. `true` is 1."
+    )
     mask_actions: bool = Field(False, description="Mask actions that can do nothing, such as boosting with no boost.")
-    max_seconds: float = Field(300.0, ge=0, description="Cut an episode off after this much game time. 0 is never.")
-    no_touch_seconds: float = Field(30.0, ge=0, description="Or after this long without a touch. 0 is never.")
-    match_seconds: float = Field(
+    max_seconds: Annotated[float, Mark.STAGED] = Field(
+        300.0, ge=0, description="Cut an episode off after this much game time. 0 is never."
+    )
+    no_touch_seconds: Annotated[float, Mark.STAGED] = Field(
+        30.0, ge=0, description="Or after this long without a touch. 0 is never."
+    )
+    match_seconds: Annotated[float, Mark.STAGED] = Field(
         0.0, ge=0, strict=True, description="Play [matches](rocket-league.md#matches) this long. 0 is off."
     )
-    max_overtime_seconds: float = Field(300.0, gt=0, description="A match is a draw after this much overtime.")
-    hitboxes: Annotated[list[Annotated[str, AnyCase, AfterValidator(_check_hitbox)]], BeforeValidator(_one_or_more)] = (
-        Field(["octane"], min_length=1, description=f"Each car draws one of these: {', '.join(HITBOXES)}.")
+    max_overtime_seconds: Annotated[float, Mark.STAGED] = Field(
+        300.0, gt=0, description="A match is a draw after this much overtime."
+    )
+    hitboxes: Annotated[list[Hitbox], BeforeValidator(_one_or_more), Mark.STAGED] = Field(
+        ["octane"], min_length=1, description=f"Each car draws one of these: {', '.join(HITBOXES)}."
     )
     time_parts: bool = Field(
         False, description="Log [what each part costs](rocket-league.md#what-each-part-costs), even if none is RLGym's."
     )
-    rewards: dict[str, Annotated[RewardConfig, BeforeValidator(_weight_alone)]] = Field(
+    rewards: Annotated[dict[str, Reward], Mark.STAGED] = Field(
         {"goal": RewardConfig(weight=10), "touch": RewardConfig(weight=0.1)}, min_length=1
     )
     columns: dict[str, NamedPart] = Field(
         {}, description=f"[Columns of your own](extending.md#a-column-of-your-own), such as `{CRITIC_OBS}`, by name."
     )
-    starts: dict[str, Annotated[StartConfig, BeforeValidator(_weight_alone)]] = Field(
-        {"kickoff": StartConfig()}, min_length=1
-    )
-    endings: dict[str, Annotated[EndingConfig, BeforeValidator(_function_alone)]] = Field({})
-    statistics: dict[str, Annotated[StatisticConfig, BeforeValidator(_function_alone)]] = Field({})
-    mutators: MutatorsConfig | None = None
-    originals: OriginalsConfig | None = None
-
-    @field_validator("teams", mode="before")
-    @classmethod
-    def _accept_one_match(cls, teams: Any) -> Any:
-        """So `--set` needs no brackets and quotes, which each shell treats in its own way."""
-        return [teams] if isinstance(teams, str) else teams
+    starts: Annotated[dict[str, Start], Mark.STAGED] = Field({"kickoff": StartConfig()}, min_length=1)
+    endings: Annotated[dict[str, Ending], Mark.STAGED] = Field({})
+    statistics: Annotated[dict[str, Statistic], Mark.STAGED] = Field({})
+    mutators: Annotated[MutatorsConfig | None, Mark.STAGED] = None
+    originals: Annotated[OriginalsConfig | None, Mark.REPLACED] = None
 
     @field_validator("observation", mode="before")
     @classmethod

@@ -36,6 +36,10 @@ class PartConfig(Settings):
     function: FunctionName = Field(description="A ready part's name, your array function, or an RLGym part.")
     kwargs: Kwargs = Field({}, description="Keyword arguments for it.")
 
+    @classmethod
+    def bare_key(cls, value: Any) -> str:
+        return "function"
+
 
 def _read_part(value: Any, info: ValidationInfo) -> "str | PartConfig":
     if isinstance(value, str):
@@ -56,11 +60,24 @@ def spec_of(part: str | PartConfig) -> PartSpec:
     return PartSpec(part, {}) if isinstance(part, str) else PartSpec(part.function, part.kwargs)
 
 
+def key_of_a_path(value: Any) -> str | None:
+    """The key of an entry under which this value belongs, if it names a file or a function."""
+    if isinstance(value, str) and value.lower().endswith(".npy"):
+        return "file"
+    return "function" if isinstance(value, str) and ":" in value else None
+
+
 class EntryConfig(Settings):
     """One of several parts in a table, each under a name of its own."""
 
     function: FunctionName | None = Field(None, description="A ready part, your own, or RLGym's. By default, its name.")
     kwargs: Kwargs = Field({}, description="Keyword arguments for it.")
+
+    @classmethod
+    def bare_key(cls, value: Any) -> str | None:
+        if "weight" not in cls.model_fields:
+            return "function"
+        return None if key_of_a_path(value) else "weight"
 
     @model_validator(mode="before")
     @classmethod
