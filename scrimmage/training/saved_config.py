@@ -161,6 +161,6 @@ def _with_lost_end(layer: Layer, saved: State) -> State:
     values = with_each_key(with_layer(saved, dict(earlier)), dict([last_table]))
     *_, (path, last_value) = leaves(layer.values)
     is_its_start = json.dumps(lookup(saved, path)).startswith(json.dumps(last_value).removesuffix(".0"))
-    if is_its_start and not layer.text.endswith("\n"):
+    if last_value is not None and is_its_start and not layer.text.endswith("\n"):
         return with_key(values, path, lookup(saved, path))  # 5, where 50 was written
     return values

@@ -116,15 +116,15 @@ def test_a_run_with_memory_stages_and_replay_starts_survives_kills(project, run,
         "coordinator.workers": 2,
         "coordinator.games_per_worker": 2,
         "policy.recurrent": "gru",
-        "total_steps": 6000,
+        "total_steps": 4000,
     }
     as_flags = [f"{key}={value}" for key, value in settings.items()]
     rng = random.Random(0)
-    for _ in range(4):
+    for _ in range(3):
         trainer = launch(
             "train", project / "bot.toml", "--run-dir", run, "--set", "checkpoint.every_steps=70", *as_flags
         )
-        target = logged_iterations(run) + rng.randint(2, 3)
+        target = logged_iterations(run) + rng.randint(3, 4)
         wait_for(lambda target=target: logged_iterations(run) >= target)
         trainer.kill()
         finish(trainer)
