@@ -1,6 +1,5 @@
 """What import-linter cannot see: imports for types and by name, and what a process really loads."""
 
-import ast
 import json
 import subprocess
 import sys
@@ -21,7 +20,7 @@ def test_an_exported_bots_modules_import_only_one_another():
     files = set(files_of_a_bot())
     missing = set()
     for file in files - {PACKAGE / "rocket_league" / "__init__.py"}:  # whose `load_bot` is not for an exported bot
-        names = {name for _, name in imported_names(ast.parse(file.read_bytes()))}
+        names = {name for _, name in imported_names(file.read_bytes())}
         for name in names | {name.rpartition(".")[0] for name in names}:  # the last part may be a name in a module
             module = ROOT / f"{name.replace('.', '/')}.py"
             if name.startswith("scrimmage.") and module.is_file() and module not in files:

@@ -10,7 +10,7 @@ from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.checkpoints.migrations import migrate_code
 from scrimmage.core.notices import warn_once
 from scrimmage.usercode.code import live_code
-from scrimmage.usercode.references import file_of
+from scrimmage.usercode.references import file_of, files_needed
 from scrimmage.usercode.sources import Files
 
 log = logging.getLogger(__name__)
@@ -19,15 +19,6 @@ log = logging.getLogger(__name__)
 def version_of(text: bytes) -> str:
     """What a manifest calls this text of a file."""
     return hashlib.sha256(text).hexdigest()
-
-
-def files_needed(references: Iterable[str]) -> Files:
-    """The user's files that these references need, as the live code has them."""
-    code = live_code()
-    named = [path for path in map(file_of, references) if path is not None]
-    for path in named:
-        code.sources.import_root(path)  # each may import what lies beside another
-    return {file: code.sources.files[file] for path in named for file in code.files_of(path).values()}
 
 
 class KeptCode:

@@ -9,7 +9,7 @@ from scrimmage.core.schedules import AnySchedule, Schedule, value_at
 from scrimmage.core.settings import AnyCase, Kwargs, Mark, Settings
 from scrimmage.games.built_in import NAME, TABLE, BuiltInConfig, BuiltInTable
 from scrimmage.games.masks import MaskRule
-from scrimmage.usercode.references import Reference
+from scrimmage.usercode.references import GymnasiumId, Reference
 
 SOURCES = ("factory", "gymnasium", NAME)
 
@@ -21,7 +21,7 @@ class GameConfig(Settings):
         None,
         description="A function that returns an RLGym, Gymnasium, PettingZoo or [vector](games.md#vector-games) env.",
     )
-    gymnasium: str | None = Field(None, description="The id of a Gymnasium env, in place of `factory`.")
+    gymnasium: GymnasiumId | None = Field(None, description="The id of a Gymnasium env, in place of `factory`.")
     rocket_league: BuiltInTable | None = None
     kwargs: Annotated[Kwargs, Mark.STAGED] = Field(
         {}, description="Keyword arguments for the factory or for `gymnasium.make`."

@@ -23,7 +23,7 @@ from scrimmage.games.saving_games import SavingGames
 from scrimmage.games.stages import GameStages
 from scrimmage.games.vector.declared import is_vector_env
 from scrimmage.games.vector.waves import WaveBatch
-from scrimmage.usercode.references import resolve
+from scrimmage.usercode.references import file_of, module_of, resolve
 
 
 class GameRecipe(Settings):
@@ -133,7 +133,11 @@ class GameRecipe(Settings):
         if game.built_in is not None:
             return partial(provided("batch"), self)
         if game.gymnasium is not None:
-            return partial(_make_gymnasium, game.gymnasium, game.kwargs)
+            env_id = game.gymnasium
+            if file_of(env_id):
+                module_of(env_id, "game.gymnasium")  # the file registers the env
+                env_id = env_id.rpartition(":")[2]
+            return partial(_make_gymnasium, env_id, game.kwargs)
         if game.factory is None:
             raise UserError('The config names no game. Add a [game] table with factory = "my_env.py:build".')
         factory = resolve(game.factory, "game.factory")

@@ -105,7 +105,7 @@ class WorkerProcess:
     def _brief(self) -> None:
         """Tell a new process what to play. As an argument, so much text would make each start wait for its process."""
         if not self._is_briefed:
-            self._connection.send((self._recipe.model_dump_json(), live_code().sources.files))
+            self._connection.send((self._recipe.model_dump_json(), live_code().sources))
             self._is_briefed = True
 
     def _cause_of_death(self) -> str:

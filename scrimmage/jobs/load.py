@@ -8,7 +8,6 @@ from scrimmage.league.players import SavedBot, read_bot
 from scrimmage.policies.network import Network
 from scrimmage.policies.policy import Policy
 from scrimmage.policies.snapshots import rebuild
-from scrimmage.usercode.code import holding_code
 
 
 def load_policy(
@@ -19,7 +18,7 @@ def load_policy(
     `gene` picks one of EPO's genes, and `best` the fittest policy that ES has had.
     `trust` lets a run from elsewhere build its network with code of its own.
     """
-    with trusting(trust), holding_code():
+    with trusting(trust):
         return Policy(network_of(read_bot(Path(path), gene=gene, best=best), role))
 
 

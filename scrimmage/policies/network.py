@@ -30,7 +30,7 @@ from scrimmage.policies.statistics import RunningMoments, moments_of
 from scrimmage.policies.symmetry import Symmetry
 from scrimmage.policies.user_module import check_module, state_size_of
 from scrimmage.policies.value_bins import ValueBins
-from scrimmage.usercode.module_code import text_of
+from scrimmage.usercode.references import text_of
 
 Tensors = dict[str, Tensor]
 Only = Literal["actor", "critic"] | None

@@ -11,7 +11,7 @@ from scrimmage.policies.config import Genome, PolicyConfig
 from scrimmage.policies.entities import EntityLayout
 from scrimmage.policies.genes import GeneNetwork
 from scrimmage.policies.network import Network, is_critics
-from scrimmage.usercode.module_code import using_text
+from scrimmage.usercode.references import using_text
 
 
 def rebuild(snapshot: State) -> Network:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from scrimmage.checkpoints import durable
 from scrimmage.checkpoints.format import Checkpoint
-from scrimmage.checkpoints.kept_code import files_needed
 from scrimmage.checkpoints.locating import ORIGIN_FILE, origin_of, recorded_origin
 from scrimmage.checkpoints.named import code_in_config
 from scrimmage.checkpoints.store import CheckpointStore
@@ -20,6 +19,7 @@ from scrimmage.config.run import RunConfig
 from scrimmage.core.state import State
 from scrimmage.metrics.log import MetricsLog
 from scrimmage.training.changes import Changes
+from scrimmage.usercode.references import files_needed
 
 log = logging.getLogger(__name__)
 

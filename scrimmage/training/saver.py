@@ -8,7 +8,6 @@ from typing import Any
 
 from scrimmage.checkpoints.config import CheckpointConfig
 from scrimmage.checkpoints.format import Checkpoint
-from scrimmage.checkpoints.kept_code import files_needed
 from scrimmage.checkpoints.named import code_in_config
 from scrimmage.checkpoints.timing import SaveTimer
 from scrimmage.checkpoints.writer import CheckpointWriter
@@ -18,6 +17,7 @@ from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.state import State
 from scrimmage.metrics.log import Metrics
 from scrimmage.training.run_folder import RunFolder
+from scrimmage.usercode.references import files_needed
 
 log = logging.getLogger(__name__)
 

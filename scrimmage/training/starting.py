@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from scrimmage.checkpoints.format import Checkpoint
-from scrimmage.checkpoints.kept_code import files_needed
 from scrimmage.checkpoints.named import READY_PLAYERS, code_in_config, is_script
 from scrimmage.checkpoints.store import CheckpointStore, find_checkpoint, read_whole
 from scrimmage.config.layers import Layer, combine, merged
@@ -17,6 +16,7 @@ from scrimmage.core.spaces import GameSpec
 from scrimmage.training.changes import Changes, LeftOut, changes_since, left_out_by, say_how_to_go_back
 from scrimmage.training.saved_config import SavedConfig
 from scrimmage.training.vector_defaults import is_chosen_by_a_run
+from scrimmage.usercode.references import files_needed
 
 log = logging.getLogger(__name__)
 

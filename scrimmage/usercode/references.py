@@ -1,6 +1,8 @@
-"""Finds the user's code from a reference: "path/to/file.py:name" or "package.module:name"."""
+"""From a reference, "path/to/file.py:name" or "package.module:name", to the user's object and to its text."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -10,19 +12,22 @@ from pydantic import AfterValidator, ValidationInfo
 
 from scrimmage.core.errors import UserError, user_traceback
 from scrimmage.core.settings import Mark
-from scrimmage.usercode.code import live_code
-
-# Filled in on a remote worker: for each reference to a user's file, the reference to its copy there.
-STAND_INS: dict[str, str] = {}
+from scrimmage.core.state import State
+from scrimmage.usercode.code import live_code, using_code
+from scrimmage.usercode.renaming import imports_by_call
+from scrimmage.usercode.sources import Files
 
 
 def anchor(reference: str, info: ValidationInfo) -> str:
     """Check a reference, and give a file its full path so that it is valid from any working directory."""
-    if reference in STAND_INS:
-        return reference
     location, _, name = reference.rpartition(":")
     if not location or not name.isidentifier():
         raise ValueError('should name a function or class, as "file.py:name" or "package.module:name"')
+    return _with_full_path(reference, info)
+
+
+def _with_full_path(reference: str, info: ValidationInfo) -> str:
+    location, _, name = reference.rpartition(":")
     if location.endswith(".py"):
         return f"{locate(location, info).as_posix()}:{name}"
     # "package.module" may be a file beside the config, which could not be imported from elsewhere.
@@ -57,14 +62,20 @@ def _anchor_path(text: str, info: ValidationInfo) -> str:
     return locate(text, info).as_posix()
 
 
+def _anchor_gymnasium_id(text: str, info: ValidationInfo) -> str:
+    """In "module:Id", the module registers the env."""
+    return _with_full_path(text, info) if text.rpartition(":")[0] else text
+
+
 Reference = Annotated[str, AfterValidator(anchor)]
 Location = Annotated[str, AfterValidator(_anchor_path), Mark.FILE]
+GymnasiumId = Annotated[str, AfterValidator(_anchor_gymnasium_id)]
 
 
 def file_of(reference: str) -> Path | None:
-    """The file in "file.py:name". None for any other text."""
+    """The file in "file.py:name", or in Gymnasium's "file.py:Id-v0". None for any other text."""
     location, _, name = reference.rpartition(":")
-    return Path(location) if location.endswith(".py") and name.isidentifier() else None
+    return Path(location) if location.endswith(".py") and re.fullmatch(r"[\w./-]+", name) else None
 
 
 def resolve(reference: str, key: str) -> Callable[..., Any]:
@@ -75,8 +86,8 @@ def resolve(reference: str, key: str) -> Callable[..., Any]:
 
 def find(reference: str, key: str, will_do: Callable[[Any], bool] = lambda target: target is not None) -> Any:
     """The same for any object."""
-    location, _, name = STAND_INS.get(reference, reference).rpartition(":")
-    module = _import(location, name, key)
+    location, _, name = reference.rpartition(":")
+    module = module_of(reference, key)
     target = getattr(module, name, None)
     if not will_do(target):
         defined = ", ".join(_names_defined_in(module)) or "none"
@@ -84,21 +95,9 @@ def find(reference: str, key: str, will_do: Callable[[Any], bool] = lambda targe
     return target
 
 
-def pack(reference: str) -> tuple[str, dict[str, bytes]]:
-    """Gather what a "file.py:name" reference needs, so that it can run somewhere else.
-
-    Returns the reference and the files' contents, both with paths relative to the folder that it imports from.
-    """
-    find(reference, "The file")  # so that what it imports by other means than a statement is loaded too
+def module_of(reference: str, key: str) -> ModuleType:
+    """Import the file or the module, and turn any failure into a message for the user."""
     location, _, name = reference.rpartition(":")
-    code = live_code()
-    root = code.sources.import_root(Path(location))
-    files = {name: code.sources.files[file] for name, file in code.files_of(Path(location)).items()}
-    return f"{Path(location).relative_to(root).as_posix()}:{name}", files
-
-
-def _import(location: str, name: str, key: str) -> ModuleType:
-    """Import a file or a module, and turn any failure into a message for the user."""
     code = live_code()
     is_file = location.endswith(".py")
     path = Path(location).resolve()
@@ -122,3 +121,47 @@ def _import(location: str, name: str, key: str) -> ModuleType:
 
 def _names_defined_in(module: ModuleType) -> list[str]:
     return [name for name, item in vars(module).items() if getattr(item, "__module__", "") == module.__name__]
+
+
+def files_needed(references: Iterable[str]) -> Files:
+    """The user's files that these references need, as the live code has them."""
+    code = live_code()
+    named = [path for path in map(file_of, references) if path is not None]
+    roots = [code.sources.import_root(path) for path in named]  # all first, since each may import from another's
+    files: list[Path] = []
+    for path, root in zip(named, roots, strict=True):
+        files += sorted([*code.sources.needed_by(path, root), *code.loaded_under(root)])
+    return {file: code.sources.files[file] for file in files}
+
+
+def text_of(reference: str | None) -> State | None:
+    """What a saved network or view keeps: the file and those that it imports, by their paths from their roots.
+
+    None unless the reference names a file.
+    """
+    entry = file_of(reference or "")
+    if entry is None:
+        return None
+    entry = entry.resolve()
+    code = live_code()
+    texts = code.sources.files
+    root = code.sources.import_root(entry)
+    needed = code.sources.needed_by(entry, root)
+    if any(imports_by_call(texts[file]) for file in needed):
+        needed = dict.fromkeys(code.loaded_under(root), root) | needed  # its statements do not tell all
+    files: dict[str, Path] = {}
+    for file, its_root in needed.items():
+        other = files.setdefault(file.relative_to(its_root).as_posix(), file)
+        if texts[other] != texts[file]:
+            raise UserError(f"{entry} needs both {other} and {file}, and a checkpoint can keep only one. Rename one.")
+    decoded = {name: texts[file].decode(errors="surrogateescape") for name, file in sorted(files.items())}
+    return {"entry": entry.relative_to(root).as_posix(), "files": decoded}
+
+
+def using_text(reference: str | None, text: State | None) -> AbstractContextManager[None]:
+    """Inside this block, the reference is loaded from what `text_of` gave."""
+    entry = file_of(reference or "")
+    if entry is None or text is None:
+        return nullcontext()
+    root = entry.resolve().parents[text["entry"].count("/")]
+    return using_code({root / name: each.encode(errors="surrogateescape") for name, each in text["files"].items()})

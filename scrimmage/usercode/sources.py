@@ -1,26 +1,31 @@
-"""The text of the user's Python files, held still while a job runs."""
+"""A snapshot of the user's Python files: their text, and which of them an import means."""
 
 import ast
 import site
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from functools import cache
-from importlib.machinery import PathFinder
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache, lru_cache
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
+from typing import Any
 
 Files = dict[Path, bytes]  # contents, by full path
 
 
 class Sources:
-    """Reads each file once. A file that is edited after that keeps its first text, so a run keeps its code.
+    """Reads each file once, so a later edit changes nothing. The `given` files need not exist on the disk.
 
-    `given` files stand in for those on the disk, which need not exist.
+    A *root* is a folder that imports are relative to. Each file that a config names has one.
     """
 
-    def __init__(self, given: Mapping[Path, bytes] | None = None) -> None:
+    def __init__(self, given: Mapping[Path, bytes] | None = None, roots: Iterable[Path] = ()) -> None:
         self.files: Files = dict(given or {})
-        self._roots: list[Path] = []  # of the files that have been named so far
+        self.roots = list(roots)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Paths travel as strings, since Linux cannot unpickle a path from Windows."""
+        files = {path.as_posix(): text for path, text in self.files.items()}
+        return _from_strings, (files, [root.as_posix() for root in self.roots])
 
     def read(self, path: Path) -> bytes | None:
         """The file's text, or None if there is no such file."""
@@ -28,73 +33,90 @@ class Sources:
             self.files[path] = path.read_bytes()
         return self.files.get(path)
 
-    def has_folder(self, path: Path) -> bool:
-        """Whether this is a folder that holds Python files, at any depth."""
-        if any(path in file.parents for file in self.files):
-            return True
-        return path.is_dir() and next(path.rglob("*.py"), None) is not None
-
     def is_stale(self) -> bool:
         """Whether any file is different on the disk by now."""
-        return any(not path.is_file() or path.read_bytes() != text for path, text in self.files.items())
+        return any(text_on_disk(path) != text for path, text in self.files.items())
+
+    def module_file(self, place: Path) -> Path | None:
+        """For folder/name: the package's __init__.py, or else name.py, if there is one."""
+        files = (place / "__init__.py", place.with_name(f"{place.name}.py"))
+        return next((file for file in files if self.read(file) is not None), None)
+
+    def has_folder(self, place: Path) -> bool:
+        """Whether this is a folder that holds Python files, at any depth."""
+        if any(place in file.parents for file in self.files):
+            return True
+        return place.is_dir() and next(place.rglob("*.py"), None) is not None
 
     def import_root(self, path: Path) -> Path:
-        """The folder that a file's imports are relative to: its own, or the one above its outermost package."""
+        """A file's root: its own folder, or the one above its outermost package."""
         root = path.parent
         # A name with a dot, such as bot-v1.1, cannot be a package's.
         while root.name and "." not in root.name and self.read(root / "__init__.py") is not None:
             root = root.parent
-        if root not in self._roots:
-            self._roots.append(root)
+        if root not in self.roots:
+            self.roots.append(root)
         return root
 
-    def root_with(self, top_name: str, root: Path) -> Path:
-        """Where `import top_name` leads from the files under `root`.
+    def root_with(self, top_name: str, root: Path) -> Path | None:
+        """The root in which a file under `root` finds `import top_name`. None if that is not the user's code.
 
-        What they lack may lie beside another file that the config names, as when nets/net.py imports the helpers.py
-        beside game.py. Then the nearest such folder is taken.
+        Its own root comes first. Next is the nearest other root, as when nets/net.py imports the helpers.py beside
+        game.py. Last is a folder of that name above the file, as when utils/env/build.py imports `utils.names`.
         """
-        others = [other for other in self._roots if other != root]
-        if not others or self._has_module(root, top_name):
+        if not top_name or is_installed(top_name):
+            return None
+        if self.module_file(root / top_name):
             return root
-        lenders = [other for other in others if self._has_module(other, top_name)]
-        if not lenders or self.is_found_elsewhere(top_name):
-            return root
-        return max(lenders, key=lambda lender: len(set(root.parents) & {lender, *lender.parents}))
+        nearest_first = sorted(self.roots, key=lambda other: -len(set(root.parents) & {other, *other.parents}))
+        above = [folder.parent for folder in (root, *root.parents) if folder.name == top_name]
+        for other in (root, *nearest_first, *above):
+            if self.module_file(other / top_name) or self.has_folder(other / top_name):
+                rival = self.found_elsewhere(top_name, other)
+                # Its own folder gives way only to a real module, which may be installed from a clone in that folder.
+                return other if rival is None or (other == root and not rival.has_location) else None
+        return None
 
-    def is_found_elsewhere(self, top_name: str) -> bool:
-        """Whether sys.path leads to a module of this name outside the folders of the user's files."""
-        elsewhere = [folder for folder in sys.path if Path(folder).resolve() not in self._roots]
-        return PathFinder.find_spec(top_name, elsewhere) is not None
+    def found_elsewhere(self, top_name: str, root: Path) -> ModuleSpec | None:
+        """What Python would find under this name, outside `root` and the other roots."""
+        roots = {root, *self.roots}
+        specs = [PathFinder.find_spec(top_name, [entry for entry in sys.path if Path(entry).resolve() not in roots])]
+        of_editable_installs = sys.meta_path[sys.meta_path.index(PathFinder) + 1 :]
+        specs += [finder.find_spec(top_name, None) for finder in of_editable_installs]
+        found = [spec for spec in specs if spec and roots.isdisjoint(roots_of(spec))]
+        return max(found, key=lambda spec: spec.has_location, default=None)
 
-    def needed_by(self, path: Path) -> dict[str, Path]:
-        """The file and the user's modules that it imports, however indirectly, by their paths from their roots."""
-        own_root = self.import_root(path)
-        package = ".".join(path.relative_to(own_root).parts[:-1])
-        waiting = [(own_root, file) for file in (path, *_files_along(own_root, package))]
-        needed: dict[str, Path] = {}
+    def needed_by(self, path: Path, root: Path) -> dict[Path, Path]:
+        """The file, and the user's files that it imports however indirectly, each with its root."""
+        package = ".".join(path.relative_to(root).parts[:-1])
+        waiting = [(file, root) for file in (path, *_files_along(root, package))]
+        needed: dict[Path, Path] = {}
         while waiting:
-            root, file = waiting.pop()
-            text = self.read(file) if file.is_relative_to(root) else None
-            if text is None or file.relative_to(root).as_posix() in needed:
-                continue
-            needed[file.relative_to(root).as_posix()] = file
-            with suppress(SyntaxError, ValueError):  # importing it will say what is wrong
-                waiting += self._imports_of(ast.parse(text), file, root)
-        return dict(sorted(needed.items()))
+            file, root = waiting.pop()
+            if file not in needed and file.is_relative_to(root) and self.read(file) is not None:
+                needed[file] = root
+                waiting += self._imports_of(file, root)
+        return needed
 
-    def _imports_of(self, tree: ast.AST, path: Path, root: Path) -> Iterator[tuple[Path, Path]]:
-        """The files that a module's imports could mean, each after its root."""
-        for level, name in imported_names(tree):
-            top_name = name.partition(".")[0]
-            if level == 0 and not is_installed(top_name):
-                their_root = self.root_with(top_name, root)
-                yield from ((their_root, file) for file in _files_along(their_root, name))
+    def _imports_of(self, path: Path, root: Path) -> Iterator[tuple[Path, Path]]:
+        """The files that a module's imports could mean, each with its root."""
+        for level, name in imported_names(self.files[path]):
+            if level == 0 and (their_root := self.root_with(name.partition(".")[0], root)):
+                yield from ((file, their_root) for file in _files_along(their_root, name))
             elif 0 < level <= len(path.parents):
-                yield from ((root, file) for file in _files_along(path.parents[level - 1], name))
+                yield from ((file, root) for file in _files_along(path.parents[level - 1], name))
 
-    def _has_module(self, root: Path, top_name: str) -> bool:
-        return self.read(root / f"{top_name}.py") is not None or self.has_folder(root / top_name)
+
+def text_on_disk(path: Path) -> bytes | None:
+    return path.read_bytes() if path.is_file() else None
+
+
+def roots_of(spec: ModuleSpec | None) -> set[Path]:
+    """The folder that a top-level module lies in. A package with no __init__.py may lie in several."""
+    if spec is None:
+        return set()
+    places = spec.submodule_search_locations or ([spec.origin] if spec.origin and spec.has_location else [])
+    return {Path(place).parent.resolve() for place in places}
 
 
 @cache
@@ -102,27 +124,24 @@ def is_installed(name: str) -> bool:
     """Whether a top-level name belongs to Python, Scrimmage or an installed package. No project can take it over."""
     if name in sys.stdlib_module_names or name in ("scrimmage", "__main__"):
         return True
-    spec = PathFinder.find_spec(name)
-    if spec is None:
-        return False
-    places = [spec.origin] if spec.origin else list(spec.submodule_search_locations or ())
-    return any(_is_in_site_packages(Path(place)) for place in places)
+    site_packages = [Path(folder).resolve() for folder in (*site.getsitepackages(), site.getusersitepackages())]
+    return any(root.is_relative_to(folder) for root in roots_of(PathFinder.find_spec(name)) for folder in site_packages)
 
 
-def _is_in_site_packages(path: Path) -> bool:
-    """Whether pip put this file where it is."""
-    return any(path.is_relative_to(folder) for folder in [*site.getsitepackages(), site.getusersitepackages()])
-
-
-def imported_names(tree: ast.AST) -> Iterator[tuple[int, str]]:
-    """Each import's count of leading dots, and its dotted name. The tree has those in functions that have not run."""
+@lru_cache(maxsize=1024)
+def imported_names(text: bytes) -> tuple[tuple[int, str], ...]:
+    """Each import's count of leading dots, and its dotted name. Imports inside functions are included."""
+    try:
+        tree = ast.parse(text)
+    except (SyntaxError, ValueError):
+        return ()  # importing the file will say what is wrong
+    names = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            for alias in node.names:
-                yield 0, alias.name
+            names += [(0, alias.name) for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            for alias in node.names:
-                yield node.level, f"{node.module}.{alias.name}" if node.module else alias.name
+            names += [(node.level, ".".join(filter(None, (node.module, alias.name)))) for alias in node.names]
+    return tuple(names)
 
 
 def _files_along(folder: Path, dotted_name: str) -> Iterator[Path]:
@@ -131,3 +150,10 @@ def _files_along(folder: Path, dotted_name: str) -> Iterator[Path]:
         yield folder / f"{part}.py"
         folder /= part
         yield folder / "__init__.py"
+
+
+def _from_strings(files: dict[str, bytes], roots: list[str]) -> Sources:
+    """On another machine a path may lead through a link, and there a config's references are resolved."""
+    resolved = {Path(path).resolve(): text for path, text in files.items()}
+    as_given = {Path(path).absolute(): text for path, text in files.items()}
+    return Sources(resolved | as_given, [Path(root).resolve() for root in roots])

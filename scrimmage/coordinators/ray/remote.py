@@ -1,19 +1,16 @@
 """What runs in each Ray actor: a collector, with the user's code around it."""
 
 import copy
-import tempfile
-from pathlib import Path
 from typing import Any
 
 from scrimmage.coordinators.collectors.collector import CollectRequest, OwnCollector
-from scrimmage.coordinators.ray.job import Job
+from scrimmage.coordinators.ray.job import Job, unpack_code
 from scrimmage.coordinators.ray.messages import CollectResult
 from scrimmage.core.errors import UserError
 from scrimmage.core.packages import import_extra
 from scrimmage.core.state import State
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.processes import collect_garbage_less
-from scrimmage.usercode import references
 
 
 class RemoteCollector:
@@ -21,8 +18,7 @@ class RemoteCollector:
 
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._code = tempfile.TemporaryDirectory(prefix="scrimmage-")
-        self._unpack_files()
+        unpack_code(job.code)
         recipe = GameRecipe.model_validate_json(job.recipe_json)
         spec = recipe.probe()
         if spec != job.spec:
@@ -39,18 +35,7 @@ class RemoteCollector:
         return CollectResult(rollouts, *played)
 
     def close(self) -> None:
-        self._code.cleanup()
         self._games.close()
-
-    def _unpack_files(self) -> None:
-        for name, data in self._job.files.items():
-            path = Path(self._code.name, name)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(data)
-        for reference, relative in self._job.stand_ins.items():
-            references.STAND_INS[reference] = f"{Path(self._code.name).resolve().as_posix()}/{relative}"
-        for reference in self._job.stand_ins:
-            references.find(reference, "Your file")
 
 
 def _fetch(stored: Any) -> State:

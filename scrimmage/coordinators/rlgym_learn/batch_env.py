@@ -11,7 +11,7 @@ from scrimmage.games.batch import Games
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.processes import leave_signals_to_the_trainer
 from scrimmage.usercode.code import hold_for_good
-from scrimmage.usercode.sources import Files
+from scrimmage.usercode.sources import Sources
 
 AGENT = "batch"
 GIVE_STATE = b"state"  # an action in place of commands
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 class BatchEnvWrapper:
     """Its action is the batch's commands, and its observation is the batch's tick, both as bytes."""
 
-    def __init__(self, recipe_json: str, code: Files, games: int, message_bytes: int) -> None:
+    def __init__(self, recipe_json: str, code: Sources, games: int, message_bytes: int) -> None:
         leave_signals_to_the_trainer()
         hold_for_good(code)
         self._until_the_process_ends = ExitStack()

@@ -95,7 +95,7 @@ def coordinate(session: HostSession, config: RunConfig) -> None:
     processes = config.workers
     settings = coordinator_config(_bytes_serdes(), message_bytes, config, session.folder.path, processes)
     recipe_json = session.recipe.model_dump_json()
-    build_env = partial(BatchEnvWrapper, recipe_json, live_code().sources.files, games, message_bytes)
+    build_env = partial(BatchEnvWrapper, recipe_json, live_code().sources, games, message_bytes)
     controller = HostedController(session, games, message_bytes)
     try:
         with single_threaded_children():

@@ -7,7 +7,7 @@ from typing import Any
 from scrimmage.core.state import State
 from scrimmage.rocket_league.parts.factory import PartSpec
 from scrimmage.rocket_league.players.view import View
-from scrimmage.usercode.module_code import text_of
+from scrimmage.usercode.references import text_of
 
 
 def fingerprint(*values: Any) -> int:

@@ -20,7 +20,6 @@ from scrimmage.rocket_league.players.guests import finder_for
 from scrimmage.rocket_league.players.saved_views import required_view, with_room_for
 from scrimmage.rocket_league.players.yardsticks import default_view
 from scrimmage.rocket_league.runtime.driver import Bot
-from scrimmage.usercode.code import holding_code
 
 
 def load_bot(player: str | Path, sample: bool = False, seed: int | None = None, *, trust: bool = False) -> Bot:
@@ -36,7 +35,7 @@ def load_bot(player: str | Path, sample: bool = False, seed: int | None = None, 
     if name.lower() == "random":
         view = default_view()
         return Bot(view, _ActorPolicy(RandomActor(ActionSpace.discrete(ACTIONS)), rng), finder_for(view))
-    with trusting(trust), holding_code():
+    with trusting(trust):
         saved: SavedBot | None = read_teacher(name) if name.lower() == "ball_chaser" else read_player(name)
         assert saved is not None
         view, saved = with_room_for(MOST_CARS_A_TEAM, required_view(name, saved), saved)

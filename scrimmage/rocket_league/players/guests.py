@@ -24,8 +24,7 @@ from scrimmage.rocket_league.players.adapter import GameStates, ViewAdapter
 from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.rlgym.env import ArenaEnv
 from scrimmage.rocket_league.rlgym.game_states import game_state_of
-from scrimmage.usercode.module_code import using_text
-from scrimmage.usercode.references import find
+from scrimmage.usercode.references import find, using_text
 
 NEVER = np.iinfo(np.int64).max
 

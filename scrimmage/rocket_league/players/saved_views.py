@@ -19,8 +19,7 @@ from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.rlgym.stock_envs import StockEnv
 from scrimmage.training.saved_config import SavedConfig, without_stages
 from scrimmage.usercode.code import using_code
-from scrimmage.usercode.module_code import text_of
-from scrimmage.usercode.references import resolve
+from scrimmage.usercode.references import resolve, text_of
 
 _OF_THE_BUILT_IN_GAME = ("observation", "actions", "shared_info", "mirror", "tick_skip", "action_delay", "zero_padding")
 _VIEW_KEYS = (

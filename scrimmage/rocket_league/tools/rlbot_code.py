@@ -1,11 +1,8 @@
 """The code that goes into an RLBot folder, and the packages that it needs."""
 
-import ast
 import json
 import logging
 import sys
-from collections.abc import Iterator
-from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
@@ -44,7 +41,8 @@ def requirements(view: View, own_code: Files) -> list[str]:
     lines = [_ARRAY_API, "onnxruntime", f"rlgym[rl-sim]=={metadata.version('rlgym')}", _RLBOT]
     own_modules = {Path(path).parts[0].removesuffix(".py") for path in own_code}
     named = {spec.function.partition(":")[0].partition(".")[0] for spec in view.parts if ":" in spec.function}
-    imported = (named | set(_imports_in(own_code))) - own_modules - _OF_EVERY_BOT - sys.stdlib_module_names
+    named |= {name.partition(".")[0] for text in own_code.values() for level, name in imported_names(text) if not level}
+    imported = named - own_modules - _OF_EVERY_BOT - sys.stdlib_module_names
     packages = metadata.packages_distributions() if imported else {}
     for module in sorted(imported):
         if module not in packages:
@@ -52,12 +50,6 @@ def requirements(view: View, own_code: Files) -> list[str]:
         for package in sorted(set(packages.get(module, ()))):
             lines.append(_requirement(metadata.distribution(package)))
     return list(dict.fromkeys(lines))
-
-
-def _imports_in(files: Files) -> Iterator[str]:
-    for text in files.values():
-        with suppress(SyntaxError, ValueError):
-            yield from (name.partition(".")[0] for level, name in imported_names(ast.parse(text)) if level == 0)
 
 
 def _requirement(package: metadata.Distribution) -> str:

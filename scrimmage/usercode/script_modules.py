@@ -1,0 +1,37 @@
+"""Whether a module that the user's own script has imported can be shared with a job."""
+
+import sys
+from importlib.machinery import ModuleSpec
+from pathlib import Path
+
+from scrimmage.usercode.sources import Sources, is_installed, roots_of, text_on_disk
+
+# By the id of a module's spec: the spec, and the file's text when a job first saw it. A reload makes a new spec.
+_first_seen: dict[int, tuple[ModuleSpec, bytes | None]] = {}
+
+
+def roots_of_imported(top_name: str) -> set[Path]:
+    """Where the module of this name in `sys.modules` lies. Empty if there is none, or it is installed."""
+    return set() if is_installed(top_name) else roots_of(getattr(sys.modules.get(top_name), "__spec__", None))
+
+
+def is_shared(place: Path, sources: Sources) -> bool:
+    """Whether the top-level module at `place` is imported, and neither it nor what it imports is edited since."""
+    if place.parent not in roots_of_imported(place.name):
+        return False
+    edited = set()
+    own_files = []
+    for name, module in list(sys.modules.items()):
+        top_name = name.partition(".")[0]
+        spec = None if is_installed(top_name) else getattr(module, "__spec__", None)
+        if spec is None or not str(spec.origin).endswith(".py"):
+            continue
+        file = Path(spec.origin).resolve()
+        if top_name == place.name and file.is_relative_to(place.parent):
+            own_files.append(file)
+        if file.is_relative_to(place.parent) or file in sources.files:
+            on_disk = text_on_disk(file)
+            _, imported = _first_seen.setdefault(id(spec), (spec, on_disk))
+            if imported != sources.files.get(file, on_disk):
+                edited.add(file)
+    return not edited or all(edited.isdisjoint(sources.needed_by(file, place.parent)) for file in own_files)
