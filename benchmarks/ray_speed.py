@@ -18,8 +18,8 @@ import scrimmage
 from benchmarks.common import metrics_of
 from benchmarks.contenders import ITERATION, WORK
 from benchmarks.ray_nodes import cluster_of, refuse_a_real_network
-from scrimmage.coordinators.collectors import editions
-from scrimmage.coordinators.ray import coordinator
+from scrimmage.controller.workers import weights
+from scrimmage.controller.workers.pool import WorkerPool
 from scrimmage.learners.ppo import PPO
 
 
@@ -43,14 +43,14 @@ def ratio():
 
 def costs():
     """On the free game. Times are the trainer's own CPU time, on one thread, so the collectors do not add to them."""
-    tally, take, describe = Counter(), coordinator.Dispatcher._take, editions.describe
+    tally, take, describe = Counter(), WorkerPool._take_steps, weights.describe_actor
     marks, learn = [], PPO.learn
 
-    def counted_take(self, member, result):
-        rollout, in_flight = result.rollouts["default"]
-        tally["up"] += sum(column.nbytes for column in rollout.columns.values()) + in_flight.nbytes
-        tally["up"] += len(pickle.dumps(result._replace(rollouts={})))
-        return take(self, member, result)
+    def counted_take(self, worker, result, max_lag):
+        recorder = result.recorders["default"]
+        tally["up"] += sum(column.nbytes for column in recorder["rows"].values()) + recorder["row_in_flight"].nbytes
+        tally["up"] += len(pickle.dumps(result._replace(recorders={})))
+        return take(self, worker, result, max_lag)
 
     def counted_describe(*arguments):
         tally["weights"] = len(pickle.dumps(description := describe(*arguments)))
@@ -79,8 +79,8 @@ def costs():
         marks.clear()
         with (
             cluster_of(collectors) as cluster,
-            patch.object(coordinator.Dispatcher, "_take", counted_take),
-            patch.object(editions, "describe", counted_describe),
+            patch.object(WorkerPool, "_take_steps", counted_take),
+            patch.object(weights, "describe_actor", counted_describe),
             patch.object(PPO, "learn", timed_learn),
         ):
             settings = {"kind": "ray", "address": cluster.address, "games_per_worker": 16}

@@ -12,7 +12,7 @@ from scrimmage.core.timesteps import EnvCommands, Tick
 
 
 class AgentController(Controller[Collector]):
-    """A coordinator calls `commands` and `receive`. `lending` and `remote` serve collectors elsewhere."""
+    """A coordinator calls `commands` and `receive`. If the workers act, a `WorkerPool` feeds its recorders."""
 
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
@@ -35,7 +35,7 @@ class AgentController(Controller[Collector]):
         return self._replay is not None
 
     def start(self, *, can_replay: bool, displaced: int = 0, lends_games: bool = False) -> None:
-        """Give every game its first command. After a resume, the open episodes are brought back first.
+        """Give every game its first command. After a resume, the open episodes are restored first.
 
         `displaced` is the number of open episodes that the checkpoint had, and that found no game. If the controller
         `lends_games` to other collectors, its own begins no episode.

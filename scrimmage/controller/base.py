@@ -10,7 +10,7 @@ from scrimmage.controller.collector import Safeguards
 from scrimmage.controller.matchmaker import Matchmaker
 from scrimmage.controller.updates import PendingUpdate, Updater
 from scrimmage.core.spaces import GameSpec
-from scrimmage.core.state import Array, State, make_generator
+from scrimmage.core.state import State, make_generator
 from scrimmage.league.config import LeagueConfig
 from scrimmage.league.league import League
 from scrimmage.learners.base import Learner
@@ -45,7 +45,7 @@ class Collecting(Protocol):
     ticks: int
 
     def steps_recorded(self, role: str) -> int: ...
-    def take_rollout(self, role: str) -> tuple[Collected | Rollout, Array]: ...
+    def take_rollout(self, role: str) -> Collected | Rollout: ...
     def revive(self, role: str, saved: State) -> Collected | Rollout: ...
     def share(self, values: Mapping[str, float]) -> None: ...
     def fill_waiting_games(self) -> None: ...
@@ -156,7 +156,7 @@ class Controller(Generic[CollectorType]):
             that_played = {name: each.actor.network for name, each in self.updaters.items()}
             metrics |= self.league.end_iteration(self.steps, that_played)
         metrics |= self._named_for(role, updater.learner.end_iteration())
-        rollout, _ = self.collector.take_rollout(role)
+        rollout = self.collector.take_rollout(role)
         updater.hold(PendingUpdate(rollout, self.steps, as_json_numbers(metrics)))
         self.schedule_steps = self.steps
         self.follow_schedules()

@@ -8,7 +8,7 @@ import numpy as np
 from scrimmage.buffers.recording import Collected, Recording
 from scrimmage.controller.acting import Acting, Turn
 from scrimmage.controller.episode_log import EpisodeLog
-from scrimmage.controller.faults import FaultWatch
+from scrimmage.controller.faults import FaultCounter
 from scrimmage.controller.game_states import count_games, join_games, take_games
 from scrimmage.controller.outliers import OutlierGuard
 from scrimmage.controller.scoreboard import Scoreboard
@@ -25,13 +25,13 @@ class Safeguards(NamedTuple):
     """How a collector deals with crashes and with faulty games."""
 
     replay_ticks: int = 0  # an open episode up to this long can be played back after a resume
-    max_failures: int = 10  # aborted episodes in a row, after which a game is given up
+    max_failures: int = 10  # aborted episodes in a row, after which the run stops
     outlier_factor: float = 0  # see OutlierGuard; 0 lets every finite number in
     first_game: int = 0  # what messages call its game 0, if it has only some of the run's
 
 
 class Collector:
-    """Always holds a standing command for every game: the one that the game has yet to answer."""
+    """Always holds a *standing* command for every game: the one that the game has not answered yet."""
 
     def __init__(
         self,
@@ -59,7 +59,7 @@ class Collector:
         self.absent: set[int] = set()  # games that no process plays at present, and that get no lineup
         self._actors = actors
         self._next_lineup = next_lineup
-        self._faults = FaultWatch(safeguards.max_failures, safeguards.first_game)
+        self._faults = FaultCounter(safeguards.max_failures, safeguards.first_game)
         self._scoreboard = Scoreboard(spec, games, [role for role, each in recordings.items() if each.last_obs])
         self._max_ticks = min((each.max_ticks for each in recordings.values() if each.max_ticks), default=None)
         self.share(shared)
@@ -72,7 +72,7 @@ class Collector:
         """Take the games' answers and replace their commands. Returns the new steps by role, and the ended episodes."""
         tick = self.outliers.screen(tick, self.ticks)
         if self.spec.has_lone_teams:
-            self._give_lone_teams_to_learners(tick)
+            self._drop_opponents_of_lone_teams(tick)
         # Acting is what can fail, so it comes before any change.
         turns = self.acting.decide({role: rows for role, rows in tick.roles.items() if rows.rows})
 
@@ -84,7 +84,7 @@ class Collector:
         steps = {}
         for role, turn in turns.items():
             self._play(role, turn)
-            self.log.fold(turn.seats, turn.timesteps, tick.obs_hashes.get(role))
+            self.log.hash_answers(turn.seats, turn.timesteps, tick.obs_hashes.get(role))
             if role in self.recorders:  # a guest never learns
                 steps[role] = self._record(role, turn)
 
@@ -94,7 +94,7 @@ class Collector:
         return steps, results
 
     def raise_if_hopeless(self) -> None:
-        """Raise GameError if a game does nothing but fail. Call it once the results of `receive` are safe."""
+        """Raise GameError if a game has failed too often in a row. Call it once the results of `receive` are safe."""
         self._faults.raise_if_hopeless()
 
     @property
@@ -106,17 +106,16 @@ class Collector:
         """Since the role's last rollout was taken."""
         return self.recorders[role].steps
 
-    def take_rollout(self, role: str) -> tuple[Collected, Array]:
-        """All that the role has recorded, and those of its rows with which the next rollout begins."""
-        in_flight = self.recorders[role].rows_in_flight()
-        return self.recorders[role].take_rollout(), in_flight
+    def take_rollout(self, role: str) -> Collected:
+        """All that the role has recorded."""
+        return self.recorders[role].take_rollout()
 
     def revive(self, role: str, saved: State) -> Collected:
         """A rollout from its `state_dict`."""
         return self.recorders[role].revive(saved)
 
     def share(self, values: Mapping[str, float], *, with_standing_resets: bool = False) -> None:
-        """These values go out with every new command. Standing ones may change only if they have not been sent."""
+        """Send these values with every new command. Change the standing resets too only if none has been sent."""
         self._shared = np.array(list(values.values()), np.float64)
         self.log.note_shared(self._shared)
         # The log keeps one row for each step count, so commands that were just made with an earlier one must follow.
@@ -134,12 +133,12 @@ class Collector:
         self.lineups[game] = lineup
         if lineup is not None:
             self.standing.seed[game] = lineup.seed
-            self.acting.cast(game, lineup)
+            self.acting.assign(game, lineup)
             if self.spec.guests:
                 self.standing.views[game] = self._views_of(lineup)
 
     def abort(self, game: int) -> EpisodeResult:
-        """Give up an open episode through no fault of its game."""
+        """Abort an open episode. This does not count as a failure of its game."""
         return self._end_episode(Ending(game, fault=""))
 
     def withdraw(self, game: int) -> Lineup | None:
@@ -181,7 +180,7 @@ class Collector:
         return sum(lineup is not None for lineup in saved["lineups"][kept:])
 
     def games_state(self) -> State:
-        """Where each game stands: all of `state_dict` but the steps. `game_states.py` can split and join it."""
+        """The open episodes: all of `state_dict` except the steps. `game_states.py` can split and join it."""
         return {
             "command": self.standing.kind.copy(),
             "actions": {role: table.copy() for role, table in self.standing.actions.items()},
@@ -200,7 +199,7 @@ class Collector:
         self.standing.kind[:] = games["command"]
         for role, table in self.standing.actions.items():
             table[:] = games["actions"][role]
-        self.standing.shared[:] = self.log.in_todays_columns(games["shared"], games["log"], self._shared)
+        self.standing.shared[:] = self.log.conform_shared(games["shared"], games["log"], self._shared)
         self.answered_at[:] = games["answered_at"]
         self.ticks = max(self.ticks, int(self.answered_at.max()))
         self.acting.states.load_state_dict(games["seat_states"])
@@ -214,9 +213,9 @@ class Collector:
             return saved
         log = saved["log"] | {
             "shared_names": self.log.shared_names,
-            "shared_rows": self.log.in_todays_columns(saved["log"]["shared_rows"], saved["log"], self._shared),
+            "shared_rows": self.log.conform_shared(saved["log"]["shared_rows"], saved["log"], self._shared),
         }
-        shared = self.log.in_todays_columns(saved["shared"], saved["log"], self._shared)
+        shared = self.log.conform_shared(saved["shared"], saved["log"], self._shared)
         new = take_games(self.games_state(), gained)
         new["log"]["shared_rows"] = log["shared_rows"][:0]
         return join_games([saved | {"shared": shared, "log": log}, new])
@@ -226,21 +225,22 @@ class Collector:
         (role,) = self.spec.roles
         return [numbers.get(lineup.player(role, team).actor, 0) for team in range(self.spec.teams)]
 
-    def _give_lone_teams_to_learners(self, tick: Tick) -> None:
-        """An episode that begins with one team only is no match, so an opponent that has that team gives it up."""
+    def _drop_opponents_of_lone_teams(self, tick: Tick) -> None:
+        """If an episode begins with only one team, the learner plays that team, even if an opponent was to."""
         for game in tick.games[self.standing.kind[tick.games] == RESET].tolist():
             lineup = self.lineups[game]
             teams = {team for rows in tick.roles.values() for team in rows.team[rows.game == game].tolist()}
-            is_a_guests = len(teams) == 1 and self.standing.views[game, min(teams) % self.spec.teams] > 0  # for good
-            if lineup is not None and len(teams) == 1 and not is_a_guests:
+            # The game has already given a guest's team the guest's view, so the learner cannot take that team.
+            has_guest = len(teams) == 1 and self.standing.views[game, min(teams) % self.spec.teams] > 0
+            if lineup is not None and len(teams) == 1 and not has_guest:
                 self.seat(game, lineup.without_opponents())
 
     def _play(self, role: str, turn: Turn) -> None:
-        """Put the turn's actions into the standing commands, and follow its episodes."""
+        """Put the turn's actions into the standing commands, and add its rewards to the scoreboard."""
         table = self.standing.actions[role]
         by_seat = table.reshape(-1, table.shape[2])
         by_seat[turn.acting_seats] = turn.action
-        self.acting.remember(turn)
+        self.acting.keep_states(turn)
         self._scoreboard.add(
             role if role in self.spec.roles else next(iter(self.spec.roles)), turn.seats, turn.timesteps
         )

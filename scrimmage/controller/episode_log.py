@@ -15,14 +15,14 @@ _RECENT_SHARED_ROWS = 8
 _SHARED_ROWS_BEFORE_PRUNING = 256
 
 
-class Digests:
+class SeatHashes:
     """A hash for each seat, over every observation and reward that it has been shown."""
 
     def __init__(self, spec: GameSpec, games: int) -> None:
         self.by_game = np.zeros((games, spec.max_seats), np.uint64)
         self._by_seat = self.by_game.reshape(-1)
 
-    def fold(self, seats: Array, rows: Timesteps, obs_hashes: Array | None) -> None:
+    def add(self, seats: Array, rows: Timesteps, obs_hashes: Array | None) -> None:
         """Mix these rows into their seats' hashes. `obs_hashes` are the tick's, if it has any."""
         if obs_hashes is None:
             obs_hashes = hash_rows(rows.columns["obs"])
@@ -37,7 +37,7 @@ class EpisodeLog:
 
     def __init__(self, spec: GameSpec, games: int, shared_names: list[str], max_ticks: int) -> None:
         self.length = np.zeros(games, np.int64)
-        self.digests = Digests(spec, games)
+        self.hashes = SeatHashes(spec, games)
         self._max_entries = max_ticks + 1 if max_ticks else 0
         self.shared_names = shared_names
         self._shared_rows: dict[float, Array] = {}
@@ -75,13 +75,13 @@ class EpisodeLog:
         for role, table in self._actions.items():
             table[games, entries] = answered.actions[role][games]
 
-    def fold(self, seats: Array, rows: Timesteps, obs_hashes: Array | None) -> None:
+    def hash_answers(self, seats: Array, rows: Timesteps, obs_hashes: Array | None) -> None:
         if self._max_entries:
-            self.digests.fold(seats, rows, obs_hashes)
+            self.hashes.add(seats, rows, obs_hashes)
 
     def clear(self, game: int) -> None:
         self.length[game] = 0
-        self.digests.by_game[game] = 0
+        self.hashes.by_game[game] = 0
         self._is_whole[game] = True
 
     def replayable(self) -> Array:
@@ -96,10 +96,11 @@ class EpisodeLog:
         kinds = np.where(entries == 0, RESET, STEP).astype(np.uint8)
         return EnvCommands(kinds, standing.seed[games], actions, shared, standing.views[games])
 
-    def in_todays_columns(self, rows: Array, state: State, today: Array) -> Array:
-        """Saved shared values. Those that the config has gained since take today's value."""
+    def conform_shared(self, rows: Array, state: State, current: Array) -> Array:
+        """Saved rows of shared values, in the current order of columns. A new column gets its `current` value."""
         saved: Mapping[str, Array] = dict(zip(state["shared_names"], rows.T, strict=True))
-        columns = [saved.get(name, np.full(len(rows), now)) for name, now in zip(self.shared_names, today, strict=True)]
+        values = zip(self.shared_names, current, strict=True)
+        columns = [saved.get(name, np.full(len(rows), value)) for name, value in values]
         return np.stack(columns, axis=1)
 
     def state_dict(self) -> State:
@@ -107,23 +108,23 @@ class EpisodeLog:
         return {
             "length": self.length.copy(),
             "is_whole": self._is_whole.copy(),
-            "digests": self.digests.by_game.copy(),
+            "digests": self.hashes.by_game.copy(),
             "actions": {role: table[:, : logged.shape[1]][logged] for role, table in self._actions.items()},
             "shared_keys": self._shared_keys[:, : logged.shape[1]][logged],
             "shared_names": self.shared_names,
             "shared_rows": np.array(list(self._needed_shared_rows().values())),
         }
 
-    def load_state_dict(self, state: State, shared_today: Array) -> None:
+    def load_state_dict(self, state: State, current_shared: Array) -> None:
         self.length[:] = state["length"]
         self._is_whole[:] = state["is_whole"]
-        self.digests.by_game[:] = state["digests"]
+        self.hashes.by_game[:] = state["digests"]
         logged = self._logged()
         self._grow(logged.shape[1])
         self._shared_keys[:, : logged.shape[1]][logged] = state["shared_keys"]
         for role, table in self._actions.items():
             table[:, : logged.shape[1]][logged] = state["actions"][role]
-        for row in self.in_todays_columns(state["shared_rows"], state, shared_today):
+        for row in self.conform_shared(state["shared_rows"], state, current_shared):
             self._shared_rows[float(row[0])] = row
         self._is_whole &= self.length <= self._max_entries
 

@@ -1,4 +1,4 @@
-"""Reports failing games, and gives up on one that does nothing else."""
+"""Reports failing games, and stops the run if one fails too often in a row."""
 
 import logging
 from collections import Counter
@@ -12,8 +12,8 @@ _ALWAYS_REPORTED = 10
 TICKS_THAT_PROVE_HEALTH = 1000  # for games whose episodes never end
 
 
-class FaultWatch:
-    """Counts each game's aborted episodes in a row. After the first few, it reports ever more rarely."""
+class FaultCounter:
+    """Counts each game's aborted episodes in a row. After the first few, it logs only when the total has doubled."""
 
     def __init__(self, max_failures: int, first_game: int = 0) -> None:
         self._first_game = first_game
@@ -24,7 +24,7 @@ class FaultWatch:
         self._hopeless: Ending | None = None
 
     def note(self, ending: Ending, ticks: int) -> None:
-        """Hear of an episode's end. An empty `fault` is an abort for which the game is not to blame."""
+        """Count an episode's end. An empty `fault` is an abort that the game did not cause."""
         if ending.fault is None or ticks >= TICKS_THAT_PROVE_HEALTH:
             self._streaks.pop(ending.game, None)
         if ending.fault:
@@ -32,7 +32,7 @@ class FaultWatch:
             self.report(ending, self._streaks[ending.game])
 
     def report(self, ending: Ending, streak: int, count: int = 1) -> None:
-        """Hear of `count` aborted episodes. This is one of them, and its game has failed `streak` in a row."""
+        """Count `count` aborted episodes. `ending` is one of them, and its game has failed `streak` in a row."""
         assert ending.fault
         has_doubled = (self._total + count).bit_length() > self._total.bit_length()
         self._total += count

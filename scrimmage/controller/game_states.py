@@ -46,7 +46,7 @@ def join_games(states: Sequence[State]) -> State:
 
 
 def join_rows(nodes: Sequence[Any], counts: Sequence[int]) -> Any:
-    """Joins states that have rows by game. `counts` are their numbers of games. What one lacks is zeros, or None."""
+    """Joins states that have rows by game. `counts` are their numbers of games. Missing rows are zeros, or None."""
     known = [(node, count) for node, count in zip(nodes, counts, strict=True) if node is not None]
     if not known:
         return None
@@ -58,7 +58,7 @@ def join_rows(nodes: Sequence[Any], counts: Sequence[int]) -> Any:
         return [row for node, count in zip(nodes, counts, strict=True) for row in node or [None] * count]
     parts = []
     for node, count in zip(nodes, counts, strict=True):
-        if node is None:  # such as the memory of an opponent that has not played there
+        if node is None:  # such as the recurrent state of an opponent that has not played there
             node = np.zeros((len(example) // games * count, *example.shape[1:]), example.dtype)
         parts.append(node)
     return np.concatenate(parts)

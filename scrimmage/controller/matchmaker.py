@@ -1,4 +1,4 @@
-"""Joins the learners' episode requests and the league's opponents into lineups, and sees every trial played."""
+"""Joins the learners' episode requests and the league's opponents into lineups. A lost trial is played again."""
 
 import logging
 from collections import deque
@@ -19,7 +19,7 @@ _MOST_RETRIES = 2
 
 
 class Matchmaker:
-    """Says who plays each new episode. A trial is an episode whose result its learner has asked to hear."""
+    """Says who plays each new episode. A trial is an episode whose result its learner has asked for."""
 
     def __init__(
         self, learners: Mapping[str, Learner], league: League | None, teams: int, rng: np.random.Generator
@@ -135,7 +135,7 @@ class Matchmaker:
             self._queue.append(Lineup(lineup_id, seed, players))
 
     def _next_requests(self) -> dict[str, EpisodeRequest] | None:
-        """By role. None if the learners in rounds have all run out; one that runs out early plays on as it is."""
+        """By role. None if all learners in rounds have run out; one that runs out early plays its main policy."""
         of_rounds = {role: self._learners[role].next_request() for role in self.in_rounds}
         if of_rounds and not any(of_rounds.values()):
             return None

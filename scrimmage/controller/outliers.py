@@ -1,4 +1,4 @@
-"""Keeps one wild number from ruining the running statistics, which never forget it."""
+"""Keeps one huge number in an observation or a reward from ruining the running statistics."""
 
 import logging
 from collections import deque
@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 _NO_OUTLIER = -1
 _TICKS_BETWEEN_SAMPLES = 15  # odd, so that two groups of games that take turns are both seen
 _FEWEST_RECENT_EPISODES = 20
-_SHARE_THAT_IS_NO_ACCIDENT = 0.15
+_FREQUENT_SHARE = 0.15
 
 IF_IT_IS_TRUE = "If it is true, set game.outlier_factor = 0."
 TAKEN_AS_TRUE = "Such numbers keep coming, so they are now taken as true."
@@ -25,8 +25,8 @@ def recent_episodes(games: int) -> int:
     return max(_FEWEST_RECENT_EPISODES, 2 * games)
 
 
-def is_no_accident(with_outlier: int, episodes: int) -> bool:
-    return with_outlier >= _SHARE_THAT_IS_NO_ACCIDENT * episodes
+def is_frequent(with_outlier: int, episodes: int) -> bool:
+    return with_outlier >= _FREQUENT_SHARE * episodes
 
 
 class OutlierGuard:
@@ -43,7 +43,7 @@ class OutlierGuard:
         self._recent: deque[int] = deque(maxlen=recent_episodes(games))
 
     def screen(self, tick: Tick, tick_number: int) -> Tick:
-        """The tick, with the episodes aborted in which an outlier came."""
+        """Returns the tick, with each episode that has an outlier aborted."""
         if not self._factor:
             return tick
         faults = self._find_faults(tick) if tick.seat_names else {}  # the games name each seat with a LARGE number
@@ -53,7 +53,7 @@ class OutlierGuard:
         # A reward may be rare, but a sample of the other columns shows their scale.
         is_sampled = tick_number % _TICKS_BETWEEN_SAMPLES == 0 or bool(tick.seat_names)
         for role, timesteps in tick.roles.items():
-            self._take_in(role, numbers_in(timesteps) if is_sampled else {"reward": timesteps.reward})
+            self._record(role, numbers_in(timesteps) if is_sampled else {"reward": timesteps.reward})
         return tick
 
     def state_dict(self) -> State:
@@ -77,7 +77,7 @@ class OutlierGuard:
                     seat = tick.seat_names[game, int(timesteps.seat[row])]
                     finding = f"seat {seat} got the outlier {describe_number(name, values[row], index)}"
                     faults.setdefault(game, f"{finding}, where the largest so far was {usual[index]:g}.")
-        recurring = [game for game in faults if self._keeps_coming(game)]
+        recurring = [game for game in faults if self._is_recurring(game)]
         if recurring:
             game = recurring[0]
             number = self._first_game + game
@@ -91,17 +91,17 @@ class OutlierGuard:
         if largest.size == sizes.shape[1] and largest.any():
             largest = largest.reshape(-1).astype(np.float64)
             return np.where(largest > 0, largest, largest.max())
-        # There has been nothing but zeros, so the tick's most modest row sets the scale.
+        # All numbers so far were 0, so the tick's row with the smallest peak sets the scale.
         peaks = sizes.max(axis=1, initial=0)
         return np.full(sizes.shape[1], min(peaks[peaks > 0], default=0.0))
 
-    def _keeps_coming(self, game: int) -> bool:
-        """One accident may strike all games at once, so it also takes a second time in the same game."""
+    def _is_recurring(self, game: int) -> bool:
+        """One accident may hit all games at once, so the same game must also have had an outlier before."""
         assert self._recent.maxlen is not None
         with_outlier = len(self._recent) - self._recent.count(_NO_OUTLIER)
-        return game in self._recent and is_no_accident(with_outlier, self._recent.maxlen)
+        return game in self._recent and is_frequent(with_outlier, self._recent.maxlen)
 
-    def _take_in(self, role: str, numbers: Columns) -> None:
+    def _record(self, role: str, numbers: Columns) -> None:
         for name, values in numbers.items():
             key = f"{role}/{name}"
             peaks = np.abs(values).max(axis=0, keepdims=True, initial=0)

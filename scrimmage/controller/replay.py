@@ -1,4 +1,4 @@
-"""Brings open episodes back after a resume: from their games' saved states, or else by playing them again."""
+"""Restores open episodes after a resume: from their games' saved states, or else by playing them again."""
 
 import logging
 import time
@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from scrimmage.controller.collector import Collector
-from scrimmage.controller.episode_log import Digests
+from scrimmage.controller.episode_log import SeatHashes
 from scrimmage.core.state import Array, State, take_rows
 from scrimmage.core.timesteps import LOAD, STEP, WAIT, EnvCommands, Tick
 
@@ -17,8 +17,8 @@ log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_LINES = 2.0
 
 
-def say_how_it_went(continued: int, aborted: int, causes: Iterable[str]) -> None:
-    """Of a checkpoint's open episodes. Each cause is a sentence."""
+def log_open_episodes(continued: int, aborted: int, causes: Iterable[str]) -> None:
+    """Log what became of a checkpoint's open episodes. Each cause is a sentence."""
     if aborted:
         note = " ".join(["Their steps are still learned from.", *sorted(causes)])
         log.info("Open episodes: %d continued, %d aborted. %s", continued, aborted, note)
@@ -27,16 +27,16 @@ def say_how_it_went(continued: int, aborted: int, causes: Iterable[str]) -> None
 
 
 class Restoration(ABC):
-    """Stands in for the collector, and changes nothing in it. A game that is done waits for the others."""
+    """Gives the commands until the open episodes are restored. A game that is restored waits for the others."""
 
     def __init__(self, collector: Collector, commands_needed: Array) -> None:
-        """`commands_needed` is by game, and 0 where an episode cannot be brought back."""
+        """`commands_needed` is by game, and 0 where an episode cannot be restored."""
         self.causes: set[str] = set()  # a sentence for each known cause of a loss
         self._log = collector.log
         self._standing = collector.standing
         # All four by game.
         self._is_open: Array = collector.standing.kind == STEP
-        self._is_on_track: Array = self._is_open & (commands_needed > 0)
+        self._can_continue: Array = self._is_open & (commands_needed > 0)
         self._needed = commands_needed
         self._position = np.zeros(len(commands_needed), np.int64)
 
@@ -51,20 +51,20 @@ class Restoration(ABC):
     def receive(self, tick: Tick) -> None:
         self._position[tick.games] += 1
         for ending in tick.endings:
-            self._is_on_track[ending.game] = False
+            self._can_continue[ending.game] = False
 
     def finish(self, displaced: int) -> list[int]:
-        """Say how it went, and return the games whose episodes are lost. `displaced` ones have no game any more."""
+        """Log the outcome, and return the games whose episodes are lost. `displaced` ones have no game any more."""
         is_restored = self._is_restored()
         lost_games: list[int] = np.flatnonzero(self._is_open & ~is_restored).tolist()
-        say_how_it_went(int(is_restored.sum()), len(lost_games) + displaced, self.causes)
+        log_open_episodes(int(is_restored.sum()), len(lost_games) + displaced, self.causes)
         return lost_games
 
     def _is_restored(self) -> Array:
-        return self._is_on_track
+        return self._can_continue
 
     def _is_busy(self) -> Array:
-        return self._is_on_track & (self._position < self._needed)
+        return self._can_continue & (self._position < self._needed)
 
 
 class Reload(Restoration):
@@ -98,7 +98,7 @@ class Replay(Restoration):
     def __init__(self, collector: Collector) -> None:
         super().__init__(collector, collector.log.length * collector.log.replayable())
         self._max_seats = collector.spec.max_seats
-        self._digests = Digests(collector.spec, len(collector.lineups))
+        self._hashes = SeatHashes(collector.spec, len(collector.lineups))
         self._last_line_at = time.monotonic()
 
     def commands(self, games: Array) -> EnvCommands:
@@ -111,16 +111,16 @@ class Replay(Restoration):
     def receive(self, tick: Tick) -> None:
         super().receive(tick)
         for role, rows in tick.roles.items():
-            self._digests.fold(rows.game * self._max_seats + rows.seat, rows, tick.obs_hashes.get(role))
+            self._hashes.add(rows.game * self._max_seats + rows.seat, rows, tick.obs_hashes.get(role))
         if time.monotonic() - self._last_line_at > _SECONDS_BETWEEN_LINES:
-            self._say_how_far()
+            self._log_progress()
 
-    def _say_how_far(self) -> None:
+    def _log_progress(self) -> None:
         self._last_line_at = time.monotonic()
-        longest = int(self._log.length[self._is_on_track].max(initial=0))
-        done = int(self._position[self._is_on_track].max(initial=0))
+        longest = int(self._log.length[self._can_continue].max(initial=0))
+        done = int(self._position[self._can_continue].max(initial=0))
         log.info("Replaying the open episodes: tick %s of %s.", f"{done:,}", f"{longest:,}")
 
     def _is_restored(self) -> Array:
-        is_same: Array = (self._digests.by_game == self._log.digests.by_game).all(axis=1)
-        return self._is_on_track & is_same
+        is_same: Array = (self._hashes.by_game == self._log.hashes.by_game).all(axis=1)
+        return self._can_continue & is_same

@@ -57,7 +57,7 @@ def save_parts(controller: Controller[Any], *, with_buffer: bool = True, with_pe
 
 
 def load_parts(controller: Controller[Any], parts: Mapping[str, State], snapshots: Mapping[str, State]) -> int:
-    """Go on from `save_parts`, before `start`. Returns how many open episodes have no game any more."""
+    """Continue from `save_parts`, before `start`. Returns how many open episodes have no game any more."""
     collector = controller.collector
     training = parts["training"]
     pending = parts.get("pending")

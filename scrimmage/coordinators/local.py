@@ -1,7 +1,7 @@
 """The local coordinator: worker processes with many games each, in two groups that take turns.
 
 While the controller acts for one group, the workers step the other. The turns are fixed, so a run is repeatable.
-Where the workers act for themselves, `acting_workers` takes over, and for a vector game `vector` does.
+Where the workers act for themselves, `workers` takes over, and for a vector game `vector` does.
 """
 
 from collections import deque
@@ -12,7 +12,7 @@ from typing import Any
 from scrimmage.config.run import RunConfig
 from scrimmage.controller.vector.controller import VectorController
 from scrimmage.coordinators import vector
-from scrimmage.coordinators.acting_workers import coordinator as acting_workers
+from scrimmage.coordinators.workers import coordinator as acting_workers
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import State
 from scrimmage.core.timesteps import Tick
@@ -30,8 +30,8 @@ def coordinate(session: Session[Any], config: RunConfig) -> None:
     if isinstance(session.controller, VectorController):
         vector.coordinate(session, config.learning_threads)
         return
-    if session.lent_games is not None:
-        acting_workers.coordinate(session, session.lent_games, config)
+    if session.saved_workers is not None:
+        acting_workers.coordinate(session, config)
         return
     with ExitStack() as open_games, session:  # the last save comes before the games close
         if session.is_over:

@@ -16,8 +16,6 @@ from scrimmage.config.run import RunConfig
 from scrimmage.controller.agent_controller import AgentController
 from scrimmage.controller.base import Controller, Parts
 from scrimmage.controller.collector import Safeguards
-from scrimmage.controller.lending import PART as WORKERS
-from scrimmage.controller.lending import LentGames
 from scrimmage.controller.saving import load_parts
 from scrimmage.controller.vector.controller import VectorController
 from scrimmage.controller.vector.game import VectorGame
@@ -136,8 +134,8 @@ def build_session(
     saver = Saver(controller, folder, config.checkpoint, config.model_dump(mode="json"), checkpoint)
     begin = partial(folder.begin, checkpoint, config, start.changes())
     session = Session(controller, recipe, folder, saver, controls, config.total_steps, begin, latest, evaluator)
-    if workers_act and isinstance(controller, AgentController):
-        session.lent_games = LentGames(controller, config.workers, parts.get(WORKERS))
+    if workers_act:
+        session.saved_workers = parts.get("workers", {})
     if views and views.has_views:
         saver.more_parts[VIEWS] = views.state_dict
     if stages:

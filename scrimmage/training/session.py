@@ -11,8 +11,8 @@ import torch
 
 from scrimmage.controller.agent_controller import AgentController
 from scrimmage.controller.base import Controller, Learned
-from scrimmage.controller.lending import LentGames
 from scrimmage.core.errors import ScrimmageError
+from scrimmage.core.state import State
 from scrimmage.core.timesteps import Tick
 from scrimmage.games.factory import GameRecipe
 from scrimmage.metrics.health import HealthWatch
@@ -63,7 +63,7 @@ class Session(Generic[ControllerType]):
         self.total_steps = total_steps
         self.latest = latest  # the newest value of each metric
         self.stages: Stages | None = None
-        self.lent_games: LentGames | None = None  # if the workers act
+        self.saved_workers: State | None = None  # None unless the workers act; empty in a new run
         self.callbacks: list[Callback] = []
         self.sinks: list[Sink] = []
         self.listeners: list[Callable[[Metrics], None]] = []

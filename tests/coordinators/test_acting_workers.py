@@ -1,5 +1,6 @@
 """Workers that act for themselves. The tests of resuming, faults and signals run them too."""
 
+from contextlib import ExitStack, closing
 from itertools import pairwise
 
 import numpy as np
@@ -11,10 +12,14 @@ from hypothesis import strategies as st
 import scrimmage
 from scrimmage.checkpoints.store import find_checkpoint
 from scrimmage.controller.game_states import join_games, take_games
-from scrimmage.coordinators.acting_workers.shelf import Shelf
+from scrimmage.controller.workers.collector import WorkerCollector
+from scrimmage.controller.workers.pool import WorkerPool
+from scrimmage.controller.workers.weights import WeightCache
+from scrimmage.coordinators.workers.shared_buffer import SharedBuffer
 from scrimmage.core.errors import GameError
 from scrimmage.jobs.inspect import inspect
 from scrimmage.learners.ppo import PPO
+from scrimmage.training.build import build_controller
 from tests.support import metrics, resume, toy, train
 from tests.training.test_resume import LEAGUE, WORKERS_ACT
 
@@ -86,6 +91,44 @@ def test_a_worker_that_dies_between_two_rounds_costs_a_save_only_its_episodes(ru
     assert sum(line["episodes_aborted"] for line in metrics(run)) == 3
 
 
+def test_a_late_workers_steps_are_dropped_and_all_others_join_up():
+    """As on Ray, with no transport. A `Ledger` shows its tick and its last action, and pays the tick's number."""
+    game = {"factory": "tests.vector.ledger:Ledger", "kwargs": {"number": 2}}
+    config = scrimmage.RunConfig(**toy(settings={"game": game, "learner.steps_per_iteration": 20}))
+    controller = build_controller(config, config.recipe.probe(), 1, can_replay=False)
+    controller.start(can_replay=False, lends_games=True)
+    pool = WorkerPool(controller, WeightCache(lambda description: description))
+    early, late = workers = pool.add(range(1, 3)), pool.add(range(3, 6))
+    with ExitStack() as stack:
+        collectors = {
+            worker: stack.enter_context(closing(WorkerCollector(config.recipe, pool.setup(worker), lambda each: each)))
+            for worker in workers
+        }
+
+        def play(worker, ticks):
+            request = pool.requests([worker], {"default": 1000})[worker]
+            return worker, collectors[worker].collect(request._replace(ticks=ticks))
+
+        pool.receive([play(late, 2)], max_lag=0)
+        too_old = play(late, 1)
+        while controller.steps < 20:
+            pool.receive([play(early, 2)], max_lag=0)
+        (_,) = controller.learn()
+        steps = controller.steps
+        pool.receive([too_old], max_lag=0)
+        assert controller.steps == steps and controller.tally.take(5)["steps_dropped"] == 3
+        for _ in range(8):
+            pool.receive([play(late, 1), play(early, 3)], max_lag=0)
+
+    rollout = controller.collector.take_rollout("default")
+    rows, successors = rollout.step_rows, rollout["successor"][rollout.step_rows]
+    assert len(rows) == len(set(successors)) == controller.steps - steps > 30
+    assert (rollout["obs"][successors, 2] == rollout["obs"][rows, 2] + 1).all()
+    assert (rollout["obs"][successors, 2] == rollout["reward"][rows]).all()
+    assert (rollout["obs"][successors, 3] == rollout["action"][rows, 0]).all()
+    assert np.count_nonzero(rollout["version"][rows] == 0) == 2  # only the early worker's actions in flight
+
+
 @pytest.fixture(scope="module")
 def saved_games(tmp_path_factory):
     """Of a league with memory, whose episodes have many lengths."""
@@ -105,12 +148,12 @@ def test_games_that_are_split_and_joined_are_as_they_were(saved_games, cuts):
 
 
 @given(room=st.integers(1, 400), sizes=st.lists(st.integers(0, 40), max_size=5))
-def test_a_shelf_gives_back_what_was_put_whether_it_has_room_or_not(room, sizes):
-    shelf = Shelf(room)
+def test_a_shared_buffer_gives_back_what_was_put_whether_it_has_room_or_not(room, sizes):
+    buffer = SharedBuffer(room)
     values = [{"rows": np.arange(size * 2.0).reshape(size, 2), "flags": np.ones(size, bool)} for size in sizes]
-    tickets = [shelf.put(value) for value in values]
-    np.testing.assert_equal([shelf.get(ticket) for ticket in tickets], values)
+    handles = [buffer.put(value) for value in values]
+    np.testing.assert_equal([buffer.get(handle) for handle in handles], values)
 
 
 def test_a_large_array_stays_out_of_the_pipe():
-    assert len(Shelf(10**6).put(np.zeros(10**5)).pickled) < 1000
+    assert len(SharedBuffer(10**6).put(np.zeros(10**5)).pickled) < 1000

@@ -53,7 +53,7 @@ def counted(stand_in, monkeypatch, tmp_path):
         monkeypatch.setattr(cls, method, counting)
 
     def of_a_tick(acting, roles):
-        players = [acting._casts[role][rows.game, rows.team, 0][rows.acting] for role, rows in roles.items()]
+        players = [acting._players[role][rows.game, rows.team, 0][rows.acting] for role, rows in roles.items()]
         return {"networks": len({player for own in players for player in own.tolist()}), "roles": len(roles)}
 
     def of_an_update(updater):

@@ -9,8 +9,8 @@ import ray
 
 import scrimmage
 from benchmarks.ray_nodes import cluster_of
-from scrimmage.coordinators.collectors import editions
-from scrimmage.coordinators.ray import fleet
+from scrimmage.controller.workers import weights
+from scrimmage.coordinators.ray import actors
 from scrimmage.learners.es.learner import ES as Evolution
 from tests.support import DUEL, ES, TOYS, files_in, metrics, resume, toy, train
 
@@ -37,11 +37,11 @@ def test_epo_and_the_league_train_on_files_that_the_nodes_do_not_have(cluster, r
         "def strong(obs, mask, rng):\n    from later import first\n    return first(obs)\n"
     )
     (mine / "later.py").write_text("def first(obs):\n    return 0 * obs[:, 0]\n")
-    start, described, describe = fleet.Fleet.start, Counter(), editions.describe
-    monkeypatch.setattr(fleet.Fleet, "start", lambda *arguments: shutil.rmtree(mine) or start(*arguments))
+    start, described, describe = actors.RayActors.start, Counter(), weights.describe_actor
+    monkeypatch.setattr(actors.RayActors, "start", lambda *arguments: shutil.rmtree(mine) or start(*arguments))
     monkeypatch.setattr(
-        editions,
-        "describe",
+        weights,
+        "describe_actor",
         lambda actor, role: described.update([(id(actor), actor.version)]) or describe(actor, role),
     )
     settings = {
@@ -125,7 +125,7 @@ def test_es_is_the_same_as_on_one_machine_while_a_node_leaves_and_another_joins(
 def test_what_a_cluster_lacks_is_named_and_the_run_is_unharmed(cluster, run, tmp_path, monkeypatch):
     train(run, settings={"total_steps": 300})
     before, more = files_in(run), {"coordinator": RAY["coordinator"], "total_steps": 900}
-    monkeypatch.setattr(fleet, "_WAITING_FOR_CPUS_SECONDS", 1)
+    monkeypatch.setattr(actors, "_WAITING_FOR_CPUS_SECONDS", 1)
     with pytest.raises(scrimmage.UserError, match=r"free CPU.*needs 9"):
         resume(run, more | {"coordinator.workers": 9})
     monkeypatch.undo()
@@ -138,7 +138,7 @@ def test_what_a_cluster_lacks_is_named_and_the_run_is_unharmed(cluster, run, tmp
     with pytest.raises(scrimmage.UserError, match="No module named 'rare_package'"):
         resume(run, more | {"game.factory": f"{tmp_path}/mine/needy.py:Guess"})
 
-    monkeypatch.setattr(fleet, "program_version", lambda: "0.0.1")
+    monkeypatch.setattr(actors, "program_version", lambda: "0.0.1")
     with pytest.raises(scrimmage.UserError, match=r"the trainer has 0\.0\.1"):
         resume(run, more)
     assert files_in(run) == before

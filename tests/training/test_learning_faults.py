@@ -7,7 +7,7 @@ import torch
 import scrimmage
 from scrimmage.checkpoints.store import CheckpointStore, find_checkpoint
 from scrimmage.controller.acting import Acting
-from scrimmage.coordinators.collectors.actors import describe
+from scrimmage.controller.workers.weights import describe_actor
 from scrimmage.core.lineups import Lineup, Player
 from scrimmage.core.spaces import ActionSpace, GameSpec, ObsSpace, RoleSpec
 from scrimmage.core.timesteps import Timesteps
@@ -62,7 +62,7 @@ def test_each_role_has_its_own_count_of_discarded_updates(run):
 def test_an_actor_that_a_collector_does_not_know_is_an_error():
     role = RoleSpec(ObsSpace.vector(2), ActionSpace.discrete(2))
     acting = Acting(GameSpec({"default": role}, 1, 1), 1, {"known": RandomActor(role.action)}, np.random.default_rng())
-    acting.cast(0, Lineup(1, 0, {"default": (Player("stranger"),)}))
+    acting.assign(0, Lineup(1, 0, {"default": (Player("stranger"),)}))
     with pytest.raises(scrimmage.ScrimmageError, match=r"'stranger'.*only: known"):
         acting.decide({"default": Timesteps.zeros(role, 1)._replace(acting=np.ones(1, bool))})
 
@@ -70,7 +70,7 @@ def test_an_actor_that_a_collector_does_not_know_is_an_error():
         version = 0
 
     with pytest.raises(scrimmage.ScrimmageError, match="do not know the actor Novel"):
-        describe(Novel(), "default")
+        describe_actor(Novel(), "default")
 
 
 @pytest.mark.parametrize(

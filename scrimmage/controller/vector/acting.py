@@ -16,8 +16,8 @@ from scrimmage.policies.actors import Actor, NetworkActor, TensorActor
 from scrimmage.policies.network import Tensors
 
 
-class Memory:
-    """What one actor remembers of some seats, [seats, ...] each."""
+class RecurrentState:
+    """One actor's recurrent state for some seats, [seats, ...] each."""
 
     def __init__(self, actor: Actor, seats: int, device: torch.device) -> None:
         self._layout = actor.state_columns
@@ -51,92 +51,98 @@ class VectorActing:
         self._device = seating.opponent.device
         self._seats = seating.opponent.shape[1]
         rows = seating.opponent.numel()
-        self.memory = Memory(actors[role], rows, self._device)
+        self.state = RecurrentState(actors[role], rows, self._device)
         action = {"action": Column((space.width,), np.dtype(space.dtype).name)}
         self._their_action = allocate(action, rows, self._device)["action"]
-        self._is_fresh = torch.zeros(rows, dtype=torch.bool, device=self._device)  # for the opponents' memories
-        self._memories: dict[Opponent, Memory] = {}
-        self.follow_the_deal()
+        self._is_fresh = torch.zeros(rows, dtype=torch.bool, device=self._device)  # for the opponents' recurrent states
+        self._states: dict[Opponent, RecurrentState] = {}
+        self.apply_deal()
 
     @property
     def graph_key(self) -> Hashable:
         """It changes whenever a graph of `decide` would be stale."""
         return self._live.graph_key
 
-    def follow_the_deal(self) -> None:
+    def apply_deal(self) -> None:
         """Call this when the seating has other opponents."""
-        before = self._memories
-        self._memories = {}
+        before = self._states
+        self._states = {}
         self._networks: dict[Opponent, TensorActor] = {}
         for opponent in self._seating.opponents:
             actor = self._actors[opponent.actor]
             rows = self._rows_of(opponent)
-            self._memories[opponent] = before.get(opponent) or Memory(actor, rows.stop - rows.start, self._device)
+            self._states[opponent] = before.get(opponent) or RecurrentState(actor, rows.stop - rows.start, self._device)
             is_elsewhere = isinstance(actor, NetworkActor) and actor.network.device.type != self._device.type
             if isinstance(actor, TensorActor) and not is_elsewhere:
                 self._networks[opponent] = actor
-        self._graph = Graph(self._let_networks_act, "the opponents' step", self._device)
+        self._graph = Graph(self._act_for_networks, "the opponents' step", self._device)
 
-    def let_opponents_act(self, rng: np.random.Generator) -> None:
+    def act_for_opponents(self, rng: np.random.Generator) -> None:
         """Before each step."""
         if self._networks:
             self._graph()
-        for opponent in self._memories:
+        for opponent in self._states:
             if opponent not in self._networks:
-                self._let_act_on_the_host(opponent, rng)
+                self._act_on_the_host(opponent, rng)
 
     def decide(self, *, has_league: bool) -> tuple[Tensor, Tensor]:
         """Every seat's action, and its log-probability if the live policy chose it."""
-        action, log_prob = _decide(self._live, self._inputs, self.memory)
+        action, log_prob = _decide(self._live, self._inputs, self.state)
         action = action.to(self._their_action.dtype)
         if has_league:
             action = action.where(self._seating.opponent.view(-1, 1) == LIVE, self._their_action)
         return action, log_prob
 
-    def forget(self, seats: Tensor) -> None:
+    def clear_states(self, seats: Tensor) -> None:
         """These seats, a mask of [games * seats], begin a new trajectory."""
-        self.memory.clear(seats)
+        self.state.clear(seats)
         self._is_fresh.copy_(seats)
 
     def tensors(self) -> Tensors:
-        memories = {"live": self.memory} | {str(each.number): memory for each, memory in self._memories.items()}
-        found = {f"{who}.{name}": each for who, memory in memories.items() for name, each in memory.columns.items()}
+        states = {"live": self.state} | {str(each.number): state for each, state in self._states.items()}
+        found = {f"{who}.{name}": each for who, state in states.items() for name, each in state.columns.items()}
         return found | {"is_fresh": self._is_fresh}
 
-    def _let_networks_act(self) -> None:
+    def _act_for_networks(self) -> None:
         for opponent, actor in self._networks.items():
             rows = self._rows_of(opponent)
-            memory = self._memory_of(opponent)
-            action, _ = _decide(actor, {name: each[rows] for name, each in self._inputs.items()}, memory)
-            self._give(opponent, action)
+            recurrent = self._state_of(opponent)
+            action, _ = _decide(actor, {name: each[rows] for name, each in self._inputs.items()}, recurrent)
+            self._set_action(opponent, action)
 
-    def _let_act_on_the_host(self, opponent: Opponent, rng: np.random.Generator) -> None:
+    def _act_on_the_host(self, opponent: Opponent, rng: np.random.Generator) -> None:
         """For a script, or a network that found no room on the GPU. It costs a download and an upload in each step."""
         rows = self._rows_of(opponent)
-        memory = self._memory_of(opponent)
-        wanted = [self._is_seated(opponent), *(each[rows] for each in self._inputs.values()), *memory.columns.values()]
+        recurrent = self._state_of(opponent)
+        wanted = [
+            self._is_seated(opponent),
+            *(each[rows] for each in self._inputs.values()),
+            *recurrent.columns.values(),
+        ]
         downloaded = (each.numpy() for each in download_together(wanted))
         is_seated = next(downloaded)
         if not is_seated.any():
             return
-        inputs, state = ({name: next(downloaded)[is_seated] for name in own} for own in (self._inputs, memory.columns))
+        inputs, state = (
+            {name: next(downloaded)[is_seated] for name in own} for own in (self._inputs, recurrent.columns)
+        )
         decisions = self._actors[opponent.actor].act(inputs, state, rng)
 
         # An empty seat gets any other's answer, which is not used.
         places = (is_seated.cumsum() - 1).clip(min=0)
         answers = [each[places] for each in (decisions.action, *decisions.state.values())]
         action, *next_state = upload_together(answers, self._device)
-        memory.put(dict(zip(decisions.state, next_state, strict=True)))
-        self._give(opponent, action)
+        recurrent.put(dict(zip(decisions.state, next_state, strict=True)))
+        self._set_action(opponent, action)
 
-    def _memory_of(self, opponent: Opponent) -> Memory:
+    def _state_of(self, opponent: Opponent) -> RecurrentState:
         """Cleared for the seats whose trajectory begins, and for those that are not the opponent's yet."""
-        memory = self._memories[opponent]
-        if memory.columns:
-            memory.clear(self._is_fresh[self._rows_of(opponent)] | ~self._is_seated(opponent))
-        return memory
+        recurrent = self._states[opponent]
+        if recurrent.columns:
+            recurrent.clear(self._is_fresh[self._rows_of(opponent)] | ~self._is_seated(opponent))
+        return recurrent
 
-    def _give(self, opponent: Opponent, action: Tensor) -> None:
+    def _set_action(self, opponent: Opponent, action: Tensor) -> None:
         theirs = self._their_action[self._rows_of(opponent)]
         theirs.copy_(action.to(theirs.dtype).where(self._is_seated(opponent)[:, None], theirs))
 
@@ -147,9 +153,9 @@ class VectorActing:
         return slice(opponent.first_game * self._seats, opponent.end * self._seats)
 
 
-def _decide(actor: TensorActor, inputs: Tensors, memory: Memory) -> tuple[Tensor, Tensor]:
+def _decide(actor: TensorActor, inputs: Tensors, recurrent: RecurrentState) -> tuple[Tensor, Tensor]:
     obs = inputs["obs"]
     draws = torch.rand((len(obs), actor.draws), dtype=torch.float32, device=obs.device)
-    action, log_prob, state = actor.decide(inputs, memory.columns, draws)
-    memory.put(state)
+    action, log_prob, state = actor.decide(inputs, recurrent.columns, draws)
+    recurrent.put(state)
     return action, log_prob

@@ -1,4 +1,4 @@
-"""Collects from a vector game. It steps without looking, and *reviews* what has happened a few times an iteration."""
+"""Collects from a vector game. It downloads the results only a few times an iteration, in a *review*."""
 
 import logging
 import math
@@ -12,13 +12,13 @@ from scrimmage.buffers.recording import Collected, Recording
 from scrimmage.buffers.rollout import Rollout
 from scrimmage.controller.collector import Safeguards
 from scrimmage.controller.matchmaker import Matchmaker
-from scrimmage.controller.replay import say_how_it_went
+from scrimmage.controller.replay import log_open_episodes
 from scrimmage.controller.vector.dealer import Dealer
 from scrimmage.controller.vector.game import VectorGame
 from scrimmage.controller.vector.saving import episodes_state, load_episodes, report_ended_episodes, saved_deals
 from scrimmage.controller.vector.stepper import Stepper
 from scrimmage.core.errors import GameError
-from scrimmage.core.state import Array, State
+from scrimmage.core.state import State
 from scrimmage.devices.cuda import is_cuda
 from scrimmage.devices.later import download_later
 from scrimmage.devices.transfers import download_together
@@ -85,7 +85,7 @@ class VectorCollector:
         self._saved: State | None = None  # from `load_state_dict` until `start`
 
     def start(self) -> None:
-        """Go on with the saved episodes, or else begin new ones."""
+        """Continue the saved episodes, or else begin new ones."""
         saved, self._saved = self._saved, None
         if self._is_on_cuda and not self._game.is_capturable:
             log.warning("A step is no CUDA graph, and so is several times slower: %s.", self._game.why_not_capturable)
@@ -103,10 +103,10 @@ class VectorCollector:
             if cause is None:
                 self._plan = Plan(**saved["plan"])
                 stepper.recorder.reserve(self._plan.review_at - self._plan.ticks)
-                self._dealer.follow_the_deal()
-                say_how_it_went(open_episodes, 0, ())
+                self._dealer.apply_deal()
+                log_open_episodes(open_episodes, 0, ())
                 return
-            say_how_it_went(0, open_episodes, [cause])
+            log_open_episodes(0, open_episodes, [cause])
             self._tally.add_up("episodes_aborted", open_episodes)
             if episodes:
                 report_ended_episodes(stepper, self._actors, episodes, self._tally)
@@ -125,7 +125,7 @@ class VectorCollector:
             return
         if not self._in_rounds and wanted != plan.wanted:
             plan.wanted = wanted
-            self._plan_the_rest(plan.steps_per_tick or self._seats)
+            self._plan_next_review(plan.steps_per_tick or self._seats)
         stepper.play(self._rng)
         self.ticks += 1
         self._uncounted_ticks += 1
@@ -164,7 +164,7 @@ class VectorCollector:
     def steps_recorded(self, role: str) -> int:
         return self.steps
 
-    def take_rollout(self, role: str) -> tuple[Collected | Rollout, Array]:
+    def take_rollout(self, role: str) -> Collected | Rollout:
         stepper = self._stepper
         plan = self._plan
         rollout = stepper.recorder.take_rollout(stepper.seen, self._actors[role].version, self.steps)
@@ -173,7 +173,7 @@ class VectorCollector:
             self._plan = Plan(steps_per_tick=rate, deal_ticks=plan.deal_ticks)
         self.steps = 0
         stepper.steps.zero_()
-        return rollout, np.zeros(0, np.intp)
+        return rollout
 
     def revive(self, role: str, saved: State) -> Collected | Rollout:
         return self._stepper.recorder.revive(saved)
@@ -214,7 +214,7 @@ class VectorCollector:
         return later
 
     def load_state_dict(self, state: State) -> int:
-        """It may be a host collector's. `start` takes it up, once the league has loaded its players."""
+        """It may be a host collector's. `start` loads it, once the league has loaded its players."""
         self._saved = state
         return 0
 
@@ -240,18 +240,18 @@ class VectorCollector:
         self._tally.add_up("episodes_aborted", aborted)
 
         if self._in_rounds:
-            self._go_on_with_the_round(ticks_awaited, is_awaited=bool(is_awaited))
+            self._continue_round(ticks_awaited, is_awaited=bool(is_awaited))
             return
         is_overdue = self._dealer.is_needed and plan.deal_ticks >= _LONGEST_DEAL
         if are_stuck or (is_awaited and is_overdue):
-            self._begin_anew()
+            self._reset_all_games()
         elif self._dealer.is_needed and not is_awaited and plan.deal_ticks >= _SHORTEST_DEAL:
             self._dealer.collect()
             self._dealer.deal()
             plan.deal_ticks = 0
-        self._go_on_with_the_iteration()
+        self._continue_iteration()
 
-    def _go_on_with_the_round(self, ticks_awaited: int, *, is_awaited: bool) -> None:
+    def _continue_round(self, ticks_awaited: int, *, is_awaited: bool) -> None:
         plan = self._plan
         if is_awaited:
             plan.review_at = int(min(plan.ticks + max(plan.ticks // 4, 8), self._max_ticks))
@@ -261,7 +261,7 @@ class VectorCollector:
         self._dealer.clear()
         self.fill_waiting_games()
 
-    def _go_on_with_the_iteration(self) -> None:
+    def _continue_iteration(self) -> None:
         plan = self._plan
         plan.is_full = self.steps >= plan.wanted or (self.steps > 0 and plan.ticks >= self._most_ticks)
         if plan.is_full:
@@ -270,9 +270,9 @@ class VectorCollector:
             self._stepper.recorder.take_rollout(self._stepper.seen, 0, 0)  # these rows hold nothing
             plan.ticks_with_no_step += plan.ticks
             plan.ticks = 0
-        self._plan_the_rest(self.steps / plan.ticks if self.steps else self._seats)
+        self._plan_next_review(self.steps / plan.ticks if self.steps else self._seats)
 
-    def _plan_the_rest(self, steps_per_tick: float) -> None:
+    def _plan_next_review(self, steps_per_tick: float) -> None:
         """The next review is when the iteration should have its steps."""
         plan = self._plan
         self.count_steps()
@@ -284,7 +284,7 @@ class VectorCollector:
     def _most_ticks(self) -> int:
         return _MOST_TICKS_FACTOR * math.ceil(self._plan.wanted / self._seats)
 
-    def _begin_anew(self) -> None:
+    def _reset_all_games(self) -> None:
         """Reset all games, as some would never end by themselves. The steps so far are kept."""
         stepper = self._stepper
         log.info("Some games do not come to an end, so all begin a new episode.")

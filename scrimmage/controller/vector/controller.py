@@ -26,7 +26,7 @@ class VectorController(Controller[VectorCollector]):
         self._first_steps = 0
 
     def start(self) -> None:
-        """Begin the games, or after a resume bring their episodes back."""
+        """Begin the games, or after a resume restore their episodes."""
         self.collector.start()
         self._first_steps = self.steps
 

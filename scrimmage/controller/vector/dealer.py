@@ -46,11 +46,11 @@ class Dealer:
         self._stepper.is_awaited.fill_(True)
         self._stepper.ticks_awaited.zero_()
         self._stepper.trials.clear()
-        self.follow_the_deal()
+        self.apply_deal()
         return True
 
     def collect(self) -> None:
-        """Pass on the trials of the newest deal. A game that is still awaited has no part in them."""
+        """Report the trials of the newest deal. A game that has not ended its episode does not count."""
         if self._stepper.has_trials:
             for lineup, performances in self._stepper.trials.performances(self._teams):
                 self._matchmaker.take_block(lineup, performances)
@@ -59,14 +59,14 @@ class Dealer:
                 self._matchmaker.take_block(lineup, {})
 
     def clear(self) -> None:
-        """No game plays on, so both deals are over. The newest must have been collected."""
+        """All games will be reset, so both deals are over. The newest must have been collected."""
         self._release(self._seating.older)
         self._release(self._seating.newest)
         self._seating.older = self._seating.newest = NO_DEAL
 
-    def follow_the_deal(self) -> None:
+    def apply_deal(self) -> None:
         self._stepper.has_trials = any(lineup.on_trial() for lineup in self._seating.newest.lineups)
-        self._stepper.acting.follow_the_deal()
+        self._stepper.acting.apply_deal()
 
     def _draw(self) -> list[Lineup]:
         """One for each block, and more if that keeps a request's lineups together."""

@@ -1,4 +1,4 @@
-"""Follows the faults of a vector game. One game cannot be reset alone, so a spoiled episode is played out unseen."""
+"""Counts a vector game's faults. One game cannot be reset alone, so a faulty episode is played on, unrecorded."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from scrimmage.controller.collector import Safeguards
-from scrimmage.controller.faults import TICKS_THAT_PROVE_HEALTH, FaultWatch
+from scrimmage.controller.faults import TICKS_THAT_PROVE_HEALTH, FaultCounter
 from scrimmage.controller.vector.game import VectorGame
 from scrimmage.core.state import Array
 from scrimmage.core.timesteps import Ending
@@ -21,11 +21,11 @@ class VectorFaults:
 
     def __init__(self, game: VectorGame, safeguards: Safeguards, device: torch.device) -> None:
         self._game = game
-        self._watch = FaultWatch(safeguards.max_failures)
+        self._counter = FaultCounter(safeguards.max_failures)
         self.is_spoiled = torch.zeros(game.games, dtype=torch.bool, device=device)  # its open episode has had a fault
         self._counts = torch.zeros((4, game.games), dtype=torch.int32, device=device)
-        # Aborted episodes since the last review, and those that the game gave up by itself; those in a row; and the
-        # ticks for which its episode has been spoiled.
+        # The episodes aborted since the last review; those of them that the game aborted itself; the aborted episodes
+        # in a row; and the ticks since its open episode's first fault.
         self._aborted, self._given_up, self._streak, self._spoiled_ticks = self._counts
 
     def note(self, has_failed: Tensor, was_given_up: Tensor | None, decisions: Tensor) -> None:
@@ -58,7 +58,7 @@ class VectorFaults:
         if failed:
             worst = max(failed, key=lambda game: streak[game])
             cause = causes.get(worst) or self._game.explain_abort(worst)
-            self._watch.report(Ending(worst, fault=cause), int(streak[worst]), count)
+            self._counter.report(Ending(worst, fault=cause), int(streak[worst]), count)
         else:  # the screen has taken their numbers as true by now
             self._streak.zero_()
         self._aborted.zero_()
@@ -66,7 +66,7 @@ class VectorFaults:
         return count, is_stuck
 
     def raise_if_hopeless(self) -> None:
-        self._watch.raise_if_hopeless()
+        self._counter.raise_if_hopeless()
 
     def tensors(self) -> Tensors:
         return {"is_spoiled": self.is_spoiled, "counts": self._counts}

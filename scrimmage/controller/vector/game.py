@@ -1,4 +1,4 @@
-"""A vector game as the collector sees it: tensors of fixed shapes on the learner's device, whatever the env speaks."""
+"""A vector game as the collector sees it: tensors of fixed shapes on the learner's device, whatever the env returns."""
 
 import logging
 from abc import ABC, abstractmethod
@@ -58,7 +58,7 @@ class VectorGame(ABC):
     @property
     @abstractmethod
     def why_not_capturable(self) -> str:
-        """A clause, or nothing."""
+        """The reason, as a clause. It is empty if `step` can be captured."""
 
     @property
     @abstractmethod
@@ -81,7 +81,7 @@ class VectorGame(ABC):
         """Before a step, seed the global generators that it may draw from, so that none of them has to be saved."""
 
     def follow(self, shared: Mapping[str, float]) -> None:  # noqa: B027
-        """Take up `GameStages.values`. Call it before the first reset, and once an iteration."""
+        """Apply `GameStages.values`. Call it before the first reset, and once an iteration."""
 
     @abstractmethod
     def renew(self) -> None:
@@ -93,11 +93,11 @@ class VectorGame(ABC):
 
     @abstractmethod
     def load_state_dict(self, state: State) -> bool:
-        """The state's arrays are numpy's. Returns whether all its episodes go on. If not, the games need a reset."""
+        """The state's arrays are numpy's. Returns whether all its episodes continue. If not, the games need a reset."""
 
     @abstractmethod
     def explain_abort(self, game: int) -> str:
-        """Why `Step.aborted` was last true for this game. Only the built-in game gives episodes up."""
+        """Why `Step.aborted` was last true for this game. Only the built-in game aborts episodes itself."""
 
     @abstractmethod
     def close(self) -> None:

@@ -33,7 +33,7 @@ def saved_deals(saved: State | None) -> tuple[Deal, Deal]:
 
 
 def load_episodes(stepper: Stepper, game: VectorGame, actors: Container[str], saved: State | None) -> str | None:
-    """Go on from an `episodes_state`. If that cannot be, returns a sentence that says why, and no deal is in play."""
+    """Load an `episodes_state`. If that fails, returns a sentence that says why, and no deal is in play."""
     if saved is None:
         return "They were host games, and the games are now one vector game."
     if saved["game"] is None:
@@ -46,7 +46,7 @@ def load_episodes(stepper: Stepper, game: VectorGame, actors: Container[str], sa
         return "The number of games or of seats has changed."
 
     seating.older, seating.newest = older, newest
-    stepper.acting.follow_the_deal()
+    stepper.acting.apply_deal()
     cause = _load_tensors(stepper, game, saved)
     if cause is not None:
         seating.older = seating.newest = NO_DEAL
@@ -54,7 +54,7 @@ def load_episodes(stepper: Stepper, game: VectorGame, actors: Container[str], sa
 
 
 def report_ended_episodes(stepper: Stepper, actors: Container[str], saved: State, tally: EpisodeTally) -> None:
-    """If the open episodes cannot go on, those that had ended since the last review still count."""
+    """If the open episodes cannot continue, those that had ended since the last review still count."""
     opponents = [each for deal in saved_deals(saved) for each in deal.opponents if each.actor in actors]
     stepper.scoreboard.report_saved(saved["tensors"]["scoreboard"], saved["stats"], opponents, tally)
     aborted, *_ = saved["tensors"]["faults"]["counts"]

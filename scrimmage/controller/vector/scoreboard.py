@@ -61,7 +61,7 @@ class VectorScoreboard:
             totals += values.masked_fill_(~is_known, 0).sum(dim=1, dtype=self._float)
 
     def rate(self, games: Tensor, winner: Tensor) -> None:
-        """Note how the live policy has done against these games' opponents."""
+        """Count the live policy's results against these games' opponents."""
         is_seated = self.decisions > 0
         is_live = is_seated & self._seating.learns
         live = is_live.sum(dim=1)
@@ -90,10 +90,10 @@ class VectorScoreboard:
         return [self._counts, self._moments, self._peaks, self._records, *self._stats.values()]
 
     def report(self, sums: Sequence[Array], tally: EpisodeTally) -> int:
-        """Tell the metrics and the league of the downloaded `sums`, which begin anew. Returns the episodes in them."""
+        """Give the downloaded `sums` to the metrics and the league, and clear them. Returns how many episodes ended."""
         counts, moments, peaks, records, *stats = sums
-        _tell_the_tally(tally, counts, moments, peaks, dict(zip(self._stats, stats, strict=True)))
-        self._tell_the_league(records, self._seating.opponents, tally)
+        _report_to_tally(tally, counts, moments, peaks, dict(zip(self._stats, stats, strict=True)))
+        self._report_to_league(records, self._seating.opponents, tally)
         episodes = int(counts[0])  # on a CPU, the downloads may be views of the sums
         for each in self.sums():
             each.fill_(-math.inf if each is self._peaks else 0)
@@ -102,8 +102,8 @@ class VectorScoreboard:
     def report_saved(self, saved: State, stats: list[State], opponents: list[Opponent], tally: EpisodeTally) -> None:
         """The same from a saved `tensors` and `stats_state`, whatever their shapes are."""
         by_names = {tuple(each["names"]): each["sums"] for each in stats}
-        _tell_the_tally(tally, saved["counts"], saved["moments"], saved["peaks"], by_names)
-        self._tell_the_league(saved["records"], opponents, tally)
+        _report_to_tally(tally, saved["counts"], saved["moments"], saved["peaks"], by_names)
+        self._report_to_league(saved["records"], opponents, tally)
 
     def tensors(self) -> Tensors:
         sums = {"counts": self._counts, "moments": self._moments, "peaks": self._peaks, "records": self._records}
@@ -122,7 +122,7 @@ class VectorScoreboard:
             self._stats[names] = torch.zeros((2, len(names)), dtype=self._float, device=self._device)
         return self._stats[names]
 
-    def _tell_the_league(self, by_number: Array, opponents: list[Opponent], tally: EpisodeTally) -> None:
+    def _report_to_league(self, by_number: Array, opponents: list[Opponent], tally: EpisodeTally) -> None:
         league = self._league
         if league is None:
             return
@@ -139,7 +139,7 @@ class VectorScoreboard:
             league.take_records({key: record.tolist() for key, record in records.items()})
 
 
-def _tell_the_tally(
+def _report_to_tally(
     tally: EpisodeTally, counts: Array, moments: Array, peaks: Array, stats: dict[Names, Array]
 ) -> None:
     episodes, seats = counts.tolist()

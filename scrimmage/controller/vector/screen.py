@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from scrimmage.controller.outliers import IF_IT_IS_TRUE, TAKEN_AS_TRUE, is_no_accident, recent_episodes
+from scrimmage.controller.outliers import IF_IT_IS_TRUE, TAKEN_AS_TRUE, is_frequent, recent_episodes
 from scrimmage.controller.vector.game import Step
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import Array, State
@@ -54,14 +54,14 @@ class Screen:
         self._recent: deque[tuple[int, list[int]]] = deque()  # for each review: the episodes; the games of those
 
     def check(self, step: Step) -> tuple[Step, Tensor]:
-        """The step, with harmless rows for faulty games and for empty seats; and, [games], which are faulty.
+        """The step, with zeros in the rows of faulty games and of empty seats; and, [games], which are faulty.
 
         A seat's reward is for its last action, so it is kept if the seat was filled in the observation before.
         """
         is_over = step.terminated | step.truncated
         if step.is_reset:
             self._has_outlier.zero_()
-        if step.reward.is_cpu and self._is_plainly_sound(step, is_over):
+        if step.reward.is_cpu and self._is_clearly_valid(step, is_over):
             is_faulty = self._nobody
         else:
             step, is_faulty = self._examine(step, is_over)
@@ -78,7 +78,7 @@ class Screen:
         faults = {game: self._describe(source[game], place[game], value[game], usual) for game in games.tolist()}
 
         outliers = games[is_outlier[games]].tolist()
-        if self._keep_coming(episodes, outlier_episodes) and outliers:
+        if self._are_recurring(episodes, outlier_episodes) and outliers:
             log.warning("In game %d, %s %s", outliers[0], faults[outliers[0]], TAKEN_AS_TRUE)
             self._recent.clear()
             for scale in self._scales.values():
@@ -123,8 +123,8 @@ class Screen:
             "outlier_episodes": self._outlier_episodes,
         }
 
-    def _is_plainly_sound(self, step: Step, is_over: Tensor) -> bool:
-        """On a CPU, a look at the values costs no wait, and spares a sound step most of the work."""
+    def _is_clearly_valid(self, step: Step, is_over: Tensor) -> bool:
+        """A quick check for CPUs, where reading a value costs no wait. Most steps need no other."""
         if step.active is not None:
             return False
         if self._choices and not self._can_act(step.columns["mask"]).all():
@@ -167,13 +167,13 @@ class Screen:
             is_faulty = is_faulty | self._note(_WINNER, is_unknown & is_over, step.winner)
             step = step._replace(winner=step.winner.masked_fill(is_unknown, DRAW))
 
-        is_sound = ~is_faulty[:, None]
-        columns = _harmless(step.columns, is_filled & is_sound)
+        is_valid = ~is_faulty[:, None]
+        columns = _zero_other_rows(step.columns, is_filled & is_valid)
         if self._choices:
             # A faulty game plays on, and still needs legal actions. One is drawn even where the mask allows nothing.
             columns["mask"] = step.columns["mask"] | ~(can_act & is_filled)[..., None]
-        reward = torch.where(has_acted & is_sound, step.reward, 0)
-        final = step.final and _harmless(step.final, is_last & is_sound)
+        reward = torch.where(has_acted & is_valid, step.reward, 0)
+        final = step.final and _zero_other_rows(step.final, is_last & is_valid)
         return step._replace(columns=columns, reward=reward, final=final), is_faulty
 
     def _find_bad_numbers(self, numbers: list[tuple[str, Tensor, Tensor]]) -> Tensor:
@@ -190,7 +190,7 @@ class Screen:
             has_outlier = has_outlier | (is_bad & value.isfinite())
             all_sizes.append((self._scales[name], sizes))
         for scale, sizes in all_sizes:
-            scale.take_in(sizes, is_faulty)
+            scale.record(sizes, is_faulty)
         self._outlier_episodes += has_outlier & ~self._has_outlier
         self._has_outlier |= has_outlier
         return is_faulty
@@ -224,7 +224,7 @@ class Screen:
         usual = largest[source][index] or largest[source].max()
         return f"seat {seat} got the outlier {number}, where the largest so far was {usual:g}."
 
-    def _keep_coming(self, episodes: int, outlier_episodes: Array) -> bool:
+    def _are_recurring(self, episodes: int, outlier_episodes: Array) -> bool:
         """Add this review to those that cover the recent episodes, and judge them together."""
         games = np.repeat(np.arange(len(outlier_episodes)), outlier_episodes).tolist()
         if episodes or games:
@@ -234,7 +234,7 @@ class Screen:
             covered -= self._recent.popleft()[0]
         recent = [game for _, own in self._recent for game in own]
         has_come_again = len(set(recent)) < len(recent)
-        return has_come_again and is_no_accident(len(recent), max(covered, self._window))
+        return has_come_again and is_frequent(len(recent), max(covered, self._window))
 
 
 class _Scale:
@@ -242,21 +242,21 @@ class _Scale:
 
     def __init__(self, entries: int, factor: float, device: torch.device) -> None:
         self._factor = factor
-        self.largest = torch.zeros(entries, device=device)  # in sound games
+        self.largest = torch.zeros(entries, device=device)  # in games with no fault
         self.refused = torch.zeros(entries, device=device)  # in faulty ones, since the last review
 
     def limits(self, sizes: Tensor) -> Tensor | float:
         """[entries]: a size beyond its limit is an outlier."""
         if not self._factor:
             return _LARGEST_FLOAT
-        # An entry that has only been 0 is measured by the largest other, or else by the most modest row.
+        # An entry that has only been 0 is measured by the largest other, or else by the smallest row peak.
         row_peaks = sizes.amax(dim=-1)
-        most_modest = torch.where(row_peaks > 0, row_peaks, torch.inf).amin()
+        smallest_peak = torch.where(row_peaks > 0, row_peaks, torch.inf).amin()
         overall = self.largest.amax()
-        usual = torch.where(self.largest > 0, self.largest, torch.where(overall > 0, overall, most_modest))
+        usual = torch.where(self.largest > 0, self.largest, torch.where(overall > 0, overall, smallest_peak))
         return (self._factor * usual).clamp(LARGE, _LARGEST_FLOAT)
 
-    def take_in(self, sizes: Tensor, is_faulty: Tensor) -> None:
+    def record(self, sizes: Tensor, is_faulty: Tensor) -> None:
         if not self._factor:
             return
         by_game = sizes.amax(dim=1).nan_to_num(0, 0)
@@ -276,7 +276,7 @@ def _peaks(values: Tensor) -> Tensor:
     return values.abs().amax(dim=(0, 1)).reshape(-1)
 
 
-def _harmless(columns: Tensors, is_kept: Tensor) -> Tensors:
+def _zero_other_rows(columns: Tensors, is_kept: Tensor) -> Tensors:
     """The other rows get zeros. The mask is left as it is."""
     cleaned = dict(columns)
     for name, values in columns.items():

@@ -1,6 +1,6 @@
 """Who plays each seat of a vector game.
 
-The games are split into equal blocks, and a *deal* gives each block one lineup. A game takes up its block's lineup
+The games are split into equal blocks, and a *deal* gives each block one lineup. A game changes to its block's lineup
 when its next episode begins, so two deals are in play at a time, and no episode changes its players.
 """
 
@@ -20,7 +20,7 @@ LIVE = 0  # in place of an opponent's number
 
 
 class Opponent(NamedTuple):
-    """One of the league's, and the range of games in which one deal has it."""
+    """An opponent from the league, and the range of games that it plays in one deal."""
 
     number: int
     name: str  # in the league
@@ -88,7 +88,7 @@ class Seating:
         self._players = torch.zeros((4, games, len(teams)), dtype=torch.int32, device=device)
         self.opponent, self.variant, self._learns, self._is_on_trial = self._players.unbind()
         self._dealt = torch.zeros_like(self._players)  # the same for the newest deal
-        self.is_behind = torch.zeros(games, dtype=torch.bool, device=device)  # it has yet to take that up
+        self.is_behind = torch.zeros(games, dtype=torch.bool, device=device)  # it still plays the older deal
 
     @property
     def learns(self) -> Tensor:
@@ -113,7 +113,7 @@ class Seating:
         self._dealt.copy_(upload(by_game, self._dealt.device).permute(2, 0, 1))
         self.is_behind.fill_(True)
 
-    def take_up(self, games: Tensor, active: Tensor | None) -> None:
+    def assign_newest_deal(self, games: Tensor, active: Tensor | None) -> None:
         """These games begin an episode. Give `active` if it may have one team only, which then is the learner's."""
         dealt = self._dealt
         if active is not None:

@@ -60,7 +60,7 @@ class Stepper:
         self._columns = allocate(spec.columns, games * seats, device)  # what each seat sees now
         inputs = self._columns | {"variant": self.seating.variant.view(-1)}
         self.acting = VectorActing(role, actors, self.seating, inputs, spec.action)
-        self.seen = inputs | {STATE_PREFIX + name: each for name, each in self.acting.memory.columns.items()}
+        self.seen = inputs | {STATE_PREFIX + name: each for name, each in self.acting.state.columns.items()}
         self._obs = self._columns["obs"].unflatten(0, self._shape)
         self.trials = Trials(role, recording, self.seating, self.scoreboard, self._obs)
         self.recorder: VectorRecorder | VectorStatsRecorder = VectorStatsRecorder(spec.obs.size, device)
@@ -87,13 +87,13 @@ class Stepper:
         everyone = torch.ones_like(self._is_last)
         self.faults.end(everyone, ~everyone)
         self._begin(everyone, step)
-        self.acting.forget(torch.ones_like(self._is_active).view(-1))
+        self.acting.clear_states(torch.ones_like(self._is_active).view(-1))
         self.faults.note(is_faulty, None, self.scoreboard.decisions)
         if self._in_rounds:
             self.is_awaited &= ~is_faulty
         self._is_last.zero_()
         self._will_begin.zero_()
-        self._see(step)
+        self._observe(step)
         self.is_midway = False
 
     @torch.no_grad()
@@ -105,7 +105,7 @@ class Stepper:
             seed = int(rng.integers(2**63))
             self._game.seed_generators(seed)
             seed_device(seed, self._device)
-            self.acting.let_opponents_act(rng)
+            self.acting.act_for_opponents(rng)
             self._current_step()()
         self.recorder.end_tick()
         self.is_midway = False
@@ -119,7 +119,7 @@ class Stepper:
         self.is_awaited.zero_()
 
     def tensors(self) -> dict[str, Tensors]:
-        """All that open episodes need to go on, besides the game's own state."""
+        """All that open episodes need to continue, besides the game's own state."""
         own = {"is_active": self._is_active, "is_last": self._is_last, "will_begin": self._will_begin}
         return {
             "games": own | {"is_shortened": self._is_shortened, "is_awaited": self.is_awaited, "counts": self.counts},
@@ -144,19 +144,19 @@ class Stepper:
         action, log_prob = self.acting.decide(has_league=self._has_league)
         step, is_faulty = self.screen.check(self._game.step(action.unflatten(0, self._shape)))
 
-        # A game counts until its first fault. Its episode then goes on, and makes no steps.
-        is_watched = ~self.faults.is_spoiled
+        # A game counts until its first fault. Its episode then continues, and gives no steps.
+        is_tracked = ~self.faults.is_spoiled
         if self._in_rounds:
             self.ticks_awaited += self.is_awaited.any()
-            is_watched &= self.is_awaited
-        has_failed = is_watched & (is_faulty if step.aborted is None else is_faulty | step.aborted)
-        is_sound = is_watched & ~has_failed
-        if not self._is_none_of(~is_sound):
+            is_tracked &= self.is_awaited
+        has_failed = is_tracked & (is_faulty if step.aborted is None else is_faulty | step.aborted)
+        is_valid = is_tracked & ~has_failed
+        if not self._is_none_of(~is_valid):
             self.faults.note(has_failed, step.aborted, self.scoreboard.decisions)
             if self._in_rounds:
                 self.is_awaited &= ~has_failed
 
-        has_acted = (is_sound & ~self._is_last)[:, None] & self._is_active
+        has_acted = (is_valid & ~self._is_last)[:, None] & self._is_active
         has_ended = step.terminated | step.truncated
         self.scoreboard.add(step.reward, has_acted)
         self._record(step, action, log_prob, has_acted & self.seating.learns, has_ended)
@@ -164,7 +164,7 @@ class Stepper:
         # With next-step autoreset, a game's last observation is a tick of its own, and the new episode begins after it.
         is_over = has_ended if step.goes_on is None else has_ended & ~step.goes_on
         if not self._is_none_of(is_over):
-            is_finished = is_over & is_sound
+            is_finished = is_over & is_valid
             is_counted = is_finished & ~self._is_shortened
             self._finish(is_counted, step.winner, (step.final or step.columns)["obs"], step.stats)
             self.faults.end(is_over, is_finished)
@@ -174,15 +174,15 @@ class Stepper:
         begins = is_over if is_same_step else self._will_begin
         if not self._is_none_of(begins):
             self._begin(begins, step)
-        if self._has_league or self.acting.memory.columns:
+        if self._has_league or self.acting.state.columns:
             starts_over = has_ended if is_same_step else self._is_last
-            self.acting.forget((starts_over[:, None] | ~self._is_active).view(-1))
+            self.acting.clear_states((starts_over[:, None] | ~self._is_active).view(-1))
         if is_same_step:
             self._is_last.copy_(has_ended & is_faulty)  # the screen has blanked the new episode's first observation
         else:
             self._is_last.copy_(has_ended)
             self._will_begin.copy_(is_over)
-        self._see(step)
+        self._observe(step)
 
     def _record(self, step: Step, action: Tensor, log_prob: Tensor, is_step: Tensor, has_ended: Tensor) -> None:
         """`is_step` is [games, seats]."""
@@ -225,9 +225,9 @@ class Stepper:
 
     def _begin(self, games: Tensor, step: Step) -> None:
         self.scoreboard.clear(games)
-        self.seating.take_up(games, step.active if self._game.spec.has_lone_teams else None)
+        self.seating.assign_newest_deal(games, step.active if self._game.spec.has_lone_teams else None)
 
-    def _see(self, step: Step) -> None:
+    def _observe(self, step: Step) -> None:
         for name, column in self._columns.items():
             column.unflatten(0, self._shape).copy_(step.columns[name])
         if step.active is None:
@@ -236,5 +236,5 @@ class Stepper:
             self._is_active.copy_(step.active)
 
     def _is_none_of(self, games: Tensor) -> bool:
-        """Whether the work for these games can be skipped. Only on a CPU does looking cost no wait."""
+        """Whether the work for these games can be skipped. Never on a GPU, where checking would cost a wait."""
         return games.is_cpu and not games.any()

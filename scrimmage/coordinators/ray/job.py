@@ -1,16 +1,11 @@
-"""What a collector is told once, when it starts."""
+"""Carries the user's code to the nodes."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from scrimmage.buffers.recording import Recording
 from scrimmage.config.run import RunConfig
-from scrimmage.controller.collector import Safeguards
-from scrimmage.controller.remote import RemoteCollectors
-from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import State
 from scrimmage.games import built_in
-from scrimmage.games.factory import GameRecipe
 from scrimmage.usercode.code import hold_for_good, live_code
 from scrimmage.usercode.references import file_of, files_needed, module_of
 from scrimmage.usercode.sources import Sources
@@ -21,25 +16,6 @@ class PackedCode(NamedTuple):
 
     sources: Sources
     references: list[str]
-
-
-class Job(NamedTuple):
-    """The game, what to record of it, and the user's own code."""
-
-    recipe_json: str
-    spec: GameSpec
-    recordings: dict[str, Recording]
-    safeguards: Safeguards
-    code: PackedCode
-    games: int = 1
-    seed: int = 0
-
-
-def describe_job(config: RunConfig, recipe: GameRecipe, spec: GameSpec, collectors: RemoteCollectors) -> Job:
-    """All but each collector's own `games` and `seed`."""
-    code = pack_code(config, list(collectors.league_snapshots()))
-    safeguards = Safeguards(max_failures=config.coordinator.max_failures, outlier_factor=config.game.outlier_factor)
-    return Job(recipe.model_dump_json(), spec, collectors.recordings(), safeguards, code)
 
 
 def pack_code(config: RunConfig, league_networks: list[State]) -> PackedCode:

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 _ALIGNMENT = 64
 
 
-class Ticket(NamedTuple):
-    """What goes by pipe: a value without its arrays, and where on the shelf those are."""
+class Handle(NamedTuple):
+    """What goes by pipe: a value without its arrays, and where those are in the buffer."""
 
     pickled: bytes
     spans: list[tuple[int, int]]
 
 
-class Shelf:
-    """One process puts values on it, and others get them. Given to a process as it starts, it is the same memory.
+class SharedBuffer:
+    """One process puts values in, and others get them. Pass it to a process as that starts, to share it.
 
     That memory has no name in the file system, so it cannot outlive its processes, however they end.
     """
@@ -26,15 +26,15 @@ class Shelf:
         self._used = 0
 
     def clear(self) -> None:
-        """Make room. Every ticket so far is then void."""
+        """Make room. No earlier handle is valid after this."""
         self._used = 0
 
-    def put(self, value: object) -> Ticket:
-        """An array that finds no room stays in the ticket."""
+    def put(self, value: object) -> Handle:
+        """An array that finds no room is pickled into the handle."""
         memory = memoryview(self._memory).cast("B")
         spans = []
 
-        def stays_in_the_ticket(array: pickle.PickleBuffer) -> bool:
+        def is_in_band(array: pickle.PickleBuffer) -> bool:
             data = array.raw()
             end = self._used + len(data)
             if end > len(memory):
@@ -44,9 +44,9 @@ class Shelf:
             self._used = end + -end % _ALIGNMENT
             return False
 
-        return Ticket(pickle.dumps(value, protocol=5, buffer_callback=stays_in_the_ticket), spans)
+        return Handle(pickle.dumps(value, protocol=5, buffer_callback=is_in_band), spans)
 
-    def get(self, ticket: Ticket) -> Any:
-        """The value. Its arrays are views, valid until the shelf is cleared."""
+    def get(self, handle: Handle) -> Any:
+        """The value. Its arrays are views, valid until the buffer is cleared."""
         memory = memoryview(self._memory).cast("B")
-        return pickle.loads(ticket.pickled, buffers=[memory[start:end] for start, end in ticket.spans])
+        return pickle.loads(handle.pickled, buffers=[memory[start:end] for start, end in handle.spans])

@@ -1,1 +1,0 @@
-"""Collectors in other processes, which act for their own games. Ray and the workers that act share this code."""
