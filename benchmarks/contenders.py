@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -20,7 +21,7 @@ from benchmarks.workloads import ENVS
 
 ITERATION = 50_000
 ITERATIONS = 3
-PEER_PROCESSES, PLUGIN_PROCESSES = 8, 16  # under rlgym-learn
+PEER_PROCESSES = 8
 HIDDEN = (256, 256, 256)
 WORK = {
     "total_steps": ITERATIONS * ITERATION,
@@ -30,10 +31,12 @@ WORK = {
     "learner.batch_size": ITERATION,
     "learner.epochs": 1,
 }
+# The default weights. Snapshots come sooner, so that two play at once, as in a long run.
+LEAGUE = {"league.snapshot_every_steps": ITERATION, "league.episodes_per_pick": 4}
 
 
-def pace(run_dir):
-    lines = metrics_of(run_dir)
+def pace(run_dir, untimed_iterations=0):
+    lines = metrics_of(run_dir)[untimed_iterations:]
     seconds = [sum(value for key, value in line.items() if key.startswith("seconds/")) for line in lines]
     return sum(line["steps_per_second"] * spent for line, spent in zip(lines, seconds, strict=True)) / sum(seconds)
 
@@ -48,14 +51,30 @@ def local(game, scratch, settings):
 
 
 def plugin(game, scratch, settings):
+    """The documented script, with the default league. Its opponents' seats make no steps.
+
+    A new league has no snapshots. So the timed run resumes a tiny one that has made some, and has no open episodes.
+    """
     from rlgym_learn import LearningCoordinator
 
     import scrimmage
+    from scrimmage.checkpoints.store import find_checkpoint
     from scrimmage.config.layers import combine
 
-    config = scrimmage.rlgym_learn_config(ENVS[game], combine([], WORK | settings), scratch, PLUGIN_PROCESSES)
-    LearningCoordinator(ENVS[game], scrimmage.RLGymLearnController(), config).start()
-    return pace(scratch)
+    def script(keys):
+        config = scrimmage.rlgym_learn_config(ENVS[game], combine([], WORK | LEAGUE | settings | keys), scratch)
+        LearningCoordinator(ENVS[game], scrimmage.RLGymLearnController(), config).start()
+
+    tiny = {"learner.steps_per_iteration": 100, "league.snapshot_every_steps": 100, "checkpoint.save_pending": False}
+    script(tiny | {"total_steps": 400})
+    before = metrics_of(scratch)
+    script({"total_steps": before[-1]["steps"] + WORK["total_steps"], "checkpoint.save_pending": True})
+
+    # No episode of the stock game is as short as the timed run, so these opponents have played all through it.
+    opponents = Counter(name for _, name in find_checkpoint(scratch).read("league")["playing"])
+    print(f"Games by opponent: {dict(opponents)}", file=sys.stderr)
+    assert len(opponents.keys() - {"random"}) == 2, "two snapshots should have played"
+    return pace(scratch, len(before))
 
 
 def env_that_never_preempts(game):

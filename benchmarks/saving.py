@@ -24,10 +24,13 @@ def save_costs(pending, scratch):
     from scrimmage.training.controls import Controls
     from scrimmage.training.starting import Start
 
-    config = combine([], FREE | {"learner.steps_per_iteration": [[0, 1000], [1000, 4 * pending]], "total_steps": None})
+    own = {"coordinator.workers": 0, "coordinator.games_per_worker": 64}
+    config = combine(
+        [], FREE | own | {"learner.steps_per_iteration": [[0, 1000], [1000, 4 * pending]], "total_steps": None}
+    )
     scratch.mkdir()
     games, batch, rows = np.arange(64), config.recipe.open(64), []
-    with build_session(Start(scratch, config, None), config.recipe.probe(), 64, Controls(), can_replay=True) as session:
+    with build_session(Start(scratch, config, None), config.recipe.probe(), Controls(), can_replay=True) as session:
 
         def tick():
             began = time.perf_counter()

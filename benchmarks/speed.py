@@ -20,13 +20,7 @@ TRIES_OF_A_STALLED_PEER = 5
 # The title, our run, the run beside it, and the game whose limit applies.
 CASES = {
     "stock": ("stock 2v2, local coordinator", ("local", "stock"), ("peer", "stock"), "stock"),
-    "plugin": ("stock 2v2, inside rlgym-learn", ("plugin", "stock"), ("peer", "stock"), "stock"),
-    "hosted": (
-        'stock 2v2, coordinator.kind = "rlgym_learn"',
-        ("local", "stock", "coordinator.kind=rlgym_learn"),
-        ("peer", "stock"),
-        "stock",
-    ),
+    "plugin": ("stock 2v2, an rlgym-learn script with a league", ("plugin", "stock"), ("peer", "stock"), "stock"),
     "arrays": ("2v2 on arrays", ("local", "arrays"), ("peer", "stock"), "arrays"),
     "controller": (
         "2v2 on arrays, the controller acting",

@@ -36,13 +36,14 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("--run-dir", default="runs/my_bot")
     parser.add_argument("--steps", default="1M")
-    parser.add_argument("--processes", type=int, default=8)
+    parser.add_argument("--processes", type=int, help="by default, as many as suit this machine")
     options = parser.parse_args()
 
     settings = {
         "total_steps": options.steps,
         "policy": {"hidden": [256, 256, 256]},
         "learner": {"steps_per_iteration": 50_000, "batch_size": 50_000, "epochs": 1, "lr": 3e-4},
+        "league": {},  # play past versions too, and rate the bot by them
     }
     config = scrimmage.rlgym_learn_config(build_env, settings, options.run_dir, options.processes)
     LearningCoordinator(build_env, scrimmage.RLGymLearnController(), config).start()

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from scrimmage.config.run import RunConfig
-    from scrimmage.coordinators.rlgym_learn.controller import RLGymLearnController
-    from scrimmage.coordinators.rlgym_learn.serdes import rlgym_learn_config, serde_types
     from scrimmage.core.errors import ScrimmageError, UserError
     from scrimmage.jobs.load import load_policy
+    from scrimmage.jobs.rlgym_learn_script.controller import RLGymLearnController, rlgym_learn_config, serde_types
     from scrimmage.jobs.train import resume, train
     from scrimmage.learners.ppo import PPO
     from scrimmage.learners.terms import Term
@@ -34,15 +33,15 @@ if find_spec("rlgym_learn") is None:  # as on macOS, where `from scrimmage impor
 # Names load on first use, so that game processes and `--help` never pay for torch.
 _MODULES = {
     "PPO": "learners.ppo",
-    "RLGymLearnController": "coordinators.rlgym_learn.controller",
+    "RLGymLearnController": "jobs.rlgym_learn_script.controller",
     "RunConfig": "config.run",
     "ScrimmageError": "core.errors",
     "Term": "learners.terms",
     "UserError": "core.errors",
     "load_policy": "jobs.load",
     "resume": "jobs.train",
-    "rlgym_learn_config": "coordinators.rlgym_learn.serdes",
-    "serde_types": "coordinators.rlgym_learn.serdes",
+    "rlgym_learn_config": "jobs.rlgym_learn_script.controller",
+    "serde_types": "jobs.rlgym_learn_script.controller",
     "train": "jobs.train",
 }
 

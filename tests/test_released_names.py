@@ -20,12 +20,10 @@ def test_the_coordinators_reach_into_no_part_of_the_controller():
     allowed = {"spec", "games", "steps", "is_replaying", "commands", "answer_order", "set_present", "keep_states"}
     allowed |= {"play", "count_steps"}  # of a vector game
     used = set()
-    of_rlgym_learn = {"quiet.py", "hosted.py"}  # where a bare `controller` is rlgym-learn's agent controller
     for file in (ROOT / "scrimmage" / "coordinators").rglob("*.py"):
         for node in ast.walk(ast.parse(file.read_bytes())):
             if isinstance(node, ast.Attribute) and ast.unparse(node.value).endswith("controller"):
-                is_ours = file.name not in of_rlgym_learn or ast.unparse(node.value) == "session.controller"
-                used |= {node.attr} if is_ours else set()
+                used.add(node.attr)
     assert "commands" in used and used <= allowed
 
 

@@ -37,17 +37,12 @@ def coordinate(session: Session[Any], config: RunConfig) -> None:
         if session.is_over:
             return
         groups = open_games.enter_context(_open_groups(session, config))
-        train_on(session, groups)
+        replay(session, groups)
+        if not session.is_over:
+            run_loop(session, take_turns(session, groups))
 
 
-def train_on(session: HostSession, groups: list[Group]) -> None:
-    """Run the session to its end on games that are ready, whatever process they are in."""
-    _replay(session, groups)
-    if not session.is_over:
-        run_loop(session, _taking_turns(session, groups))
-
-
-def _replay(session: HostSession, groups: list[Group]) -> None:
+def replay(session: HostSession, groups: list[Group]) -> None:
     """Bring a checkpoint's open episodes back to where they stood, with all groups in step."""
     controller = session.controller
     while controller.is_replaying:
@@ -62,7 +57,7 @@ def _replay(session: HostSession, groups: list[Group]) -> None:
         session.receive(Tick.join(ticks))
 
 
-def _taking_turns(session: HostSession, groups: list[Group]) -> Callable[[], None]:
+def take_turns(session: HostSession, groups: list[Group]) -> Callable[[], None]:
     """Send the first commands. Each call of the result receives one group's tick, and sends it its next commands."""
     controller = session.controller
     # The group that answered longest ago goes first, so a resumed run takes the turns that an unbroken one would.

@@ -90,7 +90,7 @@ class Games:
 
 @contextmanager
 def naming_the_game(name: str) -> Iterator[None]:
-    """A refusal in this block says which game it is about."""
+    """Add the game's name to a `UserError` that is raised in this block."""
     try:
         yield
     except UserError as error:

@@ -120,7 +120,7 @@ class EnvBatch:
         return self._tables[game].name_seat(seat)
 
     def env(self, game: int) -> Any:
-        """None after an error, until the game is next played."""
+        """The game's env. None after an error, until the game is next played."""
         return getattr(self._adapters[game], "env", None)
 
     def render(self, game: int) -> None:
@@ -161,7 +161,7 @@ class EnvBatch:
         self.spec, self._roster = describe(frame, spaces, adapter.env, self._referee, patterns, max_seats, config.masks)
 
     def _look_for_opponents(self, adapter: Adapter, patterns: Mapping[str, list[str]]) -> None:
-        """The first episode had one team. If another has more, that one describes the game."""
+        """The first episode had one team. Look for an episode with more teams, and take the spec from it."""
         for seed in range(1, _RESETS_TO_FIND_AN_OPPONENT):
             self._describe(adapter, patterns, seed)
             if self.spec.teams > 1:
@@ -169,7 +169,7 @@ class EnvBatch:
                 return
 
     def _enter_stage(self, game: int, stage: int) -> None:
-        """The env is made anew if its arguments change."""
+        """Move a game to this stage. Its env is built again if the stage changes `game.kwargs`."""
         games = self._stages.games
         if games[stage].kwargs != games[self._stage[game]].kwargs:
             self._close(game)

@@ -1,6 +1,7 @@
 """From a config to a batch of games."""
 
 import inspect
+import pickle
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -36,6 +37,7 @@ class GameRecipe(Settings):
     seeks_opponents: bool = False  # matches will be played, so a first episode with one team is not the last word
     needs_state: bool = False  # a central critic will read PettingZoo's `state()`
     needs_mirror: bool = False  # a symmetric policy will play
+    pickled_factory: str | None = None  # in hex; see `with_factory`. It only goes from a trainer to its workers
 
     @property
     def stages(self) -> GameStages:
@@ -48,6 +50,17 @@ class GameRecipe(Settings):
             for game in self.stages.games
         )
         return self.model_copy(update={"game": first, "later_games": tuple(later)})
+
+    def with_factory(self, build_env: Callable[[], Any]) -> "GameRecipe":
+        """The same with the envs of a function that no reference can name, such as a `partial`."""
+        try:
+            pickled = pickle.dumps(build_env)
+        except (pickle.PicklingError, AttributeError, TypeError) as error:
+            raise UserError(
+                f"build_env cannot be sent to other processes: {error}. Define it at the top level of a file."
+            ) from None
+        first, *later = (game.model_copy(update={"factory": "script:build_env"}) for game in self.stages.games)
+        return self.model_copy(update={"game": first, "later_games": tuple(later), "pickled_factory": pickled.hex()})
 
     def open(self, count: int, first: int = 0, numbered_from: int | None = None) -> Games:
         """Make `count` games, which the run numbers from `first`. So do their ticks, unless told otherwise."""
@@ -130,6 +143,8 @@ class GameRecipe(Settings):
 
     def _builder(self, game: GameConfig) -> Callable[[], Any]:
         """The function that makes what the config names: one env, or a whole batch."""
+        if self.pickled_factory is not None:
+            return partial(pickle.loads(bytes.fromhex(self.pickled_factory)))
         if game.built_in is not None:
             return partial(provided("batch"), self)
         if game.gymnasium is not None:

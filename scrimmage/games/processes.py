@@ -32,10 +32,10 @@ def leave_signals_to_the_trainer() -> None:
 
 @contextmanager
 def children_deaf_at_first() -> Iterator[None]:
-    """Processes started in this block hear no Ctrl-C while they load, and have no handler for it yet."""
+    """Block Ctrl-C inside this block. Processes that start in it inherit that, as they have no handler yet."""
     if sys.platform == "win32":
-        # They stay deaf, as they must: even a handled Ctrl-C breaks their wait for a command. This process is deaf
-        # inside the block, so keep it brief.
+        # Those processes ignore Ctrl-C for good: even a handled one would break their wait for a command.
+        # A Ctrl-C to this process is lost inside the block, so keep the block short.
         ctypes.windll.kernel32.SetConsoleCtrlHandler(None, True)
         try:
             yield
@@ -86,7 +86,7 @@ def exit_with_parent() -> None:
 
 
 def start_resource_tracker() -> None:
-    """multiprocessing would start it with the first worker, and it would then pass for that worker's helper."""
+    """Start multiprocessing's resource tracker now. Started with a worker, it would be killed with that worker."""
     if sys.platform != "win32":
         resource_tracker.ensure_running()
 

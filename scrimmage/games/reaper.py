@@ -21,7 +21,12 @@ import psutil
 _TAG = "SCRIMMAGE_PROCESS_TAG"
 _LOOK_SECONDS = 1.0
 _GRACE_SECONDS = 0.5
-_ALL_IS_WELL = "done"
+_ALL_IS_WELL = b"done\n"
+# Most short jobs end during this sleep, and so never pay for the imports. The tag still finds what a killed one left.
+_LATE_START = (
+    "import sys, time; time.sleep(1); import runpy, site; site.main(); "
+    "runpy.run_path(sys.argv.pop(1), run_name='__main__')"
+)
 
 
 class Reaper:
@@ -31,32 +36,22 @@ class Reaper:
         spared = [str(child.pid) for child in psutil.Process().children(recursive=True)]
         self._outer_tag = os.environ.get(_TAG)
         tag = _new_tag()
-        command = [sys.executable, "-P", __file__, str(os.getpid()), tag, *spared]
+        command = [sys.executable, "-P", "-S", "-c", _LATE_START, __file__, str(os.getpid()), tag, *spared]
         if sys.platform == "win32":  # with a console of its own, neither Ctrl-C nor a closed window reaches it
             flags = subprocess.CREATE_NO_WINDOW
             self._process = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, creationflags=flags)
         else:
             self._process = subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0, start_new_session=True)
-        self._watches = False
         _set_tag(tag)
 
-    def watch(self, pid: int) -> None:
-        """Have a game process killed, with its helpers, when the trainer ends or closes this."""
-        self._watches = True
-        self._say(str(pid))
-
     def close(self) -> None:
-        """Kill the watched processes that still live, and end the reaper. Others, such as a callback's, live on."""
+        """End the reaper. The processes that are still running, such as a callback's, live on."""
         _set_tag(self._outer_tag)
-        self._say(_ALL_IS_WELL)
-        if not self._watches:
-            self._process.kill()  # it has nothing to do, and may still be starting
-        self._process.communicate()
-
-    def _say(self, line: str) -> None:
         assert self._process.stdin is not None
         with suppress(OSError):
-            self._process.stdin.write(f"{line}\n".encode())
+            self._process.stdin.write(_ALL_IS_WELL)  # on Windows, the kill may reach only a launcher
+        self._process.kill()
+        self._process.communicate()
 
 
 @contextmanager
@@ -112,36 +107,25 @@ def _main(trainer_pid: str, tag: str, *spared_pids: str) -> None:
     for name in ("SIGINT", "SIGTERM", "SIGBREAK", "SIGHUP"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), signal.SIG_IGN)
-    lines: SimpleQueue[str] = SimpleQueue()
-    threading.Thread(target=_read_lines, args=(lines,), daemon=True).start()
+    lines: SimpleQueue[bytes] = SimpleQueue()
+    threading.Thread(target=lambda: lines.put(sys.stdin.buffer.readline()), daemon=True).start()
     itself = psutil.Process()
     spared = {itself.pid, itself.ppid(), *map(int, spared_pids)}  # on Windows, its parent may be a launcher
 
     # A psutil.Process remembers its start time, so none of these is mistaken for a later one with the same id.
-    watched: set[psutil.Process] = set()
     descendants: set[psutil.Process] = set()
     line = None
-    while line not in ("", _ALL_IS_WELL):
+    while line is None:
         family = _family_of(int(trainer_pid))
         descendants = {each for each in descendants if each.is_running()} | set(family[1:])
         try:
             line = lines.get(timeout=_LOOK_SECONDS)
         except Empty:
-            line = None if family else ""  # a forked helper may hold the pipe open after the trainer's death
-        if line and line.isdecimal():
-            watched.update(_family_of(int(line)))
+            line = None if family else b""  # a forked helper may hold the pipe open after the trainer's death
 
-    doomed = {helper for game in watched if game.is_running() for helper in _family_of(game.pid)}
     if line != _ALL_IS_WELL:
-        doomed.update(each for each in [*descendants, *tagged_processes([tag])] if each.pid not in spared)
-    end(doomed)
+        end({each for each in [*descendants, *tagged_processes([tag])] if each.pid not in spared})
     os._exit(0)  # the reading thread may still hold standard input
-
-
-def _read_lines(lines: SimpleQueue[str]) -> None:
-    for line in sys.stdin:
-        lines.put(line.strip())
-    lines.put("")
 
 
 def _family_of(pid: int) -> list[psutil.Process]:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 # Only the chosen one is imported, because rlgym-learn and Ray are optional.
 _COORDINATOR_MODULES = {
     "local": "scrimmage.coordinators.local",
-    "rlgym_learn": "scrimmage.coordinators.rlgym_learn.hosted",
+    "rlgym_learn": "scrimmage.coordinators.rlgym_learn.coordinator",
     "ray": "scrimmage.coordinators.ray.coordinator",
 }
 
@@ -71,11 +71,13 @@ def run(
     callbacks: Sequence[Any] = (),
     *,
     coordinate: Callable[["Session[Any]", RunConfig], None] | None = None,
+    build_env: Callable[[], Any] | None = None,
 ) -> Path:
     """Start or resume a run, train until it ends or is stopped, and return the run folder.
 
     `given` is the user's config, or None to resume with the stored one. `origin` names an older checkpoint to go on
-    from. With no `view`, progress is logged as plain lines. `coordinate` replaces the config's coordinator.
+    from. With no `view`, progress is logged as plain lines. `coordinate` replaces the config's coordinator, and
+    `build_env` its game.
     """
     folder = _run_folder(given, run_dir)
     if given is None and not folder.is_dir():
@@ -87,7 +89,7 @@ def run(
     with job(), logging_to(), signals_stop(controls), locked(full_path):
         start = plan_start(full_path, given, overrides, origin)
         config = start.config
-        recipe = config.recipe
+        recipe = config.recipe.with_factory(build_env) if build_env else config.recipe
         spec = recipe.probe()
         check_memory(config, spec, start.pending_steps)
 
@@ -96,7 +98,7 @@ def run(
 
         kind = config.coordinator.kind
         coordinate = coordinate or import_module(_COORDINATOR_MODULES[kind]).coordinate
-        session = build_session(start, spec, config.games, controls, can_replay=kind != "ray", own_recipe=recipe)
+        session = build_session(start, spec, controls, can_replay=kind != "ray", own_recipe=recipe)
         session.callbacks += load_callbacks(callbacks)
         show_progress = view or _plain_lines
         with show_progress(session):

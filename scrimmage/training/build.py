@@ -66,16 +66,14 @@ _IMITATION_STEPS = 1_000_000
 def build_session(
     start: Start,
     spec: GameSpec,
-    games: int,
     controls: Controls,
     *,
     can_replay: bool,
-    makes_games: bool = True,
     own_recipe: GameRecipe | None = None,
 ) -> Session[Any]:
     """Nothing on the disk changes until the session has collected its first step.
 
-    `spec` is that of the config's game by itself. Unless the coordinator `makes_games`, no other view can join it.
+    `spec` is that of the config's game by itself.
     """
     config = start.config
     checkpoint = start.checkpoint
@@ -83,9 +81,9 @@ def build_session(
     own_recipe = own_recipe or config.recipe
     own_spec = spec
     donor = Donor(config.warm_start) if config.warm_start and checkpoint is None else None
-    views = built_in_views().of_run(config, spec, checkpoint, donor.bot if donor else None) if makes_games else None
+    views = built_in_views().of_run(config, spec, checkpoint, donor.bot if donor else None)
     recipe = own_recipe
-    if views and views.recipe != config.recipe:
+    if views.recipe != config.recipe:
         recipe = views.recipe
         spec = recipe.probe()
     networks = _build_networks(config, spec)
@@ -96,9 +94,7 @@ def build_session(
         parts = _read_parts(checkpoint, config, spec, networks)
         teachers = _saved_teachers(parts["training"], checkpoint)
     choice = choose_device(config, networks.values(), partial(games_on_a_card, config, recipe, spec))
-    placement = Placement(False, games, config)
-    if makes_games:
-        placement = choose_placement(config, recipe, spec, choice.device, start.pending_steps)
+    placement = choose_placement(config, recipe, spec, choice.device, start.pending_steps)
     config = placement.config
     start = replace(start, config=config)
     evaluator = Evaluator(config.evaluation, own_recipe, own_spec, config.coordinator) if config.evaluation else None
@@ -124,7 +120,7 @@ def build_session(
         if isinstance(controller, VectorController):
             controller.start()
         else:
-            if makes_games and config.coordinator.kind == "local":
+            if config.coordinator.kind == "local":
                 layout = choose_layout(config, spec, networks.values())
                 layout.announce()
                 workers_act = layout.workers_act
@@ -136,7 +132,7 @@ def build_session(
     session = Session(controller, recipe, folder, saver, controls, config.total_steps, begin, latest, evaluator)
     if workers_act:
         session.saved_workers = parts.get("workers", {})
-    if views and views.has_views:
+    if views.has_views:
         saver.more_parts[VIEWS] = views.state_dict
     if stages:
         session.stages = stages
@@ -203,14 +199,12 @@ def _learner_class(config: RunConfig, role: str) -> type[Learner]:
     return found
 
 
-def _warm_start(
-    config: RunConfig, views: RunViews | None, networks: dict[str, Network], donor: Donor
-) -> dict[str, Teacher]:
+def _warm_start(config: RunConfig, views: RunViews, networks: dict[str, Network], donor: Donor) -> dict[str, Teacher]:
     """Give the networks the other bot's weights. Returns a teacher for each role that could not take them."""
     teachers = {}
     for role, network in networks.items():
         can_distill = issubclass(learner_class(config.learner_of(role)), GradientLearner)
-        teacher = views.teacher(can_distill=can_distill) if views else None
+        teacher = views.teacher(can_distill=can_distill)
         if teacher := teacher or donor.give_to(network, role, can_distill=can_distill):
             teachers[role] = teacher
     return teachers

@@ -25,9 +25,9 @@ _BUILT_IN_GAME = 35.0
 _OTHER_GAME = 150.0
 _CONTROLLER_BESIDE_THE_NETWORK = 2.0
 _FOR_EACH_WEIGHT = 1 / 30_000
-_BUSIEST_CONTROLLER = 0.25  # of the time. At a half, workers that acted were 6% faster
+_BUSIEST_CONTROLLER = 0.25  # the share of its time that acting may take. At 0.5, workers that act are 6% faster
 # Learners of other kinds may have actors that another process cannot rebuild.
-_KINDS_THAT_TRAVEL = ("ppo", "a2c", "epo", "es")
+_KINDS_THAT_WORKERS_CAN_RUN = ("ppo", "a2c", "epo", "es")
 _FEWEST_WORKERS_THAT_ACT = 2
 _FEWEST_STEPS_IN_A_ROUND = 256  # for each worker; with fewer, sending the weights costs more than acting does
 
@@ -54,7 +54,7 @@ class Layout(NamedTuple):
 
 
 def choose_layout(config: RunConfig, spec: GameSpec, networks: Iterable[Network]) -> Layout:
-    """`networks` are on their device."""
+    """The layout for this config, with advice on it. `networks` must be on their device already."""
     advice = [_why_cores_are_idle(config)]
     if config.coordinator.games and config.coordinator.games_per_worker:
         advice.append("coordinator.games is set, so games_per_worker does not count.")
@@ -71,7 +71,9 @@ def choose_layout(config: RunConfig, spec: GameSpec, networks: Iterable[Network]
 def _would_outrun_the_controller(config: RunConfig, networks: list[Network]) -> bool:
     """Whether the workers would keep one thread so busy with acting that they would often wait for it."""
     learners = [config.learner, *map(config.learner_of, config.roles)]
-    if config.workers < _FEWEST_WORKERS_THAT_ACT or any(each.kind not in _KINDS_THAT_TRAVEL for each in learners):
+    if config.workers < _FEWEST_WORKERS_THAT_ACT or any(
+        each.kind not in _KINDS_THAT_WORKERS_CAN_RUN for each in learners
+    ):
         return False
     if any(network.device.type != "cpu" for network in networks):
         return False
@@ -89,7 +91,7 @@ def _weights_that_act(network: Network) -> int:
 
 
 def if_trajectories_are_short(learner: LearnerConfig, seats: int) -> str:
-    """An iteration cuts every trajectory, and the critic's guess then stands in for the rewards past the cut."""
+    """Advice if an iteration has fewer ticks than GAE looks ahead. Past its end, only the critic's estimate is left."""
     if not isinstance(learner, PPOConfig):
         return ""
     ticks = max(int(peak(learner.steps_per_iteration)) // seats, 1)

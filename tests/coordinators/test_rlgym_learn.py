@@ -1,35 +1,92 @@
 """Under rlgym-learn's own LearningCoordinator, with its own processes. pytest has captured standard input."""
 
+import json
 import os
+import re
+import shutil
 import sys
+import time
 from functools import partial
 from itertools import count
 
 import numpy as np
+import psutil
 import pytest
-from rlgym_learn import BaseConfigModel, LearningCoordinator, LearningCoordinatorConfigModel, SerdeTypesModel
+from rlgym_learn import (
+    BaseConfigModel,
+    LearningCoordinator,
+    LearningCoordinatorConfigModel,
+    SerdeTypesModel,
+    learning_coordinator,
+)
+from rlgym_learn.env_processing import EnvProcessInterface
 from rlgym_learn.pyany_serde import PyAnySerdeType as Serde
 
 import scrimmage
-from scrimmage.coordinators.rlgym_learn.supervisor import Supervisor
+from scrimmage.checkpoints.store import CheckpointStore
+from scrimmage.coordinators.rlgym_learn import process
 from scrimmage.jobs.inspect import inspect
-from scrimmage.rocket_league.rlgym.stock import kickoffs
 from tests import toy_games
-from tests.support import ES, finish, launch, metrics, resume, toy, train
+from tests.coordinators import scripted_games
+from tests.stored.make import BASE, HERE
+from tests.support import (
+    DUEL,
+    ES,
+    ROOT,
+    answer,
+    finish,
+    launch,
+    logged_iterations,
+    metrics,
+    posix_only,
+    resume,
+    toy,
+    train,
+    wait_for,
+)
+from tests.terminals import Pty, interrupt, launch_in_a_terminal
+
+LEAGUE = {"league": {"snapshot_every_steps": 200, "opponents": {"random": 0.2}}}
+SCRIPT = """
+import json, sys
+{game}
+
+if __name__ == "__main__":
+    from rlgym_learn import LearningCoordinator
+    import scrimmage
+
+    config = scrimmage.rlgym_learn_config(build_env, json.loads(sys.argv[2]), sys.argv[1], 2)
+    LearningCoordinator(build_env, scrimmage.RLGymLearnController(), config).start()
+"""
+GUESS = "from tests.toy_games import Guess\ndef build_env():\n    return Guess()"
+KICKOFFS = "from scrimmage.rocket_league.rlgym.stock import kickoffs\ndef build_env():\n    return kickoffs()"
 
 
 def settings(more=None):
     values = toy(settings=more)
-    return values | {"game": {"shared": values["game"].get("shared", {})}}
+    del values["game"]["factory"], values["game"]["kwargs"]
+    return values
 
 
-def start(run, build_env, more=None, processes=3):
+def start(run, build_env, more=None, processes=1, **process_config):
     config = scrimmage.rlgym_learn_config(build_env, settings(more), run, processes)
+    config.process_config = config.process_config.model_copy(update=process_config)
     LearningCoordinator(build_env, scrimmage.RLGymLearnController(), config).start()
     return inspect(run)
 
 
-def test_learns_saves_at_the_limit_and_resumes_its_count(run, tmp_path):
+def aborted(run):
+    return sum(line["episodes_aborted"] for line in metrics(run))
+
+
+@pytest.fixture
+def script(tmp_path, monkeypatch):
+    """Writes a user's script, which `launch` finds as the module `script`."""
+    monkeypatch.setenv("PYTHONPATH", os.pathsep.join([str(tmp_path), str(ROOT)]))
+    return lambda game: (tmp_path / "script.py").write_text(SCRIPT.format(game=game))
+
+
+def test_learns_saves_at_the_limit_and_resumes_its_count(run, tmp_path, capfd):
     """Configured by hand, as a script for rlgym-learn-algos is."""
     space = Serde.TUPLE((Serde.STRING(), Serde.INT()))
     serdes = SerdeTypesModel(
@@ -42,11 +99,13 @@ def test_learns_saves_at_the_limit_and_resumes_its_count(run, tmp_path):
     )
     (flinks := tmp_path / "flinks").mkdir()
     (flinks / "of another run").touch()
+    unseeded = {key: value for key, value in settings({"total_steps": None}).items() if key != "seed"}
     for limit in (1100, 3000):
+        base = BaseConfigModel(serde_types=serdes, timestep_limit=limit, flinks_folder=str(flinks), random_seed=5)
         config = {
-            "base_config": BaseConfigModel(serde_types=serdes, timestep_limit=limit, flinks_folder=str(flinks)),
-            "process_config": {"n_proc": 3},
-            "agent_controller_config": settings({"total_steps": None}),
+            "base_config": base,
+            "process_config": {"n_proc": 1},
+            "agent_controller_config": unseeded,
             "agent_controller_save_folder": str(run),
         }
         LearningCoordinator(toy_games.Guess, scrimmage.RLGymLearnController(), config).start()
@@ -54,6 +113,8 @@ def test_learns_saves_at_the_limit_and_resumes_its_count(run, tmp_path):
     assert [line["iteration"] for line in metrics(run)] == list(range(1, len(metrics(run)) + 1))
     assert scrimmage.load_policy(run).act(np.eye(3)).tolist() == [0, 1, 2]
     assert [path.name for path in flinks.iterdir()] == ["of another run"]
+    assert "\nseed = 5\n" in "\n" + (run / "config.toml").read_text()
+    assert answer(capfd, "eval", run, "--episodes", 4, "--set", "coordinator.kind=local")["mean_return"] >= 7
 
 
 def test_its_config_is_validated():
@@ -64,96 +125,201 @@ def test_its_config_is_validated():
         )
 
 
-def test_masks_and_shared_values_pass_through_the_helpers_serdes(run):
-    with pytest.raises(scrimmage.UserError, match="cannot send the action masks"):
-        scrimmage.serde_types(toy_games.Masked)
-    last = start(run, partial(toy_games.MaskInObservation, choices=6), {"game.shared": {"scale": 100}})["metrics"]
-    assert last["episode_return"] > 400 and last["entropy"] < np.log(2)
-    assert not any(line["episodes_aborted"] for line in metrics(run))
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"agent_controller_config": BaseConfigModel.model_construct()}, "is a BaseConfigModel"),
+        ({"process_config": {"n_proc": 0}}, "at least 1"),
+        (
+            {"agent_controller_config": {"stages": {"late": {"at_steps": 5, "set": {"game.kwargs.choices": 4}}}}},
+            "A stage changes game.kwargs",
+        ),
+    ],
+)
+def test_what_a_script_cannot_have_is_refused(change, cause):
+    config = {"base_config": {"serde_types": scrimmage.serde_types(toy_games.Guess)}} | change
+    with pytest.raises(scrimmage.UserError, match=cause):
+        LearningCoordinator(toy_games.Guess, scrimmage.RLGymLearnController(), config)
 
 
-def test_the_helper_pickles_what_the_numpy_serde_would_scramble():
-    class Grids(toy_games.Guess):
-        def deal(self):
-            return {agent: np.ones((3, 2)).T for agent in self.agents}
-
-    assert isinstance(scrimmage.serde_types(Grids).obs_serde_type, Serde.PICKLE)
-    assert isinstance(scrimmage.serde_types(toy_games.Guess).obs_serde_type, Serde.NUMPY)
+def test_a_build_env_that_cannot_reach_another_process_is_refused(run):
+    with pytest.raises(scrimmage.UserError, match="top level"):
+        start(run, lambda: toy_games.Guess())
 
 
-def test_a_stop_on_rocketsim_loses_no_step(run, caplog):
-    more = {"learner.batch_size": 1, "learner.epochs": 1}
-    stopped = start(run, kickoffs, more | {"total_steps": 100}, processes=2)
-    start(run, kickoffs, more | {"total_steps": 200}, processes=2)
-    assert stopped["pending_steps"] == stopped["steps"] and "0 continued, 2 aborted" in caplog.text
-    assert metrics(run)[0]["optimizer_steps"] == metrics(run)[0]["steps"]
+def test_another_controller_keeps_rlgym_learns_own_processes(monkeypatch):
+    class Other:
+        def set_space_types(self, spaces):
+            pass
+
+        load = set_space_types
+
+    scrimmage.RLGymLearnController()
+    monkeypatch.setattr(EnvProcessInterface, "init_processes", lambda *_, **__: {})
+    monkeypatch.setattr(os, "makedirs", lambda *_, **__: None)
+    coordinator = learning_coordinator.LearningCoordinator(
+        toy_games.Guess, Other(), scrimmage.rlgym_learn_config(toy_games.Guess)
+    )
+    assert type(coordinator.env_process_interface) is EnvProcessInterface
+
+
+def test_a_script_has_the_league_evaluation_winners_and_game_metrics(run):
+    """No reference can name a partial, so it must reach the evaluation's worker by itself."""
+    more = DUEL | LEAGUE | {"evaluation": {"every_steps": 2500, "episodes": 8, "opponents": {"random": "random"}}}
+    build_env = partial(scripted_games.Counted, length=20)
+    last = start(run, build_env, more | {"total_steps": 3000, "coordinator.games_per_worker": 8})["metrics"]
+    assert last["league/snapshots"] > 1 and 20 <= last["game/ticks"] <= 22
+    assert [line["eval/random/win_rate"] for line in metrics(run) if "eval/random/win_rate" in line] == [1]
+
+
+def test_masks_and_shared_values_reach_a_scripts_game(run):
+    last = start(run, partial(toy_games.Masked, choices=6), {"game.shared": {"scale": 100}})["metrics"]
+    assert last["episode_return"] > 400 and last["entropy"] < np.log(2) and not aborted(run)
+
+
+@pytest.mark.parametrize("room", [None, 0], ids=["in shared memory", "too large for it"])
+def test_a_script_learns_the_very_weights_of_the_local_coordinator(run, tmp_path, monkeypatch, room):
+    if room is not None:
+        monkeypatch.setattr(process, "_room_for_a_tick", lambda *_: room)
+    more = {"total_steps": 600, "coordinator.workers": 0}
+    local = train(tmp_path / "local", settings=more)
+    assert start(run, toy_games.Guess, more)["weights_sha256"] == local["weights_sha256"]
+
+
+@pytest.mark.parametrize("stored", sorted(HERE.glob("with_answers/*/plug_in")), ids=lambda path: path.parent.name)
+def test_a_stored_run_of_a_script_resumes(run, stored):
+    shutil.copytree(stored, run)
+    before = inspect(run)
+    config = scrimmage.rlgym_learn_config(toy_games.Guess, BASE | {"game": {}, "total_steps": 500}, run, 1)
+    LearningCoordinator(toy_games.Guess, scrimmage.RLGymLearnController(), config).start()
+    last, first = metrics(run)[before["iteration"] - 1 : before["iteration"] + 1]
+    assert before["pending_steps"] > 0 and 100 <= first["steps"] - last["steps"] < 110  # the pending steps counted
+
+
+def test_one_game_is_drawn_and_slows_no_other(run, tmp_path):
+    drawings = tmp_path / "drawings"
+    more = {"total_steps": "1B", "callbacks": [f"{scripted_games.__name__}:stop_after_drawings"]}
+    steps = start(run, partial(scripted_games.Drawn, drawings), more, render=True, render_delay=0.3)["steps"]
+    lines = drawings.read_text().splitlines()
+    assert len(set(lines)) == 1 and steps > 10 * 8 * len(lines)  # a tick of all games has 8 steps
+
+
+@pytest.mark.slow
+def test_ctrl_c_in_mid_iteration_and_a_second_start_give_the_weights_of_an_unbroken_run(run, tmp_path, script, capfd):
+    script(KICKOFFS)
+    values = settings(LEAGUE | {"learner.steps_per_iteration": 1000, "coordinator.games_per_worker": 3})
+    trainer = launch_in_a_terminal(run, json.dumps(values | {"total_steps": "1B"}), module="script")
+    wait_for(lambda: logged_iterations(run) >= 2)
+    time.sleep(0.02)
+    interrupt(trainer)
+    output = finish(trainer)
+    saved = inspect(run)
+    assert trainer.returncode == 0 and "Traceback" not in output and "iteration 1  steps" in output
+    assert output.splitlines()[-1].startswith(f"Stopped at {saved['steps']:,} steps")
+    assert 0 < saved["pending_steps"] == saved["steps"] - metrics(run)[-1]["steps"]
+
+    ending = json.dumps(values | {"total_steps": saved["steps"] + 2000})
+    assert "6 continued, 0 aborted" in finish(launch(run, ending, module="script"))
+    finish(launch(tmp_path / "unbroken", ending, module="script"))
+    assert inspect(run)["iteration"] > saved["iteration"]
+    assert inspect(run)["weights_sha256"] == inspect(tmp_path / "unbroken")["weights_sha256"]
+    assert answer(capfd, "eval", run, "--episodes", 1, "--max-ticks", 5)["episodes"] == 1
+
+
+@pytest.mark.slow
+def test_what_a_script_sets_in_the_module_of_its_env_holds(run, tmp_path, script):
+    shutil.copy(scripted_games.__file__, tmp_path / "my_games.py")
+    script("import my_games\nmy_games.CHOICES = 5\nbuild_env = my_games.adjustable")
+    output = finish(launch(run, json.dumps(settings()), module="script"))
+    assert scrimmage.load_policy(run).act(np.eye(5)).tolist() == [0, 1, 2, 3, 4], output
+
+
+@posix_only
+@pytest.mark.slow
+def test_rlgym_learns_keys_work(run, script, monkeypatch):
+    def game_processes():
+        return sum("spawn_main" in " ".join(child.cmdline()) for child in psutil.Process(trainer.pid).children())
+
+    def press(key, then_shown):
+        shown = terminal.screen().count(then_shown)
+        terminal.press(key)
+        wait_for(lambda: terminal.screen().count(then_shown) > shown)
+
+    def train_a_little():
+        iterations = logged_iterations(run)
+        wait_for(lambda: logged_iterations(run) > iterations + 1)
+
+    script(GUESS)
+    monkeypatch.setattr("tests.terminals.launch", partial(launch, module="script"))
+    terminal = Pty(run, json.dumps(settings({"total_steps": "1B"})))
+    trainer = terminal.process
+    try:
+        train_a_little()
+        press("p", "Paused")
+        iterations = logged_iterations(run)
+        time.sleep(0.5)
+        assert logged_iterations(run) == iterations and not CheckpointStore(run).paths()
+        press("x", "pause is over")
+        press("c", "Saving")
+        wait_for(CheckpointStore(run).paths)
+        for key, processes in [("a", 3), ("d", 2), ("d", 1)]:
+            press(key, f"Games: 8, shared by {processes} ")
+            train_a_little()
+            assert game_processes() == processes
+        press("d", "so it keeps 1")
+        terminal.press("q")
+        assert trainer.wait(60) == 0 and inspect(run)["reason"] == "stop"
+    finally:
+        trainer.kill()
+    assert not re.search("Traceback|Aborted an", terminal.screen())
 
 
 @pytest.mark.parametrize(("fault", "warning"), [("raise", "raised an error"), ("die", "exit code 7"), ("hang", "hung")])
 @pytest.mark.slow
 def test_a_failing_game_is_replaced(run, tmp_path, caplog, fault, warning):
     build_env = partial(toy_games.Faulty, fault, str(tmp_path / "once"))
-    assert start(run, build_env, {"coordinator.timeout": 1}, processes=1)["steps"] >= 2000
-    assert warning in caplog.text and sum(line["episodes_aborted"] for line in metrics(run)) >= 1
+    assert start(run, build_env, {"coordinator.timeout": 1, "total_steps": 400})["steps"] >= 400
+    assert warning in caplog.text and aborted(run) >= 1
 
 
-@pytest.fixture
-def games_take_the_trainers_core(monkeypatch):
-    """All share one core at one priority, so a game often replies before the trainer has finished waking it."""
-    if sys.platform != "linux":
-        pytest.skip("it pins processes as Linux does")
+@pytest.mark.skipif(sys.platform != "linux", reason="it pins processes as Linux does")
+def test_no_reply_is_lost(run, caplog, monkeypatch):
+    """rlgym-learn misses a reply that comes while it is still sending, and hears of it only 5 s later.
+
+    That is common if a game takes the trainer's core.
+    """
     cores = os.sched_getaffinity(0)
+    real = process.Channel.accept
 
-    def share_a_core(pid):
-        os.sched_setaffinity(pid, {min(cores)})
-        os.sched_setaffinity(0, {min(cores)})
+    def accept_and_share_a_core(channel):
+        real(channel)
+        (game,) = [child for child in psutil.Process().children() if "spawn_main" in " ".join(child.cmdline())]
+        os.sched_setscheduler(game.pid, os.SCHED_OTHER, os.sched_param(0))
+        for pid in (game.pid, 0):
+            os.sched_setaffinity(pid, {min(cores)})
 
-    monkeypatch.setattr("scrimmage.coordinators.rlgym_learn.supervisor.give_way_to_the_trainer", share_a_core)
-    yield
-    os.sched_setaffinity(0, cores)
-
-
-@pytest.mark.parametrize("kind", ["plug-in", pytest.param("hosted", marks=pytest.mark.slow)])
-@pytest.mark.usefixtures("games_take_the_trainers_core")
-def test_no_reply_is_lost(run, caplog, kind):
-    """A lost reply is heard only with its game's heartbeat, 5 s later, and by then the game counts as hung."""
-    more = {"coordinator.timeout": 3, "coordinator.max_failures": 1, "total_steps": 1000}
-    if kind == "plug-in":
-        start(run, toy_games.Guess, more, processes=1)
-    else:
-        hosted = {"coordinator.kind": "rlgym_learn", "coordinator.workers": 1, "coordinator.games_per_worker": 1}
-        train(run, settings=more | hosted)
-    assert inspect(run)["steps"] >= 1000 and "hung" not in caplog.text
+    monkeypatch.setattr(process.Channel, "accept", accept_and_share_a_core)
+    try:
+        start(run, toy_games.Guess, {"coordinator.games_per_worker": 1, "total_steps": 1000})
+    finally:
+        os.sched_setaffinity(0, cores)
+    assert max(line["seconds/games"] for line in metrics(run)) < 5
 
 
 @pytest.mark.slow
-def test_a_hosted_game_may_take_longer_than_the_timeout_to_build(run, tmp_path, caplog):
+def test_a_game_may_take_longer_than_the_timeout_to_build(run, tmp_path, caplog):
     source = tmp_path / "slow_start.py"
     source.write_text(
         "import multiprocessing, time\n"
         "from tests.toy_games import Guess\n"
         "def build():\n"
         "    if multiprocessing.parent_process():\n"
-        "        time.sleep(2)\n"
+        "        time.sleep(1)\n"
         "    return Guess()\n"
     )
-    hosted = {"kind": "rlgym_learn", "workers": 1, "games_per_worker": 1, "timeout": 1, "max_failures": 1}
-    train(run, settings={"coordinator": hosted, "game.factory": f"{source.as_posix()}:build", "total_steps": 200})
+    coordinator = {"kind": "rlgym_learn", "workers": 1, "games_per_worker": 1, "timeout": 1, "max_failures": 1}
+    train(run, settings={"coordinator": coordinator, "game.factory": f"{source.as_posix()}:build", "total_steps": 200})
     assert "hung" not in caplog.text
-
-
-@pytest.mark.slow
-def test_the_games_are_started_anew_after_a_panic(run, monkeypatch, caplog):
-    real, calls = Supervisor._collect_into, count()
-
-    def panics_once(*arguments):
-        if next(calls) == 40:
-            raise type("PanicException", (BaseException,), {})
-        return real(*arguments)
-
-    monkeypatch.setattr(Supervisor, "_collect_into", panics_once)
-    assert start(run, toy_games.Guess, processes=2)["steps"] >= 2000
-    assert "was restarted" in caplog.text and sum(line["episodes_aborted"] for line in metrics(run)) == 2
 
 
 def test_an_error_is_raised_not_swallowed(run):
@@ -165,54 +331,44 @@ def test_an_error_is_raised_not_swallowed(run):
 @pytest.mark.slow
 def test_from_a_config_it_learns_and_continues_the_local_coordinators_episodes(run, caplog):
     train(run, "Ragged", {"total_steps": 300})
-    hosted = {"coordinator.kind": "rlgym_learn", "coordinator.workers": 2, "coordinator.games_per_worker": 2}
-    resume(run, hosted | {"total_steps": 10_000})
+    coordinator = {"coordinator.kind": "rlgym_learn", "coordinator.workers": 2, "coordinator.games_per_worker": 2}
+    resume(run, coordinator | {"total_steps": 10_000})
     assert "continued, 0 aborted" in caplog.text
     assert scrimmage.load_policy(run, "coach").act(np.eye(5)[:3]).tolist() == [0, 1, 2]
 
 
 @pytest.mark.slow
 def test_the_example_runs(run):
-    example = launch("--run-dir", run, "--steps", 500, "--processes", 2, module="examples.rlgym_learn_script")
+    example = launch("--run-dir", run, "--steps", 500, "--processes", 1, module="examples.rlgym_learn_script")
     output = finish(example)
     assert example.returncode == 0, output
     assert inspect(run)["steps"] >= 500
 
 
-@pytest.mark.parametrize("kind", ["plug-in", "hosted"])
 @pytest.mark.parametrize("learner", ["es", "a2c", "epo"])
 @pytest.mark.slow
-def test_the_other_learners_learn_too(run, learner, kind):
+def test_the_other_learners_learn_too(run, learner):
     more = {
-        # These runs are not repeatable, and with less noise one in six settles on a wrong action.
         "es": ES | {"policy.hidden": [], "total_steps": 6000, "learner.sigma": 1.0, "learner.lr": 0.15},
         "a2c": {"learner": {"kind": "a2c", "lr": 0.01, "gamma": 0, "steps_per_iteration": 40}},
         "epo": {"learner.kind": "epo", "learner.population": 2, "learner.gene_size": 2},
     }[learner]
-    if kind == "plug-in":
-        start(run, toy_games.Guess, more, processes=2)
-    else:
-        hosted = {"coordinator": {"kind": "rlgym_learn", "workers": 2, "games_per_worker": 3}}
-        train(run, settings=more | hosted | {"league.opponents.random": 0.2})
+    start(run, toy_games.Guess, more | {"league.opponents.random": 0.2, "coordinator.games_per_worker": 3}, 2)
     assert scrimmage.load_policy(run).act(np.eye(3)).tolist() == [0, 1, 2]
 
 
-def test_a_hosted_run_prints_none_of_rlgym_learns_key_hints_or_messages(run, capfd):
-    train(run, settings={"coordinator": {"kind": "rlgym_learn", "workers": 1}, "total_steps": 300})
-    output = "".join(capfd.readouterr()).lower()
-    for words in ("press (p)", "processes...", "agent controllers", "initialized", "kbhit", "cleaning up", "it/s"):
-        assert words not in output
+def test_from_a_config_it_is_quiet_and_raises_an_error_from_rlgym_learns_side(run, monkeypatch, capfd):
+    real, calls = process.Channel.read, count()
 
-
-def test_a_hosted_run_raises_an_error_from_rlgym_learns_side(run, monkeypatch):
-    real, calls = Supervisor._collect_into, count()
-
-    def fails_once(*arguments):
+    def fails_once(channel):
         if next(calls) == 40:
             raise OSError("no more sockets")
-        return real(*arguments)
+        return real(channel)
 
-    monkeypatch.setattr(Supervisor, "_collect_into", fails_once)
+    monkeypatch.setattr(process.Channel, "read", fails_once)
     with pytest.raises(OSError, match="no more sockets"):
         train(run, settings={"coordinator": {"kind": "rlgym_learn", "workers": 1}, "total_steps": 10**6})
     assert inspect(run)["reason"] == "error"
+    output = "".join(capfd.readouterr()).lower()
+    for words in ("press (p)", "processes...", "agent controllers", "initialized", "kbhit", "cleaning up", "it/s"):
+        assert words not in output

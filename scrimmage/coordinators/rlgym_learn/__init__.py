@@ -1,4 +1,4 @@
-"""Scrimmage under rlgym-learn's LearningCoordinator."""
+"""Games in rlgym-learn's processes."""
 
 from importlib.util import find_spec
 

@@ -1,70 +1,108 @@
-"""A batch of games dressed as an RLGym env with one agent. It runs in rlgym-learn's game processes."""
+"""What runs in one of rlgym-learn's game processes: a batch of games, in the form of an RLGym env with one agent.
 
-import logging
+The agent's action is the batch's commands, and its observation is the batch's tick. Nothing here imports torch.
+"""
+
 import pickle
-from contextlib import ExitStack
-from typing import Any
+import time
+from contextlib import closing
+from functools import partial
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+from rlgym_learn import SerdeTypesModel
+from rlgym_learn._rlgym_learn._backend import env_process_fn
+from rlgym_learn.pyany_serde import PyAnySerdeType as Serde
 
 from scrimmage.core.errors import ScrimmageError
-from scrimmage.core.streams import forgiving_output
+from scrimmage.core.hashing import hash_rows
+from scrimmage.core.timesteps import EnvCommands
 from scrimmage.games.batch import Games
-from scrimmage.games.factory import GameRecipe
-from scrimmage.games.processes import leave_signals_to_the_trainer
-from scrimmage.usercode.code import hold_for_good
-from scrimmage.usercode.sources import Sources
+from scrimmage.games.serving import as_a_worker, read_briefing, settle_in
 
-AGENT = "batch"
-GIVE_STATE = b"state"  # an action in place of commands
-TOO_LARGE = "The games' state is too large for rlgym-learn's messages. Use coordinator.kind = \"local\"."
-
-log = logging.getLogger(__name__)
+_AGENT = "batch"
 
 
-class BatchEnvWrapper:
-    """Its action is the batch's commands, and its observation is the batch's tick, both as bytes."""
+class Request(NamedTuple):
+    """One message to a game process."""
 
-    def __init__(self, recipe_json: str, code: Sources, games: int, message_bytes: int) -> None:
-        leave_signals_to_the_trainer()
-        hold_for_good(code)
-        self._until_the_process_ends = ExitStack()
-        self._until_the_process_ends.enter_context(forgiving_output())
-        self._recipe = GameRecipe.model_validate_json(recipe_json)
-        self._count = games
-        self._message_bytes = message_bytes
-        self._games: Games | None = None
-        self.agents = [AGENT]
-        self.observation_spaces = {AGENT: b""}
-        self.action_spaces = {AGENT: b""}
+    commands: EnvCommands | None  # None asks for the games' state
+    render_delay: float | None = None  # if given: draw the first game, and then wait this many seconds
+
+
+def byte_serdes() -> Any:
+    """The `SerdeTypesModel` of a `BatchEnv`."""
+    return SerdeTypesModel(
+        agent_id_serde_type=Serde.STRING(),
+        obs_serde_type=Serde.BYTES(),
+        action_serde_type=Serde.BYTES(),
+        reward_serde_type=Serde.FLOAT(),
+        obs_space_serde_type=Serde.BYTES(),
+        action_space_serde_type=Serde.BYTES(),
+    )
+
+
+def serve(pipe: Connection, games: range, room: int) -> None:
+    """Build the run's `games`, and hand them to rlgym-learn's loop. Its messages have `room` for this many bytes.
+
+    The first request is answered on the pipe. rlgym-learn would wait for ever for a game that dies while it starts.
+    """
+    with as_a_worker(pipe):
+        recipe = read_briefing(pipe)
+        request = pipe.recv()
+        with closing(recipe.open(len(games), games.start)) as batch:
+            settle_in()
+            pipe.send(pickle.dumps(_answer(batch, request)))
+            env_id, address, flinks_folder = pipe.recv()
+            pipe.send(b"")
+            # This is `env_process` without its seeding of the global generators, which would change an open episode.
+            build_env = partial(BatchEnv, batch, pipe, room)
+            env_process_fn(env_id, address, build_env, flinks_folder, byte_serdes(), render=True)
+
+
+class BatchEnv:
+    """Its actions and observations are pickled. One that does not fit into `room` is empty, and takes the pipe."""
+
+    def __init__(self, batch: Games, pipe: Connection, room: int) -> None:
+        self._batch = batch
+        self._pipe = pipe
+        self._room = room
+        self._for_the_pipe: bytes | None = None
+        self.agents = [_AGENT]
+        self.observation_spaces = {_AGENT: b""}
+        self.action_spaces = {_AGENT: b""}
 
     def reset(self) -> dict[str, bytes]:
         """An empty observation. The games themselves are reset by commands, through `step`."""
-        return {AGENT: b""}
+        return {_AGENT: b""}
 
     def step(self, actions: dict[str, bytes]) -> tuple[dict[str, Any], ...]:
-        """The observation is the answer to the action: a tick, or the games' state."""
-        reply = self._state() if actions[AGENT] == GIVE_STATE else self._play(actions[AGENT])
-        return {AGENT: reply}, {AGENT: 0.0}, {AGENT: False}, {AGENT: False}
+        """Answer a `Request`. If it fails, the answer is the error, which the trainer raises."""
+        request = pickle.loads(actions[_AGENT] or self._pipe.recv_bytes())
+        try:
+            answer = pickle.dumps(_answer(self._batch, request))
+        except ScrimmageError as error:
+            answer = pickle.dumps(error)
+        fits = len(answer) <= self._room
+        self._for_the_pipe = b"" if fits else answer
+        return {_AGENT: answer if fits else b""}, {_AGENT: 0.0}, {_AGENT: False}, {_AGENT: False}
+
+    def render(self) -> None:
+        """Tell the trainer that the answer is ready. It is the only call that follows the writing of an observation."""
+        if self._for_the_pipe is not None:
+            self._pipe.send(self._for_the_pipe)
 
     def close(self) -> None:
-        """Close the games, if any were opened."""
-        if self._games is not None:
-            self._games.close()
+        """`serve` closes the games."""
 
-    def _play(self, message: bytes) -> bytes:
-        """From pickled commands to the pickled tick, or to an error for the trainer to raise."""
-        first_game, commands = pickle.loads(message)
-        reply: object
-        try:
-            if self._games is None:  # only the first commands say which of the run's games these are
-                self._games = self._recipe.open(self._count, first_game)
-            reply = self._games.play(commands)
-        except ScrimmageError as error:
-            reply = error
-        return pickle.dumps(reply)
 
-    def _state(self) -> bytes:
-        state = pickle.dumps(self._games and self._games.state_dict())
-        if len(state) <= self._message_bytes:
-            return state
-        log.warning("A save lacks some open episodes. %s", TOO_LARGE)
-        return pickle.dumps(None)
+def _answer(batch: Games, request: Request) -> object:
+    if request.commands is None:
+        return batch.state_dict()
+    tick = batch.play(request.commands)
+    if not batch.batch.spec.saves_state:  # a replay needs the hashes, and the trainer's thread has less time than this
+        tick.obs_hashes = {role: hash_rows(rows.columns["obs"]) for role, rows in tick.roles.items()}
+    if request.render_delay is not None and tick.roles:
+        batch.render(int(tick.games[0]))
+        time.sleep(request.render_delay)
+    return tick

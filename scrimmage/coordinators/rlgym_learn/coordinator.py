@@ -1,0 +1,154 @@
+"""The rlgym-learn coordinator: a batch of games in each of rlgym-learn's processes.
+
+The processes form two groups that take fixed turns, as under the local coordinator, so a run is repeatable.
+"""
+
+import logging
+from collections.abc import Callable
+from contextlib import closing
+
+import numpy as np
+
+from scrimmage.config.run import RunConfig
+from scrimmage.coordinators.local import replay, take_turns
+from scrimmage.coordinators.rlgym_learn.process import GameProcess
+from scrimmage.core.state import take_rows
+from scrimmage.core.timesteps import EnvCommands, Tick
+from scrimmage.games.groups import Group
+from scrimmage.games.worker_process import close_workers
+from scrimmage.training.loop import run_loop
+from scrimmage.training.session import HostSession
+
+log = logging.getLogger(__name__)
+
+
+def coordinate(
+    session: HostSession,
+    config: RunConfig,
+    render_delay: float | None = None,
+    read_keys: Callable[[], int] = lambda: 0,
+) -> None:
+    """Run the session to its end.
+
+    With a `render_delay`, one game is drawn. `read_keys` is called before each tick, and returns how many processes
+    to add, or if negative to remove.
+    """
+    pool = ProcessPool(session, config.coordinator.timeout, render_delay)
+
+    def collect() -> None:
+        if more := read_keys():
+            pool.resize(more)
+        if not session.is_over:
+            pool.take_turn()
+
+    with closing(pool), session:  # the last save comes before the games close
+        if session.is_over:
+            return
+        pool.start(config.workers)
+        run_loop(session, collect)
+
+
+class ProcessPool:
+    """Shares the session's games among processes. A game that is drawn gets one more process, to itself."""
+
+    take_turn: Callable[[], None]
+
+    def __init__(self, session: HostSession, timeout: float, render_delay: float | None) -> None:
+        self._session = session
+        self._timeout = timeout
+        self._render_delay = render_delay
+        self._processes: list[GameProcess] = []
+        self._count = 0  # without the process whose game is drawn
+        games = session.controller.games
+        self._shared_games = games if render_delay is None else max(games - 1, 1)
+        if session.controller.spec.saves_state:
+            session.saver.before_saving = self._fetch_states
+
+    def start(self, count: int) -> None:
+        """Start `count` processes, bring back a checkpoint's open episodes, and send the first commands."""
+        session = self._session
+        games = session.controller.games
+        self._count = count = min(count, self._shared_games)
+        log.info("Games: %d, shared by %d of rlgym-learn's processes.", games, count)
+        for numbers in np.array_split(np.arange(self._shared_games), count):
+            self._add(range(numbers[0], numbers[-1] + 1))
+        middle = (count + 1) // 2
+        halves = self._processes[:middle], self._processes[middle:]
+        groups: list[Group] = [ProcessGroup(half) for half in halves if half]
+        apart = [self._add(range(games - 1, games))] if games > self._shared_games else []
+
+        replay(session, groups + [ProcessGroup([process]) for process in apart])
+        self._processes[-1].render_delay = self._render_delay
+        if not session.is_over:
+            self.take_turn = take_turns(session, groups + [UnhurriedGroup(process) for process in apart])
+
+    def resize(self, more: int) -> None:
+        """Share the games among more processes, or fewer. The open episodes end, and their steps are learned from."""
+        count = self._count + more
+        if not 1 <= count <= self._shared_games:
+            log.info("This run needs from 1 to %d processes, so it keeps %d.", self._shared_games, self._count)
+            return
+        self.close()
+        controller = self._session.controller
+        games = np.arange(controller.games)
+        self._session.receive(Tick.lost(games, controller.commands(games).kind, fault=""))
+        self.start(count)
+
+    def close(self) -> None:
+        close_workers(self._processes)
+        self._processes = []
+
+    def _add(self, games: range) -> GameProcess:
+        process = GameProcess(self._session.recipe, self._session.controller.spec, games, self._timeout)
+        self._processes.append(process)
+        return process
+
+    def _fetch_states(self) -> None:
+        session = self._session
+        session.controller.keep_states({each.games: each.state(session.patience()) for each in self._processes})
+
+
+class ProcessGroup:
+    """A `Group` that is spread over rlgym-learn's processes."""
+
+    def __init__(self, processes: list[GameProcess]) -> None:
+        self._processes = processes
+        self.games = np.concatenate([process.games for process in processes])
+
+    def send(self, commands: EnvCommands) -> None:
+        start = 0
+        for process in self._processes:
+            end = start + len(process.games)
+            own = commands.take(slice(start, end))
+            own.state = commands.state and take_rows(commands.state, np.arange(start, end))
+            process.send(own)
+            start = end
+
+    def receive(self, gives_up: Callable[[], bool]) -> Tick | None:
+        ticks = []
+        for process in self._processes:
+            tick = process.receive(gives_up)
+            if tick is None:
+                return None
+            ticks.append(tick)
+        return Tick.join(ticks)
+
+
+class UnhurriedGroup:
+    """A `Group` that passes its turn until it has answered. So a game that is drawn slows no other."""
+
+    def __init__(self, process: GameProcess) -> None:
+        self._process = process
+        self._has_commands = False
+        self.games = np.array(process.games)
+
+    def send(self, commands: EnvCommands) -> None:
+        if not self._has_commands:  # or else these are the same again
+            self._process.send(commands)
+            self._has_commands = True
+
+    def receive(self, gives_up: Callable[[], bool]) -> Tick | None:
+        if not self._process.has_answered:
+            return Tick(self.games[:0], {})
+        self._has_commands = False
+        return self._process.receive(gives_up)
