@@ -30,7 +30,7 @@ def ticks_per_second(filled, scratch, settings, iterations):
             marks.append((session.controller.collector.ticks, time.perf_counter()))
             session.controls.stop = len(marks) > iterations + 2
 
-        session.listeners.append(mark)
+        session.reporter.listeners.append(mark)
         yield
 
     run(None, shutil.copytree(filled, scratch), TIMED | settings, view=timing)

@@ -39,7 +39,8 @@ def save_costs(pending, scratch):
 
         while sum(pending_steps(session.controller).values()) < pending:
             tick()
-            session.advance()
+            session.begin_writing()
+            session.reporter.report(session.controller.learn())
         for _ in range(5):
             before, memory, began = session.saver.newest, psutil.Process().memory_info().rss, time.perf_counter()
             session.saver.save("request", {})
@@ -65,7 +66,7 @@ def memory_by_iteration(steps, scratch):
 
     @contextmanager
     def sampling(session):
-        session.listeners.append(sample)
+        session.reporter.listeners.append(sample)
         yield
 
     run(read_layer("rocket_2v2"), scratch, FREE | {"total_steps": steps}, view=sampling)

@@ -66,7 +66,7 @@ def live_view(session: "Session[Any]") -> Iterator[None]:
         elif key == "q":
             controls.stop = True
 
-    session.listeners.append(view.recent.append)
+    session.reporter.listeners.append(view.recent.append)
     live = Live(get_renderable=view.render, console=console, refresh_per_second=2, redirect_stderr=sys.stderr.isatty())
     with live, on_keys(handle_key):
         yield
@@ -96,11 +96,11 @@ class _View:
             Text(),
             self._status_line(),
         )
-        return Panel(body, title=Text(str(session.folder.path)), title_align="left", width=_WIDTH)
+        return Panel(body, title=Text(str(session.reporter.folder.path)), title_align="left", width=_WIDTH)
 
     def _metrics(self, recent: list[Metrics]) -> list[RenderableType]:
         """The two tables and the reward's shares, in as many lines as the terminal has for them."""
-        latest = self._session.latest
+        latest = self._session.reporter.latest
         width = min(self._console.width, _WIDTH) - 4
         shares = list(_reward_shares(latest).wrap(self._console, width)) if _share_names(latest) else []
         episode_names = _episode_metric_names(latest)

@@ -1,4 +1,4 @@
-"""The loop: collect until a role has enough steps, learn from them, and go on. It knows no algorithm."""
+"""The controller: it holds the learners and the league, and knows when a role has enough steps to learn from."""
 
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
@@ -59,7 +59,7 @@ CollectorType = TypeVar("CollectorType", bound=Collecting)
 
 
 class Controller(Generic[CollectorType]):
-    """A subclass collects. The session calls `learn` and `start_updates` between its ticks.
+    """A subclass collects. The loop calls `learn` and `start_updates` between its ticks.
 
     Its parts are for this package alone, and `saving` saves them.
     """

@@ -99,7 +99,7 @@ def run(
         kind = config.coordinator.kind
         coordinate = coordinate or import_module(_COORDINATOR_MODULES[kind]).coordinate
         session = build_session(start, spec, controls, can_replay=kind != "ray", own_recipe=recipe)
-        session.callbacks += load_callbacks(callbacks)
+        session.reporter.callbacks += load_callbacks(callbacks)
         show_progress = view or _plain_lines
         with show_progress(session):
             coordinate(session, config)
@@ -115,5 +115,5 @@ def _run_folder(given: Layer | None, run_dir: str | Path | None) -> Path:
 
 def _plain_lines(session: "Session[Any]") -> AbstractContextManager[None]:
     """The default view: a log line for each iteration."""
-    session.listeners.append(PlainLines())
+    session.reporter.listeners.append(PlainLines())
     return nullcontext()

@@ -46,6 +46,7 @@ from scrimmage.training.layout import choose_layout
 from scrimmage.training.matches import check_opposing_teams
 from scrimmage.training.memory import explaining_a_full_gpu, leaves_pending_steps_out
 from scrimmage.training.placement import Placement, choose_placement, games_on_a_card
+from scrimmage.training.reporter import Reporter
 from scrimmage.training.resumable import check_weights_can_follow
 from scrimmage.training.run_folder import RunFolder
 from scrimmage.training.saver import Saver
@@ -128,23 +129,24 @@ def build_session(
         closes_the_game = on_failure.pop_all()
 
     saver = Saver(controller, folder, config.checkpoint, config.model_dump(mode="json"), checkpoint)
-    begin = partial(folder.begin, checkpoint, config, start.changes())
-    session = Session(controller, recipe, folder, saver, controls, config.total_steps, begin, latest, evaluator)
-    if workers_act:
-        session.saved_workers = parts.get("workers", {})
     if views.has_views:
         saver.more_parts[VIEWS] = views.state_dict
+    keeps_best = config.checkpoint.keep_best > 0
+    reporter = Reporter(controller, folder, controls, latest, evaluator, stages, saves_evaluated=keeps_best)
+    reporter.listeners.append(PartCosts())
+    reporter.callbacks += load_callbacks(config.callbacks)
+    reporter.sinks += _open_sinks(config, folder, saver.run_id, int(latest.get("steps") or 0))
     if stages:
-        session.stages = stages
         saver.more_parts[STAGES] = stages.state_dict
-        session.checks.append(stage_metrics)
-    session.surroundings += [closes_the_game, explaining_a_full_gpu(config), graphs.allowed(config.graphs)]
+        reporter.checks.append(stage_metrics)
+
+    begin = partial(folder.begin, checkpoint, config, start.changes())
+    session = Session(controller, recipe, saver, reporter, stages, controls, config.total_steps, begin)
+    if workers_act:
+        session.saved_workers = parts.get("workers", {})
+    session.contexts += [closes_the_game, explaining_a_full_gpu(config), graphs.allowed(config.graphs)]
     if is_cuda(choice.device):
-        session.surroundings.append(tf32_products(config.tf32))
-        session.surroundings.append(repeatable_convolutions())
-    session.listeners.append(PartCosts())
-    session.callbacks += load_callbacks(config.callbacks)
-    session.sinks += _open_sinks(config, folder, saver.run_id, int(latest.get("steps") or 0))
+        session.contexts += [tf32_products(config.tf32), repeatable_convolutions()]
     return session
 
 

@@ -51,10 +51,6 @@ class Saver:
     def newest(self) -> Path | None:
         return self._writer.newest
 
-    @property
-    def keeps_best(self) -> bool:
-        return self._config.keep_best > 0
-
     def reason(self) -> str | None:
         """Why a save is due, or None if it is not."""
         if self._writer.is_done:

@@ -166,7 +166,8 @@ def test_a_save_before_the_first_tick_keeps_the_states(run, caplog):
             real(tick)
             if not session.controller.is_replaying:
                 session.controller.iteration += 1  # or the save would be skipped, as nothing has changed
-                session.save_now()
+                session.begin_writing()
+                session.saver.save("request", {})
                 session.controls.stop = True
 
         real, session.receive = session.receive, receive

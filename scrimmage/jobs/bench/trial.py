@@ -75,7 +75,7 @@ class _Clock:
         self._session = session
         session.total_steps = None  # only now, since defaults depend on it
         self._is_vector = not isinstance(session.controller, AgentController)
-        session.listeners.append(self._on_iteration)
+        session.reporter.listeners.append(self._on_iteration)
         threading.Thread(target=self._give_up_in_time, daemon=True).start()
         try:
             yield
@@ -97,7 +97,7 @@ class _Clock:
             steps_per_second=steps / total,
             shares={phase: seconds[phase] / total for phase in PHASES},
             iterations=len(self._laps),
-            workers_act=self._session.lent_games is not None,
+            workers_act=self._session.saved_workers is not None,
             overlaps=any(updater.learner.overlaps for updater in controller.updaters.values()),
             device=next(iter(controller.networks.values())).device.type,
             is_vector=self._is_vector,
