@@ -4,15 +4,10 @@ import sys
 from importlib.machinery import ModuleSpec
 from pathlib import Path
 
-from scrimmage.usercode.sources import Sources, is_installed, roots_of, text_on_disk
+from scrimmage.usercode.sources import Sources, is_installed, roots_of_imported, text_on_disk
 
 # By the id of a module's spec: the spec, and the file's text when a job first saw it. A reload makes a new spec.
 _first_seen: dict[int, tuple[ModuleSpec, bytes | None]] = {}
-
-
-def roots_of_imported(top_name: str) -> set[Path]:
-    """Where the module of this name in `sys.modules` lies. Empty if there is none, or it is installed."""
-    return set() if is_installed(top_name) else roots_of(getattr(sys.modules.get(top_name), "__spec__", None))
 
 
 def is_shared(place: Path, sources: Sources) -> bool:

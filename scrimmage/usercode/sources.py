@@ -119,6 +119,11 @@ def roots_of(spec: ModuleSpec | None) -> set[Path]:
     return {Path(place).parent.resolve() for place in places}
 
 
+def roots_of_imported(top_name: str) -> set[Path]:
+    """Where the module of this name in `sys.modules` lies. Empty if there is none, or it is installed."""
+    return set() if is_installed(top_name) else roots_of(getattr(sys.modules.get(top_name), "__spec__", None))
+
+
 @cache
 def is_installed(name: str) -> bool:
     """Whether a top-level name belongs to Python, Scrimmage or an installed package. No project can take it over."""

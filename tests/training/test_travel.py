@@ -34,6 +34,26 @@ def trained_project(folder, settings=None, edition=1):
     return scrimmage.train(make_project(folder, settings, edition), folder / "runs" / "bot")
 
 
+@pytest.fixture
+def trained(once, tmp_path):
+    """A run with its own network, in this test's own copy of its project."""
+    return shutil.copytree(once(trained_project, OWN_NETWORK).parents[1], tmp_path / "project") / "runs" / "bot"
+
+
+@pytest.fixture(scope="module")
+def once(tmp_path_factory):
+    """`once(function, *arguments)` is `function(folder, *arguments)`, worked out only once for all the tests."""
+    results = {}
+
+    def get(function, *arguments):
+        key = repr((function, arguments))
+        if key not in results:
+            results[key] = function(tmp_path_factory.mktemp("once") / "folder", *arguments)
+        return results[key]
+
+    return get
+
+
 def editions(run):
     return [line["game/edition"] for line in metrics(run)]
 
@@ -42,16 +62,18 @@ def probabilities(run):
     return scrimmage.load_policy(run).probabilities(np.eye(3)).tolist()
 
 
-@pytest.mark.parametrize("new_name", ["renamed", "deeper/in/a folder with spaces and é"])
-def test_a_moved_project_resumes_evaluates_and_exports(tmp_path, capfd, new_name):
-    before = probabilities(trained_project(tmp_path / "first", OWN_NETWORK))
-    (tmp_path / new_name).parent.mkdir(parents=True, exist_ok=True)
-    run = (tmp_path / "first").rename(tmp_path / new_name) / "runs" / "bot"
-    assert probabilities(run) == before
-    assert answer(capfd, "eval", run, "--episodes", 2)["game"]["edition"] == 1
-    assert command("export", run, "--out", tmp_path / "bot.onnx") == 0
-    assert resume(run, {"total_steps": 900})["steps"] >= 900
-    assert answer(capfd, "inspect", run)["changes"][0]["changes"] == ["total_steps: 500 -> 900"]
+def test_a_moved_project_resumes_evaluates_and_exports(tmp_path, capfd):
+    run = trained_project(tmp_path / "first", OWN_NETWORK)
+    (tmp_path / "deeper" / "in").mkdir(parents=True)
+    for new_name, old_total in [("renamed", 500), ("deeper/in/a folder with spaces and é", 700)]:
+        before = probabilities(run)
+        run = run.parents[1].rename(tmp_path / new_name) / "runs" / "bot"
+        assert probabilities(run) == before
+        assert answer(capfd, "eval", run, "--episodes", 2)["game"]["edition"] == 1
+        assert command("export", run, "--out", tmp_path / "bot.onnx") == 0
+        assert resume(run, {"total_steps": old_total + 200})["steps"] >= old_total + 200
+        changes = answer(capfd, "inspect", run)["changes"]
+        assert changes[-1]["changes"] == [f"total_steps: {old_total} -> {old_total + 200}"]
 
 
 @pytest.mark.parametrize("is_elsewhere", [False, True], ids=["same_machine", "another_machine"])
@@ -124,11 +146,10 @@ def test_a_project_that_is_a_package_may_get_a_dot_in_its_name(tmp_path):
     assert resume((tmp_path / "bot").rename(tmp_path / "bot-v1.1") / "run", {"total_steps": 700})["steps"] >= 700
 
 
-def test_playing_on_other_code_than_the_bot_knew_is_mentioned(tmp_path, capfd):
-    run = trained_project(tmp_path / "one")
-    assert command("eval", run, "--episodes", 2) == 0 and not capfd.readouterr().err
+def test_playing_on_other_code_than_the_bot_knew_is_mentioned(tmp_path, capfd, trained):
+    assert command("eval", trained, "--episodes", 2) == 0 and not capfd.readouterr().err
     make_project(tmp_path / "two", edition=2)
-    guest = shutil.copytree(run, tmp_path / "two" / "runs" / "guest")
+    guest = shutil.copytree(trained, tmp_path / "two" / "runs" / "guest")
     assert command("eval", guest, "--episodes", 2) == 0
     assert str(tmp_path / "two" / "helpers.py") in capfd.readouterr().err
 
@@ -146,20 +167,18 @@ def test_a_module_that_the_script_has_imported_is_shared_until_it_is_edited(tmp_
     assert (editions(run)[0], editions(run)[-1]) == (5, 2)
 
 
-def test_a_new_file_is_listed_with_its_text(tmp_path, capfd):
-    run = trained_project(tmp_path / "project")
+def test_a_new_file_is_listed_with_its_text(tmp_path, capfd, trained):
     line = f"EDITION = 2  # {'a long line ' * 20}".strip()
     (tmp_path / "project" / "newer.py").write_text(line)
     edit(tmp_path / "project" / "game.py", "import helpers", "import newer as helpers")
-    resume(run, {"total_steps": 700})
-    assert command("inspect", run, "--diff") == 0 and f"+{line}" in capfd.readouterr().out.splitlines()
+    resume(trained, {"total_steps": 700})
+    assert command("inspect", trained, "--diff") == 0 and f"+{line}" in capfd.readouterr().out.splitlines()
 
 
-def test_a_policy_with_a_module_can_be_copied(tmp_path):
-    run = trained_project(tmp_path / "project", OWN_NETWORK)
-    policy = scrimmage.load_policy(run)
-    assert pickle.dumps(policy)
-    assert copy.deepcopy(policy).probabilities(np.eye(3)).tolist() == probabilities(run)
+def test_a_policy_with_a_module_can_be_copied(trained):
+    policy = scrimmage.load_policy(trained)
+    for twin in (pickle.loads(pickle.dumps(policy)), copy.deepcopy(policy)):
+        assert twin.probabilities(np.eye(3)).tolist() == probabilities(trained)
 
 
 def test_a_run_that_is_moved_out_of_its_project_still_follows_it(tmp_path):
@@ -174,11 +193,11 @@ def test_a_run_that_is_moved_out_of_its_project_still_follows_it(tmp_path):
     [("game.py", "helpers.EDITION", "2", 0), ("helpers.py", "1", "2", 0), ("helpers.py", "1", "2", 1)],
 )
 def test_a_copied_project_runs_its_own_code(tmp_path, file, old, new, workers):
-    original = trained_project(tmp_path / "original", {"coordinator.workers": workers})
+    original = trained_project(tmp_path / "original")
     copied = shutil.copytree(tmp_path / "original", tmp_path / "copy") / "runs" / "bot"
     edit(tmp_path / "copy" / file, old, new)
     for run in (copied, original):
-        resume(run, {"total_steps": 1000})
+        resume(run, {"total_steps": 800, "coordinator.workers": workers})
     assert (editions(copied)[-1], editions(original)[-1]) == (2, 1)
 
 
@@ -196,15 +215,15 @@ def test_a_league_run_saves_after_its_folder_is_renamed(tmp_path, opponent):
 
 @posix_only  # there, the open lock file keeps its folder in place
 @pytest.mark.parametrize("how", ["renamed", "deleted"])
-def test_a_league_run_goes_on_saving_if_its_folder_is_taken_away(tmp_path, run, how):
+def test_a_league_run_goes_on_saving_if_its_folder_is_taken_away(tmp_path, run, once, how):
     def take_away(iteration):
         if iteration.metrics["iteration"] == 3:
             run.rename(tmp_path / "renamed") if how == "renamed" else shutil.rmtree(run)
 
     settings = DUEL | {"league.snapshot_every_steps": 150, "checkpoint.every_steps": 0}
-    unbroken = train(tmp_path / "unbroken", "Duel", settings | {"total_steps": 2400})
-    scrimmage.train(toy("Duel", settings), run, callbacks=[take_away])
-    assert resume(run, {"total_steps": 2400})["weights_sha256"] == unbroken["weights_sha256"]
+    unbroken = once(train, "Duel", settings | {"total_steps": 1400})
+    scrimmage.train(toy("Duel", settings | {"total_steps": 1000}), run, callbacks=[take_away])
+    assert resume(run, {"total_steps": 1400})["weights_sha256"] == unbroken["weights_sha256"]
 
 
 def test_two_projects_each_have_their_own_helpers(tmp_path, capfd):
@@ -228,17 +247,16 @@ def test_a_project_leaves_the_programs_own_module_of_that_name_alone(tmp_path, m
 
 
 @pytest.mark.parametrize(("file", "old"), [("game.py", "helpers.EDITION"), ("helpers.py", "1")])
-def test_an_edit_is_listed_and_each_version_is_kept(tmp_path, capfd, caplog, file, old):
-    run = trained_project(tmp_path / "project")
+def test_an_edit_is_listed_and_each_version_is_kept(tmp_path, capfd, caplog, trained, file, old):
     texts = [(tmp_path / "project" / file).read_text()]
     for total_steps, before, after in [(900, old, "22"), (1300, "22", "33")]:
         edit(tmp_path / "project" / file, before, after)
         texts.append((tmp_path / "project" / file).read_text())
         caplog.clear()
-        resume(run, {"total_steps": total_steps})
+        resume(trained, {"total_steps": total_steps})
         assert f"Changed the code in ../../{file}" in caplog.text
-    assert set(texts) <= {kept.read_text() for kept in (run / "code").iterdir()}
-    changes = answer(capfd, "inspect", run, "--diff")["changes"]
+    assert set(texts) <= {kept.read_text() for kept in (trained / "code").iterdir()}
+    changes = answer(capfd, "inspect", trained, "--diff")["changes"]
     assert [500 <= change["steps"] < 900 for change in changes] == [True, False]
     added = [line for line in changes[1]["diffs"][f"../../{file}"].splitlines()[2:] if line.startswith("+")]
     assert len(added) == 1 and "33" in added[0]
@@ -247,9 +265,9 @@ def test_an_edit_is_listed_and_each_version_is_kept(tmp_path, capfd, caplog, fil
 @pytest.mark.parametrize(
     ("file", "text"), [("net.py", "class Net(:"), ("helpers.py", "EDITION = 2"), ("net.py", None)], ids=str
 )
-def test_a_league_goes_on_with_the_code_that_it_started_with(tmp_path, file, text):
+def test_a_league_goes_on_with_the_code_that_it_started_with(tmp_path, once, file, text):
     settings = OWN_NETWORK | LEAGUE | {"total_steps": 1200, "evaluation": {"every_steps": 500, "episodes": 2}}
-    untouched = inspect(trained_project(tmp_path / "untouched", settings))
+    untouched = inspect(once(trained_project, settings))
     path = tmp_path / "project" / file
 
     def meddle(iteration):
@@ -261,11 +279,10 @@ def test_a_league_goes_on_with_the_code_that_it_started_with(tmp_path, file, tex
     assert inspect(run)["weights_sha256"] == untouched["weights_sha256"] and set(editions(run)) == {1}
 
 
-def test_a_saved_policy_keeps_the_network_that_it_was_trained_with(tmp_path):
-    run = trained_project(tmp_path / "project", OWN_NETWORK)
-    before = probabilities(run)
+def test_a_saved_policy_keeps_the_network_that_it_was_trained_with(tmp_path, trained):
+    before = probabilities(trained)
     edit(tmp_path / "project" / "net.py", "obs * helpers.EDITION", "-obs")
-    assert probabilities(run) == before
+    assert probabilities(trained) == before
 
 
 @pytest.mark.parametrize("value", [None, [1, None], {"inner": None, "other": 1}], ids=str)
@@ -304,8 +321,8 @@ def test_these_resume_to_the_same_bits(tmp_path, run, settings, stops, end):
 
 
 @pytest.mark.parametrize("bad", [{"learner.lr": 5.0}, {"learner.kl_limit": 1e-9}, {"league": {}, "learner.epochs": 1}])
-def test_going_back_shows_how_to_undo_a_bad_setting(tmp_path, run, caplog, bad):
-    unspoilt = train(tmp_path / "unspoilt", "Duel", DUEL | {"total_steps": 900})
+def test_going_back_shows_how_to_undo_a_bad_setting(run, once, caplog, bad):
+    unspoilt = once(train, "Duel", DUEL | {"total_steps": 900})
     good = train(run, "Duel", DUEL | {"total_steps": 400})["name"]
     resume(run, {"total_steps": 900} | bad)
     caplog.clear()
@@ -317,7 +334,8 @@ def test_going_back_shows_how_to_undo_a_bad_setting(tmp_path, run, caplog, bad):
 
 
 @pytest.mark.parametrize(
-    ("key", "value"), [("league", {"past": 0.3}), ("evaluation", {"every_steps": 200}), ("learner.kl_limit", 0.5)]
+    ("key", "value"),
+    [("league", {"past": 0.3}), ("evaluation", {"every_steps": 200, "episodes": 2}), ("learner.kl_limit", 0.5)],
 )
 def test_what_is_deleted_from_the_config_is_said_to_stay(tmp_path, run, capfd, key, value):
     config = tmp_path / "bot.toml"

@@ -4,10 +4,12 @@ import importlib
 import pickle
 import sys
 from pathlib import Path, PureWindowsPath
+from types import SimpleNamespace
 
 import pytest
 
 import scrimmage
+from scrimmage.rocket_league.tools.rlbot_code import users_code
 from scrimmage.usercode.code import holding_code
 from scrimmage.usercode.references import files_needed, resolve, text_of, using_text
 from scrimmage.usercode.sources import Sources
@@ -178,11 +180,22 @@ def test_text_with_two_files_of_one_name_cannot_be_kept(tmp_path):
         text_of(references[1])
 
 
-@pytest.mark.parametrize("name", ["random.py", "obs.v2.py", "my-game.py", "package.py"])
+@pytest.mark.parametrize("name", ["random.py", "obs.v2.py", "my-game.py"])
 def test_a_file_may_have_any_name(tmp_path, name):
-    write(tmp_path, {name: "import random\ndef value(): return random.Random", "package/__init__.py": ""})
+    write(tmp_path, {name: "import random\ndef value(): return random.Random"})
     with holding_code():
         assert load(f"{tmp_path / name}:value")() is sys.modules["random"].Random
+
+
+def test_a_package_does_not_answer_for_the_file_beside_it(tmp_path):
+    with pytest.raises(scrimmage.UserError, match=r"in place of main\.py\. Rename one"):
+        load(write(tmp_path, dict.fromkeys(["main.py", "main/__init__.py"], "def value(): pass")))
+
+
+def test_an_rlbot_folder_never_takes_one_file_for_another(tmp_path):
+    references = [project(tmp_path / str(number), "import helpers", "pass", number) for number in range(2)]
+    with pytest.raises(scrimmage.UserError, match=r"two different files called helpers\.py"):
+        users_code(SimpleNamespace(code={reference: text_of(reference) for reference in references}))
 
 
 @pytest.mark.parametrize(("text", "error"), [("\n\n1 / 0", "ZeroDivisionError"), ("\n\ndef (", "SyntaxError")])

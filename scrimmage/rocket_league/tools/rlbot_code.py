@@ -6,6 +6,7 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
+from scrimmage.core.errors import UserError
 from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.runtime.modules import PACKAGE, files_of_a_bot
 from scrimmage.usercode.sources import imported_names
@@ -32,7 +33,13 @@ def users_code(view: View) -> tuple[dict[str, str], Files]:
     files: Files = {}
     for reference, kept in view.code.items():
         modules[reference] = f"{kept['entry'].removesuffix('.py').replace('/', '.')}:{reference.rpartition(':')[2]}"
-        files |= {name: text.encode(errors="surrogateescape") for name, text in kept["files"].items()}
+        for name, text in kept["files"].items():
+            data = text.encode(errors="surrogateescape")
+            if files.setdefault(name, data) != data:
+                raise UserError(
+                    f"This bot's parts need two different files called {name}, and its folder can hold only one. "
+                    "Rename one, resume the run until it saves, and export again."
+                )
     return modules, files
 
 
