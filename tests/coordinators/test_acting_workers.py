@@ -1,6 +1,7 @@
 """Workers that act for themselves. The tests of resuming, faults and signals run them too."""
 
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -27,7 +28,7 @@ LONG_EPISODES = {"total_steps": 120, "learner.steps_per_iteration": 600, "learne
 
 
 def test_the_learner_gets_the_trajectories_that_were_played(run, monkeypatch):
-    """An episode spans several rounds and iterations. `Guess` pays for naming the entry that it shows."""
+    """An episode spans several requests and iterations. `Guess` pays for naming the entry that it shows."""
     real = PPO.update
     seen = []
 
@@ -51,15 +52,7 @@ def test_the_learner_gets_the_trajectories_that_were_played(run, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_workers_faults_have_the_runs_numbers_of_its_games(run, caplog):
-    settings = {"coordinator.workers": 2, "coordinator.games_per_worker": 1, "coordinator.acting": "workers"}
-    with pytest.raises(GameError):
-        scrimmage.train(toy("Faulty", settings | {"coordinator.max_failures": 2}, fault="raise"), run)
-    assert "Worker 1 says: Aborted an episode in game 1 " in caplog.text
-
-
-@pytest.mark.slow
-def test_a_replacement_that_hangs_in_its_first_round_gets_the_usual_timeout(run):
+def test_a_replacement_that_hangs_in_its_first_request_gets_the_usual_timeout(run):
     settings = {"coordinator.workers": 1, "coordinator.acting": "workers", "coordinator.timeout": 1.5}
     with pytest.raises(GameError, match=r"The last time, its worker hung for over 1\.5 s"):
         scrimmage.train(toy("Faulty", settings | {"coordinator.max_failures": 2}, fault="hang"), run)
@@ -77,7 +70,7 @@ def test_open_episodes_move_between_the_two_ways_of_acting(run, caplog):
 
 
 @pytest.mark.slow
-def test_a_worker_that_dies_between_two_rounds_costs_a_save_only_its_episodes(run, caplog):
+def test_a_worker_that_dies_between_two_requests_costs_a_save_only_its_episodes(run, caplog):
     def kill_one_and_stop(iteration):
         workers = [child for child in psutil.Process().children() if "spawn_main" in " ".join(child.cmdline())]
         workers[0].kill()
@@ -91,34 +84,50 @@ def test_a_worker_that_dies_between_two_rounds_costs_a_save_only_its_episodes(ru
     assert sum(line["episodes_aborted"] for line in metrics(run)) == 3
 
 
-def test_a_late_workers_steps_are_dropped_and_all_others_join_up():
-    """As on Ray, with no transport. A `Ledger` shows its tick and its last action, and pays the tick's number."""
-    game = {"factory": "tests.vector.ledger:Ledger", "kwargs": {"number": 2}}
-    config = scrimmage.RunConfig(**toy(settings={"game": game, "learner.steps_per_iteration": 20}))
+@contextmanager
+def pool_in_this_process(values, *games):
+    """A controller, its pool, and for each range of games a function that plays one request of some ticks."""
+    config = scrimmage.RunConfig(**values)
     controller = build_controller(config, config.recipe.probe(), 1, can_replay=False)
     controller.start(can_replay=False, lends_games=True)
     pool = WorkerPool(controller, WeightCache(lambda description: description))
-    early, late = workers = pool.add(range(1, 3)), pool.add(range(3, 6))
+
+    def play(worker, collector, ticks):
+        request = pool.requests([worker], {"default": 1000})[worker]
+        return worker, collector.collect(request._replace(ticks=ticks))
+
     with ExitStack() as stack:
-        collectors = {
-            worker: stack.enter_context(closing(WorkerCollector(config.recipe, pool.setup(worker), lambda each: each)))
-            for worker in workers
-        }
+        players = []
+        for worker in map(pool.add, games):
+            collector = WorkerCollector(config.recipe, pool.setup(worker), lambda description: description)
+            players.append(partial(play, worker, stack.enter_context(closing(collector))))
+        yield controller, pool, players
 
-        def play(worker, ticks):
-            request = pool.requests([worker], {"default": 1000})[worker]
-            return worker, collectors[worker].collect(request._replace(ticks=ticks))
 
-        pool.receive([play(late, 2)], max_lag=0)
-        too_old = play(late, 1)
+def test_a_workers_faults_have_the_runs_numbers_of_its_games(caplog):
+    values = toy("Faulty", {"coordinator.max_failures": 2}, fault="raise")
+    with pool_in_this_process(values, range(1, 5), range(5, 6)) as (_, pool, (_, play)):
+        pool.receive([play(100)])
+        with pytest.raises(GameError, match="Game 5 failed 2 episodes in a row"):
+            pool.receive([play(100)])
+    assert "Worker 1 says: Aborted an episode in game 5 " in caplog.text
+
+
+def test_a_late_workers_steps_are_dropped_and_all_others_join_up():
+    """A `Ledger` shows its tick and its last action, and pays the tick's number."""
+    game = {"factory": "tests.vector.ledger:Ledger", "kwargs": {"number": 2}}
+    values = toy(settings={"game": game, "learner.steps_per_iteration": 20})
+    with pool_in_this_process(values, range(1, 3), range(3, 6)) as (controller, pool, (early, late)):
+        pool.receive([late(2)], max_lag=0)
+        too_old = late(1)
         while controller.steps < 20:
-            pool.receive([play(early, 2)], max_lag=0)
+            pool.receive([early(2)], max_lag=0)
         (_,) = controller.learn()
         steps = controller.steps
         pool.receive([too_old], max_lag=0)
         assert controller.steps == steps and controller.tally.take(5)["steps_dropped"] == 3
         for _ in range(8):
-            pool.receive([play(late, 1), play(early, 3)], max_lag=0)
+            pool.receive([late(1), early(3)], max_lag=0)
 
     rollout = controller.collector.take_rollout("default")
     rows, successors = rollout.step_rows, rollout["successor"][rollout.step_rows]

@@ -12,6 +12,8 @@ from benchmarks.ray_nodes import cluster_of
 from scrimmage.controller.workers import weights
 from scrimmage.coordinators.ray import actors
 from scrimmage.learners.es.learner import ES as Evolution
+from tests.league.test_views import WITH_THE_CHASER
+from tests.policies.test_memory import GRU, LSTM, TO_RECALL
 from tests.support import DUEL, ES, TOYS, files_in, metrics, resume, toy, train
 
 RAY = {"coordinator": {"kind": "ray", "games_per_worker": 4}}
@@ -62,6 +64,18 @@ def test_epo_and_the_league_train_on_files_that_the_nodes_do_not_have(cluster, r
         and "gene_fitness/1" in last
     )
     assert max(line["policy_lag"] for line in metrics(run)) < 0.2 and set(described.values()) == {1}
+
+
+def test_collectors_keep_the_memories_of_a_policy_and_of_its_teacher(cluster, run, tmp_path):
+    train(tmp_path / "teacher", "Recall", GRU | TO_RECALL)
+    pupil = LSTM | {"warm_start": {"bot": str(tmp_path / "teacher"), "kl_weight": 1e4}, "learner.lr": 0.02}
+    train(run, "Recall", pupil | {"coordinator.kind": "ray", "coordinator.workers": 2, "total_steps": 4000})
+    assert metrics(run)[-1]["episode_return"] > 0.9
+
+
+def test_collectors_host_a_guest_and_a_teacher_with_a_view(cluster, run):
+    train(run, "", WITH_THE_CHASER | {"coordinator.kind": "ray", "coordinator.workers": 1, "total_steps": 1000})
+    assert {"teacher_kl", "league/win_rate/ball_chaser"} <= {name for line in metrics(run) for name in line}
 
 
 def test_a_resume_that_begins_with_a_full_iteration_learns_and_finishes(cluster, run):

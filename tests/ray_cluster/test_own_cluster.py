@@ -1,4 +1,4 @@
-"""The trainer as users start it, in a process of its own."""
+"""A trainer that starts Ray, or joins it, by itself."""
 
 import os
 import signal
@@ -7,10 +7,10 @@ import time
 
 import psutil
 
+from scrimmage.coordinators.ray import cluster
 from scrimmage.jobs.inspect import inspect
-from tests.league.test_views import WITH_THE_CHASER
-from tests.policies.test_memory import GRU, LSTM, TO_RECALL
 from tests.support import (
+    command,
     finish,
     is_alive,
     launch,
@@ -47,32 +47,12 @@ def test_a_run_moves_to_ray_and_back_and_a_clean_stop_loses_no_step(run, tmp_pat
     assert lines[3]["collectors"] == 2 and lines[3]["steps_dropped"] == 0 and "collectors" not in lines[-1]
 
 
-def test_an_address_that_does_not_answer_is_refused_in_time(run, tmp_path):
+def test_an_address_that_does_not_answer_is_refused_in_time(run, tmp_path, monkeypatch, capfd):
+    monkeypatch.setattr(cluster, "CONNECTING_SECONDS", 3)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         coordinator = {"kind": "ray", "address": f"127.0.0.1:{unused.getsockname()[1]}"}
+        config = write_config(tmp_path / "c.toml", toy(settings={"coordinator": coordinator}))
         began = time.monotonic()
-        trainer = launch(
-            "train", write_config(tmp_path / "c.toml", toy(settings={"coordinator": coordinator})), "--run-dir", run
-        )
-        output = finish(trainer)
-    assert (
-        trainer.returncode == 2 and "cannot be joined" in output and time.monotonic() - began < 40 and not run.exists()
-    )
-
-
-def test_collectors_keep_the_memories_of_a_policy_and_of_its_teacher(run, tmp_path):
-    train(tmp_path / "teacher", "Recall", GRU | TO_RECALL)
-    pupil = LSTM | {"warm_start": {"bot": str(tmp_path / "teacher"), "kl_weight": 1e4}, "learner.lr": 0.02}
-    on_ray = {"coordinator.kind": "ray", "coordinator.workers": 2, "total_steps": 4000}
-    trainer = launch("train", write_config(tmp_path / "bot.toml", toy("Recall", pupil | on_ray)), "--run-dir", run)
-    output = finish(trainer)
-    assert trainer.returncode == 0 and metrics(run)[-1]["episode_return"] > 0.9, output
-
-
-def test_collectors_host_a_guest_and_a_teacher_with_a_view(run, tmp_path):
-    on_ray = {"coordinator.kind": "ray", "coordinator.workers": 1, "total_steps": 1000}
-    trainer = launch("train", write_config(tmp_path / "bot.toml", toy("", WITH_THE_CHASER | on_ray)), "--run-dir", run)
-    output = finish(trainer)
-    assert trainer.returncode == 0, output
-    assert {"teacher_kl", "league/win_rate/ball_chaser"} <= {name for line in metrics(run) for name in line}
+        assert command("train", config, "--run-dir", run) == 2
+    assert "cannot be joined" in capfd.readouterr().err and time.monotonic() - began < 20 and not run.exists()

@@ -104,10 +104,10 @@ def test_every_transition_of_gymnasiums_own_vector_env_is_one_step(
 def test_a_run_with_stops_in_mid_iteration_is_the_unbroken_run(tmp_path, caplog, case):
     game, kwargs, settings = CASES_ON_THE_HOST[case]
     settings = settings | {"checkpoint.keep_last": 1, "checkpoint.keep_history": False}
-    unbroken = train(tmp_path / "unbroken", game, kwargs, settings | {"total_steps": 1100})
+    unbroken = train(tmp_path / "unbroken", game, kwargs, settings | {"total_steps": 830})
     stopped = train(tmp_path / "broken", game, kwargs, settings | {"total_steps": 130})
-    resume(tmp_path / "broken", {"total_steps": 730})
-    broken = resume(tmp_path / "broken", {"total_steps": 1100})
+    resume(tmp_path / "broken", {"total_steps": 630})
+    broken = resume(tmp_path / "broken", {"total_steps": 830})
     assert stopped["pending_steps"] > 0 and unbroken["iteration"] > 2 and "aborted. Their" not in caplog.text
     assert broken["weights_sha256"] == unbroken["weights_sha256"]
     assert without_times(metrics(tmp_path / "broken")) == without_times(metrics(tmp_path / "unbroken"))
