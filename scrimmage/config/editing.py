@@ -11,7 +11,7 @@ from tomlkit.container import Container
 from tomlkit.items import InlineTable, Table
 
 from scrimmage.checkpoints.migrations import migrate_lone_config
-from scrimmage.config.layers import Layer, combine, to_toml
+from scrimmage.config.layers import Layer, combine, toml_values
 from scrimmage.config.text import entries, parse, parse_layout, read_text
 from scrimmage.config.toml_items import toml_item, toml_key
 from scrimmage.core.errors import UserError
@@ -37,31 +37,33 @@ def updated_text(path: Path, config_toml: str) -> str:
         parse(old_text, path)
     except (OSError, UserError):
         return config_toml
+    if old_text == config_toml:
+        return old_text
     has_crlf = "\r\n" in old_text
     old_text = old_text.replace("\r\n", "\n")
     if not old_text.endswith("\n"):
         old_text += "\n"  # or tomlkit may add a key on the same line as the last one
-    old_document = parse_layout(old_text)
-    if old_document is None:
+    document = parse_layout(old_text)
+    if document is None:
         return config_toml
-    text = _edited(old_text, config_toml, path) or config_toml
-    text = _with_lost_comments(text, old_document)
+    comments = [item.trivia.comment for _, item in entries(document)]
+    text = _with_lost_comments(_edited(old_text, document, config_toml, path) or config_toml, comments)
     return text.replace("\n", "\r\n") if has_crlf else text
 
 
-def _edited(text: str, config_toml: str, path: Path) -> str | None:
+def _edited(text: str, document: tomlkit.TOMLDocument, config_toml: str, path: Path) -> str | None:
     """The text with its keys edited. None unless reading it back proves that it gives the config."""
     wanted = tomllib.loads(config_toml)
     current = _config_in(text, path)
     try:
         for _ in range(_MOST_PASSES):
-            document = tomlkit.parse(text)
             for edit in _edits((), tomllib.loads(text), current, wanted):
                 _apply(edit, document)
             text = document.as_string()
             current = _config_in(text, path)
             if _are_equal(current, wanted):
                 return text
+            document = tomlkit.parse(text)
     except Exception:  # tomlkit fails in many ways on tables that are written in several places
         return None
     return None
@@ -71,7 +73,7 @@ def _config_in(text: str, path: Path) -> State:
     """The config that the text gives, spelled as `to_toml` spells it. Empty if it gives none."""
     try:
         layer = Layer(parse(text, path), path.resolve().parent, path.stem)
-        config = tomllib.loads(to_toml(combine([layer]), path.parent))
+        config = toml_values(combine([layer]), path.parent)
     except UserError:
         return {}
     # A key that a migration would fill in needs its own line, even for the default.
@@ -172,10 +174,9 @@ def _comparable(node: Any, path: KeyPath) -> Any:
     return json.dumps(node, default=repr)
 
 
-def _with_lost_comments(text: str, old_document: tomlkit.TOMLDocument) -> str:
+def _with_lost_comments(text: str, comments: list[str]) -> str:
     """Put at the end those comments that went with a removed key or table. Those inside a list go with the list."""
-    comments = dict.fromkeys(item.trivia.comment for _, item in entries(old_document))
-    lost = [comment for comment in comments if comment and f"{comment}\n" not in text]
+    lost = [comment for comment in dict.fromkeys(comments) if comment and f"{comment}\n" not in text]
     if not lost:
         return text
     return "\n".join([text.rstrip("\n"), "", *lost, ""])

@@ -120,10 +120,21 @@ def merged(layers: list[Layer], overrides: Mapping[str, Any] | None = None) -> S
 
 def to_toml(config: RunConfig, folder: Path | None = None) -> str:
     """The whole config, defaults included, as the text of a TOML file. Its paths are relative to `folder`, or full."""
-    values = config.model_dump(mode="json", exclude_none=True)
-    if folder is not None:
-        values = convert_config(values, partial(relative_path, folder))
-    return toml_items.dumps(values)
+    return toml_items.dumps(toml_values(config, folder))
+
+
+def toml_values(config: RunConfig, folder: Path | None = None) -> State:
+    """What `tomllib` would read from `to_toml`, which is slow."""
+    values: State = _with_nulls(config.model_dump(mode="json", exclude_none=True))
+    return values if folder is None else convert_config(values, partial(relative_path, folder))
+
+
+def _with_nulls(node: Any) -> Any:
+    if isinstance(node, dict):
+        return {name: _with_nulls(value) for name, value in node.items()}
+    if isinstance(node, list):
+        return list(map(_with_nulls, node))
+    return config_text.NULL if node is None else node
 
 
 def differences(before: State, after: State, prefix: str = "") -> list[str]:
