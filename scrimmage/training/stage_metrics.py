@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 _LINES_TO_SHOW_UP = 3  # lines with episodes
 _TYPOS_SIMILARITY = 0.8
+# Only so that a typo of these is refused at the start. A name that is missing here is checked a little later.
+_USUAL = ("episode_return", "episode_length", "entropy", "explained_variance", "clip_fraction", "league/rating")
 
 
 class StageMetrics:
@@ -35,6 +37,8 @@ class StageMetrics:
             if stage.metric is None or number < entered:
                 continue
             choices = _choices_in_the_config(stage.metric, config.at_stage(number))
+            if choices is None and self._is_a_usual_one_mistyped(stage.metric):
+                choices = list(_USUAL)
             if choices is None:
                 self._awaited[stage.metric] = name
             elif stage.metric not in choices:
@@ -58,6 +62,13 @@ class StageMetrics:
                     "stages.%s.metric is %r, which %s. The stage waits for it. So far the run logs: %s.",
                     *(self._awaited[metric], metric, problem, ", ".join(sorted(self._seen))),
                 )
+
+    def _is_a_usual_one_mistyped(self, metric: str) -> bool:
+        config = self._config
+        learners = [config.learner, *map(config.learner_of, config.roles)]
+        if metric in _USUAL or config.callbacks or any(getattr(learner, "factory", None) for learner in learners):
+            return False  # the user's code may log any name
+        return any(abs(len(name) - len(metric)) <= 2 and self._is_a_typo_of(name, metric) for name in _USUAL)
 
     def _is_a_typo_of(self, logged: str, metric: str) -> bool:
         """Whether it lacks only the prefix, or has one part between slashes slightly wrong."""

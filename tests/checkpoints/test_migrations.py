@@ -8,6 +8,7 @@ from safetensors.numpy import load_file
 
 import scrimmage
 from scrimmage.checkpoints import format as checkpoint_format
+from scrimmage.checkpoints.migrations import migrate_config
 from scrimmage.checkpoints.store import find_checkpoint
 from scrimmage.controller.agent_controller import AgentController
 from scrimmage.jobs.inspect import inspect
@@ -105,3 +106,11 @@ def test_a_stored_run_of_each_format_resumes_whole(run, stored, caplog):
     assert {line["optimizer_steps"] for line in metrics(run)[2:]} == {8}  # the buffer came along
     assert "league/rating" in metrics(run)[5] and "damaged" not in caplog.text and "lead up" not in caplog.text
     assert report["metrics"]["league/snapshots"] == 4  # two of them stored
+
+
+def test_a_stored_roles_attention_still_replaces_the_shared_one():
+    shared = {"entities": ["cars"], "width": 32, "layers": 2}
+    saved = {"policy": {"attention": shared}, "roles": {"a": {"policy": {"attention": {"entities": ["pads"]}}}}}
+    config = scrimmage.RunConfig(**migrate_config(saved, 3))
+    assert (config.policy_of("a").attention.width, config.policy_of("a").attention.layers) == (64, 1)
+    assert config.policy_of("b").attention.width == 32 == scrimmage.RunConfig(**saved).policy_of("a").attention.width

@@ -199,6 +199,8 @@ def test_a_stage_that_cannot_work_is_refused(text, message):
     ("metric", "hint"),
     [
         ("game/touchrate", "game/touch_rate"),
+        ("entropie", "entropy"),
+        ("episode_retrun", "episode_return"),
         ("league/rating", "no such league"),
         ("eval/return", ""),
         ("game/reward/speed", ""),
@@ -214,10 +216,10 @@ def test_a_metric_that_does_not_exist_is_refused_before_anything_is_written(run,
 
 
 def test_a_mistyped_metric_stops_the_run_soon_and_nothing_is_lost(run):
-    with pytest.raises(scrimmage.UserError, match=r"'entropie', which the run has not logged in 3 .* mean 'entropy'"):
-        train(run, settings={"stages.a": {"metric": "entropie", "above": 0}})
+    with pytest.raises(scrimmage.UserError, match=r"'value_los', which .* not logged in 3 .* mean 'value_loss'"):
+        train(run, settings={"stages.a": {"metric": "value_los", "above": 0}})
     assert inspect(run)["steps"] >= 600
-    resume(run, {"stages.a.metric": "entropy", "total_steps": 1000})
+    resume(run, {"stages.a.metric": "value_loss", "total_steps": 1000})
     assert metrics(run)[-1]["stage"] == 1
 
 
