@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from scrimmage.checkpoints.lock import locked
+from scrimmage.checkpoints.named import code_in_config
 from scrimmage.checkpoints.rookie import NOT_A_RUN, means_rookie
 from scrimmage.config.layers import Layer, read_layer
 from scrimmage.config.run import RunConfig
@@ -17,6 +18,7 @@ from scrimmage.training.controls import Controls, signals_stop
 from scrimmage.training.job import job
 from scrimmage.training.memory import check_memory
 from scrimmage.training.starting import plan_start
+from scrimmage.usercode.references import files_needed
 
 if TYPE_CHECKING:
     from scrimmage.training.session import Session
@@ -89,6 +91,8 @@ def run(
     with job(), logging_to(), signals_stop(controls), locked(full_path):
         start = plan_start(full_path, given, overrides, origin)
         config = start.config
+        # Read all the user's files before any is imported, since each may import from another's folder.
+        files_needed(code_in_config(config.model_dump(mode="json")).values())
         recipe = config.recipe.with_factory(build_env) if build_env else config.recipe
         spec = recipe.probe()
         check_memory(config, spec, start.pending_steps)

@@ -9,6 +9,8 @@ from types import SimpleNamespace
 import pytest
 
 import scrimmage
+from scrimmage.league.players import read_player
+from scrimmage.rocket_league.players.saved_views import view_of
 from scrimmage.rocket_league.tools.rlbot_code import users_code
 from scrimmage.usercode.code import holding_code
 from scrimmage.usercode.references import files_needed, resolve, text_of, using_text
@@ -226,6 +228,7 @@ class Game(Guess):
 """
 
 
+@pytest.mark.windows
 def test_a_worker_imports_as_the_trainer_does(tmp_path, run):
     """The game is in a folder with no __init__.py. A callback with its own helpers.py spoils the files as it loads."""
     top = "sys.path.insert(0, str(pathlib.Path(__file__).parent / 'v2'))\nimport helpers"
@@ -268,3 +271,22 @@ def test_a_gymnasium_id_may_name_a_module_beside_the_config(tmp_path):
     run = (tmp_path / "first").rename(tmp_path / "moved") / "run"
     resume(run, {"total_steps": 400, "coordinator.workers": 0})
     assert [line["episode_length"] for line in metrics(run)] == [3, 3]
+
+
+def test_a_saved_view_keeps_what_it_borrowed_from_another_folder(tmp_path, run):
+    files = {
+        "parts/eyes.py": "import helpers\nfrom scrimmage.rocket_league import default_obs as see",
+        "reward.py": "def pay(state): return 0 * state.present",
+        "helpers.py": "VALUE = 1",
+    }
+    write(tmp_path, files)
+    game = {
+        "simulator": "rocketsim",
+        "observation": "parts/eyes.py:see",
+        "rewards": {"a": {"function": "reward.py:pay"}},
+    }
+    values = toy(settings={"game": {"rocket_league": game}, "total_steps": 200})
+    scrimmage.train(write_config(tmp_path / "bot.toml", values), run)
+    write(tmp_path, {"helpers.py": "VALUE = 22"})
+    (kept,) = view_of(read_player(str(run))).code.values()
+    assert kept["files"]["helpers.py"] == "VALUE = 1"

@@ -7,6 +7,7 @@ from typing import Any
 
 from scrimmage.checkpoints import trust
 from scrimmage.checkpoints.kept_code import kept_files
+from scrimmage.checkpoints.named import code_in_config
 from scrimmage.config.layers import combine
 from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import ObsSpace, RoleSpec
@@ -19,7 +20,7 @@ from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.rlgym.stock_envs import StockEnv
 from scrimmage.training.saved_config import SavedConfig, without_stages
 from scrimmage.usercode.code import using_code
-from scrimmage.usercode.references import resolve, text_of
+from scrimmage.usercode.references import files_needed, resolve, text_of
 
 _OF_THE_BUILT_IN_GAME = ("observation", "actions", "shared_info", "mirror", "tick_skip", "action_delay", "zero_padding")
 _VIEW_KEYS = (
@@ -53,7 +54,10 @@ def view_of(bot: SavedBot, overrides: Mapping[str, Any] | None = None) -> View |
     its_own = _references(combine([saved.layer]).game).items() & _references(game).items()
     saved.require_trust(dict(its_own))
     is_all_its_own = len(its_own) == len(_references(game))
-    with using_code(kept_files(checkpoint) if is_all_its_own and trust.is_trusted(checkpoint) else {}):
+    uses_kept_code = is_all_its_own and trust.is_trusted(checkpoint)
+    with using_code(kept_files(checkpoint) if uses_kept_code else {}):
+        if uses_kept_code:
+            files_needed(code_in_config(checkpoint.config).values())  # a part may import from another file's folder
         view = view_in(game, checkpoint.manifest.steps)
     (network,) = bot.networks.values()
     return view and replace(view, spaces=network["role"])
