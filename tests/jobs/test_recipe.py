@@ -15,17 +15,17 @@ SMALL = {
     "coordinator.games_per_worker": 4,
     "game.rocket_league.max_seconds": 2,
     "policy.hidden": [16, 16],
-    "learner.steps_per_iteration": [[400, 200], [2000, 400]],
-    "league.snapshot_every_steps": 500,
+    "learner.steps_per_iteration": [[200, 100], [1000, 200]],
+    "league.snapshot_every_steps": 250,
     "league.past": 0.5,
-    "total_steps": 2400,
+    "total_steps": 1200,
 }
 
 
 def in_miniature(preset, folder):
-    """The preset, with each million steps of its schedules and stages made 100."""
+    """The preset, with each million steps of its schedules and stages made 50."""
     text = presets()[preset].read_text("utf-8")
-    text = re.sub(r'"([\d.]+)([kM])"', lambda count: str(round(float(count[1]) * {"k": 0.1, "M": 100}[count[2]])), text)
+    text = re.sub(r'"([\d.]+)([kM])"', lambda count: str(round(float(count[1]) * {"k": 0.05, "M": 50}[count[2]])), text)
     (folder / "small.toml").write_text(text, "utf-8")
     return folder / "small.toml"
 
@@ -34,8 +34,8 @@ def in_miniature(preset, folder):
 def test_stops_all_through_its_schedules_and_stages_change_no_bit(preset, run, tmp_path):
     config = in_miniature(preset, tmp_path)
     unbroken = scrimmage.train(config, tmp_path / "unbroken", SMALL)
-    scrimmage.train(config, run, SMALL | {"total_steps": 130})
-    for stop in (399, 430, 1111, 2400):
+    scrimmage.train(config, run, SMALL | {"total_steps": 65})
+    for stop in (199, 215, 555, 1200):
         resumed = resume(run, {"total_steps": stop})
     assert resumed["weights_sha256"] == inspect(unbroken)["weights_sha256"]
     assert metrics(run)[-1].get("stage") == {"rocket_1v1_match": None, "rocket_2v2_match": 1}[preset]
@@ -62,5 +62,5 @@ def test_a_second_bot_is_sent_into_its_own_folder_where_its_own_reward_works(tmp
     monkeypatch.chdir("second")
     path = Path("bot.toml")
     path.write_text(path.read_text("utf-8").replace("# high_touch", "high_touch"), "utf-8")
-    scrimmage.train(path, overrides=SMALL | {"total_steps": 600})
+    scrimmage.train(path, overrides=SMALL | {"total_steps": 300})
     assert any("game/reward/high_touch" in line for line in metrics(tmp_path / "second" / "runs" / "bot"))

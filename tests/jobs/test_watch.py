@@ -26,7 +26,7 @@ def watch(out, *arguments):
 def match(tmp_path_factory):
     """Random play loses to the chaser, from either side."""
     out = tmp_path_factory.mktemp("watch") / "replay.html"
-    settings = ["game.rocket_league.max_seconds=120", "game.rocket_league.no_touch_seconds=120"]
+    settings = ["game.rocket_league.max_seconds=40", "game.rocket_league.no_touch_seconds=40"]
     return watch(out, "random", "--vs", "ball_chaser", "--episodes", 6, "--set", *settings)
 
 

@@ -36,7 +36,7 @@ def test_it_is_small_and_whole_and_names_no_code(capfd):
 
 def test_it_outscores_the_ball_chaser(capfd):
     """So no change to its observation, its actions or the game can break it unnoticed."""
-    short = [f"{GAME}.match_seconds=30", f"{GAME}.max_overtime_seconds=1", "coordinator.workers=0"]
+    short = [f"{GAME}.match_seconds=20", f"{GAME}.max_overtime_seconds=1", "coordinator.workers=0"]
     result = answer(capfd, "eval", "Rookie", "--vs", "ball_chaser", "--matches", 10, "--sample", "--set", *short)
     assert result["goals_for"] >= 10 and result["goal_share"] > 0.8
 

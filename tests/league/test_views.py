@@ -23,12 +23,19 @@ from scrimmage.rocket_league.parts.actions import MIRRORED, lookup, lookup_table
 from scrimmage.rocket_league.physics.warp_simulator import WarpSimulator
 from scrimmage.rocket_league.players import yardsticks
 from scrimmage.rocket_league.players.run_views import action_translation
-from tests.rocket_league.support import OWN, Driver
+from tests.rocket_league.support import OWN, Driver, skip_onnx
 from tests.support import answer, command, metrics, resume, train
 
 GAME = "game.rocket_league"
-SHORT = ["--set", f"{GAME}.match_seconds=4", f"{GAME}.max_overtime_seconds=2", "coordinator.workers=0"]
-EYES = """
+NO_KICKOFFS = [f"{GAME}.starts.jittered_kickoff.weight=0", f"{GAME}.starts.attack=1"]  # a kickoff stops the clock
+SHORT = [
+    "--set",
+    f"{GAME}.match_seconds=0.5",
+    f"{GAME}.max_overtime_seconds=0.5",
+    "coordinator.workers=0",
+    *NO_KICKOFFS,
+]
+OBSERVATION = """
 from scrimmage.rocket_league import default_obs
 
 def see(state):
@@ -101,10 +108,10 @@ def test_any_bot_plays_any_and_is_a_guest_only_where_it_must(bots, capfd, shown,
 
 
 def test_a_bot_keeps_the_observation_that_it_learned_with_when_its_file_is_edited(tmp_path, capfd, shown):
-    (tmp_path / "eyes.py").write_text(EYES)
+    (tmp_path / "eyes.py").write_text(OBSERVATION)
     game = {"observation": f"{tmp_path / 'eyes.py'}:see"}
     train_bot(tmp_path / "parent", game)
-    (tmp_path / "eyes.py").write_text(EYES.replace("SIGN = 1", "SIGN = -1"))
+    (tmp_path / "eyes.py").write_text(OBSERVATION.replace("SIGN = 1", "SIGN = -1"))
     train_bot(tmp_path / "child", game)
 
     def heights_of_the_ball(*more):
@@ -125,18 +132,18 @@ def test_a_league_with_guests_resumes_to_the_bit_after_their_runs_are_gone(bots,
         "stock": {"player": str(bots / "stock"), "weight": 1},
         "ball_chaser": 1,
     }
-    settings = {"game": home, "league": {"opponents": opponents}, "total_steps": 1400}
+    settings = {"game": home, "league": {"opponents": opponents}, "total_steps": 800}
     unbroken = train(tmp_path / "unbroken", settings=settings)
-    train(run, settings=settings | {"total_steps": 500})
+    train(run, settings=settings | {"total_steps": 300})
     shutil.rmtree(other)
-    assert resume(run, {"total_steps": 1400})["weights_sha256"] == unbroken["weights_sha256"]
+    assert resume(run, {"total_steps": 800})["weights_sha256"] == unbroken["weights_sha256"]
     assert "4 continued, 0 aborted" in caplog.text
     assert {f"league/win_rate/{name}" for name in opponents} <= {name for line in metrics(run) for name in line}
 
 
 @pytest.mark.slow
 def test_guests_play_in_workers_and_in_scheduled_evaluations(bots, run):
-    evaluation = {"every_steps": 200, "episodes": 2, "opponents": {"other": str(bots / "other")}}
+    evaluation = {"every_steps": 400, "episodes": 2, "opponents": {"other": str(bots / "other")}}
     league = {"self_play": 0, "past": 0, "opponents": {"other": str(bots / "other")}}
     train_bot(run, steps=400, evaluation=evaluation, league=league, coordinator__workers=1)
     assert metrics(run)[-1].keys() >= {"eval/other/win_rate", "league/win_rate/other"}
@@ -254,7 +261,13 @@ def test_necto_and_nexto_see_only_cars_that_are_there_and_act_seven_ticks_late(i
 
 @pytest.mark.parametrize("teams", ["1v1", "3v3"])
 def test_matches_count_goals_and_deeds_from_the_first_players_side(bots, capfd, teams):
-    short = ["--set", f"{GAME}.match_seconds=25", f"{GAME}.max_overtime_seconds=5", "coordinator.workers=0"]
+    short = [
+        "--set",
+        f"{GAME}.match_seconds=8",
+        f"{GAME}.max_overtime_seconds=2",
+        "coordinator.workers=0",
+        *NO_KICKOFFS,
+    ]
     report = answer(capfd, "eval", "ball_chaser", "--vs", bots / "other", "--matches", 4, "--teams", teams, *short)
     assert (report["matches"], report["teams"]) == (4, teams) and report["wins"] + report["draws"] + report[
         "losses"
@@ -271,6 +284,7 @@ def test_bots_are_judged_and_exported_without_warp_unless_it_is_asked_for(bots, 
         raise scrimmage.UserError("No Warp here.")
 
     monkeypatch.setattr(WarpSimulator, "__init__", missing)
+    skip_onnx(monkeypatch)
     match = ["eval", bots / "plain", "--vs", bots / "other", "--matches", 1, "--teams", "4v4", *SHORT]
     watch = ["watch", bots / "plain", "--vs", bots / "other", "--episodes", 1, "--out", tmp_path / "replay.html"]
     assert command(*match) == command(*watch) == 0
@@ -282,7 +296,6 @@ def test_bots_are_judged_and_exported_without_warp_unless_it_is_asked_for(bots, 
 
 
 def test_a_loaded_bot_in_rlgyms_engine_plays_as_in_a_match(bots, capfd, shown, monkeypatch):
-
     real, kickoffs = HostArenas._seat_guests, []
 
     def watched(arenas, row):
@@ -389,7 +402,7 @@ def test_a_pupil_with_another_view_learns_to_chase_from_the_ball_chaser_alone(ru
     train_bot(
         run,
         game | actions,
-        30_000,
+        20_000,
         warm_start__bot="ball_chaser",
         learner=learner,
         policy__hidden=[64],

@@ -14,8 +14,16 @@ from rlbot.interface import MsgHandlingResult
 CONTROLS = ("throttle", "steer", "pitch", "yaw", "roll", "jump", "boost", "handbrake")
 
 
+class NotInstalled:
+    """An import finder that hides these packages, as on a PC that has only the bot's requirements."""
+
+    def find_spec(self, name, path=None, target=None):
+        if name in ("torch", "warp", "pydantic"):
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+
 def main(folder, file):
-    sys.modules["torch"] = sys.modules["warp"] = sys.modules["pydantic"] = None
+    sys.meta_path.insert(0, NotInstalled())
     given = json.loads(Path(file).read_text())
     bot = runpy.run_path(f"{folder}/bot.py")["Bot"]()
     assert sys.modules["scrimmage"].__file__.startswith(folder)

@@ -10,7 +10,7 @@ from rlbot.config import load_player_config
 
 from scrimmage.rocket_league.runtime.rlbot_pilot import Pilot
 from tests.porting import rlbot_match
-from tests.rocket_league.support import TOOLS
+from tests.rocket_league.support import TOOLS, skip_onnx
 from tests.support import ROOT, command, train
 
 EYES = """
@@ -51,11 +51,11 @@ def run_script(name, *arguments):
 @pytest.mark.parametrize(
     ("game", "team_size", "index", "seconds"),
     [
-        ("plain", 2, 3, 10),
-        pytest.param("stock", 2, 0, 10, marks=pytest.mark.slow),
-        pytest.param("own", 1, 0, 10, marks=pytest.mark.slow),
-        pytest.param("mirrored", 1, 1, 10, marks=pytest.mark.windows),
-        pytest.param("stock", 1, 1, 300, marks=pytest.mark.slow),
+        ("plain", 2, 3, 4),
+        pytest.param("stock", 2, 0, 4, marks=pytest.mark.slow),
+        pytest.param("own", 1, 0, 4, marks=pytest.mark.slow),
+        pytest.param("mirrored", 1, 1, 4, marks=pytest.mark.windows),
+        pytest.param("stock", 1, 1, 60, marks=pytest.mark.slow),
     ],
 )
 def test_through_a_match_it_sees_and_does_what_the_loaded_bot_does(
@@ -83,7 +83,7 @@ def test_through_a_match_it_sees_and_does_what_the_loaded_bot_does(
 
 def test_rookie_drives_as_it_was_trained_and_a_lost_packet_does_not_spoil_its_flip(tmp_path):
     assert command("export", "rookie", "--rlbot", "--out", tmp_path / "bot") == 0
-    packets, sent, _ = rlbot_match.play("rookie", 0, 1, seconds=6, longest_point=6)
+    packets, sent, _ = rlbot_match.play("rookie", 0, 1, seconds=4, longest_point=4)
 
     def drive(packets):
         pilot = Pilot(tmp_path / "bot", 70, rlbot_match.FIELD)
@@ -97,7 +97,8 @@ def test_rookie_drives_as_it_was_trained_and_a_lost_packet_does_not_spoil_its_fl
 
 
 @pytest.mark.slow
-def test_it_names_its_car_and_the_packages_of_its_parts(run, tmp_path):
+def test_it_names_its_car_and_the_packages_of_its_parts(run, tmp_path, monkeypatch):
+    skip_onnx(monkeypatch)
     builder = f"{TOOLS}.obs_builders.relative_default_obs:RelativeDefaultObs"
     export(run, tmp_path / "bot", {"rocket_league": {"observation": builder, "hitboxes": "dominus"}})
     assert [load_player_config(tmp_path / "bot" / "bot.toml", team).variety.loadout.car_id for team in (0, 1)] == [
@@ -107,7 +108,8 @@ def test_it_names_its_car_and_the_packages_of_its_parts(run, tmp_path):
 
 
 @pytest.mark.slow
-def test_exporting_again_replaces_an_unedited_script_and_adds_to_the_users_files(run, tmp_path):
+def test_exporting_again_replaces_an_unedited_script_and_adds_to_the_users_files(run, tmp_path, monkeypatch):
+    skip_onnx(monkeypatch)
     folder = tmp_path / "bot"
     export(run, folder, GAMES["plain"])
     script = (folder / "bot.py").read_bytes()
@@ -130,7 +132,8 @@ def test_exporting_again_replaces_an_unedited_script_and_adds_to_the_users_files
     ]
 
 
-def test_an_edited_script_with_an_old_import_is_refused_and_nothing_is_lost(tmp_path, capfd):
+def test_an_edited_script_with_an_old_import_is_refused_and_nothing_is_lost(tmp_path, capfd, monkeypatch):
+    skip_onnx(monkeypatch)
     folder = tmp_path / "bot"
     assert command("export", "rookie", "--rlbot", "--out", folder) == 0
     script = (folder / "bot.py").read_text()

@@ -32,6 +32,11 @@ def scene(**values):
     return {"scene": {"function": f"{OWN}:set_fields", "kwargs": values}}
 
 
+def skip_onnx(monkeypatch):
+    """For a test of an RLBot folder that does not run its policy, whose export takes seconds."""
+    monkeypatch.setattr("scrimmage.rocket_league.tools.rlbot_folder.to_onnx", lambda network, with_mask: b"")
+
+
 class Driver:
     simulator = "warp"
 

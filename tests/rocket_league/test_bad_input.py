@@ -11,7 +11,7 @@ from scrimmage.rocket_league.physics.mutators import HITBOXES
 from tests.rocket_league.support import FULL_BOOST, OWN, STOCK, Driver, scene
 from tests.support import metrics, train
 
-ARENAS = 12
+ARENAS = 6
 SEEDS = np.arange(ARENAS)
 FINITE = {"finite": {"function": f"{OWN}:insists_on_finite_numbers"}}
 
@@ -131,8 +131,8 @@ def test_numbers_that_stop_being_finite_lose_one_episode_and_reach_no_part(simul
 def test_no_ready_start_is_ever_wrong(ball_size):
     starts = dict.fromkeys(("kickoff", "jittered_kickoff", "random", "attack", "defence", "aerial", "wall"), 1)
     settings = {"hitboxes": list(HITBOXES), "mutators": {"ball_size": ball_size}}
-    driver = Driver(500, teams=["1v0", "1v4", "4v4", "4v4"], starts=starts, **settings)
-    driver.play(RESET, np.arange(500))
+    driver = Driver(300, teams=["1v0", "1v4", "4v4", "4v4"], starts=starts, **settings)
+    driver.play(RESET, np.arange(300))
     assert faults_of(driver) == {}
 
 

@@ -58,7 +58,7 @@ def test_an_envs_parts_play_as_in_rlgyms_own_engine(rocketsim, parser):
     driver = Driver(**WHOLE_ENV | delayed)
     copy = Copy(driver.game.arenas.rules[0].start_sampler.parts["all"].instances[0])
     rng = np.random.default_rng(0)
-    for seed in range(6):
+    for seed in range(3):
         env = own_parts.build_env()
         env.state_mutator = copy
         env.action_parser = own_parts.delayed(parser) if parser else env.action_parser

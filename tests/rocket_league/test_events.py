@@ -7,6 +7,7 @@ from rlgym_tools.rocket_league.shared_info_providers.scoreboard_provider import 
 import scrimmage
 from scrimmage.core.timesteps import DRAW, RESET, STEP
 from scrimmage.games.config import GameConfig
+from scrimmage.rocket_league.parts import kinds
 from scrimmage.rocket_league.physics.geometry import is_big_pad, pad_positions
 from scrimmage.rocket_league.rlgym.varied_play import VariedPlay
 from tests.rocket_league.support import FULL_BOOST, IDLE, OWN, Driver, action, scene
@@ -67,12 +68,17 @@ def test_a_bump_and_a_demolition(simulator, speed, event):
     assert happened(Driver(starts=starts), actions=actions, most=6) == {event: [1, 0]}
 
 
-@pytest.mark.parametrize("pad", range(34))
-def test_each_pad_is_where_rlgym_lists_it_and_counts_by_its_size(simulator, pad):
-    x, y, _ = pad_positions()[pad].tolist()
-    driver = Driver(teams=["1v0"], starts=scene(position=[(x, y, 17)], boost=0))
-    assert happened(driver, most=2) == {"big_pads" if is_big_pad()[pad] else "small_pads": [1, 0]}
-    assert np.flatnonzero(driver.state.pad_timers).tolist() == [pad]
+def test_each_pad_is_where_rlgym_lists_it_and_counts_by_its_size(simulator, monkeypatch):
+    def on_the_pad(start, rng):
+        start.position[0, :2] = pad_positions()[pad, :2]
+        start.boost[:] = 0
+
+    pad = 0
+    monkeypatch.setitem(kinds.STARTS, "on_the_pad", on_the_pad)
+    driver = Driver(teams=["1v0"], starts={"on_the_pad": 1})
+    for pad in range(34):
+        assert happened(driver, most=2) == {"big_pads" if is_big_pad()[pad] else "small_pads": [1, 0]}, pad
+        assert np.flatnonzero(driver.state.pad_timers).tolist() == [pad]
 
 
 def test_a_flip_reset(simulator):
@@ -82,7 +88,7 @@ def test_a_flip_reset(simulator):
 
 @pytest.mark.slow
 def test_most_shots_would_go_in():
-    play = VariedPlay(GameConfig(rocket_league={"max_seconds": 5}), np.random.default_rng(0))
+    play = VariedPlay(GameConfig(rocket_league={"max_seconds": 3, "starts": {"attack": 1}}), np.random.default_rng(0))
     state = play.game.state
     goes_in = []
     while len(goes_in) < 25:

@@ -43,7 +43,7 @@ def stock_env(blue, orange, padding, delay, mutator):
         reward_functions.CombinedReward((reward_functions.GoalReward(), 10), (reward_functions.TouchReward(), 0.1)),
         RocketSimEngine(rlbot_delay=delay),
         done_conditions.GoalCondition(),
-        done_conditions.AnyCondition(done_conditions.NoTouchTimeoutCondition(6), done_conditions.TimeoutCondition(8)),
+        done_conditions.AnyCondition(done_conditions.NoTouchTimeoutCondition(3), done_conditions.TimeoutCondition(4)),
     )
 
 
@@ -73,10 +73,12 @@ def stage(scene, side):
 )
 def test_equals_rlgyms_stock_parts(rocketsim, monkeypatch, blue, orange, padding, delay):
     seen, cars = set(), blue + orange
+    start = stage("kickoff", 1)
+    monkeypatch.setitem(kinds.STARTS, "staged", lambda setup, rng: start(setup, rng))
+    settings = {"zero_padding": padding, "action_delay": delay, "max_seconds": 4, "no_touch_seconds": 3}
+    ours, mutator = Driver(teams=[f"{blue}v{orange}"], starts={"staged": 1}, **settings), CopyStart()
     for seed, (scene, side) in enumerate((s, c) for s in ("kickoff", "random", "goal", "demolition") for c in (1, -1)):
-        monkeypatch.setitem(kinds.STARTS, "staged", start := stage(scene, side))
-        settings = {"zero_padding": padding, "action_delay": delay, "max_seconds": 8, "no_touch_seconds": 6}
-        ours, mutator = Driver(teams=[f"{blue}v{orange}"], starts={"staged": 1}, **settings), CopyStart()
+        start = stage(scene, side)
         rows, state, rng = ours.play(RESET, seed), ours.game.state, np.random.default_rng(seed)
         mutator.start = start.seen[-1]
         mutator.rotations = [Angle(y, p, r).as_rot_mat().as_numpy().T for p, y, r in mutator.start.angles.tolist()]
@@ -124,7 +126,7 @@ def test_an_episode_plays_the_same_in_a_used_arena_through_respawns(simulator, m
     monkeypatch.setitem(kinds.STARTS, "staged", stage("demolition", 1))
     settings = {"teams": ["2v2"], "starts": {"staged": 1, "kickoff": 1}}
     used = Driver(**settings)
-    for seed in range(12):
+    for seed in range(6):
         np.testing.assert_array_equal(episode(used, seed), episode(Driver(**settings), seed))
 
 

@@ -24,7 +24,7 @@ def test_each_side_sees_and_earns_what_a_tick_by_tick_reference_gives(rocketsim,
     guest = replace(PLAIN, observation=observation, tick_skip=tick_skip, action_delay=delay)
     rewards = {"touch": {"kwargs": {"every_tick": True}}, "boost_change": 10}
     driver = Driver(
-        guests={"guest": guest}, starts=FACE_TO_FACE, rewards=rewards, observation=observation.function, max_seconds=4
+        guests={"guest": guest}, starts=FACE_TO_FACE, rewards=rewards, observation=observation.function, max_seconds=2
     )
     driver.commands.views[0, guests_team] = 1
     driver.play(RESET)
@@ -73,7 +73,7 @@ def test_each_side_sees_and_earns_what_a_tick_by_tick_reference_gives(rocketsim,
                 touches[name] += state.cars[agents[team]].ball_touches
             if state.tick_count % 8 == 0 or state.tick_count % tick_skip == 0:
                 break
-    assert state.tick_count == 480 and len(earned) == 61 and any(earned)
+    assert state.tick_count == 240 and len(earned) == 31 and any(earned)
 
 
 @pytest.mark.parametrize(

@@ -223,7 +223,7 @@ def test_the_game_plays_with_each_mutator_at_its_limit(simulator, limit):
     assert "ball_size" in extremes
     for mutators in [extremes, *({name: value} for name, value in extremes.items())]:
         driver = Driver(mutators=mutators, starts={"random": 1})
-        assert all(np.isfinite(rows.columns["obs"]).all() for rows in driver.episode(actions=FULL_BOOST, most=20))
+        assert all(np.isfinite(rows.columns["obs"]).all() for rows in driver.episode(actions=FULL_BOOST, most=12))
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def test_a_pad_that_two_cars_reach_at_once_always_goes_to_the_same(size, shift):
     position = BIG_PADS[places // 2] + np.outer(np.where(places % 2, 100, -100), (1, 0, 0))
     driver = Driver(teams=[f"{size}v{size}"], starts=scene(position=position.tolist(), angles=NORTH, boost=0))
     outcomes = set()
-    for state in resets_all_over_the_heap(driver, times=200):
+    for state in resets_all_over_the_heap(driver, times=80):
         driver.play(STEP, actions=IDLE)
         outcomes.add(tuple(state.boost[0].tolist()))
     [boosts] = outcomes

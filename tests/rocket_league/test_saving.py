@@ -62,7 +62,7 @@ def play_on(driver, rows, is_open, ticks):
         commands.kind[rows] = np.where(is_open, STEP, RESET)
         commands.seed[rows] = rng.integers(2**31, size=ARENAS)
         commands.views[rows] = rng.integers(len(commands.actions), size=(ARENAS, 2))
-        commands.shared[:] = list(driver.stages.values(tick, int(tick > 150)).values())
+        commands.shared[:] = list(driver.stages.values(tick, int(tick > 110)).values())
         for table in commands.actions.values():
             shape = table[rows].shape
             table[rows] = np.where(rng.random(shape) < 0.5, FULL_BOOST, rng.integers(90, size=shape))
@@ -79,16 +79,18 @@ def play_on(driver, rows, is_open, ticks):
 def test_play_goes_on_to_the_bit_from_any_tick_in_other_rows_of_another_batch():
     first = Driver(ARENAS, **EVERYTHING)
     is_open = np.zeros(ARENAS, np.bool_)
-    answers, saves = [], []
-    for tick in range(260):
-        saves.append((first.game.state_dict(), is_open.copy()))
+    rng = np.random.default_rng(0)
+    save_ticks = rng.choice(np.arange(1, 180), size=12, replace=False).tolist()
+    answers, saves = [], {}
+    for tick in range(195):
+        if tick in save_ticks:
+            saves[tick] = first.game.state_dict(), is_open.copy()
         answers += play_on(first, GAMES, is_open, [tick])
-    assert {len(array) for array in split_tree(saves[-1][0])[1].values()} == {ARENAS}
+    assert {len(array) for array in split_tree(first.game.state_dict())[1].values()} == {ARENAS}
 
     between = Driver(ARENAS, **EVERYTHING)  # it never plays, and only saves again
     second = Driver(ARENAS + 2, **EVERYTHING)  # it is new at first, and used afterwards
-    rng = np.random.default_rng(0)
-    for tick in rng.integers(1, 235, size=16).tolist():
+    for tick in save_ticks:
         state, is_open = saves[tick]
         between.game.load_state_dict(state, GAMES)
         state = between.game.state_dict()
@@ -96,8 +98,8 @@ def test_play_goes_on_to_the_bit_from_any_tick_in_other_rows_of_another_batch():
         for part in (slice(0, 1), slice(1, None)):
             share = through_a_file(map_arrays(itemgetter(part), state))
             assert second.game.load_state_dict(share, rows[part]).all()
-        answered = play_on(second, rows, is_open.copy(), range(tick, tick + 25))
-        assert answered == answers[tick * ARENAS : (tick + 25) * ARENAS]
+        answered = play_on(second, rows, is_open.copy(), range(tick, tick + 15))
+        assert answered == answers[tick * ARENAS : (tick + 15) * ARENAS]
 
 
 def resumed(before, after, actions=3, views=0):

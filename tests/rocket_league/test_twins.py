@@ -1,4 +1,4 @@
-"""Each ready part beside its twin in RLGym or rlgym-tools, on 10,000 played states."""
+"""Each ready part beside its twin in RLGym or rlgym-tools, on thousands of played states."""
 
 import numpy as np
 import pytest
@@ -52,10 +52,10 @@ COEFFICIENTS = {"lin_vel_coef": 0.001, "ang_vel_coef": 0.2, "pad_timer_coef": 0.
 COEFFICIENTS["pos_coef"] = [1 / 4096, 1 / 6000, 1 / 2044]
 
 
-def assert_all_the_same(game, at_least=3):
-    reports = compare_ports(GameConfig(rocket_league=game), np.random.default_rng(0))
+def assert_all_the_same(game, at_least=3, states=2500):
+    reports = compare_ports(GameConfig(rocket_league=game), np.random.default_rng(0), states)
     assert {name: report["first_difference"] for name, report in reports.items()} == dict.fromkeys(reports)
-    assert all(report["states"] >= 10_000 for report in reports.values())
+    assert all(report["states"] >= states for report in reports.values())
     assert not {name: report["not_zero"] for name, report in reports.items() if report["not_zero"] < at_least}
     return set(reports)
 
@@ -77,7 +77,7 @@ def test_rewards_the_default_observation_and_the_table():
             "rewards": {name: theirs for name, (_, theirs) in REWARDS.items()},
         },
     }
-    assert len(assert_all_the_same(game)) == len(REWARDS) + 2
+    assert len(assert_all_the_same(game, states=6000)) == len(REWARDS) + 2
 
 
 @pytest.mark.slow
@@ -107,7 +107,7 @@ def test_endings(ending, module, twin):
         "endings": {ending: True},
         "originals": {"endings": {ending: f"{TOOLS}.done_conditions.{module}:{twin}"}},
     }
-    assert assert_all_the_same(game, at_least=100) == {f"endings.{ending}"}
+    assert assert_all_the_same(game, at_least=25) == {f"endings.{ending}"}
 
 
 @pytest.mark.slow

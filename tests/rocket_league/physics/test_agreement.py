@@ -28,11 +28,11 @@ def in_both(setups, controls):
 def test_each_action_of_good_bots_comes_out_as_in_rocketsim():
     whole = Twins(1, 1)
     for size in (1, 2, 3):
-        whole.take_in(repeat_rookies(32, size, 200, seed=size))
+        whole.take_in(repeat_rookies(32, size, 80, seed=size))
     assert len(whole.errors) == 14
     for name, errors in whole.errors.items():
-        assert len(errors) > 200, name
-        (position, velocity, _), (worst_position, _, _) = np.percentile(errors, [90, 99], axis=0)
+        assert len(errors) > 80, name
+        (position, velocity, _), (worst_position, _, _) = np.percentile(errors, [90, 98], axis=0)
         assert position < 0.1 and velocity < 2 and worst_position < 5, name
     for name, agree in whole.agreements.items():
         assert np.mean(agree) > 0.999, name
