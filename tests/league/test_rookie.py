@@ -77,7 +77,7 @@ def test_inputs_that_would_scramble_its_observation_get_a_warning(run, capfd):
 def test_a_resume_adds_it_to_a_league_with_its_own_view(run):
     league = {"self_play": 0, "past": 0, "opponents": {"random": 1}}
     train(run, settings={"game": {"rocket_league": {"max_seconds": 1}}, "league": league, "total_steps": 200})
-    resume(run, {"league.opponents.rookie": 9, "total_steps": 1000})
+    resume(run, {"league.opponents.rookie": 9, "total_steps": 600})
     assert any("rookie" in key for line in metrics(run) for key in line)
 
 

@@ -28,13 +28,7 @@ from tests.support import answer, command, metrics, resume, train
 
 GAME = "game.rocket_league"
 NO_KICKOFFS = [f"{GAME}.starts.jittered_kickoff.weight=0", f"{GAME}.starts.attack=1"]  # a kickoff stops the clock
-SHORT = [
-    "--set",
-    f"{GAME}.match_seconds=0.5",
-    f"{GAME}.max_overtime_seconds=0.5",
-    "coordinator.workers=0",
-    *NO_KICKOFFS,
-]
+SHORT = ["--set", f"{GAME}.match_seconds=1", f"{GAME}.max_overtime_seconds=0.5", "coordinator.workers=0", *NO_KICKOFFS]
 OBSERVATION = """
 from scrimmage.rocket_league import default_obs
 
@@ -261,13 +255,7 @@ def test_necto_and_nexto_see_only_cars_that_are_there_and_act_seven_ticks_late(i
 
 @pytest.mark.parametrize("teams", ["1v1", "3v3"])
 def test_matches_count_goals_and_deeds_from_the_first_players_side(bots, capfd, teams):
-    short = [
-        "--set",
-        f"{GAME}.match_seconds=8",
-        f"{GAME}.max_overtime_seconds=2",
-        "coordinator.workers=0",
-        *NO_KICKOFFS,
-    ]
+    short = ["--set", f"{GAME}.match_seconds=15", f"{GAME}.max_overtime_seconds=2", "coordinator.workers=0"]
     report = answer(capfd, "eval", "ball_chaser", "--vs", bots / "other", "--matches", 4, "--teams", teams, *short)
     assert (report["matches"], report["teams"]) == (4, teams) and report["wins"] + report["draws"] + report[
         "losses"

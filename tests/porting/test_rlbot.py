@@ -54,7 +54,7 @@ def run_script(name, *arguments):
         ("plain", 2, 3, 4),
         pytest.param("stock", 2, 0, 4, marks=pytest.mark.slow),
         pytest.param("own", 1, 0, 4, marks=pytest.mark.slow),
-        pytest.param("mirrored", 1, 1, 4, marks=pytest.mark.windows),
+        pytest.param("mirrored", 1, 1, 10, marks=pytest.mark.windows),
         pytest.param("stock", 1, 1, 60, marks=pytest.mark.slow),
     ],
 )

@@ -43,7 +43,7 @@ def stock_env(blue, orange, padding, delay, mutator):
         reward_functions.CombinedReward((reward_functions.GoalReward(), 10), (reward_functions.TouchReward(), 0.1)),
         RocketSimEngine(rlbot_delay=delay),
         done_conditions.GoalCondition(),
-        done_conditions.AnyCondition(done_conditions.NoTouchTimeoutCondition(3), done_conditions.TimeoutCondition(4)),
+        done_conditions.AnyCondition(done_conditions.NoTouchTimeoutCondition(4), done_conditions.TimeoutCondition(5)),
     )
 
 
@@ -75,7 +75,7 @@ def test_equals_rlgyms_stock_parts(rocketsim, monkeypatch, blue, orange, padding
     seen, cars = set(), blue + orange
     start = stage("kickoff", 1)
     monkeypatch.setitem(kinds.STARTS, "staged", lambda setup, rng: start(setup, rng))
-    settings = {"zero_padding": padding, "action_delay": delay, "max_seconds": 4, "no_touch_seconds": 3}
+    settings = {"zero_padding": padding, "action_delay": delay, "max_seconds": 5, "no_touch_seconds": 4}
     ours, mutator = Driver(teams=[f"{blue}v{orange}"], starts={"staged": 1}, **settings), CopyStart()
     for seed, (scene, side) in enumerate((s, c) for s in ("kickoff", "random", "goal", "demolition") for c in (1, -1)):
         start = stage(scene, side)

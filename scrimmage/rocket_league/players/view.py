@@ -23,6 +23,7 @@ from scrimmage.rocket_league.rlgym.env import ArenaEnv
 from scrimmage.rocket_league.rlgym.parts import Observation, Parser
 
 _PART_FIELDS = ("observation", "actions", "shared_info")
+_READY_REFLECTIONS: dict[str, Reflection] = {}  # finding one takes 50 ms, and a ready observation's never changes
 
 
 @dataclass(frozen=True)
@@ -148,8 +149,13 @@ class LoadedView:
                 raise UserError(
                     f"The mirror needs an observation on arrays, and {TABLE}.observation is RLGym's. Port it."
                 )
-            key = f"{TABLE}.{part.name}"
-            self._reflections[column] = reflection_of(lambda state: flattened(part.function(state)), self._state, key)
+            spec = self.view.observation if column == "obs" else self.view.columns[column]
+            known = _READY_REFLECTIONS if spec.function in kinds.OBSERVATIONS else {}
+            identity = repr((spec, len(self._state.team), self._state.zero_padding, self._state.simulator))
+            if identity not in known:
+                key = f"{TABLE}.{part.name}"
+                known[identity] = reflection_of(lambda state: flattened(part.function(state)), self._state, key)
+            self._reflections[column] = known[identity]
         return self._reflections[column]
 
     def _apply_mirror(self, columns: Columns, is_active: AnyArray) -> None:
