@@ -8,7 +8,7 @@ import pytest
 
 from scrimmage.core.timesteps import RESET, STEP, WAIT
 from scrimmage.games.config import GameConfig
-from scrimmage.rocket_league.rlgym.ports import compare_ports
+from scrimmage.rocket_league.rlgym import ports
 from tests.rocket_league import own_parts
 from tests.rocket_league.support import FULL_BOOST, OWN, STOCK, TOOLS, Driver, scene
 from tests.support import answer, command, metrics, resume, train, write_config
@@ -150,7 +150,7 @@ def test_a_run_with_rlgyms_parts_shows_their_costs_and_resumes_to_the_bit(run, t
 )
 def test_each_kind_of_slip_in_a_port_is_found(change, part, summary):
     game = {"teams": ["2v2"], "no_touch_seconds": 3, "originals": {"env": ENV}} | change
-    reports = compare_ports(GameConfig(rocket_league=game), np.random.default_rng(0), states=400)
+    reports = ports.compare_ports(GameConfig(rocket_league=game), np.random.default_rng(0), states=400)
     differing = {
         name: report["first_difference"]["summary"] for name, report in reports.items() if report["differences"]
     }
@@ -158,7 +158,8 @@ def test_each_kind_of_slip_in_a_port_is_found(change, part, summary):
 
 
 @pytest.mark.slow
-def test_check_shows_the_first_difference_and_fails(tmp_path, capfd):
+def test_check_shows_the_first_difference_and_fails(tmp_path, capfd, monkeypatch):
+    monkeypatch.setattr(ports, "STATES", 2000)
     originals = {"rewards": {"touch": f"{STOCK}.reward_functions:TouchReward"}}
     config = write_config(tmp_path / "bot.toml", {"game": {"rocket_league": {"originals": originals}}})
     report = answer(capfd, "check", config)

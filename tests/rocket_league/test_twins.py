@@ -77,7 +77,7 @@ def test_rewards_the_default_observation_and_the_table():
             "rewards": {name: theirs for name, (_, theirs) in REWARDS.items()},
         },
     }
-    assert len(assert_all_the_same(game, states=6000)) == len(REWARDS) + 2
+    assert len(assert_all_the_same(game, states=10_000)) == len(REWARDS) + 2
 
 
 @pytest.mark.slow

@@ -25,7 +25,6 @@ DELAY = 7
 FEATURES = 24
 CARS = 2 * TEAM_SIZE
 ENTITIES = CARS + 1 + PADS  # the 1 is the ball. The order does not matter to the networks
-NECTO_CHOICES = (3, 3, 2, 2, 2)  # forward or back, left or right, jump, boost, handbrake
 
 _IS_OWN, _IS_MATE, _IS_OPPONENT, _IS_BALL, _IS_PAD = range(5)
 _VECTORS = slice(5, 20)  # position, velocity, nose, roof, spin

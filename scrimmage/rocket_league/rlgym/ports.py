@@ -16,10 +16,10 @@ from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.rlgym.originals import Comparison, Originals
 from scrimmage.rocket_league.rlgym.varied_play import VariedPlay
 
-STATES = 10_000
+STATES = 10_000  # how many are compared, by default
 
 
-def compare_ports(config: GameConfig, rng: np.random.Generator, states: int = STATES) -> dict[str, State]:
+def compare_ports(config: GameConfig, rng: np.random.Generator, states: int | None = None) -> dict[str, State]:
     """By part: the `states` that were compared, in how many the original's answer was `not_zero`, how many had
     `differences`, and the `first_difference`.
     """
@@ -32,7 +32,7 @@ def compare_ports(config: GameConfig, rng: np.random.Generator, states: int = ST
         with closing(play.game) as game:
             originals = Originals(table.originals, game.arenas)
             played = 0
-            while played < states:
+            while played < (states or STATES):
                 originals.before_playing(play.commands.actions[DEFAULT_ROLE], play.commands.kind == STEP)
                 play.play()
                 played += int(game.outcome.has_stepped.sum())

@@ -213,7 +213,7 @@ def test_the_kernels_compile_for_a_card(tmp_path):
 
 TRAINING = """
 from scrimmage.cli.main import main
-main(["train", "rocket_1v1", "--run-dir", {run!r}, "--set", "total_steps=300", "coordinator.workers=1", *{more!r}])
+main(["train", "rocket_1v1", "--run-dir", {run!r}, "--set", "total_steps=300", "coordinator.workers={workers}"])
 """
 
 
@@ -221,8 +221,9 @@ main(["train", "rocket_1v1", "--run-dir", {run!r}, "--set", "total_steps=300", "
 def test_the_first_compilation_shows_progress_and_warp_prints_nothing(tmp_path):
     hurry = "import scrimmage.rocket_league.physics.warp_library as w; w._SECONDS_BETWEEN_LINES = 1.0"
     outputs = []
-    for run in ("first", "second"):
-        done = python(hurry + TRAINING.format(run=str(tmp_path / run), more=[]), WARP_CACHE_PATH=str(tmp_path / "kept"))
+    for run, workers in (("first", 1), ("second", 0)):
+        code = hurry + TRAINING.format(run=str(tmp_path / run), workers=workers)
+        done = python(code, WARP_CACHE_PATH=str(tmp_path / "kept"))
         assert done.returncode == 0, done.stderr
         outputs.append((done.stdout + done.stderr).replace(str(tmp_path), ""))
     assert outputs[0].count("Compiling the physics") > outputs[1].count("Compiling the physics")
@@ -238,7 +239,7 @@ def test_it_loads_in_a_program_that_has_no_standard_error():
 
 @pytest.mark.parametrize("fault", ["import sys; sys.modules['warp'] = None", "import warp; warp.config.version = '0'"])
 def test_without_warp_the_error_names_the_other_simulator(fault, run, tmp_path):
-    done = python(fault + TRAINING.format(run=str(run), more=[]), WARP_CACHE_PATH=str(tmp_path / "kept"))
+    done = python(fault + TRAINING.format(run=str(run), workers=1), WARP_CACHE_PATH=str(tmp_path / "kept"))
     assert done.returncode == 2
     assert 'simulator = "rocketsim"' in " ".join(done.stderr.split())
     assert "Traceback" not in done.stderr
@@ -246,7 +247,7 @@ def test_without_warp_the_error_names_the_other_simulator(fault, run, tmp_path):
 
 def test_a_cache_that_cannot_be_made_is_named_with_its_fix(run, tmp_path):
     (tmp_path / "file").touch()
-    done = python(TRAINING.format(run=str(run), more=[]), WARP_CACHE_PATH=str(tmp_path / "file" / "kept"))
+    done = python(TRAINING.format(run=str(run), workers=1), WARP_CACHE_PATH=str(tmp_path / "file" / "kept"))
     message = " ".join(done.stderr.split())
     assert done.returncode == 2
     assert "WARP_CACHE_PATH" in message and 'simulator = "rocketsim"' in message and "pip install" not in message
