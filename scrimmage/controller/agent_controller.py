@@ -41,8 +41,7 @@ class AgentController(Controller[Collector]):
         `lends_games` to other collectors, its own begins no episode.
         """
         collector = self.collector
-        if lends_games:
-            collector.absent.update(range(self.games))
+        collector.begins_episodes = not lends_games
         seats = self.games * self.spec.max_seats
         for role, recorder in collector.recorders.items():
             recorder.reserve(self.steps_wanted[role] * 17 // 16 + 2 * seats)  # with room for last observations
@@ -80,15 +79,6 @@ class AgentController(Controller[Collector]):
     def answer_order(self, games: Array) -> int:
         """Lower for the games that answered longer ago, also across a resume."""
         return int(self.collector.answered_at[games].max())
-
-    def set_present(self, games: Array, is_present: bool) -> None:
-        """Say whether a process plays these games. One that is absent holds no lineup, or a round would never end."""
-        for game in games.tolist():
-            if is_present:
-                self.collector.absent.discard(game)
-            elif lineup := self.collector.withdraw(game):
-                self.matchmaker.take_back(lineup)
-        self.collector.fill_waiting_games()
 
     def keep_states(self, batches: Mapping[range, State | None]) -> None:
         """Before a save: the `state_dict` of every batch, by its games, or None for one that is lost."""

@@ -56,7 +56,7 @@ class Collector:
         self.outliers = OutlierGuard(safeguards.outlier_factor, games, safeguards.first_game)
         self.ticks = 0
         self.answered_at = np.zeros(games, np.int64)  # each game's last tick, which tells whose turn it is
-        self.absent: set[int] = set()  # games that no process plays at present, and that get no lineup
+        self.begins_episodes = True  # false in the trainer, if the workers act
         self._actors = actors
         self._next_lineup = next_lineup
         self._faults = FaultCounter(safeguards.max_failures, safeguards.first_game)
@@ -140,13 +140,6 @@ class Collector:
     def abort(self, game: int) -> EpisodeResult:
         """Abort an open episode. This does not count as a failure of its game."""
         return self._end_episode(Ending(game, fault=""))
-
-    def withdraw(self, game: int) -> Lineup | None:
-        """Mark a game that is between episodes as absent, and return the lineup that it was about to play."""
-        lineup = self.lineups[game]
-        self.absent.add(game)
-        self._begin_episode(game)
-        return lineup
 
     def outliers_state(self) -> State:
         """Its entry in a checkpoint's `training` part."""
@@ -283,7 +276,7 @@ class Collector:
         return result
 
     def _begin_episode(self, game: int) -> None:
-        lineup = None if game in self.absent else self._next_lineup()
+        lineup = self._next_lineup() if self.begins_episodes else None
         self.seat(game, lineup)
         self.standing.kind[game] = WAIT if lineup is None else RESET
         self.standing.shared[game] = self._shared

@@ -14,7 +14,7 @@ from scrimmage.controller.workers.collector import CollectRequest, CollectResult
 from scrimmage.controller.workers.weights import WeightCache
 from scrimmage.core.lineups import EpisodeResult, Lineup, draw_seed
 from scrimmage.core.state import State
-from scrimmage.core.timesteps import DRAW
+from scrimmage.core.timesteps import DRAW, WAIT
 
 log = logging.getLogger(__name__)
 
@@ -68,6 +68,15 @@ class WorkerPool:
         recordings = {role: updater.learner.recording for role, updater in controller.updaters.items()}
         safeguards = self._collector.safeguards
         return WorkerSetup(controller.spec, worker.games, controller.shared_values, recordings, safeguards)
+
+    def release_own_games(self) -> None:
+        """For workers that bring new games: the controller's games give back the lineups that they were to play."""
+        self._collector.begins_episodes = False
+        for game, lineup in enumerate(self._collector.lineups):
+            if lineup is not None:
+                self._matchmaker.take_back(lineup)
+                self._collector.seat(game, None)
+        self._collector.standing.kind[:] = WAIT
 
     def league_networks(self) -> list[State]:
         """The stored networks that a worker may be asked to rebuild."""

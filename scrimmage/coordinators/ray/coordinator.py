@@ -4,8 +4,6 @@ import time
 from contextlib import closing
 from typing import Any
 
-import numpy as np
-
 from scrimmage.config.run import RunConfig
 from scrimmage.controller.workers.pool import WorkerPool
 from scrimmage.controller.workers.weights import WeightCache
@@ -22,7 +20,6 @@ _POLL_SECONDS = 0.1
 
 def coordinate(session: HostSession, config: RunConfig) -> None:
     """Run the session to its end."""
-    session.controller.set_present(np.arange(session.controller.games), False)  # the trainer plays no game itself
     if session.is_over:
         with session:
             return
@@ -41,6 +38,7 @@ class RayWorkers:
         self._session = session
         self._max_lag = config.coordinator.max_lag
         self._pool = WorkerPool(session.controller, WeightCache(ray.put))
+        self._pool.release_own_games()
         self._actors = RayActors(ray, session, config, self._pool)
 
     def start(self) -> None:
