@@ -57,15 +57,22 @@ class WindowsConsole:
 
 
 class Pty:
-    def __init__(self, *arguments, columns=100, lines=40):
+    def __init__(self, *arguments):
         self._ours, theirs = os.openpty()
-        environment = os.environ | {"TERM": "xterm", "COLUMNS": str(columns), "LINES": str(lines)}
+        self.resize(100, 40)
+        environment = {name: value for name, value in os.environ.items() if name not in ("COLUMNS", "LINES")}
+        environment["TERM"] = "xterm"
         self.process = launch(*arguments, stdin=theirs, stdout=theirs, stderr=theirs, env=environment)
         os.close(theirs)
         self._shown = bytearray()
         self._is_open = True
         self._reader = threading.Thread(target=self._read, daemon=True)
         self._reader.start()
+
+    def resize(self, columns, lines):
+        import termios
+
+        termios.tcsetwinsize(self._ours, (lines, columns))
 
     def press(self, *keys):
         os.write(self._ours, "".join(ESCAPE_SEQUENCES.get(key, key) for key in keys).encode())

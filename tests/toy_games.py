@@ -325,18 +325,15 @@ class Huge(Guess):
 class Meddling(Guess):
     """Changes torch's settings for its whole process, as scripts that play a model of their own do."""
 
-    def __init__(self, what):
+    def __init__(self):
         super().__init__()
-        self.what = what
         self.meddle()
 
     def meddle(self):
         import torch
 
-        if self.what == "no_grad":
-            torch.set_grad_enabled(False)
-        else:
-            torch.set_default_dtype(torch.float64)
+        torch.set_grad_enabled(False)
+        torch.set_default_dtype(torch.float64)
 
     def step(self, actions):
         self.meddle()

@@ -23,7 +23,7 @@ from scrimmage.jobs.inspect import inspect
 from scrimmage.metrics.log import MetricsLog
 from tests.support import command, files_in, logged_iterations, metrics, resume, toy, train, write_config
 
-OFTEN = {"checkpoint.every_steps": 500}
+OFTEN = {"checkpoint.every_steps": 250, "total_steps": 650}
 
 
 def manifest(sequence, steps=None, score=None):
@@ -111,7 +111,7 @@ def test_pruning_deletes_only_what_it_wrote(run, tmp_path):
     foreign = Path(train(tmp_path / "other", settings={"total_steps": 10})["path"])
     strays = [shutil.copytree(foreign, store.folder / name) for name in ("best", foreign.name)]
     (store.folder / ".DS_Store").touch()
-    last = resume(run, {"total_steps": 3000, "checkpoint.keep_last": 1, "checkpoint.keep_history": False})
+    last = resume(run, {"total_steps": 800, "checkpoint.keep_last": 1, "checkpoint.keep_history": False})
     assert set(store.folder.iterdir()) == {pinned, *strays, store.folder / ".DS_Store", Path(last["path"])}
 
 
@@ -169,7 +169,7 @@ def test_a_failed_save_warns_and_is_tried_again(run, monkeypatch, caplog):
     monkeypatch.setattr(
         CheckpointWriter, "is_done", CheckpointWriter.is_writing
     )  # so that the disk's pace is no factor
-    report = train(run, settings={"checkpoint.every_steps": 2000, "total_steps": 3900})
+    report = train(run, settings={"checkpoint.every_steps": 300, "total_steps": 500})
     assert [entry["reason"] for entry in report["checkpoints"]] == ["retry", "end"]
     assert "No space left" in caplog.text
 
@@ -178,23 +178,24 @@ def test_a_failed_last_save_exits_with_1(run, monkeypatch, capfd):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    before = train(run)
+    before = train(run, settings={"total_steps": 200})
     monkeypatch.setattr(checkpoint_format, "save_file", full)
-    assert command("resume", run, "--set", "total_steps=2500") == 1
+    assert command("resume", run, "--set", "total_steps=400") == 1
     assert "last checkpoint could not be saved" in capfd.readouterr().err
     assert list((run / "checkpoints").iterdir()) == [Path(before["path"])]
 
 
 @pytest.mark.slow
 def test_saves_come_by_seconds(run):
-    report = train(run, settings={"checkpoint.every_seconds": 0.01})
+    report = train(run, settings={"checkpoint.every_seconds": 0.01, "total_steps": 800})
     assert report["checkpoints"][0]["reason"] == "seconds"
 
 
 def test_another_runs_newer_checkpoint_does_not_take_over(run, tmp_path):
-    own, foreign = train(run), train(tmp_path / "other", settings={"checkpoint.every_steps": 50, "total_steps": 300})
+    own = train(run, settings={"total_steps": 100})
+    foreign = train(tmp_path / "other", settings={"checkpoint.every_steps": 50, "total_steps": 200})
     stray = shutil.copytree(foreign["path"], run / "checkpoints" / foreign["name"])
-    assert resume(run, {"total_steps": 2100})["parent"] == own["name"] and stray.exists()
+    assert resume(run, {"total_steps": 300})["parent"] == own["name"] and stray.exists()
 
 
 def test_a_run_whose_checkpoints_are_gone_does_not_start_afresh(run):
@@ -205,8 +206,8 @@ def test_a_run_whose_checkpoints_are_gone_does_not_start_afresh(run):
 
 
 def test_a_mistyped_best_metric_deletes_nothing(run, caplog):
-    keep = {"keep_last": 1, "keep_history": False, "keep_best": 1, "best_metric": "episode_reward", "every_steps": 600}
-    assert len(train(run, settings={"checkpoint": keep})["checkpoints"]) == 4
+    keep = {"keep_last": 1, "keep_history": False, "keep_best": 1, "best_metric": "episode_reward", "every_steps": 210}
+    assert len(train(run, settings={"checkpoint": keep, "total_steps": 700})["checkpoints"]) == 4
     assert "Did you mean 'episode_return'?" in caplog.text
 
 
@@ -220,16 +221,16 @@ def test_lines_that_a_locked_metrics_file_refused_are_written_after_the_resume(r
 
     with monkeypatch.context() as patch:
         patch.setattr(MetricsLog, "flush", locked_after_two_lines)
-        train(run, settings={"total_steps": 1100})
+        train(run, settings={"total_steps": 850})
     assert logged_iterations(run) == 2 and "cannot be written" in caplog.text
-    last = resume(run, {"total_steps": 1500})["iteration"]
+    last = resume(run, {"total_steps": 1050})["iteration"]
     assert [line["iteration"] for line in metrics(run)] == list(range(1, last + 1))
     assert "does not lead up" not in caplog.text
     (run / "metrics.jsonl").write_text("")
-    resume(run, {"total_steps": 1600})
+    resume(run, {"total_steps": 1100})
     assert "does not lead up" in caplog.text
 
 
 def test_saves_happen_even_when_overlapping_updates_leave_no_gap(run):
-    slow_updates = {"learner.overlap": True, "learner.epochs": 30, "total_steps": 1600}
+    slow_updates = {"learner.overlap": True, "learner.epochs": 20, "total_steps": 1400}
     assert train(run, settings=slow_updates | {"checkpoint.every_steps": 300})["sequence"] >= 4

@@ -122,24 +122,21 @@ def run_after(statement, *arguments):
     return subprocess.run(whole, capture_output=True, text=True, timeout=100, stdin=subprocess.DEVNULL)
 
 
-def test_the_doctor_works_where_torch_cannot_be_loaded(tmp_path):
+def test_the_doctor_finds_a_torch_and_a_warp_that_are_installed_and_cannot_be_loaded(tmp_path):
     (tmp_path / "torch.py").write_text("raise OSError('a DLL is missing')")
-    result = run_after(f"sys.path.insert(0, {str(tmp_path)!r})", "doctor")
-    assert result.returncode == 0 and "Problem: torch cannot be loaded (a DLL is missing)" in result.stdout
+    result = run_after(f"sys.path.insert(0, {str(tmp_path)!r}); sys.modules['warp'] = None", "doctor")
+    text = " ".join(result.stdout.split())
+    assert result.returncode == 0 and "Problem: torch cannot be loaded (a DLL is missing)" in text
+    assert "needs Warp, which cannot be loaded" in text and "No problems" not in text
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["local", "rlgym_learn"])
 def test_only_its_own_coordinator_needs_rlgym_learn(run, tmp_path, kind):
-    config = write_config(tmp_path / "bot.toml", toy(settings={"coordinator.kind": kind, "coordinator.workers": 1}))
+    settings = {"coordinator.kind": kind, "coordinator.workers": 1, "total_steps": 200}
+    config = write_config(tmp_path / "bot.toml", toy(settings=settings))
     result = run_after("sys.modules['rlgym_learn'] = None; from scrimmage import *", "train", config, "--run-dir", run)
     if kind == "local":
         assert result.returncode == 0 and "Finished" in result.stdout
     else:
         assert result.returncode == 2 and 'coordinator.kind = "local"' in result.stderr and not run.exists()
-
-
-def test_the_doctor_finds_a_warp_that_is_installed_and_cannot_be_loaded():
-    result = run_after("sys.modules['warp'] = None", "doctor")
-    text = " ".join(result.stdout.split())
-    assert "needs Warp, which cannot be loaded" in text and "No problems" not in text

@@ -370,18 +370,17 @@ class Wandering(Solo):
 
 
 class Chatty(Solo):
-    def __init__(self, stream):
-        self.stream = stream
-
     def show(self):
-        print("tick", self.ticks, file=getattr(sys, self.stream), flush=True)
+        for stream in (sys.stdout, sys.stderr):
+            print("tick", self.ticks, file=stream, flush=True)
         return super().show()
 
 
 class WithHelper(Solo):
-    """Starts a process, as an env does that talks to a simulator."""
+    """Starts processes, as an env does that talks to a simulator. One has a session of its own."""
 
-    def __init__(self, log, detached):
+    def __init__(self, log):
         command = [sys.executable, "-c", "import time; time.sleep(120)"]
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        note(log, subprocess.Popen(command, start_new_session=detached, **quiet).pid)
+        for detached in (False, True):
+            note(log, subprocess.Popen(command, start_new_session=detached, **quiet).pid)

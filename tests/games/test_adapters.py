@@ -73,19 +73,19 @@ def test_a_parallel_game_gets_a_role_for_each_set_of_spaces(run):
 
 
 def test_ragged_teams_and_seats_learn_in_every_role(run):
-    train(run, "Ragged", {"total_steps": 10_000})
+    train(run, "Ragged", {"total_steps": 6000, "coordinator.games_per_worker": 12})
     assert scrimmage.load_policy(run, "coach").act(np.eye(5)[:3]).tolist() == [0, 1, 2]
     assert scrimmage.load_policy(run, "blue-0").act(np.eye(3)).tolist() == [0, 1, 2]
 
 
 def test_the_config_can_name_roles(run):
     settings = {"roles.home.agents": ["blue-*"], "roles.away.agents": ["orange-0"], "roles.away.learner.lr": 0}
-    last = train(run, settings=settings | {"total_steps": 6000})["metrics"]
+    last = train(run, settings=settings | {"total_steps": 5000, "coordinator.games_per_worker": 8})["metrics"]
     assert last["home/episode_return"] > 6 and last["away/episode_return"] < 4
 
 
 def test_masks_come_from_shared_info(run):
-    train(run, "Masked", choices=8)
+    train(run, "Masked", {"total_steps": 400}, choices=8)
     assert not any(line["episodes_aborted"] for line in metrics(run))
     assert metrics(run)[0]["entropy"] == pytest.approx(np.log(2), abs=0.02)
 

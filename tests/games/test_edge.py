@@ -115,7 +115,8 @@ def test_rocket_league_is_won_by_goals_alone(capfd):
     ids=str,
 )
 def test_a_mask_is_obeyed_in_any_usual_place_and_form(trains, factory, kwargs):
-    assert trains(factory, {"total_steps": 400}, **kwargs)["steps"] >= 400
+    settings = {"total_steps": 400, "coordinator.games_per_worker": 10}
+    assert trains(factory, settings, **kwargs)["steps"] >= 400
 
 
 def test_a_mask_that_the_reset_lacks_is_refused_until_the_config_expects_it(refusal, trains):
@@ -184,7 +185,8 @@ def test_a_league_takes_the_episodes_that_have_an_opponent(trains, run, capfd, t
 @pytest.mark.parametrize("space", ACTION_SPACES)
 def test_every_action_is_inside_its_space(trains, run, capfd, space):
     trains("Picky", space=space)
-    assert answer(capfd, "eval", "random", "--set", f"game.factory={BENT}:Picky", *settings_of(space))["episodes"]
+    game = [f"game.factory={BENT}:Picky", *settings_of(space)]
+    assert answer(capfd, "eval", "random", "--episodes", 20, "--set", *game)["episodes"]
     policy = scrimmage.load_policy(run)
     for deterministic in (True, False):
         assert all(map(ACTION_SPACES[space].contains, policy.act(np.eye(2), deterministic=deterministic)))
@@ -317,11 +319,11 @@ def test_a_game_that_changes_directory_does_not_move_the_run(config, tmp_path, m
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("stream", "workers"), [("stdout", 0), ("stdout", 1), ("stderr", 1)])
-def test_a_game_that_prints_to_a_closed_pipe_goes_on(config, run, stream, workers):
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_game_that_prints_to_a_closed_pipe_goes_on(config, run, workers):
     reading, writing = os.pipe()
     os.close(reading)
-    path = config("Chatty", {"coordinator.workers": workers}, stream=stream)
+    path = config("Chatty", {"coordinator.workers": workers})
     trainer = launch("train", path, "--run-dir", run, stdout=writing, stderr=subprocess.STDOUT)
     os.close(writing)
     finish(trainer)
@@ -329,11 +331,11 @@ def test_a_game_that_prints_to_a_closed_pipe_goes_on(config, run, stream, worker
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("workers", "detached"), [(1, False), (0, False), (1, True)])
-def test_a_games_helpers_end_with_a_killed_trainer(config, run, tmp_path, workers, detached):
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_games_helpers_end_with_a_killed_trainer(config, run, tmp_path, workers):
     settings = {"coordinator.workers": workers, "coordinator.games_per_worker": 2, "total_steps": "1B"}
     log = tmp_path / "log"
-    trainer = launch("train", config("WithHelper", settings, log=str(log), detached=detached), "--run-dir", run)
+    trainer = launch("train", config("WithHelper", settings, log=str(log)), "--run-dir", run)
     wait_for(lambda: logged_iterations(run) >= 1)
     helpers = [psutil.Process(pid) for pid in noted(log) if psutil.pid_exists(pid)]
     trainer.kill()
@@ -343,12 +345,18 @@ def test_a_games_helpers_end_with_a_killed_trainer(config, run, tmp_path, worker
         for helper in filter(is_alive, helpers):
             helper.kill()
     finish(trainer)
-    assert len(helpers) >= 2
+    assert len(helpers) >= 4
 
 
 # scrimmage check.
 
 
+@pytest.fixture
+def _short_check(monkeypatch):
+    monkeypatch.setattr("scrimmage.jobs.check._MOST_TICKS", 200)
+
+
+@pytest.mark.usefixtures("_short_check")
 def test_check_reports_the_game(config, capfd):
     result = answer(capfd, "check", config("SecondRoleMasked", own_role=True))
     left, right = result["roles"].values()
@@ -358,11 +366,13 @@ def test_check_reports_the_game(config, capfd):
     assert "3" in right["observations"] and result["steps_per_second"] > 0
 
 
+@pytest.mark.usefixtures("_short_check")
 def test_check_finds_a_game_that_does_not_repeat(config, capfd):
     assert command("check", config("Unseeded")) == 0
     assert "strayed at tick 0" in " ".join(capfd.readouterr().out.split())
 
 
+@pytest.mark.usefixtures("_short_check")
 def test_check_refuses_what_training_would(config, capfd):
     assert command("check", config("Malformed", part="reward")) == 2
     assert "reward of seat 'right'" in capfd.readouterr().err

@@ -18,10 +18,10 @@ OLD = (ROOT / "tests" / "games" / "old_style.py").as_posix()
     ],
 )
 def test_an_old_projects_env_trains_and_resumes_to_the_bit(run, tmp_path, episodes, factory, kwargs, length, goal_rate):
-    settings = {"game": {"factory": f"{OLD}:{factory}", "kwargs": kwargs}, "total_steps": 600}
+    settings = {"game": {"factory": f"{OLD}:{factory}", "kwargs": kwargs}, "total_steps": 400}
     unbroken = train(tmp_path / "unbroken", settings=settings)
-    train(run, settings=settings | {"total_steps": 300})
-    assert resume(run, {"total_steps": 600})["weights_sha256"] == unbroken["weights_sha256"]
+    train(run, settings=settings | {"total_steps": 220})
+    assert resume(run, {"total_steps": 400})["weights_sha256"] == unbroken["weights_sha256"]
     assert (metrics(run)[-1]["episode_length"], metrics(run)[-1]["game/goal_rate"]) == (length, goal_rate)
     assert {result.winner for result, _ in episodes} == {0 if goal_rate else -1}
 

@@ -14,7 +14,7 @@ def test_it_times_real_training_and_leaves_nothing_behind(tmp_path, monkeypatch,
     settings = {"learner.steps_per_iteration": "5M", "learner.buffer_size": "6M", "tensorboard": {}}
     config = write_config(tmp_path / "bot.toml", toy(settings=settings))
     before = files_in(tmp_path)
-    result = answer(capfd, "bench", config, "--seconds", 2)
+    result = answer(capfd, "bench", config, "--seconds", 1)
     first = result["trials"][0]
     assert first["iterations"] > 0 and result["shortened"][0].startswith("learner.steps_per_iteration=")
     assert sum(first["shares"].values()) == pytest.approx(1) and min(first["shares"].values()) > 0

@@ -127,6 +127,6 @@ def test_a_searched_game_is_not_the_one_that_scores(tmp_path, sampler, pruner):
         "learner.kind": {"choices": ["ppo", "a2c"]},
         "learner.epochs": {"choices": [1, 2]},
     }
-    settings = {"tune.trials": 3, "tune.seeds": 1, "tune.sampler": sampler, "tune.pruner": pruner}
+    settings = {"total_steps": 300, "tune.trials": 3, "tune.seeds": 1, "tune.sampler": sampler, "tune.pruner": pruner}
     assert command(*study(tmp_path, space, settings, "Endless")) == 0
     assert [row["check 1"] for row in rows(tmp_path)] == ["7.0"] * 3

@@ -33,7 +33,8 @@ def report(capfd):
 @pytest.mark.slow
 def test_a_round_robin_ranks_graded_players(report):
     players = [f"{TOYS}:{name}" for name in ("middling", "perfect", "weak", "strong")]
-    result = report(*players, "--set", f"game.factory={TOYS}:Duel", f"game.winner={TOYS}:duel_winner")
+    game = [f"game.factory={TOYS}:Duel", f"game.winner={TOYS}:duel_winner", "coordinator.workers=0"]
+    result = report(*players, "--set", *game)
     assert [name.rpartition(":")[2] for name in result["ranking"]] == ["perfect", "strong", "middling", "weak"]
     one, other = result["table"][players[0]][players[2]], result["table"][players[2]][players[0]]
     assert one["wins"] == other["losses"] and one["wins"] + one["draws"] + one["losses"] == 100
@@ -47,7 +48,7 @@ def test_a_cycle_is_flagged(tmp_path, capfd, report):
     players = [f"{file}:{hand}" for hand in ("rock", "paper", "scissors")]
     arguments = [*players, "--episodes", 10, "--set", f"game.factory={file}:Hands", f"game.winner={file}:winner"]
     assert report(*arguments)["cycles"] == [[players[0], players[2], players[1]]]
-    command("eval", *arguments)
+    command("eval", *arguments, "coordinator.workers=0")
     shown = capfd.readouterr().out
     assert "Cycle: 1 beats 3 beats 2 beats 1." in shown and "[bold]" in "".join(shown.split())
 
@@ -65,5 +66,5 @@ def test_the_ball_chaser_scores_on_random_play_from_both_sides(report, masked):
         f"game.rocket_league.{setting}"
         for setting in ("max_seconds=30", f"mask_actions={masked}", "simulator=rocketsim")
     ]
-    result = report("ball_chaser", "--vs", "random", "--episodes", 20, "--set", *game)
+    result = report("ball_chaser", "--vs", "random", "--episodes", 20, "--set", *game, "coordinator.workers=0")
     assert result["wins"] > 12 and result["losses"] <= 1 and result["game"]["touch_rate"] == 1

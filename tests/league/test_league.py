@@ -67,7 +67,7 @@ def test_snapshots_are_stored_once_and_kept_while_any_checkpoint_needs_them(run)
     pruning = {"checkpoint": {"every_steps": 300, "keep_last": 2, "keep_history": False}, "league.max_snapshots": 3}
     early = train(run, "Duel", DUEL | pruning | {"total_steps": 1000})
     copy = shutil.copytree(early["path"], run / "checkpoints" / "best")
-    resume(run, {"total_steps": 4000})
+    resume(run, {"total_steps": 2500})
     store = CheckpointStore(run)
     needs = [Checkpoint.open(path).manifest.snapshots for path in [copy, *store.paths()]]
     assert store.snapshots.names() == set().union(*needs) and len(store.snapshots.names()) < sum(map(len, needs))
@@ -85,7 +85,7 @@ def test_a_damaged_snapshot_costs_one_opponent_and_the_league_can_be_dropped(run
 
 
 def test_another_run_of_another_shape_is_copied_and_outlives_its_folder(run, tmp_path):
-    train(tmp_path / "veteran", settings={"policy.hidden": [8, 8], "total_steps": 4000})
+    train(tmp_path / "veteran", settings={"policy.hidden": [8, 8], "coordinator.games_per_worker": 12})
     opponents = {"veteran": {"player": str(tmp_path / "veteran"), "weight": 1}}
     train(run, "Duel", DUEL | {"league.opponents": opponents, "learner.lr": 0, "total_steps": 500})
     shutil.rmtree(tmp_path / "veteran")
@@ -93,7 +93,7 @@ def test_another_run_of_another_shape_is_copied_and_outlives_its_folder(run, tmp
 
 
 def test_uneven_teams_all_draws_and_an_empty_pool_are_ordinary(run):
-    settings = {"game.winner": f"{TOYS}:nobody_wins", "league.opponents": {"random": 1}}
+    settings = {"game.winner": f"{TOYS}:nobody_wins", "league.opponents": {"random": 1}, "total_steps": 800}
     last = train(run, "Duel", settings, sizes=[[1, 1], [2, 1], [1, 2]])["metrics"]
     assert (last["league/rating/1v1"], last["league/rating/1v2"], last["league/snapshots"]) == (0, 0, 0)
     assert last["league/win_rate/random"] == 0.5
@@ -112,7 +112,8 @@ def test_uneven_teams_all_draws_and_an_empty_pool_are_ordinary(run):
 )
 def test_an_impossible_league_is_refused_at_the_start(run, tmp_path, monkeypatch, settings, message):
     monkeypatch.chdir(tmp_path)
-    train(tmp_path / "WIDE", settings={"total_steps": 1}, choices=5)
+    if "WIDE" in str(settings):
+        train(tmp_path / "WIDE", settings={"total_steps": 1}, choices=5)
     with pytest.raises(scrimmage.UserError, match=message):
         train(run, settings={"league": {}} | settings)
     assert not run.exists()
@@ -124,7 +125,7 @@ def test_evaluation_repeats_its_games_changes_nothing_and_can_pick_the_best(run,
         "policy.normalize_observations": True,
         "learner.lr": [[800, 0], [800, 0.01]],
     }
-    evaluation = {"every_steps": 300, "opponents": {"strong": f"{TOYS}:strong"}, "sample": True}
+    evaluation = {"every_steps": 300, "opponents": {"strong": f"{TOYS}:strong"}, "sample": True, "episodes": 32}
     keep = {"keep_best": 1, "best_metric": "eval/strong/win_rate", "keep_last": 1, "keep_history": False}
     report = train(run, "Duel", plain | {"evaluation": evaluation, "checkpoint": keep, "total_steps": 3100})
     unevaluated = train(tmp_path / "plain", "Duel", plain | {"total_steps": 3100})

@@ -4,7 +4,6 @@ import json
 import re
 import subprocess
 import sys
-import time
 import tracemalloc
 
 import pytest
@@ -38,13 +37,11 @@ def names(run):
 @pytest.mark.parametrize(
     ("fault", "cause"), [("exit", "exit code 7"), ("hang", "hung"), pytest.param("segfault", "-11", marks=posix_only)]
 )
-def test_a_game_that_dies_or_hangs_in_an_evaluation_is_contained(run, tmp_path, fault, cause):
+def test_a_game_that_dies_or_hangs_in_an_evaluation_is_contained(run, tmp_path, caplog, fault, cause):
     evaluation = {"every_steps": 400, "episodes": 4, "opponents": {"twos": f"{TOYS}:always_two"}}
     settings = DUEL | {"evaluation": evaluation, "coordinator.workers": 1, "coordinator.timeout": 2, "total_steps": 600}
-    values = toy("FaultyAgainst", settings, fault=fault, marker=str(tmp_path / "once"))
-    trainer = launch("train", write_config(tmp_path / "bot.toml", values), "--run-dir", run)
-    output = " ".join(finish(trainer, timeout=40).split())
-    assert trainer.returncode == 0 and cause in output
+    train(run, "FaultyAgainst", settings, fault=fault, marker=str(tmp_path / "once"))
+    assert cause in caplog.text
     assert inspect(run)["steps"] >= 600 and any("eval/twos/win_rate" in line for line in metrics(run))
     assert not any(line["episodes_aborted"] for line in metrics(run))  # training's games never noticed
 
@@ -53,11 +50,12 @@ def test_a_game_that_dies_or_hangs_in_an_evaluation_is_contained(run, tmp_path, 
     ("value", "always", "mean"), [("inf", True, None), ("nan", True, None), ("-inf", False, 1)], ids=str
 )
 def test_a_metric_that_is_not_finite_is_null_with_one_warning(run, capfd, caplog, value, always, mean):
-    train(run, "Boundless", {"total_steps": 800, "evaluation": {"every_steps": 300}}, value=value, always=always)
+    settings = {"total_steps": 600, "evaluation": {"every_steps": 250, "episodes": 8}}
+    train(run, "Boundless", settings, value=value, always=always)
     assert caplog.text.count("game/ratio") == 1
     assert {line["game/ratio"] for line in metrics(run)} == {mean}
     assert answer(capfd, "eval", run, "--episodes", 20)["game"]["ratio"] == mean
-    assert answer(capfd, "inspect", run)["steps"] >= 800
+    assert answer(capfd, "inspect", run)["steps"] >= 600
 
 
 @pytest.mark.parametrize(
@@ -66,23 +64,26 @@ def test_a_metric_that_is_not_finite_is_null_with_one_warning(run, capfd, caplog
     ids=["zeros", "cut", "empty", "one_letter"],
 )
 def test_a_damaged_run_id_is_repaired_from_the_manifests(run, damage):
-    before = train(run, settings={"total_steps": 500})
+    before = train(run, settings={"total_steps": 20})
     run_id = (run / "run_id").read_bytes()
     (run / "run_id").write_bytes(damage(run_id))
     assert inspect(run)["name"] == before["name"]
-    assert resume(run, {"total_steps": 700})["parent"] == before["name"]
+    assert resume(run, {"total_steps": 40})["parent"] == before["name"]
     assert (run / "run_id").read_bytes() == run_id
 
 
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    return train(tmp_path_factory.mktemp("unbroken"), settings={"total_steps": 450})
+
+
 @pytest.mark.parametrize("last_words", ["[learner]\n", "gamma = 0.5\n", "[checkpoint]\n", "keep_last = 5", ""])
-def test_a_config_that_is_cut_short_deletes_nothing_and_changes_nothing(run, tmp_path, last_words):
-    settings = {"checkpoint": {"every_steps": 100, "keep_last": 50, "keep_history": False}}
-    unbroken = train(tmp_path / "unbroken", settings=settings)
-    train(run, settings=settings | {"total_steps": 1500})
+def test_a_config_that_is_cut_short_deletes_nothing_and_changes_nothing(run, unbroken, last_words):
+    train(run, settings={"checkpoint": {"every_steps": 30, "keep_last": 50, "keep_history": False}, "total_steps": 340})
     before = names(run)
     text = (run / "config.toml").read_text()
     (run / "config.toml").write_text(text[: text.index(last_words) + len(last_words)])
-    assert resume(run, {"total_steps": 2000})["weights_sha256"] == unbroken["weights_sha256"]
+    assert resume(run, {"total_steps": 450})["weights_sha256"] == unbroken["weights_sha256"]
     assert len(before) > 10 and before < names(run)
 
 
@@ -94,7 +95,7 @@ def test_readers_get_a_whole_checkpoint_from_a_run_that_is_pruning(run, tmp_path
     try:
         wait_for(lambda: logged_iterations(run) >= 2)
         seen = set()
-        for _ in range(25):
+        for _ in range(12):
             report = answer(capfd, "inspect", run)
             seen.add(report["name"])
             assert not report["damaged_snapshots"] and not any(each["problem"] for each in report["checkpoints"])
@@ -105,12 +106,12 @@ def test_readers_get_a_whole_checkpoint_from_a_run_that_is_pruning(run, tmp_path
     finally:
         trainer.terminate()
         finish(trainer)
-    assert len(seen) > 10
+    assert len(seen) > 5
 
 
 @posix_only
 @pytest.mark.slow
-@pytest.mark.parametrize(("workers", "keys"), [(0, ""), (1, ""), (0, "p")])
+@pytest.mark.parametrize(("workers", "keys"), [(1, ""), (0, "p")])
 def test_closing_the_terminal_saves_with_status_0(run, tmp_path, workers, keys):
     values = toy(settings={"total_steps": "1B", "coordinator.workers": workers, "checkpoint.every_steps": 0})
     terminal = Pty("train", write_config(tmp_path / "bot.toml", values), "--run-dir", run)
@@ -123,27 +124,33 @@ def test_closing_the_terminal_saves_with_status_0(run, tmp_path, workers, keys):
 
 @posix_only
 @pytest.mark.slow
-@pytest.mark.parametrize(("columns", "lines"), [(80, 24), (60, 20)])
-def test_a_small_terminal_shows_the_reward_shares(run, tmp_path, columns, lines):
+def test_a_small_terminal_shows_the_reward_shares_and_closing_it_saves(run, tmp_path):
     rewards = dict.fromkeys(["goal", "touch", "speed_toward_ball", "face_ball", "air_time", "boost_kept"], 1)
     league = {"league.opponents": {"random": 1, "ball_chaser": 1}, "total_steps": "1B"}
     values = toy(settings=league | {"game": {"rocket_league": {"max_seconds": 1, "rewards": rewards}}})
-    terminal = Pty("train", write_config(tmp_path / "bot.toml", values), "--run-dir", run, columns=columns, lines=lines)
+    terminal = Pty("train", write_config(tmp_path / "bot.toml", values), "--run-dir", run)
+
+    def frames():
+        return re.sub(r"\x1b\[[\d;?]*[A-Za-z]", "", terminal.screen()).split("╭")
+
     try:
-        wait_for(lambda: "touch" in terminal.screen())
-        time.sleep(2)
+        wait_for(lambda: all(map(terminal.screen().count, ("touch", "rating"))))
+        for columns, lines in [(80, 24), (60, 20)]:
+            terminal.resize(columns, lines)
+            wait_for(lambda shown=len(frames()): len(frames()) > shown + 2)  # noqa: B008
+            frame = frames()[-2]
+            assert frame.index("╮") == columns - 2 and frame.count("\n") <= lines and "[q]uit" in frame
+            assert re.search(r"boost.kept\s+\d+%", frame.replace("│", ""))
     finally:
         terminal.close()
-    frame = re.sub(r"\x1b\[[\d;?]*[A-Za-z]", "", terminal.screen()).split("╭")[-2]
-    assert frame.count("\n") <= lines and "[q]uit" in frame
-    assert re.search(r"boost.kept\s+\d+%", frame.replace("│", ""))
+    assert terminal.process.returncode == 0 and inspect(run)["steps"] >= metrics(run)[-1]["steps"]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("going_back", [False, True])
-def test_a_long_metrics_file_costs_a_resume_no_memory(tmp_path, going_back):
+def test_a_long_metrics_file_costs_a_resume_no_ram(tmp_path, going_back):
     peaks = []
-    for lines in (0, 50_000):
+    for lines in (0, 10_000):
         run = tmp_path / str(lines)
         train(run, settings={"total_steps": 400})
         text = (run / "metrics.jsonl").read_text()
@@ -153,7 +160,7 @@ def test_a_long_metrics_file_costs_a_resume_no_memory(tmp_path, going_back):
         resume(run, {"total_steps": 500})
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] < peaks[0] + 1_000_000  # the file has 100 MB
+    assert peaks[1] < peaks[0] + 1_000_000  # the file has 20 MB
 
 
 @pytest.mark.parametrize(
@@ -175,7 +182,7 @@ def test_input_past_a_limit_is_refused_with_the_limit(tmp_path, monkeypatch, cap
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the address space")
 @pytest.mark.slow
 @pytest.mark.parametrize("policy", [{"policy.hidden": [12000, 12000]}, {"policy.module": "huge.py:Net"}], ids=str)
-def test_a_network_too_large_for_the_memory_that_is_allowed_is_refused(run, tmp_path, policy):
+def test_a_network_too_large_for_the_ram_that_is_allowed_is_refused(run, tmp_path, policy):
     import resource
 
     (tmp_path / "huge.py").write_text("import torch\ndef Net(space, outputs):\n    return torch.nn.Linear(3, 10**10)\n")

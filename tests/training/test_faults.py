@@ -24,7 +24,7 @@ ACTING_WORKERS = WORKERS | {"coordinator.acting": "workers"}
     ],
 )
 def test_one_fault_costs_only_the_episodes_that_it_hit(run, tmp_path, caplog, fault, settings, aborted, warning):
-    settings = settings | {"policy.normalize_observations": True}
+    settings = settings | {"policy.normalize_observations": True, "total_steps": 1000}
     train(run, "Faulty", settings, fault=fault, marker=str(tmp_path / "once"))
     assert warning in caplog.text
     assert sum(line["episodes_aborted"] for line in metrics(run)) == aborted
@@ -51,5 +51,5 @@ def test_repeated_failure_saves_and_stops_with_the_cause(run, tmp_path, capfd, f
 
 def test_updates_that_are_never_finite_stop_the_run(run):
     with pytest.raises(scrimmage.ScrimmageError, match="10 updates in a row"):
-        train(run, settings={"learner.lr": 1e30, "total_steps": 4000})
+        train(run, settings={"learner.lr": 1e30, "learner.steps_per_iteration": 40})
     assert np.isfinite(scrimmage.load_policy(run).probabilities(np.eye(3))).all()

@@ -16,6 +16,7 @@ from scrimmage.training.evaluator import Evaluator
 from tests.support import ES, ROOT, metrics, resume, train
 
 NORMALIZED = {"policy.normalize_observations": True}
+MANY_GAMES = {"coordinator.games_per_worker": 12}  # the same steps take fewer ticks
 OWN = {"kind": "custom", "factory": f"{ROOT}/examples/own_learner.py:VanillaPolicyGradient", "steps_per_iteration": 200}
 
 
@@ -43,7 +44,8 @@ def test_the_weights_that_are_kept_are_those_that_were_evaluated(run, monkeypatc
 
     monkeypatch.setattr(Evaluator, "evaluate", evaluate)
     keeping = {"keep_best": 99, "best_metric": "eval/return"}
-    train(run, game, {"learner.overlap": overlap, "evaluation.every_steps": 400, "checkpoint": keeping})
+    settings = {"learner.overlap": overlap, "evaluation.every_steps": 300, "checkpoint": keeping, "total_steps": 1500}
+    train(run, game, settings | MANY_GAMES)
     scored = {}
     for checkpoint in map(find_checkpoint, CheckpointStore(run).paths()):
         if (number := checkpoint.manifest.metrics.get("eval/return")) is not None:
@@ -80,7 +82,7 @@ def test_an_actor_that_a_collector_does_not_know_is_an_error():
 @pytest.mark.parametrize("games_hit", [1, 4])
 def test_an_outlier_costs_one_episode_and_is_named(run, tmp_path, caplog, where, named, games_hit):
     marker = {"marker": str(tmp_path / "once")} if games_hit == 1 else {}
-    train(run, "Wild", NORMALIZED | {"total_steps": 3000}, where=where, **marker)
+    train(run, "Wild", NORMALIZED, where=where, at=100, **marker)
     assert f"game 0 (1 so far), as seat 'orange-0' got the outlier {named}" in caplog.text
     assert sum(line["episodes_aborted"] for line in metrics(run)) == games_hit
     saved = find_checkpoint(run).read("policy")["default"]
@@ -96,12 +98,12 @@ def test_an_outlier_is_caught_in_a_worker_and_on_the_first_tick_after_a_resume(r
 
 
 def test_the_guard_can_be_turned_off(run):
-    train(run, "Wild", {"game.outlier_factor": 0}, where="reward")
+    train(run, "Wild", {"game.outlier_factor": 0, "total_steps": 400}, where="reward", at=10)
     assert max(line["episode_return_max"] for line in metrics(run)) > 1e11
 
 
 def test_an_honest_large_scale_trains_and_loses_nothing(run, caplog):
-    train(run, "Huge", NORMALIZED | {"total_steps": 3000})
+    train(run, "Huge", NORMALIZED | MANY_GAMES)
     assert knows_the_answers(run, 1e8) and "outlier" not in caplog.text
 
 
@@ -120,20 +122,23 @@ def _torch_restored():
 
 
 @pytest.mark.usefixtures("_torch_restored")
-@pytest.mark.parametrize("what", ["no_grad", "float64"])
 @pytest.mark.parametrize(
     "settings",
     [
-        {"league.snapshot_every_steps": 500, "evaluation.every_steps": 500, "learner.critic_ema": 0.5},
+        {
+            "league.snapshot_every_steps": 500,
+            "evaluation": {"every_steps": 500, "episodes": 8},
+            "learner.critic_ema": 0.5,
+        },
         {"learner.overlap": True, "learner.kind": "epo", "policy.critic_bins": 11},
         {"learner": OWN},
         ES,
     ],
     ids=["ppo", "epo", "custom", "es"],
 )
-def test_a_game_that_changes_torchs_settings_trains_as_any_other(run, tmp_path, what, settings):
+def test_a_game_that_changes_torchs_settings_trains_as_any_other(run, tmp_path, settings):
     plain = train(tmp_path / "plain", "Guess", settings | {"total_steps": 900})
-    train(run, "Meddling", settings | {"total_steps": 500}, what=what)
+    train(run, "Meddling", settings | {"total_steps": 500})
     assert resume(run, {"total_steps": 900})["weights_sha256"] == plain["weights_sha256"] and plain["iteration"] >= 2
     np.testing.assert_array_equal(*(scrimmage.load_policy(each).act(np.eye(3)) for each in (run, tmp_path / "plain")))
 
@@ -142,11 +147,11 @@ def test_a_game_that_changes_torchs_settings_trains_as_any_other(run, tmp_path, 
 @pytest.mark.parametrize("module", ["InPlace", "WeightNorm", "ParametrizedWeightNorm"])
 @pytest.mark.parametrize("overlap", [False, True])
 def test_an_awkward_module_trains_with_the_right_ratios(run, module, overlap):
-    settings = {"policy.module": f"tests.toy_modules:{module}", "learner.overlap": overlap, "total_steps": 3000}
-    train(run, settings=settings)
+    settings = {"policy.module": f"tests.toy_modules:{module}", "learner.overlap": overlap}
+    train(run, settings=settings | MANY_GAMES)
     assert knows_the_answers(run)
     learned = len(metrics(run))
-    resume(run, {"learner.lr": 0, "total_steps": 4000})
+    resume(run, {"learner.lr": 0, "total_steps": 2900})
     assert max(line["kl"] for line in metrics(run)[learned + 2 :]) < 1e-9
 
 

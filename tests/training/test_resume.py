@@ -1,5 +1,6 @@
 """A run that is stopped and resumed must be the run that was never stopped."""
 
+import json
 import random
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,7 +44,10 @@ CASES = {
     "ppo": ("Masked", EVERYTHING),
     "roles": ("Ragged", EVERYTHING),
     "overlap": ("Guess", EVERYTHING | LEAGUE | {"learner.overlap": True}),
-    "league": ("Guess", EVERYTHING | LEAGUE | {"league.sampling": "quality", "evaluation": {"every_steps": 700}}),
+    "league": (
+        "Guess",
+        EVERYTHING | LEAGUE | {"league.sampling": "quality", "evaluation": {"every_steps": 700, "episodes": 8}},
+    ),
     "league_with_roles": ("Ragged", EVERYTHING | LEAGUE | {"league.sampling": "prioritized"}),
     "gymnasium": ("", {"game": {"gymnasium": "Pendulum-v1"}}),
     "rocket_league": ("", {"game": {"rocket_league": ROCKET}}),
@@ -69,6 +73,11 @@ WITH_WORKERS_THAT_ACT = {
 
 def untimed(run_dir):
     return [{key: value for key, value in line.items() if "second" not in key} for line in metrics(run_dir)]
+
+
+def in_any_order(lines):
+    """With overlap and two roles, the update that ends first is logged first."""
+    return sorted(json.dumps(line | {"iteration": None}, sort_keys=True) for line in lines)
 
 
 def with_tier(case):
@@ -101,7 +110,8 @@ def test_workers_that_act_resume_to_the_same_run(tmp_path, case):
     train(run, game, settings | {"checkpoint.every_steps": 90, "checkpoint.keep_last": 99, "total_steps": 1200})
     broken = resume(run, {"total_steps": 2000}, CheckpointStore(run).paths()[-3])
     assert broken["weights_sha256"] == unbroken["weights_sha256"]
-    assert untimed(run) == untimed(tmp_path / "unbroken")
+    ordered = in_any_order if case == "league" else list
+    assert ordered(untimed(run)) == ordered(untimed(tmp_path / "unbroken"))
 
 
 def test_saving_at_every_step_changes_nothing_but_the_seed_does(tmp_path):
@@ -153,7 +163,7 @@ def test_small_checkpoints_count_only_what_they_keep(run):
 
 
 def test_going_back_sets_the_later_work_aside(run):
-    train(run, settings={"checkpoint.every_steps": 500})
+    train(run, settings={"checkpoint.every_steps": 500, "total_steps": 1100})
     first, *later = CheckpointStore(run).paths()
     contents, lines = [sorted(files_in(path).values()) for path in later], (run / "metrics.jsonl").read_text()
     assert resume(run, {"total_steps": 700, "learner.lr": 0}, first.name)["parent"] == first.name
@@ -183,7 +193,7 @@ def test_an_error_in_an_update_saves_its_data_and_none_of_its_half(run, tmp_path
             raise MemoryError
         return real(*arguments, **keywords)
 
-    settings = {"learner.overlap": overlap}
+    settings = {"learner.overlap": overlap, "total_steps": 1000}
     with monkeypatch.context() as patch, pytest.raises(MemoryError):
         patch.setattr(PPO, "loss_terms", fails_in_the_third_update)
         train(run, settings=settings)
@@ -200,7 +210,7 @@ def test_a_stop_during_start_up_changes_no_file(run):
         session.controls.stop = True
         yield
 
-    first = train(run, settings={"checkpoint.every_steps": 500})["checkpoints"][0]["name"]
+    first = train(run, settings={"checkpoint.every_steps": 200, "total_steps": 300})["checkpoints"][0]["name"]
     before = files_in(run)
     run_job(None, run, {"learner.lr": 0.5}, first, stop_at_once)
     assert files_in(run) == before

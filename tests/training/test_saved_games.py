@@ -62,12 +62,12 @@ def fail_once(monkeypatch, owner, name, call):
     ],
 )
 def test_a_resume_from_any_save_gives_the_same_run(tmp_path, caplog, layout):
-    settings = layout | {"total_steps": 1400}
+    settings = layout | {"total_steps": 1000}
     unbroken = train(tmp_path / "unbroken", settings=settings | {"checkpoint.every_steps": 0})
     run = tmp_path / "broken"
-    train(run, settings=settings | OFTEN | {"total_steps": 700})
-    resume(run, {"total_steps": 1000}, CheckpointStore(run).paths()[-3])
-    broken = resume(run, {"total_steps": 1400})
+    train(run, settings=settings | OFTEN | {"total_steps": 500})
+    resume(run, {"total_steps": 750}, CheckpointStore(run).paths()[-3])
+    broken = resume(run, {"total_steps": 1000})
     assert caplog.text.count(" continued, 0 aborted") == 2
     assert (broken["weights_sha256"], broken["steps"]) == (unbroken["weights_sha256"], unbroken["steps"])
     assert untimed(run) == untimed(tmp_path / "unbroken")

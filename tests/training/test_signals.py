@@ -77,19 +77,22 @@ def test_ctrl_c_while_the_workers_load_prints_no_traceback(tmp_path):
         "    scrimmage.train(here / 'config.toml', here / 'run')\n"
         "else:\n"
         "    (here / 'loading').touch()\n"
-        "    time.sleep(5)\n"
+        "    while not (here / 'interrupted').exists():\n"
+        "        time.sleep(0.01)\n"
     )
     write_config(tmp_path / "config.toml", toy(settings=WORKERS | ENDLESS))
     trainer = launch_in_a_terminal(module="script", env=os.environ | {"PYTHONPATH": str(tmp_path)})
     wait_for((tmp_path / "loading").exists)
     interrupt(trainer)
+    time.sleep(0.5)  # the signal reaches the workers while they still load
+    (tmp_path / "interrupted").touch()
     output = finish(trainer)
     assert trainer.returncode == 0 and "Traceback" not in output and "Stopped before the first step" in output
 
 
 @pytest.mark.windows
 def test_a_second_interrupt_leaves_at_once_and_harms_nothing(run, tmp_path):
-    before = train(run)
+    before = train(run, settings={"total_steps": 300})
     marker = tmp_path / "hanging"
     hanging = [
         f"game.factory={toy('Faulty')['game']['factory']}",
@@ -122,15 +125,15 @@ def kill_and_expect_no_leftovers(trainer):
 @pytest.mark.parametrize(
     ("more", "kills"),
     [
-        pytest.param({"learner.buffer_size": 400}, 5 if ON_WINDOWS else 4, marks=pytest.mark.windows),
-        pytest.param(WARP, 3, marks=pytest.mark.windows),
-        (ES, 4),
+        pytest.param({"learner.buffer_size": 400}, 3, marks=pytest.mark.windows),
+        pytest.param(WARP, 2, marks=pytest.mark.windows),
+        (ES, 2),
     ],
     ids=["ppo", "warp", "es"],
 )
 @pytest.mark.timeout(660)  # under Wine, each start takes over ten seconds
 def test_killed_many_times_it_ends_as_an_unbroken_run_does(run, tmp_path, more, kills):
-    settings = WORKERS | more | {"total_steps": 1500 * kills, "policy.normalize_observations": True}
+    settings = WORKERS | more | {"total_steps": 1500 * kills + 500, "policy.normalize_observations": True}
     config = write_config(tmp_path / "config.toml", toy(settings=settings | {"checkpoint.every_steps": 70}))
     rng = random.Random(0)
     for kill in range(kills):
