@@ -52,21 +52,6 @@ class PeerBot:
     settings: State = field(default_factory=dict)  # by rlgym-ppo's names, if it logged to wandb
 
 
-class _NetworkFiles(NamedTuple):
-    weights: Path
-    optimizer: Path
-
-
-class _Contents(NamedTuple):
-    """A checkpoint's counters and running statistics as they were saved, and where its networks are."""
-
-    counters: State
-    return_statistics: State | None
-    obs_statistics: State | None
-    actor: _NetworkFiles
-    critic: _NetworkFiles
-
-
 def read_peer(path: Path) -> PeerBot:
     """Read a bot from a lone policy file, from one checkpoint, or from a run's newest checkpoint that can be read."""
     if path.is_file():
@@ -148,60 +133,44 @@ def _recency(folder: Path) -> tuple[int, int, str]:
 
 
 def _read_checkpoint(folder: Path) -> PeerBot:
-    is_rlgym_ppo = (folder / "PPO_POLICY.pt").is_file()
-    contents = _rlgym_ppo_contents(folder) if is_rlgym_ppo else _rlgym_learn_contents(folder)
+    """Each network has a file of weights and a file for its optimiser."""
+    if (folder / "PPO_POLICY.pt").is_file():  # rlgym-ppo
+        counters = _json(folder / "BOOK_KEEPING_VARS.json")
+        return_statistics = counters.get("reward_running_stats")
+        obs_statistics = counters.get("obs_running_stats")
+        actor = folder / "PPO_POLICY.pt", folder / "PPO_POLICY_OPTIMIZER.pt"
+        critic = folder / "PPO_VALUE_NET.pt", folder / "PPO_VALUE_NET_OPTIMIZER.pt"
+    else:
+        counters = _json(folder / "ppo_agent.json")
+        processor = _json(folder / "experience_buffer" / "trajectory_processor.json")
+        return_statistics = processor.get("return_running_stats")
+        obs_statistics = None
+        learner = folder / "ppo_learner"
+        actor = learner / "actor.pt", learner / "actor_optimizer.pt"
+        critic = learner / "critic.pt", learner / "critic_optimizer.pt"
+        if (learner / "actor_critic.pt").is_file():  # both networks share their files
+            actor = critic = learner / "actor_critic.pt", learner / "optimizers.pt"
     try:
-        bot = PeerBot(folder, _read_network(contents.actor, "actor.", optimizer_index=0))
-        if contents.critic.weights.is_file():
-            bot.critic = _read_network(contents.critic, "critic.", optimizer_index=1)
-        bot.steps = int(contents.counters.get("cumulative_timesteps", 0))
-        bot.settings = dict(contents.counters.get("wandb_config") or {})
-        if contents.return_statistics:
-            _, bot.return_std = _first_mean_and_std(contents.return_statistics)
-        if contents.obs_statistics:
-            bot.obs_mean_and_std = _first_mean_and_std(contents.obs_statistics)
+        bot = PeerBot(folder, _read_network(*actor, "actor.", optimizer_index=0))
+        if critic[0].is_file():
+            bot.critic = _read_network(*critic, "critic.", optimizer_index=1)
+        bot.steps = int(counters.get("cumulative_timesteps", 0))
+        bot.settings = dict(counters.get("wandb_config") or {})
+        if return_statistics:
+            _, bot.return_std = _first_mean_and_std(return_statistics)
+        if obs_statistics:
+            bot.obs_mean_and_std = _first_mean_and_std(obs_statistics)
     except (LookupError, TypeError, ValueError, OverflowError) as error:
         raise UserError(f"The counters or statistics in {folder} cannot be read ({error!r}).") from None
     return bot
 
 
-def _rlgym_ppo_contents(folder: Path) -> _Contents:
-    counters = _json(folder / "BOOK_KEEPING_VARS.json")
-    return _Contents(
-        counters=counters,
-        return_statistics=counters.get("reward_running_stats"),
-        obs_statistics=counters.get("obs_running_stats"),
-        actor=_NetworkFiles(folder / "PPO_POLICY.pt", folder / "PPO_POLICY_OPTIMIZER.pt"),
-        critic=_NetworkFiles(folder / "PPO_VALUE_NET.pt", folder / "PPO_VALUE_NET_OPTIMIZER.pt"),
-    )
-
-
-def _rlgym_learn_contents(folder: Path) -> _Contents:
-    counters = _json(folder / "ppo_agent.json")
-    processor = _json(folder / "experience_buffer" / "trajectory_processor.json")
-    learner = folder / "ppo_learner"
-    if (learner / "actor_critic.pt").is_file():  # both networks share their files
-        actor = _NetworkFiles(learner / "actor_critic.pt", learner / "optimizers.pt")
-        critic = actor
-    else:
-        actor = _NetworkFiles(learner / "actor.pt", learner / "actor_optimizer.pt")
-        critic = _NetworkFiles(learner / "critic.pt", learner / "critic_optimizer.pt")
-    return _Contents(
-        counters=counters,
-        return_statistics=processor.get("return_running_stats"),
-        obs_statistics=None,
-        actor=actor,
-        critic=critic,
-    )
-
-
-def _read_network(files: _NetworkFiles, prefix: str, optimizer_index: int) -> Mlp:
+def _read_network(weights_file: Path, optimizer_file: Path, prefix: str, optimizer_index: int) -> Mlp:
     """`prefix` and `optimizer_index` pick the network out of files that hold both the actor and the critic."""
-    optimizer = _load(files.optimizer) if files.optimizer.is_file() else None
+    optimizer = _load(optimizer_file) if optimizer_file.is_file() else None
     if isinstance(optimizer, list):
         optimizer = optimizer[optimizer_index] if len(optimizer) == 2 else None
-    mlp = _mlp(_tensors(files.weights), files.weights, prefix)
-    return _with_adam(mlp, optimizer, files.optimizer)
+    return _with_adam(_mlp(_tensors(weights_file), weights_file, prefix), optimizer, optimizer_file)
 
 
 def _first_mean_and_std(statistics: State) -> tuple[float, float]:
@@ -212,12 +181,9 @@ def _first_mean_and_std(statistics: State) -> tuple[float, float]:
     first_squares = float(np.ravel(squares)[0])
     if not math.isfinite(first_mean + first_squares):
         raise ValueError("they are not finite")
-    std = 0.0
-    if statistics["count"] >= 2:
-        std = math.sqrt(first_squares / (statistics["count"] - 1))
-    if std == 0:
-        std = 1.0
-    return first_mean, std
+    count = statistics["count"]
+    std = math.sqrt(first_squares / (count - 1)) if count >= 2 else 0
+    return first_mean, std or 1.0
 
 
 def _mlp(weights: dict[str, Array], file: Path, prefix: str) -> Mlp:

@@ -9,7 +9,7 @@ from scrimmage.core.timesteps import DRAW, RESET, STEP
 from scrimmage.games.config import GameConfig
 from scrimmage.rocket_league.parts import kinds
 from scrimmage.rocket_league.physics.geometry import is_big_pad, pad_positions
-from scrimmage.rocket_league.rlgym.varied_play import VariedPlay
+from scrimmage.rocket_league.rlgym.ports import VariedPlay
 from tests.rocket_league.support import FULL_BOOST, IDLE, OWN, Driver, action, scene
 from tests.support import metrics, train
 

@@ -20,7 +20,6 @@ from scrimmage.rocket_league.arrays import rows_of
 from scrimmage.rocket_league.game import fingerprints
 from scrimmage.rocket_league.game.host_arenas import HostArenas
 from scrimmage.rocket_league.game.saving import map_arrays, restore, snapshot
-from scrimmage.rocket_league.game.scenes import Scene
 from scrimmage.rocket_league.game.stages import RocketLeagueStages
 from scrimmage.rocket_league.game.starting import StartRequest
 from scrimmage.rocket_league.parts import mirror
@@ -114,10 +113,6 @@ class RocketLeague:
         team, number = divmod(seat, self._team_size)
         colour = ("blue", "orange")[team]
         return f"'{colour}-{number}'"
-
-    def scene(self, game: int) -> Scene:
-        """What a replay shows of this arena now."""
-        return Scene.of_arena(self.state, game)
 
     def close(self) -> None:
         """Free the arenas, and the files that their starts read."""

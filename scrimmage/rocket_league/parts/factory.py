@@ -15,7 +15,7 @@ from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts import kinds
 from scrimmage.rocket_league.parts.calling import TABLE, ArrayPart, HostCopy, is_marked
 from scrimmage.rocket_league.parts.kinds import Kind
-from scrimmage.rocket_league.rlgym.parts import BridgedPart, bridged
+from scrimmage.rocket_league.rlgym.parts import BRIDGED_CLASSES, BridgedPart
 
 Find = Callable[[str, str], Any]  # (a reference, the config key for error messages) -> the object that it names
 
@@ -86,7 +86,8 @@ class Parts:
         made = self.made_by(spec, name)
         if kind is kinds.ACTION and not is_an_env(made[0]) and not _rlgym_kind_of(made[0]):
             return ArrayPart(name, partial(kinds.ACTIONS["table"], made[0]), self.state)
-        return bridged(kind, name, [_part_of(each, kind, spec, name) for each in made], self.state)
+        instances = [_part_of(each, kind, spec, name) for each in made]
+        return BRIDGED_CLASSES[kind.env_attribute](name, instances, self.state)
 
     def _users_part(self, name: str, function: Callable[..., Any], *, needs_numpy: bool) -> ArrayPart:
         if needs_numpy:

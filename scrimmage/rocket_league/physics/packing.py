@@ -6,7 +6,7 @@
 - seed: for the places where demolished cars respawn
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -44,15 +44,6 @@ def pack(setups: Sequence[Setup], team_size: int, rng: np.random.Generator) -> d
             cars[row, slot, -1] = 1
     seeds = np.array([rng.integers(2**30) for _ in setups], np.int32)
     return {"physics": pack_physics([setup.physics for setup in setups]), "world": world, "cars": cars, "seed": seeds}
-
-
-def unpack(rows: Mapping[str, Array], row: int) -> Setup:
-    """The setup in this row, with its cars in the order of their slots."""
-    world = rows["world"][row].copy()
-    slots = rows["cars"][row]
-    cars = slots[slots[:, -1] != 0, :-1].ravel().view(_CAR_IN_FLOATS).astype(CAR)
-    physics = physics_of(tuple(rows["physics"][row].tolist()))
-    return Setup(physics, world[:BALL_COLUMNS].reshape(3, 3), cars, world[BALL_COLUMNS:])
 
 
 def pack_physics(physics: Sequence[Physics]) -> Array:

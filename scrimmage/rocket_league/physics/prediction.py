@@ -9,8 +9,6 @@ from scrimmage.core.errors import UserError
 from scrimmage.core.state import Array
 from scrimmage.rocket_league.physics.backends import SimulatorName, load_backend
 from scrimmage.rocket_league.physics.geometry import TICKS_PER_SECOND
-from scrimmage.rocket_league.physics.mutators import Physics
-from scrimmage.rocket_league.physics.packing import pack_physics
 
 MOST_SECONDS = 10
 
@@ -23,14 +21,12 @@ class BallPrediction(NamedTuple):
 
 
 def ball_prediction(
-    simulator: SimulatorName, balls: Array, physics: Sequence[Physics] | Array, seconds: float | Sequence[float]
+    simulator: SimulatorName, balls: Array, physics: Array, seconds: float | Sequence[float]
 ) -> BallPrediction:
     """Play each ball on in an empty arena. `balls` is [arenas, 9]: position, velocity and spin.
 
-    `physics` may be packed already, [arenas, 11]. Warp also takes tensors, and then answers on their device.
+    `physics` is packed, [arenas, 11]. Warp also takes tensors, and then answers on their device.
     """
-    if isinstance(physics, Sequence):
-        physics = pack_physics(physics)
     ticks = np.rint(np.atleast_1d(seconds) * TICKS_PER_SECOND).astype(int)
     if not len(ticks) or np.diff(ticks, prepend=0).min() < 0 or ticks[-1] > MOST_SECONDS * TICKS_PER_SECOND:
         raise UserError(f"The ball cannot be predicted for {seconds} s. Give rising times, from 0 to {MOST_SECONDS}.")

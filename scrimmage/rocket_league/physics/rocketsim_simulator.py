@@ -1,6 +1,6 @@
 """RocketSim as a `Simulator`: one of its arenas for each row of the arrays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from struct import Struct
 from typing import Any
@@ -52,13 +52,6 @@ class RocketSimSimulator:
     def set(self, arena: int, setup: Setup, rng: np.random.Generator) -> None:
         self._arenas[arena].set(setup, rng)
         self._held[arena] = 0
-
-    def pack(self, setups: Sequence[Setup], rng: np.random.Generator) -> dict[str, Array]:
-        return packing.pack(setups, self.cars.shape[1] // 2, rng)
-
-    def set_where(self, mask: Array, rows: Mapping[str, Array]) -> None:
-        for arena in np.flatnonzero(mask).tolist():
-            self.set(arena, packing.unpack(rows, arena), np.random.default_rng(rows["seed"][arena]))
 
     def get(self, arena: int) -> Setup:
         return self._arenas[arena].get()

@@ -1,6 +1,5 @@
 """The interface that both simulators have: set some arenas, advance all, and the state's arrays."""
 
-from collections.abc import Mapping, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -22,12 +21,6 @@ class Simulator(Protocol):
 
     def set(self, arena: int, setup: Setup, rng: np.random.Generator) -> None:
         """Begin anew from this setup. `rng` decides where demolished cars respawn."""
-
-    def pack(self, setups: Sequence[Setup], rng: np.random.Generator) -> dict[str, Array]:
-        """Rows for `set_where`, in numpy. Both simulators make the same ones."""
-
-    def set_where(self, mask: Array, rows: Mapping[str, Array]) -> None:
-        """Where `mask`, [arenas], is true, begin anew from the arena's own row of `rows`, [arenas, ...]."""
 
     def get(self, arena: int) -> Setup:
         """A copy of the arena as it is now, in more detail than the arrays have. Its cars are in the slots' order."""

@@ -170,7 +170,8 @@ class Mutator(BridgedPart):
     makes_cars: bool | None = None  # as `FixedTeamSizeMutator` does; known after its first use
 
 
-_CLASSES = {
+# By `Kind.env_attribute`.
+BRIDGED_CLASSES: dict[str, type[BridgedPart]] = {
     kinds.PROVIDER.env_attribute: Provider,
     kinds.OBSERVATION.env_attribute: Observation,
     kinds.ACTION.env_attribute: Parser,
@@ -179,7 +180,3 @@ _CLASSES = {
     kinds.REWARD.env_attribute: Reward,
     kinds.START.env_attribute: Mutator,
 }
-
-
-def bridged(kind: kinds.Kind, name: str, instances: list[Any], state: ArenaState) -> BridgedPart:
-    return _CLASSES[kind.env_attribute](name, instances, state)

@@ -2,21 +2,32 @@
 
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from scrimmage.core.errors import UserError
 from scrimmage.core.lineups import Lineup
-from scrimmage.core.state import State
+from scrimmage.core.state import Array, State
 from scrimmage.games.batch import Games
 from scrimmage.games.env_batch import EnvBatch
 from scrimmage.league.players import Side
 from scrimmage.rocket_league.game.game import RocketLeague
-from scrimmage.rocket_league.game.scenes import Scene, pad_places
+from scrimmage.rocket_league.physics.geometry import is_big_pad, pad_positions
 from scrimmage.rocket_league.rlgym.referee import is_rocket_league
 from scrimmage.training.matches import MatchRules, home_seats, play_match
 
 TEMPLATE = Path(__file__).with_name("templates") / "replay.html"
+
+
+class Scene(NamedTuple):
+    """What a replay shows of one arena at one physics tick."""
+
+    tick: int
+    ball: list[float]
+    teams: list[int]
+    cars: list[list[float]]  # x, y, z, heading in degrees, boost, is boosting, is demolished
+    pad_timers: Array
 
 
 def record_match(rules: MatchRules, home: Side, away: Side | None) -> State:
@@ -38,16 +49,33 @@ def record_match(rules: MatchRules, home: Side, away: Side | None) -> State:
         home_team = seats[0].team if seats else 0
         frames = _replay_frames(scenes[result.lineup.id, result.lineup.seed])
         episodes.append({"home": home_team, "winner": result.winner, **frames})
-    return {"pads": pad_places(), "episodes": episodes}
+    pads = [[x, y, is_big] for (x, y, _), is_big in zip(pad_positions().tolist(), is_big_pad().tolist(), strict=True)]
+    return {"pads": pads, "episodes": episodes}
 
 
 def scene_of(games: Games, game: int) -> Scene | None:
     """What a replay shows of a watched game now. None unless it is Rocket League."""
     if isinstance(games.batch, RocketLeague):
-        return games.batch.scene(game)
+        state = games.batch.state
+        slots = np.flatnonzero(state.present[game])
+        columns = (state.position, state.forward, state.boost, state.is_boosting, state.respawn_timer)
+        cars = [_car(*(column[game, slot] for column in columns)) for slot in slots]
+        ball = state.ball_position[game].tolist()
+        return Scene(int(state.ticks[game]), ball, state.team[slots].tolist(), cars, state.pad_timers[game].copy())
     if isinstance(games.batch, EnvBatch) and is_rocket_league(env := games.batch.env(game)):
-        return Scene.of_rlgym(env.state)
+        teams = [int(car.team_num) for car in env.state.cars.values()]
+        cars = [
+            _car(car.physics.position, car.physics.forward, car.boost_amount, car.is_boosting, car.demo_respawn_timer)
+            for car in env.state.cars.values()
+        ]
+        ball = env.state.ball.position.tolist()
+        return Scene(env.state.tick_count, ball, teams, cars, env.state.boost_pad_timers.copy())
     return None
+
+
+def _car(position: Array, forward: Array, boost: float, is_boosting: float, respawn_timer: float) -> list[float]:
+    heading = np.degrees(np.arctan2(forward[1], forward[0]))
+    return [*position, heading, boost, float(is_boosting), float(respawn_timer > 0)]
 
 
 def _replay_frames(scenes: list[Scene]) -> State:

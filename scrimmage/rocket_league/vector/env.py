@@ -52,7 +52,6 @@ class RocketLeagueEnv(VectorEnv, ABC):
         self.num_envs = games = len(arenas.stage)
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
         self.device = device
-        self.game_spec = spec
         self.arenas = arenas
         self.teams = tuple(seat * 2 // spec.max_seats for seat in range(spec.max_seats))
         self._role = spec.roles[DEFAULT_ROLE]

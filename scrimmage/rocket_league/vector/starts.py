@@ -14,6 +14,7 @@ from scrimmage.rocket_league.arrays import to_device, write_where, zeros
 from scrimmage.rocket_league.game.arenas import Arenas, StartInfo
 from scrimmage.rocket_league.game.config import RocketLeagueConfig
 from scrimmage.rocket_league.game.starting import StartRequest, pick
+from scrimmage.rocket_league.physics.warp_simulator import WarpSimulator
 from scrimmage.rocket_league.rlgym.env import ArenaEnv
 
 log = logging.getLogger(__name__)
@@ -93,6 +94,7 @@ class StartPool:
 
     def __init__(self, series: StartSeries, arenas: Arenas, stage: int) -> None:
         self._series = series
+        assert isinstance(arenas.simulator, WarpSimulator)
         self._simulator = arenas.simulator
         self._start_sampler = arenas.rules[stage].start_sampler
         self._device = arenas.state.device
@@ -121,7 +123,7 @@ class StartPool:
     def set_where(self, mask: Tensor, places: Tensor) -> StartInfo:
         """Where `mask` is true, set the start at each game's place in the simulator."""
         rows = {name: pool.index_select(0, places) for name, pool in self._rows.items()}
-        self._simulator.set_where(mask, rows)  # type: ignore[arg-type]
+        self._simulator.set_where(mask, rows)
         return StartInfo(rows["name"], rows["physics"], rows["scoreboard"])
 
     def _draw(self, places: Array) -> dict[str, Array]:

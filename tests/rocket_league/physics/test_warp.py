@@ -18,7 +18,6 @@ from scrimmage.rocket_league.physics.kernels.stadium import stadium_arrays
 from scrimmage.rocket_league.physics.kernels.structs import Node
 from scrimmage.rocket_league.physics.launching import for_cuda
 from scrimmage.rocket_league.physics.mutators import Physics
-from scrimmage.rocket_league.physics.packing import unpack
 from scrimmage.rocket_league.physics.rocketsim_simulator import RocketSimSimulator
 from scrimmage.rocket_league.physics.setups import CAR
 from scrimmage.rocket_league.physics.warp_library import load_kernels, load_warp
@@ -71,13 +70,12 @@ def test_a_setup_comes_back_as_it_was_set(sizes, seed):
     assert [array.tobytes() for array in back[1:]] == [array.tobytes() for array in setup[1:]]
 
 
-@pytest.mark.parametrize("kind", [WarpSimulator, RocketSimSimulator])
 @given(st.lists(st.tuples(SIZES, st.booleans()), min_size=1, max_size=3), st.integers(0, 1000))
 @settings(max_examples=8)
-def test_a_masked_reset_gives_the_packed_setups_and_leaves_the_other_arenas(kind, arenas, seed):
+def test_a_masked_reset_gives_the_packed_setups_and_leaves_the_other_arenas(arenas, seed):
     rng = np.random.default_rng(seed)
     sizes, mask = zip(*arenas, strict=True)
-    simulator, one_by_one = kind(len(mask), 4), kind(len(mask), 4)
+    simulator, one_by_one = WarpSimulator(len(mask), 4), WarpSimulator(len(mask), 4)
     simulator.set_where(np.ones(len(mask), bool), simulator.pack([crowd((2, 3), rng) for _ in mask], rng))
     simulator.advance(np.ones((len(mask), 8, 20, 8)), np.full(len(mask), 20))
     world, cars = simulator.world.copy(), simulator.cars.copy()
@@ -102,9 +100,9 @@ def test_every_field_of_a_setup_reaches_its_own_place(seed):
         setup.cars[name] = rng.integers(2 if is_a_flag else 1000, size=setup.cars[name].shape)
     simulator = WarpSimulator(1, 2)
     simulator.set(0, setup, rng)
-    for back in (simulator.get(0), unpack(simulator.pack([setup], rng), 0)):
-        assert back.physics == physics
-        assert back.cars.tobytes() == setup.cars.tobytes()
+    back = simulator.get(0)
+    assert back.physics == physics
+    assert back.cars.tobytes() == setup.cars.tobytes()
 
 
 def test_arrays_of_another_shape_are_refused():
