@@ -12,18 +12,16 @@ _NO_DISCOUNT_LEFT = 1e-20
 def discounted_sums(terms: Tensor, following: Tensor, discount: float) -> Tensor:
     """sum[t] = term[t] + discount * sum[following[t]]. A trajectory's last row follows itself, and its term must be 0.
 
-    Each round doubles the stretch of trajectory that every row has summed, so a trajectory of length T takes log2(T)
-    rounds, however ragged the rest are.
+    Each round doubles the stretch of trajectory that every row has summed, so log2(rows) rounds are enough, however
+    ragged the trajectories are.
     """
     sums = terms
     ahead = following
     for _ in range(len(terms).bit_length()):
-        further = ahead.index_select(0, ahead)
-        # On a GPU, looking whether all rows have reached their ends would cost a wait.
-        if discount < _NO_DISCOUNT_LEFT or (ahead.is_cpu and torch.equal(further, ahead)):
+        if discount < _NO_DISCOUNT_LEFT:
             break
         sums = sums.add(sums.index_select(0, ahead), alpha=discount)
-        ahead = further
+        ahead = ahead.index_select(0, ahead)
         discount *= discount
     return sums
 

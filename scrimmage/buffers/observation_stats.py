@@ -9,8 +9,6 @@ from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import Array, State
 from scrimmage.core.timesteps import Timesteps
 
-_NO_ROWS = np.zeros(0, np.intp)
-
 
 class ObservationStats(NamedTuple):
     """What stands in for a rollout."""
@@ -28,7 +26,6 @@ class ObservationStatsRecorder:
     """Has the methods of `RolloutRecorder`, and keeps no rows."""
 
     def __init__(self, role: RoleSpec, seats: int) -> None:
-        self.rollouts_taken = 0
         self._nothing = ObservationStats(0, 0, np.zeros(role.obs.size), np.zeros(role.obs.size))
         self._sums = self._nothing
         self._has_acted = np.zeros(seats, np.bool_)
@@ -43,29 +40,24 @@ class ObservationStatsRecorder:
         completed = int(np.count_nonzero(had_acted & (timesteps.acting | has_ended)))
         self._has_acted[seats] = timesteps.acting | (had_acted & ~has_ended)
         obs = timesteps.columns["obs"][timesteps.acting].astype(np.float64)
-        self.absorb(ObservationStats(completed, len(obs), obs.sum(axis=0), np.einsum("ij,ij->j", obs, obs)))
+        self._add(ObservationStats(completed, len(obs), obs.sum(axis=0), np.einsum("ij,ij->j", obs, obs)))
         return completed
 
     def take_rollout(self) -> ObservationStats:
         sums = self._sums
         self._sums = self._nothing
-        self.rollouts_taken += 1
         return sums
 
-    def absorb(self, more: ObservationStats, carried: Array | None = None) -> Array:
+    def _add(self, more: ObservationStats) -> None:
         steps, seen, total, squares = self._sums
         self._sums = ObservationStats(steps + more.steps, seen + more.seen, total + more.total, squares + more.squares)
-        return _NO_ROWS
 
     def lend(self, seats: slice) -> State:
         return {"sums": self._nothing.state_dict(), "has_acted": self._has_acted[seats].copy()}
 
     def catch_up(self, seats: slice, state: State) -> None:
-        self.absorb(self.revive(state["sums"]))
+        self._add(self.revive(state["sums"]))
         self._has_acted[seats] = state["has_acted"]
-
-    def rows_in_flight(self) -> Array:
-        return _NO_ROWS
 
     def abandon(self, seats: Array | slice) -> None:
         self._has_acted[seats] = False

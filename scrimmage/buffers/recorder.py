@@ -39,12 +39,6 @@ class HostRollout:
         """These rows, with their links as they are."""
         return HostRollout(columns.take(self.columns, rows))
 
-    def without_first_steps(self, rows: int) -> "HostRollout":
-        """The first `rows` rows keep their places, but are steps no more."""
-        successor = self["successor"].copy()
-        successor[:rows] = OPEN
-        return HostRollout(self.columns | {"successor": successor})
-
     def state_dict(self) -> State:
         return dict(self.columns)
 
@@ -54,7 +48,6 @@ class RolloutRecorder:
 
     def __init__(self, layout: Layout, seats: int) -> None:
         self.steps = 0  # completed since the last rollout was taken
-        self.rollouts_taken = 0
         self._layout = layout
         self._columns = columns.allocate(layout, 0)
         self._rows = 0
@@ -103,43 +96,39 @@ class RolloutRecorder:
     def take_rollout(self) -> HostRollout:
         """Hand over every completed step. The decisions in flight also begin the next rollout."""
         rollout = self._recorded()
-        self._begin_with(rollout.take(self.rows_in_flight()), self._capacity)
+        self._begin_with(rollout.take(self._rows_in_flight()), self._capacity)
         self._row_in_flight[self._row_in_flight != OPEN] = np.arange(self._rows)
         self.steps = 0
-        self.rollouts_taken += 1
         return rollout
 
-    def absorb(self, rollout: HostRollout, carried: Array | None) -> Array:
-        """Take in another recorder's rollout, and return where each of its rows now stands.
+    def lend(self, seats: slice) -> State:
+        """The state of a recorder that takes over these seats, and their decisions in flight."""
+        is_in_flight = self._row_in_flight[seats] != OPEN
+        rows = self._recorded().take(self._rows_in_flight(seats))
+        return {"rows": rows.columns, "row_in_flight": np.where(is_in_flight, is_in_flight.cumsum() - 1, OPEN)}
 
-        `carried` are our rows that it begins with. They were in flight at the end of its last, so the two join up.
+    def catch_up(self, seats: slice, state: State) -> None:
+        """Take in the `state_dict` of the recorder that has these seats. It then has to drop its completed steps.
+
+        Its rows begin with those that we have in flight for these seats, so the trajectories join up.
         """
-        known = np.zeros(0, np.intp) if carried is None else carried
+        rollout = HostRollout(state["rows"])
+        known = self._rows_in_flight(seats)
         fresh = rollout.take(slice(len(known), None))
         self._make_room(fresh.rows)
-        places = np.concatenate([known, self._append(fresh.columns)])
+        places = np.concatenate([known, self._append(fresh.columns)])  # where each of its rows now stands
         successor = rollout["successor"]
         outcome = rollout.columns | {"successor": np.where(successor == OPEN, OPEN, places[successor])}
         for name in OUTCOME:
             self._columns[name][places] = outcome[name]
         self.steps += rollout.steps
-        return places
 
-    def lend(self, seats: slice) -> State:
-        """The state of a recorder that takes over these seats, and their decisions in flight."""
-        is_in_flight = self._row_in_flight[seats] != OPEN
-        rows = self._recorded().take(self.rows_in_flight(seats))
-        return {"rows": rows.columns, "row_in_flight": np.where(is_in_flight, is_in_flight.cumsum() - 1, OPEN)}
-
-    def catch_up(self, seats: slice, state: State) -> None:
-        """Take in the `state_dict` of the recorder that has these seats. It then has to drop its completed steps."""
-        places = self.absorb(HostRollout(state["rows"]), self.rows_in_flight(seats))
         theirs = state["row_in_flight"]
         ours = self._row_in_flight[seats]
         ours[:] = OPEN
         ours[theirs != OPEN] = places[theirs[theirs != OPEN]]
 
-    def rows_in_flight(self, seats: slice = ALL) -> Array:
+    def _rows_in_flight(self, seats: slice = ALL) -> Array:
         """The rows whose actions the games have yet to answer, by rising seat."""
         rows = self._row_in_flight[seats]
         in_flight: Array = rows[rows != OPEN]

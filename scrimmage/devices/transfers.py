@@ -10,7 +10,7 @@ from torch import Tensor
 from scrimmage.core.state import Array
 from scrimmage.devices.cuda import is_cuda
 
-Copy = Callable[[Tensor], Any]  # how a state takes its tensors: `as_array` to save them, `Tensor.clone` to stay put
+Copy = Callable[[Tensor], Any]  # how a state copies a tensor: `as_array` to save it, `Tensor.clone` on its device
 
 
 def as_array(tensor: Tensor) -> Array:

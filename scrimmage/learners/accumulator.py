@@ -52,7 +52,10 @@ class MetricsAccumulator:
 
     def _add_up(self, names: Names) -> None:
         waiting = self._waiting.pop(names)
-        table = torch.hstack([values[name] for name in names for values in waiting]).float().view(len(names), -1)
+        joined = waiting[0]
+        if len(waiting) > 1:
+            joined = {name: torch.hstack([values[name] for values in waiting]) for name in names}
+        table = torch.hstack([joined[name] for name in names]).float().view(len(names), -1)
         is_real = table[names.index(IS_REAL)] if IS_REAL in names else torch.ones_like(table[0])
         if names not in self._sums:
             self._sums[names] = table.new_zeros(len(names) + 1)

@@ -31,8 +31,7 @@ class Muon(Optimizer):
                     by_shape[weight.shape].append((weight, group["lr"]))
         for shape, alike in by_shape.items():
             ahead = self._look_ahead([weight for weight, _ in alike])
-            # A GPU spends longer on starting a product than on it. A CPU is faster with one matrix in its cache.
-            directions = map(orthogonalize, ahead) if ahead[0].is_cpu else orthogonalize(torch.stack(ahead)).unbind()
+            directions = orthogonalize(torch.stack(ahead)).unbind()  # together, so that a GPU launches fewer kernels
             for (weight, lr), direction in zip(alike, directions, strict=True):
                 weight.sub_(direction.mul_(lr), alpha=_SIZE_OF_ADAMS_STEP * math.sqrt(max(shape)))
 
@@ -49,14 +48,13 @@ class Muon(Optimizer):
 
 
 def orthogonalize(matrices: Tensor) -> Tensor:
-    """Nearly U V^T for a matrix U S V^T, or for each of [matrices, rows, columns]."""
+    """Nearly U V^T for each matrix U S V^T of [matrices, rows, columns]."""
     if matrices.shape[-2] > matrices.shape[-1]:
         return orthogonalize(matrices.mT).mT  # so that the products below are of the smaller size
-    add_product = torch.addmm if matrices.ndim == 2 else torch.baddbmm
     a, b, c = _NEWTON_SCHULZ
     x: Tensor = matrices / torch.linalg.matrix_norm(matrices, keepdim=True).clamp(min=1e-7)
     for _ in range(_NEWTON_SCHULZ_STEPS):
         gram = x @ x.mT
-        polynomial = add_product(gram, gram, gram, beta=b, alpha=c)
-        x = add_product(x, polynomial, x, beta=a)
+        polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        x = torch.baddbmm(x, polynomial, x, beta=a)
     return x

@@ -4,7 +4,7 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import nullcontext
-from typing import Any, NamedTuple, Protocol, cast, runtime_checkable
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -45,62 +45,49 @@ class Actor(Protocol):
 
 
 class LiveActor(Actor, Protocol):
-    """A learner's own."""
+    """The actor of a learner."""
 
     @property
     def network(self) -> Network: ...
 
 
-@runtime_checkable
-class TensorActor(Protocol):
-    """An actor that decides in tensors of fixed shapes, with no transfer or wait. A script is none."""
-
-    @property
-    def draws(self) -> int:
-        """How many uniform numbers it needs for each row. May be 0."""
-
-    @property
-    def graph_key(self) -> Hashable:
-        """It changes whenever a CUDA graph of `decide` would be stale. New weights are written in place, and do not."""
-
-    def decide(self, inputs: Tensors, state: Tensors, draws: Tensor) -> tuple[Tensor, Tensor, Tensors]:
-        """The fields of `Decisions`, as tensors. It writes to none of its arguments.
-
-        `inputs` has the role's columns and `variant`. `draws` is [rows, self.draws], float32 in [0, 1).
-        """
-
-
-class BaseTensorActor(ABC):
-    """Gives a `TensorActor` its `act`, which carries arrays to the actor's device and its decisions back."""
+class TensorActor(ABC):
+    """An actor that decides in tensors of fixed shapes, with no transfer or wait. A script is not one."""
 
     input_names: tuple[str, ...]  # the inputs that `decide` reads; only those are uploaded
 
     @property
     @abstractmethod
     def device(self) -> torch.device:
-        """Where `act` has it decide."""
+        """Where `act` runs `decide`."""
 
     @property
     @abstractmethod
-    def draws(self) -> int: ...
+    def draws(self) -> int:
+        """How many uniform numbers it needs for each row. May be 0."""
+
+    @property
+    @abstractmethod
+    def graph_key(self) -> Hashable:
+        """It changes whenever a CUDA graph of `decide` would be stale. New weights are written in place, and do not."""
 
     @abstractmethod
-    def decide(self, inputs: Tensors, state: Tensors, draws: Tensor) -> tuple[Tensor, Tensor, Tensors]: ...
+    def decide(self, inputs: Tensors, state: Tensors, draws: Tensor) -> tuple[Tensor, Tensor, Tensors]:
+        """The fields of `Decisions`, as tensors. It writes to none of its arguments.
+
+        `inputs` has the role's columns and `variant`. `draws` is [rows, self.draws], float32 in [0, 1).
+        """
 
     def act(self, inputs: Columns, state: Columns, rng: Generator) -> Decisions:
-        arrays = self.select(inputs), state, {"draws": rng.random((len(inputs["mask"]), self.draws), np.float32)}
-        with torch.inference_mode():
-            own_inputs, own_state, random = _upload(arrays, self.device)
-            action, log_prob, next_state = self.decide(own_inputs, own_state, random["draws"])
-            chosen, state = _download([{"action": action, "log_prob": log_prob}, next_state])
-        return Decisions(chosen["action"], chosen["log_prob"], state)
+        return _decide_all([self], self.arguments(inputs, state, rng))[0]
 
-    def select(self, inputs: Columns) -> Columns:
-        """Those that it reads."""
-        return {name: inputs[name] for name in self.input_names if name in inputs}
+    def arguments(self, inputs: Columns, state: Columns, rng: Generator) -> list[Columns]:
+        """The three arguments of `decide`, as tables of arrays."""
+        draws = rng.random((len(inputs["mask"]), self.draws), np.float32)
+        return [{name: inputs[name] for name in self.input_names if name in inputs}, state, {"draws": draws}]
 
 
-class NetworkActor(BaseTensorActor):
+class NetworkActor(TensorActor):
     """Plays a network as it is."""
 
     def __init__(self, network: Network, *, deterministic: bool = False) -> None:
@@ -131,19 +118,15 @@ class NetworkActor(BaseTensorActor):
     def decide(self, inputs: Tensors, state: Tensors, draws: Tensor) -> tuple[Tensor, Tensor, Tensors]:
         with torch.no_grad() if torch.is_grad_enabled() else nullcontext():
             policy, state = self.policy(inputs, state)
-        action, log_prob = self.choose(policy, inputs["mask"], draws)
+        if self.deterministic:
+            return self.network.head.most_likely(policy, inputs["mask"]), draws.new_zeros(policy.shape[0]), state
+        action, log_prob = self.network.head.sample(policy, inputs["mask"], draws)
         return action, log_prob, state
 
     def policy(self, inputs: Tensors, state: Tensors) -> tuple[Tensor, Tensors]:
         """The parameters of each row's action distribution, and the next state."""
         outputs, state = self.network(inputs, state, only="actor")
         return outputs["policy"], state
-
-    def choose(self, policy: Tensor, mask: Tensor, draws: Tensor) -> tuple[Tensor, Tensor]:
-        """The actions and their log-probability."""
-        if self.deterministic:
-            return self.network.head.most_likely(policy, mask), draws.new_zeros(policy.shape[0])
-        return self.network.head.sample(policy, mask, draws)
 
 
 class _WithoutNetwork:
@@ -154,7 +137,7 @@ class _WithoutNetwork:
         return {}
 
 
-class RandomActor(_WithoutNetwork, BaseTensorActor):
+class RandomActor(_WithoutNetwork, TensorActor):
     """Uniform over the legal actions; standard normal where a continuous action has no bounds."""
 
     input_names = ("mask",)
@@ -244,80 +227,33 @@ class ActorRows(NamedTuple):
     state: Columns
 
 
-class _Member(NamedTuple):
-    """A share whose actor decides in tensors, and where its decisions go."""
-
-    actor: BaseTensorActor
-    inputs: Columns
-    state: Columns
-    place: tuple[int, int]  # the role's number, and the share's among the role's
-
-
 def act_together(roles: Sequence[Sequence[ActorRows]], rng: Generator) -> list[list[Decisions]]:
-    """Each actor's decisions for its own rows, role by role, after one round trip to the device for all."""
-    if len(roles) == 1 and len(roles[0]) == 1:
-        actor, inputs, state = roles[0][0]
-        return [[actor.act(inputs, state, rng)]]
-    decisions: dict[tuple[int, int], Decisions] = {}
-    by_device: dict[torch.device, dict[Hashable, list[_Member]]] = {}
-    for role, shares in enumerate(roles):
-        for number, (actor, inputs, state) in enumerate(shares):
-            place = role, number
-            if not isinstance(actor, BaseTensorActor):
-                decisions[place] = actor.act(inputs, state, rng)
-                continue
-            # A role's networks that choose alike do so in one pass, which for a few rows is half of acting's cost.
-            group = (role, type(actor.network.head), actor.deterministic) if isinstance(actor, NetworkActor) else place
-            groups = by_device.setdefault(actor.device, {})
-            groups.setdefault(group, []).append(_Member(actor, inputs, state, place))
-    with torch.inference_mode():
-        for device, groups in by_device.items():
-            decisions |= _round_trip(list(groups.values()), device, rng)
-    return [[decisions[role, number] for number in range(len(shares))] for role, shares in enumerate(roles)]
+    """Each actor's decisions for its own rows, role by role. All actors on a GPU share one round trip to it."""
+    on_the_gpu: list[TensorActor] = []
+    arguments: list[Columns] = []
+
+    def act_or_wait(actor: Actor, inputs: Columns, state: Columns) -> Decisions | None:
+        if not isinstance(actor, TensorActor) or actor.device == _CPU:
+            return actor.act(inputs, state, rng)
+        on_the_gpu.append(actor)
+        arguments.extend(actor.arguments(inputs, state, rng))
+        return None
+
+    decided = [[act_or_wait(*rows) for rows in role] for role in roles]
+    from_the_gpu = iter(_decide_all(on_the_gpu, arguments) if on_the_gpu else ())
+    return [[decisions or next(from_the_gpu) for decisions in role] for role in decided]
 
 
-def _round_trip(groups: list[list[_Member]], device: torch.device, rng: Generator) -> dict[tuple[int, int], Decisions]:
-    """One upload, each group's decisions, and one download."""
-    arrays = []
-    for group in groups:
-        rows = sum(len(member.inputs["mask"]) for member in group)
-        arrays.append({"draws": rng.random((rows, group[0].actor.draws), np.float32)})
-        for member in group:
-            arrays += member.actor.select(member.inputs), member.state
-    uploaded = iter(_upload(arrays, device))
-
+def _decide_all(actors: list[TensorActor], arguments: list[Columns]) -> list[Decisions]:
+    """One upload of their `arguments` to their common device, each one's `decide`, and one download."""
     results = []
-    for group in groups:
-        draws = next(uploaded)["draws"]
-        shares = [(member.actor, next(uploaded), next(uploaded)) for member in group]
-        action, log_prob, states = _decide_as_one(shares, draws)
-        results += [{"action": action, "log_prob": log_prob}, *states]
-    downloaded = iter(_download(results))
-
-    decisions = {}
-    for group in groups:
-        chosen = next(downloaded)
-        first = 0
-        for member in group:
-            own = slice(first, first + len(member.inputs["mask"]))
-            decisions[member.place] = Decisions(chosen["action"][own], chosen["log_prob"][own], next(downloaded))
-            first = own.stop
-    return decisions
-
-
-def _decide_as_one(
-    shares: Sequence[tuple[BaseTensorActor, Tensors, Tensors]], draws: Tensor
-) -> tuple[Tensor, Tensor, list[Tensors]]:
-    """The actions and log-probabilities of all shares' rows, one after another, and each share's next state."""
-    if len(shares) == 1:
-        actor, inputs, state = shares[0]
-        action, log_prob, state = actor.decide(inputs, state, draws)
-        return action, log_prob, [state]
-    networks = cast("Sequence[tuple[NetworkActor, Tensors, Tensors]]", shares)
-    policies, states = zip(*[actor.policy(inputs, state) for actor, inputs, state in networks], strict=True)
-    mask = torch.cat([inputs["mask"] for _, inputs, _ in networks])
-    action, log_prob = networks[0][0].choose(torch.cat(policies), mask, draws)
-    return action, log_prob, list(states)
+    with torch.inference_mode():
+        uploaded = iter(_upload(arguments, actors[0].device))
+        for actor in actors:
+            action, log_prob, state = actor.decide(next(uploaded), next(uploaded), next(uploaded)["draws"])
+            results += [{"action": action, "log_prob": log_prob}, state]
+        tables = iter(_download(results))
+    return [Decisions(chosen["action"], chosen["log_prob"], next(tables)) for chosen in tables]
 
 
 def _upload(tables: Sequence[Columns], device: torch.device) -> list[Tensors]:

@@ -107,7 +107,7 @@ class _TransformerBlock(nn.Module):
 
 
 def _embedding(inputs: int, width: int) -> MLP:
-    return MLP(Linear(inputs, width, gain=math.sqrt(2)), nn.ReLU(), Linear(width, width, gain=1))
+    return MLP(Linear(inputs, width, gain=math.sqrt(2)), nn.ReLU(inplace=True), Linear(width, width, gain=1))
 
 
 def _gather(obs: Tensor, columns: Tensor) -> Tensor:

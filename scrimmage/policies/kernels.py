@@ -4,7 +4,7 @@ import os
 import platform
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -25,28 +25,20 @@ HAS_ONEDNN = _IS_X86 and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 _USES_ONEDNN = HAS_ONEDNN and not is_intel() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _ONEDNN_MIN_PRODUCTS = 1_000_000  # below this, its cost per call outweighs the gain
 
-Fused = Literal["none", "relu", "tanh"]  # the activations whose slope follows from their output
 
-
-def linear(inputs: Tensor, weight: Tensor, bias: Tensor, activation: Fused = "none") -> Tensor:
-    """activation(inputs @ weight.T + bias), from [..., inputs] to [..., outputs], by the kernel that suits the batch.
-
-    oneDNN's ReLU makes 0 of a NaN, which still shows in the gradient.
-    """
-    is_large = inputs.ndim == 2 and inputs.shape[0] * weight.numel() >= _ONEDNN_MIN_PRODUCTS
-    if is_large and _USES_ONEDNN and inputs.is_cpu and not torch.is_autocast_enabled("cpu"):  # bf16 goes there anyway
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor, *, tanh: bool = False) -> Tensor:
+    """inputs @ weight.T + bias, or its tanh, from [..., inputs] to [..., outputs], by the fastest kernel."""
+    is_large = _USES_ONEDNN and inputs.ndim == 2 and inputs.shape[0] * weight.numel() >= _ONEDNN_MIN_PRODUCTS
+    if is_large and inputs.is_cpu and not torch.is_autocast_enabled("cpu"):  # torch uses oneDNN for bf16 anyway
         kernel = _OneDnnLinear.apply if torch.is_grad_enabled() else _onednn_linear
-        return kernel(inputs, weight, bias, activation)
+        return kernel(inputs, weight, bias, tanh)
     outputs = torch.nn.functional.linear(inputs, weight, bias)
-    if activation == "relu":
-        return outputs.relu_()
-    if activation == "tanh":
-        return outputs.tanh_()
-    return outputs
+    return outputs.tanh_() if tanh else outputs
 
 
-def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, activation: Fused = "none") -> Tensor:
+def _onednn_linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, tanh: bool = False) -> Tensor:
     """`linear` by oneDNN. It records no gradient."""
+    activation = "tanh" if tanh else "none"
     outputs: Tensor = torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, activation, [], "")
     return outputs
 
@@ -62,21 +54,17 @@ class _OneDnnLinear(torch.autograd.Function):
     """`_onednn_linear` with a backward pass, whose products use the same kernel."""
 
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor, activation: Fused) -> Tensor:
-        outputs = _onednn_linear(inputs, weight, bias, activation)
-        ctx.activation = activation
-        activated = None if activation == "none" else outputs  # needed only for the activation's slope
-        ctx.save_for_backward(inputs, weight, activated)
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor, tanh: bool) -> Tensor:
+        outputs = _onednn_linear(inputs, weight, bias, tanh)
+        ctx.save_for_backward(inputs, weight, outputs if tanh else None)
         return outputs
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, Tensor, Tensor, None]:
-        inputs, weight, outputs = ctx.saved_tensors
+        inputs, weight, tanh_outputs = ctx.saved_tensors
         (grad,) = grads
-        if ctx.activation == "relu":
-            grad = torch.ops.aten.threshold_backward.default(grad, outputs, 0)
-        elif ctx.activation == "tanh":
-            grad = torch.ops.aten.tanh_backward.default(grad, outputs)
+        if tanh_outputs is not None:
+            grad = torch.ops.aten.tanh_backward.default(grad, tanh_outputs)
 
         # input_grad = grad @ weight
         input_grad = None

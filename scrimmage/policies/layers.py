@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from scrimmage.policies.config import Activation
-from scrimmage.policies.kernels import Fused, linear
+from scrimmage.policies.kernels import linear
 
 _ACTIVATIONS: dict[Activation, type[nn.Module]] = {
     "relu": nn.ReLU,
@@ -17,7 +17,6 @@ _ACTIVATIONS: dict[Activation, type[nn.Module]] = {
     "gelu": nn.GELU,
     "silu": nn.SiLU,
 }
-_FUSED: dict[type, Fused] = {nn.ReLU: "relu", nn.Tanh: "tanh"}
 
 
 class Linear(nn.Linear):
@@ -43,28 +42,19 @@ class OutputLinear(Linear):
 
 
 class MLP(nn.Sequential):
-    """`nn.Sequential`, but a `Linear` and its ReLU or tanh are one kernel, unless a hook is registered on either."""
+    """`nn.Sequential`, but a `Linear` and the tanh after it are one kernel, since torch's tanh is slow on a CPU."""
 
     def forward(self, input: Tensor) -> Tensor:
         layers = list(self)
-        index = 0
-        while index < len(layers):
-            layer = layers[index]
-            following = layers[index + 1] if index + 1 < len(layers) else None
-            if type(layer) is Linear and _can_fuse(layer, following):
-                input = linear(input, layer.weight, layer.bias, _FUSED[type(following)])
-                index += 2
+        while layers:
+            layer = layers.pop(0)
+            has_tanh = layers and type(layer) is Linear and type(layers[0]) is nn.Tanh
+            if has_tanh and not (has_hook(layer) or has_hook(layers[0])):  # the one kernel would run no hooks
+                input = linear(input, layer.weight, layer.bias, tanh=True)
+                del layers[0]
             else:
                 input = layer(input)
-                index += 1
         return input
-
-
-def _can_fuse(layer: Linear, following: nn.Module | None) -> bool:
-    if following is None or type(following) not in _FUSED:
-        return False
-    # The fused kernel calls neither module, so their hooks would not run.
-    return not has_hook(layer) and not has_hook(following)
 
 
 def has_hook(module: nn.Module) -> bool:

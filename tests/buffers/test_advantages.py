@@ -140,14 +140,13 @@ def test_agrees_with_stable_baselines3():
 @given(st.integers(0, 2**32))
 def test_trajectories_that_arrive_in_pieces_join_up(seed):
     rng, (whole, remote, central) = np.random.default_rng(seed), (RolloutRecorder(LAYOUT, 4) for _ in range(3))
-    carried = None
     for tick in range(40):
         kinds = rng.choice(["act", "sit out", "terminated", "truncated"], 4, p=[0.7, 0.1, 0.1, 0.1])
         rows = [(seat, (4 * tick + seat, rng.normal()), rng.normal(), kind) for seat, kind in enumerate(kinds)]
         feed(whole, rows), feed(remote, rows)
         if rng.random() < 0.3 or tick == 39:
-            in_flight = remote.rows_in_flight()
-            carried = central.absorb(remote.take_rollout(), carried)[in_flight]
+            central.catch_up(slice(None), remote.state_dict())
+            remote.take_rollout()
     assert central.steps == whole.steps
     assert advantages_by_label(central.take_rollout(), 0.9, 0.9) == pytest.approx(
         advantages_by_label(whole.take_rollout(), 0.9, 0.9)

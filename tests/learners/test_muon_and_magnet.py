@@ -19,11 +19,13 @@ def test_a_step_keeps_the_gradients_directions_and_evens_out_their_sizes(shape):
     torch.manual_seed(0)
     gradient = torch.randn(shape) * torch.linspace(0.2, 3, shape[1])
     u, _, vh = torch.linalg.svd(gradient, full_matrices=False)
-    sizes = u.T @ orthogonalize(gradient) @ vh.T
+    sizes = u.T @ orthogonalize(gradient[None])[0] @ vh.T
     torch.testing.assert_close(sizes, sizes.diag().diag(), atol=1e-4, rtol=0)
     assert sizes.diag().min() > 0.65 and sizes.diag().max() < 1.25
     others = torch.stack([gradient, 100 * torch.randn(shape)])
-    torch.testing.assert_close(orthogonalize(others), torch.stack([*map(orthogonalize, others)]), atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        orthogonalize(others), torch.cat([*map(orthogonalize, others[:, None])]), atol=1e-4, rtol=0
+    )
 
 
 @pytest.mark.skipif(not hasattr(torch.optim, "Muon"), reason="needs torch 2.9")

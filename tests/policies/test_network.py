@@ -44,11 +44,11 @@ def test_the_processors_maker_is_found_on_linux_and_windows(tmp_path, monkeypatc
 
 
 def test_hooks_see_the_layers_that_the_mlp_would_fuse():
-    mlp, lowest = MLP(*hidden_layers(4, [64, 64], "relu", False)), []
+    mlp, lowest = MLP(*hidden_layers(4, [64, 64], "tanh", False)), []
     for layer in (mlp[0], mlp[3]):
         layer.register_forward_hook(lambda _, __, outputs: lowest.append(float(outputs.detach().min())))
-    mlp(torch.ones(1, 4))
-    assert lowest[0] < 0 == lowest[1]
+    mlp(torch.full((1, 4), 100.0))
+    assert lowest[0] < -1 <= lowest[1]
 
 
 @given(st.lists(st.integers(1, 6000), min_size=1, max_size=4), st.sampled_from([(1e4, "float32"), (100, "uint8")]))

@@ -137,7 +137,7 @@ def test_actors_that_act_together_each_get_their_own_rows_and_state():
         if getattr(player, "draws", 0) == 0:
             np.testing.assert_equal(decisions.action, alone.action)
         elif isinstance(player, NetworkActor):
-            tensors, memory = ({name: torch.tensor(each[name]) for name in each} for each in (inputs, state))
-            policy, _ = player.policy(tensors, memory)
+            tensors, own_state = ({name: torch.tensor(each[name]) for name in each} for each in (inputs, state))
+            policy, _ = player.policy(tensors, own_state)
             expected, _ = player.network.head.evaluate(policy, tensors["mask"], torch.tensor(decisions.action))
             assert decisions.log_prob == pytest.approx(expected.detach().numpy(), abs=1e-5)

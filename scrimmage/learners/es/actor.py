@@ -17,7 +17,7 @@ from scrimmage.devices.transfers import upload
 from scrimmage.learners.es.noise import Layer, Noise
 from scrimmage.learners.es.perturbers import Perturbation, Perturber, perturber_for
 from scrimmage.policies import sampling
-from scrimmage.policies.actors import BaseTensorActor
+from scrimmage.policies.actors import TensorActor
 from scrimmage.policies.network import Network, Tensors
 
 
@@ -49,7 +49,7 @@ class Genotype:
             parameter.copy_(piece.view_as(parameter))
 
 
-class PopulationActor(BaseTensorActor):
+class PopulationActor(TensorActor):
     """Each row's `variant` is a candidate, or MAIN for the unperturbed policy.
 
     `body` is the policy that is being perturbed: a hook on each of its linear layers adds every row's own change.
