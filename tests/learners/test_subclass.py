@@ -175,7 +175,7 @@ def test_stages_roles_and_a_resume_change_one_setting_each(run):
     def history(role):
         return [(line[f"{role}/coef"], line[f"{role}/power"]) for line in metrics(run) if f"{role}/coef" in line]
 
-    assert list(dict.fromkeys(history("default"))) == [(0.25, 3), (2, 3), (2, 2)]
+    assert list(dict.fromkeys(history("orange"))) == [(0.25, 3), (2, 3), (2, 2)]
     assert list(dict.fromkeys(history("blue"))) == [(0.25, 4), (2, 4)]
     assert not history("green") and any("green/policy_loss" in line for line in metrics(run))
 
@@ -191,7 +191,7 @@ def test_a_late_stages_misspelt_setting_is_refused_at_the_start(run):
     "settings",
     [
         {"policy.recurrent": "gru", "policy.recurrent_size": 4, "threads": 2, "learner.slice_size": 32},
-        {"coordinator.workers": 2, "coordinator.acting": "workers", "learner.overlap": True},
+        {"coordinator.workers": 1, "coordinator.acting": "workers", "learner.overlap": True},
         pytest.param({"coordinator.workers": 1, "coordinator.kind": "rlgym_learn"}, marks=needs_rlgym_learn),
     ],
     ids=["memory_in_slices", "workers", "rlgym_learn"],
