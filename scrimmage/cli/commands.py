@@ -1,4 +1,4 @@
-"""One function for each command: it turns the parsed arguments into a job, and prints the outcome.
+"""A function `NAME_command` for each command: it turns the parsed arguments into a job, and prints the outcome.
 
 A job that is slow to import, as all that load torch are, is imported inside its command.
 """
@@ -184,25 +184,6 @@ def doctor_command(options: Namespace) -> None:
         say(json.dumps(result))
     else:
         say("\n".join(tables.diagnosis_lines(result)))  # not wrapped, so that a command in it can be copied
-
-
-COMMANDS = {
-    "init": init_command,
-    "check": check_command,
-    "bench": bench_command,
-    "train": train_command,
-    "resume": resume_command,
-    "inspect": inspect_command,
-    "eval": eval_command,
-    "ladder": ladder_command,
-    "replays": replays_command,
-    "tune": tune_command,
-    "import": import_command,
-    "report": report_command,
-    "watch": watch_command,
-    "export": export_command,
-    "doctor": doctor_command,
-}
 
 
 def _play_full_matches(options: Namespace) -> State:

@@ -14,11 +14,11 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run one command and exit: with 0 on success, 2 for the user's mistake, and 1 for any other failure."""
     options = build_parser().parse_args(arguments)
     try:
-        from scrimmage.cli.commands import COMMANDS
+        from scrimmage.cli import commands
         from scrimmage.cli.output import printing_messages
         from scrimmage.training.job import job
 
-        run_command = COMMANDS[options.command]
+        run_command = getattr(commands, f"{options.command}_command")
         with job(trust=options.trust), printing_messages():
             run_command(options)
     except (ScrimmageError, OSError) as error:

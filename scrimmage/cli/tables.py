@@ -17,16 +17,8 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 def checkpoints(report: State) -> RenderableType:
     """The result of `inspect`: a row for each checkpoint, then details of the one that a resume would take."""
     score_key = "episode_return" if report["rating"] is None else "rating"
-    table = Table(
-        Column("checkpoint", no_wrap=True),
-        Column("steps", justify="right"),
-        Column(score_key.removeprefix("episode_"), justify="right"),
-        Column("MB", justify="right"),
-        "saved",
-        "state",
-        box=box.SIMPLE_HEAD,
-        pad_edge=False,
-    )
+    numbers = _numbers("steps", score_key.removeprefix("episode_"), "MB")
+    table = _table(Column("checkpoint", no_wrap=True), *numbers, "saved", "state")
     for entry in report["checkpoints"]:
         if entry["problem"]:
             table.add_row(entry["name"], "", "", "", "", f"damaged: {entry['problem']}", style="red")
@@ -123,13 +115,7 @@ def full_matches(report: State) -> RenderableType:
         "goals": f"{report['goals_for']:,} to {report['goals_against']:,}",
         "goal share": _goal_share(report),
     }
-    table = Table(
-        "per match",
-        Column("player", justify="right"),
-        Column("opponent", justify="right"),
-        box=box.SIMPLE_HEAD,
-        pad_edge=False,
-    )
+    table = _table("per match", *_numbers("player", "opponent"))
     for name in report["per_match"]:
         form = "{:.0%}" if name == "time_in_air" else "{:.1f}"
         values = (form.format(report[side][name]) for side in ("per_match", "opponents_per_match"))
@@ -139,7 +125,7 @@ def full_matches(report: State) -> RenderableType:
 
 def ladder(report: State) -> RenderableType:
     """The result of `ladder`."""
-    table = Table("against", "teams", "won, drawn, lost", "goals", "goal share", box=box.SIMPLE_HEAD, pad_edge=False)
+    table = _table("against", "teams", "won, drawn, lost", "goals", "goal share")
     for rung in report["rungs"]:
         record = f"{rung['wins']}, {rung['draws']}, {rung['losses']}"
         goals = f"{rung['goals_for']} to {rung['goals_against']}"
@@ -199,8 +185,7 @@ def study(report: State) -> RenderableType:
 def speeds(report: State) -> RenderableType:
     """The result of `bench`: a row for each trial, with where its time went, and then the settings to use."""
     best = report["best"]
-    numbers = [Column(name, justify="right") for name in ("steps/s", *best["shares"])]
-    table = Table(Column("change", overflow="fold"), *numbers, "", box=box.SIMPLE_HEAD, pad_edge=False)
+    table = _table(Column("change", overflow="fold"), *_numbers("steps/s", *best["shares"]), "")
     for trial in report["trials"]:
         change = "\n".join(trial["set"]) or "none"
         shares = [f"{share:.0%}" for share in trial["shares"].values()]
@@ -266,6 +251,14 @@ def diagnosis_lines(report: State) -> list[str]:
         lines += [f"  {purpose}: {how}" for purpose, how in report["missing"].items()]
     problems = [f"Problem: {problem}" for problem in report["problems"]]
     return [*lines, "", *(problems or ["No problems found."])]
+
+
+def _table(*columns: Column | str) -> Table:
+    return Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
+
+
+def _numbers(*titles: str) -> list[Column]:
+    return [Column(title, justify="right") for title in titles]
 
 
 def _trial_cell(value: object) -> str:

@@ -12,7 +12,7 @@ from scrimmage.jobs.report.curves import read_curves
 from tests.support import DUEL, command, metrics, resume, train
 
 NASTY = "<script>document.title='&quot;hit\"'<!-- <img src=x onerror=alert(1)>" if os.name != "nt" else "it's &amp;"
-LEAGUE = DUEL | {"league.snapshot_every_steps": 600, "league.self_play": 0.1}
+LEAGUE = DUEL | {"league.snapshot_every_steps": 600, "league.self_play": 0.1, "coordinator.games_per_worker": 10}
 
 
 class Chart:
@@ -75,7 +75,7 @@ def value_and_step(readout):
 
 @pytest.mark.slow
 def test_each_point_of_a_chart_reads_as_in_metrics_jsonl(run, report):
-    train(run, settings={"total_steps": 5000})
+    train(run, settings={"total_steps": 2300, "learner.steps_per_iteration": 100})
     page = report(run)
     for name in ("episode_return", "kl"):
         chart = Chart(page, name)
@@ -100,8 +100,8 @@ def test_a_run_that_has_ended_shows_no_value(tmp_path, report):
 @pytest.mark.slow
 @pytest.mark.parametrize("last_step", [3 * 10**9, 10**12])
 def test_the_step_axis_is_right_for_the_longest_runs(tmp_path, report, last_step):
-    steps = [last_step // 10 * tenth - 1 for tenth in range(1, 11)]
-    chart = Chart(report(made_up_run(tmp_path / "long", steps, episode_return=range(10))), "episode_return")
+    steps = [last_step // 5 * fifth - 1 for fifth in range(1, 6)]
+    chart = Chart(report(made_up_run(tmp_path / "long", steps, episode_return=range(5))), "episode_return")
     assert [value_and_step(*chart.point_at(*point))[1] for point in chart.points()] == steps
     assert chart.ticks("x")[-1] == {3 * 10**9: "3B", 10**12: "1T"}[last_step]
 
@@ -145,16 +145,12 @@ def test_dragging_zooms_and_a_double_click_goes_back(tmp_path, report):
 
 
 @pytest.mark.slow
-def test_the_summary_has_the_steps_that_the_run_finished_at(run, report):
-    train(run, settings={"total_steps": 2496, "learner.steps_per_iteration": 1000})
-    assert metrics(run)[-1]["steps"] < 2100
-    assert report(run).locator("td").nth(1).text_content() == "2.5k"
-
-
-@pytest.mark.slow
-def test_the_summary_has_the_usual_speed(tmp_path, report):
-    run = made_up_run(tmp_path / "run", [1, 2, 3, 4, 5], steps_per_second=[900, 800, 700, 750, 10])
-    assert report(run).locator("td[data-label='steps/s']").text_content() == "750"
+def test_the_summary_has_the_steps_that_a_run_finished_at_and_its_usual_speed(run, tmp_path, report):
+    train(run, settings={"total_steps": 1496, "learner.steps_per_iteration": 1000})
+    assert metrics(run)[-1]["steps"] < 1100
+    page = report(run, made_up_run(tmp_path / "other", [1, 2, 3, 4, 5], steps_per_second=[900, 800, 700, 750, 10]))
+    assert page.locator("td").nth(1).text_content() == "1.5k"
+    assert page.locator("td[data-label='steps/s']").last.text_content() == "750"
 
 
 @pytest.mark.slow

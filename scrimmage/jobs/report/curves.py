@@ -1,6 +1,8 @@
 """Reads metrics.jsonl into columns, and thins them for a chart."""
 
 import logging
+import math
+from array import array
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
@@ -12,7 +14,6 @@ from scrimmage.core.state import Array, State
 
 log = logging.getLogger(__name__)
 
-_ROWS_PER_BLOCK = 4096
 _LARGEST_VALUE = 1e300  # sums of many values must stay finite
 _LARGEST_STEP = 1e18  # steps must fit an int64
 
@@ -42,34 +43,21 @@ class Curve(NamedTuple):
         return chart
 
 
-class _Block(NamedTuple):
-    """Lines of the file that have the same keys. Converting them together makes a long run quick to read."""
-
-    names: tuple[str, ...]
-    values: Array  # [lines, names], with NaN for whatever is not a number
-
-
 def read_curves(path: Path) -> dict[str, Curve]:
     """A curve for each metric in a metrics.jsonl. Unreadable lines and values that cannot be drawn are left out."""
     pieces: dict[str, list[Curve]] = defaultdict(list)
-    for block in _read_blocks(path):
-        if "steps" not in block.names:
-            continue
-        steps = block.values[:, block.names.index("steps")]
-        for column, name in enumerate(block.names):
-            pieces[name].append(Curve(steps, block.values[:, column]))
-
-    curves = {}
-    for name, parts in pieces.items():
-        curve = _join(parts)
-        if len(curve.steps) > 0:
-            curves[name] = curve
-    return curves
+    for names, values in _read_lines(path).items():
+        if "steps" in names:
+            columns = dict(zip(names, np.frombuffer(values).reshape(-1, len(names)).T, strict=True))
+            for name, column in columns.items():
+                pieces[name].append(Curve(columns["steps"], column))
+    curves = {name: _join(parts) for name, parts in pieces.items()}
+    return {name: curve for name, curve in curves.items() if len(curve.steps)}
 
 
-def _read_blocks(path: Path) -> list[_Block]:
-    blocks = []
-    pending: dict[tuple[str, ...], list[list[float | None]]] = defaultdict(list)  # rows, by their keys
+def _read_lines(path: Path) -> dict[tuple[str, ...], "array[float]"]:
+    """The values of all lines that have the same keys, line after line. A value that is not a number becomes NaN."""
+    blocks: dict[tuple[str, ...], array[float]] = defaultdict(lambda: array("d"))
     unreadable = 0
     with path.open("rb") as file:
         for line in file:
@@ -81,29 +69,14 @@ def _read_blocks(path: Path) -> list[_Block]:
                 if is_complete and line.strip():
                     unreadable += 1
                 continue
-            pending[names].append(list(metrics.values()))
-            if len(pending[names]) == _ROWS_PER_BLOCK:
-                blocks.append(_Block(names, _as_numbers(pending.pop(names))))
+            values = [*metrics.values()]
+            try:
+                blocks[names].fromlist(values)  # it adds all or none
+            except TypeError:
+                blocks[names].fromlist([each if isinstance(each, (float, int)) else math.nan for each in values])
     if unreadable:
         log.warning("%d line(s) of %s cannot be read, and are left out.", unreadable, path)
-    for names, rows in pending.items():
-        blocks.append(_Block(names, _as_numbers(rows)))
     return blocks
-
-
-def _as_numbers(rows: list[list[float | None]]) -> Array:
-    """An array of shape [rows, columns], with NaN for whatever is not a number."""
-    try:
-        block = np.array(rows, np.float64)
-        if block.ndim == 2:
-            return block
-    except (TypeError, ValueError):
-        pass
-    # Some value is a text, a list or an object, so each has to be looked at.
-    cleaned = []
-    for row in rows:
-        cleaned.append([value if isinstance(value, int | float) else None for value in row])
-    return np.array(cleaned, np.float64)
 
 
 def _join(parts: list[Curve]) -> Curve:

@@ -27,6 +27,8 @@ from scrimmage.training.matches import check_opposing_teams
 from scrimmage.training.starting import new_config
 
 log = logging.getLogger(__name__)
+optuna = import_extra("optuna", "optuna")
+TrialState = optuna.trial.TrialState
 
 _STUDY_NAME = "scrimmage"
 _MOST_FAILURES_IN_A_ROW = 10
@@ -51,10 +53,7 @@ def tune(given: Layer, folder: Path, overrides: State) -> State:
             claim = study.claim_trial()
             if claim is None:
                 break
-            if study.run_trial(claim, controls):
-                failures_in_a_row = 0
-            else:
-                failures_in_a_row += 1
+            failures_in_a_row = 0 if study.run_trial(claim, controls) else failures_in_a_row + 1
             if failures_in_a_row == _MOST_FAILURES_IN_A_ROW:
                 raise ScrimmageError(f"{failures_in_a_row} trials in a row failed. Fix the cause, and run this again.")
     return study.report()
@@ -95,10 +94,7 @@ class Study:
     """
 
     def __init__(self, folder: Path, config: RunConfig, settings: TuneConfig, space: Space) -> None:
-        optuna = import_extra("optuna", "optuna")
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._optuna = optuna
-        self._states = optuna.trial.TrialState
         self._folder = folder
         self._config = config
         self._settings = settings
@@ -121,12 +117,11 @@ class Study:
         """Take over a trial that was cut off, or else begin a new one. Returns None if the study needs no more."""
         with self._study_lock:
             trials = self._study.trials
-            if self._has_reached_target(trials):
+            target = self._settings.target
+            if target is not None and any(trial.value >= target for trial in complete_trials(trials)):
                 return None
             self._study.sampler = self._make_sampler(len(trials))
-            claim = self._take_over_trial(trials)
-            if claim is None:
-                claim = self._begin_trial(trials)
+            claim = self._take_over_trial(trials) or self._begin_trial(trials)
             if claim is None:
                 return None
             trial = claim.trial
@@ -142,14 +137,14 @@ class Study:
         try:
             outcome = self._run_checks(claim.trial, controls)
         except DivergedError as error:
-            outcome = _Outcome(self._states.PRUNED, note=str(error))
+            outcome = _Outcome(TrialState.PRUNED, note=str(error))
         except Exception as error:
-            outcome = _Outcome(self._states.FAIL, note=f"it failed: {error}")
+            outcome = _Outcome(TrialState.FAIL, note=f"it failed: {error}")
         with self._study_lock:
             if outcome is not None:
                 self._record(claim.trial, outcome)
             claim.lock.release()
-        return outcome is None or outcome.state != self._states.FAIL
+        return outcome is None or outcome.state != TrialState.FAIL
 
     def report(self) -> State:
         """Write trials.csv and best.toml, and return the summary."""
@@ -160,12 +155,12 @@ class Study:
         sqlalchemy = import_extra("sqlalchemy", "optuna")
         url = sqlalchemy.URL.create("sqlite", database=str(self._folder.resolve() / "study.db"))
         try:
-            return self._optuna.storages.RDBStorage(str(url), {"connect_args": {"timeout": 60}})
+            return optuna.storages.RDBStorage(str(url), {"connect_args": {"timeout": 60}})
         except sqlalchemy.exc.DatabaseError as error:
             raise UserError(f"{url.database} cannot be opened ({error.orig}). Give another --study-dir.") from None
 
     def _make_pruner(self) -> Any:
-        pruners = self._optuna.pruners
+        pruners = optuna.pruners
         if self._settings.pruner == "median":
             return pruners.MedianPruner(n_startup_trials=3)
         if self._settings.pruner == "hyperband":
@@ -174,7 +169,7 @@ class Study:
 
     def _make_sampler(self, trial_count: int) -> Any:
         """A sampler is seeded anew for each trial, so that two processes, or a restarted one, repeat no draw."""
-        samplers = self._optuna.samplers
+        samplers = optuna.samplers
         classes = {"tpe": samplers.TPESampler, "random": samplers.RandomSampler, "nsga2": samplers.NSGAIISampler}
         sampler_class = classes[self._settings.sampler]
         rng = make_generator(self._config.seed, f"trial {trial_count}")
@@ -202,30 +197,21 @@ class Study:
         task.get("game", {}).get("rocket_league", {}).pop("simulator", None)
         return {f"tune.{key}": value for key, value in scoring.items()} | task
 
-    def _has_reached_target(self, trials: list[Any]) -> bool:
-        target = self._settings.target
-        if target is None:
-            return False
-        return any(trial.value >= target for trial in complete_trials(trials))
-
     def _take_over_trial(self, trials: list[Any]) -> Claim | None:
         """Claim the first unfinished trial that no process is running, if there is one."""
         for trial in trials:
-            if trial.state.is_finished():
-                continue
-            lock = self._try_lock(trial.number)
-            if lock is None:
+            if trial.state.is_finished() or (lock := self._try_lock(trial.number)) is None:
                 continue
             log.info("Going on with trial %d.", trial.number)
             # A study lists read-only copies. One that takes results has to be made from its id in the storage.
             study_id = self._storage.get_study_id_from_name(_STUDY_NAME)
             trial_id = self._storage.get_trial_id_from_study_id_trial_number(study_id, trial.number)
-            return Claim(self._optuna.trial.Trial(self._study, trial_id), lock)
+            return Claim(optuna.trial.Trial(self._study, trial_id), lock)
         return None
 
     def _begin_trial(self, trials: list[Any]) -> Claim | None:
         """Claim a new trial, unless there are enough. Failed ones do not count."""
-        counted = [trial for trial in trials if trial.state != self._states.FAIL]
+        counted = [trial for trial in trials if trial.state != TrialState.FAIL]
         if len(counted) >= self._settings.trials:
             return None
         trial = self._study.ask()
@@ -247,8 +233,8 @@ class Study:
             trial.report(score, check)
             if check < last_check and trial.should_prune():
                 note = f"pruned at {runs.steps_at(check):,} steps, with {short_number(score)}"
-                return _Outcome(self._states.PRUNED, note=note)
-        return _Outcome(self._states.COMPLETE, score=scores[last_check])
+                return _Outcome(TrialState.PRUNED, note=note)
+        return _Outcome(TrialState.COMPLETE, score=scores[last_check])
 
     def _trial_config(self, trial: Any) -> RunConfig:
         """The config is stored with the trial, so that it stays the same if the user's file changes midway."""
@@ -262,7 +248,7 @@ class Study:
     def _record(self, trial: Any, outcome: _Outcome) -> None:
         trial.set_user_attr("note", outcome.note)
         self._study.tell(trial, outcome.score, outcome.state)
-        level = logging.WARNING if outcome.state == self._states.FAIL else logging.INFO
+        level = logging.WARNING if outcome.state == TrialState.FAIL else logging.INFO
         message = outcome.note or f"score {short_number(outcome.score)}"
         log.log(level, "Trial %d: %s", trial.number, message)
         self.report()

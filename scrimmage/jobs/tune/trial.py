@@ -77,8 +77,8 @@ class TrialRuns:
                     return None
                 if self._divergence:
                     raise DivergedError(self._divergence)
-                if check == self._settings.checks:
-                    _check_has_updated(run_dir)
+                if check == self._settings.checks and find_checkpoint(run_dir).manifest.iteration == 0:
+                    raise UserError("total_steps came before its first update. Raise it, or shorten the iterations.")
                 scores.append(self._score(run_dir))
         return fmean(scores)
 
@@ -115,18 +115,10 @@ class TrialRuns:
         streaks = self._runaway_streaks
         for name, value in iteration.metrics.items():
             if name.split("/")[-1] == "kl":
-                if value is not None and value > RUNAWAY_KL:
-                    streaks[name] = streaks.get(name, 0) + 1
-                else:
-                    streaks[name] = 0
+                streaks[name] = streaks.get(name, 0) + 1 if (value or 0) > RUNAWAY_KL else 0
             if name.endswith("update_discarded") or streaks.get(name, 0) >= _RUNAWAYS_TO_DIVERGE:
                 self._divergence = f"it diverged ({name} = {value:.3g})"
                 iteration.stop()
-
-
-def _check_has_updated(run_dir: Path) -> None:
-    if find_checkpoint(run_dir).manifest.iteration == 0:
-        raise UserError("total_steps came before its first update. Raise it, or shorten the iterations.")
 
 
 def _scoring_overrides(base: RunConfig, own: RunConfig) -> State:
