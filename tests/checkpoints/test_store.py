@@ -18,9 +18,9 @@ from scrimmage.checkpoints.config import CheckpointConfig
 from scrimmage.checkpoints.format import Manifest
 from scrimmage.checkpoints.retention import sequences_to_keep
 from scrimmage.checkpoints.store import CheckpointStore
-from scrimmage.checkpoints.writer import CheckpointWriter
 from scrimmage.jobs.inspect import inspect
 from scrimmage.metrics.log import MetricsLog
+from scrimmage.training.saver import Saver
 from tests.support import command, files_in, logged_iterations, metrics, resume, toy, train, write_config
 
 OFTEN = {"checkpoint.every_steps": 250, "total_steps": 650}
@@ -165,10 +165,9 @@ def test_a_failed_save_warns_and_is_tried_again(run, monkeypatch, caplog):
         real(*arguments)
 
     monkeypatch.setattr(checkpoint_format, "save_file", full_once)
-    monkeypatch.setattr("scrimmage.checkpoints.timing._FIRST_RETRY_SECONDS", 0)
-    monkeypatch.setattr(
-        CheckpointWriter, "is_done", CheckpointWriter.is_writing
-    )  # so that the disk's pace is no factor
+    monkeypatch.setattr("scrimmage.training.saver._FIRST_RETRY_SECONDS", 0)
+    save = Saver.save
+    monkeypatch.setattr(Saver, "save", lambda self, *rest: (save(self, *rest), self.settle()))  # however slow the disk
     report = train(run, settings={"checkpoint.every_steps": 300, "total_steps": 500})
     assert [entry["reason"] for entry in report["checkpoints"]] == ["retry", "end"]
     assert "No space left" in caplog.text
