@@ -5,7 +5,7 @@ Where the workers act for themselves, `workers` takes over, and for a vector gam
 """
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
@@ -97,13 +97,14 @@ def _open_groups(session: HostSession, config: RunConfig) -> Iterator[list[Group
             for index, group in enumerate(mailboxes):
                 members[group].append((worker, index))
         if spec.saves_state:
-            session.saver.before_saving = lambda: _fetch_states(session, workers)
+            session.saver.before_saving = lambda: fetch_states(session, workers)
         yield [WorkerGroup(own) for own in members.values() if own]
     finally:
         close_workers(workers)
 
 
-def _fetch_states(session: HostSession, workers: list[Worker]) -> None:
+def fetch_states(session: HostSession, workers: Sequence[Worker]) -> None:
+    """Before a save, get the state of every game from its worker."""
     for worker in workers:
         worker.ask_for_states()
     gives_up = session.patience()

@@ -9,6 +9,7 @@ from multiprocessing.connection import Connection
 
 from scrimmage.core.errors import ScrimmageError
 from scrimmage.core.streams import forgiving_output
+from scrimmage.games.batch import Games
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.mailbox import Mailbox
 from scrimmage.games.processes import (
@@ -23,30 +24,36 @@ GIVE_STATES = b"\xff"  # no batch has this number
 
 
 def serve(connection: Connection, mailboxes: list[Mailbox]) -> None:
-    """Hold one batch of games per mailbox. On receiving a batch's number, play its commands and reply.
+    """Hold one batch of games per mailbox, and answer the trainer's messages."""
+    with as_a_worker(connection), open_batches(connection, mailboxes) as batches:
+        while True:
+            connection.send(answer(connection.recv_bytes(), batches, mailboxes))
+
+
+@contextmanager
+def open_batches(connection: Connection, mailboxes: list[Mailbox]) -> Iterator[list[Games]]:
+    """Build each mailbox's games, and close them when the block ends."""
+    recipe = read_briefing(connection)
+    with ExitStack() as stack:
+        batches = [stack.enter_context(closing(recipe.open(len(each.games), each.games.start))) for each in mailboxes]
+        settle_in()
+        yield batches
+
+
+def answer(message: bytes, batches: list[Games], mailboxes: list[Mailbox]) -> object:
+    """For a batch's number, play its commands, and return the tick's receipt or the error.
 
     The commands' `state`, if they have one, follows the number. GIVE_STATES asks for a list of the batches' states.
     """
-    with as_a_worker(connection), ExitStack() as stack:
-        recipe = read_briefing(connection)
-        batches = []
-        for mailbox in mailboxes:
-            batch = recipe.open(len(mailbox.games), mailbox.games.start)
-            batches.append(stack.enter_context(closing(batch)))
-        settle_in()
-        while True:
-            message = connection.recv_bytes()
-            if message == GIVE_STATES:
-                connection.send([batch.state_dict() for batch in batches])
-                continue
-            index, state = message[0], message[1:]
-            mailbox = mailboxes[index]
-            commands = replace(mailbox.commands, state=pickle.loads(state)) if state else mailbox.commands
-            try:
-                tick = batches[index].play(commands)
-                connection.send(mailbox.put_tick(tick))
-            except ScrimmageError as error:
-                connection.send(error)
+    if message == GIVE_STATES:
+        return [batch.state_dict() for batch in batches]
+    index, state = message[0], message[1:]
+    mailbox = mailboxes[index]
+    commands = replace(mailbox.commands, state=pickle.loads(state)) if state else mailbox.commands
+    try:
+        return mailbox.put_tick(batches[index].play(commands))
+    except ScrimmageError as error:
+        return error
 
 
 @contextmanager

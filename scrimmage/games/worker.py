@@ -20,7 +20,9 @@ from scrimmage.games.worker_process import Lost, WorkerProcess
 class Worker(WorkerProcess):
     """A worker process with one batch of games for each mailbox."""
 
-    def __init__(self, recipe: GameRecipe, mailboxes: list[Mailbox], timeout: float) -> None:
+    def __init__(
+        self, recipe: GameRecipe, mailboxes: list[Mailbox], timeout: float, serve: Callable[..., None] = serve
+    ) -> None:
         self.mailboxes = mailboxes
         self._faults: dict[int, str] = {}  # by mailbox: why its games are gone
         self._early_replies: deque[Any] = deque()  # replies to commands, read while a save waited for the states

@@ -17,14 +17,13 @@ from rlgym_learn import (
     LearningCoordinator,
     LearningCoordinatorConfigModel,
     SerdeTypesModel,
-    learning_coordinator,
 )
 from rlgym_learn.env_processing import EnvProcessInterface
 from rlgym_learn.pyany_serde import PyAnySerdeType as Serde
 
 import scrimmage
 from scrimmage.checkpoints.store import CheckpointStore
-from scrimmage.coordinators.rlgym_learn import process
+from scrimmage.coordinators.rlgym_learn import worker
 from scrimmage.jobs.inspect import inspect
 from tests import toy_games
 from tests.coordinators import scripted_games
@@ -59,7 +58,25 @@ if __name__ == "__main__":
     LearningCoordinator(build_env, scrimmage.RLGymLearnController(), config).start()
 """
 GUESS = "from tests.toy_games import Guess\ndef build_env():\n    return Guess()"
-KICKOFFS = "from scrimmage.rocket_league.rlgym.stock import kickoffs\ndef build_env():\n    return kickoffs()"
+# On its first start, the games stall in the third iteration, so that is where a signal finds the run.
+KICKOFFS = """
+import itertools, pathlib, time
+from scrimmage.rocket_league.rlgym.stock import kickoffs
+
+def build_env():
+    env = kickoffs()
+    real_step, ticks = env.step, itertools.count()
+    marker = pathlib.Path(__file__).with_name("stalled")
+
+    def step(actions):
+        if next(ticks) == 220 and not marker.exists():
+            marker.touch()
+            time.sleep(600)
+        return real_step(actions)
+
+    env.step = step
+    return env
+"""
 
 
 def settings(more=None):
@@ -114,7 +131,8 @@ def test_learns_saves_at_the_limit_and_resumes_its_count(run, tmp_path, capfd):
     assert scrimmage.load_policy(run).act(np.eye(3)).tolist() == [0, 1, 2]
     assert [path.name for path in flinks.iterdir()] == ["of another run"]
     assert "\nseed = 5\n" in "\n" + (run / "config.toml").read_text()
-    assert answer(capfd, "eval", run, "--episodes", 4, "--set", "coordinator.kind=local")["mean_return"] >= 7
+    in_process = ["--set", "coordinator.kind=local", "coordinator.workers=0"]
+    assert answer(capfd, "eval", run, "--episodes", 4, *in_process)["mean_return"] >= 7  # the run has named its game
 
 
 def test_its_config_is_validated():
@@ -157,9 +175,7 @@ def test_another_controller_keeps_rlgym_learns_own_processes(monkeypatch):
     scrimmage.RLGymLearnController()
     monkeypatch.setattr(EnvProcessInterface, "init_processes", lambda *_, **__: {})
     monkeypatch.setattr(os, "makedirs", lambda *_, **__: None)
-    coordinator = learning_coordinator.LearningCoordinator(
-        toy_games.Guess, Other(), scrimmage.rlgym_learn_config(toy_games.Guess)
-    )
+    coordinator = LearningCoordinator(toy_games.Guess, Other(), scrimmage.rlgym_learn_config(toy_games.Guess))
     assert type(coordinator.env_process_interface) is EnvProcessInterface
 
 
@@ -177,10 +193,12 @@ def test_masks_and_shared_values_reach_a_scripts_game(run):
     assert last["episode_return"] > 400 and last["entropy"] < np.log(2) and not aborted(run)
 
 
-@pytest.mark.parametrize("room", [None, 0], ids=["in shared memory", "too large for it"])
+@pytest.mark.parametrize(
+    "room", [None, pytest.param(0, marks=pytest.mark.slow)], ids=["in shared memory", "too large for it"]
+)
 def test_a_script_learns_the_very_weights_of_the_local_coordinator(run, tmp_path, monkeypatch, room):
     if room is not None:
-        monkeypatch.setattr(process, "_room_for_a_tick", lambda *_: room)
+        monkeypatch.setattr(worker, "_ROOM", room)
     more = {"total_steps": 600, "coordinator.workers": 0}
     local = train(tmp_path / "local", settings=more)
     assert start(run, toy_games.Guess, more)["weights_sha256"] == local["weights_sha256"]
@@ -196,6 +214,7 @@ def test_a_stored_run_of_a_script_resumes(run, stored):
     assert before["pending_steps"] > 0 and 100 <= first["steps"] - last["steps"] < 110  # the pending steps counted
 
 
+@pytest.mark.slow
 def test_one_game_is_drawn_and_slows_no_other(run, tmp_path):
     drawings = tmp_path / "drawings"
     more = {"total_steps": "1B", "callbacks": [f"{scripted_games.__name__}:stop_after_drawings"]}
@@ -209,8 +228,7 @@ def test_ctrl_c_in_mid_iteration_and_a_second_start_give_the_weights_of_an_unbro
     script(KICKOFFS)
     values = settings(LEAGUE | {"learner.steps_per_iteration": 1000, "coordinator.games_per_worker": 3})
     trainer = launch_in_a_terminal(run, json.dumps(values | {"total_steps": "1B"}), module="script")
-    wait_for(lambda: logged_iterations(run) >= 2)
-    time.sleep(0.02)
+    wait_for((tmp_path / "stalled").exists)
     interrupt(trainer)
     output = finish(trainer)
     saved = inspect(run)
@@ -218,7 +236,7 @@ def test_ctrl_c_in_mid_iteration_and_a_second_start_give_the_weights_of_an_unbro
     assert output.splitlines()[-1].startswith(f"Stopped at {saved['steps']:,} steps")
     assert 0 < saved["pending_steps"] == saved["steps"] - metrics(run)[-1]["steps"]
 
-    ending = json.dumps(values | {"total_steps": saved["steps"] + 2000})
+    ending = json.dumps(values | {"total_steps": saved["steps"] + 1500})
     assert "6 continued, 0 aborted" in finish(launch(run, ending, module="script"))
     finish(launch(tmp_path / "unbroken", ending, module="script"))
     assert inspect(run)["iteration"] > saved["iteration"]
@@ -289,7 +307,7 @@ def test_no_reply_is_lost(run, caplog, monkeypatch):
     That is common if a game takes the trainer's core.
     """
     cores = os.sched_getaffinity(0)
-    real = process.Channel.accept
+    real = worker.Channel.accept
 
     def accept_and_share_a_core(channel):
         real(channel)
@@ -298,7 +316,7 @@ def test_no_reply_is_lost(run, caplog, monkeypatch):
         for pid in (game.pid, 0):
             os.sched_setaffinity(pid, {min(cores)})
 
-    monkeypatch.setattr(process.Channel, "accept", accept_and_share_a_core)
+    monkeypatch.setattr(worker.Channel, "accept", accept_and_share_a_core)
     try:
         start(run, toy_games.Guess, {"coordinator.games_per_worker": 1, "total_steps": 1000})
     finally:
@@ -358,14 +376,14 @@ def test_the_other_learners_learn_too(run, learner):
 
 
 def test_from_a_config_it_is_quiet_and_raises_an_error_from_rlgym_learns_side(run, monkeypatch, capfd):
-    real, calls = process.Channel.read, count()
+    real, calls = worker.Channel.read, count()
 
     def fails_once(channel):
         if next(calls) == 40:
             raise OSError("no more sockets")
         return real(channel)
 
-    monkeypatch.setattr(process.Channel, "read", fails_once)
+    monkeypatch.setattr(worker.Channel, "read", fails_once)
     with pytest.raises(OSError, match="no more sockets"):
         train(run, settings={"coordinator": {"kind": "rlgym_learn", "workers": 1}, "total_steps": 10**6})
     assert inspect(run)["reason"] == "error"

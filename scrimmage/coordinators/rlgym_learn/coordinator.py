@@ -10,11 +10,11 @@ from contextlib import closing
 import numpy as np
 
 from scrimmage.config.run import RunConfig
-from scrimmage.coordinators.local import replay, take_turns
-from scrimmage.coordinators.rlgym_learn.process import GameProcess
-from scrimmage.core.state import take_rows
+from scrimmage.coordinators.local import fetch_states, replay, take_turns
+from scrimmage.coordinators.rlgym_learn.worker import RLGymLearnWorker
 from scrimmage.core.timesteps import EnvCommands, Tick
-from scrimmage.games.groups import Group
+from scrimmage.games.groups import Group, WorkerGroup
+from scrimmage.games.mailbox import Mailbox
 from scrimmage.games.worker_process import close_workers
 from scrimmage.training.loop import run_loop
 from scrimmage.training.session import HostSession
@@ -57,12 +57,12 @@ class ProcessPool:
         self._session = session
         self._timeout = timeout
         self._render_delay = render_delay
-        self._processes: list[GameProcess] = []
+        self._workers: list[RLGymLearnWorker] = []
         self._count = 0  # without the process whose game is drawn
         games = session.controller.games
         self._shared_games = games if render_delay is None else max(games - 1, 1)
         if session.controller.spec.saves_state:
-            session.saver.before_saving = self._fetch_states
+            session.saver.before_saving = lambda: fetch_states(session, self._workers)
 
     def start(self, count: int) -> None:
         """Start `count` processes, bring back a checkpoint's open episodes, and send the first commands."""
@@ -73,14 +73,14 @@ class ProcessPool:
         for numbers in np.array_split(np.arange(self._shared_games), count):
             self._add(range(numbers[0], numbers[-1] + 1))
         middle = (count + 1) // 2
-        halves = self._processes[:middle], self._processes[middle:]
-        groups: list[Group] = [ProcessGroup(half) for half in halves if half]
+        halves = self._workers[:middle], self._workers[middle:]
+        groups: list[Group] = [WorkerGroup([(worker, 0) for worker in half]) for half in halves if half]
         apart = [self._add(range(games - 1, games))] if games > self._shared_games else []
 
-        replay(session, groups + [ProcessGroup([process]) for process in apart])
-        self._processes[-1].render_delay = self._render_delay
+        replay(session, groups + [WorkerGroup([(worker, 0)]) for worker in apart])
+        self._workers[-1].render_delay = self._render_delay
         if not session.is_over:
-            self.take_turn = take_turns(session, groups + [UnhurriedGroup(process) for process in apart])
+            self.take_turn = take_turns(session, groups + [UnhurriedGroup(worker) for worker in apart])
 
     def resize(self, more: int) -> None:
         """Share the games among more processes, or fewer. The open episodes end, and their steps are learned from."""
@@ -95,60 +95,31 @@ class ProcessPool:
         self.start(count)
 
     def close(self) -> None:
-        close_workers(self._processes)
-        self._processes = []
+        close_workers(self._workers)
+        self._workers = []
 
-    def _add(self, games: range) -> GameProcess:
-        process = GameProcess(self._session.recipe, self._session.controller.spec, games, self._timeout)
-        self._processes.append(process)
-        return process
-
-    def _fetch_states(self) -> None:
-        session = self._session
-        session.controller.keep_states({each.games: each.state(session.patience()) for each in self._processes})
+    def _add(self, games: range) -> RLGymLearnWorker:
+        recipe = self._session.recipe
+        mailbox = Mailbox(self._session.controller.spec, games, len(recipe.stages.names))
+        self._workers.append(RLGymLearnWorker(recipe, mailbox, self._timeout))
+        return self._workers[-1]
 
 
-class ProcessGroup:
-    """A `Group` that is spread over rlgym-learn's processes."""
+class UnhurriedGroup(WorkerGroup):
+    """One worker, which passes its turn until it has replied. So a game that is drawn slows no other."""
 
-    def __init__(self, processes: list[GameProcess]) -> None:
-        self._processes = processes
-        self.games = np.concatenate([process.games for process in processes])
-
-    def send(self, commands: EnvCommands) -> None:
-        start = 0
-        for process in self._processes:
-            end = start + len(process.games)
-            own = commands.take(slice(start, end))
-            own.state = commands.state and take_rows(commands.state, np.arange(start, end))
-            process.send(own)
-            start = end
-
-    def receive(self, gives_up: Callable[[], bool]) -> Tick | None:
-        ticks = []
-        for process in self._processes:
-            tick = process.receive(gives_up)
-            if tick is None:
-                return None
-            ticks.append(tick)
-        return Tick.join(ticks)
-
-
-class UnhurriedGroup:
-    """A `Group` that passes its turn until it has answered. So a game that is drawn slows no other."""
-
-    def __init__(self, process: GameProcess) -> None:
-        self._process = process
+    def __init__(self, worker: RLGymLearnWorker) -> None:
+        super().__init__([(worker, 0)])
+        self._worker = worker
         self._has_commands = False
-        self.games = np.array(process.games)
 
     def send(self, commands: EnvCommands) -> None:
         if not self._has_commands:  # or else these are the same again
-            self._process.send(commands)
+            super().send(commands)
             self._has_commands = True
 
     def receive(self, gives_up: Callable[[], bool]) -> Tick | None:
-        if not self._process.has_answered:
+        if not self._worker.has_replied:
             return Tick(self.games[:0], {})
         self._has_commands = False
-        return self._process.receive(gives_up)
+        return super().receive(gives_up)
