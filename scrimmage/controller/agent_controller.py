@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from scrimmage.controller.base import Controller, Parts
 from scrimmage.controller.collector import Collector
 from scrimmage.controller.game_states import join_rows
-from scrimmage.controller.replay import Reload, Replay, Restoration
+from scrimmage.controller.replay import Replay
 from scrimmage.core.lineups import EpisodeResult
 from scrimmage.core.state import Array, State
 from scrimmage.core.timesteps import EnvCommands, Tick
@@ -26,7 +26,7 @@ class AgentController(Controller[Collector]):
             {role: learner.recording for role, learner in parts.learners.items()},
             parts.safeguards,
         )
-        self._replay: Restoration | None = None
+        self._replay: Replay | None = None
         self._displaced = 0
         self.follow_schedules()
 
@@ -49,7 +49,8 @@ class AgentController(Controller[Collector]):
         for game, lineup in enumerate(collector.lineups):
             collector.seat(game, lineup and lineup.with_known(self.actors))
         self._displaced = displaced
-        self._replay = self._restoration(can_replay=can_replay)
+        self._replay = Replay(collector, self.saved_games, can_replay=can_replay)
+        self.saved_games = self._replay.states
         self._end_replay_if_done()
 
     def commands(self, games: Array) -> EnvCommands:
@@ -85,21 +86,6 @@ class AgentController(Controller[Collector]):
         if not self.is_replaying:  # else those of the checkpoint still hold
             in_order = sorted(batches, key=lambda games: games.start)
             self.saved_games = join_rows([batches[games] for games in in_order], [len(games) for games in in_order])
-
-    def _restoration(self, *, can_replay: bool) -> Restoration:
-        has_states = self.saved_games is not None
-        if not can_replay:
-            cause = "This coordinator cannot bring them back."
-        elif self.spec.saves_state and not has_states:
-            cause = "These games go on from a state of their own, and the checkpoint has none that fits them."
-        elif has_states and not self.spec.saves_state:
-            cause = "The checkpoint has their state, which this game cannot load."
-        else:
-            return Reload(self.collector, self.saved_games) if has_states else Replay(self.collector)
-        self.saved_games = None
-        nothing = Reload(self.collector, None)
-        nothing.causes.add(cause)
-        return nothing
 
     def _end_replay_if_done(self) -> None:
         if self._replay is None or not self._replay.is_done:

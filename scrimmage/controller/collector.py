@@ -9,7 +9,7 @@ from scrimmage.buffers.recording import Collected, Recording
 from scrimmage.controller.acting import Acting, Turn
 from scrimmage.controller.episode_log import EpisodeLog
 from scrimmage.controller.faults import FaultCounter
-from scrimmage.controller.game_states import count_games, join_games, take_games
+from scrimmage.controller.game_states import count_games, join_games, take_games, with_shared_values
 from scrimmage.controller.outliers import OutlierGuard
 from scrimmage.controller.scoreboard import Scoreboard
 from scrimmage.core import columns
@@ -116,6 +116,7 @@ class Collector:
 
     def share(self, values: Mapping[str, float], *, with_standing_resets: bool = False) -> None:
         """Send these values with every new command. Change the standing resets too only if none has been sent."""
+        self._shared_by_name = values
         self._shared = np.array(list(values.values()), np.float64)
         self.log.note_shared(self._shared)
         # The log keeps one row for each step count, so commands that were just made with an earlier one must follow.
@@ -165,7 +166,12 @@ class Collector:
         is_worth_keeping = count_games(saved) == len(self.lineups) or (saved["command"] == STEP).any()
         if seats_fit and is_worth_keeping:
             kept = min(count_games(saved), len(self.lineups))
-            self.load_games(self._with_all_games(take_games(saved, range(kept))))
+            games = with_shared_values(take_games(saved, range(kept)), self._shared_by_name)
+            if kept < len(self.lineups):
+                gained = take_games(self.games_state(), range(kept, len(self.lineups)))
+                gained["log"]["shared_rows"] = games["log"]["shared_rows"][:0]  # a replay needs the saved values
+                games = join_games([games, gained])
+            self.load_games(games)
         else:
             kept = 0
             for recorder in self.recorders.values():
@@ -186,32 +192,18 @@ class Collector:
         }
 
     def load_games(self, games: State) -> None:
-        """From a `games_state` with as many games."""
+        """From a `games_state` with as many games, and the same shared values."""
         for game, lineup in enumerate(games["lineups"]):
             self.seat(game, Lineup.from_json(lineup) if lineup else None)
         self.standing.kind[:] = games["command"]
         for role, table in self.standing.actions.items():
             table[:] = games["actions"][role]
-        self.standing.shared[:] = self.log.conform_shared(games["shared"], games["log"], self._shared)
+        self.standing.shared[:] = games["shared"]
         self.answered_at[:] = games["answered_at"]
         self.ticks = max(self.ticks, int(self.answered_at.max()))
         self.acting.states.load_state_dict(games["seat_states"])
         self._scoreboard.load_state_dict(games["scoreboard"])
-        self.log.load_state_dict(games["log"], self._shared)
-
-    def _with_all_games(self, saved: State) -> State:
-        """The saved games, and after them those that the run has gained since."""
-        gained = range(count_games(saved), len(self.lineups))
-        if not gained:
-            return saved
-        log = saved["log"] | {
-            "shared_names": self.log.shared_names,
-            "shared_rows": self.log.conform_shared(saved["log"]["shared_rows"], saved["log"], self._shared),
-        }
-        shared = self.log.conform_shared(saved["shared"], saved["log"], self._shared)
-        new = take_games(self.games_state(), gained)
-        new["log"]["shared_rows"] = log["shared_rows"][:0]
-        return join_games([saved | {"shared": shared, "log": log}, new])
+        self.log.load_state_dict(games["log"])
 
     def _views_of(self, lineup: Lineup) -> list[int]:
         numbers = {name: number for number, name in enumerate(self.spec.guests, 1)}

@@ -1,7 +1,5 @@
 """The commands that each open episode has answered, and a running hash of its answers."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from scrimmage.core.hashing import hash_rows
@@ -15,18 +13,12 @@ _RECENT_SHARED_ROWS = 8
 _SHARED_ROWS_BEFORE_PRUNING = 256
 
 
-class SeatHashes:
-    """A hash for each seat, over every observation and reward that it has been shown."""
-
-    def __init__(self, spec: GameSpec, games: int) -> None:
-        self.by_game = np.zeros((games, spec.max_seats), np.uint64)
-        self._by_seat = self.by_game.reshape(-1)
-
-    def add(self, seats: Array, rows: Timesteps, obs_hashes: Array | None) -> None:
-        """Mix these rows into their seats' hashes. `obs_hashes` are the tick's, if it has any."""
-        if obs_hashes is None:
-            obs_hashes = hash_rows(rows.columns["obs"])
-        self._by_seat[seats] = (self._by_seat[seats] + obs_hashes) * _PRIME + rows.reward.view(np.uint32)
+def add_to_hashes(hashes: Array, seats: Array, rows: Timesteps, obs_hashes: Array | None) -> None:
+    """Mix these rows' observations and rewards into `hashes`, [games, seats]. `obs_hashes` are the tick's, if any."""
+    if obs_hashes is None:
+        obs_hashes = hash_rows(rows.columns["obs"])
+    by_seat = hashes.reshape(-1)
+    by_seat[seats] = (by_seat[seats] + obs_hashes) * _PRIME + rows.reward.view(np.uint32)
 
 
 class EpisodeLog:
@@ -37,9 +29,9 @@ class EpisodeLog:
 
     def __init__(self, spec: GameSpec, games: int, shared_names: list[str], max_ticks: int) -> None:
         self.length = np.zeros(games, np.int64)
-        self.hashes = SeatHashes(spec, games)
+        self.hashes = np.zeros((games, spec.max_seats), np.uint64)  # of all that each seat was shown
         self._max_entries = max_ticks + 1 if max_ticks else 0
-        self.shared_names = shared_names
+        self._shared_names = shared_names
         self._shared_rows: dict[float, Array] = {}
         self._prune_at = _SHARED_ROWS_BEFORE_PRUNING
         self._shared_keys = np.zeros((games, 0))
@@ -77,11 +69,11 @@ class EpisodeLog:
 
     def hash_answers(self, seats: Array, rows: Timesteps, obs_hashes: Array | None) -> None:
         if self._max_entries:
-            self.hashes.add(seats, rows, obs_hashes)
+            add_to_hashes(self.hashes, seats, rows, obs_hashes)
 
     def clear(self, game: int) -> None:
         self.length[game] = 0
-        self.hashes.by_game[game] = 0
+        self.hashes[game] = 0
         self._is_whole[game] = True
 
     def replayable(self) -> Array:
@@ -96,35 +88,28 @@ class EpisodeLog:
         kinds = np.where(entries == 0, RESET, STEP).astype(np.uint8)
         return EnvCommands(kinds, standing.seed[games], actions, shared, standing.views[games])
 
-    def conform_shared(self, rows: Array, state: State, current: Array) -> Array:
-        """Saved rows of shared values, in the current order of columns. A new column gets its `current` value."""
-        saved: Mapping[str, Array] = dict(zip(state["shared_names"], rows.T, strict=True))
-        values = zip(self.shared_names, current, strict=True)
-        columns = [saved.get(name, np.full(len(rows), value)) for name, value in values]
-        return np.stack(columns, axis=1)
-
     def state_dict(self) -> State:
         logged = self._logged()
         return {
             "length": self.length.copy(),
             "is_whole": self._is_whole.copy(),
-            "digests": self.hashes.by_game.copy(),
+            "digests": self.hashes.copy(),
             "actions": {role: table[:, : logged.shape[1]][logged] for role, table in self._actions.items()},
             "shared_keys": self._shared_keys[:, : logged.shape[1]][logged],
-            "shared_names": self.shared_names,
+            "shared_names": self._shared_names,
             "shared_rows": np.array(list(self._needed_shared_rows().values())),
         }
 
-    def load_state_dict(self, state: State, current_shared: Array) -> None:
+    def load_state_dict(self, state: State) -> None:
         self.length[:] = state["length"]
         self._is_whole[:] = state["is_whole"]
-        self.hashes.by_game[:] = state["digests"]
+        self.hashes[:] = state["digests"]
         logged = self._logged()
         self._grow(logged.shape[1])
         self._shared_keys[:, : logged.shape[1]][logged] = state["shared_keys"]
         for role, table in self._actions.items():
             table[:, : logged.shape[1]][logged] = state["actions"][role]
-        for row in self.conform_shared(state["shared_rows"], state, current_shared):
+        for row in state["shared_rows"]:
             self._shared_rows[float(row[0])] = row
         self._is_whole &= self.length <= self._max_entries
 

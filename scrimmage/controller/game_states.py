@@ -3,12 +3,12 @@
 Nearly every array in it has the same number of rows for each game: one, or one for each seat.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from scrimmage.core.state import State
+from scrimmage.core.state import Array, State
 
 
 def count_games(state: State) -> int:
@@ -43,6 +43,17 @@ def join_games(states: Sequence[State]) -> State:
     joined["log"] = join_rows([state["log"] | {"shared_names": None} for state in states], counts)
     joined["log"]["shared_names"] = states[0]["log"]["shared_names"]
     return joined
+
+
+def with_shared_values(state: State, shared: Mapping[str, float]) -> State:
+    """The state with a column for each of these shared values. One that is new has its present value in every row."""
+
+    def conform(rows: Array) -> Array:
+        saved = dict(zip(state["log"]["shared_names"], rows.T, strict=True))
+        return np.stack([saved.get(name, np.full(len(rows), float(now))) for name, now in shared.items()], axis=1)
+
+    log = state["log"] | {"shared_names": list(shared), "shared_rows": conform(state["log"]["shared_rows"])}
+    return state | {"shared": conform(state["shared"]), "log": log}
 
 
 def join_rows(nodes: Sequence[Any], counts: Sequence[int]) -> Any:

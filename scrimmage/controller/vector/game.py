@@ -37,10 +37,14 @@ _CPU = torch.device("cpu")
 class VectorGame(ABC):
     """All of a run's games, in one object. An error in their code is raised as a GameError."""
 
-    spec: GameSpec
-    games: int
     teams: tuple[int, ...]  # by seat
-    is_same_step: bool
+    is_same_step = False
+    _built_in: Any  # the built-in game's env, which a user's factory may return too; or None
+
+    def __init__(self, recipe: GameRecipe, spec: GameSpec, games: int) -> None:
+        self.spec = spec
+        self.games = games
+        self._name = recipe.game.name
 
     @staticmethod
     def open(recipe: GameRecipe, spec: GameSpec, games: int, device: torch.device) -> "VectorGame":
@@ -75,17 +79,24 @@ class VectorGame(ABC):
 
     def stagger(self) -> bool:
         """After a reset: shorten the episodes, so that they end at different times. Returns whether the game can."""
-        return False
+        if self._built_in is not None:
+            self._built_in.stagger()
+        return self._built_in is not None
 
     def seed_generators(self, seed: int) -> None:  # noqa: B027
         """Before a step, seed the global generators that it may draw from, so that none of them has to be saved."""
 
-    def follow(self, shared: Mapping[str, float]) -> None:  # noqa: B027
+    def follow(self, shared: Mapping[str, float]) -> None:
         """Apply `GameStages.values`. Call it before the first reset, and once an iteration."""
+        if self._built_in is not None:
+            with _blamed_on(self._name):
+                self._built_in.follow(shared)
 
-    @abstractmethod
     def renew(self) -> None:
         """The host's work for the game, once an iteration."""
+        if self._built_in is not None:
+            with _blamed_on(self._name):
+                self._built_in.renew()
 
     @abstractmethod
     def state_dict(self) -> State | None:
@@ -95,9 +106,9 @@ class VectorGame(ABC):
     def load_state_dict(self, state: State) -> bool:
         """The state's arrays are numpy's. Returns whether all its episodes continue. If not, the games need a reset."""
 
-    @abstractmethod
     def explain_abort(self, game: int) -> str:
         """Why `Step.aborted` was last true for this game. Only the built-in game aborts episodes itself."""
+        return str(self._built_in.explain_abort(game))
 
     @abstractmethod
     def close(self) -> None:
@@ -108,7 +119,7 @@ class _UsersGame(VectorGame):
     """The env that `game.factory` returns. If it is on another device, a step is one transfer each way."""
 
     def __init__(self, recipe: GameRecipe, spec: GameSpec, games: int, device: torch.device) -> None:
-        self._name = recipe.game.name
+        super().__init__(recipe, spec, games)
         self._device = device
         self._resets = 0
         env = recipe.make_vector_env()
@@ -121,8 +132,6 @@ class _UsersGame(VectorGame):
             raise
         if spec.knows_winner:
             self._env.reader.expect_winners()
-        self.spec = spec
-        self.games = games
         self.teams = self._env.declared.teams
         self.is_same_step = self._env.declared.is_same_step
         if self._env.declared.normalizes_observations:
@@ -164,11 +173,6 @@ class _UsersGame(VectorGame):
             answer = self._env.step(actions)
         return answer if is_beside_the_learner else answer.converted(self._to_learner)
 
-    def stagger(self) -> bool:
-        if self._built_in:
-            self._built_in.stagger()
-        return self._built_in is not None
-
     def seed_generators(self, seed: int) -> None:
         if self.is_capturable:  # it draws only on the learner's device
             return
@@ -178,13 +182,10 @@ class _UsersGame(VectorGame):
             seed_device(seed, device)
 
     def follow(self, shared: Mapping[str, float]) -> None:
-        if self._built_in:
-            self._built_in.follow({"steps": shared["steps"]})
+        super().follow({"steps": shared["steps"]})
 
     def renew(self) -> None:
-        if self._built_in:
-            with _blamed_on(self._name):
-                self._built_in.renew()
+        super().renew()
         if not self._env.autoreset.is_satisfied:  # on a card this waits, but only until the first episodes have ended
             with _blamed_on(self._name):
                 self._env.autoreset.judge()
@@ -201,9 +202,6 @@ class _UsersGame(VectorGame):
         self.reset(np.zeros(self.games, np.int64))  # an env may make its arrays only then
         with _blamed_on(self._name):
             return self._env.load_state_dict(state)
-
-    def explain_abort(self, game: int) -> str:
-        return str(self._built_in.explain_abort(game))
 
     def close(self) -> None:
         try:
@@ -237,13 +235,10 @@ class _BuiltInGame(VectorGame):
     """It is made on the learner's device, and what it returns needs no checks and no conversion."""
 
     def __init__(self, recipe: GameRecipe, spec: GameSpec, games: int, device: torch.device) -> None:
-        self._name = recipe.game.name
+        super().__init__(recipe, spec, games)
         with blamed_on_the_game(), _blamed_on(self._name):
-            self._env = provided("vector")(recipe, games, device)
-        self.spec = spec
-        self.games = games
+            self._env = self._built_in = provided("vector")(recipe, games, device)
         self.teams = tuple(map(int, self._env.teams))
-        self.is_same_step = False
         (role,) = spec.roles.values()
         by_seat = (games, len(self.teams))
         self._allow_all = torch.ones((*by_seat, role.mask_width), dtype=torch.bool, device=device)
@@ -269,27 +264,12 @@ class _BuiltInGame(VectorGame):
         with _blamed_on(self._name):
             return self._as_step(*self._env.step(self._convert_actions(action)))
 
-    def stagger(self) -> bool:
-        self._env.stagger()
-        return True
-
-    def follow(self, shared: Mapping[str, float]) -> None:
-        with _blamed_on(self._name):
-            self._env.follow(shared)
-
-    def renew(self) -> None:
-        with _blamed_on(self._name):
-            self._env.renew()
-
     def state_dict(self) -> State | None:
         state: State | None = self._env.state_dict()
         return state
 
     def load_state_dict(self, state: State) -> bool:
         return bool(self._env.load_state_dict(state).all())
-
-    def explain_abort(self, game: int) -> str:
-        return str(self._env.explain_abort(game))
 
     def close(self) -> None:
         self._env.close()
