@@ -56,7 +56,7 @@ def microseconds_a_step(acting, workers):
         "coordinator.acting": acting,
     }
     with ExitStack() as stack:
-        stack.enter_context(clock.leaving_out(NetworkActor, "forward"))
+        stack.enter_context(clock.leaving_out(NetworkActor, "policy"))
         stack.enter_context(clock.leaving_out(GradientLearner, "learn"))
         scratch = stack.enter_context(tempfile.TemporaryDirectory())
         scrimmage.train({}, scratch, settings, [lambda it: marks.append((clock.now(), it.metrics["steps"]))])

@@ -39,7 +39,7 @@ def measure_parts():
             seconds["probe"] += (one_slice := time.perf_counter() - began)
             began = time.perf_counter()
             result = real(slicer, function, batch)
-            seconds["in_threads"] += time.perf_counter() - began - one_slice * len(slicer._slices(batch))
+            seconds["in_threads"] += time.perf_counter() - began - one_slice * len(slicer._split(batch)[0])
             return result
 
         return mock.patch.object(Slicer, name, method)
