@@ -30,7 +30,7 @@ def save_costs(pending, scratch):
     )
     scratch.mkdir()
     games, batch, rows = np.arange(64), config.recipe.open(64), []
-    with build_session(Start(scratch, config, None), config.recipe.probe(), Controls(), can_replay=True) as session:
+    with build_session(Start(scratch, config, None), config.recipe.probe(), Controls()) as session:
 
         def tick():
             began = time.perf_counter()

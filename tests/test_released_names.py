@@ -17,7 +17,7 @@ def test_a_released_name_of_rocket_league_is_there(name):
 
 
 def test_the_coordinators_reach_into_no_part_of_the_controller():
-    allowed = {"spec", "games", "steps", "is_replaying", "commands", "answer_order", "set_present", "keep_states"}
+    allowed = {"spec", "games", "steps", "is_replaying", "commands", "answer_order", "keep_states"}
     allowed |= {"play", "count_steps"}  # of a vector game
     used = set()
     for file in (ROOT / "scrimmage" / "coordinators").rglob("*.py"):

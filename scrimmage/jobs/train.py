@@ -100,9 +100,8 @@ def run(
         # This loads torch, which takes seconds; bad input has been refused by now.
         from scrimmage.training.build import build_session
 
-        kind = config.coordinator.kind
-        coordinate = coordinate or import_module(_COORDINATOR_MODULES[kind]).coordinate
-        session = build_session(start, spec, controls, can_replay=kind != "ray", own_recipe=recipe)
+        coordinate = coordinate or import_module(_COORDINATOR_MODULES[config.coordinator.kind]).coordinate
+        session = build_session(start, spec, controls, recipe)
         session.reporter.callbacks += load_callbacks(callbacks)
         show_progress = view or _plain_lines
         with show_progress(session):

@@ -65,22 +65,18 @@ _IMITATION_STEPS = 1_000_000
 
 @torch_defaults()  # the game has been imported, and may have changed them
 def build_session(
-    start: Start,
-    spec: GameSpec,
-    controls: Controls,
-    *,
-    can_replay: bool,
-    own_recipe: GameRecipe | None = None,
+    start: Start, spec: GameSpec, controls: Controls, own_recipe: GameRecipe | None = None
 ) -> Session[Any]:
     """Nothing on the disk changes until the session has collected its first step.
 
-    `spec` is that of the config's game by itself.
+    `spec` and `own_recipe` are those of the game by itself, before opponents add their views.
     """
     config = start.config
     checkpoint = start.checkpoint
     folder = RunFolder(start.run_dir)
     own_recipe = own_recipe or config.recipe
     own_spec = spec
+    can_replay = config.coordinator.kind != "ray"
     donor = Donor(config.warm_start) if config.warm_start and checkpoint is None else None
     views = built_in_views().of_run(config, spec, checkpoint, donor.bot if donor else None)
     recipe = own_recipe
