@@ -26,11 +26,11 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         _complain(f"error: {error}" + (". If another program has it open, close it there." if is_held else ""))
         sys.exit(2 if isinstance(error, UserError) else 1)
     except (MemoryError, RuntimeError) as error:
-        from scrimmage.core.memory import is_out_of_memory, out_of_memory
+        from scrimmage.core.ram import is_out_of_ram, out_of_ram
 
-        if not is_out_of_memory(error):
+        if not is_out_of_ram(error):
             raise
-        _complain(f"error: {out_of_memory('Lower policy.hidden, or the counts of steps.')}")
+        _complain(f"error: {out_of_ram('Lower policy.hidden, or the counts of steps.')}")
         sys.exit(2)
     except KeyboardInterrupt:
         _complain("Left at once. Every finished checkpoint is intact.")

@@ -239,7 +239,7 @@ def diagnosis_lines(report: State) -> list[str]:
         "python": report["python"],
         "system": report["system"],
         "cores": f"{cores['usable']} usable; the machine has {cores['physical']} physical",
-        "memory": f"{report['memory_gb']} GB",
+        "RAM": f"{report['memory_gb']} GB",
         "NVIDIA card": report["nvidia_card"] or "none found",
         "GPU for torch": report["gpu"],
         "Rocket League": report["rocket_league"],

@@ -13,7 +13,7 @@ from scrimmage.config.merge import spelled_as, with_layer
 from scrimmage.config.stages import StageConfig
 from scrimmage.config.tune import TuneConfig
 from scrimmage.core.errors import UserError
-from scrimmage.core.memory import memory_limit
+from scrimmage.core.ram import ram_limit
 from scrimmage.core.schedules import RateSchedule, peak, takes_a_schedule
 from scrimmage.core.schema import key_at, leaves
 from scrimmage.core.settings import AnyCase, Count, ExplainedError, KeysOf, Mark, Settings, Text, explain
@@ -275,7 +275,7 @@ class RunConfig(Settings):
         """The most workers that the cores, the games or an iteration, and the memory each leave room for."""
         by_cores = self.coordinator.worker_count
         limits = {"cores": by_cores}
-        room = _WORKERS_SHARE_OF_MEMORY * memory_limit()
+        room = _WORKERS_SHARE_OF_MEMORY * ram_limit()
         if self.coordinator.games:
             return limits | {"games": max(self.coordinator.games // 2, 1), "memory": max(int(room / _WORKER_BYTES), 1)}
         games = self.games_for_each_of(2)

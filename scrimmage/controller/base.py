@@ -14,7 +14,7 @@ from scrimmage.core.state import State, make_generator
 from scrimmage.league.config import LeagueConfig
 from scrimmage.league.league import League
 from scrimmage.learners.base import Learner
-from scrimmage.metrics.episodes import EpisodeTally, role_prefixes
+from scrimmage.metrics.episodes import EpisodeMetrics, role_prefixes
 from scrimmage.metrics.log import Metrics, as_json_numbers
 from scrimmage.policies.actors import Actor
 from scrimmage.policies.network import Network
@@ -79,7 +79,7 @@ class Controller(Generic[CollectorType]):
         self.matchmaker = Matchmaker(parts.learners, self.league, self.spec.teams, lineups_rng)
         self.acting_rng = make_generator(parts.seed, "acting")
         self._prefixes = role_prefixes(parts.learners)
-        self.tally = EpisodeTally(self._prefixes)
+        self.tally = EpisodeMetrics(self._prefixes)
         live_actors: dict[str, Actor] = {role: updater.actor for role, updater in self.updaters.items()}
         self.actors = ChainMap(live_actors, self.league.actors if self.league else {})
         self._shared_at = parts.shared_at

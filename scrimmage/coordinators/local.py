@@ -17,9 +17,8 @@ from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import State
 from scrimmage.core.timesteps import Tick
 from scrimmage.games.generators import global_generators_restored
-from scrimmage.games.groups import Group, InProcessGroup, WorkerGroup
+from scrimmage.games.groups import Group, InProcessGroup, Worker, WorkerGroup
 from scrimmage.games.mailbox import Mailbox
-from scrimmage.games.worker import Worker
 from scrimmage.games.worker_process import close_workers
 from scrimmage.training.loop import run_loop
 from scrimmage.training.session import HostSession, Session

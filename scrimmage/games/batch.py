@@ -7,10 +7,10 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from scrimmage.core.errors import ScrimmageError, UserError, user_traceback
-from scrimmage.core.spaces import GameSpec
+from scrimmage.core.spaces import ActionSpace, GameSpec
 from scrimmage.core.state import State
-from scrimmage.core.timesteps import EnvCommands, Tick
-from scrimmage.games.screening import screen
+from scrimmage.core.timesteps import LARGE, EnvCommands, Tick, Timesteps, describe_number, numbers_in
+from scrimmage.games.masks import NO_LEGAL_ACTION_FIX
 
 
 @runtime_checkable
@@ -55,7 +55,7 @@ class Games:
         tick = self._answer(commands)
         if self._first:
             tick = tick.shifted(self._first)
-        return screen(tick, self._spec, self.name_seat)
+        return self._screen(tick)
 
     def _answer(self, commands: EnvCommands) -> Tick:
         try:
@@ -65,6 +65,43 @@ class Games:
         except Exception as error:
             every_game = np.arange(len(commands.kind))
             return Tick.lost(every_game, commands.kind, f"it raised an error:\n{user_traceback(error)}")
+
+    def _screen(self, tick: Tick) -> Tick:
+        """Abort each episode that returned a non-finite number. Refuse a seat that has no legal action.
+
+        For a very large number, only the seat's name is recorded. The collector decides whether it is an outlier.
+        """
+        faults: dict[int, str] = {}
+        for role, rows in tick.roles.items():
+            self._check_masks(rows, self._spec.views[role].action)
+            for name, values in numbers_in(rows).items():
+                if np.abs(values).max(initial=0) <= LARGE:  # false for NaN too
+                    continue
+                sizes = np.abs(values).reshape(rows.rows, -1)
+                is_ordinary = sizes.max(axis=1) <= LARGE
+                for row in np.flatnonzero(~is_ordinary):
+                    game = int(rows.game[row])
+                    seat = int(rows.seat[row])
+                    seat_name = self.name_seat(game, seat)
+                    tick.seat_names[game, seat] = seat_name
+                    is_finite = np.isfinite(sizes[row])
+                    if not is_finite.all():
+                        number = describe_number(name, values[row], int(is_finite.argmin()))
+                        faults.setdefault(game, f"seat {seat_name} got the non-finite value {number}.")
+        return tick.with_aborted(faults) if faults else tick
+
+    def _check_masks(self, rows: Timesteps, space: ActionSpace) -> None:
+        mask = rows.columns["mask"]
+        if mask.shape[1] == 0:  # the role has no masks
+            return
+        can_act = mask.any(axis=1) if space.kind == "discrete" else space.allows_an_action(mask)
+        is_stuck = rows.acting & ~can_act
+        if is_stuck.any():
+            game = int(rows.game[is_stuck][0])
+            seat = self.name_seat(game, int(rows.seat[is_stuck][0]))
+            raise UserError(
+                f"In game {game}, seat {seat} must act, but its action mask allows nothing. {NO_LEGAL_ACTION_FIX}"
+            )
 
     def costs(self) -> dict[str, float]:
         """The microseconds that each part has taken for a step. Empty unless the game is the built-in one."""

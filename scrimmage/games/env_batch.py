@@ -16,12 +16,8 @@ from scrimmage.games.adapters.rlgym import RLGymAdapter
 from scrimmage.games.built_in import referee_of
 from scrimmage.games.generators import seed_global_generators
 from scrimmage.games.own_parts import PartCopier
-from scrimmage.games.referee import Referee
-from scrimmage.games.roster import Roster
-from scrimmage.games.seating import Seating, Table, describe
+from scrimmage.games.seating import EpisodeSeats, TickBuilder
 from scrimmage.games.stages import GameStages
-
-USUAL_MAX_SEATS = 8
 
 _RESETS_TO_FIND_AN_OPPONENT = 32
 _in_play: dict[int, Any] = {}  # by id: each env that some batch of this process holds
@@ -35,7 +31,6 @@ class EnvBatch:
     """
 
     spec: GameSpec
-    _roster: Roster
 
     def __init__(
         self,
@@ -53,7 +48,7 @@ class EnvBatch:
         self._config = stages.games[0]
         self._stage: dict[int, int] = {}  # by game: the run's stage at its last reset
         self._adapters: list[Adapter | None] = []  # None after an error, until the game is next played
-        self._tables: dict[int, Table] = {}
+        self._episodes: dict[int, EpisodeSeats] = {}
         self._shared: dict[int, list[float]] = {}  # by game, the values that its env was last given
 
         _refuse_if_in_play(example)
@@ -76,11 +71,11 @@ class EnvBatch:
         for game in range(count):
             self._stage[game] = 0
             self._adapters.append(self._open(game))
-        self._seating = Seating(self.spec, self._roster, self._referee, count, self._config.masks)
+        self._tick_builder.allocate(count)
 
     def play(self, commands: EnvCommands) -> Tick:
         """Carry out one command in each env. The tick is valid until the next call."""
-        actions = self._seating.native_actions(commands.actions, as_arrays=self._adapter_class.takes_action_arrays)
+        actions = self._tick_builder.native_actions(commands.actions, as_arrays=self._adapter_class.takes_action_arrays)
         endings = []
         shared_rows = commands.shared.tolist()
         stages = self._stages.stage_in(commands.shared).tolist()
@@ -96,28 +91,28 @@ class EnvBatch:
                     adapter = self._open(game)
                     self._adapters[game] = adapter
                 if command == RESET:
-                    table = self._reset(game, adapter, int(commands.seed[game]), shared)
+                    episode = self._reset(game, adapter, int(commands.seed[game]), shared)
                 else:
                     if shared != self._shared[game] and stages[game] == self._stage[game]:
                         self._share(game, adapter, shared)
-                    table = self._tables[game]
-                    frame = adapter.step(table.actions(actions, game))
-                    table.write(frame)
-                if table.is_over:
-                    winner = self._referee.winner(adapter.env)
+                    episode = self._episodes[game]
+                    frame = adapter.step(episode.actions(actions, game))
+                    episode.write(frame)
+                if episode.is_over:
+                    winner = self._tick_builder.referee.winner(adapter.env)
                     endings.append(Ending(game, winner, adapter.stats()))
             except UserError:
                 raise
             except (Exception, SystemExit) as error:
-                self._seating.discard(game)
+                self._tick_builder.discard(game)
                 self._close(game)
                 endings.append(Ending(game, fault=f"it raised an error:\n{user_traceback(error)}"))
         played = np.flatnonzero(commands.kind)  # WAIT is 0
-        return Tick(played, self._seating.finish(), endings)
+        return Tick(played, self._tick_builder.finish(), endings)
 
     def name_seat(self, game: int, seat: int) -> str:
         """The env's own name for the agent in this seat, for messages."""
-        return self._tables[game].name_seat(seat)
+        return self._episodes[game].name_seat(seat)
 
     def env(self, game: int) -> Any:
         """The game's env. None after an error, until the game is next played."""
@@ -143,22 +138,10 @@ class EnvBatch:
             self._close(game)
 
     def _describe(self, adapter: Adapter, patterns: Mapping[str, list[str]], seed: int) -> None:
-        """Work out the spec, the roles and the teams from the first frame of one episode."""
-        config = self._config
-        adapter.share(config.shared_values(0))
-        frame = adapter.reset(seed)
-        frame.check()
-        possible = adapter.possible_agents()
-        agents = possible or adapter.present_agents(frame)
-        if config.max_seats:
-            max_seats = config.max_seats
-        elif possible:
-            max_seats = len(possible)
-        else:
-            max_seats = max(USUAL_MAX_SEATS, len(agents))  # later episodes may have more agents than this one
-        self._referee = Referee(config, agents)
-        spaces = {agent: adapter.spaces(agent) for agent in agents}
-        self.spec, self._roster = describe(frame, spaces, adapter.env, self._referee, patterns, max_seats, config.masks)
+        """Work out the spec from the first frame of one episode."""
+        adapter.share(self._config.shared_values(0))
+        self._tick_builder = TickBuilder(adapter, adapter.reset(seed), self._config, patterns)
+        self.spec = self._tick_builder.spec
 
     def _look_for_opponents(self, adapter: Adapter, patterns: Mapping[str, list[str]]) -> None:
         """The first episode had one team. Look for an episode with more teams, and take the spec from it."""
@@ -190,16 +173,16 @@ class EnvBatch:
         adapter.gives_state = self._needs_state
         return adapter
 
-    def _reset(self, game: int, adapter: Adapter, seed: int, shared: list[float]) -> Table:
+    def _reset(self, game: int, adapter: Adapter, seed: int, shared: list[float]) -> EpisodeSeats:
         if not isinstance(adapter, RLGymAdapter):  # for envs that ignore their seed argument
             seed_global_generators(seed)
         self._share(game, adapter, shared)
         frame = adapter.reset(seed)
         self._share(game, adapter, shared)  # the reset may have replaced `shared_info`
-        table = Table(self._seating, game, adapter.env, adapter.spaces)
-        self._tables[game] = table
-        table.write(frame)
-        return table
+        episode = EpisodeSeats(self._tick_builder, game, adapter)
+        self._episodes[game] = episode
+        episode.write(frame)
+        return episode
 
     def _share(self, game: int, adapter: Adapter, shared: list[float]) -> None:
         self._shared[game] = shared

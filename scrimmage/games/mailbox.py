@@ -27,7 +27,7 @@ class Mailbox:
     """
 
     def __init__(
-        self, spec: GameSpec, games: range, shared_values: int, memory: "ctypes.Array[ctypes.c_byte] | None" = None
+        self, spec: GameSpec, games: range, shared_values: int, buffer: "ctypes.Array[ctypes.c_byte] | None" = None
     ) -> None:
         self.games = games
         self._arguments = spec, games, shared_values
@@ -39,9 +39,9 @@ class Mailbox:
         templates = [commands.kind, commands.seed, commands.shared, commands.views, *commands.actions.values()]
         for timesteps in rows.values():
             templates += [*timesteps.arrays(), np.zeros(timesteps.rows, np.uint64)]
-        if memory is None:
-            memory = RawArray(ctypes.c_byte, sum(map(_padded_size, templates)))
-        self._memory = memory
+        if buffer is None:
+            buffer = RawArray(ctypes.c_byte, sum(map(_padded_size, templates)))
+        self._buffer = buffer
 
         arrays = self._allocate(templates)  # taken below in the order of `templates`
         kind = next(arrays)
@@ -59,7 +59,7 @@ class Mailbox:
         self._first_rows = lru_cache(_USUAL_ROW_COUNTS)(lambda role, count: self._rows[role].take(slice(count)))
 
     def __reduce__(self) -> tuple[type["Mailbox"], tuple[object, ...]]:
-        return Mailbox, (*self._arguments, self._memory)
+        return Mailbox, (*self._arguments, self._buffer)
 
     def put_commands(self, commands: EnvCommands, rows: slice) -> None:
         """In the trainer: copy in these rows of `commands`, one for each of the mailbox's games."""
@@ -91,7 +91,7 @@ class Mailbox:
         """For each template, an array like it in the next free part of the shared memory."""
         offset = 0
         for template in templates:
-            yield np.ndarray(template.shape, template.dtype, memoryview(self._memory), offset)
+            yield np.ndarray(template.shape, template.dtype, memoryview(self._buffer), offset)
             offset += _padded_size(template)
 
 

@@ -14,6 +14,10 @@ from scrimmage.core.state import Array
 MASK_KEY = "action_mask"
 MASK_KEYS = (MASK_KEY, "action_masks")
 MaskRule = Literal["auto", "on", "additive", "off"]
+NO_LEGAL_ACTION_FIX = (
+    "Allow at least one action, or end the seat's episode. "
+    'If 0 means legal in this game, as in a mask that is added to the logits, set game.masks = "additive".'
+)
 
 _DEEPEST = 4
 _TABLES = frozenset({dict, defaultdict, OrderedDict})

@@ -7,7 +7,7 @@ from scrimmage.core.timesteps import BY_RETURNS, DRAW
 from scrimmage.games.adapters.base import Agent
 from scrimmage.games.built_in import referee_of
 from scrimmage.games.config import GameConfig
-from scrimmage.games.roster import family
+from scrimmage.games.roles import family
 from scrimmage.usercode.references import resolve
 
 

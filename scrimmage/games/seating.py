@@ -1,7 +1,7 @@
 """Converts between an env and the trainer: dicts by agent become rows of arrays, and rows of actions become dicts."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,14 +13,16 @@ from scrimmage.core.notices import say_once, warn_once
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import Array
 from scrimmage.core.timesteps import Timesteps
-from scrimmage.games.adapters.base import COLUMNS_KEY, Agent, Frame
-from scrimmage.games.masks import MaskRule, as_row, find_mask, unexpected_mask
+from scrimmage.games.adapters.base import COLUMNS_KEY, Adapter, Agent, Frame
+from scrimmage.games.config import GameConfig
+from scrimmage.games.masks import as_row, find_mask, unexpected_mask
 from scrimmage.games.referee import Referee
-from scrimmage.games.roster import Roster, read_seat
+from scrimmage.games.roles import RoleMap, read_seat
 from scrimmage.games.rows import LABEL, RowWriter
 
 log = logging.getLogger(__name__)
 
+_USUAL_MAX_SEATS = 8
 _MOST_IDLE_TICKS = 1000
 _COMING_BACK = (
     "An agent that was done has come back, and acts in a new trajectory. "
@@ -51,17 +53,14 @@ class _FastPath:
     observations: list[Any]  # the newest
 
 
-class Table:
-    """Turns the frames of one episode into rows. Seats are given out as agents appear.
+class EpisodeSeats:
+    """Turns the frames of one episode into rows. Each agent gets a seat when it first appears."""
 
-    `spaces(agent)` gives the env's own observation space and action space for an agent.
-    """
-
-    def __init__(self, seating: "Seating", game: int, env: Any, spaces: Callable[[Agent], tuple[Any, Any]]) -> None:
-        self._seating = seating
+    def __init__(self, builder: "TickBuilder", game: int, adapter: Adapter) -> None:
+        self._builder = builder
         self._game = game
-        self._env = env
-        self._spaces = spaces
+        self._env = adapter.env
+        self._spaces = adapter.spaces
         self._seats: dict[Agent, _Seat] = {}
         self._acting: list[tuple[Agent, str, int]] = []  # the agent, role and index of each seat that must act
         self._fast_path: _FastPath | None = None
@@ -74,7 +73,7 @@ class Table:
         return self._playing == 0
 
     def actions(self, tables: Mapping[str, Array], row: int) -> dict[Agent, Any]:
-        """The action of each agent that must act. `tables` is from `Seating.native_actions`; `row` is this game's."""
+        """The action of each agent that must act. `tables` is from `native_actions`; `row` is this game's."""
         fast_path = self._fast_path
         if fast_path is not None:
             actions = tables[fast_path.role][row]
@@ -213,18 +212,18 @@ class Table:
             )
 
     def _add_seat(self, agent: Agent, frame: Frame) -> _Seat:
-        seating = self._seating
+        builder = self._builder
         index = len(self._seats)
-        if not seating.roster.knows(agent):
-            seating.roster.add(agent, read_seat(agent, self._spaces(agent), frame, seating.mask_rule))
-        team = seating.referee.team(self._env, agent, index)
-        if max(index, team) >= seating.spec.max_seats or team < 0:
+        if not builder.role_map.knows(agent):
+            builder.role_map.add(agent, read_seat(agent, self._spaces(agent), frame, builder.mask_rule))
+        team = builder.referee.team(self._env, agent, index)
+        if max(index, team) >= builder.spec.max_seats or team < 0:
             raise UserError(
                 f"The game gave {agent!r} seat {index} in team {team}, but both must be from 0 to "
-                f"{seating.spec.max_seats - 1}. Raise game.max_seats."
+                f"{builder.spec.max_seats - 1}. Raise game.max_seats."
             )
-        role = seating.roster.role_of(agent)
-        self._seats[agent] = _Seat(index, team, role, seating.writers[role])
+        role = builder.role_map.role_of(agent)
+        self._seats[agent] = _Seat(index, team, role, builder.writers[role])
         self._playing += 1
         return self._seats[agent]
 
@@ -256,7 +255,7 @@ class Table:
 
     def _refuse_any_mask(self, agent: Agent, seat: _Seat, frame: Frame) -> None:
         """Raise if the seat has a mask although its role has none, since that mask could not be obeyed."""
-        if self._seating.mask_rule != "off" and _given_mask(agent, seat, frame) is not None:
+        if self._builder.mask_rule != "off" and _given_mask(agent, seat, frame) is not None:
             raise unexpected_mask(f"Seat {agent!r}", seat.writer.role.action)
 
 
@@ -284,17 +283,34 @@ def _given_mask(agent: Agent, seat: _Seat, frame: Frame) -> Any:
     return frame.masks.get(agent) if mask is None else mask
 
 
-class Seating:
-    """Builds the ticks of up to `games` games. Their `Table`s write rows into its writers, one for each role."""
+class TickBuilder:
+    """Builds the ticks of a batch. Each game's `EpisodeSeats` writes rows into its writers, one for each role.
 
-    def __init__(self, spec: GameSpec, roster: Roster, referee: Referee, games: int, mask_rule: MaskRule) -> None:
-        self.spec = spec
-        self.roster = roster
-        self.referee = referee
-        self.mask_rule = mask_rule
+    The spec, the roles and the teams are worked out from `frame`, the first frame of an example episode.
+    """
+
+    def __init__(self, adapter: Adapter, frame: Frame, config: GameConfig, patterns: Mapping[str, list[str]]) -> None:
+        frame.check()
+        possible = adapter.possible_agents()
+        agents = possible or adapter.present_agents(frame)
+        if not agents:
+            raise UserError("The game has no agents after its reset. The reset must return an observation for each.")
+        # Unless the env lists its agents, later episodes may have more than this one.
+        max_seats = config.max_seats or (len(possible) if possible else max(_USUAL_MAX_SEATS, len(agents)))
+        self.mask_rule = config.masks
+        self.referee = Referee(config, agents)
+        seats = {agent: read_seat(agent, adapter.spaces(agent), frame, self.mask_rule) for agent in agents}
+        self.role_map = RoleMap(seats, patterns)
+        teams = 1 + max(self.referee.team(adapter.env, agent, seat) for seat, agent in enumerate(seats))
+        self.spec = GameSpec(self.role_map.roles, max_seats, teams, self.referee.knows_winner(adapter.env))
+        self.allocate(1)
+        EpisodeSeats(self, 0, adapter).write(frame)  # raises if the frame does not fit the spec
+
+    def allocate(self, games: int) -> None:
+        """Make empty writers with room for this many games."""
         self.writers = {
-            name: RowWriter(role, games * spec.max_seats, masks_are_additive=mask_rule == "additive")
-            for name, role in spec.roles.items()
+            name: RowWriter(role, games * self.spec.max_seats, masks_are_additive=self.mask_rule == "additive")
+            for name, role in self.spec.roles.items()
         }
 
     def native_actions(self, actions: Mapping[str, Array], *, as_arrays: bool) -> dict[str, Array]:
@@ -318,24 +334,3 @@ class Seating:
     def finish(self) -> dict[str, Timesteps]:
         """Return the rows written since the last call, for each role that has any."""
         return {name: writer.finish() for name, writer in self.writers.items() if writer.rows}
-
-
-def describe(
-    frame: Frame,
-    spaces: Mapping[Agent, tuple[Any, Any]],
-    env: Any,
-    referee: Referee,
-    patterns: Mapping[str, list[str]],
-    max_seats: int,
-    mask_rule: MaskRule,
-) -> tuple[GameSpec, Roster]:
-    """Work out a game's spec from its first frame, and check that frame against it."""
-    if not spaces:
-        raise UserError("The game has no agents after its reset. The reset must return an observation for each.")
-    seats = {agent: read_seat(agent, pair, frame, mask_rule) for agent, pair in spaces.items()}
-    roster = Roster(seats, patterns)
-    teams = {referee.team(env, agent, seat) for seat, agent in enumerate(spaces)}
-    spec = GameSpec(roster.roles, max_seats, max(teams) + 1, referee.knows_winner(env))
-    trial = Table(Seating(spec, roster, referee, 1, mask_rule), 0, env, spaces.__getitem__)
-    trial.write(frame)  # raises if the frame does not fit
-    return spec, roster

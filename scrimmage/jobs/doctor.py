@@ -8,9 +8,9 @@ import psutil
 
 from scrimmage.config.run import usable_cores
 from scrimmage.core.errors import UserError
-from scrimmage.core.memory import memory_limit
 from scrimmage.core.nvidia import find_card
 from scrimmage.core.packages import NO_RLGYM_LEARN, how_to_install, version_of
+from scrimmage.core.ram import ram_limit
 from scrimmage.core.state import State
 
 _ESSENTIAL = ("torch", "numpy", "pydantic", "safetensors", "rlgym", "gymnasium")
@@ -42,7 +42,7 @@ def diagnose() -> State:
         "python": f"{platform.python_version()}, {sys.executable}",
         "system": platform.platform(),
         "cores": {"usable": usable_cores(), "physical": psutil.cpu_count(logical=False)},
-        "memory_gb": round(memory_limit() / 1e9, 1),
+        "memory_gb": round(ram_limit() / 1e9, 1),
         "nvidia_card": card and f"{card.name}, driver {card.driver}, compute capability {card.capability}",
         "gpu": gpu,
         "rocket_league": _where_the_game_plays(gpu, problems) if has_the_game else "is not installed whole",

@@ -16,7 +16,7 @@ from scrimmage.metrics.summary import PlainLines, logging_to
 from scrimmage.training.callbacks import load_callbacks
 from scrimmage.training.controls import Controls, signals_stop
 from scrimmage.training.job import job
-from scrimmage.training.memory import check_memory
+from scrimmage.training.ram import check_ram
 from scrimmage.training.starting import plan_start
 from scrimmage.usercode.references import files_needed
 
@@ -95,7 +95,7 @@ def run(
         files_needed(code_in_config(config.model_dump(mode="json")).values())
         recipe = config.recipe.with_factory(build_env) if build_env else config.recipe
         spec = recipe.probe()
-        check_memory(config, spec, start.pending_steps)
+        check_ram(config, spec, start.pending_steps)
 
         # This loads torch, which takes seconds; bad input has been refused by now.
         from scrimmage.training.build import build_session

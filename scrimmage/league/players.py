@@ -13,8 +13,8 @@ from scrimmage.checkpoints.named import NAMED_PLAYERS, READY_PLAYERS, is_script
 from scrimmage.checkpoints.rookie import means_rookie
 from scrimmage.checkpoints.store import find_checkpoint, read_whole
 from scrimmage.core.errors import UserError
-from scrimmage.core.memory import is_out_of_gpu_memory
 from scrimmage.core.notices import warn_once
+from scrimmage.core.ram import is_out_of_gpu_memory
 from scrimmage.core.spaces import GameSpec, RoleSpec
 from scrimmage.core.state import State
 from scrimmage.games.built_in import SCRIPTED_PLAYER, provided
@@ -129,10 +129,6 @@ class Players:
             return self
         spec = replace(self.spec, roles=dict.fromkeys(self.spec.roles, self.spec.guests[name]))
         return Players(spec, self._device, deterministic=self._deterministic)
-
-    def load(self, player: str) -> Side:
-        """The player's actor for each role."""
-        return self.seat(player, read_player(player))
 
     def seat(self, player: str, saved: SavedBot | None) -> Side:
         """The player's actor for each role, from the result of `read_player`."""

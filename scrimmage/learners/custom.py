@@ -13,7 +13,7 @@ from scrimmage.buffers.advantages import generalized_advantages
 from scrimmage.buffers.rollout import Rollout
 from scrimmage.core.errors import ScrimmageError, UserError, user_traceback
 from scrimmage.core.lineups import draw_seed
-from scrimmage.core.memory import is_out_of_gpu_memory
+from scrimmage.core.ram import is_out_of_gpu_memory
 from scrimmage.core.schedules import value_at
 from scrimmage.core.state import State, generator_state, restore_generator
 from scrimmage.devices.settings import seeded, torch_defaults

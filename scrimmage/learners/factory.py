@@ -11,8 +11,8 @@ from torch import Tensor
 
 from scrimmage.buffers.batch import Batch
 from scrimmage.core.errors import UserError, user_traceback
-from scrimmage.core.memory import is_out_of_gpu_memory
 from scrimmage.core.notices import warn_once
+from scrimmage.core.ram import is_out_of_gpu_memory
 from scrimmage.devices.scalars import is_nonzero
 from scrimmage.learners.base import RUN_METRICS, Learner
 from scrimmage.learners.config import GradientConfig

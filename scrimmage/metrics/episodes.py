@@ -17,7 +17,7 @@ def role_prefixes(roles: Collection[str]) -> dict[str, str]:
     return {role: f"{role}/" if len(roles) > 1 else "" for role in roles}
 
 
-class EpisodeTally:
+class EpisodeMetrics:
     """Keeps a count, a sum, a sum of squares and the extremes under each name, so its size is fixed."""
 
     def __init__(self, prefixes: Mapping[str, str]) -> None:

@@ -17,7 +17,7 @@ _MOST_DISCARDS = 10
 _ITERATIONS_BETWEEN_WARNINGS = 100
 
 
-class HealthWatch:
+class HealthMonitor:
     """Reads each update's metrics. Every role has its own counts."""
 
     def __init__(self, spec: GameSpec) -> None:

@@ -22,6 +22,6 @@ class PartCosts:
         costs = {name.removeprefix(_PREFIX): value or 0 for name, value in line.items() if name.startswith(_PREFIX)}
         if costs:
             self._has_spoken = True
-            dearest = sorted(costs, key=costs.__getitem__, reverse=True)[:_MOST_LISTED]
-            listed = ", ".join(f"{name} {costs[name]:.1f}" for name in dearest)
-            log.info("The game's dearest parts, in microseconds for a step of one car: %s.", listed)
+            slowest = sorted(costs, key=costs.__getitem__, reverse=True)[:_MOST_LISTED]
+            listed = ", ".join(f"{name} {costs[name]:.1f}" for name in slowest)
+            log.info("The game's slowest parts, in microseconds for a step of one car: %s.", listed)

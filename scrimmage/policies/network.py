@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from scrimmage.core.columns import CRITIC_OBS, Column, Layout
 from scrimmage.core.errors import UserError
-from scrimmage.core.memory import memory_limit
+from scrimmage.core.ram import ram_limit
 from scrimmage.core.spaces import ObsSpace, Part, RoleSpec
 from scrimmage.core.state import Array, State
 from scrimmage.devices.transfers import Copy, as_array
@@ -279,10 +279,10 @@ class Network(nn.Module):
 
     def hidden_layers(self, inputs: int, widths: list[int]) -> list[nn.Module]:
         weights = sum(before * after for before, after in pairwise([inputs, *widths]))
-        if 4 * weights > memory_limit():
+        if 4 * weights > ram_limit():
             raise UserError(
                 f"The layers {widths} need {4 * weights / 1e9:,.1f} GB of memory, and the limit here is "
-                f"{memory_limit() / 1e9:,.1f} GB. Lower policy.hidden, or use a larger machine."
+                f"{ram_limit() / 1e9:,.1f} GB. Lower policy.hidden, or use a larger machine."
             )
         return hidden_layers(inputs, widths, self.config.activation, self.config.layer_norm)
 

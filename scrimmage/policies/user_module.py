@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from scrimmage.core.errors import UserError, user_traceback
-from scrimmage.core.memory import is_out_of_memory, out_of_memory
+from scrimmage.core.ram import is_out_of_ram, out_of_ram
 from scrimmage.core.spaces import ObsSpace
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.usercode.references import resolve
@@ -33,8 +33,8 @@ def build_module(config: PolicyConfig, inputs: ObsSpace, outputs: int) -> nn.Mod
     except UserError:
         raise
     except Exception as error:
-        if is_out_of_memory(error):
-            raise UserError(out_of_memory(f"Make the network in {config.module} smaller.")) from None
+        if is_out_of_ram(error):
+            raise UserError(out_of_ram(f"Make the network in {config.module} smaller.")) from None
         raise UserError(f"policy.module failed. {contract}[rows, outputs].\n{user_traceback(error)}") from None
     if shape != (2, outputs):
         raise UserError(f"policy.module gave shape {shape} for 2 rows. {contract}[rows, {outputs}].")

@@ -15,7 +15,7 @@ from scrimmage.core.errors import UserError
 from scrimmage.core.peer_keys import SPELLINGS
 from scrimmage.core.spaces import ActionSpace, GameSpec, ObsSpace, RoleSpec
 from scrimmage.core.state import State
-from scrimmage.games.roster import DEFAULT_ROLE
+from scrimmage.games.roles import DEFAULT_ROLE
 from scrimmage.porting.peers import PeerBot, read_peer
 from scrimmage.training.build import build_controller
 from scrimmage.training.run_folder import RunFolder

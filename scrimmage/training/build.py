@@ -44,8 +44,8 @@ from scrimmage.training.device_choice import choose_device
 from scrimmage.training.evaluator import Evaluator
 from scrimmage.training.layout import choose_layout
 from scrimmage.training.matches import check_opposing_teams
-from scrimmage.training.memory import explaining_a_full_gpu, leaves_pending_steps_out
 from scrimmage.training.placement import Placement, choose_placement, games_on_a_card
+from scrimmage.training.ram import explaining_a_full_gpu, leaves_pending_steps_out
 from scrimmage.training.reporter import Reporter
 from scrimmage.training.resumable import check_weights_can_follow
 from scrimmage.training.run_folder import RunFolder

@@ -13,7 +13,7 @@ from scrimmage.core.spaces import GameSpec
 from scrimmage.learners.config import PPOConfig, RolloutConfig
 from scrimmage.learners.kinds import LearnerConfig
 from scrimmage.policies.network import Network, is_critics
-from scrimmage.training.memory import workers_can_act
+from scrimmage.training.ram import workers_can_act
 from scrimmage.training.vector_defaults import gae_horizon
 
 log = logging.getLogger(__name__)

@@ -24,9 +24,8 @@ from scrimmage.devices.settings import one_thread
 from scrimmage.games.batch import Games
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.generators import global_generators_restored
-from scrimmage.games.groups import Group, InProcessGroup, WorkerGroup
+from scrimmage.games.groups import Group, InProcessGroup, Worker, WorkerGroup
 from scrimmage.games.mailbox import Mailbox
-from scrimmage.games.worker import Worker
 from scrimmage.games.worker_process import close_workers
 from scrimmage.league import standings
 from scrimmage.league.players import Side

@@ -11,13 +11,13 @@ import torch
 from scrimmage.config.layers import format_setting, with_settings
 from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError
-from scrimmage.core.memory import memory_limit
+from scrimmage.core.ram import ram_limit
 from scrimmage.core.spaces import GameSpec
 from scrimmage.devices import cuda
 from scrimmage.games.built_in import provided
 from scrimmage.games.factory import GameRecipe
 from scrimmage.training.layout import if_trajectories_are_short
-from scrimmage.training.memory import check_host_games, check_vector_game
+from scrimmage.training.ram import check_host_games, check_vector_game
 from scrimmage.training.vector_defaults import (
     Capacity,
     Chosen,
@@ -30,7 +30,7 @@ from scrimmage.training.vector_defaults import (
 log = logging.getLogger(__name__)
 
 _GAMES_ON_A_CPU = 256
-_LARGEST_CARD = Capacity(games=32_768, memory=80 * 10**9)
+_LARGEST_CARD = Capacity(games=32_768, ram=80 * 10**9)
 # A GPU's speed is estimated from its RAM: 8 GiB give 4,096 games, and 24 GiB give 16,384.
 _CARD_BYTES_FOR_A_GAME = 1_250_000
 _WORTH_ADVISING = 4  # times as many games
@@ -127,7 +127,7 @@ def _why_the_physics_cannot_use(device: torch.device) -> str:
 
 def _as_a_vector_game(config: RunConfig, spec: GameSpec, device: torch.device, pending_steps: int) -> Placement:
     card_bytes = cuda.module().get_device_properties(device).total_memory if cuda.is_cuda(device) else None
-    capacity = _capacity_of_a_card(card_bytes) if card_bytes else Capacity(_GAMES_ON_A_CPU, memory_limit())
+    capacity = _capacity_of_a_card(card_bytes) if card_bytes else Capacity(_GAMES_ON_A_CPU, ram_limit())
     games, chosen = choose_defaults(config, spec, capacity)
     filled = with_settings(config, chosen)
     check_vector_game(filled, spec, games, pending_steps, card_bytes)

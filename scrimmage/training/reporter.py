@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from scrimmage.controller.base import Controller, Learned
-from scrimmage.metrics.health import HealthWatch
+from scrimmage.metrics.health import HealthMonitor
 from scrimmage.metrics.log import Metrics, as_json_numbers
 from scrimmage.metrics.sinks import Sink
 from scrimmage.metrics.stopwatch import Stopwatch
@@ -43,7 +43,7 @@ class Reporter:
         self._evaluator = evaluator
         self._stages = stages
         self._saves_evaluated = saves_evaluated
-        self._health = HealthWatch(controller.spec)
+        self._health = HealthMonitor(controller.spec)
 
     def report(self, updates: Iterable[Learned]) -> None:
         """`updates` makes each update as it is iterated. Those that end are logged even if a later one fails."""

@@ -13,7 +13,7 @@ from scrimmage.core.spaces import GameSpec
 from scrimmage.learners.config import A2CConfig, GradientConfig, PPOConfig, RolloutConfig
 from scrimmage.learners.es.config import ESConfig
 from scrimmage.learners.kinds import LearnerConfig
-from scrimmage.training.memory_needs import of_a_step
+from scrimmage.training.ram_needs import of_a_step
 
 Chosen = dict[str, int]  # by dotted key
 
@@ -27,7 +27,7 @@ _LONGEST_HORIZON = 32  # ticks; trajectories of this length lose little by being
 _SHORTEST_HORIZON = 16
 _FEWEST_GAMES = 128
 _GAMES_FOR_AN_EPISODE = 8  # of ES
-_ROLLOUTS_SHARE_OF_MEMORY = 0.35
+_ROLLOUTS_SHARE_OF_RAM = 0.35
 _BATCHES_IN_AN_ITERATION = 16
 _MOST_BATCHES_IN_AN_ITERATION = 64
 _SMALLEST_BATCH = 256
@@ -38,7 +38,7 @@ class Capacity(NamedTuple):
     """How much work a device can take."""
 
     games: int  # that keep it busy
-    memory: int  # in bytes
+    ram: int  # in bytes
 
 
 class _Needs(NamedTuple):
@@ -168,7 +168,7 @@ def _games_that_use_the_device(config: RunConfig, spec: GameSpec, needs: _Needs,
 
 
 def _steps_that_fit(config: RunConfig, spec: GameSpec, capacity: Capacity) -> float:
-    return _ROLLOUTS_SHARE_OF_MEMORY * capacity.memory / of_a_step(config, spec, next(iter(spec.roles)))
+    return _ROLLOUTS_SHARE_OF_RAM * capacity.ram / of_a_step(config, spec, next(iter(spec.roles)))
 
 
 def _shortest_iteration(config: RunConfig, spec: GameSpec) -> int:

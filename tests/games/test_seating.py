@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from gymnasium.spaces import MultiDiscrete
@@ -6,29 +8,32 @@ from hypothesis import strategies as st
 
 from scrimmage.core.errors import UserError
 from scrimmage.games.adapters.base import Frame
+from scrimmage.games.adapters.rlgym import RLGymAdapter
 from scrimmage.games.config import GameConfig
-from scrimmage.games.referee import Referee
-from scrimmage.games.seating import Seating, Table, describe
+from scrimmage.games.seating import EpisodeSeats, TickBuilder
 
 AGENTS = ["blue-0", "blue-1", "orange-0"]
-SPACES = dict.fromkeys(AGENTS, (("real", 2), ("discrete", 9)))
 FIRST = Frame({agent: np.full(2, seat) for seat, agent in enumerate(AGENTS)})
 NOBODY = dict.fromkeys(AGENTS, False)
 
 
+def adapter(space=("real", 2)):
+    return RLGymAdapter(SimpleNamespace(observation_space=lambda _: space, action_space=lambda _: ("discrete", 9)))
+
+
 def seated(games=1):
-    referee = Referee(GameConfig(), AGENTS)
-    seating = Seating(*describe(FIRST, SPACES, None, referee, {}, 4, "auto"), referee, games, "auto")
-    tables = [Table(seating, game, None, SPACES.get) for game in range(games)]
-    for table in tables:
-        table.write(FIRST)
-    seating.finish()
-    return seating, tables
+    builder = TickBuilder(adapter(), FIRST, GameConfig(max_seats=4), {})
+    builder.allocate(games)
+    episodes = [EpisodeSeats(builder, game, adapter()) for game in range(games)]
+    for episode in episodes:
+        episode.write(FIRST)
+    builder.finish()
+    return builder, episodes
 
 
 @given(st.integers(0, 2**32))
 def test_each_seat_gets_its_own_news_when_a_usual_game_turns_unusual(seed):
-    rng, (seating, (table,)) = np.random.default_rng(seed), seated()
+    rng, (builder, (episode,)) = np.random.default_rng(seed), seated()
     last = {agent: obs.tolist() for agent, obs in FIRST.obs.items()}  # of the seats that have not ended
 
     def now_and_then(values):
@@ -36,12 +41,12 @@ def test_each_seat_gets_its_own_news_when_a_usual_game_turns_unusual(seed):
         fewer = dict(list(values.items())[1:])
         return [values, shuffled, fewer][rng.choice(3, p=[0.9, 0.05, 0.05])]
 
-    while not table.is_over:
+    while not episode.is_over:
         obs = now_and_then({agent: rng.integers(99, size=2).astype(rng.choice(["f4", "f8", "i8"])) for agent in AGENTS})
         rewards = now_and_then({agent: rng.integers(1, 99) for agent in AGENTS})
         terminated, truncated = ({agent: rng.random() < 0.02 for agent in AGENTS} for _ in range(2))
         terminated |= {agent: rng.random() < 0.97 for agent in AGENTS if agent not in last}  # few come back
-        table.write(Frame(obs, rewards, terminated, truncated))
+        episode.write(Frame(obs, rewards, terminated, truncated))
         expected, actions = {}, {}
         for agent in obs:
             if not (terminated[agent] or truncated[agent]):
@@ -54,45 +59,46 @@ def test_each_seat_gets_its_own_news_when_a_usual_game_turns_unusual(seed):
             actions |= {agent: 10 + seat} if flags[2] else {}
             if is_done:
                 del last[agent]
-        rows = seating.finish()["default"]
+        rows = builder.finish()["default"]
         columns = rows.seat, rows.team, rows.columns["obs"], rows.reward, rows.terminated, rows.truncated, rows.acting
         assert {seat: tuple(rest) for seat, *rest in zip(*(each.tolist() for each in columns), strict=True)} == expected
-        assert table.actions({"default": np.arange(10, 14)[None]}, 0) == actions
+        assert episode.actions({"default": np.arange(10, 14)[None]}, 0) == actions
 
 
 @pytest.mark.parametrize("sizes", [(2, 1, 3), (2, 3, 2), (1, 1, 1)])
 def test_an_observation_of_the_wrong_size_is_named_though_the_total_may_fit(sizes):
-    _, (table,) = seated()
+    _, (episode,) = seated()
     obs = {agent: np.ones(size) for agent, size in zip(AGENTS, sizes, strict=True)}
     with pytest.raises(UserError, match=f"seat '{AGENTS[sizes[0] == 2]}' does not match its space"):
-        table.write(Frame(obs, dict.fromkeys(AGENTS, 0), NOBODY, NOBODY))
+        episode.write(Frame(obs, dict.fromkeys(AGENTS, 0), NOBODY, NOBODY))
 
 
 @pytest.mark.parametrize("truncated", [NOBODY, dict.fromkeys(AGENTS, True)])
 def test_a_game_that_fails_halfway_leaves_no_rows(truncated):
-    seating, tables = seated(2)
-    tables[0].write(Frame(FIRST.obs, dict.fromkeys(AGENTS, 5), NOBODY, NOBODY))
+    builder, episodes = seated(2)
+    episodes[0].write(Frame(FIRST.obs, dict.fromkeys(AGENTS, 5), NOBODY, NOBODY))
     with pytest.raises(UserError, match="reward of seat 'orange-0' is None"):
-        tables[1].write(Frame(FIRST.obs, dict(zip(AGENTS, [1, 2, None], strict=True)), NOBODY, truncated))
-    seating.discard(1)
-    rows = seating.finish()["default"]
+        episodes[1].write(Frame(FIRST.obs, dict(zip(AGENTS, [1, 2, None], strict=True)), NOBODY, truncated))
+    builder.discard(1)
+    rows = builder.finish()["default"]
     assert (rows.game.tolist(), rows.reward.tolist()) == ([0] * 3, [5] * 3)
 
 
 def test_a_seat_that_is_done_from_the_start_never_acts():
-    seating, _ = seated(2)
-    table = Table(seating, 0, None, SPACES.get)
-    table.write(FIRST._replace(terminated={"blue-0": True}))
-    table.write(Frame(FIRST.obs, dict.fromkeys(AGENTS, 0), {"blue-0": True}, NOBODY))
-    assert seating.finish()["default"].seat.tolist() == [0, 1, 2, 1, 2]
-    assert table.actions({"default": np.arange(4)[None]}, 0) == {"blue-1": 1, "orange-0": 2}
+    builder, _ = seated(2)
+    episode = EpisodeSeats(builder, 0, adapter())
+    episode.write(FIRST._replace(terminated={"blue-0": True}))
+    episode.write(Frame(FIRST.obs, dict.fromkeys(AGENTS, 0), {"blue-0": True}, NOBODY))
+    assert builder.finish()["default"].seat.tolist() == [0, 1, 2, 1, 2]
+    assert episode.actions({"default": np.arange(4)[None]}, 0) == {"blue-1": 1, "orange-0": 2}
 
 
 def test_categories_are_encoded_even_if_they_have_the_length_of_their_row():
-    spaces, referee = {"solo": (MultiDiscrete([1, 1]), ("discrete", 2))}, Referee(GameConfig(), ["solo"])
+    categories = adapter(MultiDiscrete([1, 1]))
     frame = Frame({"solo": np.zeros(2, int)}, {"solo": 0})
-    seating = Seating(*describe(frame, spaces, None, referee, {}, 2, "auto"), referee, 1, "auto")
-    table = Table(seating, 0, None, spaces.get)
-    table.write(frame)
-    table.write(frame)
-    assert seating.finish()["default"].columns["obs"].tolist() == [[1, 1], [1, 1]]
+    builder = TickBuilder(categories, frame, GameConfig(), {})
+    builder.allocate(1)
+    episode = EpisodeSeats(builder, 0, categories)
+    episode.write(frame)
+    episode.write(frame)
+    assert builder.finish()["default"].columns["obs"].tolist() == [[1, 1], [1, 1]]

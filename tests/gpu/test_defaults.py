@@ -23,7 +23,7 @@ def test_what_a_card_has_chosen_holds_on_the_cpu(run, card, caplog):
 
 
 def test_many_games_are_worth_a_card_however_small_the_networks_but_must_fit(run, card, monkeypatch):
-    monkeypatch.setattr("scrimmage.training.memory.find_card", lambda: "a card")  # the stand-in has no nvidia-smi
+    monkeypatch.setattr("scrimmage.training.ram.find_card", lambda: "a card")  # the stand-in has no nvidia-smi
     with pytest.raises(scrimmage.UserError, match=r"GPU's memory.*These fit: --set learner.buffer_size="):
         scrimmage.train(TINY | {"learner": {"steps_per_iteration": "1M", "buffer_size": "1B"}}, run)
     assert not run.exists()

@@ -1,8 +1,8 @@
-from scrimmage.metrics.episodes import EpisodeTally
+from scrimmage.metrics.episodes import EpisodeMetrics
 
 
 def test_returns_come_with_their_spread_and_the_games_numbers_wait_for_enough_episodes():
-    tally = EpisodeTally({})
+    tally = EpisodeMetrics({})
     for episode_return in (1, 3):
         tally.add("episode_return", episode_return)
         tally.add("game/touch_rate", 1)

@@ -133,7 +133,7 @@ def test_a_run_with_rlgyms_parts_shows_their_costs_and_resumes_to_the_bit(run, t
     unbroken = train(tmp_path / "unbroken", settings=settings)
     train(run, settings=settings | {"total_steps": 700})
     assert resume(run, {"total_steps": 1400})["weights_sha256"] == unbroken["weights_sha256"]
-    assert "4 continued, 0 aborted" in caplog.text and "dearest parts" in caplog.text
+    assert "4 continued, 0 aborted" in caplog.text and "slowest parts" in caplog.text
     costs = next(line for line in metrics(run) if "game/microseconds/physics" in line)
     assert costs["game/microseconds/observation"] > costs["game/microseconds/rewards.touch"] > 0
 

@@ -378,7 +378,7 @@ def test_a_run_says_what_its_numpy_parts_cost(run, caplog, time_parts):
     caplog.set_level(logging.INFO)
     rules = {"max_seconds": 0.2, "time_parts": time_parts, "rewards": WITH_MEMORY["rewards"]}
     last = device_run(run, rules, {"total_steps": 400})[-1]
-    assert last["game/microseconds/rewards.count"] > 0 and "rewards.count " in caplog.text.partition("dearest")[2]
+    assert last["game/microseconds/rewards.count"] > 0 and "rewards.count " in caplog.text.partition("slowest")[2]
     assert ("game/microseconds/physics" in last) == time_parts
 
 

@@ -11,7 +11,7 @@ from scrimmage.config.layers import combine, parse_setting, presets, read_layer
 from scrimmage.core.spaces import ActionSpace, GameSpec, ObsSpace, RoleSpec
 from scrimmage.policies.network import Network
 from scrimmage.training.layout import choose_layout
-from scrimmage.training.memory import check_memory
+from scrimmage.training.ram import check_ram
 from tests.support import metrics, train
 
 ROLE = RoleSpec(ObsSpace.vector(132), ActionSpace.discrete(90))
@@ -22,8 +22,8 @@ SPEC = GameSpec({"default": ROLE}, max_seats=4, teams=2)
 def machine(monkeypatch):
     def set_up(cores, gigabytes=64):
         monkeypatch.setattr("scrimmage.config.run.usable_cores", lambda: cores)
-        for module in ("config.run", "training.memory"):
-            monkeypatch.setattr(f"scrimmage.{module}.memory_limit", lambda: gigabytes * 1e9)
+        for module in ("config.run", "training.ram"):
+            monkeypatch.setattr(f"scrimmage.{module}.ram_limit", lambda: gigabytes * 1e9)
 
     return set_up
 
@@ -89,10 +89,10 @@ def test_the_controller_acts_with_a_gpu_or_with_tiny_iterations_unless_told(mach
 def test_settings_that_cannot_fit_are_refused_with_ones_that_do(machine, settings):
     machine(8, gigabytes=8)
     with pytest.raises(scrimmage.UserError, match="These fit: --set") as refusal:
-        check_memory(combine([read_layer("rocket_2v2")], settings), SPEC)
+        check_ram(combine([read_layer("rocket_2v2")], settings), SPEC)
     advice = shlex.split(re.split("--set ", str(refusal.value))[1])
     refused = combine([read_layer("rocket_2v2")], settings)
-    check_memory(combine([read_layer(refused)], dict(map(parse_setting, advice))), SPEC)
+    check_ram(combine([read_layer(refused)], dict(map(parse_setting, advice))), SPEC)
 
 
 @pytest.mark.parametrize("has_it", [False, True])

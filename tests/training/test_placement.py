@@ -14,8 +14,8 @@ from scrimmage.config.layers import Layer, combine, parse_setting, presets, read
 from scrimmage.core.spaces import ActionSpace, GameSpec, ObsSpace, RoleSpec
 from scrimmage.devices import cuda
 from scrimmage.rocket_league.physics import warp_library
-from scrimmage.training.memory import check_memory, leaves_pending_steps_out
 from scrimmage.training.placement import choose_placement
+from scrimmage.training.ram import check_ram, leaves_pending_steps_out
 from tests.support import files_in, metrics, write_config
 
 ROLE = RoleSpec(ObsSpace.vector(148), ActionSpace.discrete(90))
@@ -58,8 +58,8 @@ def following(advice, config):
 @pytest.fixture
 def small_machine(monkeypatch):
     monkeypatch.setattr("scrimmage.config.run.usable_cores", lambda: 4)
-    for module in ("config.run", "training.memory", "training.placement"):
-        monkeypatch.setattr(f"scrimmage.{module}.memory_limit", lambda: 4e9)
+    for module in ("config.run", "training.ram", "training.placement"):
+        monkeypatch.setattr(f"scrimmage.{module}.ram_limit", lambda: 4e9)
 
 
 @pytest.mark.parametrize(
@@ -185,18 +185,18 @@ def test_a_run_from_a_card_is_refused_on_a_small_machine_with_settings_that_fit(
     spec = replace(SPEC, max_seats=4)
     saved = with_settings(as_saved(place(config_of(), spec=spec).config), {"device": "cpu"})
     with pytest.raises(scrimmage.UserError, match="These fit") as refusal:
-        check_memory(saved, spec, pending_steps)
+        check_ram(saved, spec, pending_steps)
     smaller = following(refusal.value, saved)
-    check_memory(smaller, spec, pending_steps)
+    check_ram(smaller, spec, pending_steps)
     assert smaller.learner.steps_per_iteration == 32 * 4 * smaller.coordinator.games
     assert leaves_pending_steps_out(smaller, spec, pending_steps) == bool(pending_steps)
 
 
 def test_a_run_that_is_meant_for_a_card_is_not_held_against_the_machines_memory(small_machine):
     config = config_of(overrides={"device": "cuda", "learner.steps_per_iteration": "4M"})
-    check_memory(config, SPEC)
+    check_ram(config, SPEC)
     with pytest.raises(scrimmage.UserError, match=r"policy\.hidden"):
-        check_memory(with_settings(config, {"policy.hidden": [30_000] * 2}), SPEC)
+        check_ram(with_settings(config, {"policy.hidden": [30_000] * 2}), SPEC)
     with pytest.raises(scrimmage.UserError, match=r"the limit here is 4\.0 GB"):
         place(config, 0)
 
@@ -252,7 +252,7 @@ def test_a_run_keeps_what_it_chose_and_reports_only_what_the_user_changes(tmp_pa
 def test_pending_steps_that_cannot_fit_are_left_out_only_as_advised(tmp_path, run, monkeypatch):
     scrimmage.train(cartpoles(tmp_path, total_steps=20_000, learner={"steps_per_iteration": 40_000}), run)
     before = files_in(run)
-    monkeypatch.setattr("scrimmage.training.memory.memory_limit", lambda: 1.5e6)
+    monkeypatch.setattr("scrimmage.training.ram.ram_limit", lambda: 1.5e6)
     with pytest.raises(scrimmage.UserError, match=r"checkpoint\.save_pending=false") as refusal:
         scrimmage.resume(run)
     assert files_in(run) == before

@@ -23,7 +23,7 @@ from scrimmage.devices.cuda import is_cuda
 from scrimmage.devices.later import download_later
 from scrimmage.devices.transfers import download_together
 from scrimmage.league.league import League
-from scrimmage.metrics.episodes import EpisodeTally
+from scrimmage.metrics.episodes import EpisodeMetrics
 from scrimmage.policies.actors import Actor
 
 log = logging.getLogger(__name__)
@@ -59,7 +59,7 @@ class VectorCollector:
         recording: Recording,
         matchmaker: Matchmaker,
         league: League | None,
-        tally: EpisodeTally,
+        tally: EpisodeMetrics,
         rng: np.random.Generator,
         safeguards: Safeguards,
         device: torch.device,

@@ -8,7 +8,7 @@ from scrimmage.controller.vector.game import VectorGame
 from scrimmage.controller.vector.seating import NO_DEAL, Deal
 from scrimmage.controller.vector.stepper import Stepper
 from scrimmage.core.state import State
-from scrimmage.metrics.episodes import EpisodeTally
+from scrimmage.metrics.episodes import EpisodeMetrics
 from scrimmage.policies.network import Tensors
 
 
@@ -53,7 +53,7 @@ def load_episodes(stepper: Stepper, game: VectorGame, actors: Container[str], sa
     return cause
 
 
-def report_ended_episodes(stepper: Stepper, actors: Container[str], saved: State, tally: EpisodeTally) -> None:
+def report_ended_episodes(stepper: Stepper, actors: Container[str], saved: State, tally: EpisodeMetrics) -> None:
     """If the open episodes cannot continue, those that had ended since the last review still count."""
     opponents = [each for deal in saved_deals(saved) for each in deal.opponents if each.actor in actors]
     stepper.scoreboard.report_saved(saved["tensors"]["scoreboard"], saved["stats"], opponents, tally)

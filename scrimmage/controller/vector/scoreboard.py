@@ -11,7 +11,7 @@ from scrimmage.core.state import Array, State
 from scrimmage.core.timesteps import DRAW
 from scrimmage.devices.precision import widest_float
 from scrimmage.league.league import SCORES, League
-from scrimmage.metrics.episodes import SPREADS, EpisodeTally
+from scrimmage.metrics.episodes import SPREADS, EpisodeMetrics
 from scrimmage.policies.network import Tensors
 
 Names = tuple[str, ...]
@@ -89,7 +89,7 @@ class VectorScoreboard:
     def sums(self) -> list[Tensor]:
         return [self._counts, self._moments, self._peaks, self._records, *self._stats.values()]
 
-    def report(self, sums: Sequence[Array], tally: EpisodeTally) -> int:
+    def report(self, sums: Sequence[Array], tally: EpisodeMetrics) -> int:
         """Give the downloaded `sums` to the metrics and the league, and clear them. Returns how many episodes ended."""
         counts, moments, peaks, records, *stats = sums
         _report_to_tally(tally, counts, moments, peaks, dict(zip(self._stats, stats, strict=True)))
@@ -99,7 +99,7 @@ class VectorScoreboard:
             each.fill_(-math.inf if each is self._peaks else 0)
         return episodes
 
-    def report_saved(self, saved: State, stats: list[State], opponents: list[Opponent], tally: EpisodeTally) -> None:
+    def report_saved(self, saved: State, stats: list[State], opponents: list[Opponent], tally: EpisodeMetrics) -> None:
         """The same from a saved `tensors` and `stats_state`, whatever their shapes are."""
         by_names = {tuple(each["names"]): each["sums"] for each in stats}
         _report_to_tally(tally, saved["counts"], saved["moments"], saved["peaks"], by_names)
@@ -122,7 +122,7 @@ class VectorScoreboard:
             self._stats[names] = torch.zeros((2, len(names)), dtype=self._float, device=self._device)
         return self._stats[names]
 
-    def _report_to_league(self, by_number: Array, opponents: list[Opponent], tally: EpisodeTally) -> None:
+    def _report_to_league(self, by_number: Array, opponents: list[Opponent], tally: EpisodeMetrics) -> None:
         league = self._league
         if league is None:
             return
@@ -140,7 +140,7 @@ class VectorScoreboard:
 
 
 def _report_to_tally(
-    tally: EpisodeTally, counts: Array, moments: Array, peaks: Array, stats: dict[Names, Array]
+    tally: EpisodeMetrics, counts: Array, moments: Array, peaks: Array, stats: dict[Names, Array]
 ) -> None:
     episodes, seats = counts.tolist()
     tally.add_up("episodes", episodes)

@@ -15,7 +15,7 @@ from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import Array, State
 from scrimmage.core.timesteps import DRAW, LARGE, describe_value
 from scrimmage.devices.transfers import download_together, upload
-from scrimmage.games.screening import NO_LEGAL_ACTION_FIX
+from scrimmage.games.masks import NO_LEGAL_ACTION_FIX
 from scrimmage.policies.network import Tensors
 
 log = logging.getLogger(__name__)

@@ -21,9 +21,9 @@ from rlgym_learn._rlgym_learn._backend import EnvProcessInterface
 
 from scrimmage.coordinators.rlgym_learn.batch_env import byte_serdes, serve
 from scrimmage.games.factory import GameRecipe
+from scrimmage.games.groups import Worker
 from scrimmage.games.mailbox import Mailbox
 from scrimmage.games.processes import children_deaf_at_first
-from scrimmage.games.worker import Worker
 from scrimmage.games.worker_process import Lost
 
 _ROOM = 2**20  # bytes for one message. The games' saved state may need more

@@ -9,8 +9,8 @@ from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import ActionSpace, GameSpec
 from scrimmage.core.state import Array
 from scrimmage.core.timesteps import DRAW
-from scrimmage.games.roster import DEFAULT_ROLE
-from scrimmage.games.screening import NO_LEGAL_ACTION_FIX
+from scrimmage.games.masks import NO_LEGAL_ACTION_FIX
+from scrimmage.games.roles import DEFAULT_ROLE
 from scrimmage.games.vector.answer import Answer
 from scrimmage.games.vector.arrays import AnyArray, to_numpy
 from scrimmage.games.vector.checked_env import CheckedEnv

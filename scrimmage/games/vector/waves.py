@@ -10,7 +10,7 @@ from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import Array
 from scrimmage.core.timesteps import BY_RETURNS, RESET, STEP, Ending, EnvCommands, Tick, Timesteps
 from scrimmage.games.config import GameConfig
-from scrimmage.games.roster import DEFAULT_ROLE
+from scrimmage.games.roles import DEFAULT_ROLE
 from scrimmage.games.vector.answer import Answer
 from scrimmage.games.vector.arrays import AnyArray, to_numpy
 from scrimmage.games.vector.checked_env import CheckedEnv, close_env

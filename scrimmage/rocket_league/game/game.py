@@ -15,7 +15,7 @@ from scrimmage.core.timesteps import RESET, STEP, Ending, EnvCommands, Tick, Tim
 from scrimmage.games.adapters.base import metrics_in
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.generators import global_generators_restored
-from scrimmage.games.roster import DEFAULT_ROLE
+from scrimmage.games.roles import DEFAULT_ROLE
 from scrimmage.rocket_league.arrays import rows_of
 from scrimmage.rocket_league.game import fingerprints
 from scrimmage.rocket_league.game.host_arenas import HostArenas

@@ -10,7 +10,7 @@ from scrimmage.core.columns import Columns
 from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import Array, State
 from scrimmage.core.timesteps import RESET, STEP, EnvCommands
-from scrimmage.games.roster import DEFAULT_ROLE
+from scrimmage.games.roles import DEFAULT_ROLE
 from scrimmage.rocket_league.arrays import rows_of
 from scrimmage.rocket_league.game import fingerprints
 from scrimmage.rocket_league.game.arenas import Arenas, SetStarts, StartInfo, StepResult

@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import ActionSpace, ObsSpace, Part, RoleSpec
 from scrimmage.core.state import State
-from scrimmage.games.roster import DEFAULT_ROLE
+from scrimmage.games.roles import DEFAULT_ROLE
 from scrimmage.league.players import BuiltInPlayers, SavedBot
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.network import Network

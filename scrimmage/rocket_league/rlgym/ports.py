@@ -10,7 +10,7 @@ from scrimmage.core.timesteps import RESET, STEP, EnvCommands
 from scrimmage.games.config import GameConfig
 from scrimmage.games.factory import blamed_on_the_game
 from scrimmage.games.generators import global_generators_restored
-from scrimmage.games.roster import DEFAULT_ROLE
+from scrimmage.games.roles import DEFAULT_ROLE
 from scrimmage.policies.actors import RandomActor
 from scrimmage.rocket_league.game.game import RocketLeague
 from scrimmage.rocket_league.game.part_config import StartConfig

@@ -10,7 +10,7 @@ from scrimmage.config.layers import Layer, combine
 from scrimmage.core.errors import UserError
 from scrimmage.core.lineups import EpisodeResult
 from scrimmage.core.state import State
-from scrimmage.games.roster import DEFAULT_ROLE
+from scrimmage.games.roles import DEFAULT_ROLE
 from scrimmage.league import standings
 from scrimmage.league.players import Players, SavedBot, read_player
 from scrimmage.rocket_league.game.stages import table_of

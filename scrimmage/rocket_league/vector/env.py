@@ -20,7 +20,7 @@ from scrimmage.core.state import Array, State
 from scrimmage.devices import cuda
 from scrimmage.games.adapters.base import COLUMNS_KEY
 from scrimmage.games.masks import MASK_KEY
-from scrimmage.games.roster import DEFAULT_ROLE
+from scrimmage.games.roles import DEFAULT_ROLE
 from scrimmage.rocket_league.arrays import AnyArray, copy, fill, to_device, write_where, zeros
 from scrimmage.rocket_league.game.arenas import Arenas, StepResult
 from scrimmage.rocket_league.game.faults import Cause

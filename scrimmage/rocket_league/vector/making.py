@@ -14,7 +14,7 @@ from scrimmage.games.built_in import TABLE
 from scrimmage.games.config import GameConfig
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.generators import global_generators_restored
-from scrimmage.games.roster import DEFAULT_ROLE
+from scrimmage.games.roles import DEFAULT_ROLE
 from scrimmage.rocket_league.game.config import RocketLeagueConfig
 from scrimmage.rocket_league.game.game import RocketLeague, make_batch
 from scrimmage.rocket_league.game.host_arenas import HostArenas

@@ -11,7 +11,7 @@ from torch import Tensor
 from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import Array, State
-from scrimmage.games.roster import DEFAULT_ROLE
+from scrimmage.games.roles import DEFAULT_ROLE
 from scrimmage.rocket_league.arrays import to_device, to_host, write_where
 from scrimmage.rocket_league.game.arenas import Arenas, StartInfo, StepResult
 from scrimmage.rocket_league.game.saving import restore, snapshot

@@ -7,7 +7,7 @@ from torch import Tensor
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.timesteps import RESET, STEP, EnvCommands
 from scrimmage.games.generators import global_generators_restored
-from scrimmage.games.roster import DEFAULT_ROLE
+from scrimmage.games.roles import DEFAULT_ROLE
 from scrimmage.rocket_league.game.arenas import StepResult
 from scrimmage.rocket_league.game.host_arenas import HostArenas
 from scrimmage.rocket_league.game.stages import RocketLeagueStages

@@ -9,14 +9,14 @@ from scrimmage.config.layers import format_setting, with_settings
 from scrimmage.config.run import RunConfig
 from scrimmage.core.commands import as_typed
 from scrimmage.core.errors import UserError
-from scrimmage.core.memory import is_out_of_gpu_memory, memory_limit
 from scrimmage.core.nvidia import find_card
+from scrimmage.core.ram import is_out_of_gpu_memory, ram_limit
 from scrimmage.core.schedules import peak
 from scrimmage.core.spaces import GameSpec
 from scrimmage.learners.config import GPU_SLICE_SIZE, GradientConfig
 from scrimmage.learners.es.config import ESConfig
-from scrimmage.training import memory_needs
-from scrimmage.training.memory_needs import NUM_ENVS, PENDING, Needs, key_of, slice_rows
+from scrimmage.training import ram_needs
+from scrimmage.training.ram_needs import NUM_ENVS, PENDING, Needs, key_of, slice_rows
 
 Estimate = Callable[[RunConfig], Needs]
 
@@ -30,7 +30,7 @@ _REMEDIES = {
 }
 
 
-def check_memory(config: RunConfig, spec: GameSpec, pending_steps: int = 0) -> None:
+def check_ram(config: RunConfig, spec: GameSpec, pending_steps: int = 0) -> None:
     """Raise UserError, with the key to lower, if the run cannot fit. This is before its device is known.
 
     `pending_steps` are those of the checkpoint that the run goes on from.
@@ -41,21 +41,21 @@ def check_memory(config: RunConfig, spec: GameSpec, pending_steps: int = 0) -> N
         if not _may_be_a_vector_game(config, spec):
             raise
         # The networks are built on the CPU. The rest is checked when the run has been placed.
-        _check(config, spec, partial(memory_needs.of_networks, spec=spec))
+        _check(config, spec, partial(ram_needs.of_networks, spec=spec))
 
 
 def check_host_games(config: RunConfig, spec: GameSpec, pending_steps: int) -> None:
-    _check(config, spec, partial(memory_needs.of_host_games, spec=spec, pending_steps=pending_steps))
+    _check(config, spec, partial(ram_needs.of_host_games, spec=spec, pending_steps=pending_steps))
 
 
 def check_vector_game(
     config: RunConfig, spec: GameSpec, games: int, pending_steps: int, card_bytes: int | None
 ) -> None:
-    """As `check_memory`, for a vector game. `card_bytes` is the size of the GPU's RAM, or None with no GPU."""
+    """As `check_ram`, for a vector game. `card_bytes` is the size of the GPU's RAM, or None with no GPU."""
 
     def estimate(changed: RunConfig) -> Needs:
         count = changed.coordinator.games or games
-        return memory_needs.of_a_vector_game(changed, spec, count, pending_steps, is_on_a_card=bool(card_bytes))
+        return ram_needs.of_a_vector_game(changed, spec, count, pending_steps, is_on_a_card=bool(card_bytes))
 
     _check(with_settings(config, {} if spec.vector_games else {"coordinator.games": games}), spec, estimate, card_bytes)
 
@@ -63,13 +63,13 @@ def check_vector_game(
 def workers_can_act(config: RunConfig, spec: GameSpec) -> bool:
     """Whether there is room to spare if each worker loads torch and the actors."""
     acting = config.model_copy(update={"coordinator": config.coordinator.model_copy(update={"acting": "workers"})})
-    return memory_needs.of_host_games(acting, spec).total() <= _COMFORTABLE_SHARE * memory_limit()
+    return ram_needs.of_host_games(acting, spec).total() <= _COMFORTABLE_SHARE * ram_limit()
 
 
 def leaves_pending_steps_out(config: RunConfig, spec: GameSpec, pending_steps: int) -> bool:
     """Whether a resume drops its checkpoint's pending steps: only if they are large and `save_pending` is off."""
-    step = max(memory_needs.of_a_step(config, spec, role) for role in spec.roles)
-    return not config.checkpoint.save_pending and pending_steps * step > _SHARE_FOR_PENDING_STEPS * memory_limit()
+    step = max(ram_needs.of_a_step(config, spec, role) for role in spec.roles)
+    return not config.checkpoint.save_pending and pending_steps * step > _SHARE_FOR_PENDING_STEPS * ram_limit()
 
 
 def _may_be_a_vector_game(config: RunConfig, spec: GameSpec) -> bool:
@@ -83,12 +83,12 @@ def _may_be_a_vector_game(config: RunConfig, spec: GameSpec) -> bool:
 
 def _check(config: RunConfig, spec: GameSpec, estimate: Estimate, card_bytes: int | None = None) -> None:
     needs = estimate(config)
-    limit = card_bytes or memory_limit()
+    limit = card_bytes or ram_limit()
     if needs.total() <= limit:
         return
     key, largest = needs.most_common(1)[0]
     fitting = _settings_that_fit(config, spec, estimate, _COMFORTABLE_SHARE * limit)
-    where = "the GPU's memory, and the card has" if card_bytes else "memory, and the limit here is"
+    where = "the GPU's memory, and the card has" if card_bytes else "RAM, and the limit here is"
     remedy = _REMEDIES.get(key, f"Lower {key}, which takes")
     advice = f" These fit: --set {as_typed(*fitting)}" if fitting else ""
     raise UserError(

@@ -16,7 +16,7 @@ from scrimmage.games.native_spaces import declares_a_mask, read_action_space, re
 DEFAULT_ROLE = "default"
 
 
-class Roster:
+class RoleMap:
     """Says which role each agent plays. `seats` has each agent's spaces, and `patterns` each role's name patterns.
 
     An agent's role is the first whose patterns match its name, or else that of the agents with equal spaces.

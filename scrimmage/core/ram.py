@@ -11,7 +11,7 @@ _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.
 _GPU_IS_FULL = ("CUDA out of memory", "CUDA error: out of memory", "_STATUS_ALLOC_FAILED", "MPS backend out of memory")
 
 
-def memory_limit() -> int:
+def ram_limit() -> int:
     """In bytes: the machine's RAM, or less if a container or `ulimit` says so."""
     limits = [psutil.virtual_memory().total]
     if sys.platform == "linux":
@@ -23,14 +23,14 @@ def memory_limit() -> int:
     return min(limit for limit in limits if limit > 0)
 
 
-def is_out_of_memory(error: BaseException) -> bool:
+def is_out_of_ram(error: BaseException) -> bool:
     """Whether the error means that the RAM is full. On the CPU, torch raises a plain RuntimeError for that."""
     return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error))
 
 
-def out_of_memory(fix: str) -> str:
+def out_of_ram(fix: str) -> str:
     """The message for full RAM."""
-    return f"Out of memory, of which the limit here is {memory_limit() / 1e9:,.1f} GB. {fix}"
+    return f"Out of RAM. The limit here is {ram_limit() / 1e9:,.1f} GB. {fix}"
 
 
 def is_out_of_gpu_memory(error: BaseException | None) -> bool:
