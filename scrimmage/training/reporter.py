@@ -102,8 +102,10 @@ class Reporter:
         self.for_checkpoint = {
             name: value for name, value in self.latest.items() if name in line or not name.startswith("eval/")
         }
-        for listener in (*self.listeners, *self.sinks):
+        for listener in self.listeners:
             listener(line)
+        for sink in self.sinks:
+            sink(line)
 
 
 def _steps_of(metrics: Metrics) -> int:
