@@ -81,7 +81,7 @@ def test_the_callback_and_the_custom_learner_train(run, tmp_path):
         "kind": "custom",
         "factory": "mine.py:VanillaPolicyGradient",
         "steps_per_iteration": 200,
-        "kwargs": {"gamma": 0},
+        "kwargs": {"gamma": 0, "lr": 0.05},
     }
     settings = {"learner": own, "callbacks": ["mine.py:StopWhenGood"], "total_steps": "1M"}
     assert command("train", write_config(tmp_path / "c.toml", toy(settings=settings, length=12)), "--run-dir", run) == 0

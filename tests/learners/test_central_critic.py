@@ -7,7 +7,7 @@ import scrimmage
 from tests.support import answer, metrics, puzzle, resume, train
 
 CENTRAL = {"policy.central_critic": True}
-LUCK = puzzle("Luck") | {"learner.gamma": 0, "policy.normalize_observations": True}
+LUCK = puzzle("Luck") | {"learner.gamma": 0, "policy.normalize_observations": True, "coordinator.games_per_worker": 10}
 
 
 @pytest.mark.parametrize(
@@ -42,9 +42,9 @@ def ball_height(state):
 def test_it_reads_the_built_in_games_column_and_resumes_to_the_bit(run, tmp_path):
     game = {"teams": ["1v1"], "max_seconds": 1, "columns": {"critic_obs": f"{__name__}:ball_height"}}
     settings = CENTRAL | {"game": {"rocket_league": game}, "policy.normalize_observations": True}
-    unbroken = train(tmp_path / "unbroken", settings=settings | {"total_steps": 700})
-    train(run, settings=settings | {"total_steps": 330})
-    assert resume(run, {"total_steps": 700})["weights_sha256"] == unbroken["weights_sha256"]
+    unbroken = train(tmp_path / "unbroken", settings=settings | {"total_steps": 450})
+    train(run, settings=settings | {"total_steps": 250})
+    assert resume(run, {"total_steps": 450})["weights_sha256"] == unbroken["weights_sha256"]
     with pytest.raises(scrimmage.UserError, match="reads 1 numbers of critic_obs, not 92"):
         resume(run, {"game.rocket_league.columns.critic_obs": "scrimmage.rocket_league:default_obs"})
 

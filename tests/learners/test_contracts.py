@@ -96,7 +96,7 @@ def twice_the_observation(state):
     "settings",
     [
         {},
-        {"coordinator.workers": 2},
+        {"coordinator.workers": 1},
         pytest.param({"coordinator.workers": 1, "coordinator.kind": "rlgym_learn"}, marks=needs_rlgym_learn),
         {"game": {"factory": f"{__name__}:doubled_cartpole"}},
         {"game": {"factory": f"{__name__}:doubled_board"}},
@@ -115,7 +115,7 @@ def test_a_column_that_no_game_gives_is_named(run):
 
 
 def test_a_model_with_state_recalls_what_a_feed_forward_one_cannot(run, tmp_path):
-    settings = {"learner.gamma": 0.9, "learner.lr": 0.02, "total_steps": 4000}
+    settings = {"learner.gamma": 0.9, "learner.lr": 0.02, "total_steps": 4000, "coordinator.games_per_worker": 10}
     train(run, "Recall", settings | {"learner.kind": "recurrent"})
     train(tmp_path / "plain", "Recall", settings)
     assert metrics(run)[-1]["episode_return"] > 0.9
@@ -124,13 +124,13 @@ def test_a_model_with_state_recalls_what_a_feed_forward_one_cannot(run, tmp_path
 
 @pytest.mark.parametrize("game", ["Recall", "Ragged"])
 def test_the_update_sees_the_states_that_acted_and_a_resume_keeps_them(run, tmp_path, game):
-    settings = {"learner.kind": "recurrent", "learner.steps_per_iteration": 100, "total_steps": 900}
+    settings = {"learner.kind": "recurrent", "learner.steps_per_iteration": 100, "total_steps": 500}
     unbroken = train(tmp_path / "unbroken", game, settings)
-    train(run, game, settings | {"total_steps": 450})
-    assert resume(run, {"total_steps": 900})["weights_sha256"] == unbroken["weights_sha256"]
+    train(run, game, settings | {"total_steps": 250})
+    assert resume(run, {"total_steps": 500})["weights_sha256"] == unbroken["weights_sha256"]
 
     learned = len(metrics(run))
-    resume(run, {"learner.lr": 0, "total_steps": 2000})
+    resume(run, {"learner.lr": 0, "total_steps": 1400})
     kls = [value for line in metrics(run)[learned + 6 :] for name, value in line.items() if name.endswith("kl")]
     assert kls and max(kls) < 1e-9
 

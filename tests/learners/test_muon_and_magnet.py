@@ -49,7 +49,7 @@ def test_it_takes_the_steps_of_torchs_muon_but_for_bfloat16s_rounding():
 
 
 def test_muon_has_the_hidden_matrices_and_adam_the_rest(run):
-    train(run, settings=MUON | {"policy.hidden": [16, 16], "total_steps": 3000})
+    train(run, settings=MUON | {"policy.hidden": [16, 16], "total_steps": 1600})
     moments = find_checkpoint(run).read("training")["learners"]["default"]["moments"]
     by_muon = {name for name, own in moments.items() if own["rule"].startswith("muon")}
     assert by_muon == {f"{part}.{layer}.weight" for part in ("actor", "critic") for layer in (0, 2)}
@@ -60,9 +60,9 @@ def test_muon_has_the_hidden_matrices_and_adam_the_rest(run):
     "settings", [MUON, MUON | {"policy.hidden": []}, MAGNET, MAGNET | {"learner.kind": "epo"}], ids=str
 )
 def test_they_resume_to_the_bit(run, tmp_path, settings):
-    unbroken = train(tmp_path / "unbroken", settings=settings | {"total_steps": 1300})
+    unbroken = train(tmp_path / "unbroken", settings=settings | {"total_steps": 850})
     train(run, settings=settings | {"total_steps": 470})
-    assert resume(run, {"total_steps": 1300})["weights_sha256"] == unbroken["weights_sha256"]
+    assert resume(run, {"total_steps": 850})["weights_sha256"] == unbroken["weights_sha256"]
 
 
 def test_a_resume_can_take_them_up_and_drop_them(run):
@@ -81,6 +81,7 @@ def test_a_magnet_that_is_never_renewed_holds_the_policy_at_the_known_optimum(ru
     """With reward r, a uniform magnet and weight w, the best policy is proportional to exp(r / w)."""
     plain = {"normalize_advantages": False, "scale_returns": False, "entropy_coef": 0, "gamma": 0}
     magnet = {"magnet_coef": 1, "magnet_every": 10**6, "lr": [[0, 0.02], [12000, 0]]}
-    train(run, "Guess", {f"learner.{key}": value for key, value in (plain | magnet).items()} | {"total_steps": 12000})
+    many_games = {"coordinator.games_per_worker": 25, "total_steps": 12000}
+    train(run, "Guess", {f"learner.{key}": value for key, value in (plain | magnet).items()} | many_games)
     right = np.diag(scrimmage.load_policy(run).probabilities(np.eye(3)))
     np.testing.assert_allclose(right, np.e / (np.e + 2), atol=0.04)

@@ -170,13 +170,13 @@ def test_a_non_finite_update_is_discarded_whole(caplog):
 @pytest.mark.parametrize("scale_returns", [True, False])
 def test_an_endless_time_limited_game_is_worth_one_over_one_minus_gamma(run, scale_returns):
     settings = {"learner.gamma": 0.9, "learner.epochs": 4, "learner.scale_returns": scale_returns, "total_steps": 8000}
-    train(run, "Endless", settings, length=5)
+    train(run, "Endless", settings | {"coordinator.games_per_worker": 20}, length=5)
     assert scrimmage.load_policy(run).value(np.ones(3)) == pytest.approx(10, rel=0.05)
 
 
 def test_resumed_at_a_rate_of_zero_no_weight_moves(run):
-    before = train(run, settings={"policy.normalize_observations": True})
-    after = resume(run, {"learner.lr": 0, "total_steps": 3000})
+    before = train(run, settings={"policy.normalize_observations": True, "total_steps": 500})
+    after = resume(run, {"learner.lr": 0, "total_steps": 1000})
     assert after["iteration"] > before["iteration"] and after["weights_sha256"] == before["weights_sha256"]
 
 

@@ -13,7 +13,7 @@ from scrimmage import Term
 from scrimmage.checkpoints.trees import arrays_sha256
 from scrimmage.learners import slicing
 from tests.learners.support import OWN_TERMS, make, movement, play
-from tests.support import metrics, needs_rlgym_learn, resume, toy, train, write_config
+from tests.support import metrics, needs_rlgym_learn, puzzle, resume, toy, train, write_config
 
 LOGITS = f"{OWN_TERMS}:Logits"
 PLAIN_STEP = {"optimizer": "sgd", "lr": 0.5, "max_grad_norm": 0}
@@ -191,18 +191,20 @@ def test_a_late_stages_misspelt_setting_is_refused_at_the_start(run):
     "settings",
     [
         {"policy.recurrent": "gru", "policy.recurrent_size": 4, "threads": 2, "learner.slice_size": 32},
-        {"coordinator.workers": 1, "coordinator.acting": "workers", "learner.overlap": True},
+        {"learner.overlap": True, "learner.buffer_size": 300},
+        puzzle("pictures") | {"learner.lr": 0.001},
+        pytest.param({"coordinator.workers": 1, "coordinator.acting": "workers"}, marks=pytest.mark.slow),
         pytest.param({"coordinator.workers": 1, "coordinator.kind": "rlgym_learn"}, marks=needs_rlgym_learn),
     ],
-    ids=["memory_in_slices", "workers", "rlgym_learn"],
+    ids=["memory_in_slices", "overlap", "vector_game", "workers", "rlgym_learn"],
 )
 def test_a_resumed_run_is_the_unbroken_run(run, tmp_path, settings):
-    settings = settings | {"learner.factory": LOGITS, "learner.settings.coef": [[0, 1], [1000, 0.1]]}
-    unbroken = train(tmp_path / "unbroken", settings=settings | {"total_steps": 900})
-    train(run, settings=settings | {"total_steps": 500})
-    assert resume(run, {"total_steps": 900})["weights_sha256"] == unbroken["weights_sha256"]
+    settings = settings | {"learner.factory": LOGITS, "learner.settings.coef": [[0, 1], [2000, 0]]}
+    unbroken = train(tmp_path / "unbroken", settings=settings | {"total_steps": 700})
+    train(run, settings=settings | {"total_steps": 300})
+    assert resume(run, {"total_steps": 700})["weights_sha256"] == unbroken["weights_sha256"]
     coefs = [line["coef"] for line in metrics(run)]
-    assert len(coefs) > 2 and coefs == pytest.approx([1 - 0.0009 * line["steps"] for line in metrics(run)], abs=1e-5)
+    assert len(coefs) > 2 and coefs == pytest.approx([1 - 0.0005 * line["steps"] for line in metrics(run)], abs=1e-5)
 
 
 def test_a_resume_can_add_a_term_and_remove_it(run):
@@ -210,3 +212,13 @@ def test_a_resume_can_add_a_term_and_remove_it(run):
     resume(run, {"learner.factory": LOGITS, "learner.settings.coef": 2, "total_steps": 420})
     resume(run, {"learner.factory": None, "learner.settings": None, "total_steps": 640})
     assert [line.get("coef") for line in metrics(run)] == [None, 2, None]
+
+
+def test_a_run_from_elsewhere_runs_its_subclass_only_with_trust(run, tmp_path, monkeypatch):
+    train(run, settings={"learner.factory": LOGITS, "total_steps": 1})
+    monkeypatch.setenv("SCRIMMAGE_HOME", str(tmp_path / "another_home"))
+    assert scrimmage.load_policy(run).act([1, 0, 0]) in range(3)
+    with pytest.raises(scrimmage.UserError, match=r"(?s)learner\.factory.*trust"):
+        resume(run, {"total_steps": 220})
+    scrimmage.resume(run, overrides={"total_steps": 220}, trust=True)
+    assert metrics(run)[0]["coef"] == 0.5

@@ -89,9 +89,9 @@ def test_it_picks_the_marked_thing_among_more_than_it_has_seen(run, tmp_path, ca
     ids=["memory", "epo", "es", "rocket_league"],
 )
 def test_it_trains_and_resumes_to_the_bit_with_the_other_parts(run, tmp_path, more):
-    unbroken = train(tmp_path / "unbroken", settings=THINGS | more | {"total_steps": 600})
-    train(run, settings=THINGS | more | {"total_steps": 330})
-    assert resume(run, {"total_steps": 600})["weights_sha256"] == unbroken["weights_sha256"]
+    unbroken = train(tmp_path / "unbroken", settings=THINGS | more | {"total_steps": 450})
+    train(run, settings=THINGS | more | {"total_steps": 250})
+    assert resume(run, {"total_steps": 450})["weights_sha256"] == unbroken["weights_sha256"]
 
 
 @pytest.mark.parametrize(

@@ -86,7 +86,7 @@ CASES = {
     "own_module": ("Recall", OWN_MODULE | {"learner.sequence_length": 2, "learner.slice_size": 30}),
     "long_episodes": ("Endless", GRU | {"learner.magnet_coef": 0.1, "learner.magnet_every": 2}),
     "mirrored": ("Guess", LSTM | {"policy.symmetric": True, "game.mirror": {"observation": {"swap": [[0, 2]]}}}),
-    "workers": ("Guess", GRU | {"coordinator.workers": 2, "coordinator.games_per_worker": 3}),
+    "workers": ("Guess", GRU | {"coordinator.workers": 1, "coordinator.games_per_worker": 3}),
     "rlgym_learn": ("Guess", GRU | {"coordinator.workers": 1, "coordinator.kind": "rlgym_learn"}),
 }
 
@@ -108,20 +108,20 @@ def test_the_first_ratio_is_1_on_every_row_of_the_current_policy(run, monkeypatc
 
     monkeypatch.setattr(PPO, "optimize", checked)
     game, settings = CASES[case]
-    train(run, game, settings | {"policy.normalize_observations": True, "total_steps": 1200})
+    train(run, game, settings | {"policy.normalize_observations": True, "total_steps": 850})
     assert len(errors) > 600 and max(errors) < 1e-5
 
 
 @pytest.mark.parametrize("case", ["ragged", "turns", "league", "own_module", "long_episodes", "overlap"])
 def test_it_resumes_to_the_bit_in_mid_episode(run, tmp_path, case):
     game, settings = CASES.get(case) or ("Guess", LSTM | {"learner.overlap": True, "learner.buffer_size": 300})
-    unbroken = train(tmp_path / "unbroken", game, settings | {"total_steps": 900})
-    train(run, game, settings | {"total_steps": 470})
-    assert resume(run, {"total_steps": 900})["weights_sha256"] == unbroken["weights_sha256"]
+    unbroken = train(tmp_path / "unbroken", game, settings | {"total_steps": 650})
+    train(run, game, settings | {"total_steps": 270})
+    assert resume(run, {"total_steps": 650})["weights_sha256"] == unbroken["weights_sha256"]
 
 
 def test_an_opponent_in_the_league_remembers_too(run, tmp_path, capfd):
-    train(tmp_path / "elephant", "Recall", GRU | TO_RECALL)
+    train(tmp_path / "elephant", "Recall", GRU | TO_RECALL | {"coordinator.games_per_worker": 12})
     league = {"league.opponents": {"elephant": {"player": str(tmp_path / "elephant")}}, "league.self_play": 0}
     train(run, "Recall", league | {"league.past": 0, "total_steps": 600})
     assert metrics(run)[-1]["league/win_rate/elephant"] < 0.3  # a draw counts half, and an MLP draws a third

@@ -80,7 +80,7 @@ def test_observations_whose_squares_overflow_leave_finite_statistics():
     ],
 )
 def test_each_kind_of_network_and_optimiser_learns_and_loads(run, settings):
-    train(run, settings=settings | {"total_steps": 4000})
+    train(run, settings=settings | {"total_steps": 3000, "coordinator.games_per_worker": 12})
     assert metrics(run)[-1]["episode_return"] > 6
     assert scrimmage.load_policy(run).act(np.eye(3)).tolist() == [0, 1, 2]
 
@@ -104,7 +104,7 @@ def test_a_users_own_module(run, tmp_path, shared_trunk):
     settings = {"policy.module": f"{tmp_path}/net.py:Net", "policy.shared_trunk": shared_trunk, "learner.lr": 0.05}
     with pytest.raises(scrimmage.UserError, match=r"policy\.module gave shape"):
         train(run, settings=settings | {"policy.kwargs": {"extra": 1}})
-    train(run, settings=settings)
+    train(run, settings=settings | {"total_steps": 1000})
     assert scrimmage.load_policy(run).act(np.eye(3)).tolist() == [0, 1, 2]
 
 

@@ -59,7 +59,7 @@ def test_the_number_of_games_does_not_change_the_result(tmp_path):
 
 def test_both_signs_get_the_same_seed_side_and_opponent(run, episodes):
     league = {"league.self_play": 1, "league.past": 1, "league.snapshot_every_steps": 100, "league.opponents.random": 1}
-    train(run, "Duel", ES | DUEL | league)
+    train(run, "Duel", ES | DUEL | league | {"coordinator.games_per_worker": 18})
     settings = defaultdict(list)
     for result, player in trials(episodes):
         if player.variant >= 0:
@@ -90,7 +90,7 @@ def test_roles_evolve_in_the_same_episodes_each_on_its_own_reward(run, episodes)
 def test_ppo_waits_for_the_generation_that_it_plays_against(run):
     ppo = {"kind": "ppo", "steps_per_iteration": 20, "batch_size": 50, "lr": 0.02, "gamma": 0}
     roles = {"roles.blue": {"agents": ["blue-*"], "learner": ppo}, "total_steps": 7000, "policy.hidden": []}
-    train(run, "Strict", ES | roles)
+    train(run, "Strict", ES | roles | {"coordinator.games_per_worker": 18})
     blue, orange = ([line[key] for line in metrics(run) if key in line] for key in ("blue/steps", "orange/steps"))
     assert blue == orange and blue[0] == 7 * 18
     assert all(scrimmage.load_policy(run, role).act(np.eye(3)).tolist() == [0, 1, 2] for role in ("blue", "orange"))
@@ -98,7 +98,7 @@ def test_ppo_waits_for_the_generation_that_it_plays_against(run):
 
 def test_statistics_are_applied(run):
     shifted = ES | {"policy.hidden": [], "policy.normalize_observations": True, "total_steps": 8000}
-    train(run, "Faint", shifted)
+    train(run, "Faint", shifted | {"coordinator.games_per_worker": 18})
     assert scrimmage.load_policy(run).act(5 + np.eye(3) / 100).tolist() == [0, 1, 2]
 
 
@@ -148,7 +148,10 @@ def test_a_stop_in_mid_generation_keeps_every_finished_episode(run, episodes, ch
 
 
 def test_es_tunes_a_ppo_bot_on_wins_and_keeps_its_best(run, tmp_path, capsys):
-    train(tmp_path / "ppo", settings={"policy.normalize_observations": True, "policy.hidden": []})
+    train(
+        tmp_path / "ppo",
+        settings={"policy.normalize_observations": True, "policy.hidden": [], "coordinator.games_per_worker": 12},
+    )
     values = toy(
         "Duel", ES | DUEL | {"warm_start.bot": str(tmp_path / "ppo"), "learner.fitness": "win"}, reward_sign=-1
     )
@@ -157,7 +160,12 @@ def test_es_tunes_a_ppo_bot_on_wins_and_keeps_its_best(run, tmp_path, capsys):
     scrimmage.train(
         values,
         run,
-        {"learner.lr": [[600, 0], [601, 50]], "learner.unperturbed_episodes": 30, "learner.weight_decay": 9},
+        {
+            "learner.lr": [[600, 0], [601, 50]],
+            "learner.unperturbed_episodes": 30,
+            "learner.weight_decay": 9,
+            "coordinator.games_per_worker": 23,
+        },
     )
     lines = metrics(run)
     assert lines[-1]["best_fitness"] >= lines[0]["unperturbed_fitness"] > 0.9
