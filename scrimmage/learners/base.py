@@ -18,9 +18,10 @@ from scrimmage.policies.actors import LiveActor, NetworkActor
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.network import Network
 
-# Every run logs these, so a user's learner cannot log under their names.
+# The run itself logs these, so a user's learner cannot log under their names.
 RUN_METRICS = (
     *("iteration", "steps", "steps_per_second", "stage", "episodes", "episodes_aborted"),
+    *("collectors", "steps_dropped"),  # under Ray
     *(name + suffix for name in SPREADS for suffix in ("", "_std", "_min", "_max")),
 )
 

@@ -48,8 +48,9 @@ class MLP(nn.Sequential):
         layers = list(self)
         while layers:
             layer = layers.pop(0)
-            has_tanh = layers and type(layer) is Linear and type(layers[0]) is nn.Tanh
-            if has_tanh and not (has_hook(layer) or has_hook(layers[0])):  # the one kernel would run no hooks
+            has_tanh = layers and type(layers[0]) is nn.Tanh
+            # The one kernel would run no hooks.
+            if has_tanh and type(layer) is Linear and not (has_hook(layer) or has_hook(layers[0])):
                 input = linear(input, layer.weight, layer.bias, tanh=True)
                 del layers[0]
             else:

@@ -12,6 +12,7 @@ from scrimmage.devices.transfers import download_together, upload_together
 from tests.league.test_views import WITH_THE_CHASER
 from tests.learners.support import OWN_TERMS
 from tests.support import ES, ROOT, answer, command, metrics, puzzle, resume, train
+from tests.test_extending import write_project
 from tests.training.test_resume import CASES, LEAGUE, OWN, WORKERS_ACT
 
 pytestmark = pytest.mark.usefixtures("card")
@@ -77,6 +78,21 @@ def test_a_run_moves_between_devices(run, first, second, settings):
     before = train(run, settings=settings | {"device": first, "total_steps": 500})
     after = resume(run, {"device": second, "total_steps": 1000})
     assert after["iteration"] > before["iteration"] > 0
+
+
+def test_the_loss_terms_in_the_docs_train(tmp_path):
+    project = write_project(tmp_path / "project")
+    examples = {
+        "logit_loss": {"learner.factory": f"{project}/small_logits.py:SmallLogits"},
+        "smooth_loss": {"learner.factory": f"{project}/smooth.py:Smooth"},
+        "reward_loss": {
+            "learner.factory": f"{project}/predicting.py:Predicting",
+            "policy.module": f"{project}/predicting.py:Body",
+        },
+    }
+    for name, settings in examples.items():
+        train(tmp_path / name, settings=settings | ON_THE_CARD | {"total_steps": 200})
+        assert metrics(tmp_path / name)[0][name] > 0
 
 
 def test_a_pupil_learns_from_a_teacher(tmp_path):

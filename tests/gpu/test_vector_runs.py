@@ -12,6 +12,7 @@ from scrimmage.devices import cuda, later
 from scrimmage.devices.graphs import Graph
 from scrimmage.jobs.inspect import inspect
 from scrimmage.league.league import League
+from tests.learners.support import OWN_TERMS
 from tests.support import ES, metrics, resume, toy
 from tests.vector.test_collecting import CASES, EPO, LEAGUE, config, without_times
 
@@ -78,6 +79,18 @@ def test_graphs_and_a_stop_give_the_plain_unbroken_run(tmp_path, caplog, capture
     assert "league" not in case or captured["the opponents' step"] >= 2
     assert without_times(metrics(tmp_path / "graphs")) == without_times(metrics(tmp_path / "plain"))
     assert graphs["weights_sha256"] == plain["weights_sha256"]
+
+
+def test_a_subclass_follows_its_settings_in_graphs(tmp_path, caplog, captured):
+    own = {"learner.factory": f"{OWN_TERMS}:Logits", "learner.settings.coef": [[0, 1], [2000, 0]], "total_steps": 900}
+    own["stages.late"] = {"at_steps": 400, "set": {"learner": {"settings": {"power": 4}}}}
+    for name, graphs in (("plain", False), ("graphs", True)):
+        scrimmage.train(toy_game("ppo", own | {"graphs": graphs}), tmp_path / name)
+    lines = metrics(tmp_path / "graphs")
+    assert "No CUDA graph" not in caplog.text and captured["a batch"] >= 2
+    assert without_times(lines) == without_times(metrics(tmp_path / "plain"))
+    assert (lines[0]["power"], lines[-1]["power"]) == (2, 4)
+    assert lines[-1]["coef"] == pytest.approx(1 - lines[-1]["steps"] / 2000)
 
 
 def test_a_planted_stale_graph_changes_the_run(tmp_path, monkeypatch):

@@ -13,7 +13,7 @@ from scrimmage import Term
 from scrimmage.checkpoints.trees import arrays_sha256
 from scrimmage.learners import slicing
 from tests.learners.support import OWN_TERMS, make, movement, play
-from tests.support import metrics, needs_rlgym_learn, puzzle, resume, toy, train, write_config
+from tests.support import metrics, needs_rlgym_learn, resume, toy, train, write_config
 
 LOGITS = f"{OWN_TERMS}:Logits"
 PLAIN_STEP = {"optimizer": "sgd", "lr": 0.5, "max_grad_norm": 0}
@@ -192,7 +192,7 @@ def test_a_late_stages_misspelt_setting_is_refused_at_the_start(run):
     [
         {"policy.recurrent": "gru", "policy.recurrent_size": 4, "threads": 2, "learner.slice_size": 32},
         {"learner.overlap": True, "learner.buffer_size": 300},
-        puzzle("pictures") | {"learner.lr": 0.001},
+        {"coordinator": {}, "game": {"factory": "tests.vector_games:Match"}},
         pytest.param({"coordinator.workers": 1, "coordinator.acting": "workers"}, marks=pytest.mark.slow),
         pytest.param({"coordinator.workers": 1, "coordinator.kind": "rlgym_learn"}, marks=needs_rlgym_learn),
     ],
