@@ -88,6 +88,7 @@ def with_tier(case):
 @pytest.mark.parametrize("case", [with_tier(case) for case in CASES])
 def test_resuming_from_any_save_gives_the_same_run(tmp_path, case):
     game, settings = CASES[case]
+    settings = {"coordinator.games_per_worker": 8} | settings
     unbroken = train(tmp_path / "unbroken", game, settings | {"checkpoint.every_steps": 0})
     run, rng = tmp_path / "broken", random.Random(0)
     train(run, game, settings | {"checkpoint.every_steps": 90, "checkpoint.keep_last": 99, "total_steps": 500})
@@ -102,16 +103,15 @@ def test_resuming_from_any_save_gives_the_same_run(tmp_path, case):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", WITH_WORKERS_THAT_ACT)
-def test_workers_that_act_resume_to_the_same_run(tmp_path, case):
+def test_workers_that_act_resume_to_the_same_run(run, case):
     game, settings = WITH_WORKERS_THAT_ACT[case]
-    settings = settings | WORKERS_ACT
-    unbroken = train(tmp_path / "unbroken", game, settings | {"checkpoint.every_steps": 0})
-    run = tmp_path / "broken"
-    train(run, game, settings | {"checkpoint.every_steps": 90, "checkpoint.keep_last": 99, "total_steps": 1200})
-    broken = resume(run, {"total_steps": 2000}, CheckpointStore(run).paths()[-3])
+    unbroken = train(run, game, settings | WORKERS_ACT | {"checkpoint.every_steps": 1050})
+    lines = untimed(run)
+    broken = resume(run, {"checkpoint.every_steps": 90}, CheckpointStore(run).paths()[0])  # more saves change nothing
+    assert broken["sequence"] > unbroken["sequence"] + 1
     assert broken["weights_sha256"] == unbroken["weights_sha256"]
     ordered = in_any_order if case == "league" else list
-    assert ordered(untimed(run)) == ordered(untimed(tmp_path / "unbroken"))
+    assert ordered(untimed(run)) == ordered(lines)
 
 
 def test_saving_at_every_step_changes_nothing_but_the_seed_does(tmp_path):

@@ -61,16 +61,14 @@ def fail_once(monkeypatch, owner, name, call):
         slow(WARP | ONE_HOSTED, id="warp_hosted", marks=[needs_rlgym_learn]),
     ],
 )
-def test_a_resume_from_any_save_gives_the_same_run(tmp_path, caplog, layout):
-    settings = layout | {"total_steps": 1000}
-    unbroken = train(tmp_path / "unbroken", settings=settings | {"checkpoint.every_steps": 0})
-    run = tmp_path / "broken"
-    train(run, settings=settings | OFTEN | {"total_steps": 500})
-    resume(run, {"total_steps": 750}, CheckpointStore(run).paths()[-3])
+def test_a_resume_from_any_save_gives_the_same_run(run, caplog, layout):
+    unbroken = train(run, settings=layout | {"total_steps": 1000, "checkpoint.every_steps": 350})
+    lines = untimed(run)
+    resume(run, OFTEN | {"total_steps": 750}, CheckpointStore(run).paths()[0])
     broken = resume(run, {"total_steps": 1000})
     assert caplog.text.count(" continued, 0 aborted") == 2
     assert (broken["weights_sha256"], broken["steps"]) == (unbroken["weights_sha256"], unbroken["steps"])
-    assert untimed(run) == untimed(tmp_path / "unbroken")
+    assert untimed(run) == lines
     pending = find_checkpoint(run).read("pending")
     assert pending["collector"]["games"]["log"]["shared_keys"].size == 0
     assert len(pending["saved_games"]["last_tick"]["roles"]) == 1 + ("league.opponents" in layout)  # with the guest
