@@ -166,7 +166,7 @@ class Checkpoint:
 
     @contextmanager
     def explaining_migration_errors(self) -> Iterator[None]:
-        """For code that takes in what an older format stored.
+        """Turn an error in migrating an older checkpoint into a UserError.
 
         Its files are whole, so this is no damage: going back to an older checkpoint would lose steps in silence.
         """

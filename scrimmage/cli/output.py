@@ -44,7 +44,7 @@ def with_a_bar(label: str, items: Sequence[Item]) -> Iterable[Item]:
 
 @contextmanager
 def progress_bar(label: str) -> Iterator[Callable[[float], None]]:
-    """The same for work that says what share of it is done."""
+    """Show a bar on standard error, if that is a terminal. Call the result with the share of the work that is done."""
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task(label, total=1)

@@ -160,7 +160,7 @@ def numbers_in(rows: Timesteps) -> Columns:
 
 
 def describe_number(name: str, values: Array, index: int) -> str:
-    """For a message: one number, and where it stands in a seat's `values` of the column `name`."""
+    """Text for a message: the number at `index` in a seat's `values` of the column `name`, and its place."""
     return describe_value(name, values.flat[index], index)
 
 

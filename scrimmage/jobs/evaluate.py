@@ -149,7 +149,7 @@ class _Tournament:
         return rules, home_side, away_side
 
     def _other_game(self, bots: list[_NamedBot]) -> RunConfig | None:
-        """That of a later bot; or plain Rocket League, if a yardstick is among the players."""
+        """The config of a later bot that records a game; or plain Rocket League, if a built-in player takes part."""
         for _, saved in bots:
             if saved and saved.checkpoint and any(saved.checkpoint.config["game"].get(key) for key in SOURCES):
                 return SavedConfig.of_checkpoint(saved.checkpoint).with_its_game(self._options.overrides)

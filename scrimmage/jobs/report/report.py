@@ -77,7 +77,7 @@ def _describe_run(run: Path, name: str, points: int) -> State:
 
 
 def _newest_checkpoint(run: Path) -> tuple[Manifest | None, State, list[State]]:
-    """Its manifest, its league's records by version and then by opponent, and its stages, as changes."""
+    """The newest checkpoint's manifest, league records (by version, then by opponent) and stages (as changes)."""
 
     def read() -> tuple[Manifest | None, State, list[State]]:
         checkpoint = CheckpointStore(run).newest_good("league")
