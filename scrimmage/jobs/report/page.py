@@ -18,15 +18,24 @@ def check_target(out: Path) -> None:
 
 
 def write_page(template: Path, data: State, out: Path, library: str = "") -> None:
-    """Write the template as one file, with the style, the script of its name, a `library` and `data` inside."""
+    """Write `render_page` as one file."""
+    out.parent.mkdir(parents=True, exist_ok=True)
+    rewrite(out, render_page(template, data, library).encode())
+
+
+def render_page(template: Path, data: State, library: str = "") -> str:
+    """The template with the style, the script of its name, a `library` and `data` inside."""
     data_json = json.dumps(data, separators=(",", ":"), allow_nan=False)
     fillings = {
-        "style": (TEMPLATES / "page.css").read_text("utf-8"),
-        "script": template.with_suffix(".js").read_text("utf-8"),
+        "style": _read(TEMPLATES / "page.css"),
+        "script": _read(template.with_suffix(".js")),
         "library": library,
         "data": data_json.replace("<", "\\u003c"),  # so that no name in the data can close the <script> tag
     }
     # In one pass, so that no inserted text is searched for placeholders.
-    page = re.sub(r"/\* (style|script|library|data) \*/", lambda match: fillings[match[1]], template.read_text("utf-8"))
-    out.parent.mkdir(parents=True, exist_ok=True)
-    rewrite(out, page.encode())
+    return re.sub(r"/\* (style|script|library|data) \*/", lambda match: fillings[match[1]], _read(template))
+
+
+def _read(file: Path) -> str:
+    """Its text, in which each `/* include NAME */` is replaced by the file of that name beside it."""
+    return re.sub(r"/\* include (\S+) \*/", lambda match: _read(file.with_name(match[1])), file.read_text("utf-8"))
