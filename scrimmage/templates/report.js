@@ -1,10 +1,11 @@
 "use strict";
 const { runs } = JSON.parse(document.getElementById("data").textContent);
 const isComparison = runs.length > 1;
-const COLOURS = ["#2f6fed", "#e8802b", "#8b5cf6", "#0e9fb8", "#a8860b", "#1fa37a", "#d6455d", "#7b8798"];
-const DASHES = ["solid", "dash", "dot", "dashdot", "longdash", "longdashdot"];
-const colour = (index) => COLOURS[index % COLOURS.length];
-const themed = (name) => getComputedStyle(document.documentElement).getPropertyValue(name);
+const COLOURS = ["#2f6fed", "#e8802b", "#8b5cf6", "#0e9fb8", "#a8860b", "#1fa37a", "#d6455d", "#7b8798", "#e560c4", "#7fb81f", "#96562f"];
+
+// Past the list, each hue is a golden angle from the last, so that none comes twice.
+const colour = (index) => COLOURS[index] ?? `hsl(${Math.round((index * 137.508) % 360)}, 55%, ${[66, 38, 52][index % 3]}%)`;
+const colourOf = (run) => colour(runs.indexOf(run));
 
 // Children are appended as nodes or as text, never as markup.
 function make(tag, attributes = {}, ...children) {
@@ -13,9 +14,6 @@ function make(tag, attributes = {}, ...children) {
   node.append(...children);
   return node;
 }
-
-// Plotly reads a few tags in its labels, so a name must not look like one.
-const asText = (name) => name.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
 
 function short(value) {
   if (typeof value !== "number") return value ?? "–";
@@ -33,105 +31,7 @@ const percent = (share) => `${Math.round(100 * share)}%`;
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const swatch = (fill, opacity = 1) => make("span", { class: "swatch", style: `background:${fill};opacity:${opacity}` });
 
-// Series: a curve of one run, with a label and a look.
-
-// In a comparison, a colour is a run, and its dashes tell its lines apart. For one run, a colour is a label.
-function lookOf(run, place) {
-  if (isComparison) return { color: colour(runs.indexOf(run)), dash: DASHES[place % DASHES.length] };
-  return { color: colour(place), dash: DASHES[Math.floor(place / COLOURS.length) % DASHES.length] };
-}
-
-function seriesOf(run, name, label, place = 0) {
-  if (!Object.hasOwn(run.curves, name)) return [];
-  return [{ ...run.curves[name], run, label, look: lookOf(run, place) }];
-}
-
-// Charts.
-
-function tracesOf({ x, y, std, label, look }) {
-  const line = {
-    x,
-    y,
-    name: asText(label),
-    mode: x.length <= 12 ? "lines+markers" : "lines",
-    line: { ...look, width: 1.5, simplify: false },
-    marker: { size: 5 },
-    hovertemplate: "%{y:.6~g} at step %{x:,.0f}<extra>%{fullData.name}</extra>",
-  };
-  if (!std) return [line];
-  const edge = (sign) => ({ x, y: y.map((value, index) => value + sign * std[index]), mode: "lines", line: { width: 0 }, hoverinfo: "skip" });
-  return [edge(-1), { ...edge(1), fill: "tonexty", fillcolor: `${look.color}24` }, line];
-}
-
-const areShares = (title, series) =>
-  /win.rate|touch_rate|goal_rate|shares/.test(title) && series.every(({ y }) => y.every((value) => value >= 0 && value <= 1));
-
-function valueAxis(title, series) {
-  const values = series.flatMap((each) => each.y);
-  const low = Math.min(...values);
-  const high = Math.max(...values);
-  const axis = { exponentformat: Math.max(-low, high) >= 1000 ? "B" : "e", minexponent: Math.max(-low, high) >= 1000 ? 3 : 4 };
-  if (areShares(title, series)) return { range: [-0.03, 1.03], tickformat: ".0%" };
-  if (low === high && !series.some((each) => each.std)) {
-    const size = Math.abs(high) || 1; // a flat line is shown with 0 in view
-    return { ...axis, range: high < 0 ? [-1.5 * size, 0] : [-0.03 * size, 1.5 * size] };
-  }
-  return axis;
-}
-
-function layoutOf(title, series, valueLabel) {
-  const axis = { gridcolor: themed("--line"), zerolinecolor: themed("--line"), automargin: true, zeroline: false };
-  const lastStep = Math.max(...series.map((each) => each.x.at(-1)));
-  const marks = [...new Set(series.map((each) => each.run))].flatMap((run) =>
-    run.changes.map(({ steps }) => ({
-      type: "line",
-      x0: steps,
-      x1: steps,
-      yref: "paper",
-      y0: 0,
-      y1: 1,
-      line: { color: isComparison ? colour(runs.indexOf(run)) : themed("--soft"), width: 1, dash: "dot" },
-    })),
-  );
-  const firstStep = Math.min(...series.map((each) => each.x[0]));
-  const from = firstStep > lastStep / 4 && firstStep < lastStep ? firstStep : 0; // an import begins far from 0
-  const margin = 0.02 * (lastStep - from) || 1;
-  return {
-    height: 210,
-    margin: { l: 10, r: 10, t: 8, b: 10 },
-    paper_bgcolor: "transparent",
-    plot_bgcolor: "transparent",
-    font: { family: "system-ui, sans-serif", size: 11, color: themed("--soft") },
-    showlegend: false,
-    hovermode: "x",
-    hoverdistance: 12, // pixels; a run that has no point near the pointer shows no value
-    hoverlabel: { namelength: -1 },
-    shapes: marks,
-    xaxis: { ...axis, title: { text: "steps", standoff: 4 }, exponentformat: "B", range: [from - margin, lastStep + margin] },
-    yaxis: { ...axis, ...valueAxis(title, series), title: { text: valueLabel, standoff: 6 } },
-  };
-}
-
-function legendKey({ label, look, y }, format) {
-  const line = make("span", { class: `line ${look.dash}`, style: `color:${look.color}` });
-  return make("span", { class: "key" }, line, `${label} ${format(y.at(-1))}`);
-}
-
-const undrawn = [];
-
-// Plotly needs a chart's size, so it is drawn by `drawCharts`, once it is on the page.
-function chart(title, series, { valueLabel = "", note = "" } = {}) {
-  const plot = make("div", { class: "plot", role: "img", "aria-label": title });
-  const config = { displayModeBar: false, responsive: true, doubleClick: "reset", showTips: false };
-  undrawn.push(() => Plotly.newPlot(plot, series.flatMap(tracesOf), layoutOf(title, series, valueLabel), config));
-  const format = areShares(title, series) ? percent : short;
-  const legend = make("div", { class: "soft" }, ...series.map((each) => legendKey(each, format)));
-  return make("div", { class: "card" }, make("h3", {}, title), plot, legend, make("div", { class: "soft" }, note));
-}
-
-function drawCharts() {
-  for (const draw of undrawn.splice(0)) draw();
-}
+/* include report_chart.js */
 
 // Choosing the charts. Each takes its metrics out of `unshown`, so that none is shown twice.
 
@@ -144,49 +44,70 @@ function take(pattern) {
   return taken;
 }
 
-const acrossRuns = (name) => runs.flatMap((run) => seriesOf(run, name, isComparison ? run.name : ""));
-const oneEach = (pattern) => take(pattern).map((name) => chart(name, acrossRuns(name)));
-const titleFor = (title, run) => (isComparison ? `${title}: ${run.name}` : title);
+// A series is a curve of one run, with a label and a colour.
+function seriesOf(run, name, label, color) {
+  return Object.hasOwn(run.curves, name) ? [{ ...run.curves[name], run, label, color }] : [];
+}
 
-// An opponent has the same look in every chart. The first look is the bot's.
+// Numbers compare only within one game, and ratings only with the same anchors.
+const isRating = (name) => /^league\/rating/.test(name);
+const anchorsOf = (run) => (run.anchors.length ? `anchor ${run.anchors.join(", then ")}` : "an unknown anchor");
+const scaleOf = (run, name) => [run.game, isRating(name) ? anchorsOf(run) : ""];
+
+// A line for each run. Only runs whose numbers compare share a chart.
+function acrossRuns(name, options) {
+  const series = runs.flatMap((run) => seriesOf(run, name, isComparison ? run.name : "", colourOf(run)));
+  const groups = new Map();
+  for (const each of series) {
+    const scale = JSON.stringify(scaleOf(each.run, name));
+    groups.set(scale, [...(groups.get(scale) ?? []), each]);
+  }
+  return [...groups.values()].map((group) => {
+    const differsIn = (part, place) => series.some(({ run }) => scaleOf(run, name)[place] !== part);
+    const scale = scaleOf(group[0].run, name).filter(differsIn).join(", ");
+    return chart(scale ? `${name}: ${scale}` : name, group, options);
+  });
+}
+
+const oneEach = (pattern) => take(pattern).flatMap((name) => acrossRuns(name));
+
+// An opponent has the same colour in every chart, which no run has.
 const OPPONENT_METRIC = /^league\/(win_rate|rating_of)\//;
 const opponents = [...new Set([...unshown].filter((name) => OPPONENT_METRIC.test(name)).map((name) => name.replace(OPPONENT_METRIC, "")))];
+const opponentColour = (label) => colour(runs.length + opponents.indexOf(label));
 
-function together(title, pattern, placeOf = (label, index) => index) {
-  const taken = take(pattern);
-  return runs.flatMap((run) => {
-    const series = taken.flatMap((name, index) => {
-      const label = name.replace(pattern, "");
-      return seriesOf(run, name, label, placeOf(label, index));
-    });
-    return series.length ? [chart(titleFor(title, run), series)] : [];
+// One run's related metrics share a chart. In a comparison, each has its own, with a line for each run.
+function together(title, pattern, colourFor = (label, index) => colour(index)) {
+  if (isComparison) return oneEach(pattern);
+  const series = take(pattern).flatMap((name, index) => {
+    const label = name.replace(pattern, "");
+    return seriesOf(runs[0], name, label, colourFor(label, index));
   });
+  return series.length ? [chart(title, series)] : [];
+}
+
+function opponentLabel(run, name) {
+  if (name === run.anchors.at(-1)) return `${name} (the anchor${run.anchors.length > 1 ? " now" : ""})`;
+  return run.anchors.includes(name) ? `${name} (an earlier anchor)` : name;
 }
 
 function ratingCharts() {
   if (!take(/^league\/rating$/).length) return [];
   const yardsticks = take(/^league\/rating_of\//);
-  const labels = {
-    valueLabel: "rating",
-    note: "The anchor stands at 0, and higher is stronger. A band is one standard deviation of the estimate.",
-  };
+  const note = "The anchor stands at 0, and higher is stronger. A band is one standard deviation of the estimate.";
   const withYardsticks = runs.flatMap((run) => {
-    const bot = seriesOf(run, "league/rating", run.name);
+    const bot = seriesOf(run, "league/rating", run.name, colourOf(run));
     if (!bot.length) return [];
     const others = yardsticks.flatMap((name) => {
-      const label = name.replace(OPPONENT_METRIC, "");
-      return seriesOf(run, name, label, 1 + opponents.indexOf(label));
+      const opponent = name.replace(OPPONENT_METRIC, "");
+      return seriesOf(run, name, opponentLabel(run, opponent), opponentColour(opponent));
     });
-    const anchor = run.anchor === null ? [] : [{
-      x: bot[0].x,
-      y: bot[0].x.map(() => 0),
-      run,
-      label: `${run.anchor} (the anchor)`,
-      look: lookOf(run, 1 + (opponents.includes(run.anchor) ? opponents.indexOf(run.anchor) : opponents.length)),
-    }];
-    return [chart(titleFor("league/rating", run), [...bot, ...others, ...anchor], labels)];
+    const title = isComparison ? `league/rating: ${run.name}` : "league/rating";
+    const shift = run.anchors.length > 1 ? " All ratings shift where the anchor changes." : "";
+    return [chart(title, [...bot, ...others], { valueLabel: "rating", note: note + shift })];
   });
-  return isComparison ? [chart("league/rating", acrossRuns("league/rating"), labels), ...withYardsticks] : withYardsticks;
+  if (withYardsticks.length === 1) return withYardsticks;
+  return [...acrossRuns("league/rating", { valueLabel: "rating", note }), ...withYardsticks];
 }
 
 // Tables.
@@ -195,12 +116,15 @@ const card = (...children) => make("div", { class: "card wide" }, ...children);
 
 function summary() {
   const labels = ["steps", "iterations", "time", "steps/s", "return", "rating"];
-  const rows = runs.map((run, index) => {
+  const hasSeveralGames = runs.some((run) => run.game !== runs[0].game);
+  const rows = runs.map((run) => {
     const latest = ["episode_return", "league/rating"].map((name) => short(run.curves[name]?.y.at(-1)));
     const time = duration(sum(Object.values(run.seconds)));
     const figures = [short(run.steps), run.iterations.toLocaleString("en"), time, short(run.speed), ...latest];
     const cells = figures.map((figure, place) => make("td", { "data-label": labels[place] }, figure));
-    return make("tr", {}, make("td", { class: "left" }, swatch(colour(index)), run.name), ...cells);
+    const game = hasSeveralGames ? make("span", { class: "soft" }, `  ${run.game}`) : "";
+    const name = make("span", { class: "key" }, swatch(colourOf(run)), make("span", {}, run.name, game));
+    return make("tr", {}, make("td", { class: "left" }, name), ...cells);
   });
   const header = make("tr", {}, make("th", { class: "left" }, "run"), ...labels.map((label) => make("th", {}, label)));
   return card(make("table", { id: "summary" }, header, ...rows));
@@ -228,7 +152,7 @@ function crossTable({ name, league }) {
 function ladder(run) {
   const rows = run.ladder.map((rung) => {
     const [low, high] = rung.intervals.goal_share;
-    const share = make("div", { style: `width:${100 * rung.goal_share}%;background:${colour(runs.indexOf(run))}` });
+    const share = make("div", { style: `width:${100 * rung.goal_share}%;background:${colourOf(run)}` });
     const interval = make("div", { class: "interval", style: `left:${100 * low}%;width:${100 * (high - low)}%` });
     const verdict = low > 0.5 ? "above it" : high < 0.5 ? "below it" : "level, or too few matches";
     const detail = `${verdict}: won ${rung.wins} and lost ${rung.losses} of ${rung.matches}, ${rung.teams}, at ${short(rung.steps)} steps`;
@@ -241,7 +165,7 @@ function ladder(run) {
 
 // Its parts are shades of the run's colour.
 function timeBar(run) {
-  const fill = colour(runs.indexOf(run));
+  const fill = colourOf(run);
   const total = sum(Object.values(run.seconds));
   const spent = Object.entries(run.seconds).filter(([, seconds]) => seconds > 0).sort(([, a], [, b]) => b - a);
   const shade = (index) => Math.max(0.62 ** index, 0.12);
@@ -264,12 +188,15 @@ function section(title, nodes, kind = "grid") {
 }
 
 document.title = runs.map((run) => run.name).join(", ");
-const hint = "Point at a line for its value and step. Drag across a chart to zoom, and double-click to go back.";
+const hint = "Point at a chart for its values. Drag to zoom, and double-click to go back. Click a name under a chart to hide its line.";
 document.body.append(make("h1", {}, isComparison ? `${runs.length} runs` : runs[0].name), summary(), make("div", { class: "soft" }, hint));
+if (runs.some((run) => Object.values(run.curves).some((curve) => curve.trend))) {
+  document.body.append(make("label", { class: "soft options" }, noiseBox, "Show the single iterations behind each smoothed line"));
+}
 section("The ladder", runs.filter((run) => run.ladder.length).map(ladder), "");
 section("Is it getting better?", [
   ...ratingCharts(),
-  ...together("win rate in training", /^league\/win_rate\//, (label) => 1 + opponents.indexOf(label)),
+  ...together("win rate in training", /^league\/win_rate\//, opponentColour),
   ...oneEach(/^eval\/(.*\/win_rate|return)$/),
   ...oneEach(/(^|\/)(episode_return|unperturbed_fitness)$/),
   ...together("reward shares", /^game\/reward_share\//),

@@ -2,75 +2,22 @@
 
 import json
 import os
-import re
+from functools import partial
 
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from scrimmage.jobs.report.curves import read_curves
-from tests.support import DUEL, command, metrics, resume, train
+from tests.jobs.report_pages import LEAGUE, Chart, made_up_run, open_report, value_and_step
+from tests.support import metrics, resume, train
 
 NASTY = "<script>document.title='&quot;hit\"'<!-- <img src=x onerror=alert(1)>" if os.name != "nt" else "it's &amp;"
-LEAGUE = DUEL | {"league.snapshot_every_steps": 600, "league.self_play": 0.1, "coordinator.games_per_worker": 10}
-
-
-class Chart:
-    """One chart, read as a person would: by where its lines are drawn, and by its text."""
-
-    def __init__(self, page, title):
-        self.page = page
-        self.plot = page.get_by_role("img", name=title, exact=True).first
-        self.card = page.locator(".card", has=page.get_by_role("img", name=title, exact=True)).first
-        self.plot.scroll_into_view_if_needed()
-
-    def points(self, line=0):
-        """Where the corners of a line are in the window."""
-        path, matrix = (
-            self.plot.locator("path.js-line")
-            .nth(line)
-            .evaluate("path => [path.getAttribute('d'), [path.getScreenCTM().e, path.getScreenCTM().f]]")
-        )
-        return np.array(re.findall(r"[ML](-?[\d.]+),(-?[\d.]+)", path), float) + matrix
-
-    def point_at(self, x, y):
-        self.page.mouse.move(0, 0)
-        expect(self.plot.locator(".hovertext")).to_have_count(0)
-        self.page.mouse.move(x, y)
-        self.plot.locator(".hovertext").first.wait_for()
-        return self.plot.locator(".hovertext").all_text_contents()
-
-    def ticks(self, axis):
-        return [
-            text.replace("\N{MINUS SIGN}", "-") for text in self.plot.locator(f".{axis}tick text").all_text_contents()
-        ]
-
-    def line_colours(self):
-        return self.plot.locator("path.js-line").evaluate_all("paths => paths.map((path) => path.style.stroke)")
-
-
-def made_up_run(folder, steps, **curves):
-    folder.mkdir()
-    lines = [
-        {"iteration": index + 1, "steps": int(step)} | {name: float(curve[index]) for name, curve in curves.items()}
-        for index, step in enumerate(steps)
-    ]
-    (folder / "metrics.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
-    return folder
 
 
 @pytest.fixture
 def report(tmp_path, browse):
-    def open_report(*runs, **window):
-        assert command("report", *runs, "--out", tmp_path / "report.html") == 0
-        return browse(tmp_path / "report.html", **window)
-
-    return open_report
-
-
-def value_and_step(readout):
-    value, step = re.search(r"(\S+?) at step ([\d,]+)", readout.replace("\N{MINUS SIGN}", "-")).groups()
-    return float(value), int(step.replace(",", ""))
+    return partial(open_report, browse, tmp_path)
 
 
 @pytest.mark.slow
@@ -91,9 +38,7 @@ def test_a_run_that_has_ended_shows_no_value(tmp_path, report):
     long = made_up_run(tmp_path / "long", np.arange(1, 41) * 10_000, episode_return=np.arange(1, 41))
     short = made_up_run(tmp_path / "short", [50_000, 100_000, 131_000], episode_return=[7, 8, 9])
     chart = Chart(report(long, short), "episode_return")
-    assert [value_and_step(text.removeprefix("long")) for text in chart.point_at(*chart.points()[29])] == [
-        (30, 300_000)
-    ]
+    assert [value_and_step(text) for text in chart.point_at(*chart.points()[29])] == [(30, 300_000)]
     assert len(chart.point_at(*chart.points()[9])) == 2
 
 
@@ -165,8 +110,9 @@ def test_a_rating_has_its_yardsticks_beside_it_and_a_colour_means_one_thing(tmp_
     page = report(*runs)
     colours = Chart(page, "episode_return").line_colours()
     assert len(set(colours)) == 2
-    for run, colour in zip(runs, colours, strict=True):
-        assert set(Chart(page, f"win rate in training: {run.name}").line_colours()) == {colour}
+    assert Chart(page, "league/win_rate/random").line_colours() == colours
+    (first, *yardsticks), (second, *same) = (Chart(page, f"league/rating: {run.name}").line_colours() for run in runs)
+    assert [first, second] == colours and yardsticks == same and len({*colours, *yardsticks}) == 4
 
 
 @pytest.mark.slow
@@ -190,8 +136,9 @@ def test_the_report_shows_the_runs_and_keeps_names_as_text(tmp_path, report):
 
     page = report(first, second)
     assert page.title() == f"{NASTY}, plain" and page.locator("script").count() == 3 and not page.locator("img").count()
-    assert {"league/rating", "episode_return", "kl", metric} <= set(page.locator("h3").all_text_contents())
-    returns = Chart(page, "episode_return")
+    titles = {f"league/rating: {NASTY}", "kl: toy_games.py:Duel", "kl: toy_games.py:Guess", metric}
+    assert titles <= set(page.locator("h3").all_text_contents())
+    returns = Chart(page, "episode_return: toy_games.py:Duel")
     assert f"{metrics(first)[-1]['episode_return']:.3g}" in returns.card.text_content()
     assert NASTY in returns.point_at(*returns.points()[-1])[0]
     assert "learner.lr: 0.01 -> 0.004" in page.locator(".changes").text_content()
@@ -199,7 +146,7 @@ def test_the_report_shows_the_runs_and_keeps_names_as_text(tmp_path, report):
     assert NASTY in page.locator(".cross th").all_text_contents() and int(cells[0].partition("%")[0]) > 80
     assert page.locator(".bar").count() == 2
     page.get_by_text("All other metrics").click()
-    expect(page.get_by_role("img", name="policy_loss")).to_be_visible()
+    expect(page.get_by_role("img", name="policy_loss").first).to_be_visible()
 
 
 def test_thinning_keeps_real_points_and_the_extremes(tmp_path):

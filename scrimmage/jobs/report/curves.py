@@ -1,9 +1,10 @@
-"""Reads metrics.jsonl into columns, and thins them for a chart."""
+"""Reads metrics.jsonl into columns, and thins and smooths them for a chart."""
 
 import logging
 import math
 from array import array
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,10 @@ log = logging.getLogger(__name__)
 
 _LARGEST_VALUE = 1e300  # sums of many values must stay finite
 _LARGEST_STEP = 1e18  # steps must fit an int64
+_FEWEST_POINTS_FOR_A_TREND = 100
+_MOST_SWINGS = 6  # a curve that moves further in all than this many times its range is noisy
+_MEANS_PER_TREND = 80
+_FEWEST_POINTS_PER_MEAN = 8
 
 
 class Curve(NamedTuple):
@@ -35,11 +40,37 @@ class Curve(NamedTuple):
         kept = np.unique([0, *(starts + stretches.argmin(axis=1)), *(starts + stretches.argmax(axis=1)), length - 1])
         return Curve(self.steps[kept], self.values[kept])
 
-    def for_a_chart(self, std: "Curve | None" = None) -> State:
-        """Lists of steps, "x", and values, "y". With `std`, also that curve's value at each step."""
-        chart = {"x": self.steps.round().astype(np.int64).tolist(), "y": _rounded(self.values)}
+    def is_noisy(self) -> bool:
+        """Whether it has so many ups and downs that its line would hide its course."""
+        if len(self.values) < _FEWEST_POINTS_FOR_A_TREND:
+            return False
+        low, high = np.percentile(self.values, [1, 99])  # so that one outlier does not make the rest look calm
+        distance = np.abs(np.diff(self.values.clip(low, high))).sum()
+        return bool(distance > _MOST_SWINGS * (high - low))
+
+    def trend(self, at: Array, breaks: Sequence[int]) -> Array:
+        """Its smoothed values at some of its own steps: a line through the means of consecutive stretches.
+
+        No mean spans one of the steps in `breaks`, so that the effect of a change does not show before the change.
+        """
+        size = max(len(self.steps) // _MEANS_PER_TREND, _FEWEST_POINTS_PER_MEAN)
+        cuts = np.searchsorted(self.steps, sorted(breaks), side="right")
+        trend = np.zeros(len(at))
+        for part in np.split(np.column_stack([self.steps, self.values]), cuts):  # each is [points, 2]
+            if len(part):
+                means = np.array([stretch.mean(axis=0) for stretch in np.array_split(part, -(-len(part) // size))])
+                is_inside = (at >= part[0, 0]) & (at <= part[-1, 0])
+                trend[is_inside] = np.interp(at[is_inside], means[:, 0], means[:, 1])
+        return trend
+
+    def for_a_chart(self, points: int, breaks: Sequence[int], std: "Curve | None" = None) -> State:
+        """About `points` steps, "x", and values, "y". At each step also the "trend", if it is noisy, and any "std"."""
+        kept = self.thinned(points)
+        chart = {"x": kept.steps.round().astype(np.int64).tolist(), "y": _rounded(kept.values)}
+        if self.is_noisy():
+            chart["trend"] = _rounded(self.trend(kept.steps, breaks))
         if std is not None:
-            chart["std"] = _rounded(np.interp(self.steps, std.steps, std.values))
+            chart["std"] = _rounded(np.interp(kept.steps, std.steps, std.values))
         return chart
 
 
@@ -51,7 +82,7 @@ def read_curves(path: Path) -> dict[str, Curve]:
             columns = dict(zip(names, np.frombuffer(values).reshape(-1, len(names)).T, strict=True))
             for name, column in columns.items():
                 pieces[name].append(Curve(columns["steps"], column))
-    curves = {name: _join(parts) for name, parts in pieces.items()}
+    curves = {name: join(parts) for name, parts in pieces.items()}
     return {name: curve for name, curve in curves.items() if len(curve.steps)}
 
 
@@ -79,7 +110,7 @@ def _read_lines(path: Path) -> dict[tuple[str, ...], "array[float]"]:
     return blocks
 
 
-def _join(parts: list[Curve]) -> Curve:
+def join(parts: list[Curve]) -> Curve:
     """One curve in order of steps, of the points that can be drawn."""
     steps = np.concatenate([part.steps for part in parts])
     values = np.concatenate([part.values for part in parts])

@@ -2,8 +2,10 @@
 
 import json
 import logging
+import tomllib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from plotly.offline import get_plotlyjs
@@ -15,7 +17,9 @@ from scrimmage.checkpoints.store import CheckpointStore, read_whole
 from scrimmage.config.layers import flattened
 from scrimmage.core.errors import ScrimmageError, UserError
 from scrimmage.core.state import State
+from scrimmage.jobs.report.anchors import anchors_of, with_anchors
 from scrimmage.jobs.report.curves import read_curves
+from scrimmage.jobs.report.games import game_names
 from scrimmage.jobs.report.page import TEMPLATES, check_target, write_page
 from scrimmage.league.names import display_names
 from scrimmage.league.ratings import LIVE
@@ -24,9 +28,18 @@ from scrimmage.training.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
-_POINTS_PER_PAGE = 100_000  # about 2 MB
+_POINTS_PER_PAGE = 100_000  # about 2.5 MB
 _MOST_POINTS_PER_CURVE = 1000
 _MOST_SNAPSHOTS = 14
+
+
+class _Saved(NamedTuple):
+    """What the report takes from a run's newest checkpoint."""
+
+    config: State
+    steps: int
+    records: State  # of the league: by version, then by opponent
+    stages: list[State]  # as changes
 
 
 def write_report(runs: Sequence[Path], out: Path) -> None:
@@ -36,17 +49,24 @@ def write_report(runs: Sequence[Path], out: Path) -> None:
         if not (run / "metrics.jsonl").is_file():
             raise UserError(f"{run} has no metrics.jsonl. Give a run folder that has finished an iteration.")
     points_per_run = _POINTS_PER_PAGE // len(runs)
+    saves = [_newest_checkpoint(run) for run in runs]
+    games = game_names([(run, saved.config) for run, saved in zip(runs, saves, strict=True)])
     descriptions = []
-    for run, name in zip(runs, display_names(runs), strict=True):
-        descriptions.append(_describe_run(run, name, points_per_run))
+    for run, saved, name, game in zip(runs, saves, display_names(runs), games, strict=True):
+        descriptions.append({"name": name, "game": game} | _describe_run(run, saved, points_per_run))
     write_page(TEMPLATES / "report.html", {"runs": descriptions}, out, library=get_plotlyjs())
 
 
-def _describe_run(run: Path, name: str, points: int) -> State:
+def _describe_run(run: Path, saved: _Saved, points: int) -> State:
     """What the page shows of one run. Its curves share about `points` points."""
     curves = read_curves(run / "metrics.jsonl")
     if "steps" not in curves:
         raise UserError(f"{run} has not finished an iteration yet, so there is nothing to report.")
+    changes = sorted([*RunFolder(run).recorded_changes(), *saved.stages], key=lambda change: change["steps"])
+    breaks = [change["steps"] for change in changes]
+    league = saved.config.get("league") or {}
+    anchors = anchors_of(changes, league.get("anchor"))
+    curves = with_anchors(curves, anchors)
     points_per_curve = int(np.clip(points // len(curves), 2, _MOST_POINTS_PER_CURVE))
 
     seconds_by_phase = {}
@@ -55,43 +75,50 @@ def _describe_run(run: Path, name: str, points: int) -> State:
         if metric.startswith("seconds/"):
             seconds_by_phase[metric.removeprefix("seconds/")] = curve.values.sum()
         elif not metric.startswith("league/rating"):
-            charts[metric] = curve.thinned(points_per_curve).for_a_chart()
+            charts[metric] = curve.for_a_chart(points_per_curve, breaks)
         elif not metric.endswith("_std"):  # a rating's is its band
-            charts[metric] = curve.thinned(points_per_curve).for_a_chart(curves.get(f"{metric}_std"))
+            charts[metric] = curve.for_a_chart(points_per_curve, breaks, curves.get(f"{metric}_std"))
     steps = curves["steps"].values
     speeds = curves.get("steps_per_second")
-    manifest, records, stages = _newest_checkpoint(run)
-    league = manifest and manifest.config.get("league")
     return {
-        "name": name,
-        "steps": max(steps[-1], manifest.steps if manifest else 0),  # the last steps may not have made an iteration
+        "steps": max(steps[-1], saved.steps),  # the last steps may not have made an iteration
         "iterations": len(steps),
         "seconds": seconds_by_phase,
         "speed": float(np.median(speeds.values)) if speeds else None,  # the last iteration may have had an evaluation
         "curves": charts,
-        "changes": sorted([*RunFolder(run).recorded_changes(), *stages], key=lambda change: change["steps"]),
+        "changes": changes,
         "ladder": [rung | {"player": None} for rung in read_ladder(run)],  # a page is shared, so it has no paths
-        "anchor": league["anchor"] if league else None,
-        "league": _cross_table(records, list(league["opponents"])) if league else None,
+        "anchors": [anchor.name for anchor in anchors],
+        "league": _cross_table(saved.records, list(league.get("opponents", ()))) if league else None,
     }
 
 
-def _newest_checkpoint(run: Path) -> tuple[Manifest | None, State, list[State]]:
-    """The newest checkpoint's manifest, league records (by version, then by opponent) and stages (as changes)."""
+def _newest_checkpoint(run: Path) -> _Saved:
+    """Without a readable checkpoint, there is only the run's config.toml."""
 
-    def read() -> tuple[Manifest | None, State, list[State]]:
+    def read() -> _Saved | None:
         checkpoint = CheckpointStore(run).newest_good("league")
         if checkpoint is None:
-            return None, {}, []
+            return None
         records = checkpoint.read("league")["records"] if "league" in checkpoint.parts else {}
         stages = [_as_a_change(stage, checkpoint.manifest) for stage in entered_by(checkpoint)]
-        return checkpoint.manifest, records, stages
+        return _Saved(checkpoint.manifest.config, checkpoint.manifest.steps, records, stages)
 
     try:
-        return read_whole(read)
+        if saved := read_whole(read):
+            return saved
     except ScrimmageError as error:
         log.warning("The report has no cross-table and no stages. %s", error)
-        return None, {}, []
+    return _Saved(_config_file(run), 0, {}, [])
+
+
+def _config_file(run: Path) -> State:
+    """The [game] and [league] tables of config.toml, which the user may have removed or spoiled."""
+    try:
+        config = tomllib.loads(RunFolder(run).config_file.read_text("utf-8-sig"))
+    except (OSError, ValueError):
+        return {}
+    return {name: config[name] for name in ("game", "league") if isinstance(config.get(name), dict)}
 
 
 def _as_a_change(stage: State, manifest: Manifest) -> State:
