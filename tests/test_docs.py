@@ -55,6 +55,7 @@ def test_the_tutorials_commands_run_in_order(tmp_path, monkeypatch):
     brief = ["--matches", 1, "--set", "coordinator.workers=0"]
     brief += [f"{GAME}.match_seconds=1", f"{GAME}.max_overtime_seconds=1"]
     more = {"train": small, "resume": ["--set", "total_steps=900"], "watch": short, "ladder": brief}
+    more["scout"] = brief
     for name, *arguments in map(str.split, lines):
         assert command(name, *arguments, *more.get(name, [])) == 0
     assert {line.split()[0] for line in lines} >= {"init", "train", "resume", "ladder", "report", "watch", "export"}

@@ -7,11 +7,12 @@ import json
 import os
 import sys
 from argparse import Namespace
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from scrimmage.cli import tables
+from scrimmage.cli import match_tables, tables
 from scrimmage.cli.live_view import live_view
 from scrimmage.cli.output import print_result, progress_bar, say, stdout_to_stderr, with_a_bar
 from scrimmage.cli.parser import EPISODES, REPLAY_FILE
@@ -56,15 +57,10 @@ def inspect_command(options: Namespace) -> None:
 
 def eval_command(options: Namespace) -> None:
     """Play one match, or a round robin if there are several players, and print the scores."""
-    if options.matches:
-        _refuse(
-            options, ["--episodes", "--max-ticks", "--current-code"], "is for the game's own episodes, not --matches."
-        )
-    else:
-        _refuse(options, ["--teams"], "is for --matches. In episodes, game.rocket_league.teams sets the teams.")
+    _refuse_the_flags_of_episodes_or_matches(options)
     with stdout_to_stderr():
         result = _play_full_matches(options) if options.matches else _play_matches(options)
-    print_result(result, tables.full_matches if options.matches else tables.evaluation, as_json=options.json)
+    print_result(result, match_tables.full_matches if options.matches else tables.evaluation, as_json=options.json)
 
 
 def ladder_command(options: Namespace) -> None:
@@ -83,7 +79,7 @@ def ladder_command(options: Namespace) -> None:
     finally:
         if rungs:
             rungs.sort(key=lambda rung: rung["goal_share"], reverse=True)
-            print_result({"rungs": rungs}, tables.ladder, as_json=options.json)
+            print_result({"rungs": rungs}, match_tables.ladder, as_json=options.json)
 
 
 def check_command(options: Namespace) -> None:
@@ -158,22 +154,59 @@ def report_command(options: Namespace) -> None:
 
 
 def watch_command(options: Namespace) -> None:
-    """Play a match, and write its replay page or show it in the env's renderer."""
+    """Play, and write a replay page, serve one, or show the play in the env's renderer."""
     if len(options.vs) > 1:
         raise UserError("watch shows two players. Give --vs once.")
+    _refuse_the_flags_of_episodes_or_matches(options)
     if options.render:
-        _refuse(options, ["--out"], "is for the replay page, and --render writes none.")
+        _refuse(options, ["--out", "--matches", "--follow"], "is for the replay page, and --render has none.")
     else:
         _refuse(options, ["--speed"], "is for --render. The replay page has its own menu of speeds.")
-    from scrimmage.jobs.watch import render, write_replay
+    if options.follow:
+        _refuse(options, ["--out"], "is for a file, and --follow writes none.")
+    else:
+        _refuse(options, ["--port"], "is for --follow.")
+    from scrimmage.jobs.follow import follow
+    from scrimmage.jobs.watch import Programme, render, write_replay
 
-    players = [options.player, *options.vs]
+    programme = Programme([options.player, *options.vs], _match_options(options), options.matches, options.teams)
     if options.render:
-        render(players, _match_options(options), options.speed)
+        render(programme.players, programme.options, options.speed)
+    elif options.follow:
+        follow(programme, options.port or 0)
     else:
         out = options.out or REPLAY_FILE
-        write_replay(players, _match_options(options), Path(out).absolute())
+        with progress_bar("Playing") as progress:
+            write_replay(programme, Path(out).absolute(), progress)
         say(f"Wrote {out}. Open it in a browser.")
+
+
+def scout_command(options: Namespace) -> None:
+    """Play matches, write the scouting page, and print what it ends with."""
+    if len(options.vs) > 1:
+        raise UserError("scout takes two players. Give --vs once.")
+    with stdout_to_stderr(), progress_bar("Matches") as progress:
+        from scrimmage.jobs.scout import write_scouting
+
+        players = [options.player, *options.vs]
+        out = Path(options.out).absolute()
+        report = write_scouting(players, options.matches, options.teams, _match_options(options), out, progress)
+    print_result(report | {"page": options.out}, match_tables.scouting, as_json=options.json)
+
+
+def compare_command(options: Namespace) -> None:
+    """Train two branches of a run, play them against each other, and print the verdict."""
+    if not options.set:
+        raise UserError("compare needs a change to judge, as in --set game.rocket_league.rewards.kickoff=0.3.")
+    from scrimmage.jobs.compare import Experiment, judge, train_branches
+
+    for_both = dict(map(parse_setting, options.both))
+    experiment = Experiment(Path(options.run).resolve(), options.name, _overrides(options), for_both, options.steps)
+    with stdout_to_stderr() if options.json else nullcontext():
+        train_branches(experiment, options.teams, None if options.json else _terminal_view())
+        with progress_bar("Matches") as progress:
+            result = judge(experiment, options.matches, options.teams, _match_options(options), progress)
+    print_result(result, match_tables.comparison, as_json=options.json)
 
 
 def export_command(options: Namespace) -> None:
@@ -215,6 +248,14 @@ def _refuse(options: Namespace, flags: list[str], why: str) -> None:
     for flag in flags:
         if getattr(options, flag.removeprefix("--").replace("-", "_")):
             raise UserError(f"{flag} {why} Leave it out.")
+
+
+def _refuse_the_flags_of_episodes_or_matches(options: Namespace) -> None:
+    if options.matches:
+        flags = ["--episodes", "--max-ticks", "--current-code"]
+        _refuse(options, flags, "is for the game's own episodes, not --matches.")
+    else:
+        _refuse(options, ["--teams"], "is for --matches. In episodes, game.rocket_league.teams sets the teams.")
 
 
 def _play_full_matches(options: Namespace) -> State:

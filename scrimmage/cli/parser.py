@@ -8,10 +8,13 @@ from scrimmage.core.packages import version_of
 
 EPISODES = {"eval": 100, "watch": 4}  # the defaults, by command
 REPLAY_FILE = "replay.html"
+SCOUTING_FILE = "scout.html"
 
 _MOST_EPISODES = 1_000_000
 _MOST_EPISODES_TO_WATCH = 1_000
 _MOST_MATCHES = 100_000
+_MOST_MATCHES_TO_WATCH = 100  # a page of about 80 MB in 3v3
+_MOST_MATCHES_TO_SCOUT = 500
 _MOST_BENCH_SECONDS = 86_400
 
 _AddArgument = Callable[..., object]  # a parser's `add_argument`
@@ -30,7 +33,7 @@ def build_parser() -> ArgumentParser:
     """The parser of the whole command line. The command NAME is run by `commands.NAME_command`."""
     parser = ArgumentParser(prog="scrimmage", description="Train bots for RLGym-style games.")
     parser.add_argument("--version", action="version", version=f"scrimmage {version_of('scrimmage')}")
-    parser.set_defaults(trust=False)
+    parser.set_defaults(trust=False, episodes=None, max_ticks=None, current_code=False, gene=None, best=False)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(usage: str, summary: str) -> _AddArgument:
@@ -85,7 +88,6 @@ def build_parser() -> ArgumentParser:
     add("--seed", type=_whole(0), default=0, metavar="N", help="default: 0")
     _add_full_match_flags(add, default=20)
     _add_policy_flags(add)
-    commands.choices["ladder"].set_defaults(episodes=None, max_ticks=None, current_code=False)
 
     add = command("tune config --trust --set --json", "Search for better settings, as the config's [tune] table says.")
     add("--study-dir", metavar="DIR", help="to begin or go on in (default: studies/ and the config's name)")
@@ -110,10 +112,29 @@ def build_parser() -> ArgumentParser:
     add("player", metavar="PLAYER", help="as for eval")
     add("--vs", action="append", default=[], metavar="PLAYER", help="the opponent (default: the player itself)")
     add("--out", metavar="FILE", help=f"default: {REPLAY_FILE}")
+    add("--follow", action="store_true", help="serve a page that shows each new checkpoint of a run that is training")
+    add("--port", type=_whole(1, 65_535), metavar="N", help="for --follow, on 127.0.0.1 (default: a free one)")
     add("--render", action="store_true", help="drive the env's own renderer, in place of the page")
     add("--speed", type=_above_zero, help="of --render, for Rocket League (default: 1)")
+    _add_full_match_flags(add, default=None, most=_MOST_MATCHES_TO_WATCH)
     _add_episode_flags(add, default=EPISODES["watch"], most=_MOST_EPISODES_TO_WATCH)
     _add_policy_flags(add)
+
+    add = command("scout --trust --set --json", "Play matches, and write a page on how a bot wins and loses them.")
+    add("player", metavar="PLAYER", help="as for eval")
+    add("--vs", action="append", required=True, metavar="PLAYER", help="the opponent; sides alternate")
+    add("--out", default=SCOUTING_FILE, metavar="FILE", help=f"default: {SCOUTING_FILE}")
+    add("--seed", type=_whole(0), default=0, metavar="N", help="default: 0")
+    _add_full_match_flags(add, default=20, most=_MOST_MATCHES_TO_SCOUT)
+    _add_policy_flags(add)
+
+    add = command("compare run --trust --set --json", "Train a run on, with and without --set, and judge by matches.")
+    add("--steps", type=_count, required=True, metavar="N", help="how many more each branch trains, such as 5M")
+    add("--both", **_SHARED_ARGUMENTS["--set"] | {"help": "settings for both branches"})
+    add("--name", type=_name, default="changed", help="the branches are RUN-NAME and RUN-NAME-control")
+    add("--seed", type=_whole(0), default=0, metavar="N", help="of the matches (default: 0)")
+    _add_full_match_flags(add, default=100)
+    add("--sample", action="store_true", help="sample actions, in place of the most likely one")
 
     add = command("export path --trust --set", "Write a bot as one ONNX file, or as a folder for RLBot v5.")
     add("--out", required=True, metavar="PATH", help="a file that ends in .onnx, or with --rlbot a folder")
@@ -133,10 +154,10 @@ def _add_episode_flags(add: _AddArgument, *, default: int, most: int) -> None:
     add("--current-code", action="store_true", help="play an env's files as they are now, not as the bot was trained")
 
 
-def _add_full_match_flags(add: _AddArgument, *, default: int | None) -> None:
+def _add_full_match_flags(add: _AddArgument, *, default: int | None, most: int = _MOST_MATCHES) -> None:
     usual = f" (default: {default})" if default else ", in place of the game's own episodes"
     summary = f"five-minute Rocket League matches{usual}"
-    add("--matches", type=_whole(1, _MOST_MATCHES), default=default, metavar="N", help=summary)
+    add("--matches", type=_whole(1, most), default=default, metavar="N", help=summary)
     add("--teams", type=str.lower, choices=("1v1", "2v2", "3v3", "4v4"), help="default: as the first has trained")
 
 
@@ -156,6 +177,21 @@ def _not_empty(text: str) -> str:
 
 def _normalize_choice(text: str) -> str:
     return text.lower().replace("-", "_")
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"[\w-]{1,40}", text):
+        raise ArgumentTypeError(f"{text!r} should be up to 40 letters, digits, _ and -")
+    return text
+
+
+def _count(text: str) -> int:
+    from scrimmage.core.settings import parse_count  # it loads pydantic
+
+    try:
+        return _whole(1)(str(parse_count(text)))
+    except ValueError:
+        raise ArgumentTypeError(f"{text!r} should be a count of steps, such as 500k or 5M") from None
 
 
 def _above_zero(text: str) -> float:

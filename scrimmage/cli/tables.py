@@ -18,8 +18,8 @@ _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 def checkpoints(report: State) -> RenderableType:
     """The result of `inspect`: a row for each checkpoint, then details of the one that a resume would take."""
     score_key = "episode_return" if report["rating"] is None else "rating"
-    numbers = _numbers("steps", score_key.removeprefix("episode_"), "MB")
-    table = _table(Column("checkpoint", no_wrap=True), *numbers, "saved", "state")
+    numbers = number_columns("steps", score_key.removeprefix("episode_"), "MB")
+    table = ruled_table(Column("checkpoint", no_wrap=True), *numbers, "saved", "state")
     for entry in report["checkpoints"]:
         if entry["problem"]:
             table.add_row(entry["name"], "", "", "", "", f"damaged: {entry['problem']}", style="red")
@@ -108,40 +108,6 @@ def _verdict(port: State) -> str:
     return f"the same in {states}, and not 0 in {port['not_zero']:,} of them"
 
 
-def full_matches(report: State) -> RenderableType:
-    """The result of `eval --matches`."""
-    overview = {
-        "matches": f"{report['matches']:,} of {report['teams']}, {report['overtimes']:,} with overtime",
-        "won, drawn, lost": f"{report['wins']:,}, {report['draws']:,}, {report['losses']:,}",
-        "goals": f"{report['goals_for']:,} to {report['goals_against']:,}",
-        "goal share": _goal_share(report),
-    }
-    table = _table("per match", *_numbers("player", "opponent"))
-    for name in report["per_match"]:
-        form = "{:.0%}" if name == "time_in_air" else "{:.1f}"
-        values = (form.format(report[side][name]) for side in ("per_match", "opponents_per_match"))
-        table.add_row("mean boost" if name == "boost" else name.replace("_", " "), *values)
-    notes = _repeats_note(report["different_matches"], report["matches"], "matches")
-    return Group(pairs(overview), table, Text("In brackets: a 95% interval.", "dim"), *notes)
-
-
-def ladder(report: State) -> RenderableType:
-    """The result of `ladder`."""
-    table = _table("against", "teams", "won, drawn, lost", "goals", "goal share")
-    for rung in report["rungs"]:
-        record = f"{rung['wins']}, {rung['draws']}, {rung['losses']}"
-        goals = f"{rung['goals_for']} to {rung['goals_against']}"
-        table.add_row(Text(rung["opponent"]), rung["teams"], record, goals, _goal_share(rung))
-    steps = report["rungs"][0]["steps"]
-    note = f"At {steps:,} steps. In brackets: 95% intervals. `scrimmage report` shows these too."
-    return Group(table, Text(note, "dim"))
-
-
-def _goal_share(result: State) -> str:
-    low, high = result["intervals"]["goal_share"]
-    return f"{result['goal_share']:.1%}  ({low:.1%} to {high:.1%})"
-
-
 def replays(report: State) -> RenderableType:
     """The result of `replays`."""
     states = {f"{teams} states": f"{count:,}" for teams, count in report["states"].items()}
@@ -164,18 +130,18 @@ def evaluation(report: State) -> RenderableType:
         values[key] = f"{short_number(report[key])}  ({low:.0%} to {high:.0%})"
     ours = {"return": values.pop("mean_return")} | values.pop("game", {})
     theirs = {"return": values.pop("opponents_mean_return")} | values.pop("opponents_game", {})
-    table = _table("per episode", *_numbers("player", "opponent"))
+    table = ruled_table("per episode", *number_columns("player", "opponent"))
     for name in ("return", *sorted((ours.keys() | theirs.keys()) - {"return"})):
         table.add_row(name.replace("_", " "), short_number(ours.get(name)), short_number(theirs.get(name)))
     return Group(
         pairs(values),
         table,
         Text("In brackets: 95% intervals. A draw counts half toward the win rate.", "dim"),
-        *_repeats_note(report["different_episodes"], report["episodes"], "episodes"),
+        *repeats_note(report["different_episodes"], report["episodes"], "episodes"),
     )
 
 
-def _repeats_note(different: int, played: int, what: str) -> list[Text]:
+def repeats_note(different: int, played: int, what: str) -> list[Text]:
     if different == played:
         return []
     note = f"Only {different:,} of the {played:,} {what} differ, and only those make an interval narrower."
@@ -204,7 +170,7 @@ def study(report: State) -> RenderableType:
 def speeds(report: State) -> RenderableType:
     """The result of `bench`: a row for each trial, with where its time went, and then the settings to use."""
     best = report["best"]
-    table = _table(Column("change", overflow="fold"), *_numbers("steps/s", *best["shares"]), "")
+    table = ruled_table(Column("change", overflow="fold"), *number_columns("steps/s", *best["shares"]), "")
     for trial in report["trials"]:
         change = "\n".join(trial["set"]) or "none"
         shares = [f"{share:.0%}" for share in trial["shares"].values()]
@@ -272,11 +238,11 @@ def diagnosis_lines(report: State) -> list[str]:
     return [*lines, "", *(problems or ["No problems found."])]
 
 
-def _table(*columns: Column | str) -> Table:
+def ruled_table(*columns: Column | str) -> Table:
     return Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
 
 
-def _numbers(*titles: str) -> list[Column]:
+def number_columns(*titles: str) -> list[Column]:
     return [Column(title, justify="right") for title in titles]
 
 

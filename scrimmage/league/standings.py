@@ -6,16 +6,16 @@ from collections.abc import Mapping, Sequence
 
 from scrimmage.core.state import State
 
-_Z = 1.959964  # for 95%
+Z_95 = 1.959964  # standard errors on each side of a 95% interval
 
 
-def wilson_interval(successes: float, trials: float) -> list[float]:
+def wilson_interval(successes: float, trials: float, z: float = Z_95) -> list[float]:
     """Wilson's 95% confidence interval for the chance of a success, as [low, high].
 
     With p = successes / n and k = z^2 / n, it is (p + k / 2 +- sqrt(k p (1 - p) + k^2 / 4)) / (1 + k).
     """
     p = successes / trials
-    k = _Z**2 / trials
+    k = z**2 / trials
     centre = p + k / 2
     half_width = math.sqrt(k * p * (1 - p) + k**2 / 4)
     low = (centre - half_width) / (1 + k)
@@ -42,7 +42,9 @@ def record(wins: int, draws: int, losses: int, different: int | None = None) -> 
     }
 
 
-def goal_share(scores: Sequence[tuple[int, int]], different: int | None = None) -> tuple[float, list[float]]:
+def goal_share(
+    scores: Sequence[tuple[int, int]], different: int | None = None, z: float = Z_95
+) -> tuple[float, list[float]]:
     """One side's share of the goals, from each match's goals for and against, and its 95% interval.
 
     Goals in one match may be correlated. So if the variance between matches is larger than for independent goals, the
@@ -57,7 +59,7 @@ def goal_share(scores: Sequence[tuple[int, int]], different: int | None = None) 
     if_independent = goals * share * (1 - share) * (len(scores) - 1) / len(scores)
     effective = goals / max(spread / if_independent, 1) if if_independent else goals
     effective *= (different or len(scores)) / len(scores)
-    return share, wilson_interval(share * effective, effective)
+    return share, wilson_interval(share * effective, effective, z)
 
 
 def cycles(beats: Mapping[str, list[str]]) -> list[list[str]]:

@@ -32,7 +32,7 @@ from scrimmage.games.worker_process import close_workers
 from scrimmage.league import standings
 from scrimmage.league.players import Side
 from scrimmage.metrics.log import warn_of_non_finite
-from scrimmage.policies.actors import TensorActor
+from scrimmage.policies.actors import Actor, TensorActor
 from scrimmage.training.match_fingerprints import Fingerprints
 from scrimmage.training.views import built_in_views
 from scrimmage.usercode.code import using_code
@@ -46,7 +46,7 @@ SIDES = ("home", "away")  # the actors' names are "home/ROLE" and "away/ROLE"
 _MOST_TICKS_WITH_A_WINNER = 100_000  # over twice a Rocket League match with an action at every physics tick
 _MOST_TICKS = 10_000
 
-Watcher = Callable[[Games, int, Lineup], None]  # called for each game after each of its ticks
+Watcher = Callable[[Games, Tick, Mapping[int, Lineup]], None]  # called after each tick, with the games that played
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,11 @@ class MatchRules:
     pairs_seeds: bool = True  # with an opponent, the home side plays each seed once as every team
     code: Files = field(default_factory=dict)  # the versions of the user's files that the game runs, if not the live
 
+    @property
+    def games(self) -> int:
+        """How many are played side by side."""
+        return min(self.episodes, self.spec.vector_games or self.games_at_once)
+
 
 class Episode(NamedTuple):
     """One episode of a match."""
@@ -114,15 +119,14 @@ def play_match(
     progress: Callable[[float], None] = lambda share: None,
 ) -> list[Episode]:
     """Play the match's episodes to their ends."""
-    actors = {f"home/{role}": actor for role, actor in home.items()}
-    actors |= {f"away/{role}": actor for role, actor in (away or {}).items()}
+    actors = actors_of(home, away)
     if not any(isinstance(actor, TensorActor) and actor.draws for actor in actors.values()):
         rules = replace(rules, recipe=_with_varied_starts(rules.recipe))  # or else each start would be one game
     rng = make_generator(rules.seed, "match")
     seeds = rng.integers(2**31, size=rules.episodes).tolist()
     unplayed = _lineups(rules, rules.spec.teams if away else 1, seeds)
     again: deque[Lineup] = deque()
-    count = min(rules.episodes, rules.spec.vector_games or rules.games_at_once)
+    count = rules.games
     collector = Collector(
         rules.spec,
         count,
@@ -144,7 +148,7 @@ def play_match(
             if tick is None:
                 break
             if watch is not None and isinstance(group, InProcessGroup):
-                _show(watch, group.batch, tick, collector.lineups)
+                watch(group.batch, tick, _playing(tick, collector.lineups))
             for episode in _receive(tick, collector, fingerprints):
                 result = episode.result
                 lacks_a_side = away and rules.spec.has_lone_teams and len({seat.team for seat in result.seats}) < 2
@@ -230,24 +234,33 @@ def _with_varied_starts(recipe: GameRecipe) -> GameRecipe:
 
 def _lineups(rules: MatchRules, teams: int, seeds: list[int]) -> Iterator[Lineup]:
     for episode in range(rules.episodes):
-        seed_number, home_team = divmod(episode, teams)
-        players = {role: _players(role, home_team, teams) for role in rules.spec.roles}
+        seed_number, home = divmod(episode, teams)
+        players = {role: _players(role, home, teams) for role in rules.spec.roles}
         yield Lineup(episode, seeds[seed_number if rules.pairs_seeds else episode], players)
 
 
-def _show(watch: Watcher, games: Games, tick: Tick, lineups: list[Lineup | None]) -> None:
+def _playing(tick: Tick, lineups: list[Lineup | None]) -> dict[int, Lineup]:
     failed = {ending.game for ending in tick.endings if ending.fault}
-    for game in tick.games.tolist():
-        lineup = lineups[game]
-        if lineup is not None and game not in failed:
-            watch(games, game, lineup)
+    return {game: lineup for game in tick.games.tolist() if (lineup := lineups[game]) and game not in failed}
+
+
+def actors_of(home: Side, away: Side | None) -> dict[str, Actor]:
+    """By the names that a match's lineups give them."""
+    sides = zip(SIDES, (home, away or {}), strict=True)
+    return {f"{name}/{role}": actor for name, side in sides for role, actor in side.items()}
+
+
+def home_team(lineup: Lineup) -> int:
+    """The first one, if the home side plays all teams."""
+    teams = next(iter(lineup.players.values()))
+    return next(team for team, player in enumerate(teams) if player.actor.startswith("home/"))
 
 
 def home_seats(result: EpisodeResult) -> list[SeatResult]:
     return [seat for seat in result.seats if seat.player.actor.startswith("home/")]
 
 
-def _away_seats(result: EpisodeResult) -> list[SeatResult]:
+def away_seats(result: EpisodeResult) -> list[SeatResult]:
     return [seat for seat in result.seats if seat.player.actor.startswith("away/")]
 
 
@@ -276,22 +289,22 @@ def summarize(episodes: list[Episode], *, has_opponent: bool) -> State:
         summary["role_returns"] = {
             role: statistics.fmean(seat.total_reward for seat in seats if seat.role == role) for role in roles
         }
-    if game := _mean_stats([result.stats_of(home_seats(result)) for result in results]):
+    if game := mean_stats([result.stats_of(home_seats(result)) for result in results]):
         summary["game"] = game
     if not has_opponent:
         return summary
 
     draws = sum(result.winner == DRAW for result in results)
-    wins = sum(result.winner != DRAW and _is_home(result, result.winner) for result in results)
+    wins = sum(result.winner == home_team(result.lineup) for result in results)
     summary |= standings.record(wins, draws, len(results) - wins - draws, different)
-    their_returns = [seat.total_reward for result in results for seat in _away_seats(result)]
+    their_returns = [seat.total_reward for result in results for seat in away_seats(result)]
     summary["opponents_mean_return"] = statistics.fmean(their_returns or [0.0])
-    if game := _mean_stats([result.stats_of(_away_seats(result)) for result in results]):
+    if game := mean_stats([result.stats_of(away_seats(result)) for result in results]):
         summary["opponents_game"] = game
     return summary
 
 
-def _mean_stats(stats_by_episode: list[dict[str, float]]) -> dict[str, float | None]:
+def mean_stats(stats_by_episode: list[dict[str, float]]) -> dict[str, float | None]:
     means = {}
     names = {name for stats in stats_by_episode for name in stats}
     for name in sorted(name for name in names if not name.startswith("microseconds/")):  # timings are no result
@@ -303,9 +316,5 @@ def _mean_stats(stats_by_episode: list[dict[str, float]]) -> dict[str, float | N
     return means
 
 
-def _players(role: str, home_team: int, teams: int) -> tuple[Player, ...]:
-    return tuple(Player(f"{'home' if team == home_team else 'away'}/{role}") for team in range(teams))
-
-
-def _is_home(result: EpisodeResult, team: int) -> bool:
-    return result.lineup.player(next(iter(result.lineup.players)), team).actor.startswith("home/")
+def _players(role: str, home: int, teams: int) -> tuple[Player, ...]:
+    return tuple(Player(f"{'home' if team == home else 'away'}/{role}") for team in range(teams))

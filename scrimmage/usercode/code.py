@@ -41,6 +41,13 @@ def holding_code() -> Iterator[None]:
             Code.of_the_job.end_job()
 
 
+def read_code_anew() -> None:
+    """Inside a job that outlasts the user's edits: let go of the code so far, so that the files are read again."""
+    if Code.of_the_job:
+        Code.of_the_job.end_job()
+    Code.of_the_job = Code(Sources())
+
+
 def hold_for_good(sources: Sources) -> None:
     """Begin a job with this text. A worker calls it with the trainer's, and never ends the job."""
     global _open_jobs

@@ -1,132 +1,80 @@
-"""The replay, in a real browser."""
+"""What `watch` records, and `--follow`."""
 
-import json
 import re
 import shutil
+import signal
+from urllib.error import HTTPError
+from urllib.request import ProxyHandler, Request, build_opener
 
+import numpy as np
+import psutil
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import TOYS, command, inspect, train
+import scrimmage
+from scrimmage.jobs.report.page import render_page
+from scrimmage.jobs.watch import TEMPLATE
+from scrimmage.policies.actors import NetworkActor
+from scrimmage.rocket_league.game.state import ArenaState
+from scrimmage.rocket_league.tools.recording import Recording
+from scrimmage.rocket_league.tools.replay_page import field, packed, three_js
+from tests.pages import column, data_in
+from tests.support import TOYS, command, finish, inspect, launch, resume, train
+from tools.bundle_three import names_in_use
 
-ARRAYS = ["game.rocket_league.teams=['2v1']", "game.rocket_league.max_seconds=20", "game.rocket_league.zero_padding=2"]
-STOCK = ["game.factory=scrimmage.rocket_league.rlgym.stock:kickoffs"]
-NOTE_TEXTS = """() => {
-  window.drawn = new Set();
-  CanvasRenderingContext2D.prototype.fillText = (text) => window.drawn.add(text);
-}"""
+SHORT_GAME = {"game": {"rocket_league": {"max_seconds": 1, "simulator": "rocketsim"}}, "total_steps": 400}
 
 
 def watch(out, *arguments):
     assert command("watch", *arguments, "--out", out) == 0
-    return out
+    return data_in(out)
 
 
-@pytest.fixture(scope="module")
-def match(tmp_path_factory):
-    """Random play loses to the chaser, from either side."""
-    out = tmp_path_factory.mktemp("watch") / "replay.html"
-    settings = ["game.rocket_league.max_seconds=40", "game.rocket_league.no_touch_seconds=40"]
-    return watch(out, "random", "--vs", "ball_chaser", "--episodes", 6, "--set", *settings)
+@pytest.mark.parametrize("policy", [{}, {"policy.recurrent": "gru"}], ids=["plain", "memory"])
+def test_the_values_are_those_of_the_bots_critic(run, tmp_path, monkeypatch, policy):
+    train(run, settings=SHORT_GAME | policy)
+    seen = []
+    act = NetworkActor.act
+    monkeypatch.setattr(
+        NetworkActor, "act", lambda own, inputs, *rest: seen.append(inputs["obs"].copy()) or act(own, inputs, *rest)
+    )
+    blue, orange = watch(tmp_path / "r.html", run, "--vs", "random", "--episodes", 2)["episodes"]
+    monkeypatch.undo()
+    player = scrimmage.load_policy(run).player()
+    expected = np.array([(player.value(obs), player.act(obs))[0] for obs in seen])
+    assert column(blue, "value")[:-1, 0] == pytest.approx(expected[:, 0], abs=1e-5)
+    assert column(orange, "value")[:-1, 1] == pytest.approx(expected[:, 1], abs=1e-5)
+    assert np.isnan(column(blue, "value")[:, 1]).all() and np.ptp(expected) > 1e-3
 
 
-def episodes_of(page):
-    return json.loads(page.locator("#data").text_content())["episodes"]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("settings", [ARRAYS, STOCK], ids=["arrays", "stock"])
-def test_the_replay_plays_pauses_scrubs_and_keeps_score(tmp_path, browse, settings):
-    page = browse(watch(tmp_path / "r.html", "ball_chaser", "--vs", "random", "--episodes", 3, "--set", *settings))
-    episodes = episodes_of(page)
-    assert [each["home"] for each in episodes] == [0, 1, 0] and page.locator("#home").text_content() == "ball_chaser"
-    assert episodes[0]["ball"][0][:2] == [0, 0] and episodes[0]["ticks"][:2] == [0, 8]
-
-    def picture():
-        return page.evaluate("document.getElementById('field').toDataURL()")
-
-    page.wait_for_function("document.getElementById('scrub').value > 10")
-    page.click("#play")
-    paused = picture()
-    page.wait_for_timeout(150)
-    assert picture() == paused
-    page.select_option("#episode", "2")
-    page.fill("#scrub", str(episodes[2]["ticks"][-1]))
-    goals = [sum(each["winner"] == (each["home"] + side) % 2 for each in episodes) for side in (0, 1)]
-    assert picture() != paused and page.locator("#score").text_content() == "{} : {}".format(*goals)
-    assert page.locator("#boosts span").all_text_contents() == [str(car[4]) for car in episodes[2]["cars"][-1]]
-
-
-@pytest.mark.slow
-def test_players_go_by_name_in_the_menu_on_the_cars_and_at_a_goal(browse, match):
-    page = browse(match)
-    episodes = episodes_of(page)
-    lost = [number for number, each in enumerate(episodes) if each["winner"] == 1 - each["home"]]
-    assert {episodes[number]["home"] for number in lost} == {0, 1}
-    menu = page.locator("#episode option").all_text_contents()
-    assert [menu[number] for number in lost] == [f"{number + 1}: ball_chaser scores" for number in lost]
-    page.evaluate(NOTE_TEXTS)
-    page.select_option("#episode", str(lost[-1]))
-    page.fill("#scrub", str(episodes[lost[-1]]["ticks"][-1]))
-    assert page.get_by_role("status").text_content() == "ball_chaser scores"
-    assert sorted(page.evaluate("[...window.drawn]")) == ["ball_chaser", "random"]
-
-
-@pytest.mark.slow
-def test_names_tell_the_players_apart(tmp_path, browse):
+def test_names_tell_the_players_apart(tmp_path):
     first, second = tmp_path / "e1" / "bot", tmp_path / "e2" / "bot"
-    steps = train(first, settings={"game": {"rocket_league": {"max_seconds": 1}}, "total_steps": 1200})["steps"]
+    steps = train(first, settings=SHORT_GAME)["steps"]
     shutil.copytree(first, second)
     for players, names in [
         ((first, second), ["e1/bot", "e2/bot"]),
         ((inspect(first)["path"], first), [f"bot at {steps:,}", "bot"]),
         ((first, first), ["bot #1", "bot #2"]),
     ]:
-        page = browse(watch(tmp_path / "r.html", players[0], "--vs", players[1], "--episodes", 1))
-        assert page.locator("#home, #away").all_text_contents() == names
+        assert watch(tmp_path / "r.html", players[0], "--vs", players[1], "--episodes", 1)["names"] == names
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("control", ["#episode", "#speed", "#scrub", "#play"])
-def test_the_keys_work_whichever_control_has_the_focus(browse, match, control):
-    page = browse(match)
-    page.focus(control)
-    page.keyboard.press("Space")
-    expect(page.locator("#play")).to_have_text("Play")
-    page.fill("#scrub", "0")
-    page.focus(control)
-    for key in ("ArrowRight", "ArrowRight", "ArrowLeft", "Shift+ArrowRight"):
-        page.keyboard.press(key)
-    assert (page.input_value("#scrub"), page.input_value("#episode"), page.input_value("#speed")) == ("128", "0", "1")
-    page.keyboard.press("Space")
-    expect(page.locator("#play")).to_have_text("Pause")
+@pytest.mark.parametrize("tick_skip", [1, 8])
+def test_the_longest_3v3_match_makes_a_page_of_under_5_mb(tick_skip):
+    """Five minutes, as long an overtime, and 30 kickoffs."""
+    frames = (600 + 30 * 5) * 120 // tick_skip
+    state = ArenaState(frames, 3, has_previous=False)
+    state.ticks[:] = np.arange(frames) % (frames // 30) * tick_skip
+    state.present[:] = 1
+    episode = packed(Recording(state, np.zeros((frames, 2)), home=0))
+    assert len(render_page(TEMPLATE, {"episodes": [episode], "field": field()}, three_js()).encode()) < 5e6
+    assert len(column(episode, "tick")) >= 750 * 15
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("size", [(400, 700), (900, 420), (320, 480)], ids=str)
-def test_everything_is_in_view_in_a_small_window(browse, match, size):
-    page = browse(match, size)
-    for part in page.locator("#home, #away, #score, #field, #boosts span, #play, #scrub, #clock, select").all():
-        box = part.bounding_box()
-        assert 0 <= box["x"] <= size[0] - box["width"] and 0 <= box["y"] <= size[1] - box["height"]
-
-
-def luminance(colour):
-    """As WCAG defines it."""
-    channels = [int(value) / 255 for value in re.findall(r"\d+", colour)[:3]]
-    linear = [value / 12.92 if value <= 0.04045 else ((value + 0.055) / 1.055) ** 2.4 for value in channels]
-    return 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_names_have_enough_contrast(browse, match, scheme):
-    page = browse(match, scheme=scheme)
-    background = page.evaluate("getComputedStyle(document.body).backgroundColor")
-    for part in page.locator("#home, #away, #boosts label").all():
-        colours = [background, part.evaluate("part => getComputedStyle(part).color")]
-        darker, lighter = sorted(map(luminance, colours))
-        assert (lighter + 0.05) / (darker + 0.05) >= 4.5
+def test_the_page_has_all_that_it_uses_of_three_js_and_the_licence():
+    library = three_js()
+    assert "The MIT License" in library and "three.js authors" in library and "</script" not in library
+    assert [name for name in names_in_use() if f"{name}:()=>" not in library] == []
 
 
 def test_watch_drives_the_envs_own_renderer(run, tmp_path, capfd):
@@ -135,3 +83,37 @@ def test_watch_drives_the_envs_own_renderer(run, tmp_path, capfd):
     assert command("watch", run, "--render") == 2 and "no renderer" in capfd.readouterr().err
     assert command("watch", run, "--render", "--episodes", 2, "--set", f"game.factory={TOYS}:Shown") == 0
     assert capfd.readouterr().out.split() == [*"01234567"] * 2
+
+
+@pytest.mark.slow
+def test_follow_shows_each_new_checkpoint_on_loopback_only(run, tmp_path, browser):
+    mine = tmp_path / "mine.py"
+    mine.write_text("def old(state):\n    return state.present\n")
+    rewards = {"mine": {"function": f"{mine}:old", "weight": 1}}
+    steps = train(run, settings=SHORT_GAME | {"game.rocket_league.rewards": rewards})["steps"]
+    process = launch("watch", run, "--vs", "random", "--follow", "--episodes", 1)
+    page = browser.new_page()
+    try:
+        address = re.search(r"http://\S+", process.stdout.readline())[0]
+        watcher = psutil.Process(process.pid)
+        assert [each.laddr.ip for each in watcher.net_connections() if each.status == "LISTEN"] == ["127.0.0.1"]
+        assert watcher.nice() == 19
+        for request, status in [
+            (Request(address, headers={"Host": "example.com"}), 403),
+            (f"{address}config.toml", 404),
+        ]:
+            with pytest.raises(HTTPError, match=str(status)):
+                build_opener(ProxyHandler({})).open(request)
+
+        page.goto(address)
+        expect(page.locator("#home")).to_have_text(f"{run.name} at {steps:,}")
+        page.select_option("#camera", "above")
+        mine.write_text("def new(state):\n    return state.present\n")  # as users do between a stop and a resume
+        steps = resume(run, {"total_steps": 800, "game.rocket_league.rewards.mine.function": f"{mine}:new"})["steps"]
+        expect(page.locator("#home")).to_have_text(f"{run.name} at {steps:,}", timeout=60_000)
+        assert page.input_value("#camera") == "above"
+    finally:
+        process.send_signal(signal.SIGINT)
+        output = finish(process)
+        page.close()
+    assert process.returncode == 0 and not output

@@ -1,6 +1,5 @@
 """Which episodes an evaluation plays, how they count, and whose numbers it reports."""
 
-import json
 import re
 
 import pytest
@@ -9,6 +8,7 @@ from scipy.stats import binomtest
 from scrimmage.cli import tables
 from scrimmage.cli.output import print_result
 from scrimmage.league.standings import wilson_interval
+from tests.pages import data_in
 from tests.support import answer, command, metrics, train
 
 GAME = "game.rocket_league"
@@ -69,7 +69,7 @@ def wilson(wins, games):
 
 
 def episodes_in(page):
-    return json.loads(re.search(r'type="application/json">(.*?)</script>', page.read_text("utf-8"))[1])["episodes"]
+    return data_in(page)["episodes"]
 
 
 # Episodes that repeat.
@@ -117,11 +117,11 @@ def test_a_replay_shows_no_episode_twice(tmp_path):
     page = tmp_path / "replay.html"
     mirror_match = ["watch", "ball_chaser", "--vs", "ball_chaser", "--out", page, "--episodes", 6, "--set"]
     assert command(*mirror_match, f"{GAME}.max_seconds=0.2") == 0
-    assert len({str(each["cars"]) for each in episodes_in(page)}) == len(episodes_in(page)) == 6
+    assert len({str(each["columns"]) for each in episodes_in(page)}) == len(episodes_in(page)) == 6
 
     five_kickoffs = ["game.factory=scrimmage.rocket_league.rlgym.stock:kickoffs", "game.kwargs.seconds=0.2"]
     assert command(*mirror_match, *five_kickoffs) == 0
-    assert len({str(each["cars"]) for each in episodes_in(page)}) == len(episodes_in(page)) <= 5
+    assert len({str(each["columns"]) for each in episodes_in(page)}) == len(episodes_in(page)) <= 5
 
 
 # Episodes that are long.

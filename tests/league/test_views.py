@@ -1,7 +1,5 @@
 """Bots with different views: against each other, in a league, and as teachers."""
 
-import json
-import re
 import shutil
 
 import numpy as np
@@ -23,6 +21,7 @@ from scrimmage.rocket_league.parts.actions import MIRRORED, lookup, lookup_table
 from scrimmage.rocket_league.physics.warp_simulator import WarpSimulator
 from scrimmage.rocket_league.players import yardsticks
 from scrimmage.rocket_league.players.run_views import action_translation
+from tests.pages import column, data_in
 from tests.rocket_league.support import OWN, Driver, skip_onnx
 from tests.support import answer, command, metrics, resume, train
 
@@ -97,7 +96,7 @@ def test_any_bot_plays_any_and_is_a_guest_only_where_it_must(bots, capfd, shown,
     assert answer(capfd, "eval", *players, "--episodes", 2)["episodes"] == 2
     assert views_in(shown) == views
     assert command("watch", *players, "--episodes", 1, "--out", tmp_path / "replay.html") == 0
-    ticks = json.loads(re.search(r'"ticks": ?(\[.*?\])', (tmp_path / "replay.html").read_text("utf-8"))[1])
+    ticks = column(data_in(tmp_path / "replay.html")["episodes"][0], "tick")[:, 0].tolist()
     assert ticks == sorted(set(ticks))  # each moment once, whoever acts in between
 
 

@@ -33,16 +33,16 @@ def is_last_toucher(state: "ArenaState") -> AnyArray:
 def shots(state: "ArenaState") -> AnyArray:
     """A touch that has sent the ball on its way into the other team's goal."""
     attacked = state.side
-    is_on_target = _goal_ahead(state)[:, None] == attacked
-    was_on_target = _goal_ahead(state.previous)[:, None] == attacked
+    is_on_target = goal_ahead(state)[:, None] == attacked
+    was_on_target = goal_ahead(state.previous)[:, None] == attacked
     return floats((state.touches > 0) & is_on_target & ~was_on_target)
 
 
 def saves(state: "ArenaState") -> AnyArray:
     """A touch that has turned the ball from its way into the car's own goal."""
     defended = -state.side
-    is_on_target = _goal_ahead(state)[:, None] == defended
-    was_on_target = _goal_ahead(state.previous)[:, None] == defended
+    is_on_target = goal_ahead(state)[:, None] == defended
+    was_on_target = goal_ahead(state.previous)[:, None] == defended
     return floats((state.touches > 0) & was_on_target & ~is_on_target)
 
 
@@ -67,7 +67,7 @@ def flip_resets(state: "ArenaState") -> AnyArray:
     return floats(has_new_flip & has_met_it & (cosine(-state.up, to_ball) > _UNDER_THE_WHEELS))
 
 
-def _goal_ahead(state: "ArenaState") -> AnyArray:
+def goal_ahead(state: "ArenaState") -> AnyArray:
     """[arenas]: the sign of y at the goal that the ball is about to enter, or 0. It flies straight, and falls."""
     x, y, z = state.ball_position.T
     speed_x, speed_y, speed_z = state.ball_velocity.T

@@ -44,6 +44,10 @@ WHAT_HAS_A_VIEW = (
     "An env has a view if its obs_builder and action_parser are attributes, no wrapper changes what they give and "
     "take, its masks are in shared_info or the observation, and all actions last equally long."
 )
+FOR_OTHER_GAMES = (
+    "For another game, `scrimmage eval A --vs B` has each player's statistics, `scrimmage watch --render` drives the "
+    "game's own renderer, and `scrimmage report` has the charts."
+)
 
 
 class MisfitError(UserError):
@@ -108,7 +112,7 @@ def required_view(name: str, bot: SavedBot, overrides: Mapping[str, Any] | None 
         has_an_env = bot.checkpoint is not None and bot.checkpoint.config["game"].get("factory")
         raise UserError(
             f"{Path(name)} records no view of Rocket League, so what it sees is unknown. {HOW_TO_NAME_A_VIEW}"
-            + (f" {WHAT_HAS_A_VIEW}" if has_an_env else "")
+            + (f" {WHAT_HAS_A_VIEW} {FOR_OTHER_GAMES}" if has_an_env else "")
         )
     return view
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
@@ -24,14 +25,25 @@ from scrimmage.rocket_league.players.saved_views import keys_of_a_view, required
 from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.players.yardsticks import default_view
 from scrimmage.rocket_league.tools.match_players import NamedPlayer
-from scrimmage.training.matches import SIDES, Episode, MatchRules, Options, count_different, home_seats, play_match
+from scrimmage.training.matches import (
+    SIDES,
+    Episode,
+    MatchRules,
+    Options,
+    away_seats,
+    count_different,
+    home_seats,
+    mean_stats,
+    play_match,
+)
+from scrimmage.training.saved_config import SavedConfig, without_stages
 
 _MOST_AT_ONCE = 128
 _SPARE_SECONDS = 3600  # for a match's kickoffs, at which the clock waits
 _COLOURS = ("blue", "orange")
 _COUNTED = {"shots": "shot", "saves": "save", "touches": "touch", "demolitions": "demolition"}
 _AVERAGED = {"boost": "boost", "time_in_air": "air_time"}
-_MATCH = {
+_MATCH: State = {
     "simulator": "rocketsim",
     "match_seconds": 300,
     "max_seconds": 0,
@@ -43,6 +55,7 @@ _MATCH = {
         for name, function in (_COUNTED | _AVERAGED).items()
     },
 }
+_OWN_STATISTICS = RocketLeagueConfig.model_validate(_MATCH).statistics
 
 
 class Pairing(NamedTuple):
@@ -52,15 +65,21 @@ class Pairing(NamedTuple):
     rules: MatchRules
     home: Side
     away: Side
+    statistics: list[str]  # the names of the user's own
 
 
-def pairings(players: list[NamedPlayer], matches: int, teams: str | None, options: Options) -> list[Pairing]:
-    """The first player against each of the others. The default teams are those of its training."""
+def pairings(
+    players: list[NamedPlayer], matches: int, teams: str | None, options: Options, own_game: State | None = None
+) -> list[Pairing]:
+    """The first player against each of the others. The default teams are those of its training.
+
+    `own_game` is from `statistics_of`.
+    """
     first, *others = players
     views = [_view(player) for player in players]  # first of all, while the checkpoints are still there
     result = []
     for other, view in zip(others, views[1:], strict=True):
-        config = _config([first, other], teams or _usual_teams(first.saved, views[0]), options)
+        config = _config([first, other], teams or _usual_teams(first.saved, views[0]), options, own_game or {})
         game = _checked_game(config, teams)
         result.append(_pairing([first, other], [views[0], view], config, game, matches, options))
     return result
@@ -68,10 +87,30 @@ def pairings(players: list[NamedPlayer], matches: int, teams: str | None, option
 
 def play_matches(pairing: Pairing, progress: Callable[[float], None]) -> State:
     """The result from the first player's side. Colours alternate."""
-    episodes = play_match(pairing.rules, pairing.home, pairing.away, progress=progress)
+    return summary_of(pairing, play_match(pairing.rules, pairing.home, pairing.away, progress=progress))
+
+
+def summary_of(pairing: Pairing, episodes: list[Episode]) -> State:
     if any(episode.is_cut for episode in episodes):
         raise UserError("A match did not end. Its clock waits at each kickoff, so let play go on for over 5 seconds.")
-    return {"teams": pairing.teams} | _summary(episodes)
+    summary = {"teams": pairing.teams} | _summary(episodes)
+    for key, seats_of in (("statistics", home_seats), ("opponents_statistics", away_seats)):
+        means = mean_stats([each.result.stats_of(seats_of(each.result)) for each in episodes])
+        summary[key] = {name: means.get(name) for name in pairing.statistics}
+    return summary
+
+
+def statistics_of(bot: SavedBot | None) -> State:
+    """The keys of [game] that give a match the statistics of the bot's run. Code in them must be trusted."""
+    if bot is None or bot.checkpoint is None:
+        return {}
+    saved = SavedConfig.for_playing(bot.checkpoint)
+    game = without_stages(combine([saved.layer]), bot.checkpoint, {}).game
+    if not (table := table_of(game)) or not table.statistics:
+        return {}
+    keys = game.model_dump(mode="json", include={"shared": True, "rocket_league": {"statistics"}})
+    saved.admit_code(combine([Layer({"game": keys}, Path.cwd(), "statistics")]), {}, used=("game",))
+    return keys
 
 
 def _view(player: NamedPlayer) -> View | None:
@@ -86,7 +125,7 @@ def _usual_teams(bot: SavedBot | None, view: View | None) -> str:
     return f"{size}v{size}"
 
 
-def _config(players: list[NamedPlayer], teams: str, options: Options) -> RunConfig:
+def _config(players: list[NamedPlayer], teams: str, options: Options, own_game: State) -> RunConfig:
     """The match's own game, with the user's keys. Those that are meant for a bot's view are left out."""
     overrides = {key: value for key, value in options.overrides.items() if split_key(key)[0] in ("game", "coordinator")}
     has_a_use_for_a_view = players[0].name == "random" or any(is_script(player.name) for player in players)
@@ -94,7 +133,8 @@ def _config(players: list[NamedPlayer], teams: str, options: Options) -> RunConf
         if _names_an_env(key) or (len(split_key(key)) > 2 and not has_a_use_for_a_view):
             del overrides[key]
     table = _MATCH | {"teams": [teams]}
-    return combine([Layer({"game": {"rocket_league": table}}, options.folder, "matches")], overrides)
+    table["statistics"] = own_game.get("rocket_league", {}).get("statistics", {}) | _MATCH["statistics"]
+    return combine([Layer({"game": own_game | {"rocket_league": table}}, options.folder, "matches")], overrides)
 
 
 def _names_an_env(key: str) -> bool:
@@ -113,11 +153,8 @@ def _checked_game(config: RunConfig, teams: str | None) -> RocketLeagueConfig:
             "--matches needs game.rocket_league.match_seconds above 0. "
             "For episodes that end at a goal, use `scrimmage eval` without --matches."
         )
-    if game.statistics != RocketLeagueConfig.model_validate(_MATCH).statistics:
-        raise UserError(
-            "--matches reports statistics of its own, which --set cannot change. "
-            "For yours, use `scrimmage eval` without --matches."
-        )
+    if any(game.statistics.get(name) != own for name, own in _OWN_STATISTICS.items()):
+        raise UserError("--matches reports statistics of its own, which --set cannot change. Give yours other names.")
     return game
 
 
@@ -160,7 +197,7 @@ def _pairing(
         workers=config.coordinator.worker_count,
         usual_ticks=1.2 * game.match_seconds * actions_a_second * extra_views.ticks_per_action(game.tick_skip),
     )
-    return Pairing(game.teams[0], rules, home, away)
+    return Pairing(game.teams[0], rules, home, away, [name for name in game.statistics if name not in _OWN_STATISTICS])
 
 
 def _summary(episodes: list[Episode]) -> State:

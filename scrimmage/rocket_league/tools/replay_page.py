@@ -1,99 +1,100 @@
-"""Records a match for the page that replays it."""
+"""Packs a recording for the viewer that the replay page and the scouting page share."""
 
-import logging
-from collections import defaultdict
+from base64 import b64encode
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from scrimmage.core.errors import UserError
-from scrimmage.core.lineups import EpisodeResult, Lineup
 from scrimmage.core.state import Array, State
-from scrimmage.games.batch import Games
-from scrimmage.games.env_batch import EnvBatch
-from scrimmage.league.players import Side
-from scrimmage.rocket_league.game.game import RocketLeague
-from scrimmage.rocket_league.physics.geometry import is_big_pad, pad_positions
-from scrimmage.rocket_league.rlgym.referee import is_rocket_league
-from scrimmage.training.matches import MatchRules, home_seats, play_match
+from scrimmage.rocket_league.physics import geometry
+from scrimmage.rocket_league.tools.recording import Recording
 
-log = logging.getLogger(__name__)
+TEMPLATES = Path(__file__).with_name("templates")
 
-TEMPLATE = Path(__file__).with_name("templates") / "replay.html"
+_TICKS_A_FRAME = 8  # a game with shorter actions is thinned to this, and the viewer glides between frames
+_PAUSE_TICKS = 180  # between a goal and the next kickoff
+_AXIS_SCALE = 127  # a unit vector, as bytes
 
 
-class Scene(NamedTuple):
-    """What a replay shows of one arena at one physics tick."""
-
-    tick: int
-    ball: list[float]
-    teams: list[int]
-    cars: list[list[float]]  # x, y, z, heading in degrees, boost, is boosting, is demolished
-    pad_timers: Array
+def three_js() -> str:
+    """The parts of three.js that the viewer uses, with its licence. tools/bundle_three.py makes this file."""
+    return (TEMPLATES / "three.min.js").read_text("utf-8")
 
 
-def record_match(rules: MatchRules, home: Side, away: Side | None) -> State:
-    """Play it, and return the page's data. An episode that repeats an earlier one is left out."""
-    # By the episode's id and seed: an aborted episode is played again with the same id and a new seed.
-    scenes: dict[tuple[int, int], list[Scene]] = defaultdict(list)
-
-    def record(games: Games, game: int, lineup: Lineup) -> None:
-        scene = scene_of(games, game)
-        if scene is None:
-            raise UserError("The replay page shows only Rocket League. For another game, use --render.")
-        earlier = scenes[lineup.id, lineup.seed]
-        if not earlier or scene.tick != earlier[-1].tick:  # a guest also acts between two steps of the game
-            earlier.append(scene)
-
-    different: dict[bytes, EpisodeResult] = {}
-    for episode in play_match(rules, home, away, watch=record):
-        different.setdefault(episode.fingerprint, episode.result)
-    if len(different) < rules.episodes:
-        log.info("The page has %d of the %d episodes, since the others repeat these.", len(different), rules.episodes)
-
-    episodes = []
-    for result in different.values():
-        seats = home_seats(result)
-        home_team = seats[0].team if seats else 0
-        frames = _replay_frames(scenes[result.lineup.id, result.lineup.seed])
-        episodes.append({"home": home_team, "winner": result.winner, **frames})
-    pads = [[x, y, is_big] for (x, y, _), is_big in zip(pad_positions().tolist(), is_big_pad().tolist(), strict=True)]
-    return {"pads": pads, "episodes": episodes}
+def field() -> State:
+    """The arena's measures."""
+    pads = zip(geometry.pad_positions().tolist(), geometry.is_big_pad().tolist(), strict=True)
+    measures = ("SIDE_WALL", "BACK_WALL", "BACK_OF_NET", "CEILING", "CORNER", "RAMP_HEIGHT", "GOAL_HEIGHT", "GOAL_POST")
+    return {name: getattr(geometry, name) for name in measures} | {"PADS": [[x, y, big] for (x, y, _), big in pads]}
 
 
-def scene_of(games: Games, game: int) -> Scene | None:
-    """What a replay shows of a watched game now. None unless it is Rocket League."""
-    if isinstance(games.batch, RocketLeague):
-        state = games.batch.state
-        slots = np.flatnonzero(state.present[game])
-        columns = (state.position, state.forward, state.boost, state.is_boosting, state.respawn_timer)
-        cars = [_car(*(column[game, slot] for column in columns)) for slot in slots]
-        ball = state.ball_position[game].tolist()
-        return Scene(int(state.ticks[game]), ball, state.team[slots].tolist(), cars, state.pad_timers[game].copy())
-    if isinstance(games.batch, EnvBatch) and is_rocket_league(env := games.batch.env(game)):
-        teams = [int(car.team_num) for car in env.state.cars.values()]
-        cars = [
-            _car(car.physics.position, car.physics.forward, car.boost_amount, car.is_boosting, car.demo_respawn_timer)
-            for car in env.state.cars.values()
-        ]
-        ball = env.state.ball.position.tolist()
-        return Scene(env.state.tick_count, ball, teams, cars, env.state.boost_pad_timers.copy())
-    return None
+def packed(recording: Recording, frames: range | None = None) -> State:
+    """These frames, by default all, as templates/recording.js reads them."""
+    state = recording.state
+    frames = frames or range(len(state.ticks))
+    shown = _thinned(recording, frames)
+    ticks = _running_ticks(recording)
+    ticks -= ticks[frames.start]
+    slots = np.flatnonzero(state.present[frames.start])
 
+    def of_cars(values: Array) -> Array:
+        return values[shown][:, slots]
 
-def _car(position: Array, forward: Array, boost: float, is_boosting: float, respawn_timer: float) -> list[float]:
-    heading = np.degrees(np.arctan2(forward[1], forward[0]))
-    return [*position, heading, boost, float(is_boosting), float(respawn_timer > 0)]
-
-
-def _replay_frames(scenes: list[Scene]) -> State:
-    """One episode as the page reads it, rounded to keep the page small. All but `teams` have an entry per scene."""
-    first = scenes[0]
-    return {
-        "teams": first.teams,
-        "ticks": [int(scene.tick - first.tick) for scene in scenes],
-        "ball": np.round([scene.ball for scene in scenes]).astype(int).tolist(),
-        "cars": np.round([scene.cars for scene in scenes]).astype(int).tolist(),
-        "empty_pads": [np.flatnonzero(scene.pad_timers).tolist() for scene in scenes],
+    is_a_match = bool(state.clock.any())
+    goals = [frame for frame in recording.goal_frames if frame in frames]
+    columns = {
+        "tick": _column(ticks[shown], "Int32"),
+        "isStart": _column(state.ticks[shown] == 0, "Int8"),
+        "clock": _column(_clock(recording)[shown], "Int32"),
+        "ball": _column(state.ball_position[shown], "Int16"),
+        "emptyPads": _column(np.packbits(state.pad_timers[shown] > 0, axis=1, bitorder="little"), "Uint8"),
+        "position": _column(of_cars(state.position), "Int16"),
+        "forward": _column(of_cars(state.forward) * _AXIS_SCALE, "Int8"),
+        "up": _column(of_cars(state.up) * _AXIS_SCALE, "Int8"),
+        "boost": _column(of_cars(state.boost), "Int8"),
+        "isBoosting": _column(of_cars(state.is_boosting), "Int8"),
+        "isDemolished": _column(of_cars(~state.is_alive), "Int8"),
+        "value": _column(recording.values[shown], "Float32"),
     }
+    return {
+        "home": recording.home,
+        "teams": state.team[slots].tolist(),
+        "ballRadius": float(state.ball_radius[frames.start]),
+        "isMatch": is_a_match,
+        "scoreBefore": state.score[frames.start].astype(int).tolist(),
+        "goals": [{"tick": int(ticks[frame]), "team": recording.scorer(frame)} for frame in goals],
+        "columns": columns,
+    }
+
+
+def _running_ticks(recording: Recording) -> Array:
+    """[frames]: ticks since the episode began. The state's own begin again at each kickoff."""
+    steps = np.diff(recording.state.ticks, prepend=0)
+    steps[[rally.start for rally in recording.rallies[1:]]] = _PAUSE_TICKS
+    ticks: Array = steps.cumsum()
+    return ticks
+
+
+def _clock(recording: Recording) -> Array:
+    """[frames]: the seconds left. In overtime, -1 minus the seconds of it that have been played."""
+    state = recording.state
+    steps = np.diff(state.ticks, prepend=0).clip(min=0)
+    played = (steps * state.is_overtime).cumsum() // geometry.TICKS_PER_SECOND
+    return np.where(state.is_overtime > 0, -1 - played, np.ceil(state.clock))
+
+
+def _thinned(recording: Recording, frames: range) -> Array:
+    """The frames to show. The ends of each rally are always among them."""
+    periods = recording.state.ticks // _TICKS_A_FRAME
+    is_shown = np.diff(periods, prepend=-1) != 0
+    ends = [end for rally in (*recording.rallies, frames) for end in (rally[0], rally[-1])]
+    is_shown[[*ends, *recording.goal_frames]] = True
+    return np.flatnonzero(is_shown[frames.start : frames.stop]) + frames.start
+
+
+def _column(values: Array, kind: str) -> State:
+    """A row for each frame, as the bytes of a JavaScript array of this kind."""
+    dtype = np.dtype(kind.lower()).newbyteorder("<")
+    if dtype.kind != "f":
+        values = values.astype(np.float64).round().clip(np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return {"kind": kind, "width": values[0].size, "bytes": b64encode(values.astype(dtype).tobytes()).decode()}
