@@ -275,7 +275,8 @@ def find_checkpoint(path: Path, part: str | None = None) -> Checkpoint:
     checkpoint = CheckpointStore(path).newest_good(part)
     if checkpoint is None:
         problem = "holds no checkpoint" if path.exists() else "does not exist"
-        raise UserError(f"{path} {problem}. Give a run folder, or one of the folders in its checkpoints/.")
+        hint = " For another trainer's bot, use `scrimmage import` first." if path.exists() else ""
+        raise UserError(f"{path} {problem}. Give a run folder, or one of the folders in its checkpoints/." + hint)
     return checkpoint
 
 

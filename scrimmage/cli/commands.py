@@ -131,10 +131,11 @@ def import_command(options: Namespace) -> None:
     if options.head not in (None, "multi_discrete"):
         _refuse(options, ["--bins"], f"is for --head multi_discrete, not {options.head}.")
     from scrimmage.porting.importing import import_bot
+    from scrimmage.rocket_league.tools.usual_views import usual_view
 
-    overrides = _overrides(options)
+    out = Path(options.out).absolute()
     with stdout_to_stderr():
-        result = import_bot(Path(options.path), Path(options.out).absolute(), options.head, options.bins, overrides)
+        result = import_bot(Path(options.path), out, options.head, options.bins, _overrides(options), usual_view)
     print_result(result, tables.pairs, as_json=options.json)
 
 
@@ -219,6 +220,7 @@ def export_command(options: Namespace) -> None:
     from scrimmage.league.players import read_bot
     from scrimmage.porting.onnx_file import export_onnx
     from scrimmage.rocket_league.tools.match_players import refuse_unused_keys
+    from scrimmage.rocket_league.tools.onnx_notes import onnx_notes
     from scrimmage.rocket_league.tools.rlbot_export import export_rlbot
 
     out = Path(options.out).absolute()  # a game may change the working directory
@@ -227,9 +229,9 @@ def export_command(options: Namespace) -> None:
     if options.rlbot:
         refuse_unused_keys(_overrides(options), bot)
         export_rlbot(network, bot, out, _overrides(options), sample=options.sample)
-        say(f"Wrote {options.out}. Install its requirements.txt, and add its bot.toml in RLBot.")
+        say(f"Wrote {options.out}. Add its bot.toml in RLBot.")
     else:
-        export_onnx(network, out, with_mask=options.mask)
+        export_onnx(network, out, with_mask=options.mask, notes=onnx_notes(bot))
         say(f"Wrote {options.out}.")
 
 

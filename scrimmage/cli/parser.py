@@ -92,7 +92,7 @@ def build_parser() -> ArgumentParser:
     add = command("tune config --trust --set --json", "Search for better settings, as the config's [tune] table says.")
     add("--study-dir", metavar="DIR", help="to begin or go on in (default: studies/ and the config's name)")
 
-    add = command("import --set --json", "Make a run from a checkpoint of rlgym-ppo or rlgym-learn-algos.")
+    add = command("import --set --json", "Make a run from a bot of GigaLearn, rlgym-ppo or another trainer.")
     add("path", metavar="PATH", help="a run folder, one checkpoint or a lone policy file")
     add("--out", required=True, metavar="DIR", help="the new run folder")
     heads = ("discrete", "multi_discrete", "continuous")

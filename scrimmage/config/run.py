@@ -376,6 +376,8 @@ def _check_together(policy: PolicyConfig, learner: LearnerConfig) -> None:
         raise ExplainedError('learner.conditioning = "film" needs the MLP, with a hidden layer. Use "concat".')
     if getattr(learner, "conditioning", None) == "film" and policy.central_critic:
         raise ExplainedError('learner.conditioning = "film" does not work with policy.central_critic. Use "concat".')
+    if getattr(learner, "conditioning", None) == "film" and policy.has_layers_after_a_trunk:
+        raise ExplainedError('learner.conditioning = "film" does not work with layers after a trunk. Use "concat".')
     if learner.kind == "es" and policy.attention and policy.normalize_observations:
         raise ExplainedError(
             "ES cannot tell entities from padding in its statistics. With policy.attention, set "

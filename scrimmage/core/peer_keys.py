@@ -1,4 +1,4 @@
-"""What rlgym-ppo and rlgym-learn-algos call our config keys."""
+"""What other trainers call our config keys."""
 
 # Each row is our key, rlgym-ppo's, and that of rlgym-learn or rlgym-learn-algos. "" means that they have none.
 SPELLINGS = (
@@ -32,10 +32,43 @@ SPELLINGS = (
     ("wandb.name", "wandb_run_name", ""),
 )
 
+# Each row is our key, GigaLearn's, and RLGymPPO_CPP's.
+CPP_SPELLINGS = (
+    ("total_steps", "", "timestepLimit"),
+    ("seed", "randomSeed", "randomSeed"),
+    ("coordinator.games", "numGames", "numGamesPerThread"),
+    ("policy.hidden", "layerSizes", "policyLayerSizes"),
+    ("policy.critic_hidden", "", "criticLayerSizes"),
+    ("policy.activation", "activationType", ""),
+    ("policy.layer_norm", "addLayerNorm", ""),
+    ("policy.shared_trunk", "sharedHead", ""),
+    ("bf16", "useHalfPrecision", "autocastLearn"),
+    ("learner.steps_per_iteration", "tsPerItr", "timestepsPerIteration"),
+    ("learner.buffer_size", "", "expBufferSize"),
+    ("learner.batch_size", "batchSize", "batchSize"),
+    ("learner.slice_size", "miniBatchSize", "miniBatchSize"),
+    ("learner.optimizer", "optimType", ""),
+    ("learner.actor_lr", "policyLR", "policyLR"),
+    ("learner.critic_lr", "criticLR", "criticLR"),
+    ("learner.entropy_coef", "entropyScale", "entCoef"),
+    ("learner.clip", "clipRange", "clipRange"),
+    ("learner.gamma", "gaeGamma", "gaeGamma"),
+    ("learner.gae_lambda", "gaeLambda", "gaeLambda"),
+    ("learner.scale_returns", "standardizeReturns", "standardizeReturns"),
+    ("learner.overlap", "", "collectionDuringLearn"),
+    ("league.past", "trainAgainstOldChance", ""),
+    ("league.snapshot_every_steps", "tsPerVersion", ""),
+    ("league.max_snapshots", "maxOldVersions", ""),
+    ("checkpoint.every_steps", "tsPerSave", "timestepsPerSave"),
+    ("checkpoint.keep_last", "checkpointsToKeep", "checkpointsToKeep"),
+    ("wandb.project", "metricsProjectName", "metricsProjectName"),
+)
+
 # Keys that need more than a new name.
 _ADVICE = {
     "n_minibatches": "Leave it out: slicing is automatic. learner.slice_size would be batch_size over it.",
     "standardize_obs": "In Scrimmage it is policy.normalize_observations; but leave that off for an imported bot.",
+    "entropyscale": "In Scrimmage it is learner.entropy_coef. Divide it by 4.5, the logarithm of 90 actions.",
     "log_to_wandb": "Add a [wandb] table instead.",
     "checkpoints_save_folder": "Pass --run-dir instead.",
     "checkpoint_load_folder": "A run folder resumes by itself. To bring a bot over, use scrimmage import.",
@@ -48,10 +81,10 @@ _ADVICE = {
 
 def _renamings() -> dict[str, str]:
     hints = {}
-    for ours, *spellings in SPELLINGS:
+    for ours, *spellings in (*SPELLINGS, *CPP_SPELLINGS):
         for theirs in spellings:
             if theirs:
-                hints[theirs] = f"In Scrimmage it is {ours}."
+                hints[theirs.lower()] = f"In Scrimmage it is {ours}."
     return hints
 
 

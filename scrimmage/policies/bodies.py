@@ -48,8 +48,16 @@ def build_bodies(
 
     width = config.hidden[-1] if config.hidden else actor_outputs
     trunk = build_module(config, space, width) if has_module else MLP(*hidden_layers(space.size, config.hidden))
-    actor = OutputLinear(width, actor_outputs, _UNIFORM_GAIN)
+
+    def after_the_trunk(widths: list[int] | None, outputs: int, gain: float) -> nn.Module:
+        if not widths:
+            return OutputLinear(width, outputs, gain)
+        return body(ObsSpace.vector(width), widths, outputs, gain, is_users=False)
+
+    actor = after_the_trunk(config.actor_hidden, actor_outputs, _UNIFORM_GAIN)
     if not critic_obs_size:
-        return Bodies(trunk, actor, OutputLinear(width, critic_outputs, critic_gain))
+        own_layers = config.critic_hidden if config.shared_trunk else None
+        return Bodies(trunk, actor, after_the_trunk(own_layers, critic_outputs, critic_gain))
     inputs = ObsSpace.vector(width + critic_obs_size)
-    return Bodies(trunk, actor, body(inputs, config.critic_layers, critic_outputs, critic_gain, is_users=False))
+    own_layers = config.hidden if config.critic_hidden is None else config.critic_hidden
+    return Bodies(trunk, actor, body(inputs, own_layers, critic_outputs, critic_gain, is_users=False))

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 from scrimmage.core.settings import AnyCase, Kwargs, Settings, Text
 from scrimmage.usercode.references import Reference
 
-Activation = Literal["relu", "leaky_relu", "tanh", "elu", "gelu", "silu"]
+Activation = Literal["relu", "leaky_relu", "tanh", "elu", "gelu", "silu", "sigmoid"]
 Layers = list[Annotated[int, Field(ge=1, le=65536)]]
 Device = Literal["auto", "cpu", "cuda", "mps"]
 
@@ -55,10 +55,15 @@ class PolicyConfig(Settings):
     """The actor and the critic."""
 
     hidden: Layers = Field([256, 256, 256], max_length=64, description="The width of each hidden layer.")
-    critic_hidden: Layers | None = Field(None, max_length=64, description="The critic's layers. By default `hidden`.")
+    critic_hidden: Layers | None = Field(
+        None, max_length=64, description="The critic's layers, by default `hidden`. Or its own after a shared trunk."
+    )
+    actor_hidden: Layers | None = Field(None, max_length=64, description="The actor's own layers after a shared trunk.")
     activation: Annotated[Activation, AnyCase] = Field("relu", description="The function after each hidden layer.")
     layer_norm: bool = Field(False, description="Put a layer norm before each activation.")
-    shared_trunk: bool = Field(False, description="The actor and the critic share the hidden layers.")
+    shared_trunk: bool = Field(
+        False, description="The actor and the critic [share](networks.md#a-shared-trunk) `hidden`."
+    )
     module: Reference | None = Field(
         None, description="Your torch module in place of the MLP, built as `module(obs_space, outputs, **kwargs)`."
     )
@@ -104,8 +109,12 @@ class PolicyConfig(Settings):
 
     @model_validator(mode="after")
     def _trunk_is_possible(self) -> Self:
-        if self.shared_trunk and (not self.hidden or self.critic_hidden is not None):
-            raise ValueError("has shared_trunk, which needs at least one layer in hidden, and no critic_hidden")
+        if self.shared_trunk and not self.hidden:
+            raise ValueError("has shared_trunk, which needs at least one layer in hidden")
+        if self.actor_hidden and not self.shared_trunk:
+            raise ValueError(
+                "has actor_hidden, which follows a shared trunk; set shared_trunk = true, or actor_hidden = []"
+            )
         if self.critic_range[0] >= self.critic_range[1]:
             raise ValueError("has a critic_range that does not rise; write it as [lowest, highest]")
         return self
@@ -117,8 +126,20 @@ class PolicyConfig(Settings):
         return self
 
     @property
+    def actor_layers(self) -> list[int]:
+        """All from the input to the actor's output, with those of a shared trunk."""
+        return self.hidden + (self.actor_hidden or [])
+
+    @property
     def critic_layers(self) -> list[int]:
+        """The same for the critic."""
+        if self.shared_trunk:
+            return self.hidden + (self.critic_hidden or [])
         return self.hidden if self.critic_hidden is None else self.critic_hidden
+
+    @property
+    def has_layers_after_a_trunk(self) -> bool:
+        return self.shared_trunk and bool(self.actor_hidden or self.critic_hidden)
 
 
 class Genome(NamedTuple):

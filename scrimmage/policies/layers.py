@@ -16,6 +16,7 @@ _ACTIVATIONS: dict[Activation, type[nn.Module]] = {
     "elu": nn.ELU,
     "gelu": nn.GELU,
     "silu": nn.SiLU,
+    "sigmoid": nn.Sigmoid,
 }
 
 

@@ -133,7 +133,7 @@ def _halved(config: RunConfig, spec: GameSpec, key: str) -> dict[str, Any]:
     role = owners[-1] if owners[-2:-1] == ["roles"] else ""  # no role has this name, so it gets the common tables
     settings = {"policy": config.policy_of(role), "learner": config.learner_of(role), "league": config.league}[table]
     if name == "hidden":
-        layers = {each: getattr(settings, each) or [] for each in ("hidden", "critic_hidden")}
+        layers = {each: getattr(settings, each) or [] for each in ("hidden", "actor_hidden", "critic_hidden")}
         return {
             key_of(config, role, "policy", each): [max(width // 2, 1) for width in widths]
             for each, widths in layers.items()

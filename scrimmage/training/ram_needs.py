@@ -51,10 +51,10 @@ def of_a_vector_game(config: RunConfig, spec: GameSpec, games: int, pending_step
         policy = config.policy_of(name)
         learner = config.learner_of(name)
         # A step holds each seat's row twice, and the input and the output of one layer at a time.
-        needs[games_key] += seats * (of_a_step(config, spec, name) + 8 * max(policy.hidden, default=0))
+        needs[games_key] += seats * (of_a_step(config, spec, name) + 8 * max(policy.actor_layers, default=0))
         if isinstance(learner, GradientConfig):
             rows = slice_rows(learner, GPU_SLICE_SIZE if is_on_a_card else CPU_SLICE_SIZE)
-            activations = sum(policy.hidden) + sum(policy.critic_layers) + _outputs(role)
+            activations = sum(policy.actor_layers) + sum(policy.critic_layers) + _outputs(role)
             needs[key_of(config, name, "learner", "slice_size")] += rows * activations * _BYTES_AN_ACTIVATION
         elif isinstance(learner, ESConfig) and learner.strategy == "low_rank":
             needs[games_key] += seats * 4 * _low_rank_factors(learner, role, policy)
@@ -152,11 +152,11 @@ def _largest_iteration(config: RunConfig, role: str) -> tuple[str, int]:
 
 
 def _low_rank_factors(learner: ESConfig, role: RoleSpec, policy: PolicyConfig) -> int:
-    return learner.rank * (_inputs(role, policy) + 2 * sum(policy.hidden))
+    return learner.rank * (_inputs(role, policy) + 2 * sum(policy.actor_layers))
 
 
 def _actors_weights(role: RoleSpec, policy: PolicyConfig) -> int:
-    return 0 if policy.module else _weights(role, policy, policy.hidden, _outputs(role))
+    return 0 if policy.module else _weights(role, policy, policy.actor_layers, _outputs(role))
 
 
 def _inputs(role: RoleSpec, policy: PolicyConfig) -> int:

@@ -17,7 +17,8 @@ Layer = TypeVar("Layer", bound=nn.Module)
 
 # Any other key of [policy] must be as the old network has it, so a new key is safe until it is listed here.
 _MAY_DIFFER = {
-    *("hidden", "shared_trunk", "image_body", "normalize_observations", "obs_clip", "obs_min_std"),  # checked below
+    *("hidden", "actor_hidden", "shared_trunk", "image_body"),  # checked below
+    *("normalize_observations", "obs_clip", "obs_min_std"),  # so are these
     *("critic_hidden", "central_critic", "critic_bins", "critic_range", "scaled_values"),  # the critic may be new
     "initial_std",
 }
@@ -52,7 +53,7 @@ def obstacle(old: Network, new: Network, columns: Array) -> str | None:
         return None
     if was.module or (isinstance(old, GeneNetwork) and old.genome.conditioning == "film"):
         return "only a plain MLP can change its shape"
-    return _layers_obstacle(was.hidden, now.hidden, new)
+    return _layers_obstacle(was.actor_layers, now.actor_layers, new)
 
 
 @torch.no_grad()
@@ -143,6 +144,9 @@ def _has_room_for_critic(old: Network, new: Network) -> bool:
         return False  # its gene stands between the two kinds of input
     if new.config.shared_trunk and not old.config.shared_trunk:
         return False  # the trunk holds the old actor's layers
+    trunk_grows = new.config.shared_trunk and len(new.config.hidden) > len(old.config.hidden)
+    if trunk_grows and old.config.has_layers_after_a_trunk:
+        return False  # the same
     if any(each.config.central_critic and each.config.shared_trunk for each in (old, new)):
         return False  # it has hidden layers both before and after critic_obs
     return _layers_obstacle(old.config.critic_layers, new.config.critic_layers, new) is None

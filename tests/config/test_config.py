@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import scrimmage
 from scrimmage.config.layers import Layer, combine, differences, presets, read_layer, to_toml
 from scrimmage.config.text import line_of
-from scrimmage.core.peer_keys import SPELLINGS
+from scrimmage.core.peer_keys import CPP_SPELLINGS, SPELLINGS
 from scrimmage.core.schedules import value_at
 from scrimmage.core.settings import parse_count
 from scrimmage.jobs.init import init
@@ -195,8 +195,9 @@ def test_a_config_that_cannot_fit_in_memory_is_refused(run, key, value):
     assert not run.exists()
 
 
-def test_each_peer_spelling_points_to_a_real_key_and_is_in_the_docs():
-    page = (ROOT / "docs" / "rlgym-learn.md").read_text(encoding="utf-8")
-    for spellings in SPELLINGS:
+@pytest.mark.parametrize(("table", "file"), [(SPELLINGS, "rlgym-learn.md"), (CPP_SPELLINGS, "gigalearn.md")])
+def test_each_peer_spelling_points_to_a_real_key_and_is_in_the_docs(table, file):
+    page = (ROOT / "docs" / file).read_text(encoding="utf-8")
+    for spellings in table:
         combine([], {spellings[0]: None})
         assert "| " + " | ".join(f"`{name}`" if name else "" for name in spellings) + " |" in page

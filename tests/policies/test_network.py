@@ -75,6 +75,12 @@ def test_observations_whose_squares_overflow_leave_finite_statistics():
     [
         {"policy.activation": "tanh", "policy.layer_norm": True, "learner.optimizer": "adamw"},
         {"policy.activation": "GELU", "policy.shared_trunk": True, "learner.optimizer": "rmsprop"},
+        {
+            "policy.shared_trunk": True,
+            "policy.actor_hidden": [8],
+            "policy.critic_hidden": [12],
+            "policy.layer_norm": True,
+        },
         {"policy.normalize_observations": True, "learner.optimizer": "sgd", "learner.momentum": 0.9, "learner.lr": 0.2},
         {"policy.critic_hidden": [], "learner.value_clip": 0.2, "learner.buffer_size": 500},
     ],

@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import scrimmage
@@ -59,6 +59,30 @@ def test_widening_changes_nothing(hidden, wider, deeper, shared_trunk, old_genom
     assert widening.obstacle(old, new, columns) is None and widening.widen(old, new, columns)
     np.testing.assert_allclose(Policy(new).probabilities(obs), Policy(old).probabilities(obs[:, columns]), atol=1e-4)
     np.testing.assert_allclose(Policy(new).value(obs), Policy(old).value(obs[:, columns]), atol=1e-3, rtol=1e-4)
+
+
+shapes = st.builds(
+    lambda hidden, actor, critic, is_shared: PolicyConfig(
+        hidden=hidden, shared_trunk=is_shared, actor_hidden=actor if is_shared else None, critic_hidden=critic
+    ),
+    *(st.lists(st.sampled_from([3, 4]), min_size=least, max_size=2) for least in (1, 0, 0)),
+    st.sampled_from([True, True, False]),
+)
+
+
+@settings(max_examples=150)
+@given(shapes, shapes)
+def test_what_is_kept_of_layers_after_a_trunk_is_kept_exactly(was, now):
+    old, new = (Network(RoleSpec(ObsSpace.vector(3), DISCRETE), config, seed) for seed, config in enumerate((was, now)))
+    for parameter in old.parameters():
+        parameter.data.normal_(generator=torch.Generator().manual_seed(parameter.numel()))
+    obs = np.random.default_rng(0).normal(size=(20, 3)).astype("f4")
+    if widening.obstacle(old, new, np.arange(3)):
+        assert was.actor_layers != now.actor_layers
+        return
+    if widening.widen(old, new, np.arange(3)):
+        np.testing.assert_allclose(Policy(new).value(obs), Policy(old).value(obs), atol=1e-3, rtol=1e-4)
+    np.testing.assert_allclose(Policy(new).probabilities(obs), Policy(old).probabilities(obs), atol=1e-4)
 
 
 def test_a_policy_key_that_widening_does_not_know_must_stay():
