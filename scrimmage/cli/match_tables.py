@@ -10,7 +10,7 @@ from scrimmage.metrics.summary import short_number
 _VERDICTS = {
     "better": ("The change helps", "green"),
     "worse": ("The change hurts", "red"),
-    "unclear": ("Not enough to tell. More --steps or --matches may settle it, and go on from here", "yellow"),
+    "unclear": ("Not enough to tell. Run it again with more --steps or --matches", "yellow"),
 }
 
 
@@ -71,7 +71,8 @@ def scouting(report: State) -> RenderableType:
         findings = "; ".join(finding["text"] for finding in weakness["findings"])
         lines.append(Text.assemble((f"Weakness {number}: {weakness['title']}. ", "bold"), f"It {findings}."))
         lines.append(Text(f"  {weakness['advice']}"))
-        lines.append(Text(f"  --set {' '.join(weakness['set'])}", overflow="ignore", no_wrap=True))
+        if weakness["set"]:
+            lines.append(Text(f"  --set {' '.join(weakness['set'])}", overflow="ignore", no_wrap=True))
     lines += repeats_note(report["different_matches"], report["matches"], "matches")
     lines.append(Text(f"\nIn brackets: 95% intervals. Open {report['page']} for the clips and the maps.", "dim"))
     return Group(pairs(overview), *lines)
@@ -79,9 +80,10 @@ def scouting(report: State) -> RenderableType:
 
 def comparison(report: State) -> RenderableType:
     """The result of `compare`."""
+    changed, control = (f"{report[name]}, at {report['steps'][name]:,} steps" for name in ("changed", "control"))
     verdict, colour = _VERDICTS[report["verdict"]]
     return Group(
-        pairs({"player": report["changed"], "opponent": report["control"]}),
+        pairs({"player": changed, "opponent": control}),
         full_matches(report),
         Text(f"\n{verdict}. The changed branch scored {_goal_share(report)} of the goals.", colour),
         Text("That is one pair of runs. Before you trust a share within 3 points of 50%, train another.", "dim"),

@@ -14,6 +14,7 @@ from scrimmage.checkpoints.store import find_checkpoint, read_whole
 from scrimmage.core.errors import ScrimmageError, UserError
 from scrimmage.core.state import State
 from scrimmage.jobs import train
+from scrimmage.jobs.report.curves import read_curves
 from scrimmage.rocket_league.tools.match_players import read_players
 from scrimmage.rocket_league.tools.matches import Pairing, pairings, play_matches
 from scrimmage.training.callbacks import Iteration
@@ -42,16 +43,21 @@ def train_branches(experiment: Experiment, teams: str | None, view: train.View |
     """Train both to the same step. After a stop, the same call goes on."""
     run = experiment.run
     if not (run / "checkpoints").is_dir():
-        raise UserError(f"{run} is no run folder with a checkpoint. Train it first.")
+        raise UserError(f"{run} is no run folder with checkpoints. Give the folder that has config.toml.")
     _pairing([run, run], 1, teams, Options())  # so that a game with no matches is refused before any training
-    changes = [{**experiment.for_both, **experiment.change}, experiment.for_both]
-    if not all(folder.exists() for folder in experiment.branches):
-        changed, control = (plan_start(run, None, change).config for change in changes)
-        if changed == control:
-            raise UserError(f"--set changes nothing, since {run} has these values. Give a new one.")
-    last_step = read_whole(lambda: _open_branches(experiment)) + experiment.steps
-    for folder, change in zip(experiment.branches, changes, strict=True):
-        _train_to(last_step, folder, change, view)
+    first_step = read_whole(lambda: _open_branches(experiment))
+    last_step = first_step + experiment.steps
+    for folder in experiment.branches:
+        _refuse_a_head_start(folder, first_step, last_step)
+
+    # A branch has the run's id, so wandb would draw it into the run's own curves.
+    for_both = {**experiment.for_both, "wandb": None}
+    totals = [plan_start(folder, None, for_both).config.total_steps for folder in experiment.branches]
+    if total := max(each or 0 for each in totals):  # the same for both, as their schedules follow it
+        for_both["total_steps"] = max(total, last_step)
+    changed, control = experiment.branches
+    _train_to(last_step, changed, for_both | dict(experiment.change), view)
+    _train_to(last_step, control, for_both, view)
 
 
 def judge(
@@ -59,8 +65,10 @@ def judge(
 ) -> State:
     """The matches from the changed branch's side, and the verdict."""
     result = play_matches(_pairing(experiment.branches, matches, teams, options), progress)
-    changed, control = map(str, experiment.branches)
-    return result | {"changed": changed, "control": control, "verdict": verdict(result["intervals"]["goal_share"])}
+    branches = dict(zip(("changed", "control"), experiment.branches, strict=True))
+    result |= {name: str(folder) for name, folder in branches.items()}
+    result["steps"] = {name: _steps_of(folder) for name, folder in branches.items()}
+    return result | {"verdict": verdict(result["intervals"]["goal_share"])}
 
 
 def verdict(interval: list[float]) -> str:
@@ -86,6 +94,7 @@ def _open_branches(experiment: Experiment) -> int:
             raise UserError(f"{trained[0]} is from another comparison, or has lost its twin. Give another --name.")
         return int(record["steps"])
 
+    _check_the_change(experiment)
     for folder in records:  # these are mere copies, from a try that had a mistake
         with locked(folder):
             pass
@@ -95,6 +104,29 @@ def _open_branches(experiment: Experiment) -> int:
     for folder in experiment.branches:
         branch(checkpoint, folder, {BRANCH_FILE: json.dumps(settings | {"steps": steps}).encode()})
     return steps
+
+
+def _check_the_change(experiment: Experiment) -> None:
+    run, _, change, for_both, _ = experiment
+    if "total_steps" in change:
+        raise UserError("Both branches train equally long. Give total_steps with --both.")
+    as_it_is, control, changed = (plan_start(run, None, keys).config for keys in ({}, for_both, {**for_both, **change}))
+    if changed == control:
+        raise UserError(f"--set changes nothing, since {run} has these values. Give a new one.")
+    if as_it_is.game.factory and not changed.game.factory:
+        raise UserError(
+            f"{run} trains in an env, which the keys of game.rocket_league would replace with the built-in game. "
+            "Change your env through game.kwargs or game.shared."
+        )
+
+
+def _refuse_a_head_start(folder: Path, first_step: int, last_step: int) -> None:
+    """A branch passes its last step by an iteration, or by two with `overlap`."""
+    metrics = folder / "metrics.jsonl"
+    steps = read_curves(metrics).get("steps") if metrics.is_file() else None
+    if steps and (steps.values > last_step).sum() > 2:
+        more = _steps_of(folder) - first_step
+        raise UserError(f"{folder} has trained for {more:,} steps. Give --steps {more}, so that its twin catches up.")
 
 
 def _record_of(folder: Path) -> State:
@@ -109,18 +141,13 @@ def _steps_of(run: Path) -> int:
     return find_checkpoint(run).manifest.steps
 
 
-def _train_to(last_step: int, folder: Path, change: Mapping[str, Any], view: train.View | None) -> None:
+def _train_to(last_step: int, folder: Path, overrides: Mapping[str, Any], view: train.View | None) -> None:
     def stop_at_the_last_step(iteration: Iteration) -> None:
         if (iteration.metrics["steps"] or 0) >= last_step:
             iteration.stop()
 
     if _steps_of(folder) >= last_step:
         return
-    # A branch has the run's id, so wandb would draw it into the run's own curves.
-    overrides = {**change, "wandb": None}
-    total_steps = plan_start(folder, None, overrides).config.total_steps
-    if total_steps and total_steps < last_step:  # or else the run's schedules stay as they are
-        overrides["total_steps"] = last_step
     log.info("Training %s to %s steps.", folder, f"{last_step:,}")
     train.run(None, folder, overrides, view=view, callbacks=[stop_at_the_last_step])
     if _steps_of(folder) < last_step:

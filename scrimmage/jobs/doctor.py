@@ -17,7 +17,8 @@ _ESSENTIAL = ("torch", "numpy", "pydantic", "safetensors", "rlgym", "gymnasium")
 # By extra: what it is for, and its packages.
 _EXTRAS = {
     "pettingzoo": ("PettingZoo's games", ["pettingzoo", "mpe2"]),
-    "onnx": ("export", ["onnx", "onnxscript"]),
+    "onnx": ("export", ["onnx", "onnxruntime", "onnxscript"]),
+    "rlbot": ("playing in RLBot", ["rlbot"]),
     "ray": ("many machines", ["ray"]),
     "replays": ("starts from replays", ["subtr-actor-py"]),
     "tensorboard": ("TensorBoard's logs", ["tensorboard"]),

@@ -107,7 +107,7 @@ def _optimizer_file(file: Path) -> Path:
 
 def _weights_in(module: State, prefix: str = "") -> Weights:
     """By their names in a state_dict."""
-    weights = {}
+    weights: Weights = {}
     for name, value in module.items():
         if isinstance(value, dict):
             weights |= _weights_in(value, f"{prefix}{name}.")
@@ -129,7 +129,7 @@ def _adam(archive: State) -> Adam:
 def _add_counters(bot: PeerBot, folder: Path) -> None:
     counters = read_json(folder / _COUNTER_FILE)
     with reading_counters(folder):
-        bot.steps = int(counters.get("total_timesteps", counters.get("cumulative_timesteps", 0)))
+        bot.steps = int(counters.get("total_timesteps") or counters.get("cumulative_timesteps") or 0)
         if returns := counters.get("return_stat") or counters.get("reward_running_stats"):
             bot.return_std = means_and_stds(returns)[1].item(0)
         if observations := counters.get("obs_stat"):

@@ -57,7 +57,7 @@ def mlp_of(weights: Weights, file: Path, *, has_an_output: bool = True) -> Mlp:
     prefix = first.removesuffix("0.weight")
     depth = sum(array.ndim == 2 for array in weights.values())
     has_norms = f"{prefix}1.weight" in weights
-    expected_ndims = {}
+    expected_ndims: dict[str, int] = {}
     for layer in range(depth):
         place = layer * (3 if has_norms else 2)
         expected_ndims |= {f"{prefix}{place}.weight": 2, f"{prefix}{place}.bias": 1}

@@ -20,7 +20,8 @@ _FOLDERS_DOWN = 5  # how deep below the given folder a checkpoint is looked for:
 def read_peer(path: Path) -> PeerBot:
     """Read a bot from a lone policy file, from one checkpoint, or from a run's newest checkpoint that can be read."""
     if path.is_file():
-        return (cpp_trainers if path.suffix.lower() == ".lt" else rlgym_trainers).read_lone_file(path)
+        is_from_cpp = path.suffix.lower() == ".lt"
+        return cpp_trainers.read_lone_file(path) if is_from_cpp else rlgym_trainers.read_lone_file(path)
     if path.name == "ppo_learner":
         path = path.parent
     folders = _without_incomplete(_find_checkpoints(path))
@@ -35,7 +36,7 @@ def read_peer(path: Path) -> PeerBot:
 
 def _read_checkpoint(folder: Path) -> PeerBot:
     is_from_cpp = any((folder / name).is_file() for name in cpp_trainers.POLICY_FILES)
-    return (cpp_trainers if is_from_cpp else rlgym_trainers).read_checkpoint(folder)
+    return cpp_trainers.read_checkpoint(folder) if is_from_cpp else rlgym_trainers.read_checkpoint(folder)
 
 
 def _find_checkpoints(path: Path) -> set[Path]:

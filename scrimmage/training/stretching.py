@@ -12,12 +12,13 @@ from scrimmage.core.state import State
 
 
 def effects_of_a_new_total(before: RunConfig, after: RunConfig, steps: int, entered: list[State]) -> Iterator[str]:
-    """A sentence or two for each key. The run stands at `steps`, and has `entered` these stages."""
+    """A line for each key that moves, and one for the other schedules. The run stands at `steps`, and has `entered` these stages."""
     if before.total_steps == after.total_steps:
         return
     number = stage_number(entered, list(after.stages))
     old = before.at_stage(stage_number(entered, list(before.stages))).model_dump(mode="json")
     new = after.at_stage(number).model_dump(mode="json", exclude={"stages"})
+    unmoved = []
     for path, points in timed_values(new):
         key = join_key(path)
         now = _value_at(steps, points, after)
@@ -25,10 +26,10 @@ def effects_of_a_new_total(before: RunConfig, after: RunConfig, steps: int, ente
         if has_a_share(points):
             was = _value_at(steps, lookup(old, path), before)
             yield f"{key} moves with total_steps. Its value now: {was} -> {now}. It ends at {end:,} steps."
-        elif end <= steps:
-            yield f"{key} is in steps, and does not move with total_steps. It ended at {end:,}, and stays at {now}."
         else:
-            yield f"{key} is in steps, and does not move with total_steps. It ends at {end:,}."
+            unmoved.append(f"{key} (stays at {now})" if end <= steps else f"{key} (ends at {end:,})")
+    if unmoved:
+        yield f"These are in steps, and do not move with total_steps: {', '.join(unmoved)}."
 
     written_stages = after.model_dump(mode="json")["stages"]
     for index, (name, stage) in enumerate(after.stages.items()):

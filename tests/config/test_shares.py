@@ -139,9 +139,9 @@ def test_a_run_follows_shares_and_a_resume_says_what_a_new_total_does(run, caplo
         resume(run, {"total_steps": 1280})
     assert [line for line in caplog.messages if "with total_steps" in line] == [
         "learner.lr moves with total_steps. Its value now: 0 -> 0.007375. It ends at 1,280 steps.",
-        "learner.gamma is in steps, and does not move with total_steps. It ends at 5,000.",
         "learner.entropy_coef moves with total_steps. Its value now: 0 -> 0.921875. It ends at 1,280 steps.",
-        "learner.clip is in steps, and does not move with total_steps. It ended at 100, and stays at 0.2.",
+        "These are in steps, and do not move with total_steps: "
+        "learner.gamma (ends at 5,000), learner.clip (stays at 0.2).",
         "stages.early.at_steps moves with total_steps: 200 -> 320. "
         "The run has entered that stage, and does not go back.",
         "stages.late.at_steps moves with total_steps: 1,200 -> 1,920.",

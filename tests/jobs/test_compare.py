@@ -42,8 +42,9 @@ def test_each_branch_trains_as_a_resume_would_and_the_run_is_untouched(run, capf
 def test_a_comparison_can_be_corrected_stopped_and_lengthened_but_not_mixed_up(run, capfd, monkeypatch):
     train(run, settings=SETTINGS)
     run_it = ["compare", run, "--matches", 1, "--steps"]
+    misspelt = [f"{GAME}.rewards.mine.function=math:missing", f"{GAME}.rewards.mine.weight=1"]
+    assert command(*run_it, 400, "--set", *misspelt) == 2 and branches(run)[0].exists()
     assert command(*run_it, 400, "--set", "learner.lr=0.01") == 2 and "changes nothing" in capfd.readouterr().err
-    assert command(*run_it, 400, "--set", f"{GAME}.rewards.mine=missing.py:reward") == 2
 
     with monkeypatch.context() as patch:
         run_on = compare.train.run
@@ -52,6 +53,11 @@ def test_a_comparison_can_be_corrected_stopped_and_lengthened_but_not_mixed_up(r
     assert command(*run_it, 600, "--set", CHANGE) == command(*run_it, "1k", "--set", CHANGE) == 0
     assert "Not enough to tell" in capfd.readouterr().out
     assert all(1400 <= inspect(folder)["steps"] < 1500 for folder in branches(run))
+
+    resume(branches(run)[0], {"total_steps": 2400})
+    assert command(*run_it, "1k", "--set", CHANGE) == 2 and "Give --steps 200" in capfd.readouterr().err
+    steps = answer(capfd, *run_it, "2k", "--set", CHANGE)["steps"]
+    assert steps == pytest.approx({"changed": 2400, "control": 2400}, abs=8)
 
     kept = files_in(branches(run)[0])
     assert command(*run_it, "2k", "--set", f"{GAME}.rewards.speed=2") == 2 and "--name" in capfd.readouterr().err
@@ -75,6 +81,12 @@ def test_a_run_in_mid_course_keeps_its_total_and_so_its_schedules(run):
 )
 def test_the_verdict_follows_the_interval(interval, words):
     assert words in match_tables._VERDICTS[compare.verdict(interval)][0]
+
+
+def test_an_env_is_not_compared_with_the_built_in_game(run, capfd):
+    train(run, settings={"game": {"factory": "scrimmage.rocket_league.rlgym.stock:kickoffs"}, "total_steps": 200})
+    assert command("compare", run, "--steps", 200, "--set", CHANGE) == 2
+    assert "would replace" in capfd.readouterr().err and not branches(run)[0].exists()
 
 
 def test_another_game_is_refused_before_it_trains(run, capfd):

@@ -8,6 +8,8 @@ import pytest
 from playwright.sync_api import expect
 
 from scrimmage.config.layers import combine, parse_setting, read_layer
+from scrimmage.jobs.scout import _weights_of
+from scrimmage.league.players import read_bot
 from scrimmage.rocket_league.physics.rocketsim_simulator import RocketSimSimulator
 from scrimmage.rocket_league.tools.scouting import weaknesses
 from scrimmage.rocket_league.tools.scouting.goals import KINDS
@@ -91,8 +93,9 @@ def test_a_strangers_statistics_do_not_run(run, tmp_path, monkeypatch, capfd):
     assert "--trust" in capfd.readouterr().err
 
 
-def test_another_game_is_told_what_it_can_have(run, tmp_path, capfd):
-    train(run, settings={"total_steps": 200})
+@pytest.mark.parametrize("settings", [{}, {"game": {"gymnasium": "CartPole-v1"}}], ids=["factory", "gymnasium"])
+def test_another_game_is_told_what_it_can_have(run, tmp_path, capfd, settings):
+    train(run, settings=settings | {"total_steps": 200})
     page = ["--out", tmp_path / "page.html"]
     for arguments in (["scout", run, "--vs", "random", *page], ["watch", run, *page], ["watch", run, "--matches", 1]):
         assert command(*arguments) == 2
@@ -124,7 +127,7 @@ def evidence(goals, kickoffs=(0, 0), boost=(300, 300), matches=10):
     ],
 )
 def test_only_clear_weaknesses_are_named_and_the_costliest_first(given, kinds):
-    found = weaknesses.weaknesses(given)
+    found = weaknesses.weaknesses(given, {})
     assert (found and [each["kind"] for each in found]) == kinds
 
 
@@ -134,7 +137,7 @@ def test_equal_players_seldom_get_advice():
     alarms = 0
     for _ in range(400):
         goals = {kind: rng.poisson(1, (20, 2)).tolist() for kind in KINDS}
-        alarms += bool(weaknesses.weaknesses(even._replace(goals=goals, kickoffs=rng.poisson(5, (20, 2)).tolist())))
+        alarms += bool(weaknesses.weaknesses(even._replace(goals=goals, kickoffs=rng.poisson(5, (20, 2)).tolist()), {}))
     assert alarms < 0.06 * 400
 
 
@@ -149,8 +152,19 @@ def test_a_habits_interval_holds_the_true_rate_19_times_in_20():
 def test_all_advice_is_a_valid_change(preset):
     layer = read_layer(preset)
     for kind in KINDS.keys() - {"untouched"}:
-        (weakness,) = weaknesses.weaknesses(evidence({kind: (0, 5)}))
+        (weakness,) = weaknesses.weaknesses(evidence({kind: (0, 5)}), {})
         assert combine([layer], dict(map(parse_setting, weakness["set"]))) != combine([layer])
+
+
+def test_advice_raises_the_runs_own_weights_and_leaves_an_env_alone(run, tmp_path):
+    game = {"rocket_league": {"starts": {"kickoff": [[0, 3], [10_000, 3], [20_000, 0]]}}}
+    train(run, settings={"game": game, "total_steps": 200})
+    train(tmp_path / "env", settings={"total_steps": 200})
+    built_in, env = (
+        weaknesses.weaknesses(evidence({"kickoff": (0, 5)}), _weights_of(read_bot(each)))
+        for each in (run, tmp_path / "env")
+    )
+    assert built_in[0]["set"] == [f"{GAME}.starts.kickoff=6", f"{GAME}.rewards.kickoff=0.3"] and env[0]["set"] == []
 
 
 @pytest.mark.slow

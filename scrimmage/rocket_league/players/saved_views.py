@@ -112,7 +112,8 @@ def required_view(name: str, bot: SavedBot, overrides: Mapping[str, Any] | None 
         has_an_env = bot.checkpoint is not None and bot.checkpoint.config["game"].get("factory")
         raise UserError(
             f"{Path(name)} records no view of Rocket League, so what it sees is unknown. {HOW_TO_NAME_A_VIEW}"
-            + (f" {WHAT_HAS_A_VIEW} {FOR_OTHER_GAMES}" if has_an_env else "")
+            + (f" {WHAT_HAS_A_VIEW}" if has_an_env else "")
+            + ("" if records_no_game(bot) else f" {FOR_OTHER_GAMES}")
         )
     return view
 

@@ -12,7 +12,7 @@ from scrimmage.rocket_league.tools.replay_page import packed
 from scrimmage.rocket_league.tools.scouting.goals import KINDS, goals_of
 from scrimmage.rocket_league.tools.scouting.habits import MINUTES, Totals, habits_of, joined, rate
 from scrimmage.rocket_league.tools.scouting.kickoffs import PLACES, Kickoff, kickoffs_of
-from scrimmage.rocket_league.tools.scouting.weaknesses import Evidence, weaknesses
+from scrimmage.rocket_league.tools.scouting.weaknesses import Evidence, Weights, weaknesses
 
 
 class Notes(NamedTuple):
@@ -32,7 +32,7 @@ class Notes(NamedTuple):
         return counts["won"], counts["lost"]
 
 
-def scout(pairing: Pairing, progress: Callable[[float], None]) -> tuple[State, list[State]]:
+def scout(pairing: Pairing, weights: Weights | None, progress: Callable[[float], None]) -> tuple[State, list[State]]:
     """The report, and each goal with its clip. Every match is counted, but one that repeats another is no evidence."""
     played = record(pairing.rules, pairing.home, pairing.away, notes_on, progress)
     matches = [notes for _, notes in played]
@@ -43,7 +43,7 @@ def scout(pairing: Pairing, progress: Callable[[float], None]) -> tuple[State, l
         habits=joined([notes.habits for notes in different]),
         opponents_habits=joined([notes.opponents_habits for notes in different]),
     )
-    found = weaknesses(evidence)
+    found = weaknesses(evidence, weights)
     report: State = summary_of(pairing, [episode for episode, _ in played]) | {
         "scored": {kind: sum(notes.score(kind)[0] for notes in matches) for kind in KINDS},
         "conceded": {kind: sum(notes.score(kind)[1] for notes in matches) for kind in KINDS},

@@ -18,54 +18,55 @@ _LEAST_BOOST_SHARE = 2 / 3  # of what the opponent picks up
 _Z_OF_A_FINDING = NormalDist().inv_cdf(1 - 0.05 / (len(KINDS) + 2))
 
 Scores = Sequence[tuple[int, int]]  # for and against, in each match
+Weights = Mapping[str, float]  # as "reward/NAME" and "start/NAME"
 
 
 class Practice(NamedTuple):
     title: str
     advice: str
-    settings: tuple[str, ...]  # keys of [game.rocket_league], with weights that suit the presets
+    weights: dict[str, float]  # that suit the presets, by their names among the shared values
 
 
 _PRACTICE = {
     "kickoff": Practice(
         "Kickoffs",
         "Begin more episodes at a kickoff, and pay for racing to the ball.",
-        ("starts.kickoff=4", "rewards.kickoff=0.3"),
+        {"start/kickoff": 4, "reward/kickoff": 0.3},
     ),
     "own_goal": Practice(
         "Own goals",
         "Practise saves, and pay for meeting the ball from the side of the own goal.",
-        ("starts.defence=1.5", "rewards.alignment=0.02"),
+        {"start/defence": 1.5, "reward/alignment": 0.02},
     ),
     "demolished": Practice(
-        "Demolitions", "Pay for a demolition, so that self-play meets them.", ("rewards.demolition=1",)
+        "Demolitions", "Pay for a demolition, so that self-play meets them.", {"reward/demolition": 1}
     ),
     "in_the_air": Practice(
         "Play in the air",
         "Begin episodes under a high ball, and pay for touching it up there.",
-        ("starts.aerial=1", "rewards.aerial_touch=2"),
+        {"start/aerial": 1, "reward/aerial_touch": 2},
     ),
     "dribble": Practice(
         "Dribbles",
         "Begin more episodes with one car behind a slow ball, so that the other learns to stop it.",
-        ("starts.attack=2.5",),
+        {"start/attack": 2.5},
     ),
     "challenge": Practice(
         "Challenges",
         "Kickoffs have the most challenges. Begin more episodes there, and pay for winning the ball.",
-        ("starts.kickoff=4", "rewards.touch_toward_goal.weight=1.5"),
+        {"start/kickoff": 4, "reward/touch_toward_goal": 1.5},
     ),
     "out_of_boost": Practice(
         "Boost",
         "Pay for picking up boost, and for keeping some.",
-        ("rewards.boost_picked_up.weight=0.6", "rewards.boost_change.weight=1"),
+        {"reward/boost_picked_up": 0.6, "reward/boost_change": 1},
     ),
     "open_net": Practice(
-        "Leaving the net open", "Pay for staying between the ball and the own goal.", ("rewards.alignment=0.02",)
+        "Leaving the net open", "Pay for staying between the ball and the own goal.", {"reward/alignment": 0.02}
     ),
-    "long_shot": Practice("Long shots", "Begin more episodes with a shot to save.", ("starts.defence=1.5",)),
+    "long_shot": Practice("Long shots", "Begin more episodes with a shot to save.", {"start/defence": 1.5}),
     "close_shot": Practice(
-        "Close shots", "Begin more episodes with a shot to take or to save.", ("starts.attack=2", "starts.defence=1.5")
+        "Close shots", "Begin more episodes with a shot to take or to save.", {"start/attack": 2, "start/defence": 1.5}
     ),
 }
 
@@ -79,10 +80,11 @@ class Evidence(NamedTuple):
     opponents_habits: Totals
 
 
-def weaknesses(evidence: Evidence) -> list[State] | None:
+def weaknesses(evidence: Evidence, weights: Weights | None) -> list[State] | None:
     """The costliest first: the kinds of goal that the player loses most by, and its bad habits.
 
-    None means that there are too few goals to tell.
+    None means that there are too few goals to tell. `weights` are those that the bot has trained with. They are None
+    for the bot of an env, which the keys of the built-in game would replace.
     """
     goals = {kind: _totals(scores) for kind, scores in evidence.goals.items()}
     if sum(map(sum, goals.values())) < FEWEST_GOALS:
@@ -92,7 +94,7 @@ def weaknesses(evidence: Evidence) -> list[State] | None:
     findings = {kind: [_goals_finding(evidence.goals[kind])] for kind in from_goals[:_MOST_FROM_GOALS]}
     for kind, finding in _bad_habits(evidence):
         findings.setdefault(kind, [_goals_finding(evidence.goals[kind])] if kind in from_goals else []).append(finding)
-    return [_weakness(kind, findings[kind]) for kind in costliest_first if kind in findings]
+    return [_weakness(kind, findings[kind], weights) for kind in costliest_first if kind in findings]
 
 
 def _bad_habits(evidence: Evidence) -> Iterator[tuple[str, State]]:
@@ -128,9 +130,16 @@ def _share_finding(counts: str, scores: Scores) -> State:
     }
 
 
-def _weakness(kind: str, findings: list[State]) -> State:
-    title, advice, settings = _PRACTICE[kind]
-    keys = [f"game.rocket_league.{setting}" for setting in settings]
+def _weakness(kind: str, findings: list[State], weights: Weights | None) -> State:
+    """The advice at least doubles a weight that the bot has already."""
+    title, advice, usual = _PRACTICE[kind]
+    keys = []
+    if weights is None:
+        advice += " Do that in your env's own parts."
+    else:
+        for name, weight in usual.items():
+            key = name.replace("/", "s.")  # reward/touch is rewards.touch
+            keys.append(f"game.rocket_league.{key}={max(weight, 2 * weights.get(name, 0)):.3g}")
     return {"kind": kind, "title": title, "findings": findings, "advice": advice, "set": keys}
 
 

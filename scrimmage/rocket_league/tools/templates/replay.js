@@ -11,7 +11,7 @@ function playlistOf({ names, episodes }) {
     const goals = sides.map((team) => episode.goals.filter((goal) => goal.team === team).length);
     if (episode.isMatch) {
       const score = sides.map((team, side) => episode.scoreBefore[team] + goals[side]);
-      return { title: `match ${index + 1}: ${score.join(" : ")}`, packed: episode };
+      return { title: `match ${index + 1} (${score.join(" : ")})`, packed: episode };
     }
     const scoreBefore = sides.map((side) => total[side]);
     goals.forEach((count, side) => (total[side] += count));

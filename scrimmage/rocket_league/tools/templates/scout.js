@@ -101,7 +101,7 @@ function showStatistics() {
   const rowsOf = (key, label, write) => Object.keys(report[key]).map((name) =>
     [label(name), write(name, report[key][name]), write(name, report[`opponents_${key}`][name])]);
   const ofAMatch = (name) => ({ boost: "mean boost", time_in_air: "time in the air" })[name] ?? `${name} a match`;
-  const yours = (name) => element("span", {}, name, element("span", { className: "soft" }, " yours, for a car and a match"));
+  const yours = (name) => element("span", { className: "name" }, name, element("span", { className: "soft" }, " yours, for a car and a match"));
   const rows = [
     ...rowsOf("per_match", ofAMatch, format),
     ...rowsOf("habits", inWords, format),
@@ -117,10 +117,10 @@ function showWeaknesses() {
       element("h3", {}, `${index + 1}. ${title}`),
       ...findings.map(({ text }) => element("p", {}, `${player} ${text}.`)),
       element("p", {}, advice),
-      element("code", {}, `--set ${set.join(" ")}`),
+      element("code", { hidden: !set.length }, `--set ${set.join(" ")}`),
       clipsButton(conceded, "Watch the goals conceded", { hidden: !conceded.length }));
   });
-  let note = "The weights suit the presets, and are a first guess. The command scrimmage compare judges such a change by matches.";
+  let note = "This advice is a first guess. The command scrimmage compare judges such a change by matches.";
   if (!cards.length) note = "No weakness is clear against this opponent. A stronger one, or more matches, may show one.";
   if (!report.is_enough_to_tell) note = `There is not enough to tell. That takes ${report.fewest_goals} goals, in matches that differ. Raise --matches.`;
   byId("weaknesses").append(...cards, element("p", {}, note));

@@ -57,10 +57,13 @@ class View3D {
     this.camera.lookAt(to);
   }
 
-  // From the side, with blue's goal on the left.
+  // From the side, with blue's goal on the left. It draws back while no car is near the ball, as at a kickoff.
   aimAtTheBall(around, aspect) {
     const ball = mean(around, (each) => each.ball);
-    this.look(new THREE.Vector3(0.9 * ball.x + 1900, 0.85 * ball.y, 0.5 * ball.z + 850), ball.setZ(0.75 * ball.z + 60), 44, aspect);
+    const cars = around[0].cars.map((_, index) => mean(around, (each) => each.cars[index].position));
+    const back = Math.min(Math.max(Math.min(...cars.map((car) => car.distanceTo(ball))) / 1000, 1), 4);
+    const from = new THREE.Vector3(0.9 * ball.x + 1900 * back, 0.85 * ball.y, 0.5 * ball.z + 850 * back);
+    this.look(from, ball.setZ(0.75 * ball.z + 60), 44, aspect);
   }
 
   // The horizon stays level, as in the game, so a flip turns the car and not the picture.

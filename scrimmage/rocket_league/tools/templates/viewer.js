@@ -58,7 +58,7 @@ class Viewer {
     const { home, end, isMatch } = this.recording;
     this.sides = [home, 1 - home]; // the players change colours, and keep their places on the page
     ["home", "away"].forEach((id, side) => {
-      byId(id).textContent = this.names[side];
+      byId(id).title = byId(id).textContent = this.names[side];
       byId(id).style.color = `var(--${TEAMS[this.sides[side]].name})`;
     });
     byId("scrub").max = end;
