@@ -95,7 +95,7 @@ def python(*arguments, cwd=ROOT):
 def main(command="", *rest):
     sys.stdout.reconfigure(errors="backslashreplace")  # a path may not fit the code page of a log file
     if command in ("demo", "scrimmage"):
-        install("")
+        install("rlbot" if rest[:1] == ("export",) else "")
         python("-m", "scrimmage", *(["train", "rocket_1v1"] if command == "demo" else []), *rest, cwd=Path.cwd())
     elif command == "test":
         install("test")
@@ -109,7 +109,7 @@ def main(command="", *rest):
     elif command == "windows":  # it has a Python and packages of its own
         os.execv(sys.executable, [sys.executable, ROOT / "tools" / "windows_checks.py", *rest])
     elif command == "packaging":
-        install("tools")
+        install("rlbot,tools" if rest[:1] == ("rlbot",) else "tools")
         python(ROOT / "tools" / "packaging_checks.py", *rest, cwd=Path.cwd())
     elif command == "lint":
         install("tools")

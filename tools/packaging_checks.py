@@ -3,6 +3,8 @@
 python dev.py packaging resolve    it resolves, with every extra, for Windows, macOS and Linux on Python 3.11 and 3.12;
                                    and with no extra on 3.14.1
 python dev.py packaging install    installed elsewhere, from a wheel and from the last commit's git URL, it trains
+python dev.py packaging rlbot      `veteran`'s RLBot folder plays a match against a mock server: as it is exported,
+                                   as on another PC, and built into a program
 python dev.py packaging lowest [PYTEST OPTIONS]
                                    the quick tests, or the ones named, pass with each stated lowest version
                                    (on Linux, that torch is a download of 3 GB)
@@ -10,6 +12,7 @@ python dev.py packaging lowest [PYTEST OPTIONS]
 
 import os
 import re
+import shutil
 import site
 import subprocess
 import sys
@@ -100,13 +103,34 @@ def install_beside_our_torch(python, source):
     print(f"Installed {source}, with torch {version('torch')}.", flush=True)
 
 
+def rlbot(seconds="300"):
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch, "Zoë's bot")
+        script = [folder / "run_bot.cmd"] if os.name == "nt" else ["sh", folder / "run_bot.sh"]
+
+        def play(what, where):
+            print(f"{what}:", flush=True)
+            run(sys.executable, "-m", "tests.porting.rlbot_server", where, seconds)
+
+        run(sys.executable, "-m", "scrimmage", "export", "veteran", "--rlbot", "--out", folder)
+        play("From the folder", folder)
+        python = new_python(Path(scratch, "bare"))
+        (folder / "python.txt").write_bytes(os.fsencode(f"{python}{os.linesep}"))
+        play("With a Python that has no packages", folder)
+        run(*script, "build")
+        program = (folder / "program").rename(Path(scratch, "the program"))
+        shutil.rmtree(folder)
+        play("From the built program", program)
+
+
 def lowest(*options):
-    extras = [PROJECT["optional-dependencies"][name] for name in USERS_EXTRAS]
+    names = [name for name in USERS_EXTRAS if name != "rlbot"]  # it asks for a newer psutil
+    extras = [PROJECT["optional-dependencies"][name] for name in names]
     stated = [requirement for group in (PROJECT["dependencies"], *extras) for requirement in group]
     pins = [f"{match[1]}=={match[2]}" for each in stated if (match := re.match(r"([\w-]+)>=([\d.]+)", each))]
     folder = ROOT / ".venv-lowest"
     python = new_python(folder)
-    uv("pip", "install", "--python", python, "--editable", f".[{','.join(USERS_EXTRAS)}]", *pins)
+    uv("pip", "install", "--python", python, "--editable", f".[{','.join(names)}]", *pins)
     (folder / "pins.txt").write_text("\n".join(pins))  # the tests' own packages ask for newer ones
     uv("pip", "install", "--python", python, "--editable", ".[test]", "--overrides", folder / "pins.txt")
     print("Testing with", ", ".join(pins), flush=True)
@@ -114,7 +138,7 @@ def lowest(*options):
 
 
 def main(check="", *options):
-    checks = {"resolve": resolve, "install": install, "lowest": lowest}
+    checks = {"resolve": resolve, "install": install, "rlbot": rlbot, "lowest": lowest}
     if check not in checks:
         print(__doc__)
         sys.exit(0 if check in ("-h", "--help") else 2)

@@ -3,7 +3,10 @@
 import copy
 import json
 import logging
+import os
 import warnings
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,8 @@ from scrimmage.devices.settings import torch_defaults
 from scrimmage.policies.layers import MLP, Linear
 from scrimmage.policies.network import Network
 from scrimmage.policies.recurrent import MEMORY
+
+_ROWS_TRIED = (1, 3, 300)
 
 
 class _Deployed(nn.Module):
@@ -47,28 +52,55 @@ class _Deployed(nn.Module):
         return action.reshape(-1, *space.shape), probabilities, *next_state.values()
 
 
+class FixedRowsError(UserError):
+    """The network's graph works only for the number of rows that it was traced with."""
+
+
 @torch_defaults()
-def export_onnx(network: Network, out: Path, *, with_mask: bool) -> None:
-    """Write a policy as one ONNX file. It takes an action mask if its game had one, or if `with_mask` is set."""
+def export_onnx(network: Network, out: Path, *, with_mask: bool, notes: Mapping[str, str] | None = None) -> None:
+    """Write a policy as one ONNX file, with `notes` in its metadata.
+
+    It takes an action mask if its game had one, or if `with_mask` is set.
+    """
     if out.is_dir() or out.suffix.lower() != ".onnx":
         raise UserError(f"--out {out} should name a file that ends in .onnx. For an RLBot folder, add --rlbot.")
-    data = to_onnx(network, with_mask=with_mask or network.role.masked)
+    data = to_onnx(network, with_mask=with_mask or network.role.masked, notes=notes)
     out.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(out, data)
 
 
-def to_onnx(network: Network, *, with_mask: bool) -> bytes:
-    """The file's content. It takes any number of rows."""
+def to_onnx(
+    network: Network, *, with_mask: bool, notes: Mapping[str, str] | None = None, is_for_one_row: bool = False
+) -> bytes:
+    """The file's content. It takes any number of rows, unless `is_for_one_row`."""
     import_extra("onnxscript", "onnx")
     role = network.role
     if with_mask and not role.action.choices:
         raise UserError(f"Masks are for discrete actions, and this policy has {role.action}. Leave --mask out.")
-    inputs = {"obs": torch.zeros(2, role.obs.size)}
+    model = _traced(network, _inputs(network, 1 if is_for_one_row else 2, with_mask=with_mask))
+    for part in (model.graph, *model.graph.node, *model.graph.input, *model.graph.output, *model.graph.value_info):
+        del part.metadata_props[:]  # tracebacks, with this machine's paths
+    for key, value in {"spaces": json.dumps(role.to_json()), **(notes or {})}.items():
+        model.metadata_props.add(key=key, value=value)
+    data: bytes = model.SerializeToString()
+    if not is_for_one_row:
+        _check_takes_any_rows(data, [_inputs(network, rows, with_mask=with_mask) for rows in _ROWS_TRIED])
+    return data
+
+
+def _inputs(network: Network, rows: int, *, with_mask: bool) -> dict[str, Tensor]:
+    inputs = {"obs": torch.zeros(rows, network.role.obs.size)}
     if with_mask:
-        inputs["mask"] = torch.ones(2, sum(role.action.choices), dtype=torch.bool)
-    output_names = ["action"] if role.action.kind == "continuous" else ["action", "probabilities"]
+        inputs["mask"] = torch.ones(rows, sum(network.role.action.choices), dtype=torch.bool)
     if network.state_columns:
-        inputs["state"] = torch.from_numpy(network.state_columns[MEMORY].allocate(2))
+        inputs["state"] = torch.from_numpy(network.state_columns[MEMORY].allocate(rows))
+    return inputs
+
+
+def _traced(network: Network, inputs: dict[str, Tensor]) -> Any:
+    """ONNX's `ModelProto`. With more than one row in `inputs`, torch tries to leave the number of rows open."""
+    output_names = ["action"] if network.role.action.kind == "continuous" else ["action", "probabilities"]
+    if "state" in inputs:
         output_names.append("next_state")
     rows = torch.export.Dim("rows")
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the optional packages that are missing
@@ -79,7 +111,7 @@ def to_onnx(network: Network, *, with_mask: bool) -> bytes:
                 kwargs=inputs,
                 input_names=list(inputs),
                 output_names=output_names,
-                dynamic_shapes={name: {0: rows} for name in inputs},
+                dynamic_shapes={name: {0: rows} for name in inputs} if len(inputs["obs"]) > 1 else None,
                 dynamo=True,
                 verbose=False,
             )
@@ -88,9 +120,26 @@ def to_onnx(network: Network, *, with_mask: bool) -> bytes:
         raise UserError(
             f"torch cannot export this network: {cause} Keep policy.module to what torch.export can trace."
         ) from None
-    model = program.model_proto
-    for part in (model.graph, *model.graph.node, *model.graph.input, *model.graph.output, *model.graph.value_info):
-        del part.metadata_props[:]  # tracebacks, with this machine's paths
-    model.metadata_props.add(key="spaces", value=json.dumps(role.to_json()))
-    data: bytes = model.SerializeToString()
-    return data
+    return program.model_proto
+
+
+def _check_takes_any_rows(data: bytes, examples: list[dict[str, Tensor]]) -> None:
+    """Where a module uses the number of rows as a plain number, torch fixes it, and says nothing."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    onnxruntime = import_extra("onnxruntime", "onnx")
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # it would print each error as well as raise it
+    options.intra_op_num_threads = 1
+    try:
+        session = onnxruntime.InferenceSession(data, options)
+    except Exception as error:  # its errors have no class in common
+        raise UserError(f"onnxruntime cannot run this network: {error} Change that step of policy.module.") from None
+    for inputs in examples:
+        with suppress(Exception):
+            outputs = session.run(None, {name: tensor.numpy() for name, tensor in inputs.items()})
+            if all(len(output) == len(inputs["obs"]) for output in outputs):
+                continue
+        raise FixedRowsError(
+            "This network's ONNX file would take only a fixed number of rows, since policy.module uses that number as "
+            "a Python int. Write `x.shape[0]` or -1 in place of `len(x)`, and do not loop over the rows."
+        )

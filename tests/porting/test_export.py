@@ -15,6 +15,17 @@ NESTED = {
     "policy.normalize_observations": True,
 }
 OWN = {"kind": "custom", "factory": f"{ROOT}/examples/own_learner.py:VanillaPolicyGradient", "steps_per_iteration": 200}
+COUNTS_ITS_ROWS = """
+import torch
+
+class Net(torch.nn.Module):
+    def __init__(self, space, outputs):
+        super().__init__()
+        self.layer = torch.nn.Linear(space.size, outputs)
+
+    def forward(self, obs):
+        return self.layer(obs.view(len(obs), 2, -1).flatten(1))
+"""
 
 
 @pytest.mark.parametrize(
@@ -58,3 +69,23 @@ def test_an_exported_policy_whose_best_action_is_masked_plays_a_legal_one(run, t
     action, probabilities = session.run(None, {"obs": obs, "mask": np.roll(obs, 1, axis=1) > 0})
     assert action.tolist() == [1, 2, 0] and not probabilities.diagonal().any()
     assert command("export", run, "--rlbot", "--out", tmp_path / "folder") == 2 and not (tmp_path / "folder").exists()
+
+
+def test_a_mirrored_bots_file_says_so(tmp_path):
+    assert command("export", "rookie", "--out", tmp_path / "bot.onnx") == 0
+    notes = onnxruntime.InferenceSession(tmp_path / "bot.onnx").get_modelmeta().custom_metadata_map
+    assert notes["mirror"] == "true" and "negate the steer" in notes["mirror_rule"]
+    assert json.loads(notes["rocket_league"])["observation"]["function"] == "foresight"
+
+
+@pytest.mark.slow
+def test_a_module_that_fixes_the_number_of_rows_is_refused_but_can_drive_one_car(run, tmp_path, capfd):
+    (tmp_path / "net.py").write_text(COUNTS_ITS_ROWS)
+    game = {"rocket_league": {"simulator": "rocketsim"}}
+    train(run, settings={"game": game, "total_steps": 200, "policy.module": f"{tmp_path}/net.py:Net"})
+    assert command("export", run, "--out", tmp_path / "bot.onnx") == 2 and not (tmp_path / "bot.onnx").exists()
+    assert "x.shape[0]" in capfd.readouterr().err
+    assert command("export", run, "--rlbot", "--out", tmp_path / "bot") == 0
+    session = onnxruntime.InferenceSession(tmp_path / "bot" / "policy.onnx")
+    obs = np.ones((1, 92), np.float32)
+    np.testing.assert_allclose(session.run(None, {"obs": obs})[1], scrimmage.load_policy(run).probabilities(obs), 1e-4)

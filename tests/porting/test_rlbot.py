@@ -1,6 +1,7 @@
-"""The RLBot folder: how it plays, and what exporting again does to it."""
+"""The RLBot folder plays as the bot was trained."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -93,14 +94,16 @@ def test_veterans_export_makes_its_choices(tmp_path):
     assert len(np.unique(sent, axis=0)) > 10
 
 
-def test_rookie_drives_as_it_was_trained_and_a_lost_packet_does_not_spoil_its_flip(tmp_path):
+def test_rookie_drives_as_it_was_trained_except_that_a_flip_waits_for_its_release_to_show(tmp_path):
     assert command("export", "rookie", "--rlbot", "--out", tmp_path) == 0
-    packets, sent, _ = rlbot_match.play("rookie", 0, 1, seconds=4, longest_point=4)
-    np.testing.assert_array_equal(drive(tmp_path, packets), sent)
+    packets, sent, _ = rlbot_match.play("rookie", 0, 1, seconds=10, longest_point=10)
+    driven = drive(tmp_path, packets)
     jumps = "".join(str(int(jump)) for jump in sent[:, 5])
-    release = jumps.index("1011") + 1
-    lossy = drive(tmp_path, packets[:release] + packets[release + 1 : release + 3])
-    assert lossy[-3:, 5].tolist() == [1, 0, 1]
+    presses = [found.start() for found in re.finditer("(?<=10)1", jumps)]
+    first = next(press for press in presses if not packets[press].players[0].has_dodged)
+    assert driven[first - 2 : first + 2, 5].tolist() == [1, 0, 0, 1]
+    is_apart_from_flips = ~np.isin(np.arange(len(sent)), np.add.outer(presses, [0, 1, 2]))
+    np.testing.assert_array_equal(driven[is_apart_from_flips], sent[is_apart_from_flips])
 
 
 @pytest.mark.slow
@@ -112,45 +115,3 @@ def test_it_names_its_car_and_the_packages_of_its_parts(run, tmp_path, monkeypat
         403
     ] * 2
     assert "rlgym_tools==" in (tmp_path / "bot" / "requirements.txt").read_text()
-
-
-@pytest.mark.slow
-def test_exporting_again_replaces_an_unedited_script_and_adds_to_the_users_files(run, tmp_path, monkeypatch):
-    skip_onnx(monkeypatch)
-    folder = tmp_path / "bot"
-    export(run, folder, GAMES["plain"])
-    script = (folder / "bot.py").read_bytes()
-    (folder / "bot.py").write_bytes(script.replace(b"\n", b"\r\n"))
-    (folder / "bot.toml").write_text('# mine\n[settings]\nname = "Zoë"\nagent_id = "me/zoe"\n', encoding="utf-8")
-    (folder / "loadout.toml").write_text((folder / "loadout.toml").read_text().replace("23", "403"))  # another bot's
-    (folder / "requirements.txt").write_text("onnxruntime==1.20\nscipy")
-    assert command("export", run, "--rlbot", "--out", folder) == 0
-    assert (folder / "bot.py").read_bytes() == script
-    player = load_player_config(folder / "bot.toml", 0).variety
-    assert (player.name, player.loadout.car_id) == ("Zoë", 23) and "# mine" in (folder / "bot.toml").read_text(
-        encoding="utf-8"
-    )
-    assert [line.split("=")[0] for line in (folder / "requirements.txt").read_text().split()] == [
-        "onnxruntime",
-        "scipy",
-        "array-api-compat>",
-        "rlgym[rl-sim]",
-        "rocketsim>",
-        "rlbot>",
-    ]
-
-
-def test_an_edited_script_with_an_old_import_is_refused_and_nothing_is_lost(tmp_path, capfd, monkeypatch):
-    skip_onnx(monkeypatch)
-    folder = tmp_path / "bot"
-    assert command("export", "rookie", "--rlbot", "--out", folder) == 0
-    script = (folder / "bot.py").read_text()
-    stale = folder / "code" / "scrimmage" / "stale.py"
-    stale.touch()
-    (folder / "bot.py").write_text(script.replace("rocket_league.runtime", "games.rocket_league"))
-    assert command("export", "rookie", "--rlbot", "--out", folder) == 2
-    assert "scrimmage.rocket_league.runtime.rlbot_pilot" in capfd.readouterr().err and stale.exists()
-
-    (folder / "bot.py").write_text(script + "# mine\n")
-    assert command("export", "rookie", "--rlbot", "--out", folder) == 0
-    assert (folder / "bot.py").read_text().endswith("# mine\n") and not stale.exists()

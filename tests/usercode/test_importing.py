@@ -4,14 +4,12 @@ import importlib
 import pickle
 import sys
 from pathlib import Path, PureWindowsPath
-from types import SimpleNamespace
 
 import pytest
 
 import scrimmage
 from scrimmage.league.players import read_player
 from scrimmage.rocket_league.players.saved_views import view_of
-from scrimmage.rocket_league.tools.rlbot_code import users_code
 from scrimmage.usercode.code import holding_code
 from scrimmage.usercode.references import files_needed, resolve, text_of, using_text
 from scrimmage.usercode.sources import Sources
@@ -192,12 +190,6 @@ def test_a_file_may_have_any_name(tmp_path, name):
 def test_a_package_does_not_answer_for_the_file_beside_it(tmp_path):
     with pytest.raises(scrimmage.UserError, match=r"in place of main\.py\. Rename one"):
         load(write(tmp_path, dict.fromkeys(["main.py", "main/__init__.py"], "def value(): pass")))
-
-
-def test_an_rlbot_folder_never_takes_one_file_for_another(tmp_path):
-    references = [project(tmp_path / str(number), "import helpers", "pass", number) for number in range(2)]
-    with pytest.raises(scrimmage.UserError, match=r"two different files called helpers\.py"):
-        users_code(SimpleNamespace(code={reference: text_of(reference) for reference in references}))
 
 
 @pytest.mark.parametrize(("text", "error"), [("\n\n1 / 0", "ZeroDivisionError"), ("\n\ndef (", "SyntaxError")])

@@ -1,7 +1,7 @@
 """Loads RocketSim with the collision meshes that RLGym ships."""
 
 import sys
-from contextlib import suppress
+from contextlib import chdir, suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -20,7 +20,11 @@ def load_rocketsim() -> Any:
     import RocketSim
 
     with suppress(RuntimeError):  # an RLGym env in this process has done it already
-        RocketSim.init(str(folder))
+        if str(folder).isascii():
+            RocketSim.init(str(folder))
+        else:  # on Windows it would misread the path, and find no meshes
+            with chdir(folder.parent):
+                RocketSim.init(folder.name)
     return RocketSim
 
 

@@ -17,6 +17,7 @@ from scrimmage.rocket_league.players.adapter import ViewAdapter
 from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.rlgym.from_rlgym import read_game_state
 from scrimmage.rocket_league.rlgym.game_states import physics_in
+from scrimmage.rocket_league.runtime.absent_cars import largest_team, with_full_teams
 
 _THE_ARENA = np.ones(1, np.bool_)  # a mask of its one arena
 
@@ -47,7 +48,8 @@ class Bot:
     def reset(self) -> None:
         """The next state is the first after a kickoff."""
         self._policy.reset()
-        self._agents: list[Any] = []
+        self._lineup: list[tuple[Any, int]] = []
+        self._least_team = 0  # a smaller team is filled up with stand-ins
         self._first_tick = 0
         self._on_script = False  # of a scripted kickoff
         self._controls = np.zeros(len(CONTROLS), np.float32)  # of its last action
@@ -58,21 +60,10 @@ class Bot:
         """The controls of this agent's car for each of the next ticks, [ticks, 8], as `RocketSimEngine` takes them."""
         if agent not in game_state.cars:
             raise UserError(f"The state has no car {agent!r}. It has: {', '.join(map(repr, game_state.cars))}.")
-        has_begun = list(game_state.cars) != self._agents  # a car that comes or goes is like a kickoff
-        if has_begun:
-            self._agents = list(game_state.cars)
-            self._first_tick = game_state.tick_count
-        state, adapter = self._prepare_for(game_state)
-        state.remember(_THE_ARENA)
-        slots = read_game_state(state, game_state, game_state.tick_count - self._first_tick, is_first=has_begun)
-        state.controls[0, slots[agent]] = self._controls
-        state.scoreboard[0] = self.scoreboard
-        state.physics[:] = pack_physics([physics_in(game_state, self.physics)])
-        if has_begun:
-            state.remember(_THE_ARENA)
-
-        is_own = np.arange(len(state.team))[None] == slots[agent]
-        self.seen = adapter.observe(is_own, np.array([has_begun]), lambda _: (game_state, slots))
+        if _lineup(game_state) != self._lineup:  # a car that comes or goes is like a kickoff
+            state, adapter, is_own = self._begin(game_state, agent)
+        else:
+            state, adapter, is_own = self._observe(game_state, agent, has_begun=False)
         (chosen,) = adapter.controls(self._policy.act(self.seen), is_own)
         ticks = self.view.tick_skip
         if self.view.scripted_kickoff:
@@ -94,6 +85,38 @@ class Bot:
             self._by_team_size[team_size] = state, ViewAdapter(self.view, state, self._find, installs_generators=False)
         return self._by_team_size[team_size]
 
-    def _prepare_for(self, game_state: Any) -> tuple[ArenaState, ViewAdapter]:
-        teams = [car.team_num for car in game_state.cars.values()]
-        return self.prepare(max(teams.count(0), teams.count(1)))
+    def _begin(self, game_state: Any, agent: Any) -> tuple[ArenaState, ViewAdapter, Array]:
+        """As `_observe`. If the observation fails, as `DefaultObs` with no padding does, the teams are filled up."""
+        self._first_tick = game_state.tick_count
+        sizes = sorted({0, min(largest_team(game_state), self.view.team_size), self.view.usual_team_size})
+        errors = []
+        for size in sizes:
+            self._least_team = size
+            try:
+                observed = self._observe(game_state, agent, has_begun=True)
+            except Exception as error:  # a user's part may fail in any way on teams that it has never seen
+                errors.append(error)
+            else:
+                self._lineup = _lineup(game_state)
+                return observed
+        raise errors[0]
+
+    def _observe(self, game_state: Any, agent: Any, *, has_begun: bool) -> tuple[ArenaState, ViewAdapter, Array]:
+        """Set `seen`. Returns the state as arrays, the view for it, and a mask of the agent's car."""
+        game_state = with_full_teams(game_state, self._least_team)
+        state, adapter = self.prepare(largest_team(game_state))
+        state.remember(_THE_ARENA)
+        slots = read_game_state(state, game_state, game_state.tick_count - self._first_tick, is_first=has_begun)
+        state.controls[0, slots[agent]] = self._controls
+        state.scoreboard[0] = self.scoreboard
+        state.physics[:] = pack_physics([physics_in(game_state, self.physics)])
+        if has_begun:
+            state.remember(_THE_ARENA)
+
+        is_own = np.arange(len(state.team))[None] == slots[agent]
+        self.seen = adapter.observe(is_own, np.array([has_begun]), lambda _: (game_state, slots))
+        return state, adapter, is_own
+
+
+def _lineup(game_state: Any) -> list[tuple[Any, int]]:
+    return [(agent, car.team_num) for agent, car in game_state.cars.items()]

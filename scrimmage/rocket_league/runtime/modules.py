@@ -27,7 +27,8 @@ _MODULES = {
     ),
     "rocket_league/players": ("adapter", "kickoff", "necto", "view"),
     "rocket_league/rlgym": ("bridge", "env", "from_rlgym", "game_states", "mirrored_parser", "parts", "stock"),
-    "rocket_league/runtime": ("driver", "rlbot_packets", "rlbot_pilot"),
+    "rocket_league/runtime": ("absent_cars", "bot_folder", "driver", "jumps", "rlbot_*"),
+    "usercode": ("code", "importing", "renaming", "script_modules", "search_path", "sources"),
 }
 
 

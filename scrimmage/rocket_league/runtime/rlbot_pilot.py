@@ -1,6 +1,6 @@
 """What an exported bot does with each of RLBot's packets. This runs in the export's folder, with no torch."""
 
-import json
+import os
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -12,35 +12,31 @@ from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import Array, State
 from scrimmage.rocket_league.parts.actions import AXES
 from scrimmage.rocket_league.physics.columns import CONTROLS
-from scrimmage.rocket_league.physics.geometry import MOST_CARS_A_TEAM
-from scrimmage.rocket_league.players.view import View
-from scrimmage.rocket_league.runtime.driver import Bot
+from scrimmage.rocket_league.runtime.bot_folder import bot_in, read_settings
+from scrimmage.rocket_league.runtime.jumps import JumpButton
 from scrimmage.rocket_league.runtime.rlbot_packets import PacketReader, physics_of
 
 _IN_PLAY = ("Kickoff", "Active")
-_JUMP = CONTROLS.index("jump")
 
 
 class Pilot:
     """Plays the policy in `folder` for the player with this id."""
 
     def __init__(self, folder: Path, player_id: int, field_info: Any) -> None:
-        settings = json.loads((folder / "settings.json").read_bytes())
-        self.bot = Bot(View.from_json(settings["view"]), _OnnxPolicy(folder / "policy.onnx", settings), _find)
-        for team_size in range(1, MOST_CARS_A_TEAM + 1):
-            self.bot.prepare(team_size)  # there is no time for that in play
+        self.bot = bot_in(folder, _OnnxPolicy(folder / "policy.onnx", read_settings(folder)))
         self._player_id = player_id
         self._reader = PacketReader(field_info)
         self._plan = np.zeros((0, len(CONTROLS)), np.float32)  # the controls for each tick of the current action
         self._planned_at = 0
         self._next_tick = 0  # of the plan
+        self._jump = JumpButton()
         self._is_in_play = False
 
     def controls(self, packet: Any) -> dict[str, Any]:
         """For RLBot's `ControllerState`. It answers every packet, and presses nothing while play is stopped."""
         phase = str(packet.match_info.match_phase).rpartition(".")[2]
-        has_a_car = any(player.player_id == self._player_id for player in packet.players)
-        if phase not in _IN_PLAY or not has_a_car or not packet.balls:
+        own = next((player for player in packet.players if player.player_id == self._player_id), None)
+        if phase not in _IN_PLAY or own is None or not packet.balls:
             self._is_in_play &= phase == "Paused"
             return {}
         if not self._is_in_play:
@@ -48,25 +44,31 @@ class Pilot:
             self._reader.kick_off()
             self.bot.reset()
             self._plan = self._plan[:0]
+            self._jump = JumpButton()
         self._reader.follow(packet)
 
         frame = packet.match_info.frame_num
+        planned = self._planned_for(packet)
+        if own.has_dodged or own.has_double_jumped or own.demolished_timeout > 0:
+            self._jump.forget()  # the button does nothing now
+        row = self._jump.controls(planned, frame, is_shown_down=own.last_input.jump).tolist()
+        return dict(zip(CONTROLS, [*row[:AXES], *map(bool, row[AXES:])], strict=True))
+
+    def _planned_for(self, packet: Any) -> Array:
+        """The controls that the policy wants in this packet's tick. It decides anew if the plan is used up."""
+        frame = packet.match_info.frame_num
         if not 0 <= frame - self._planned_at < len(self._plan):
+            self._jump.plan(self._plan[self._next_tick :])
             self.bot.scoreboard = _scoreboard(packet)
             self.bot.physics = physics_of(packet)
             self._plan = self.bot.act(self._reader.game_state(), self._player_id)
             self._planned_at = frame
             self._next_tick = 0
-        row = self._row_for(frame - self._planned_at)
-        return dict(zip(CONTROLS, [*row[:AXES], *map(bool, row[AXES:])], strict=True))
-
-    def _row_for(self, tick: int) -> list[float]:
-        """If the plan released jump in a skipped packet, release it now. Otherwise a flip would be a plain jump."""
-        row: list[float] = self._plan[tick].tolist()
-        since_the_last_packet = self._plan[min(self._next_tick, tick) : tick + 1]
-        row[_JUMP] = float(since_the_last_packet[:, _JUMP].min())
+        tick = frame - self._planned_at
+        self._jump.plan(self._plan[self._next_tick : tick + 1])
         self._next_tick = tick + 1
-        return row
+        planned: Array = self._plan[tick]
+        return planned
 
 
 def _scoreboard(packet: Any) -> tuple[int, int, float, bool]:
@@ -78,6 +80,7 @@ def _scoreboard(packet: Any) -> tuple[int, int, float, bool]:
 
 class _OnnxPolicy:
     def __init__(self, file: Path, settings: State) -> None:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         onnxruntime = import_module("onnxruntime")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # the game needs the other cores
@@ -104,8 +107,3 @@ class _OnnxPolicy:
         space = self._role.action
         row: Array = np.reshape(action, (1, space.width))
         return row if space.kind == "continuous" else (row - (space.low or 0)).astype(space.dtype)
-
-
-def _find(reference: str, key: str) -> Any:
-    module, name = reference.split(":")
-    return getattr(import_module(module), name)

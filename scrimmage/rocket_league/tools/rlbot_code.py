@@ -4,20 +4,21 @@ import json
 import logging
 import sys
 from importlib import metadata
+from itertools import product
 from pathlib import Path
 
-from scrimmage.core.errors import UserError
+from scrimmage.core.state import State
 from scrimmage.rocket_league.physics.rocketsim_library import REQUIREMENT as ROCKETSIM
 from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.runtime.modules import PACKAGE, files_of_a_bot
-from scrimmage.usercode.sources import imported_names
+from scrimmage.usercode.sources import imported_names, is_installed
 
 log = logging.getLogger(__name__)
 
 Files = dict[str, bytes]  # contents, by relative path
 
 _ARRAY_API = "array-api-compat>=1.12"
-_RLBOT = "rlbot>=2.0.0b52,<3"
+_RLBOT = "rlbot>=2.0.0b56,<3"  # an older one can lose its place in the stream of packets
 _OF_EVERY_BOT = {"scrimmage", "array_api_compat", "numpy", "rlgym", "RocketSim", "onnxruntime", "rlbot"}
 
 
@@ -29,27 +30,50 @@ def scrimmage_code() -> Files:
 
 
 def users_code(view: View) -> tuple[dict[str, str], Files]:
-    """For each of the view's "file.py:name", its "module:name" in the folder; and the files that those need."""
-    modules = {}
-    files: Files = {}
+    """For each of the view's "file.py:name", the same from code/; and the files that those need.
+
+    A part whose files clash with others gets a folder of its own, where its imports look first.
+    """
+    references = {}
+    folders: dict[str, Files] = {"": {}}
     for reference, kept in view.code.items():
-        modules[reference] = f"{kept['entry'].removesuffix('.py').replace('/', '.')}:{reference.rpartition(':')[2]}"
-        for name, text in kept["files"].items():
-            data = text.encode(errors="surrogateescape")
-            if files.setdefault(name, data) != data:
-                raise UserError(
-                    f"This bot's parts need two different files called {name}, and its folder can hold only one. "
-                    "Rename one, resume the run until it saves, and export again."
-                )
-    return modules, files
+        files = _files_in(kept)
+        # code/ itself comes first in sys.path, so a random.py there would hide Python's own.
+        hides_a_package = any(is_installed(_top_name(path)) or _top_name(path) in _OF_EVERY_BOT for path in files)
+        fitting = [name for name, others in folders.items() if _fit(files, others) and (name or not hides_a_package)]
+        folder = fitting[0] if fitting else f"parts-{len(folders) + 1}/"
+        folders.setdefault(folder, {}).update(files)
+        references[reference] = f"{folder}{kept['entry']}:{reference.rpartition(':')[2]}"
+    return references, {folder + path: data for folder, files in folders.items() for path, data in files.items()}
 
 
-def requirements(view: View, own_code: Files) -> list[str]:
+def _files_in(kept: State) -> Files:
+    return {path: text.encode(errors="surrogateescape") for path, text in kept["files"].items()}
+
+
+def _top_name(path: str) -> str:
+    return path.partition("/")[0].removesuffix(".py")
+
+
+def _fit(files: Files, others: Files) -> bool:
+    """Whether they can share a folder, on Windows too, where capitals make no difference."""
+    for (path, data), (other, other_data) in product(files.items(), others.items()):
+        module, other_module = (each.lower().removesuffix(".py") + "/" for each in (path, other))
+        # utils.py and utils/names.py clash as well.
+        has_one_name = module.startswith(other_module) or other_module.startswith(module)
+        if has_one_name and (path, data) != (other, other_data):
+            return False
+    return True
+
+
+def requirements(view: View) -> list[str]:
     """The bot's own, and the packages that the user's parts import, in the versions that are installed here."""
     lines = [_ARRAY_API, "onnxruntime", f"rlgym[rl-sim]=={metadata.version('rlgym')}", ROCKETSIM, _RLBOT]
-    own_modules = {Path(path).parts[0].removesuffix(".py") for path in own_code}
-    named = {spec.function.partition(":")[0].partition(".")[0] for spec in view.parts if ":" in spec.function}
-    named |= {name.partition(".")[0] for text in own_code.values() for level, name in imported_names(text) if not level}
+    own_code = [each for kept in view.code.values() for each in _files_in(kept).items()]
+    own_modules = {_top_name(path) for path, _ in own_code if not is_installed(_top_name(path))}
+    by_module = [spec.function for spec in view.parts if ":" in spec.function and spec.function not in view.code]
+    named = {reference.partition(":")[0].partition(".")[0] for reference in by_module}
+    named |= {name.partition(".")[0] for _, text in own_code for level, name in imported_names(text) if not level}
     imported = named - own_modules - _OF_EVERY_BOT - sys.stdlib_module_names
     packages = metadata.packages_distributions() if imported else {}
     for module in sorted(imported):

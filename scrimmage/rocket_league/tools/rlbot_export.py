@@ -1,19 +1,15 @@
 """Writes a bot's folder for RLBot, or brings it up to date."""
 
-import json
 import logging
-import re
-import shutil
+import os
+import shlex
+import subprocess
+import sys
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import tomlkit
-from tomlkit.exceptions import TOMLKitError
-
-from scrimmage.checkpoints.durable import write_atomically
-from scrimmage.core.errors import UserError
+from scrimmage.core.errors import ScrimmageError, UserError
 from scrimmage.games.config import GameConfig
 from scrimmage.games.factory import GameRecipe
 from scrimmage.league.players import SavedBot
@@ -23,18 +19,28 @@ from scrimmage.rocket_league.physics.geometry import MOST_CARS_A_TEAM
 from scrimmage.rocket_league.players.guests import ExtraViews
 from scrimmage.rocket_league.players.saved_views import HOW_TO_NAME_A_VIEW, view_of, with_room_for
 from scrimmage.rocket_league.players.view import View
-from scrimmage.rocket_league.runtime.rlbot_pilot import Pilot
-from scrimmage.rocket_league.tools.rlbot_code import Files
-from scrimmage.rocket_league.tools.rlbot_folder import LOADOUT, fingerprint, is_unedited_loadout, rlbot_files
+from scrimmage.rocket_league.runtime.rlbot_start import ENVIRONMENT, unmet
+from scrimmage.rocket_league.tools.rlbot_edits import outdated_code, with_the_users_edits
+from scrimmage.rocket_league.tools.rlbot_folder import rlbot_files
+from scrimmage.rocket_league.tools.rlbot_inputs import refuse_unknown_inputs
+from scrimmage.rocket_league.tools.rlbot_writing import SCRATCH, write_all
 
 log = logging.getLogger(__name__)
+
+_LOAD_THE_PARTS = """
+import pathlib, sys, types
+sys.path.insert(0, str(pathlib.Path("code").resolve()))
+from scrimmage.rocket_league.runtime.bot_folder import bot_in
+bot_in(pathlib.Path(), types.SimpleNamespace(reset=lambda: None))
+"""
 
 
 def export_rlbot(network: Network, bot: SavedBot, out: Path, overrides: Mapping[str, Any], *, sample: bool) -> None:
     """Write a folder that RLBot can run, with one of the bot's networks and its view.
 
-    An earlier export in `out` is brought up to date, and keeps what the user has edited.
+    An earlier export in `out` is brought up to date, and keeps what the user has edited or added.
     """
+    out = out.resolve()
     if not _can_export_to(out):
         raise UserError(f"{out} holds other files. Give --out a new folder.")
     assert bot.checkpoint is not None
@@ -49,12 +55,16 @@ def export_rlbot(network: Network, bot: SavedBot, out: Path, overrides: Mapping[
     view, roomier = with_room_for(MOST_CARS_A_TEAM, view, bot)
     assert roomier is not None
     _trial_run(view)
-    files = rlbot_files(rebuild(roomier.networks["exported"]), view, steps, out.resolve().name, sample=sample)
-    files = _with_the_users_edits(files, out)
-    shutil.rmtree(out / "code" / "scrimmage", ignore_errors=True)  # an earlier export may have had other modules
-    for name, data in files.items():
-        (out / name).parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(out / name, data)
+    refuse_unknown_inputs(view)
+    files = rlbot_files(rebuild(roomier.networks["exported"]), view, steps, out, sample=sample)
+    try:
+        write_all(out, with_the_users_edits(files, out), outdated_code(files, out))
+    except OSError as error:
+        raise ScrimmageError(
+            f"{out} could not be written, and is as it was: {error}. It needs free space on its disk, and no other "
+            "program may have its files open."
+        ) from None
+    _say_what_is_missing(out, view)
 
 
 def _trial_run(view: View) -> None:
@@ -65,64 +75,39 @@ def _trial_run(view: View) -> None:
 
 
 def _can_export_to(out: Path) -> bool:
-    """Whether `out` is new, an empty folder, or an earlier export."""
+    """Whether `out` is new, an empty folder, or an earlier export, which may have been killed."""
     if not out.exists():
         return True
     if out.is_file():
         return False
     is_earlier_export = (out / "settings.json").is_file() and (out / "policy.onnx").is_file()
-    return is_earlier_export or not any(out.iterdir())
+    return is_earlier_export or (out / SCRATCH).is_dir() or not any(out.iterdir())
 
 
-def _with_the_users_edits(files: Files, out: Path) -> Files:
-    """The files to write. Those that users edit are left alone, or only added to."""
-    files = dict(files)
-    if (out / "bot.py").is_file() and _is_edited(out):
-        _check_can_play(out / "bot.py")
-        del files["bot.py"]
-    if (out / LOADOUT).is_file() and not is_unedited_loadout((out / LOADOUT).read_bytes()):
-        del files[LOADOUT]
-    if (out / "bot.toml").is_file():
-        files["bot.toml"] = _with_a_loadout(out / "bot.toml")
-    if (out / "requirements.txt").is_file():
-        files["requirements.txt"] = _with_missing_lines(
-            (out / "requirements.txt").read_bytes(), files["requirements.txt"]
+def _say_what_is_missing(out: Path, view: View) -> None:
+    if missing := unmet((out / "requirements.txt").read_bytes()):
+        command = f'"{out / "run_bot.cmd"}"' if os.name == "nt" else f"sh {shlex.quote(str(out / 'run_bot.sh'))}"
+        log.warning(
+            "This Python lacks %s. The bot's first start installs its packages into its %s, which needs the internet "
+            "and takes a minute. To do that now, run: %s install",
+            " and ".join(missing),
+            ENVIRONMENT,
+            command,
         )
-    return files
-
-
-def _is_edited(out: Path) -> bool:
-    written = None
-    with suppress(ValueError, AttributeError):
-        written = json.loads((out / "settings.json").read_bytes()).get("script")
-    return fingerprint((out / "bot.py").read_bytes()) != written
-
-
-def _check_can_play(script: Path) -> None:
-    if Pilot.__module__.encode() not in script.read_bytes():
-        raise UserError(
-            f"{script} is edited, and does not import Pilot from {Pilot.__module__}, so it cannot play this bot. "
-            "Correct its import. Or rename it, export again, and move your edits to the new one."
+    if any(":" in part.function for part in view.parts) and (error := _error_of_the_parts_in(out)):
+        log.warning(
+            "The bot cannot start yet, since its parts do not load from its folder: %s\nCopy the files that they need "
+            "into %s. Of Scrimmage, they can import only the names of scrimmage.rocket_league that are for parts.",
+            error,
+            out / "code",
         )
 
 
-def _with_a_loadout(bot_toml: Path) -> bytes:
-    text = bot_toml.read_bytes()
-    try:
-        document = tomlkit.parse(text.decode("utf-8-sig"))
-        if "loadout_file" in document["settings"]:
-            return text
-        document["settings"]["loadout_file"] = LOADOUT
-    except (TOMLKitError, UnicodeDecodeError, TypeError):
-        log.warning('%s cannot be read. Add loadout_file = "%s" to its [settings].', bot_toml, LOADOUT)
-        return text
-    return tomlkit.dumps(document).encode()
-
-
-def _with_missing_lines(old: bytes, new: bytes) -> bytes:
-    def package(line: bytes) -> bytes:
-        return re.split(rb"[^\w.-]", line.strip().lstrip(b"\xef\xbb\xbf# "))[0].lower().replace(b"_", b"-")
-
-    known = set(map(package, old.splitlines()))
-    missing = [line for line in new.splitlines(keepends=True) if package(line) not in known]
-    return old.rstrip(b"\r\n") + b"\n" + b"".join(missing) if missing else old
+def _error_of_the_parts_in(out: Path) -> str | None:
+    """In a process of its own, where only the folder's files are at hand."""
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    command = [sys.executable, "-B", "-P", "-X", "utf8", "-c", _LOAD_THE_PARTS]
+    done = subprocess.run(command, cwd=out, env=environment, stdin=subprocess.DEVNULL, capture_output=True)
+    if not done.returncode:
+        return None
+    return done.stderr.decode(errors="replace").strip().rpartition("\n")[2] or f"exit status {done.returncode}"

@@ -2,7 +2,10 @@
 
 import hashlib
 import json
-import re
+import os
+import sys
+from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,19 +13,21 @@ import tomlkit
 
 from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import RoleSpec
+from scrimmage.core.state import State
 from scrimmage.policies.network import Network
-from scrimmage.porting.onnx_file import to_onnx
+from scrimmage.porting.onnx_file import FixedRowsError, to_onnx
 from scrimmage.rocket_league.parts.factory import PartSpec
 from scrimmage.rocket_league.players.view import View
+from scrimmage.rocket_league.runtime.rlbot_start import ENVIRONMENT
 from scrimmage.rocket_league.tools.rlbot_code import Files, requirements, scrimmage_code, users_code
+from scrimmage.rocket_league.tools.rlbot_config import LOADOUT, LOGO, bob_toml, bot_config, loadout, logo, slug_of
 
-LOADOUT = "loadout.toml"
+_TEMPLATES = Path(__file__).with_name("templates")
+_NOT_FOR_GIT = ("__pycache__/", f"/{ENVIRONMENT}/", "/bob_build/", "/build/", "/dist/", "/program/", "/python.txt")
 
-_CAR_IDS = {"octane": 23, "dominus": 403, "plank": 1691, "breakout": 22, "hybrid": 31, "merc": 30}
 
-
-def rlbot_files(network: Network, view: View, steps: int, name: str, *, sample: bool) -> Files:
-    """Every file of the folder for a bot called `name`.
+def rlbot_files(network: Network, view: View, steps: int, out: Path, *, sample: bool) -> Files:
+    """Every file of a new folder at `out`, whose name is the bot's.
 
     bot.py plays policy.onnx as settings.json says, and imports from code/, which also holds the user's own files.
     """
@@ -30,61 +35,86 @@ def rlbot_files(network: Network, view: View, steps: int, name: str, *, sample: 
         raise UserError(f"--sample is for discrete actions, and this policy has {network.role.action}. Leave it out.")
     assert view.spaces is not None
     role = RoleSpec.from_json(view.spaces)
-    agent_id = _agent_id(name)
-    modules, own_code = users_code(view)
-    specs = {key: getattr(view, key) for key in ("observation", "actions", "shared_info")}
-    specs = {
-        key: spec and PartSpec(modules.get(spec.function, spec.function), spec.kwargs) for key, spec in specs.items()
-    }
-    view = replace(view, code={}, **specs)
-
-    script = (Path(__file__).parent / "templates" / "rlbot_bot.py.txt").read_bytes()
+    references, own_code = users_code(view)
+    packages = requirements(view)
+    view = _with_references(view, references)
     settings = {
-        "agent_id": agent_id,
         "view": view.to_json(),
         "spaces": role.to_json(),
         "sample": sample,
         "state_size": sum(column.shape[0] for column in network.state_columns.values()),
-        "script": fingerprint(script),
     }
-    files = {
-        "bot.py": script,
-        "bot.toml": _bot_toml(name, agent_id, steps).encode(),
-        LOADOUT: _loadout(view.hitbox),
-        "settings.json": json.dumps(settings, indent=1).encode(),
-        "requirements.txt": "".join(f"{line}\n" for line in requirements(view, own_code)).encode(),
-        "policy.onnx": to_onnx(network, with_mask=role.masked),
+    policy = _policy(network, with_mask=role.masked)
+    name = out.name.encode(errors="replace").decode()  # a folder's name need not be text
+    agent_id = _agent_id(out, policy, json.dumps(settings).encode(), *own_code.values())
+    config = bot_config(name, agent_id, view, steps, _weights_of_the_actor(network))
+
+    editable = {
+        "bot.py": _template("rlbot_bot.py"),
+        "run_bot.sh": _template("rlbot_run.sh"),
+        "run_bot.cmd": _template("rlbot_run.cmd").replace(b"\n", b"\r\n"),  # cmd misses labels otherwise
+        "bot.spec": _template("rlbot_bot.spec"),
+        "bob.toml": bob_toml(name),
+        ".gitignore": _lines(_NOT_FOR_GIT),
+        LOADOUT: loadout(view.hitbox),
     }
-    return files | {f"code/{path}": data for path, data in (own_code | scrimmage_code()).items()}
+    code = {f"code/{path}": data for path, data in (own_code | scrimmage_code()).items()}
+    written = {  # by which the next export knows what the user has changed
+        "editable": {path: fingerprint(data) for path, data in editable.items()},
+        "config": config,
+        "requirements": packages,
+        "code": [f"code/{path}" for path in own_code],
+    }
+    others = {
+        LOGO: logo(agent_id),
+        "bot.toml": tomlkit.dumps(config).encode(),
+        "requirements.txt": _lines(packages),
+        "python.txt": os.fsencode(sys.executable + os.linesep),
+        "policy.onnx": policy,
+        "settings.json": json.dumps({"agent_id": agent_id} | settings | {"written": written}, indent=1).encode(),
+    }
+    return editable | code | others
 
 
-def fingerprint(script: bytes) -> str:
+def fingerprint(text: bytes) -> str:
     """A hash that stays the same when an editor or git changes the line endings."""
-    return hashlib.sha256("\n".join(script.decode("utf-8-sig", "replace").splitlines()).encode() + b"\n").hexdigest()
+    return hashlib.sha256("\n".join(text.decode("utf-8-sig", "replace").splitlines()).encode() + b"\n").hexdigest()
 
 
-def is_unedited_loadout(text: bytes) -> bool:
-    return fingerprint(text) in [fingerprint(_loadout(hitbox)) for hitbox in _CAR_IDS]
-
-
-def _loadout(hitbox: str) -> bytes:
-    return tomlkit.dumps({f"{team}_loadout": {"car_id": _CAR_IDS[hitbox]} for team in ("blue", "orange")}).encode()
-
-
-def _agent_id(name: str) -> str:
-    """The id by which RLBot knows the bot, such as scrimmage/my-bot."""
-    slug = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")
-    return f"scrimmage/{slug or 'bot'}"
-
-
-def _bot_toml(name: str, agent_id: str, steps: int) -> str:
-    """The file that tells RLBot what the bot is called and how to start it."""
-    settings = {
-        "name": name,
-        "agent_id": agent_id,
-        "loadout_file": LOADOUT,
-        "run_command": "python bot.py",
-        "run_command_linux": "python3 bot.py",
+def _with_references(view: View, references: dict[str, str]) -> View:
+    """The view with its parts named by their files in the folder."""
+    specs = {key: getattr(view, key) for key in ("observation", "actions", "shared_info")}
+    moved: State = {
+        key: spec and PartSpec(references.get(spec.function, spec.function), spec.kwargs) for key, spec in specs.items()
     }
-    details = {"description": f"Trained with Scrimmage for {steps:,} steps.", "language": "Python"}
-    return tomlkit.dumps({"settings": settings, "details": details})
+    return replace(view, code={}, **moved)
+
+
+def _policy(network: Network, *, with_mask: bool) -> bytes:
+    try:
+        return to_onnx(network, with_mask=with_mask)
+    except FixedRowsError:  # a bot needs only one
+        return to_onnx(network, with_mask=with_mask, is_for_one_row=True)
+
+
+def _agent_id(out: Path, *contents: bytes) -> str:
+    """Such as scrimmage/my-bot/3f9a61c2. RLBot may swap the cars of bots that share one.
+
+    The folder's path alone would not do: a copy of the folder keeps the id, and the next export is another bot.
+    """
+    version = hashlib.sha256(b"\0".join([os.fsencode(out), *contents])).hexdigest()[:8]
+    return f"scrimmage/{slug_of(out.name)}/{version}"
+
+
+def _weights_of_the_actor(network: Network) -> int:
+    actor = deepcopy(network)
+    actor.drop_critic()
+    return sum(each.numel() for each in actor.parameters())
+
+
+def _template(name: str) -> bytes:
+    return (_TEMPLATES / f"{name}.txt").read_bytes().replace(b"\r\n", b"\n")
+
+
+def _lines(lines: Iterable[str]) -> bytes:
+    return "".join(f"{line}\n" for line in lines).encode()
