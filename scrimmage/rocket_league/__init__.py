@@ -8,6 +8,7 @@ from scrimmage.rocket_league.parts.calling import any_array
 from scrimmage.rocket_league.parts.observations.car_frame import car_frame
 from scrimmage.rocket_league.parts.observations.default import advanced_obs, default_obs
 from scrimmage.rocket_league.parts.observations.foresight import foresight
+from scrimmage.rocket_league.parts.observations.gigalearn import gigalearn_advanced, gigalearn_default
 from scrimmage.rocket_league.parts.starts.basic import Start
 
 if TYPE_CHECKING:
@@ -16,7 +17,17 @@ if TYPE_CHECKING:
 
 # These load torch, which a worker does not need. So they are imported on first use, and left out of `__all__`.
 _NEED_TORCH = {"load_bot": "players.bots", "make_vec": "vector.making"}
-__all__ = ["ArenaState", "Start", "advanced_obs", "any_array", "car_frame", "default_obs", "foresight"]
+__all__ = [
+    "ArenaState",
+    "Start",
+    "advanced_obs",
+    "any_array",
+    "car_frame",
+    "default_obs",
+    "foresight",
+    "gigalearn_advanced",
+    "gigalearn_default",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -53,6 +53,7 @@ def test_weights_that_would_mean_something_else_are_refused_with_advice_that_wor
     "game",
     [
         ROOKIES | {"actions": "lookup", "mask_actions": False},
+        pytest.param(ROOKIES | {"actions": "lookup", "mask_actions": "gigalearn"}, marks=slow),
         pytest.param({"teams": "2v2"}, marks=slow),
     ],
 )

@@ -31,6 +31,7 @@ READY = [
 VIEWS = [
     ("foresight", "lookup"),
     ("default", "compact"),
+    ("gigalearn_advanced", "lookup"),
     ("entities", "continuous"),
     ("car_frame", "multi_discrete"),
 ]
@@ -88,7 +89,7 @@ def viewer_of(parts, observation, actions="lookup"):
         team_size=size,
         zero_padding=size,
         mirror=True,
-        mask_actions=actions in ("lookup", "compact"),
+        mask_actions="gigalearn" if observation == "gigalearn_advanced" else actions in ("lookup", "compact"),
         columns={"critic_obs": PartSpec("critic", {})},
     )
     return LoadedView(view, parts, [])

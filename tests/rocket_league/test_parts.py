@@ -113,7 +113,8 @@ def test_slots_do_not_matter_to_the_car_frame_and_padding_is_zero():
 
 
 @pytest.mark.parametrize(
-    "observation", ["default", "advanced", "car_frame", "foresight", "entities", f"{OWN}:two_frames"]
+    "observation",
+    ["default", "advanced", "car_frame", "foresight", "entities", "gigalearn_advanced", f"{OWN}:two_frames"],
 )
 def test_with_the_mirror_a_scene_and_its_image_look_and_play_alike(observation):
     def play(sign):
@@ -257,6 +258,8 @@ def test_the_game_plays_with_each_mutator_at_its_limit(simulator, limit):
         ({"actions": {"function": "table", "kwargs": {"rows": [[1, 0]]}}}, "8 numbers from -1 to 1"),
         ({"actions": "table"}, "no rows; add it"),
         ({"actions": "continuous", "mask_actions": True}, "needs a table"),
+        ({"actions": "compact", "mask_actions": "GigaLearn"}, "is for the 90 actions of lookup"),
+        ({"mask_actions": "giga"}, 'should be true, false or "gigalearn"'),
         ({"actions": f"{OWN}:build_env", "tick_skip": 4}, "tick_skip = 8"),
         ({"actions": own("delayed", kwargs={"ticks": 1})}, "tick_skip = 4"),
         ({"action_delay": 121}, "less than or equal to 120"),

@@ -35,6 +35,16 @@ def test_everything_is_on_the_field_and_apart(name, seed, blue, orange):
     assert distances[np.triu_indices(len(places), 1)].min() > 150
 
 
+def test_a_random_start_throws_its_share_of_the_cars_into_the_air():
+    rng = np.random.default_rng(0)
+    starts = [Start.kickoff(2, 2, rng) for _ in range(100)]
+    for start in starts:
+        kinds.STARTS["random"](start, rng, in_air=0.25)
+    is_high = np.array([start.position[:, 2] > 100 for start in starts])
+    tumbles = np.array([start.angular_velocity.any(axis=1) & (start.angles[:, 2] != 0) for start in starts])
+    assert 0.2 < is_high.mean() < 0.3 and np.array_equal(is_high, tumbles)
+
+
 @given(seed=st.integers(0, 2**31))
 def test_angles_and_the_mirror_agree_with_rocketsim(seed):
     start = drawn("random", seed)

@@ -4,7 +4,15 @@ import re
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
 from scrimmage.core.columns import CRITIC_OBS
 from scrimmage.core.errors import suggestion
@@ -26,7 +34,7 @@ from scrimmage.rocket_league.parts import kinds
 from scrimmage.rocket_league.physics.backends import SimulatorName
 from scrimmage.rocket_league.physics.geometry import MOST_CARS_A_TEAM
 from scrimmage.rocket_league.physics.mutators import HITBOXES, Physics
-from scrimmage.rocket_league.players.view import View
+from scrimmage.rocket_league.players.view import ReadyMask, View
 
 _STATS_OF_EVERY_EPISODE = ("touch_rate", "touches", "goal_rate")
 _STATS_OF_A_MATCH = ("goals/blue", "goals/orange", "overtime_rate")
@@ -139,7 +147,11 @@ class RocketLeagueConfig(BuiltInConfig):
     action_delay: Annotated[int, Mark.STAGED] = Field(
         1, ge=0, le=120, description="Physics ticks until an action takes effect. `true` is 1."
     )
-    mask_actions: bool = Field(False, description="Mask actions that can do nothing, such as boosting with no boost.")
+    mask_actions: Annotated[ReadyMask, AnyCase] = Field(
+        False,
+        description='Mask actions that can do nothing, such as boosting with no boost. `"gigalearn"` is '
+        "[GigaLearn's mask](parts.md#actions).",
+    )
     max_seconds: Annotated[float, Mark.STAGED] = Field(
         300.0, ge=0, description="Cut an episode off after this much game time. 0 is never."
     )
@@ -174,6 +186,14 @@ class RocketLeagueConfig(BuiltInConfig):
     @classmethod
     def _is_the_default_unless_named(cls, observation: Any) -> Any:
         return {"function": "default"} | observation if isinstance(observation, dict) else observation
+
+    @field_validator("mask_actions", mode="wrap")
+    @classmethod
+    def _names_a_ready_mask(cls, mask: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return validate(mask)
+        except ValidationError:  # it has a line for each member of the union
+            raise ValueError('should be true, false or "gigalearn"') from None
 
     @model_validator(mode="after")
     def _names_parts_that_exist(self) -> Self:

@@ -15,6 +15,7 @@ from scrimmage.rocket_league.physics.backends import SimulatorName
 from scrimmage.rocket_league.physics.columns import (
     BALL_COLUMNS,
     BIG_PADS,
+    BODY_ON_FLOOR,
     BUMPS,
     CAR_COLUMNS,
     COUNTS,
@@ -123,6 +124,7 @@ class ArenaState:
         self.big_pads = self.cars[..., BIG_PADS]
         self.small_pads = self.cars[..., SMALL_PADS]
         self.touched_at = self.cars[..., TOUCHED_AT]  # `ticks` at the car's latest touch, or 0
+        self.body_on_floor = self.cars[..., BODY_ON_FLOOR]
         self._counted = zeros(self.cars[..., COUNTS].shape, "float32", device)  # the simulator's counts at `read`
 
         # One action earlier. At an episode's start it equals this state.
@@ -269,8 +271,13 @@ class ArenaState:
 
     def live_state(self) -> State:
         """For `saving.py`. `physics` and `shared` are restored by the class that fills them."""
-        now, previous = ({name: getattr(state, name) for name in _MOMENT} for state in (self, self.previous))
+        now, previous = self._live_moment(), self.previous._live_moment()
         return {"now": now, "previous": previous, "counted": self._counted, "memories": self.memories}
+
+    def _live_moment(self) -> State:
+        """`body_on_floor` is a leaf of its own, since older checkpoints have `cars` without that column."""
+        moment = {name: getattr(self, name) for name in _MOMENT}
+        return moment | {"cars": self.cars[..., :BODY_ON_FLOOR], "body_on_floor": self.body_on_floor}
 
     def _everywhere(self, value: float) -> AnyArray:
         return self.xp.broadcast_to(self.constant([value]), self.ticks.shape)

@@ -74,9 +74,7 @@ class Table:
             jumps += state.mutator("unlimited_flips")[:, None] * (state.air_time_since_jump < SECOND_JUMP_SECONDS)
         can_turn_over = state.position[..., 2] < _ON_ITS_ROOF_HEIGHT
         can_jump = (jumps > 0) | can_turn_over
-        xp = state.xp
-        situation = tuple(xp.astype(each, xp.int64) for each in (state.on_ground, has_boost, can_jump))
-        return self._constants.on(state.device, self.masks_by_situation)[situation]
+        return mask_by_situation(state, self.masks_by_situation, has_boost, can_jump)
 
     def _look_up(self, table: Array, actions: AnyArray) -> AnyArray:
         return take(self._constants.on(device_of(actions), table), actions[..., 0], axis=0)
@@ -178,10 +176,27 @@ def lookup_table() -> Array:
     return lookup().rows
 
 
+def is_lookup(actions: object) -> bool:
+    """Whether it is a table with RLGym's 90 rows, in their order."""
+    return isinstance(actions, Table) and np.array_equal(actions.rows, lookup_table())
+
+
 def distances(controls: Array, rows: Array) -> Array:
     """[..., 8] and [n, 8] -> [..., n]: the weighted L1 distance from the controls to each row."""
     distance: Array = np.abs(controls[..., None, :] - rows) @ _IMPORTANCE
     return distance
+
+
+def controls_pressed(rows: Array) -> dict[str, Array]:
+    """By the name of a control: which of the rows use it."""
+    return dict(zip(CONTROLS, rows.T != 0, strict=True))
+
+
+def mask_by_situation(state: ArenaState, masks: Array, has_boost: AnyArray, can_jump: AnyArray) -> AnyArray:
+    """Each car's row of `masks`, which are [on the ground, has boost, can jump, actions]."""
+    xp = state.xp
+    situation = tuple(xp.astype(each, xp.int64) for each in (state.on_ground, has_boost, can_jump))
+    return state.constant(masks)[situation]
 
 
 def _row(throttle: float = 1, **others: float) -> list[float]:
@@ -190,7 +205,7 @@ def _row(throttle: float = 1, **others: float) -> list[float]:
 
 def _masks_by_situation(rows: Array) -> Array:
     """[on the ground, has boost, can jump, rows]"""
-    pressed = dict(zip(CONTROLS, rows.T != 0, strict=True))
+    pressed = controls_pressed(rows)
     air_control = pressed["pitch"] | pressed["roll"]
     masks = np.ones((2, 2, 2, len(rows)), np.bool_)
     masks[1, :, :] &= pressed["jump"] | ~air_control

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from scrimmage.rocket_league.arrays import AnyArray
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts import actions, endings
-from scrimmage.rocket_league.parts.observations import car_frame, foresight
+from scrimmage.rocket_league.parts.observations import car_frame, foresight, gigalearn
 from scrimmage.rocket_league.parts.observations import default as observations
 from scrimmage.rocket_league.parts.rewards import basic as rewards
 from scrimmage.rocket_league.parts.rewards import mechanics, potentials
@@ -50,7 +50,7 @@ def distance_to_ball(state: ArenaState) -> AnyArray:
 
 REWARDS = _by_name(
     *(rewards.goal, rewards.scored, rewards.assist, rewards.shot, rewards.save, rewards.demolition, rewards.bump),
-    *(rewards.touch, rewards.touch_strength, rewards.touch_toward_goal, rewards.aerial_touch),
+    *(rewards.touch, rewards.touch_strength, rewards.touch_speedup, rewards.touch_toward_goal, rewards.aerial_touch),
     *(rewards.speed_toward_ball, rewards.face_ball, rewards.near_ball, rewards.kickoff, rewards.alignment),
     *(rewards.ball_speed_toward_goal, rewards.ball_near_goal, rewards.speed, rewards.forward_speed, rewards.air_time),
     *(rewards.boost_kept, rewards.boost_picked_up, rewards.boost_change, rewards.pad_pickup),
@@ -65,6 +65,7 @@ STARTS = _by_name(
 )
 OBSERVATIONS: Ready = {"default": observations.default_obs, "advanced": observations.advanced_obs}
 OBSERVATIONS |= _by_name(car_frame.car_frame, car_frame.entities, car_frame.critic, foresight.foresight)
+OBSERVATIONS |= _by_name(gigalearn.gigalearn_default, gigalearn.gigalearn_advanced)
 OBSERVATIONS |= {"necto": necto.necto_obs, "nexto": necto.nexto_obs}
 ACTIONS = _by_name(actions.lookup, actions.compact, actions.table, actions.continuous, actions.multi_discrete)
 

@@ -21,4 +21,6 @@ MEASURED_COLUMNS = VISIBLE_COLUMNS + PRIVATE_COLUMNS + 2  # and has_flip and pre
 TOUCHES, DEMOLITIONS, BUMPS, BIG_PADS, SMALL_PADS = range(MEASURED_COLUMNS, MEASURED_COLUMNS + 5)
 COUNTS = slice(TOUCHES, SMALL_PADS + 1)
 TOUCHED_AT = COUNTS.stop  # the ticks from the last `set` to the end of the latest tick with a touch, or 0
-CAR_COLUMNS = TOUCHED_AT + 1
+
+BODY_ON_FLOOR = TOUCHED_AT + 1  # whether the car's body, not a wheel, touched the floor in the last tick
+CAR_COLUMNS = BODY_ON_FLOOR + 1

@@ -30,6 +30,7 @@ CAR_RESTING_HEIGHT = 17.0
 CAR_MAX_SPEED = 2300.0
 CAR_MAX_SPIN = 5.5
 FLIP_SECONDS = 0.65
+FLOOR_NORMAL = 0.9  # a surface counts as floor if the z of its normal is above this
 SECOND_JUMP_SECONDS = 1.25  # how long after its first jump a car may jump again, or flip
 
 

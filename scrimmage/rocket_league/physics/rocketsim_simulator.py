@@ -13,6 +13,7 @@ from scrimmage.rocket_league.physics.car_order import add_cars
 from scrimmage.rocket_league.physics.columns import (
     BALL_COLUMNS,
     BIG_PADS,
+    BODY_ON_FLOOR,
     BUMPS,
     CAR_COLUMNS,
     CONTROLS,
@@ -26,7 +27,7 @@ from scrimmage.rocket_league.physics.columns import (
 from scrimmage.rocket_league.physics.geometry import FLIP_SECONDS, PADS, SECOND_JUMP_SECONDS
 from scrimmage.rocket_league.physics.mutators import Physics
 from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
-from scrimmage.rocket_league.physics.rocketsim_states import ball_state, car_records, car_states
+from scrimmage.rocket_league.physics.rocketsim_states import ball_state, car_records, car_states, has_body_on_floor
 from scrimmage.rocket_league.physics.setups import Setup, slots_of
 
 # These pack Python numbers straight into a row of `world` and of `cars`.
@@ -242,6 +243,7 @@ class _Arena:
                 has_flip,
                 True,  # present
             )
+            rows[slot, BODY_ON_FLOOR] = has_body_on_floor(state)
 
 
 @lru_cache(maxsize=8192)

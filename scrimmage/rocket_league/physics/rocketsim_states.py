@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from scrimmage.core.state import Array
+from scrimmage.rocket_league.physics.geometry import FLOOR_NORMAL
 from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
 from scrimmage.rocket_league.physics.setups import CAR, car_fields
 
@@ -69,6 +70,11 @@ def car_states(cars: Array) -> list[Any]:
             setattr(state, attribute, bool(car[field]))
         states.append(state)
     return states
+
+
+def has_body_on_floor(state: Any) -> bool:
+    """Whether this car's body touched the floor in the last tick."""
+    return bool(state.has_world_contact and state.world_contact_normal.z > FLOOR_NORMAL)
 
 
 def car_records(cars: Sequence[tuple[Any, int, int]], slots: Mapping[int, int]) -> Array:

@@ -30,7 +30,7 @@ def moved_to_actions_of(game: View, bot: SavedBot, name: str) -> SavedBot:
     ((role, network),) = bot.networks.items()
     old_spaces, new_spaces = RoleSpec.from_json(view.spaces), RoleSpec.from_json(game.spaces)
     has_more = sum(new_spaces.action.choices) > sum(old_spaces.action.choices)
-    keeps_its_masks = not old_spaces.masked or (view.mask_actions and game.mask_actions)
+    keeps_its_masks = not old_spaces.masked or (view.mask_actions is True and game.mask_actions is True)
     if not (has_more and keeps_its_masks) or network["config"]["module"] or network["config"]["symmetric"]:
         return bot
     old, new = actions_of(view), actions_of(game)

@@ -3,7 +3,7 @@
 import time
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from array_api_compat import is_torch_array
@@ -15,9 +15,10 @@ from scrimmage.core.state import Array, State
 from scrimmage.games.masks import MASK_KEYS, MaskRule
 from scrimmage.rocket_league.arrays import AnyArray, copy, floats, namespace_of, rows_of
 from scrimmage.rocket_league.parts import kinds, masks
-from scrimmage.rocket_league.parts.actions import MIRRORED, Actions, Table, TableWithFlips
+from scrimmage.rocket_league.parts.actions import MIRRORED, Actions, Table, TableWithFlips, is_lookup
 from scrimmage.rocket_league.parts.calling import TABLE, ArrayPart, leaves
 from scrimmage.rocket_league.parts.factory import Parts, PartSpec
+from scrimmage.rocket_league.parts.gigalearn_mask import gigalearn_mask
 from scrimmage.rocket_league.parts.mirror import (
     MirroredState,
     Reflection,
@@ -29,6 +30,8 @@ from scrimmage.rocket_league.parts.random_states import memory_from_other_parts
 from scrimmage.rocket_league.physics.columns import CONTROLS
 from scrimmage.rocket_league.rlgym.env import ArenaEnv
 from scrimmage.rocket_league.rlgym.parts import BridgedPart, Observation, Parser
+
+ReadyMask = bool | Literal["gigalearn"]
 
 _PART_FIELDS = ("observation", "actions", "shared_info")
 _READY_REFLECTIONS: dict[str, Reflection] = {}  # finding one takes 50 ms, and a ready observation's never changes
@@ -45,7 +48,7 @@ class View:
     tick_skip: int = 8
     action_delay: int = 1
     mirror: bool = False
-    mask_actions: bool = False
+    mask_actions: ReadyMask = False
     shared_info: PartSpec | None = None
     columns: dict[str, PartSpec] = field(default_factory=dict)
     hitbox: str = "octane"
@@ -225,6 +228,11 @@ class LoadedView:
                 part.mirror(self._state.shared)
         if self.view.mask_actions and not isinstance(actions, Table):
             raise UserError(f"{TABLE}.mask_actions needs a table of actions. Set it to false.")
+        if self.view.mask_actions == "gigalearn" and not is_lookup(actions):
+            raise UserError(
+                f'{TABLE}.mask_actions = "gigalearn" is for the 90 actions of lookup, and this is another table. '
+                f'Set {TABLE}.actions = "lookup", or mask_actions = true.'
+            )
         return actions
 
     def _parsed(self, parser: Parser, actions: Array, is_acting: Array, ticks: int) -> Array:
@@ -263,12 +271,16 @@ class LoadedView:
                     f'A part of {TABLE} gives an action mask, but gave none at the first reset. Set game.masks = "on".'
                 )
             given = None  # this saved policy was trained without
-        ready = self.actions.mask(state) if self.view.mask_actions and isinstance(self.actions, Table) else None
-        mask = masks.combined(given, ready, state.xp)
+        mask = masks.combined(given, self._ready_mask(), state.xp)
         if mask is None:
             shape = (*state.present.shape, role.mask_width)  # of width 0 if it has none
             return state.xp.ones(shape, dtype=state.xp.bool, device=state.device)
         return mask
+
+    def _ready_mask(self) -> AnyArray | None:
+        if self.view.mask_actions == "gigalearn":
+            return gigalearn_mask(self._state)
+        return self.actions.mask(self._state) if self.view.mask_actions and isinstance(self.actions, Table) else None
 
     def _rlgyms_mask(self, is_active: Array) -> Array | None:
         """RLGym's parts see the real field, so their mask is for the real controls."""
@@ -300,7 +312,7 @@ class LoadedView:
             has_a_mask = has_a_mask or masks.of_rlgym(self._envs, self._state, self._action_space) is not None
         else:
             has_a_mask = self.view.masks != "off" and bool(self._action_space.choices)
-        has_masks = self.view.mask_actions or has_a_mask
+        has_masks = bool(self.view.mask_actions) or has_a_mask
         extra_columns = {name: Column(_shape(columns[name])[2:]) for name in self._columns}
         return RoleSpec(space, self.actions.space, has_masks, extra_columns)
 

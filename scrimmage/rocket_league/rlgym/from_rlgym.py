@@ -1,5 +1,6 @@
 """From RLGym's `GameState` to the arrays."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,10 @@ import numpy as np
 from scrimmage.core.state import Array
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.physics.columns import TOUCHED_AT, TOUCHES
+from scrimmage.rocket_league.physics.geometry import TICKS_PER_SECOND
+from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
+
+_SKIN = 2.0  # RocketSim finds a contact across about this gap
 
 # RLGym's names for a car's scalars, in the order of `ArenaState`'s columns.
 _CAR_SCALARS = (
@@ -36,6 +41,7 @@ def read_game_state(arena: ArenaState, state: Any, ticks: int, *, is_first: bool
     )
     arena.ticks[0] = ticks
     arena.cars[0, :, :TOUCHED_AT] = 0
+    arena.body_on_floor[0] = 0
     arena.controls[0] = 0
     team_size = len(arena.team) // 2
     slots = {}
@@ -46,6 +52,7 @@ def read_game_state(arena: ArenaState, state: Any, ticks: int, *, is_first: bool
         slots[agent] = car.team_num * team_size + seated[car.team_num]
         seated[car.team_num] += 1
         arena.cars[0, slots[agent], : TOUCHES + 1] = _car_row(car)
+        arena.body_on_floor[0, slots[agent]] = _body_on_floor(car)
     if is_first:
         arena.touches[0] = 0
         arena.touched_at[0] = 0
@@ -58,3 +65,23 @@ def _car_row(car: Any) -> Array:
     vectors = [body.position, body.forward, body.up, body.linear_velocity, body.angular_velocity]
     scalars = [getattr(car, name) for name in _CAR_SCALARS]
     return np.concatenate([*vectors, scalars, [1, car.ball_touches]])  # present, and touches
+
+
+def _body_on_floor(car: Any) -> bool:
+    """RLGym's own car has no record of its body's contacts. The estimate for it knows the flat floor, but no ramp."""
+    if hasattr(car, "body_on_floor"):
+        return bool(car.body_on_floor)
+    body = car.physics
+    centre, half = _hitbox(car.hitbox_type or 0)
+    # A tick finds its contacts before it moves the car, so go one tick back.
+    height = body.position[2] - body.linear_velocity[2] / TICKS_PER_SECOND
+    turn_x, turn_y, _ = body.angular_velocity / TICKS_PER_SECOND
+    rises = np.array([turn_y, -turn_x, 1]) @ body.rotation_mtx  # along each of the car's axes
+    return bool(height + rises @ centre - np.abs(rises) @ half < _SKIN)
+
+
+@cache
+def _hitbox(number: int) -> tuple[Array, Array]:
+    """Its centre and half its size, in the car's axes."""
+    config = load_rocketsim().CarConfig(number)
+    return config.hitbox_pos_offset.as_numpy(), config.hitbox_size.as_numpy() / 2

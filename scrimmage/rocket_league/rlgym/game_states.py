@@ -103,9 +103,13 @@ def new_game_state(setup: Setup, ticks: int) -> Any:
     return state
 
 
-def new_car(fields: dict[str, Any]) -> Any:
-    """RLGym's car, from one of `car_fields`."""
-    car = _rlgym().Car()
+def new_car(fields: dict[str, Any], body_on_floor: bool | None = None) -> Any:
+    """RLGym's car, from one of `car_fields`. `body_on_floor`, if it is known, becomes one more attribute."""
+    if body_on_floor is None:
+        car = _rlgym().Car()
+    else:
+        car = _car_without_slots()()
+        car.body_on_floor = body_on_floor
     car.ball_touches = 0
     car.physics = _new_body(fields["position"], fields["velocity"], fields["angular_velocity"], fields["axes"])
     car.flip_torque = fields["flip_torque"]
@@ -123,6 +127,11 @@ def _rlgym() -> Any:
     from rlgym.rocket_league import api
 
     return api
+
+
+@cache
+def _car_without_slots() -> type:
+    return type("Car", (_rlgym().Car,), {})
 
 
 def _new_body(position: Array, velocity: Array, spin: Array, axes: Array) -> Any:

@@ -8,7 +8,7 @@ from scrimmage.rocket_league.physics.columns import CONTROLS
 from scrimmage.rocket_league.physics.geometry import BALL_RADIUS, GRAVITY, PADS, length, pad_positions, recharge_seconds
 from scrimmage.rocket_league.physics.mutators import HITBOXES, Physics
 from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
-from scrimmage.rocket_league.physics.rocketsim_states import car_records
+from scrimmage.rocket_league.physics.rocketsim_states import car_records, has_body_on_floor
 from scrimmage.rocket_league.physics.setups import Setup, car_fields
 from scrimmage.rocket_league.rlgym.game_states import new_car, new_game_state
 
@@ -76,7 +76,7 @@ class PacketReader:
 
         state = new_game_state(Setup(physics_of(packet), ball, cars, pad_timers), packet.match_info.frame_num)
         for agent, fields in zip(teams, car_fields(cars), strict=True):
-            state.cars[agent] = new_car(fields)
+            state.cars[agent] = new_car(fields, body_on_floor=has_body_on_floor(self._states[agent]))
             state.cars[agent].ball_touches = self._touches.pop(agent, 0)
         return state
 

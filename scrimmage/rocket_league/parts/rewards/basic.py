@@ -17,6 +17,8 @@ from scrimmage.rocket_league.physics.geometry import (
     unit,
 )
 
+_HARD_SHOT = 110 * 250 / 9  # 110 km/h
+
 # Events.
 
 
@@ -73,6 +75,12 @@ def touch_strength(
     return touch(state) * strength[:, None]
 
 
+def touch_speedup(state: ArenaState, most: float = _HARD_SHOT) -> AnyArray:
+    """At a touch: the rise of the ball's speed, as a fraction of `most`. Speed over that does not count."""
+    before, now = (length(each.ball_velocity).clip(max=most) for each in (state.previous, state))
+    return touch(state) * (now - before).clip(min=0)[:, None] / most
+
+
 def touch_toward_goal(state: ArenaState) -> AnyArray:
     """At a touch: the change of the ball's speed toward the goal, as a fraction of a car's top speed."""
     change = state.ball_velocity - state.previous.ball_velocity
@@ -126,9 +134,11 @@ def alignment(state: ArenaState, defence: float = 1.0, attack: float = 1.0, whil
 # The ball and the goal.
 
 
-def ball_speed_toward_goal(state: ArenaState, negative: bool = True, height: float = GOAL_HEIGHT / 2) -> AnyArray:
+def ball_speed_toward_goal(
+    state: ArenaState, negative: bool = True, height: float = GOAL_HEIGHT / 2, own_goal: bool = False
+) -> AnyArray:
     """From -1 to 1, toward the back of the net that the car attacks, as a fraction of the ball's top speed."""
-    to_net = state.goal_points(height=height) - state.ball_position[:, None]
+    to_net = state.goal_points(height=height, own=own_goal) - state.ball_position[:, None]
     speed = _along(state.ball_velocity[:, None], to_net) / BALL_MAX_SPEED / state.mutator("ball_max_speed")[:, None]
     return speed if negative else speed.clip(min=0)
 
@@ -143,9 +153,9 @@ def ball_near_goal(state: ArenaState, own_goal: bool = False) -> AnyArray:
 # The car alone.
 
 
-def speed(state: ArenaState) -> AnyArray:
+def speed(state: ArenaState, while_demolished: bool = False) -> AnyArray:
     """From 0 to 1, as a fraction of a car's top speed."""
-    return length(state.velocity) * state.is_alive / CAR_MAX_SPEED
+    return length(state.velocity) * (state.is_alive | while_demolished) / CAR_MAX_SPEED
 
 
 def forward_speed(state: ArenaState) -> AnyArray:
@@ -158,9 +168,9 @@ def air_time(state: ArenaState, while_demolished: bool = False) -> AnyArray:
     return (1 - state.on_ground) * (state.is_alive | while_demolished)
 
 
-def boost_kept(state: ArenaState, while_demolished: bool = False) -> AnyArray:
-    """The square root of the tank's level, since the first boost is worth the most."""
-    return _root_of_boost(state) * (state.is_alive | while_demolished)
+def boost_kept(state: ArenaState, while_demolished: bool = False, exponent: float = 0.5) -> AnyArray:
+    """By default the square root of the tank's level, since the first boost is worth the most."""
+    return (state.boost / 100) ** exponent * (state.is_alive | while_demolished)
 
 
 def boost_picked_up(state: ArenaState) -> AnyArray:

@@ -11,10 +11,13 @@ from scrimmage.rocket_league.physics.geometry import (
     BALL_MAX_SPEED,
     BALL_RADIUS,
     BALL_RESTING_HEIGHT,
+    CAR_MAX_SPEED,
+    CAR_MAX_SPIN,
     CAR_RESTING_HEIGHT,
     GRAVITY,
     PADS,
     pad_mirror,
+    unit,
 )
 from scrimmage.rocket_league.physics.mutators import Physics
 
@@ -24,6 +27,7 @@ _KICKOFFS = np.array(
 ) * [1, 1, math.pi]
 _ORANGE_KICKOFFS = _KICKOFFS * [-1, -1, 1] - [0, 0, math.pi]
 OPEN_FIELD = np.array([3300.0, 4100.0])  # clear of the corners and the ramps
+_THROWN_HEIGHTS = (150.0, 1800.0)  # clear of the floor and the ceiling, however the car is turned
 _CLEARANCE = 300.0  # the least distance between any two of the cars and a standard ball
 
 
@@ -135,8 +139,8 @@ def jittered_kickoff(start: Start, rng: np.random.Generator, distance: float = 1
     start.angles[:, 1] += yaw * rng.uniform(-1, 1, cars)
 
 
-def random(start: Start, rng: np.random.Generator) -> None:
-    """Cars drive anywhere on the floor with any boost, and the ball rolls or flies."""
+def random(start: Start, rng: np.random.Generator, in_air: float = 0.0) -> None:
+    """Cars are anywhere with any boost, and the ball rolls or flies. `in_air` is a car's chance to be in the air."""
     cars = len(start.team)
     spots = _spots_apart(cars + 1, start.clearance, rng)  # the last is the ball's
 
@@ -151,6 +155,17 @@ def random(start: Start, rng: np.random.Generator) -> None:
     start.angles[:, 1] = yaw
     start.velocity[:, :2] = heading * speed
     start.boost[:] = rng.uniform(0, 100, cars)
+    if in_air:  # saved episodes are replayed from their seeds, so the default draws nothing more
+        _throw(start, rng.random(cars) < in_air, rng)
+
+
+def _throw(start: Start, is_thrown: Array, rng: np.random.Generator) -> None:
+    """These cars tumble through the air."""
+    count = np.count_nonzero(is_thrown)
+    start.position[is_thrown, 2] = rng.uniform(*_THROWN_HEIGHTS, count)
+    start.angles[is_thrown] = rng.uniform(-1, 1, (count, 3)) * [math.pi / 2, math.pi, math.pi]
+    start.velocity[is_thrown] = unit(rng.normal(size=(count, 3))) * rng.uniform(0, CAR_MAX_SPEED, (count, 1))
+    start.angular_velocity[is_thrown] = unit(rng.normal(size=(count, 3))) * rng.uniform(0, CAR_MAX_SPIN, (count, 1))
 
 
 def _spots_apart(count: int, clearance: float, rng: np.random.Generator) -> Array:

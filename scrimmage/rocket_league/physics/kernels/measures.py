@@ -3,7 +3,7 @@
 import warp as wp
 from warp import vec3
 
-from scrimmage.rocket_league.physics.geometry import FLIP_SECONDS, SECOND_JUMP_SECONDS
+from scrimmage.rocket_league.physics.geometry import FLIP_SECONDS, FLOOR_NORMAL, SECOND_JUMP_SECONDS
 from scrimmage.rocket_league.physics.kernels.structs import Arena, Body, Car, Counts, PadTimers
 from scrimmage.rocket_league.physics.kernels.vectors import column
 
@@ -40,6 +40,7 @@ class CarRow:
     has_flip: float
     present: float
     counts: Counts
+    body_on_floor: float
 
 
 @wp.func
@@ -88,4 +89,5 @@ def _measure_car(car: wp.ref[Car], body: wp.ref[Body]) -> CarRow:
     row.has_flip = float(has_flip)
     row.present = 1.0
     row.counts = car.counts
+    row.body_on_floor = float(car.world_normal[2] > FLOOR_NORMAL)
     return row
