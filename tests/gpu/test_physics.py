@@ -6,6 +6,7 @@ import torch
 
 from scrimmage.devices import cuda
 from scrimmage.devices.graphs import Graph
+from scrimmage.rocket_league.physics.columns import TOUCHED_AT
 from scrimmage.rocket_league.physics.mutators import Physics
 from scrimmage.rocket_league.physics.packing import pack_physics
 from scrimmage.rocket_league.physics.prediction import ball_prediction
@@ -49,7 +50,7 @@ def test_it_plays_as_on_the_cpu_and_a_save_moves_between_the_two(card):
         target.simulator.load_state_dict(source.simulator.state_dict())
         errors = np.abs(on_the_card.step().simulator.cars.cpu().numpy() - on_the_cpu.step().simulator.cars)
         assert np.percentile(errors.max(axis=2), 90) < 0.1  # a card rounds differently
-    assert on_the_cpu.simulator.cars[..., -1].any()  # some have touched the ball
+    assert on_the_cpu.simulator.cars[..., TOUCHED_AT].any()  # some have touched the ball
     assert on_the_card.simulator.get(1).physics == on_the_cpu.simulator.get(1).physics
 
 

@@ -90,6 +90,9 @@ def how_to_keep_the_weights(old: View, new: View) -> str:
     if old.mirror != new.mirror:
         changed = replace(changed, mirror=old.mirror)
         keys.append(f"mirror = {str(old.mirror).lower()}")
+    if (old.mask_actions == "gigalearn") != (new.mask_actions == "gigalearn"):  # that mask fits only one table
+        changed = replace(changed, mask_actions=old.mask_actions)
+        keys.append(f"mask_actions = {tomlkit.item(old.mask_actions).as_string()}")
     if not act_alike(old, changed):
         changed = _with_part(changed, old, "actions")
         keys.append(f"actions = {_as_toml(old.actions)}")
