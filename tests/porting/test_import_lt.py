@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import re
 import shutil
 import warnings
 import zipfile
@@ -17,7 +18,7 @@ import scrimmage
 from scrimmage.checkpoints.store import find_checkpoint
 from scrimmage.porting.libtorch import read_archive
 from tests.porting.libtorch_files import save_network, sequential, write_checkpoint
-from tests.support import answer, command, metrics, resume, train
+from tests.support import ROOT, answer, command, metrics, resume, train
 
 GAME = "game.rocket_league"
 STEPS = 5_000_000_000
@@ -123,14 +124,19 @@ def test_rlgym_ppo_cpp(run, tmp_path, capfd):
     assert all(words in summary["view"] for words in ("teams = 2v2", "delay = 7", "mask_actions = false"))
 
 
-def test_a_bots_own_observation_gets_gigalearns_other_defaults(run, tmp_path, capfd):
+def test_the_guides_own_observation_and_config_train_on(run, tmp_path, capfd):
     for name in ("SHARED_HEAD", "POLICY"):
-        save_network(networks(inputs=3)[name], tmp_path / f"{name}.lt")
-    (tmp_path / "mine.py").write_text("def place(state):\n    return state.position / 2300\n")
-    named = ["--set", f"{GAME}.observation={tmp_path / 'mine.py'}:place", f"{GAME}.tick_skip=10"]
+        save_network(networks(inputs=110)[name], tmp_path / f"{name}.lt")
+    guide = (ROOT / "docs" / "gigalearn.md").read_text("utf-8")
+    for text, name in re.findall(r"```\w+\n(# (\S+)\n.*?)```", guide, re.DOTALL):
+        (tmp_path / name).write_text(text)
+    named = ["--set", f"{GAME}.observation={tmp_path / 'mine.py'}:observation", f"{GAME}.tick_skip=10"]
     summary = answer(capfd, "import", tmp_path / "POLICY.lt", "--out", run, *named)
-    assert all(words in summary["view"] for words in ("mine.py:place", "skip = 10", "delay = 7", "= gigalearn."))
-    assert resume(run, SMALL | {"total_steps": 200})["steps"] >= 200  # with a new critic
+    assert all(words in summary["view"] for words in ("mine.py:obs", "skip = 10", "delay = 7", "= gigalearn."))
+
+    scrimmage.train(tmp_path / "giga.toml", run, SMALL | {"total_steps": 200})  # with a new critic
+    game = find_checkpoint(run).config["game"]["rocket_league"]
+    assert (game["action_delay"], game["mask_actions"], len(game["rewards"])) == (7, "gigalearn", 10)
 
 
 @pytest.mark.parametrize("prefix", ["", "model.", "policy.net."])
