@@ -48,8 +48,11 @@ def _assumed(trainer: str, config: RunConfig) -> str:
     game = table_of(config.game)
     assert game is not None
     view = game.view(game.largest_team)
+    name = view.observation.function
+    if name == "gigalearn_advanced" and view.observation.kwargs.get("opposite_pad_timers", True):
+        name += " (with opposite_pad_timers, which some forks have fixed)"
     return (
-        f"observation = {view.observation.function}, teams = {', '.join(game.teams)}, tick_skip = {game.tick_skip}, "
+        f"observation = {name}, teams = {', '.join(game.teams)}, tick_skip = {game.tick_skip}, "
         f"action_delay = {game.action_delay}, mask_actions = {str(game.mask_actions).lower()}. The files do not say "
         f"these, so what you have not set is assumed from the bot's size and {trainer}'s defaults. "
         f"If one is wrong, import it again with --set {TABLE}.KEY=VALUE."
