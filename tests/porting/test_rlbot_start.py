@@ -51,6 +51,7 @@ def test_on_another_pc_two_cars_that_start_at_once_install_the_packages_once(tmp
     (folder / "python.txt").write_text("/the/senders/python\n")
     (folder / "bot-env" / "bin").mkdir(parents=True)
     (folder / "bot-env" / "bin" / "python").symlink_to("/the/senders/python")
+    (folder / "bot-env" / "installed.txt").write_text("needed==1\n")
     environment = rlbot_server.without_a_venv() | {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(tmp_path)}
     environment["PATH"] = f"{sys.base_prefix}/bin:{environment['PATH']}"
 
