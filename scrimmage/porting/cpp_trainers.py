@@ -24,9 +24,9 @@ class _Trainer(NamedTuple):
 GIGALEARN = _Trainer("GigaLearn", "POLICY.lt", "CRITIC.lt")
 RLGYM_PPO_CPP = _Trainer("RLGymPPO_CPP", "PPO_POLICY.lt", "PPO_CRITIC.lt")
 POLICY_FILES = (GIGALEARN.policy_file, RLGYM_PPO_CPP.policy_file)
+COUNTER_FILE = "RUNNING_STATS.json"  # the first that a save writes
 
 _TRUNK_FILE = "SHARED_HEAD.lt"
-_COUNTER_FILE = "RUNNING_STATS.json"
 # GigaLearn's defaults of maxObsMeanRange and minObsSTD, which it does not save. It does not clip observations.
 _LARGEST_OBS_MEAN = 3
 _LEAST_OBS_STD = 0.1
@@ -44,13 +44,15 @@ def read_lone_file(file: Path) -> PeerBot:
 
 
 def read_checkpoint(folder: Path) -> PeerBot:
-    trainer = GIGALEARN if (folder / GIGALEARN.policy_file).is_file() else RLGYM_PPO_CPP
-    return _read(folder / trainer.policy_file, trainer)
+    for trainer in (GIGALEARN, RLGYM_PPO_CPP):
+        if (folder / trainer.policy_file).is_file():
+            return _read(folder / trainer.policy_file, trainer)
+    raise UserError(f"{folder} has no {' or '.join(POLICY_FILES)}. Its save may have been cut short.")
 
 
 def _read(policy_file: Path, trainer: _Trainer) -> PeerBot:
     folder = policy_file.parent
-    is_a_checkpoint = (folder / _COUNTER_FILE).is_file()  # and not only a bot, which has no optimisers
+    is_a_checkpoint = (folder / COUNTER_FILE).is_file()  # and not only a bot, which has no optimisers
     bot = PeerBot(folder, _network(policy_file, with_optimizer=is_a_checkpoint), trainer=trainer.name)
     if policy_file.name != trainer.policy_file:
         bot.source = policy_file
@@ -65,15 +67,21 @@ def _read(policy_file: Path, trainer: _Trainer) -> PeerBot:
             raise UserError(f"{critic_file} is no critic for {policy_file.name}. Take both from one checkpoint.")
     if is_a_checkpoint:
         _add_counters(bot, folder)
+    elif any(b"obs_stat" in file.read_bytes() for file in _in_the_same_run(folder, COUNTER_FILE)):
+        raise UserError(f"{folder} has no {COUNTER_FILE}, which holds the bot's observation statistics. Put it back.")
     else:
-        log.warning("There is no %s, so no step count. If the bot had standardizeObs, add that file.", _COUNTER_FILE)
+        log.warning("There is no %s, so no step count. If the bot had standardizeObs, add that file.", COUNTER_FILE)
     return bot
 
 
 def _has_lost_its_trunk(folder: Path) -> bool:
     """GigaLearn saves it last, so a kill can leave a checkpoint without it."""
-    siblings = folder.parent.glob(f"[0-9]*/{_TRUNK_FILE}") if folder.name.isdecimal() else iter(())
-    return any(siblings) or _optimizer_file(folder / _TRUNK_FILE).is_file()
+    return bool(_in_the_same_run(folder, _TRUNK_FILE)) or _optimizer_file(folder / _TRUNK_FILE).is_file()
+
+
+def _in_the_same_run(folder: Path, name: str) -> list[Path]:
+    """The files of this name in the checkpoints beside this one."""
+    return list(folder.parent.glob(f"[0-9]*/{name}")) if folder.name.isdecimal() else []
 
 
 def _check_trunk(trunk: Mlp, actor: Mlp, policy_file: Path) -> None:
@@ -97,7 +105,10 @@ def _network(file: Path, *, with_optimizer: bool, is_trunk: bool = False) -> Mlp
         return mlp
     optimizer_file = _optimizer_file(file)
     is_there = optimizer_file.is_file() and optimizer_file.stat().st_size  # to empty it is a usual way to reset it
-    state = read_archive(optimizer_file) if is_there else {}
+    try:
+        state = read_archive(optimizer_file) if is_there else {}
+    except UserError as error:
+        raise UserError(f"{error} Or take it out of the folder, and that optimiser starts anew.") from None
     return with_adam(mlp, lambda: _adam(state), optimizer_file)
 
 
@@ -127,7 +138,7 @@ def _adam(archive: State) -> Adam:
 
 
 def _add_counters(bot: PeerBot, folder: Path) -> None:
-    counters = read_json(folder / _COUNTER_FILE)
+    counters = read_json(folder / COUNTER_FILE)
     with reading_counters(folder):
         bot.steps = int(counters.get("total_timesteps") or counters.get("cumulative_timesteps") or 0)
         if returns := counters.get("return_stat") or counters.get("reward_running_stats"):

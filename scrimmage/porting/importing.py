@@ -66,7 +66,9 @@ def import_bot(
     others = [f"learner.{key} = {value}" for key, value in learner.items() if not key.endswith("lr")]
     policy = config.policy
     layers = f"{policy.hidden}, shared, then {policy.actor_hidden}" if bot.trunk else str(policy.hidden)
-    assumed = "is assumed, as the files do not say. If it had another, import it again with --set policy.activation=..."
+    assumed = (
+        "is assumed, as the files do not say. For another, import into a new folder with --set policy.activation=..."
+    )
     return {
         "from": str(bot.source),
         "run": str(out),
@@ -77,10 +79,10 @@ def import_bot(
         "critic": "imported" if bot.critic else "none; training starts a new one",
         "optimizer": "imported" if bot.actor.adam else "new",
         "rates": ", ".join(rates) or "the defaults",
-        "settings": ", ".join(others) or "the defaults; copy yours across, with your rewards",
+        "settings": (", ".join(others) or "the defaults") + "; copy yours across, with your rewards",
         "observations": "standardised, as its trainer did" if bot.obs_statistics else "raw",
         **({"view": view.says(config)} if view else {}),
-        "next": f"scrimmage resume {out}" if config.game.has_source else f"scrimmage train YOUR_CONFIG --run-dir {out}",
+        "next": f"scrimmage resume {out}" if config.game.factory else f"scrimmage train YOUR_CONFIG --run-dir {out}",
     }
 
 

@@ -35,8 +35,11 @@ def read_peer(path: Path) -> PeerBot:
 
 
 def _read_checkpoint(folder: Path) -> PeerBot:
-    is_from_cpp = any((folder / name).is_file() for name in cpp_trainers.POLICY_FILES)
-    return cpp_trainers.read_checkpoint(folder) if is_from_cpp else rlgym_trainers.read_checkpoint(folder)
+    return cpp_trainers.read_checkpoint(folder) if _is_from_cpp(folder) else rlgym_trainers.read_checkpoint(folder)
+
+
+def _is_from_cpp(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in (*cpp_trainers.POLICY_FILES, cpp_trainers.COUNTER_FILE))
 
 
 def _find_checkpoints(path: Path) -> set[Path]:
@@ -44,7 +47,7 @@ def _find_checkpoints(path: Path) -> set[Path]:
     # Both trainers add the time to a run's name, so each restart makes a new folder beside the last.
     tops = [path] if path.exists() else [each for each in path.parent.glob("*") if _run_name(each) == str(path)]
     folders = set()
-    for top, depth, name in product(tops, range(_FOLDERS_DOWN + 1), _POLICY_FILES):
+    for top, depth, name in product(tops, range(_FOLDERS_DOWN + 1), (*_POLICY_FILES, cpp_trainers.COUNTER_FILE)):
         subfolders = name.count("/")  # between the checkpoint and its policy file
         for file in top.glob("*/" * depth + name):
             folders.add(file.parents[subfolders])
@@ -56,10 +59,16 @@ def _find_checkpoints(path: Path) -> set[Path]:
             f"{path} {problem}. Give a run folder, a checkpoint or a policy file of rlgym-ppo, rlgym-learn-algos, "
             "GigaLearn or RLGymPPO_CPP."
         )
-    runs = sorted({_run_name(folder.parent) for folder in folders})
+    folders = {folder for folder in folders if _run_of(folder) == _run_name(path)} or folders
+    runs = sorted(set(map(_run_of, folders)))
     if len(runs) > 1:
         raise UserError(f"{path} holds several runs. Give one of: {', '.join(runs)}.")
     return folders
+
+
+def _run_of(folder: Path) -> str:
+    """The C++ trainers name a checkpoint by its steps, so a folder with another name is a bot of its own."""
+    return str(folder) if _is_from_cpp(folder) and not folder.name.isdecimal() else _run_name(folder.parent)
 
 
 def _run_name(run_folder: Path) -> str:

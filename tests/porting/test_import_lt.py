@@ -69,7 +69,7 @@ def test_a_project_comes_whole_and_says_what_is_assumed(original, run, capfd):
     assert policy.value(OBS) == pytest.approx(outputs(made["SHARED_HEAD"], made["CRITIC"])[:, 0], abs=1e-5)
     assert summary["steps"] == STEPS and summary["rates"] == "learner.lr = 0.00015, learner.critic_lr = 0.0003"
     assert summary["activation"].startswith("relu is assumed")
-    assert all(words in summary["view"] for words in ("gigalearn_advanced", "delay = 7", "= gigalearn.", "assumed"))
+    assert all(words in summary["view"] for words in ("gigalearn_advanced", "delay = 7", "= gigalearn,", "assumed"))
 
     checkpoint = find_checkpoint(run)
     assert checkpoint.read("policy")["default"]["return_moments"]["variance"] == 4
@@ -131,8 +131,9 @@ def test_the_guides_own_observation_and_config_train_on(run, tmp_path, capfd):
     for text, name in re.findall(r"```\w+\n(# (\S+)\n.*?)```", guide, re.DOTALL):
         (tmp_path / name).write_text(text)
     named = ["--set", f"{GAME}.observation={tmp_path / 'mine.py'}:observation", f"{GAME}.tick_skip=10"]
+    named.append(re.search(r"`(game.rocket_league.hitbox.*?)`", guide)[1])
     summary = answer(capfd, "import", tmp_path / "POLICY.lt", "--out", run, *named)
-    assert all(words in summary["view"] for words in ("mine.py:obs", "skip = 10", "delay = 7", "= gigalearn."))
+    assert all(words in summary["view"] for words in ("mine.py:obs", "plank", "skip = 10", "delay = 7", "= gigalearn,"))
 
     scrimmage.train(tmp_path / "giga.toml", run, SMALL | {"total_steps": 200})  # with a new critic
     game = find_checkpoint(run).config["game"]["rocket_league"]
@@ -151,7 +152,22 @@ def test_a_plain_state_dict_with_layer_norms(run, tmp_path, prefix):
 def test_a_save_that_was_cut_short_is_passed_over(folder, run, capfd, lost):
     for file in folder.glob(lost):
         file.unlink()
-    assert answer(capfd, "import", folder.parent, "--out", run)["steps"] == 900
+    assert command("import", folder.parent, "--out", run) == 0
+    assert find_checkpoint(run).manifest.steps == 900 and "Passing over it" in capfd.readouterr().err
+
+
+def test_folders_that_may_be_different_bots_are_asked_about(folder, run, tmp_path, capfd):
+    shutil.copytree(folder, tmp_path / "rlbot")
+    shutil.copytree(folder.with_name("900"), folder.with_name("old"))
+    assert command("import", tmp_path, "--out", run) == 2
+    assert f"one of: {folder.parent}, {folder.with_name('old')}, {tmp_path / 'rlbot'}." in capfd.readouterr().err
+    assert answer(capfd, "import", folder.parent, "--out", run)["steps"] == STEPS
+
+
+def test_a_checkpoint_that_lost_its_observation_statistics_is_refused(folder, run, capfd):
+    (folder / "RUNNING_STATS.json").unlink()
+    (folder.with_name("900") / "RUNNING_STATS.json").write_text('{"obs_stat": {}}')
+    assert command("import", folder, "--out", run) == 2 and "observation statistics" in capfd.readouterr().err
 
 
 def test_another_optimiser_starts_anew(folder, run, capfd):

@@ -87,12 +87,12 @@ def test_an_unedited_script_is_replaced_and_the_users_files_are_added_to(folder)
     script = (folder / "bot.py").read_bytes()
     (folder / "bot.py").write_bytes(script.replace(b"\n", b"\r\n"))
     (folder / "bot.toml").write_text('# mine\n[settings]\nname = "Zoë"\nagent_id = "me/zoe"\n', encoding="utf-8")
-    (folder / "loadout.toml").write_text((folder / "loadout.toml").read_text().replace("23", "403"))  # another bot's
+    (folder / "loadout.toml").write_text((folder / "loadout.toml").read_text().replace("23", "403"))
     (folder / "requirements.txt").write_text("onnxruntime==1.20\nscipy")
     assert export("rookie", folder) == 0
     assert (folder / "bot.py").read_bytes() == script
     player = load_player_config(folder / "bot.toml", 0).variety
-    assert (player.name, player.agent_id, player.loadout.car_id) == ("Zoë", "me/zoe", 23)
+    assert (player.name, player.agent_id, player.loadout.car_id) == ("Zoë", "me/zoe", 403)
     assert "# mine" in (folder / "bot.toml").read_text(encoding="utf-8")
     packages = [line.split("=")[0] for line in (folder / "requirements.txt").read_text().split()]
     assert packages == ["onnxruntime", "scipy", "array-api-compat>", "rlgym[rl-sim]", "rocketsim>", "rlbot>"]

@@ -35,7 +35,7 @@ def bot_config(name: str, agent_id: str, view: View, steps: int, weights: int) -
         "run_command_linux": "sh run_bot.sh",
     }
     details = {
-        "description": f"Trained with Scrimmage for {steps:,} steps.",
+        "description": "Exported from Scrimmage" + (f", after {steps:,} steps of training." if steps else "."),
         "fun_fact": f"Its network has {weights:,} weights, and decides once in {view.tick_skip} ticks.",
         "source_link": "Not published yet",
         "developer": "A user of Scrimmage",

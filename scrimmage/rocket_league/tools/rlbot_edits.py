@@ -62,7 +62,9 @@ def _written_in(out: Path) -> State:
 def _is_edited(file: Path, as_written: str | None) -> bool:
     if not file.is_file():
         return False
-    unedited = [fingerprint(loadout(hitbox)) for hitbox in CAR_IDS] if file.name == LOADOUT else [as_written]
+    unedited = [as_written]
+    if as_written is None and file.name == LOADOUT:  # from an export with no notes
+        unedited = [fingerprint(loadout(hitbox)) for hitbox in CAR_IDS]
     return fingerprint(file.read_bytes()) not in unedited
 
 

@@ -56,6 +56,7 @@ def rlbot_files(network: Network, view: View, steps: int, out: Path, *, sample: 
         "bot.spec": _template("rlbot_bot.spec"),
         "bob.toml": bob_toml(name),
         ".gitignore": _lines(_NOT_FOR_GIT),
+        ".gitattributes": _lines(["* -text"]),  # or git would change the scripts' line endings
         LOADOUT: loadout(view.hitbox),
     }
     code = {f"code/{path}": data for path, data in (own_code | scrimmage_code()).items()}

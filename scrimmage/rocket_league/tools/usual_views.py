@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from scrimmage.config.run import RunConfig
+from scrimmage.core.errors import UserError
 from scrimmage.core.state import State
 from scrimmage.porting.cpp_trainers import GIGALEARN, RLGYM_PPO_CPP
 from scrimmage.porting.importing import UsualView
@@ -32,6 +33,8 @@ def usual_view(trainer: str, inputs: int, overrides: Mapping[str, Any]) -> Usual
             size = sizes.index(inputs) + 1
             keys = keys | {"observation": name, "teams": [f"{size}v{size}"], "zero_padding": size}
     if "observation" not in keys and not names_an_observation:
+        if any(key.startswith(TABLE) for key in overrides):
+            raise UserError(f"This bot's observation is {_unknown(trainer, inputs)}")
         return UsualView({}, lambda config: _unknown(trainer, inputs))
     return UsualView({"rocket_league": keys}, partial(_assumed, trainer))
 
@@ -39,7 +42,7 @@ def usual_view(trainer: str, inputs: int, overrides: Mapping[str, Any]) -> Usual
 def _unknown(trainer: str, inputs: int) -> str:
     return (
         f"unknown, as none of {trainer}'s own observations has {inputs} inputs. Write the bot's observation as a "
-        f"function, and import it again with --set {TABLE}.observation=file.py:name. "
+        f"function, and import into a new folder with --set {TABLE}.observation=file.py:name. "
         "docs/gigalearn.md says how."
     )
 
@@ -53,7 +56,7 @@ def _assumed(trainer: str, config: RunConfig) -> str:
         name += " (with opposite_pad_timers, which some forks have fixed)"
     return (
         f"observation = {name}, teams = {', '.join(game.teams)}, tick_skip = {game.tick_skip}, "
-        f"action_delay = {game.action_delay}, mask_actions = {str(game.mask_actions).lower()}. The files do not say "
-        f"these, so what you have not set is assumed from the bot's size and {trainer}'s defaults. "
-        f"If one is wrong, import it again with --set {TABLE}.KEY=VALUE."
+        f"action_delay = {game.action_delay}, mask_actions = {str(game.mask_actions).lower()}, "
+        f"hitboxes = {view.hitbox}. The files do not say these, so what you have not set is assumed from the bot's "
+        f"size and {trainer}'s defaults. If one is wrong, import into a new folder with --set {TABLE}.KEY=VALUE."
     )
