@@ -157,14 +157,16 @@ def test_all_advice_is_a_valid_change(preset):
 
 
 def test_advice_raises_the_runs_own_weights_and_leaves_an_env_alone(run, tmp_path):
-    game = {"rocket_league": {"starts": {"kickoff": [[0, 3], [10_000, 3], [20_000, 0]]}}}
+    game = {"rocket_league": {"starts": {"kickoff": [[0, 5], [10_000, 5], [20_000, 0]]}}}
     train(run, settings={"game": game, "total_steps": 200})
     train(tmp_path / "env", settings={"total_steps": 200})
     built_in, env = (
         weaknesses.weaknesses(evidence({"kickoff": (0, 5)}), _weights_of(read_bot(each)))
         for each in (run, tmp_path / "env")
     )
-    assert built_in[0]["set"] == [f"{GAME}.starts.kickoff=6", f"{GAME}.rewards.kickoff=0.3"] and env[0]["set"] == []
+    assert (
+        built_in[0]["set"][:2] == [f"{GAME}.starts.kickoff=10", f"{GAME}.rewards.kickoff=0.8"] and env[0]["set"] == []
+    )
 
 
 @pytest.mark.slow

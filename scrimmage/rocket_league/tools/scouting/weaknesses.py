@@ -25,13 +25,15 @@ class Practice(NamedTuple):
     title: str
     advice: str
     weights: dict[str, float]  # that suit the presets, by their names among the shared values
+    more_keys: tuple[str, ...] = ()
 
 
 _PRACTICE = {
     "kickoff": Practice(
         "Kickoffs",
-        "Begin more episodes at a kickoff, and pay for racing to the ball.",
-        {"start/kickoff": 4, "reward/kickoff": 0.3},
+        "Begin more episodes at a kickoff, and pay for being first to the ball.",
+        {"start/kickoff": 6, "reward/kickoff": 0.8},
+        ("rewards.kickoff.zero_sum=true",),  # or else a slow car earns as much, if the other is slow too
     ),
     "own_goal": Practice(
         "Own goals",
@@ -132,14 +134,14 @@ def _share_finding(counts: str, scores: Scores) -> State:
 
 def _weakness(kind: str, findings: list[State], weights: Weights | None) -> State:
     """The advice at least doubles a weight that the bot has already."""
-    title, advice, usual = _PRACTICE[kind]
-    keys = []
+    title, advice, usual, more_keys = _PRACTICE[kind]
     if weights is None:
         advice += " Do that in your env's own parts."
+        settings = []
     else:
-        for name, weight in usual.items():
-            key = name.replace("/", "s.")  # reward/touch is rewards.touch
-            keys.append(f"game.rocket_league.{key}={max(weight, 2 * weights.get(name, 0)):.3g}")
+        raised = {name.replace("/", "s."): max(least, 2 * weights.get(name, 0)) for name, least in usual.items()}
+        settings = [*(f"{key}={weight:.3g}" for key, weight in raised.items()), *more_keys]
+    keys = [f"game.rocket_league.{setting}" for setting in settings]
     return {"kind": kind, "title": title, "findings": findings, "advice": advice, "set": keys}
 
 
