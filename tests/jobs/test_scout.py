@@ -1,5 +1,6 @@
 """Scouting: staged goals in the real simulator, the weaknesses that are named, and the page."""
 
+import os
 import re
 import shutil
 
@@ -197,7 +198,7 @@ def test_a_bot_that_never_picks_up_boost_is_found(scout, monkeypatch):
 
 @pytest.mark.slow
 def test_the_page_has_the_report_and_a_clip_of_each_goal(scout, tmp_path, browse, capfd):
-    name = "<img src=x onerror=alert(1)>"
+    name = "<img src=x onerror=alert(1)>" if os.name != "nt" else "it's &amp;"
     shutil.copy(staged.__file__, tmp_path / f"{name}.py")
     _, *rest = staged.arguments("in_the_air", seconds=15)
     report = scout(f"{tmp_path / name}.py:idle", *rest, f'{GAME}.statistics."<b>fast"={{function="speed"}}')

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-import signal
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
@@ -19,7 +18,8 @@ from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.tools.recording import Recording
 from scrimmage.rocket_league.tools.replay_page import field, packed, three_js
 from tests.pages import column, data_in
-from tests.support import TOYS, command, finish, inspect, launch, resume, train
+from tests.support import TOYS, command, finish, inspect, resume, train
+from tests.terminals import ON_WINDOWS, interrupt, launch_in_a_terminal
 from tools.bundle_three import names_in_use
 
 SHORT_GAME = {"game": {"rocket_league": {"max_seconds": 1, "simulator": "rocketsim"}}, "total_steps": 400}
@@ -91,13 +91,15 @@ def test_follow_shows_each_new_checkpoint_on_loopback_only(run, tmp_path, browse
     mine.write_text("def old(state):\n    return state.present\n")
     rewards = {"mine": {"function": f"{mine}:old", "weight": 1}}
     steps = train(run, settings=SHORT_GAME | {"game.rocket_league.rewards": rewards})["steps"]
-    process = launch("watch", run, "--vs", "random", "--follow", "--episodes", 1)
+    process = launch_in_a_terminal("watch", run, "--vs", "random", "--follow", "--episodes", 1)
     page = browser.new_page()
     try:
         address = re.search(r"http://\S+", process.stdout.readline())[0]
         watcher = psutil.Process(process.pid)
+        if ON_WINDOWS and watcher.children():  # a venv's python.exe only starts the real one
+            watcher = watcher.children()[-1]
         assert [each.laddr.ip for each in watcher.net_connections() if each.status == "LISTEN"] == ["127.0.0.1"]
-        assert watcher.nice() == 19
+        assert watcher.nice() == (psutil.IDLE_PRIORITY_CLASS if ON_WINDOWS else 19)
         for request, status in [
             (Request(address, headers={"Host": "example.com"}), 403),
             (f"{address}config.toml", 404),
@@ -113,7 +115,7 @@ def test_follow_shows_each_new_checkpoint_on_loopback_only(run, tmp_path, browse
         expect(page.locator("#home")).to_have_text(f"{run.name} at {steps:,}", timeout=60_000)
         assert page.input_value("#camera") == "above"
     finally:
-        process.send_signal(signal.SIGINT)
+        interrupt(process)
         output = finish(process)
         page.close()
     assert process.returncode == 0 and not output
