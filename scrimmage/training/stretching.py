@@ -12,7 +12,7 @@ from scrimmage.core.state import State
 
 
 def effects_of_a_new_total(before: RunConfig, after: RunConfig, steps: int, entered: list[State]) -> Iterator[str]:
-    """A line for each key that moves, and one for the other schedules. The run stands at `steps`, and has `entered` these stages."""
+    """A line for each key that moves, and one for the rest. The run is at `steps`, and has `entered` these stages."""
     if before.total_steps == after.total_steps:
         return
     number = stage_number(entered, list(after.stages))

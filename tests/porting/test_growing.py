@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import scrimmage
@@ -72,6 +72,9 @@ shapes = st.builds(
 
 @settings(max_examples=150)
 @given(shapes, shapes)
+@example(  # the trunk takes in the actor's layer, which the old critic never read
+    PolicyConfig(hidden=[3], shared_trunk=True, actor_hidden=[3]), PolicyConfig(hidden=[3, 3], shared_trunk=True)
+)
 def test_what_is_kept_of_layers_after_a_trunk_is_kept_exactly(was, now):
     old, new = (Network(RoleSpec(ObsSpace.vector(3), DISCRETE), config, seed) for seed, config in enumerate((was, now)))
     for parameter in old.parameters():
