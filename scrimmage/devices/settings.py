@@ -31,8 +31,7 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
     gpus = [] if device.type == "cpu" else [device]
     with torch.random.fork_rng(gpus, device_type=device.type if gpus else "cuda"):
         torch.default_generator.manual_seed(seed)
-        if gpus:
-            torch.get_device_module(device).manual_seed(seed)
+        seed_device(seed, device)
         yield
 
 

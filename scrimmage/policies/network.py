@@ -15,6 +15,7 @@ from scrimmage.core.errors import UserError
 from scrimmage.core.ram import ram_limit
 from scrimmage.core.spaces import ObsSpace, Part, RoleSpec
 from scrimmage.core.state import Array, State
+from scrimmage.devices.settings import seeded
 from scrimmage.devices.transfers import Copy, as_array
 from scrimmage.policies.attention import EntityAttention
 from scrimmage.policies.bodies import build_bodies
@@ -28,13 +29,7 @@ from scrimmage.policies.recurrent import MEMORY, RecurrentCell, StepSizes, scan
 from scrimmage.policies.standardizer import Standardizer
 from scrimmage.policies.statistics import ReturnMoments, RunningMoments, moments_of
 from scrimmage.policies.symmetry import Symmetry
-from scrimmage.policies.user_module import (
-    check_gradients_change_nothing,
-    check_is_saved_whole,
-    check_module,
-    state_size_of,
-    warn_of_training_mode,
-)
+from scrimmage.policies.user_module import check_module, state_size_of
 from scrimmage.policies.value_bins import ValueBins
 from scrimmage.usercode.references import text_of
 
@@ -93,8 +88,7 @@ class Network(nn.Module):
         self.trunk: nn.Module | None = None
         self.actor: nn.Module
         self.critic: nn.Module
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
+        with seeded(seed, torch.device("cpu")):
             self.build()
         self._code = text_of(config.module)
         self._begin_within_the_bounds()
@@ -188,12 +182,9 @@ class Network(nn.Module):
             modules.append((self.critic, space.with_part(CRITIC_OBS, size) if size else space))
         self.is_thread_safe = True
         for module, inputs in modules:
-            self.is_thread_safe &= check_module(module, inputs.size)
-            if is_new:  # a stored run cannot register more, since its saved weights would not fit
-                check_is_saved_whole(module, self.config, inputs)
-            if self.needs_gradients:
-                check_gradients_change_nothing(module, inputs.size, is_new=is_new)
-            warn_of_training_mode(module, inputs.size)
+            self.is_thread_safe &= check_module(
+                module, self.config, inputs, is_new=is_new, needs_gradients=self.needs_gradients
+            )
 
     # The observation statistics. Moving them changes the policy, so it comes with a new version.
 
@@ -208,19 +199,16 @@ class Network(nn.Module):
             moments = self.symmetry.moments_with_mirrored(moments)
         if self.entities is not None:
             moments = self.entities.share_between_slots(moments, self.obs_moments)
-        self.obs_moments.merge(count, moments.mean, moments.variance)
-        self.standardizer.refresh()
+        self.standardizer.merge(count, moments.mean, moments.variance)
         if self.critic_standardizer is not None:
             moments = moments_of(columns[CRITIC_OBS].reshape(-1, self.critic_obs_size), rows)
-            self.critic_standardizer.moments.merge(len(rows), moments.mean, moments.variance)
-            self.critic_standardizer.refresh()
+            self.critic_standardizer.merge(len(rows), moments.mean, moments.variance)
 
     def observe_sums(self, count: int, total: Array, squares: Array) -> None:
         """The same, from the sum of `count` observations and the sum of their squares."""
         if self.config.normalize_observations and count:
             mean = total / count
-            self.obs_moments.merge(count, mean, np.maximum(squares / count - mean**2, 0))
-            self.standardizer.refresh()
+            self.standardizer.merge(count, mean, np.maximum(squares / count - mean**2, 0))
 
     # Saving.
 
@@ -263,12 +251,10 @@ class Network(nn.Module):
         self.version = snapshot["version"]
         self.critic_since = self.version if keeps_own_critic else snapshot.get("critic_since")
         self.is_greedy = snapshot["is_greedy"]
-        self.obs_moments.load_state_dict(snapshot["obs_moments"])
+        self.standardizer.load_moments(snapshot["obs_moments"])
         self.return_moments.load_state_dict(snapshot["return_moments"])
-        self.standardizer.refresh()
         if self.critic_standardizer is not None:
-            self.critic_standardizer.moments.load_state_dict(snapshot["critic_obs_moments"])
-            self.critic_standardizer.refresh()
+            self.critic_standardizer.load_moments(snapshot["critic_obs_moments"])
 
     # Building. A subclass that adds an input overrides these.
 

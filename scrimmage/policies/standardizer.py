@@ -6,13 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from scrimmage.core.state import Array, State
 from scrimmage.devices.cuda import is_cuda
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.statistics import RunningMoments
 
 
 class Standardizer(nn.Module):
-    """It passes its inputs on as they are until its `moments` have seen some. After changing those, call `refresh`."""
+    """It passes its inputs on as they are until its `moments` have seen some."""
 
     mean: Tensor
     scale: Tensor
@@ -34,7 +35,16 @@ class Standardizer(nn.Module):
             return inputs
         return (inputs - self.mean).mul_(self.scale).clamp_(-self._config.obs_clip, self._config.obs_clip)
 
-    def refresh(self) -> None:
+    def merge(self, count: int, mean: Array, variance: Array) -> None:
+        """Take in the moments of `count` more inputs."""
+        self.moments.merge(count, mean, variance)
+        self._refresh_buffers()
+
+    def load_moments(self, state: State) -> None:
+        self.moments.load_state_dict(state)
+        self._refresh_buffers()
+
+    def _refresh_buffers(self) -> None:
         """In place, and with no wait on CUDA."""
         has_seen_some = self.moments.count > 0
         std = np.maximum(np.sqrt(self.moments.variance + 1e-8), self._config.obs_min_std)

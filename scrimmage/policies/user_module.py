@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+import operator
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -13,13 +14,13 @@ from scrimmage.core.errors import UserError, user_traceback
 from scrimmage.core.notices import warn_once
 from scrimmage.core.ram import is_out_of_ram, out_of_ram
 from scrimmage.core.spaces import ObsSpace
-from scrimmage.devices.settings import with_gradients
+from scrimmage.devices.settings import seeded, with_gradients
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.usercode.references import resolve
 
 log = logging.getLogger(__name__)
 
-_PADDED_ROWS = 8
+_TRIAL_ROWS = 8
 _WHY = "so the policy that learns would not be the one that acted"
 _REGISTER = (
     "Keep layers in nn.ModuleList or nn.ModuleDict, weights in nn.Parameter, and other tensors in "
@@ -97,91 +98,94 @@ def _try_out(module: nn.Module, rows: Tensor) -> tuple[Tensor, ...]:
 
 
 @torch.no_grad()
-def check_module(module: nn.Module, input_size: int) -> bool:
-    """Refuse a module whose output for a row depends on more than that row.
+def check_module(
+    module: nn.Module, config: PolicyConfig, inputs: ObsSpace, *, is_new: bool, needs_gradients: bool
+) -> bool:
+    """Refuse a module that could not be trained right.
 
     Returns whether threads may share it. They may not if it writes to itself while it runs, as weight_norm does.
     """
-    with torch.random.fork_rng(devices=[]), _with_random_weights(module):
-        rows = torch.rand(5, input_size, dtype=torch.float32)
-        attributes = _attributes(module)
-        generator = torch.get_rng_state()
-        first = _call(module, rows[:2])
-        _call(module, rows[2:4])
-        again = _call(module, rows[:2])
-        if not torch.equal(generator, torch.get_rng_state()):
-            raise UserError(
-                f"policy.module draws random numbers, as dropout does, {_WHY}. "
-                "Remove that, or give functional dropout training=self.training."
-            )
-        if not torch.allclose(first, again, rtol=1e-5, atol=1e-7, equal_nan=True):
-            raise UserError(
-                f"policy.module gives other outputs when it is called again with the same rows, {_WHY}. It must keep "
-                f"no state between calls, and draw no random numbers. {_WITH_STATE}"
-            )
-        if not _are_close(first, _call(module, rows)[:2]):
-            raise UserError(
-                f"policy.module's output for a row depends on the other rows of the batch, {_WHY}. "
-                "Use a layer norm in place of batch statistics, and attend within a row only."
-            )
-        now = _attributes(module)
-        return len(now) == len(attributes) and all(new is old for new, old in zip(now, attributes, strict=True))
+    with seeded(0, torch.device("cpu")), _with_random_weights(module):
+        rows = torch.rand(_TRIAL_ROWS, inputs.size, dtype=torch.float32)
+        before = _attributes(module)
+        _check_rows_are_independent(module, rows)
+        after = _attributes(module)
+        if is_new:  # a stored run cannot register more, since its saved weights would not fit
+            _check_is_saved_whole(module, rows, config, inputs)
+        if needs_gradients:
+            _check_gradients_change_nothing(module, rows, is_new=is_new)
+        _warn_of_training_mode(module, rows)
+    return len(after) == len(before) and all(map(operator.is_, after, before))
 
 
-@torch.no_grad()
-def check_is_saved_whole(module: nn.Module, config: PolicyConfig, inputs: ObsSpace) -> None:
+def _check_rows_are_independent(module: nn.Module, rows: Tensor) -> None:
+    """Refuse a module whose output for a row depends on more than that row."""
+    generator = torch.get_rng_state()
+    first = _call(module, rows[:2])
+    _call(module, rows[2:4])
+    again = _call(module, rows[:2])
+    if not torch.equal(generator, torch.get_rng_state()):
+        raise UserError(
+            f"policy.module draws random numbers, as dropout does, {_WHY}. "
+            "Remove that, or give functional dropout training=self.training."
+        )
+    if not torch.allclose(first, again, rtol=1e-5, atol=1e-7, equal_nan=True):
+        raise UserError(
+            f"policy.module gives other outputs when it is called again with the same rows, {_WHY}. It must keep "
+            f"no state between calls, and draw no random numbers. {_WITH_STATE}"
+        )
+    if not _are_close(first, _call(module, rows)[:2]):
+        raise UserError(
+            f"policy.module's output for a row depends on the other rows of the batch, {_WHY}. "
+            "Use a layer norm in place of batch statistics, and attend within a row only."
+        )
+
+
+def _check_is_saved_whole(module: nn.Module, rows: Tensor, config: PolicyConfig, inputs: ObsSpace) -> None:
     """Refuse a module that would play otherwise once it is built again and given its saved weights."""
-    with torch.random.fork_rng(devices=[]), _with_random_weights(module):
-        rows = torch.rand(5, inputs.size, dtype=torch.float32)
-        outputs = _call(module, rows)
-        loaded = build_module(config, inputs, outputs.shape[1] - state_size_of(module))
-        with suppress(RuntimeError):  # its layers differ
-            loaded.load_state_dict(module.state_dict())
-            if _are_close(outputs, _call(loaded, rows)):
-                return
+    outputs = _call(module, rows)
+    loaded = build_module(config, inputs, outputs.shape[1] - state_size_of(module))
+    with suppress(RuntimeError):  # its layers differ
+        loaded.load_state_dict(module.state_dict())
+        if _are_close(outputs, _call(loaded, rows)):
+            return
     raise UserError(
         "policy.module gives other outputs when it is built again and loads its state_dict, so a saved policy would "
         f"not be the trained one. It has something random that is not saved. {_REGISTER}"
     )
 
 
-def check_gradients_change_nothing(module: nn.Module, input_size: int, *, is_new: bool) -> None:
+def _check_gradients_change_nothing(module: nn.Module, rows: Tensor, *, is_new: bool) -> None:
     """Refuse a module that computes otherwise when it acts or gives values, which needs no gradients."""
-    with torch.random.fork_rng(devices=[]), _with_random_weights(module):
-        rows = torch.rand(_PADDED_ROWS, input_size, dtype=torch.float32)
-        rows *= torch.arange(input_size) <= torch.linspace(0, input_size, _PADDED_ROWS).unsqueeze(1)  # zeros as padding
-        with with_gradients():
-            learning = _call(module, rows)
-        if is_new and not set(module.parameters()).issuperset(leaves_of(learning)):
-            raise UserError(
-                f"policy.module uses weights that it has not registered, so they are not trained. {_REGISTER}"
-            )
-        learning = learning.detach()
-        for without_gradients in (torch.inference_mode, torch.no_grad):  # the last leaves weight_norm fit to be copied
-            with without_gradients():
-                if not _are_close(learning, _call(module, rows)):
-                    raise UserError(
-                        f"policy.module gives other outputs without gradients than with them, {_WHY}. "
-                        "Make its forward do the same in both cases."
-                    )
+    count, size = rows.shape
+    padded = rows * (torch.arange(size) <= torch.linspace(0, size, count).unsqueeze(1))  # with zeros at the end
+    with with_gradients():
+        learning = _call(module, padded)
+    if is_new and not set(module.parameters()).issuperset(leaves_of(learning)):
+        raise UserError(f"policy.module uses weights that it has not registered, so they are not trained. {_REGISTER}")
+    learning = learning.detach()
+    for without_gradients in (torch.inference_mode, torch.no_grad):  # the last leaves weight_norm fit to be copied
+        with without_gradients():
+            if not _are_close(learning, _call(module, padded)):
+                raise UserError(
+                    f"policy.module gives other outputs without gradients than with them, {_WHY}. "
+                    "Make its forward do the same in both cases."
+                )
 
 
-@torch.no_grad()
-def warn_of_training_mode(module: nn.Module, input_size: int) -> None:
+def _warn_of_training_mode(module: nn.Module, rows: Tensor) -> None:
     """Say what the module would do only in training mode, in which it never runs."""
-    with torch.random.fork_rng(devices=[]), _with_random_weights(module):
-        rows = torch.rand(5, input_size, dtype=torch.float32)
-        generator = torch.get_rng_state()
-        usual = _call(module, rows)
-        try:
-            differs = not _are_close(usual, _call(module.train(), rows))
-        except UserError:
-            differs = True
-        finally:
-            module.eval()
-        effects = []
-        if not torch.equal(generator, torch.get_rng_state()):
-            effects.append("its dropout, or other noise, does nothing")
+    generator = torch.get_rng_state()
+    usual = _call(module, rows)
+    try:
+        differs = not _are_close(usual, _call(module.train(), rows))
+    except UserError:
+        differs = True
+    finally:
+        module.eval()
+    effects = []
+    if not torch.equal(generator, torch.get_rng_state()):
+        effects.append("its dropout, or other noise, does nothing")
     if any(getattr(layer, "track_running_stats", False) for layer in module.modules()):
         effects.append("its batch norm learns no statistics (a layer norm needs none)")
     if effects or differs:
@@ -227,7 +231,6 @@ def _attributes(module: nn.Module) -> list[object]:
 def _with_random_weights(module: nn.Module) -> Iterator[None]:
     """A last layer that begins at 0 would hide what the others do."""
     before = {name: tensor.clone() for name, tensor in module.state_dict().items()}
-    torch.default_generator.manual_seed(0)
     for parameter in module.parameters():
         if parameter.requires_grad:
             parameter.detach().add_(torch.randn_like(parameter), alpha=0.1)

@@ -85,8 +85,7 @@ def widen(old: Network, new: Network, columns: Array) -> bool:
     if keeps_critic:
         new.return_moments.load_state_dict(old.return_moments.state_dict())
         if old.critic_standardizer and new.critic_standardizer:
-            new.critic_standardizer.moments.load_state_dict(old.critic_standardizer.moments.state_dict())
-            new.critic_standardizer.refresh()
+            new.critic_standardizer.load_moments(old.critic_standardizer.moments.state_dict())
     return keeps_critic
 
 
