@@ -10,7 +10,6 @@ from scrimmage.core.state import State
 from scrimmage.devices.precision import has_bf16
 from scrimmage.league.players import Players
 from scrimmage.learners.es.actor import PopulationActor
-from scrimmage.learners.es.noise import rebuild_noise
 from scrimmage.learners.foreign_teacher import teacher_from
 from scrimmage.learners.teacher import PupilActor
 from scrimmage.policies.actors import Actor, NetworkActor, RandomActor, ScriptActor
@@ -54,9 +53,8 @@ class WeightCache:
 def describe_actor(actor: Actor, role: str) -> State:
     """All that `rebuild_actor` needs to make the actor in another process."""
     if isinstance(actor, PopulationActor):
-        noise = actor.noise.describe() if actor.noise else None
         network = actor.body.snapshot()
-        population = {"noise": noise, "action_noise": actor.action_noise}
+        population = {"noise": actor.noise, "action_noise": actor.action_noise}
         return {"kind": "population", "network": network, "bf16": _is_bf16_on_a_cpu(actor.body)} | population
     if isinstance(actor, NetworkActor):
         network = without_critic(actor.network.snapshot())
@@ -92,10 +90,9 @@ def rebuild_actor(name: str, description: State, spec: GameSpec, earlier: Actor 
         actor.deterministic = description["deterministic"]
         return actor
     population = earlier if isinstance(earlier, PopulationActor) else PopulationActor(rebuild(network))
-    noise = rebuild_noise(population.genotype.layers, description["noise"]) if description["noise"] else None
     population.body.restore(network)
     population.body.bf16 = bf16
-    population.perturb_with(noise, description["action_noise"])
+    population.perturb_with(description["noise"], description["action_noise"])
     return population
 
 

@@ -8,14 +8,14 @@ Noise is drawn by numpy, so a seed gives the same on every machine and device. `
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from scrimmage.core.state import Array, State
+from scrimmage.core.state import Array
 
 _CHUNK = 1 << 18  # numbers gathered at a time, to stay in a CPU's cache
 
@@ -41,7 +41,10 @@ def noise_table(size: int) -> Array:
 
 
 class Noise(ABC):
-    """The perturbations of one generation. An actor plays with them, and a strategy then sums them into a step."""
+    """The perturbations of one generation. An actor plays with them, and a strategy then sums them into a step.
+
+    It is pickled for the workers that act.
+    """
 
     scale: float | Array  # one number, or [parameters]
 
@@ -60,10 +63,6 @@ class Noise(ABC):
     @abstractmethod
     def _combine(self, weights: Array) -> Array:
         """sum(weights[i] * direction[i]), from [directions] to [parameters]."""
-
-    @abstractmethod
-    def describe(self) -> State:
-        """The arguments with which `rebuild_noise` makes the same noise on another machine."""
 
     def weighted_sum(self, weights: Array) -> Array:
         """sum(weights[c] * sign[c] * direction[c]), from [population] to [parameters]. The scale is left out."""
@@ -98,40 +97,30 @@ class TableNoise(Noise):
         self.scale = scale
         self.offsets = offsets
         self.table = table
-        self._numbers = noise_table(table) if isinstance(table, int) else table
 
     @property
     def form(self) -> Hashable:
         shared_size = self.table if isinstance(self.table, int) else None
         return "table", self.population, shared_size, np.shape(self.scale)
 
-    def describe(self) -> State:
-        return {"offsets": self.offsets, "is_mirrored": self.is_mirrored, "scale": self.scale, "table": self.table}
-
     def weighted_squares(self, weights: Array) -> Array:
         """sum(weights[c] * direction[c]^2), from [population] to [parameters]."""
         if self.is_mirrored:
             weights = weights[::2] + weights[1::2]
-        weights = weights.astype(np.float32)
-        total = np.zeros(self.size)
-        for indices, directions in self._weighted_directions(weights):
-            total += weights[indices] @ np.square(directions)
-        return total
+        return self._combine(weights.astype(np.float32), squared=True)
 
-    def _combine(self, weights: Array) -> Array:
-        total = np.zeros(self.size)
-        for indices, directions in self._weighted_directions(weights):
-            total += weights[indices] @ directions
-        return total
-
-    def _weighted_directions(self, weights: Array) -> Iterator[tuple[Array, Array]]:
-        """The directions whose weight is not 0, a chunk at a time: their indices [n] and values [n, parameters]."""
-        windows = sliding_window_view(self._numbers, self.size)
+    def _combine(self, weights: Array, *, squared: bool = False) -> Array:
+        """It reads only the directions whose weight is not 0, a chunk at a time."""
+        numbers = noise_table(self.table) if isinstance(self.table, int) else self.table
+        windows = sliding_window_view(numbers, self.size)
         needed = np.flatnonzero(weights)
         per_chunk = _CHUNK // self.size + 1
+        total = np.zeros(self.size)
         for start in range(0, len(needed), per_chunk):
             indices = needed[start : start + per_chunk]
-            yield indices, windows[self.offsets[indices]]
+            directions = windows[self.offsets[indices]]
+            total += weights[indices] @ (np.square(directions) if squared else directions)
+        return total
 
 
 class _Factors(NamedTuple):
@@ -171,14 +160,9 @@ class LowRankNoise(Noise):
         left /= math.sqrt(self.rank)
         return _Factors(left, right, bias)
 
-    def describe(self) -> State:
-        return {
-            "population": self.population,
-            "is_mirrored": self.is_mirrored,
-            "rank": self.rank,
-            "scale": self.scale,
-            "seed": self._seed,
-        }
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker draws the factors again from the seed, since they are large."""
+        return LowRankNoise, (self.layers, self.population, self.is_mirrored, self.scale, self.rank, self._seed)
 
     def _combine(self, weights: Array) -> Array:
         pieces = []
@@ -189,10 +173,3 @@ class LowRankNoise(Noise):
             if layer.has_bias:
                 pieces.append(weights @ bias[:, 0])
         return np.concatenate(pieces)
-
-
-def rebuild_noise(layers: Sequence[Layer], description: State) -> Noise:
-    """The noise whose `describe` gave `description`."""
-    if "rank" in description:
-        return LowRankNoise(layers, **description)
-    return TableNoise(layers, **description)

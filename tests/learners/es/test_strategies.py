@@ -1,3 +1,4 @@
+import pickle
 import tracemalloc
 
 import cma
@@ -10,7 +11,7 @@ from scrimmage.learners.es import rankers
 from scrimmage.learners.es.actor import Genotype, PopulationActor
 from scrimmage.learners.es.config import USUAL, ESConfig
 from scrimmage.learners.es.learner import STRATEGIES
-from scrimmage.learners.es.noise import Layer, rebuild_noise
+from scrimmage.learners.es.noise import Layer
 from scrimmage.learners.es.pacing import Pacing
 from scrimmage.learners.es.perturbers import perturber_for
 from scrimmage.learners.es.rounds import Round
@@ -200,8 +201,14 @@ def test_a_seed_gives_the_noise_that_a_saved_generation_was_played_with(keys, re
     """The numbers are from the release of format 3. A change here needs a migration."""
     layers = [Layer(2, 1, has_bias=False), Layer(1, 2)]
     noise = strategy_of(layers, noise_table=1000, **keys).ask({}, 0.5, 6, 7)
-    for each in (noise, rebuild_noise(layers, noise.describe())):
+    for each in (noise, pickle.loads(pickle.dumps(noise))):
         assert each.deviation(3) == pytest.approx(released, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["openai", "low_rank"])
+def test_the_noise_reaches_a_worker_without_its_numbers(name):
+    noise = strategy_of([Layer(30, 30)], strategy=name, noise_table=10_000).ask({}, 0.5, 20, 7)
+    assert len(pickle.dumps(noise)) < 1000
 
 
 def test_a_round_averages_each_variants_episodes():
