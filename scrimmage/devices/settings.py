@@ -72,10 +72,10 @@ def repeatable_convolutions() -> Iterator[None]:
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
-    """Inside this block, torch computes in the calling thread alone."""
+def cpu_threads(count: int) -> Iterator[None]:
+    """Inside this block, torch computes on this many threads."""
     before = torch.get_num_threads()
-    torch.set_num_threads(1)
+    torch.set_num_threads(count)
     try:
         yield
     finally:

@@ -8,7 +8,7 @@ import numpy as np
 from scrimmage.buffers.recording import Recording
 from scrimmage.core.errors import UserError
 from scrimmage.core.lineups import EpisodeRequest, Performance
-from scrimmage.core.schedules import Schedule
+from scrimmage.core.schedules import Schedule, value_at
 from scrimmage.core.spaces import GameSpec, RoleSpec
 from scrimmage.core.state import State
 from scrimmage.learners.teacher import Teacher
@@ -60,9 +60,9 @@ class Learner(ABC):
         """A new network of the kind that it trains."""
         return Network(role, policy, seed, bf16=bf16)
 
-    @abstractmethod
     def steps_wanted(self, steps: int) -> int:
         """How many steps the next update needs."""
+        return round(value_at(self.config.steps_per_iteration, steps))
 
     @abstractmethod
     def learn(self, rollout: Any, steps: int) -> Metrics:

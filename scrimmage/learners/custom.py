@@ -14,9 +14,8 @@ from scrimmage.buffers.rollout import Rollout
 from scrimmage.core.errors import ScrimmageError, UserError, user_traceback
 from scrimmage.core.lineups import draw_seed
 from scrimmage.core.ram import is_out_of_gpu_memory
-from scrimmage.core.schedules import value_at
 from scrimmage.core.state import State, generator_state, restore_generator
-from scrimmage.devices.settings import seeded, torch_defaults
+from scrimmage.devices.settings import cpu_threads, seeded, torch_defaults
 from scrimmage.learners.base import RUN_METRICS, Learner, Setup
 from scrimmage.learners.config import GPU_SLICE_SIZE, CustomConfig
 from scrimmage.learners.custom_state import pack, unpack
@@ -84,9 +83,6 @@ class Custom(Learner):
                 raise UserError(f"The learner {config.factory} has no method {method}. Add it.")
         self._last_good = self._pack()
 
-    def steps_wanted(self, steps: int) -> int:
-        return round(value_at(self.config.steps_per_iteration, steps))
-
     def learn(self, rollout: Rollout, steps: int) -> Metrics:
         before = self.network.snapshot(Tensor.clone), self._last_good
         try:
@@ -133,13 +129,8 @@ class Custom(Learner):
     @contextmanager
     def _users_turn(self) -> Iterator[None]:
         """torch as the user's code expects it: with its defaults, the config's threads, and a seed of the run's."""
-        outer_threads = torch.get_num_threads()
-        torch.set_num_threads(self._threads)
-        try:
-            with torch_defaults(), seeded(draw_seed(self.rng), self.network.device):
-                yield
-        finally:
-            torch.set_num_threads(outer_threads)
+        with cpu_threads(self._threads), torch_defaults(), seeded(draw_seed(self.rng), self.network.device):
+            yield
 
 
 def _as_metrics(given: dict[object, Tensor | float]) -> Metrics:

@@ -32,10 +32,6 @@ class ForeignTeacher(Teacher):
         self._translation = translation
         self._state |= {"translation": translation}
 
-    @classmethod
-    def from_state(cls, state: State) -> "ForeignTeacher":
-        return cls(rebuild(state["network"]), state["translation"])
-
     def prepare(self, steps: Batch) -> Batch:
         return steps.with_columns(**{_CHOICE: self._choices(steps)})
 
@@ -86,4 +82,7 @@ class ForeignTeacher(Teacher):
 
 def teacher_from(state: State) -> Teacher:
     """A saved `Teacher` or `ForeignTeacher`."""
-    return ForeignTeacher.from_state(state) if "translation" in state else Teacher.from_state(state)
+    network = rebuild(state["network"])
+    if "translation" in state:
+        return ForeignTeacher(network, state["translation"])
+    return Teacher(network, state["inputs"], state["pupil_obs_size"])

@@ -16,7 +16,7 @@ from scrimmage.buffers.experience import ExperienceBuffer
 from scrimmage.buffers.recording import Recording
 from scrimmage.buffers.rollout import Rollout, rollout_layout
 from scrimmage.buffers.samplers import next_steps, sequences_in, shuffled_rows, shuffled_sequences
-from scrimmage.core.schedules import peak, value_at
+from scrimmage.core.schedules import peak
 from scrimmage.core.state import State, generator_state, restore_generator
 from scrimmage.devices.cuda import is_cuda
 from scrimmage.devices.scalars import is_nonzero
@@ -118,9 +118,6 @@ class GradientLearner(Learner):
             return 1.0
         updates = self.network.version - self.network.critic_since + 1  # with this one
         return min(max(updates / self.config.critic_warmup - 1, 0.0), 1.0)
-
-    def steps_wanted(self, steps: int) -> int:
-        return round(value_at(self.config.steps_per_iteration, steps))
 
     def reconfigure(self, config: GradientConfig) -> None:
         super().reconfigure(config)

@@ -13,7 +13,6 @@ from scrimmage.devices.transfers import Constant, upload
 from scrimmage.policies.actors import NetworkActor
 from scrimmage.policies.heads import Head
 from scrimmage.policies.network import Network, Tensors
-from scrimmage.policies.snapshots import rebuild
 from scrimmage.usercode.references import resolve
 
 _PREFIX = "teacher."  # marks the teacher's state columns among the pupil's
@@ -67,10 +66,6 @@ class Teacher:
 
     def state_dict(self) -> State:
         return self._state
-
-    @classmethod
-    def from_state(cls, state: State) -> "Teacher":
-        return cls(rebuild(state["network"]), state["inputs"], state["pupil_obs_size"])
 
     def _own_obs(self, obs: Tensor) -> Tensor:
         if self._function is None:

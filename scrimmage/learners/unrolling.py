@@ -1,13 +1,11 @@
 """Runs a model over a batch, from the states that its rows had when they acted."""
 
-from typing import Literal
-
 from scrimmage.buffers.batch import Batch
 from scrimmage.buffers.rollout import STATE_PREFIX
-from scrimmage.policies.network import Network, Tensors
+from scrimmage.policies.network import Network, Only, Tensors
 
 
-def unroll(network: Network, batch: Batch, only: Literal["actor", "critic"] | None = None) -> Tensors:
+def unroll(network: Network, batch: Batch, only: Only = None) -> Tensors:
     """The network's outputs for each row of the batch.
 
     Each loose row has its recorded state. In a batch of sequences only the first steps do, and the later states follow

@@ -3,18 +3,15 @@
 import json
 import logging
 import math
-import os
-from collections.abc import Iterator, Mapping
+import mmap
+from collections.abc import Mapping
 from pathlib import Path
-from typing import BinaryIO
 
 from scrimmage.core.notices import warn_once
 
 log = logging.getLogger(__name__)
 
 Metrics = dict[str, float | None]
-
-_BLOCK_BYTES = 65_536
 
 
 def as_json_numbers(metrics: Mapping[str, float | None]) -> Metrics:
@@ -86,28 +83,16 @@ class MetricsLog:
 
     def end_of(self, iteration: int) -> tuple[int, bytes]:
         """The length of the file's part up to `iteration`, and that part's last line. Only what follows is read."""
-        if self.path.exists():
-            with self.path.open("rb") as file:
-                for start, line in _lines_backward(file):
-                    if _is_whole_and_no_later(line, iteration):
-                        return start + len(line), line
+        if not (self.path.exists() and self.path.stat().st_size):  # an empty file cannot be mapped
+            return 0, b""
+        with self.path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) as text:
+            end = len(text)
+            while end > 0:
+                start = text.rfind(b"\n", 0, end - 1) + 1
+                if _is_whole_and_no_later(text[start:end], iteration):
+                    return end, text[start:end]
+                end = start
         return 0, b""
-
-
-def _lines_backward(file: BinaryIO) -> Iterator[tuple[int, bytes]]:
-    """Each line and where it starts, from the last to the first."""
-    start = file.seek(0, os.SEEK_END)
-    unfinished = b""  # the earliest line read so far, which may begin in the block before
-    while start > 0:
-        size = min(start, max(_BLOCK_BYTES, len(unfinished)))
-        start = file.seek(start - size)
-        data = file.read(size) + unfinished
-        lines = data.splitlines(keepends=True)
-        unfinished = lines.pop(0) if start > 0 else b""
-        end = start + len(data)
-        for line in reversed(lines):
-            end -= len(line)
-            yield end, line
 
 
 def _iteration_of(line: str | bytes) -> int:

@@ -9,7 +9,7 @@ class Stopwatch:
     """Times the phases of training. Every moment belongs to exactly one, so they add up to the wall time."""
 
     def __init__(self, steps: int) -> None:
-        self._phase = "games"
+        self.phase = "games"  # the one that is being timed now
         self.restart(steps)
 
     def restart(self, steps: int) -> None:
@@ -21,18 +21,13 @@ class Stopwatch:
     def enter(self, phase: str) -> None:
         """End the current phase and begin this one."""
         now = time.perf_counter()
-        self._seconds[self._phase] += now - self._since
-        self._phase = phase
+        self._seconds[self.phase] += now - self._since
+        self.phase = phase
         self._since = now
-
-    @property
-    def phase(self) -> str:
-        """The phase that is being timed now."""
-        return self._phase
 
     def lap(self, steps: int) -> dict[str, float]:
         """The speed and each phase's seconds since the last lap. A new lap begins."""
-        self.enter(self._phase)  # counts the time up to now
+        self.enter(self.phase)  # counts the time up to now
         total_seconds = max(sum(self._seconds.values()), 1e-9)
         collected = max(steps - self._steps, 0)  # an update that waited through a resume is older than the lap
         metrics = {"steps_per_second": collected / total_seconds}

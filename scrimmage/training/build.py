@@ -27,7 +27,7 @@ from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import State, make_generator
 from scrimmage.devices import graphs
 from scrimmage.devices.cuda import is_cuda
-from scrimmage.devices.settings import one_thread, repeatable_convolutions, seeded, tf32_products, torch_defaults
+from scrimmage.devices.settings import cpu_threads, repeatable_convolutions, seeded, tf32_products, torch_defaults
 from scrimmage.games.factory import GameRecipe
 from scrimmage.games.generators import global_generators_restored
 from scrimmage.league.league import League
@@ -185,7 +185,7 @@ def _vector_game(recipe: GameRecipe, spec: GameSpec, games: int, device: torch.d
         yield game
 
 
-@one_thread()  # orthogonal weights would else be rounded by the number of cores
+@cpu_threads(1)  # orthogonal weights would else be rounded by the number of cores
 def _build_networks(config: RunConfig, spec: GameSpec, *, is_new: bool = True) -> dict[str, Network]:
     """A new one for each role, on the CPU."""
     for name in config.roles.keys() - spec.roles.keys():

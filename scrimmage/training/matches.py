@@ -21,7 +21,7 @@ from scrimmage.core.notices import warn_once
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import State, make_generator
 from scrimmage.core.timesteps import DRAW, Tick
-from scrimmage.devices.settings import one_thread
+from scrimmage.devices.settings import cpu_threads
 from scrimmage.games.batch import Games
 from scrimmage.games.built_in import NAME
 from scrimmage.games.factory import GameRecipe
@@ -140,7 +140,7 @@ def play_match(
     fingerprints = Fingerprints(count, rules.spec.max_seats)
     episodes = []
     # More threads would spin between the passes, on the cores that the games need.
-    with one_thread(), using_code(rules.code), _open_games(rules, count, in_process=watch is not None) as group:
+    with cpu_threads(1), using_code(rules.code), _open_games(rules, count, in_process=watch is not None) as group:
         collector.fill_waiting_games()
         while not collector.is_idle and not gives_up():
             group.send(collector.commands(group.games))

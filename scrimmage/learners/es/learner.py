@@ -173,8 +173,7 @@ class ES(Learner):
             self._unmeasured = list(state["unmeasured"])
             if self._novelty:
                 self._novelty.load_state_dict(state["novelty"])
-            if state["pending"]:
-                saved_round = state["pending"]
+            if saved_round := state["pending"]:
                 self._enter(Round(**saved_round | {"results": list(saved_round["results"])}))
                 return
         self._begin_round()
