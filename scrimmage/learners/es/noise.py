@@ -9,7 +9,7 @@ Noise is drawn by numpy, so a seed gives the same on every machine and device. `
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -144,8 +144,12 @@ class LowRankNoise(Noise):
         self.scale = scale
         self.rank = rank
         self._seed = seed
-        rng = np.random.default_rng(seed)
-        self.factors = [self._draw_factors(layer, rng) for layer in layers]
+
+    @cached_property
+    def factors(self) -> list[_Factors]:
+        """By layer."""
+        rng = np.random.default_rng(self._seed)
+        return [self._draw_factors(layer, rng) for layer in self.layers]
 
     @property
     def form(self) -> Hashable:
