@@ -11,7 +11,7 @@ from scrimmage.core import columns
 from scrimmage.core.columns import Column, Layout
 from scrimmage.core.state import State
 from scrimmage.devices.precision import widest_float
-from scrimmage.devices.transfers import download_together, upload
+from scrimmage.devices.transfers import as_array, upload
 
 Tensors = dict[str, Tensor]
 
@@ -22,22 +22,23 @@ _NO_ROWS = np.zeros(0, np.int32)
 
 
 class VectorRecorder:
-    """`latest` has the outcome of the tick under way: a step writes it in place, and `end_tick` files it.
+    """`seen` has what each seat sees and remembers now. Its owner writes it in place.
 
+    `latest` has the outcome of the tick under way: a step writes it in place, and `end_tick` files it.
     With same-step autoreset, `latest_final` likewise has what each seat saw last, if its episode has ended.
     """
 
-    def __init__(self, layout: Layout, seats: int, device: torch.device, *, is_same_step: bool) -> None:
+    def __init__(self, layout: Layout, seen: Tensors, *, is_same_step: bool) -> None:
         self.ticks = 0  # of the rollout so far
         self._layout = layout
-        self._seats = seats
-        self._device = device
+        self._seen = seen
+        self._seats = seats = len(seen["obs"])
+        self._device = device = seen["obs"].device
         recorded = {name: column for name, column in layout.items() if name not in ("successor", "version")}
         recorded["is_step"] = Column((), "bool")
-        seen = {name: column for name, column in recorded.items() if name not in _OUTCOME}
         self.latest = allocate({name: recorded[name] for name in _OUTCOME}, seats, device)
-        self.latest_final = allocate(seen, seats, device) if is_same_step else {}
-        self._recorded = recorded | {_FINAL + name: seen[name] for name in self.latest_final}
+        self.latest_final = allocate({name: layout[name] for name in seen}, seats, device) if is_same_step else {}
+        self._recorded = recorded | {_FINAL + name: layout[name] for name in self.latest_final}
         self._table: Tensors = {}  # each [room for ticks, seats, ...]; a tick that is filed never changes again
         self._earlier: Tensors = {}  # linked rows from before a resume, whose episodes could not go on
 
@@ -53,9 +54,9 @@ class VectorRecorder:
                 table[: self.ticks] = self._table[name][: self.ticks]
             self._table[name] = table
 
-    def begin_tick(self, seen: Tensors) -> None:
+    def begin_tick(self) -> None:
         """File what each seat sees and remembers, before it acts."""
-        for name, column in seen.items():
+        for name, column in self._seen.items():
             self._table[name][self.ticks] = column
 
     def end_tick(self) -> None:
@@ -65,26 +66,26 @@ class VectorRecorder:
             self._table[_FINAL + name][self.ticks] = column
         self.ticks += 1
 
-    def take_rollout(self, seen: Tensors, version: int, steps: int) -> Rollout:
-        """Hand over every step. What the seats have `seen` since then bootstraps the last ones."""
-        rows = self._linked_rows(seen, version)
+    def take_rollout(self, version: int, steps: int) -> Rollout:
+        """Hand over every step. What the seats have seen since then bootstraps the last ones."""
+        rows = self._linked_rows(version)
         self.ticks = 0
         self._table = {}
         self._earlier = {}
         return Rollout(rows)
 
-    def set_aside(self, seen: Tensors, version: int) -> None:
+    def set_aside(self, version: int) -> None:
         """The episodes are about to be aborted. Their steps stay, and the next tick does not follow on from them."""
         if self.ticks:
-            self._earlier = self.take_rollout(seen, version, 0).columns
+            self._earlier = self.take_rollout(version, 0).columns
 
     def revive(self, saved: State) -> Rollout:
         """A rollout from its `state_dict`, in today's layout."""
         return Rollout.from_arrays(usable_rows(saved, self._layout))
 
-    def state_dict(self, seen: Tensors, version: int, steps: int) -> State:
+    def state_dict(self, version: int, steps: int) -> State:
         """As a host game's recorder has it, so that either can go on from the other's."""
-        rows = self._linked_rows(seen, version) if self.ticks else self._earlier
+        rows = self._linked_rows(version) if self.ticks else self._earlier
         # The last tick's rows have yet to get their outcome.
         rows = rows | {name: rows[name].clone() for name in _OUTCOME if name in rows}
         earlier = len(self._earlier.get("successor", ()))
@@ -106,10 +107,10 @@ class VectorRecorder:
             self._earlier = _renumbered({name: each[first_earlier:] for name, each in rows.items()}, -first_earlier)
         return int((arrays["successor"] != OPEN).sum())
 
-    def _linked_rows(self, seen: Tensors, version: int) -> Tensors:
+    def _linked_rows(self, version: int) -> Tensors:
         """The ticks in their order, then the last observations of same-step autoreset, then the earlier rows."""
         self.reserve(0)
-        self.begin_tick(seen)
+        self.begin_tick()
         for name in _OUTCOME:
             self._table[name][self.ticks].zero_()
         rows = {name: table[: self.ticks + 1].flatten(0, 1) for name, table in self._table.items()}
@@ -143,18 +144,20 @@ class VectorRecorder:
 class VectorStatsRecorder:
     """Has the methods of `VectorRecorder`, for a learner that needs only observation statistics."""
 
-    def __init__(self, obs_size: int, device: torch.device) -> None:
-        self._sums = torch.zeros((2, obs_size), dtype=widest_float(device), device=device)
+    def __init__(self, obs: Tensor) -> None:
+        """`obs` is what the seats see now, [seats, size]."""
+        self._obs = obs
+        self._sums = obs.new_zeros((2, obs.shape[1]), dtype=widest_float(obs.device))
 
     def reserve(self, more_ticks: int) -> None:
         pass
 
-    def begin_tick(self, seen: Tensors) -> None:
+    def begin_tick(self) -> None:
         pass
 
-    def add(self, obs: Tensor, is_step: Tensor) -> None:
+    def add(self, is_step: Tensor) -> None:
         """Add the observations of these steps to the sums."""
-        obs = obs.to(self._sums.dtype, copy=True)
+        obs = self._obs.to(self._sums.dtype, copy=True)
         weights = is_step.to(obs.dtype)
         self._sums[0].add_(weights @ obs)
         self._sums[1].add_(weights @ obs.square_())
@@ -162,18 +165,18 @@ class VectorStatsRecorder:
     def end_tick(self) -> None:
         pass
 
-    def take_rollout(self, seen: Tensors, version: int, steps: int) -> ObservationStats:
-        total, squares = download_together([self._sums.clone()])[0].double().numpy()
+    def take_rollout(self, version: int, steps: int) -> ObservationStats:
+        total, squares = as_array(self._sums).astype(np.float64)
         self._sums.zero_()
         return ObservationStats(steps, steps, total, squares)
 
-    def set_aside(self, seen: Tensors, version: int) -> None:
+    def set_aside(self, version: int) -> None:
         pass
 
     def revive(self, saved: State) -> ObservationStats:
         return ObservationStats(**saved)
 
-    def state_dict(self, seen: Tensors, version: int, steps: int) -> State:
+    def state_dict(self, version: int, steps: int) -> State:
         total, squares = self._sums.clone()
         return {"sums": {"steps": steps, "seen": steps, "total": total, "squares": squares}, "has_acted": _NO_ROWS}
 

@@ -1,15 +1,17 @@
 """Moving data to a device and back. docs/performance.md says how often that may happen."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.utils._pytree import tree_map_only
 
-from scrimmage.core.state import Array
-from scrimmage.devices.cuda import is_cuda
+from scrimmage.core.state import Array, PendingArray
+from scrimmage.devices import cuda
 
+Key = TypeVar("Key")
 Copy = Callable[[Tensor], Any]  # how a state copies a tensor: `as_array` to save it, `Tensor.clone` on its device
 
 
@@ -21,7 +23,7 @@ def as_array(tensor: Tensor) -> Array:
 def upload(array: Array, device: torch.device) -> Tensor:
     """The array as a tensor on the device, with no wait for the work under way. On the CPU, the two share memory."""
     # Only CUDA is sure to have read the array by the time that a non-blocking copy returns.
-    return torch.from_numpy(array).to(device, non_blocking=is_cuda(device))
+    return torch.from_numpy(array).to(device, non_blocking=cuda.is_cuda(device))
 
 
 def upload_together(arrays: Sequence[Array], device: torch.device) -> list[Tensor]:
@@ -42,6 +44,41 @@ def download_together(tensors: Sequence[Tensor]) -> list[Tensor]:
     packed = torch.cat([tensor.reshape(-1).view(torch.uint8) for tensor in tensors]).cpu()
     pieces = packed.split([tensor.numel() * tensor.element_size() for tensor in tensors])
     return [piece.clone().view(like.dtype).view(like.shape) for piece, like in zip(pieces, tensors, strict=True)]
+
+
+def download_tables(tables: Sequence[Mapping[Key, Tensor]]) -> list[dict[Key, Array]]:
+    """`download_together` for tensors by name, as arrays. On the CPU, they share the tensors' memory."""
+    downloaded = iter(download_together([tensor for table in tables for tensor in table.values()]))
+    return [{name: next(downloaded).numpy() for name in table} for table in tables]
+
+
+class _Download(PendingArray):
+    def __init__(self, tensor: Tensor, stream: Any) -> None:
+        self._tensor = tensor
+        self._stream = stream
+
+    def fetch(self) -> Array:
+        with cuda.module().stream(self._stream):
+            return self._tensor.cpu().numpy()
+
+
+def download_later(state: Any) -> Any:
+    """The state with no tensors in it, ready to be saved. Its tensors must never be written to again.
+
+    The saving thread downloads them beside the GPU's work, so that a save does not hold the training up.
+    """
+    stream = None
+
+    def leaf_for(tensor: Tensor) -> Array | PendingArray:
+        nonlocal stream
+        if not cuda.is_cuda(tensor.device):
+            return tensor.detach().cpu().numpy()
+        if stream is None:
+            stream = cuda.module().Stream()
+            stream.wait_stream(cuda.module().current_stream())  # for the work that makes the tensors
+        return _Download(tensor.detach(), stream)
+
+    return tree_map_only(Tensor, leaf_for, state)
 
 
 class Constant:

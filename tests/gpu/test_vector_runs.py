@@ -8,7 +8,7 @@ import torch
 
 import scrimmage
 from scrimmage.controller.vector.stepper import Stepper
-from scrimmage.devices import cuda, later
+from scrimmage.devices import cuda, transfers
 from scrimmage.devices.graphs import Graph
 from scrimmage.jobs.inspect import inspect
 from scrimmage.league.league import League
@@ -138,14 +138,14 @@ def _uncounted(method, card):
 
 def test_a_save_leaves_its_large_downloads_to_the_writer(run, monkeypatch):
     sizes = Counter()
-    fetch = later._Download.fetch
+    fetch = transfers._Download.fetch
 
     def noting(download):
         array = fetch(download)
         sizes[threading.current_thread().name.partition("_")[0]] += array.nbytes
         return array
 
-    monkeypatch.setattr(later._Download, "fetch", noting)
+    monkeypatch.setattr(transfers._Download, "fetch", noting)
     saved = inspect(scrimmage.train(rocket("epo", {"total_steps": 100}), run))
     assert sizes.keys() == {"checkpoint"} and sizes["checkpoint"] > saved["pending_steps"] * 4 * 148 > 0
 

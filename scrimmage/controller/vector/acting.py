@@ -8,10 +8,10 @@ from torch import Tensor
 
 from scrimmage.buffers.vector_recorder import allocate
 from scrimmage.controller.vector.seating import LIVE, Opponent, Seating
-from scrimmage.core.columns import Column
+from scrimmage.core.columns import Column, take
 from scrimmage.core.spaces import ActionSpace
 from scrimmage.devices.graphs import Graph
-from scrimmage.devices.transfers import download_together, upload_together
+from scrimmage.devices.transfers import download_tables, upload_together
 from scrimmage.policies.actors import Actor, NetworkActor, TensorActor
 from scrimmage.policies.network import Tensors
 
@@ -114,19 +114,13 @@ class VectorActing:
         """For a script, or a network that found no room on the GPU. It costs a download and an upload in each step."""
         rows = self._rows_of(opponent)
         recurrent = self._state_of(opponent)
-        wanted = [
-            self._is_seated(opponent),
-            *(each[rows] for each in self._inputs.values()),
-            *recurrent.columns.values(),
-        ]
-        downloaded = (each.numpy() for each in download_together(wanted))
-        is_seated = next(downloaded)
+        inputs = {name: each[rows] for name, each in self._inputs.items()}
+        seats, *seen = download_tables([{"is_seated": self._is_seated(opponent)}, inputs, recurrent.columns])
+        is_seated = seats["is_seated"]
         if not is_seated.any():
             return
-        inputs, state = (
-            {name: next(downloaded)[is_seated] for name in own} for own in (self._inputs, recurrent.columns)
-        )
-        decisions = self._actors[opponent.actor].act(inputs, state, rng)
+        own_inputs, own_state = (take(columns, is_seated) for columns in seen)
+        decisions = self._actors[opponent.actor].act(own_inputs, own_state, rng)
 
         # An empty seat gets any other's answer, which is not used.
         places = (is_seated.cumsum() - 1).clip(min=0)

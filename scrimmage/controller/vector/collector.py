@@ -21,8 +21,7 @@ from scrimmage.controller.vector.stepper import Stepper
 from scrimmage.core.errors import GameError
 from scrimmage.core.state import State
 from scrimmage.devices.cuda import is_cuda
-from scrimmage.devices.later import download_later
-from scrimmage.devices.transfers import download_together
+from scrimmage.devices.transfers import download_later, download_tables
 from scrimmage.league.league import League
 from scrimmage.metrics.episodes import EpisodeMetrics
 from scrimmage.policies.actors import Actor
@@ -163,7 +162,7 @@ class VectorCollector:
             self._once_loaded.append(partial(self.mark_open_episodes, with_opponents=with_opponents))
 
     def raise_if_hopeless(self) -> None:
-        self._stepper.faults.raise_if_hopeless()
+        self._stepper.faults.counter.raise_if_hopeless()
         if self._plan.ticks_with_no_step >= _MOST_TICKS_WITH_NO_STEP:
             raise GameError(
                 f"The games have played {self._plan.ticks_with_no_step:,} ticks, and none was a step of the learner's. "
@@ -178,7 +177,7 @@ class VectorCollector:
     def take_rollout(self, role: str) -> Collected | Rollout:
         stepper = self._stepper
         plan = self._plan
-        rollout = stepper.recorder.take_rollout(stepper.seen, self._actors[role].version, self.steps)
+        rollout = stepper.recorder.take_rollout(self._actors[role].version, self.steps)
         if not self._in_rounds:
             rate = min(self.steps / plan.ticks, self._seats)
             self._plan = Plan(steps_per_tick=rate, deal_ticks=plan.deal_ticks, longest_episode=plan.longest_episode)
@@ -214,7 +213,7 @@ class VectorCollector:
     def state_dict(self) -> State:
         """Copies on the device, which the thread that writes them downloads. Call `count_steps` first."""
         stepper = self._stepper
-        recorder = stepper.recorder.state_dict(stepper.seen, self._actors[self._role].version, self.steps)
+        recorder = stepper.recorder.state_dict(self._actors[self._role].version, self.steps)
         state = {
             "recorders": {self._role: recorder},
             "open_episodes": self._game.games if stepper.seating.newest.lineups else 0,
@@ -241,17 +240,19 @@ class VectorCollector:
         if self._in_rounds and plan.ticks >= self._max_ticks:
             stepper.cut_off()
 
-        of_faults = stepper.faults.sums()
-        wanted = [stepper.counts, stepper.is_awaited.any(), *of_faults, *stepper.scoreboard.sums()]
-        counts, is_awaited, *sums = (each.numpy() for each in download_together(wanted))
-        self.steps, ticks_awaited = counts.tolist()
+        scoreboard = stepper.scoreboard
+        wanted = {"counts": stepper.counts, "is_awaited": stepper.is_awaited.any(), "faults": stepper.faults.counts}
+        progress, sums, stats = download_tables([wanted, scoreboard.sums(), scoreboard.stats])
+        self.steps, ticks_awaited = progress["counts"].tolist()
+        is_awaited = bool(progress["is_awaited"])
         self._uncounted_ticks = 0
-        episodes = stepper.scoreboard.report(sums[len(of_faults) :], self._tally)
-        aborted, are_stuck = stepper.faults.report(sums[: len(of_faults)], stepper.screen.review(episodes))
+        episodes = scoreboard.report(sums, stats, stepper.seating.opponents, self._tally)
+        scoreboard.clear_sums()
+        aborted, are_stuck = stepper.faults.report(progress["faults"], stepper.screen.review(episodes))
         self._tally.add_up("episodes_aborted", aborted)
 
         if self._in_rounds:
-            self._continue_round(ticks_awaited, is_awaited=bool(is_awaited))
+            self._continue_round(ticks_awaited, is_awaited=is_awaited)
             return
         is_overdue = self._dealer.is_needed and plan.deal_ticks >= max(_LONGEST_DEAL, 2 * plan.longest_episode)
         if is_awaited and is_overdue:
@@ -271,8 +272,7 @@ class VectorCollector:
             plan.review_at = int(min(plan.ticks + max(plan.ticks // 4, 8), self._max_ticks))
             return
         plan.longest_episode = ticks_awaited
-        self._dealer.collect()
-        self._dealer.clear()
+        self._dealer.end_deals()
         self.fill_waiting_games()
 
     def _continue_iteration(self) -> None:
@@ -281,7 +281,7 @@ class VectorCollector:
         if plan.is_full:
             return
         if not self.steps and plan.ticks >= self._most_ticks:
-            self._stepper.recorder.take_rollout(self._stepper.seen, 0, 0)  # these rows hold nothing
+            self._stepper.recorder.take_rollout(0, 0)  # these rows hold nothing
             plan.ticks_with_no_step += plan.ticks
             plan.ticks = 0
         self._plan_next_review(self.steps / plan.ticks if self.steps else self._seats)
@@ -303,9 +303,8 @@ class VectorCollector:
         stepper = self._stepper
         log.info("Some games do not come to an end, so all begin a new episode.")
         self._tally.add_up("episodes_aborted", int((~stepper.faults.is_spoiled).sum()))  # the others are counted
-        stepper.recorder.set_aside(stepper.seen, self._actors[self._role].version)
-        self._dealer.collect()
-        self._dealer.clear()
+        stepper.recorder.set_aside(self._actors[self._role].version)
+        self._dealer.end_deals()
         self.fill_waiting_games()
 
 

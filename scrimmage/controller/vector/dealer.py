@@ -58,8 +58,9 @@ class Dealer:
             for lineup in self._seating.newest.lineups:
                 self._matchmaker.take_block(lineup, {})
 
-    def clear(self) -> None:
-        """All games will be reset, so both deals are over. The newest must have been collected."""
+    def end_deals(self) -> None:
+        """All games will be reset, so both deals are over."""
+        self.collect()
         self._release(self._seating.older)
         self._release(self._seating.newest)
         self._seating.older = self._seating.newest = NO_DEAL

@@ -1,7 +1,5 @@
 """Counts a vector game's faults. One game cannot be reset alone, so a faulty episode is played on, unrecorded."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 
@@ -21,12 +19,12 @@ class VectorFaults:
 
     def __init__(self, game: VectorGame, safeguards: Safeguards, device: torch.device) -> None:
         self._game = game
-        self._counter = FaultCounter(safeguards.max_failures)
+        self.counter = FaultCounter(safeguards.max_failures)
         self.is_spoiled = torch.zeros(game.games, dtype=torch.bool, device=device)  # its open episode has had a fault
-        self._counts = torch.zeros((4, game.games), dtype=torch.int32, device=device)
+        self.counts = torch.zeros((4, game.games), dtype=torch.int32, device=device)
         # The episodes aborted since the last review; those of them that the game aborted itself; the aborted episodes
         # in a row; and the ticks since its open episode's first fault.
-        self._aborted, self._given_up, self._streak, self._spoiled_ticks = self._counts
+        self._aborted, self._given_up, self._streak, self._spoiled_ticks = self.counts
 
     def note(self, has_failed: Tensor, was_given_up: Tensor | None, decisions: Tensor) -> None:
         """These games' open episodes have had their first fault. `decisions` is by seat, so far."""
@@ -44,12 +42,9 @@ class VectorFaults:
         self._spoiled_ticks.masked_fill_(is_over, 0)
         self.is_spoiled &= ~is_over
 
-    def sums(self) -> list[Tensor]:
-        return [self._counts]
-
-    def report(self, sums: Sequence[Array], causes: dict[int, str]) -> tuple[int, bool]:
-        """From the downloaded `sums` and the screen's `causes`: the aborted episodes, and whether games are stuck."""
-        ((aborted, given_up, streak, spoiled_ticks),) = sums
+    def report(self, counts: Array, causes: dict[int, str]) -> tuple[int, bool]:
+        """From the downloaded `counts` and the screen's `causes`: the aborted episodes, and whether games are stuck."""
+        aborted, given_up, streak, spoiled_ticks = counts
         count = int(aborted.sum())
         is_stuck = bool((spoiled_ticks >= _TICKS_UNTIL_STUCK).mean() >= _SHARE_WORTH_A_RESET)
         if not count:
@@ -58,15 +53,12 @@ class VectorFaults:
         if failed:
             worst = max(failed, key=lambda game: streak[game])
             cause = causes.get(worst) or self._game.explain_abort(worst)
-            self._counter.report(Ending(worst, fault=cause), int(streak[worst]), count)
+            self.counter.report(Ending(worst, fault=cause), int(streak[worst]), count)
         else:  # the screen has taken their numbers as true by now
             self._streak.zero_()
         self._aborted.zero_()
         self._given_up.zero_()
         return count, is_stuck
 
-    def raise_if_hopeless(self) -> None:
-        self._counter.raise_if_hopeless()
-
     def tensors(self) -> Tensors:
-        return {"is_spoiled": self.is_spoiled, "counts": self._counts}
+        return {"is_spoiled": self.is_spoiled, "counts": self.counts}

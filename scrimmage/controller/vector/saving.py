@@ -56,7 +56,8 @@ def load_episodes(stepper: Stepper, game: VectorGame, actors: Container[str], sa
 def report_ended_episodes(stepper: Stepper, actors: Container[str], saved: State, tally: EpisodeMetrics) -> None:
     """If the open episodes cannot continue, those that had ended since the last review still count."""
     opponents = [each for deal in saved_deals(saved) for each in deal.opponents if each.actor in actors]
-    stepper.scoreboard.report_saved(saved["tensors"]["scoreboard"], saved["stats"], opponents, tally)
+    stats = {tuple(each["names"]): each["sums"] for each in saved["stats"]}
+    stepper.scoreboard.report(saved["tensors"]["scoreboard"], stats, opponents, tally)
     aborted, *_ = saved["tensors"]["faults"]["counts"]
     tally.add_up("episodes_aborted", int(aborted.sum()))
 

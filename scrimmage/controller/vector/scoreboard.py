@@ -1,7 +1,7 @@
 """Each seat's running totals in a vector game, and sums over the episodes that end. They stay on the device."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from scrimmage.controller.vector.game import Step
 from scrimmage.controller.vector.seating import Opponent, Seating
+from scrimmage.core.columns import Columns
 from scrimmage.core.state import Array, State
 from scrimmage.core.timesteps import DRAW
 from scrimmage.devices.precision import widest_float
@@ -20,7 +21,7 @@ Names = tuple[str, ...]
 
 
 class VectorScoreboard:
-    """A step calls `add` and `close`. A review downloads `sums`, and gives them to `report`."""
+    """A step calls `add` and `close`. A review downloads `sums` and `stats`, and gives them to `report`."""
 
     def __init__(self, seating: Seating, teams: Sequence[int], league: League | None) -> None:
         self._seating = seating
@@ -38,7 +39,7 @@ class VectorScoreboard:
         self._counts = torch.zeros(3, dtype=torch.int64, device=device)
         self._moments = torch.zeros((2, len(SPREADS)), dtype=self._float, device=device)  # sums, and those of squares
         self._peaks = torch.full_like(self._moments, -math.inf)  # the highest values, and those of their negatives
-        self._stats: dict[Names, Tensor] = {}  # the game's own numbers: their counts and their sums, [2, names]
+        self.stats: dict[Names, Tensor] = {}  # the game's own numbers: their counts and their sums, [2, names]
         numbers = 2 * league.most_opponents + 1 if league else 1  # those of two deals, and LIVE
         # By opponent, by the seats of the smaller side and of the larger, and by outcome.
         sizes = (seats // 2 + 1, seats + 1) if league else (1, 1)
@@ -102,24 +103,30 @@ class VectorScoreboard:
         """These games begin a new episode."""
         self.totals.masked_fill_(games[:, None], 0)
 
-    def sums(self) -> list[Tensor]:
-        return [self._counts, self._moments, self._peaks, self._records, *self._stats.values()]
+    def sums(self) -> Tensors:
+        return {"counts": self._counts, "moments": self._moments, "peaks": self._peaks, "records": self._records}
 
-    def report(self, sums: Sequence[Array], tally: EpisodeMetrics) -> int:
-        """Give the downloaded `sums` to the metrics and the league, and clear them. Returns how many episodes ended."""
-        counts, moments, peaks, records, *stats = sums
-        _report_to_tally(tally, counts, moments, peaks, dict(zip(self._stats, stats, strict=True)))
-        self._report_to_league(records, self._seating.opponents, tally)
-        episodes = int(counts[0])  # on a CPU, the downloads may be views of the sums
-        for each in self.sums():
-            each.fill_(-math.inf if each is self._peaks else 0)
-        return episodes
+    def report(
+        self, sums: Columns, stats: Mapping[Names, Array], opponents: list[Opponent], tally: EpisodeMetrics
+    ) -> int:
+        """Give `sums` and `stats`, downloaded or saved, to the metrics and the league. Returns the episodes' number."""
+        episodes, seats, older = sums["counts"].tolist()
+        tally.add_up("episodes", episodes)
+        if older:
+            tally.note_older_episodes()
+        spreads = zip(SPREADS, sums["moments"].T.tolist(), sums["peaks"].T.tolist(), strict=True)
+        for name, (total, squares), (high, low) in spreads:
+            tally.merge(name, seats, total, squares, -low, high)
+        for names, of_names in stats.items():
+            for name, (count, total) in zip(names, of_names.T.tolist(), strict=True):
+                tally.merge(f"game/{name}", int(count), total)
+        self._report_to_league(sums["records"], opponents, tally)
+        return int(episodes)
 
-    def report_saved(self, saved: State, stats: list[State], opponents: list[Opponent], tally: EpisodeMetrics) -> None:
-        """The same from a saved `tensors` and `stats_state`, whatever their shapes are."""
-        by_names = {tuple(each["names"]): each["sums"] for each in stats}
-        _report_to_tally(tally, saved["counts"], saved["moments"], saved["peaks"], by_names)
-        self._report_to_league(saved["records"], opponents, tally)
+    def clear_sums(self) -> None:
+        for each in (self._counts, self._moments, self._records, *self.stats.values()):
+            each.zero_()
+        self._peaks.fill_(-math.inf)
 
     def fit_records(self, saved: Array) -> Array:
         """Saved records in the shape of these, which first grow if the league had room for more opponents then."""
@@ -130,21 +137,20 @@ class VectorScoreboard:
         return np.pad(saved, [(0, len(self._records) - len(saved)), (0, 0), (0, 0), (0, 0)])
 
     def tensors(self) -> Tensors:
-        sums = {"counts": self._counts, "moments": self._moments, "peaks": self._peaks, "records": self._records}
-        return sums | {"totals": self.totals}
+        return self.sums() | {"totals": self.totals}
 
     def stats_state(self) -> list[State]:
         """These are apart from `tensors`, as their names are known only once the game has given them."""
-        return [{"names": names, "sums": sums.clone()} for names, sums in self._stats.items()]
+        return [{"names": names, "sums": sums.clone()} for names, sums in self.stats.items()]
 
     def load_stats(self, saved: list[State]) -> None:
         for each in saved:
             self._sums_of(tuple(each["names"])).copy_(torch.from_numpy(each["sums"]))
 
     def _sums_of(self, names: Names) -> Tensor:
-        if names not in self._stats:
-            self._stats[names] = torch.zeros((2, len(names)), dtype=self._float, device=self._device)
-        return self._stats[names]
+        if names not in self.stats:
+            self.stats[names] = torch.zeros((2, len(names)), dtype=self._float, device=self._device)
+        return self.stats[names]
 
     def _report_to_league(self, by_number: Array, opponents: list[Opponent], tally: EpisodeMetrics) -> None:
         league = self._league
@@ -161,17 +167,3 @@ class VectorScoreboard:
             tally.merge(f"league/win_rate/{league.label_of(name)}", int(record.sum()), float(record @ SCORES))
         if records:
             league.take_records({key: record.tolist() for key, record in records.items()})
-
-
-def _report_to_tally(
-    tally: EpisodeMetrics, counts: Array, moments: Array, peaks: Array, stats: dict[Names, Array]
-) -> None:
-    episodes, seats, older = counts.tolist()
-    tally.add_up("episodes", episodes)
-    if older:
-        tally.note_older_episodes()
-    for name, (total, squares), (high, low) in zip(SPREADS, moments.T.tolist(), peaks.T.tolist(), strict=True):
-        tally.merge(name, seats, total, squares, -low, high)
-    for names, sums in stats.items():
-        for name, (count, total) in zip(names, sums.T.tolist(), strict=True):
-            tally.merge(f"game/{name}", int(count), total)

@@ -11,10 +11,11 @@ from torch import Tensor
 
 from scrimmage.controller.outliers import IF_IT_IS_TRUE, TAKEN_AS_TRUE, is_frequent, recent_episodes
 from scrimmage.controller.vector.game import Step
+from scrimmage.core.columns import Columns
 from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import Array, State
 from scrimmage.core.timesteps import DRAW, LARGE, describe_value
-from scrimmage.devices.transfers import download_together, upload
+from scrimmage.devices.transfers import download_tables
 from scrimmage.games.masks import NO_LEGAL_ACTION_FIX
 from scrimmage.policies.network import Tensors
 
@@ -70,19 +71,19 @@ class Screen:
 
     def review(self, episodes: int) -> dict[int, str]:
         """By game, its first fault since the last call. `episodes` have ended since. It makes one download."""
-        largest = [scale.largest for scale in self._scales.values()]
-        tensors = download_together([self._source, self._place, self._value, self._outlier_episodes, *largest])
-        source, place, value, outlier_episodes, *usual = (tensor.numpy() for tensor in tensors)
+        largest = {name: scale.largest for name, scale in self._scales.items()}
+        by_game, usual = download_tables([self._by_game(), largest])
+        source, place, value = by_game["source"], by_game["place"], by_game["value"]
         games = np.flatnonzero(source != _NO_FAULT)
         is_outlier = (source < len(self._scales)) & np.isfinite(value)
         faults = {game: self._describe(source[game], place[game], value[game], usual) for game in games.tolist()}
 
         outliers = games[is_outlier[games]].tolist()
-        if self._are_recurring(episodes, outlier_episodes) and outliers:
+        if self._are_recurring(episodes, by_game["outlier_episodes"]) and outliers:
             log.warning("In game %d, %s %s", outliers[0], faults[outliers[0]], TAKEN_AS_TRUE)
             self._recent.clear()
             for scale in self._scales.values():
-                scale.accept_all_seen()
+                scale.accept(scale.refused)
             faults = {game: fault for game, fault in faults.items() if not is_outlier[game]}
         else:
             faults |= {game: f"{faults[game]} {IF_IT_IS_TRUE}" for game in outliers}
@@ -106,11 +107,11 @@ class Screen:
         """The leaves are numpy's. If the games have changed, only the scale of their numbers is kept."""
         for name, scale in self._scales.items():
             if name in state["largest"] and state["largest"][name].shape == scale.largest.shape:
-                _load(scale.largest, state["largest"][name])
-                _load(scale.refused, state["refused"][name])
+                scale.largest.copy_(torch.from_numpy(state["largest"][name]))
+                scale.refused.copy_(torch.from_numpy(state["refused"][name]))
         if state["games"]["has_acted"].shape == self._has_acted.shape and state["sources"] == self._sources:
             for name, tensor in self._by_game().items():
-                _load(tensor, state["games"][name])
+                tensor.copy_(torch.from_numpy(state["games"][name]))
             self._recent = deque((episodes, list(games)) for episodes, games in state["recent"])
 
     def _by_game(self) -> Tensors:
@@ -211,7 +212,7 @@ class Screen:
     def _is_unknown(self, winner: Tensor) -> Tensor:
         return (winner < DRAW) | (winner >= self._teams)
 
-    def _describe(self, source: int, place: int, value: float, largest: list[Array]) -> str:
+    def _describe(self, source: int, place: int, value: float, largest: Columns) -> str:
         name = self._sources[source]
         if name == _MASK:
             return f"seat {place} had to act, but its action mask allowed nothing. {NO_LEGAL_ACTION_FIX}"
@@ -221,7 +222,7 @@ class Screen:
         number = describe_value(name, value, index)
         if not np.isfinite(value):
             return f"seat {seat} got the non-finite value {number}."
-        usual = largest[source][index] or largest[source].max()
+        usual = largest[name][index] or largest[name].max()
         return f"seat {seat} got the outlier {number}, where the largest so far was {usual:g}."
 
     def _are_recurring(self, episodes: int, outlier_episodes: Array) -> bool:
@@ -267,9 +268,6 @@ class _Scale:
         if self._factor:
             self.largest.clamp_(min=peaks)
 
-    def accept_all_seen(self) -> None:
-        self.accept(self.refused)
-
 
 def _peaks(values: Tensor) -> Tensor:
     """[games, seats, ...] -> [entries]"""
@@ -283,7 +281,3 @@ def _zero_other_rows(columns: Tensors, is_kept: Tensor) -> Tensors:
         if name != "mask":
             cleaned[name] = values.masked_fill(~is_kept.reshape(*is_kept.shape, *[1] * (values.dim() - 2)), 0)
     return cleaned
-
-
-def _load(tensor: Tensor, saved: Array) -> None:
-    tensor.copy_(upload(saved.copy(), tensor.device))

@@ -60,13 +60,13 @@ class Stepper:
         self._columns = allocate(spec.columns, games * seats, device)  # what each seat sees now
         inputs = self._columns | {"variant": self.seating.variant.view(-1)}
         self.acting = VectorActing(role, actors, self.seating, inputs, spec.action)
-        self.seen = inputs | {STATE_PREFIX + name: each for name, each in self.acting.state.columns.items()}
+        self._seen = inputs | {STATE_PREFIX + name: each for name, each in self.acting.state.columns.items()}
         self._obs = self._columns["obs"].unflatten(0, self._shape)
         self.trials = Trials(role, recording, self.seating, self.scoreboard, self._obs)
-        self.recorder: VectorRecorder | VectorStatsRecorder = VectorStatsRecorder(spec.obs.size, device)
+        self.recorder: VectorRecorder | VectorStatsRecorder = VectorStatsRecorder(self._columns["obs"])
         if recording.rows:
             layout = rollout_layout(spec, recording.state_columns)
-            self.recorder = VectorRecorder(layout, games * seats, device, is_same_step=game.is_same_step)
+            self.recorder = VectorRecorder(layout, self._seen, is_same_step=game.is_same_step)
 
         self._is_active = torch.ones(self._shape, dtype=torch.bool, device=device)  # [games, seats]
         self._is_last = torch.zeros(games, dtype=torch.bool, device=device)  # its observation leads to no step
@@ -100,7 +100,7 @@ class Stepper:
     def play(self, rng: np.random.Generator) -> None:
         """One step. Its random numbers follow from `rng`, so no generator of the device's has to be saved."""
         self.is_midway = True
-        self.recorder.begin_tick(self.seen)
+        self.recorder.begin_tick()
         with capture_lock:  # with overlap, the learner's thread also uses the device's generator as it captures
             seed = int(rng.integers(2**63))
             self._game.seed_generators(seed)
@@ -200,7 +200,7 @@ class Stepper:
         recorder = self.recorder
         self.steps += is_step.sum()
         if isinstance(recorder, VectorStatsRecorder):
-            recorder.add(self._columns["obs"], is_step.view(-1))
+            recorder.add(is_step.view(-1))
             return
         terminated = step.terminated[:, None]
         if step.active is not None:  # a seat that is left empty has ended for good
@@ -220,7 +220,7 @@ class Stepper:
             column.copy_(outcome[name].view_as(column))
         if step.final is not None:
             for name, column in recorder.latest_final.items():
-                column.copy_(step.final[name].flatten(0, 1) if name in step.final else self.seen[name])
+                column.copy_(step.final[name].flatten(0, 1) if name in step.final else self._seen[name])
 
     def _finish(self, games: Tensor, winner: Tensor | None, last_obs: Tensor, step: Step | None) -> None:
         """These games' episodes have ended with no fault: in this `step`, or else they are cut off."""

@@ -14,7 +14,7 @@ from scrimmage.controller.vector.seating import Seating, block_edges
 from scrimmage.core.lineups import Lineup, Performance, SeatResult
 from scrimmage.core.state import Array, State
 from scrimmage.core.timesteps import DRAW
-from scrimmage.devices.transfers import download_together
+from scrimmage.devices.transfers import download_tables
 from scrimmage.policies.network import Tensors
 
 
@@ -56,13 +56,12 @@ class Trials:
     def performances(self, teams: Sequence[int]) -> Iterator[tuple[Lineup, dict[str, Performance]]]:
         """Each lineup of the newest deal, and how its trial went over its block of games, by role."""
         lineups = self._seating.newest.lineups
-        wanted = self.tensors() | {f"game/{name}": each for name, each in self._stats.items()}
-        results = dict(zip(wanted, (each.numpy() for each in download_together(list(wanted.values()))), strict=True))
+        results, stats_by_game = download_tables([self.tensors(), self._stats])
         reward, decisions = results["totals"]
         edges = block_edges(len(reward), len(lineups))
         is_scored = decisions.any(axis=1)
         outcomes = _block_means(results["outcome"], is_scored, edges)
-        means = {name: _block_means(results[f"game/{name}"], is_scored, edges) for name in self._stats}
+        means = {name: _block_means(values, is_scored, edges) for name, values in stats_by_game.items()}
 
         scored = games, seats = decisions.nonzero()
         last_obs = results["last_obs"][scored] if "last_obs" in results else [None] * len(games)
