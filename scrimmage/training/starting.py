@@ -53,7 +53,7 @@ class Start:
         for line in self.changes().lines:
             log.info("Changed %s", line)
         before = config_of(self.checkpoint)
-        for line in effects_of_a_new_total(before, self.config, manifest.steps, entered_by(self.checkpoint)):
+        for line in effects_of_a_new_total(before, self.config, self.checkpoint):
             log.info("%s", line)
 
     def changes(self) -> Changes:

@@ -149,3 +149,11 @@ def test_a_run_follows_shares_and_a_resume_says_what_a_new_total_does(run, caplo
     ]
     line = metrics(run)[len(first)]
     assert line["actor_lr"] == pytest.approx(np.interp(line["steps"], [640, 1280], [0.01, 0]))
+
+
+@pytest.mark.parametrize("method", ["widen", "distill"])
+def test_a_new_total_lists_the_teachers_weight_only_if_there_is_a_teacher(run, tmp_path, caplog, method):
+    train(tmp_path / "donor", settings={"total_steps": 1})
+    train(run, settings={"warm_start": {"bot": str(tmp_path / "donor"), "method": method}, "total_steps": 1})
+    resume(run, {"total_steps": 20})
+    assert ("warm_start.kl_weight" in caplog.text) == (method == "distill")
