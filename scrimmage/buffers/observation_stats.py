@@ -11,7 +11,7 @@ from scrimmage.core.timesteps import Timesteps
 
 
 class ObservationStats(NamedTuple):
-    """What stands in for a rollout."""
+    """One iteration's step count and observation sums. ES gets them in place of a rollout."""
 
     steps: int
     seen: int  # observations that were acted on

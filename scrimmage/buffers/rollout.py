@@ -28,7 +28,7 @@ OUTCOME: Final[Layout] = {
 
 
 def rollout_layout(role: RoleSpec, state_columns: Layout) -> Layout:
-    """What the seat saw, what its model remembered, what it chose, and what came of that."""
+    """A rollout's columns: the game's, the model's recurrent state, the decision and its outcome."""
     return {
         **role.columns,
         **{STATE_PREFIX + name: column for name, column in state_columns.items()},

@@ -1,4 +1,4 @@
-"""CUDA, by one name. All code for NVIDIA cards goes through it, so that the tests can put a stand-in in its place."""
+"""The CUDA device and `torch.cuda`. All code for NVIDIA cards uses these, so that the tests can swap in a stand-in."""
 
 from typing import Any
 

@@ -14,14 +14,14 @@ from scrimmage.devices import cuda
 
 
 class Gpu(NamedTuple):
-    """One that torch can use."""
+    """A GPU that torch can use."""
 
     device: torch.device
     name: str
 
 
 class NoGpu(NamedTuple):
-    """Why torch can use none."""
+    """Why torch can use no GPU."""
 
     cause: str  # a clause
     fix: str = ""  # a sentence, if there is a card that could be put to work

@@ -63,7 +63,7 @@ class MetricsAccumulator:
 
 
 def critic_metrics(steps: Batch, network: Network) -> Metrics:
-    """How well the critic foresaw these steps' returns, and how old their policy is."""
+    """The critic's explained variance and mean value for these steps, and their policy lag."""
     target = steps["value_target"]
     columns = {
         "value": steps["value"],

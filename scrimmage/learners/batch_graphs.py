@@ -64,7 +64,7 @@ class BatchGraphs:
             self.clear()
 
     def clear(self) -> None:
-        """For when the work would no longer do what its graphs do."""
+        """Drop the graphs. Call this when they may be stale."""
         self._graphs.clear()
 
     def run(self, work: Work, batch: Batch) -> Any:

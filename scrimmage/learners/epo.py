@@ -61,10 +61,10 @@ class EPO(PPO):
         metrics = super().learn(rollout, steps)
         if metrics.get("genes_replaced"):
             self._born_at = self._born_at | {str(gene): self.network.version for gene, *_ in self._replacements}
-            self.buffer.drop(self._is_a_dead_genes)
+            self.buffer.drop(self._is_from_a_replaced_gene)
         return metrics
 
-    def _is_a_dead_genes(self, rows: Mapping[str, Tensor]) -> Tensor:
+    def _is_from_a_replaced_gene(self, rows: Mapping[str, Tensor]) -> Tensor:
         """For each row: a gene played it that has since been replaced, as with overlap it may for a whole iteration."""
         variant = rows["variant"]
         born_at = np.array([self._born_at.get(str(gene), 0) for gene in range(self.config.population)])
@@ -73,7 +73,7 @@ class EPO(PPO):
 
     def update(self, rollout: Rollout, hp: Hyperparameters) -> Metrics:
         if self._born_at:
-            successor = rollout["successor"].masked_fill(self._is_a_dead_genes(rollout.columns), OPEN)
+            successor = rollout["successor"].masked_fill(self._is_from_a_replaced_gene(rollout.columns), OPEN)
             rollout = Rollout(rollout.columns | {"successor": successor})
             if not rollout.steps:
                 return self._replace_genes(hp)

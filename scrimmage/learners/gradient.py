@@ -6,7 +6,7 @@ import math
 import traceback
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor
@@ -87,7 +87,7 @@ class GradientLearner(Learner):
     def learn(self, rollout: Rollout, steps: int) -> Metrics:
         hp = Hyperparameters.at(self.config, steps, self._teacher_weight, self._imitation_steps, self._own_settings)
         is_frozen = hp.actor_lr == 0
-        hp = hp._replace(actor_lr=hp.actor_lr * self._actors_pace())
+        hp = hp._replace(actor_lr=hp.actor_lr * self._actor_lr_factor())
         backup = self._back_up()
         try:
             rollout = rollout.to(self.network.device)
@@ -112,8 +112,8 @@ class GradientLearner(Learner):
         self.network.version += 1
         return metrics | {"actor_lr": hp.actor_lr, "critic_lr": hp.critic_lr}
 
-    def _actors_pace(self) -> float:
-        """The share of its rate that the actor gets. A new critic's advantages are noise, which would undo it."""
+    def _actor_lr_factor(self) -> float:
+        """0 while a new critic warms up, and then rising to 1. Its first advantages are noise."""
         if self.network.critic_since is None or not self.config.critic_warmup:
             return 1.0
         updates = self.network.version - self.network.critic_since + 1  # with this one
@@ -167,27 +167,27 @@ class GradientLearner(Learner):
 
     def state_dict(self) -> State:
         state = {"moments": self.optimizers.state_dict(), "generator": generator_state(self.rng)}
-        if self.averaged_actor is not None:
-            state["averaged_actor"] = self.averaged_actor.state_dict()
-        if self.averaged_critic is not None:
-            state["averaged_critic"] = self.averaged_critic.state_dict()
-        if self.magnet is not None:
-            state["magnet"] = self.magnet.state_dict()
+        state |= {name: part.state_dict() for name, part in self._optional_parts().items()}
         teacher = None if self.teacher is None else self.teacher.state_dict()
         return state | {"buffer": self.buffer.state_dict(), "teacher": teacher}
 
     def load_state_dict(self, state: State) -> None:
         """The saved teacher is not loaded here. It comes with the `Setup`, because it changes what is recorded."""
         restore_generator(self.rng, state["generator"])
-        if self.averaged_actor is not None:
-            self.averaged_actor.load_state_dict(state.get("averaged_actor", {}))
+        for name, part in self._optional_parts().items():
+            part.load_state_dict(state.get(name, {}))
         restore_live_actor(self.network, state.get("averaged_actor", {}))
-        if self.averaged_critic is not None:
-            self.averaged_critic.load_state_dict(state.get("averaged_critic", {}))
-        if self.magnet is not None:
-            self.magnet.load_state_dict(state.get("magnet", {}))
         self.optimizers.load_state_dict(state["moments"])
         self.buffer.load_state_dict(state.get("buffer", {}))
+
+    def _optional_parts(self) -> dict[str, Any]:
+        """Those that the config turns on, by their keys in a checkpoint."""
+        parts: dict[str, Any] = {
+            "averaged_actor": self.averaged_actor,
+            "averaged_critic": self.averaged_critic,
+            "magnet": self.magnet,
+        }
+        return {name: part for name, part in parts.items() if part is not None}
 
     # Undoing an update.
 

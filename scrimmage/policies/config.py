@@ -127,12 +127,12 @@ class PolicyConfig(Settings):
 
     @property
     def actor_layers(self) -> list[int]:
-        """All from the input to the actor's output, with those of a shared trunk."""
+        """The widths of all hidden layers before the actor's output, with those of a shared trunk."""
         return self.hidden + (self.actor_hidden or [])
 
     @property
     def critic_layers(self) -> list[int]:
-        """The same for the critic."""
+        """The widths of all hidden layers before the critic's output, with those of a shared trunk."""
         if self.shared_trunk:
             return self.hidden + (self.critic_hidden or [])
         return self.hidden if self.critic_hidden is None else self.critic_hidden

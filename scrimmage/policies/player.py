@@ -52,7 +52,7 @@ class Player:
 
     @torch.inference_mode()
     def probabilities(self, obs: Any, mask: Any = None) -> Any:
-        """Those with which `act` would now draw."""
+        """The probabilities of the next action."""
         network = self._network_for(obs)
         rows, pick = _finite_rows(obs, network.role.obs)
         masks = torch.from_numpy(self._masks(obs, mask, len(rows)))

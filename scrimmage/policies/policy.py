@@ -22,7 +22,7 @@ class Policy:
         return _from_snapshot, (self._network.snapshot(),)
 
     def player(self, seed: int | None = None) -> Player:
-        """Something that plays this policy through an episode. A policy with memory can be played only so."""
+        """A player, which keeps the recurrent state through an episode. A policy with memory needs one."""
         return Player(self._network, self._by_space, seed)
 
     def act(self, obs: Any, mask: Any = None, deterministic: bool = True) -> Any:

@@ -231,7 +231,7 @@ class VectorCollector:
     # Reviews.
 
     def _review(self) -> None:
-        """One download of all that the device has summed up, and what follows from that."""
+        """Download the device's sums and report them. Then deal anew if that is due, and plan the next review."""
         stepper = self._stepper
         plan = self._plan
         if not plan.reviews:

@@ -70,7 +70,7 @@ class Dealer:
         self._stepper.acting.apply_deal()
 
     def _draw(self) -> list[Lineup]:
-        """One for each block, and more if that keeps a request's lineups together."""
+        """A lineup for each block, and more if that keeps a request's lineups together."""
         lineups: list[Lineup] = []
         while len(lineups) < self._blocks or (self._matchmaker.has_queue and len(lineups) < self._games):
             lineup = self._matchmaker.next_lineup()

@@ -21,6 +21,8 @@ def is_vector_env(made: Any) -> bool:
 
 @dataclass(frozen=True)
 class Declared:
+    """A vector env's attributes, once they have been checked."""
+
     games: int
     teams: tuple[int, ...]  # by seat
     has_seat_axis: bool  # it has `teams`, so its arrays are [games, seats, ...]
@@ -88,7 +90,7 @@ def find_masks_method(env: Any) -> Callable[[], Any] | None:
 
 
 def _all_single_envs_have(env: Any, name: str) -> bool:
-    """False unless it is one of Gymnasium's vector envs that hold single ones."""
+    """Whether it is a SyncVectorEnv or an AsyncVectorEnv whose envs all have this attribute."""
     holds_single_envs = _derives_from(env, "SyncVectorEnv") or _derives_from(env, "AsyncVectorEnv")
     return holds_single_envs and all(env.call("has_wrapper_attr", name))
 

@@ -179,7 +179,7 @@ class ES(Learner):
         self._begin_round()
 
     def _shape_of_the_search(self) -> State:
-        """The settings that a saved search cannot follow a change of."""
+        """If one of these settings changes, a saved search begins anew."""
         shape = self.config.model_dump(mode="json", include=_SHAPES_THE_SEARCH)
         novelty = self.config.novelty
         if novelty is None:
@@ -230,7 +230,7 @@ class ES(Learner):
         actor.perturb_with(noise, round_.action_noise)
 
     def _note_unperturbed(self) -> None:
-        """Take in how the round's member did by itself."""
+        """Record the fitness and the behaviour of the member's unperturbed episodes."""
         member = self._round.member
         fitness = float(self._round.fitness()[MAIN])
         if not math.isnan(fitness):
@@ -284,7 +284,7 @@ class ES(Learner):
         }
 
     def _utilities(self, fitness: Array) -> tuple[Array, Metrics]:
-        """What each candidate is worth to the strategy, and metrics."""
+        """Each candidate's utility, from its fitness and its novelty; and the novelty's metrics."""
         ranker = self._pacing.ranker()
         search = self._novelty
         member = self._round.member

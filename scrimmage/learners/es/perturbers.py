@@ -82,11 +82,11 @@ class Perturber(ABC):
 
     @abstractmethod
     def _arrays(self, noise: Noise) -> Columns:
-        """What `_prepare` needs in `_tensors`."""
+        """The arrays that `load` copies into `_tensors`, by name."""
 
     @abstractmethod
     def _prepare(self, entries: Tensor, buffer: Tensor | None) -> Perturbation:
-        """`buffer` may be resized and filled."""
+        """The perturbation for rows with these `_entries_of`. `buffer` may be resized and filled."""
 
 
 class TablePerturber(Perturber):
@@ -226,7 +226,7 @@ class LowRankPerturber(Perturber):
 
 
 def perturber_for(noise: Noise, device: torch.device) -> Perturber:
-    """One for noise of this form. It has yet to `load` any."""
+    """An empty perturber for noise of this form. `load` gives it the numbers."""
     if isinstance(noise, LowRankNoise):
         return LowRankPerturber(noise, device)
     assert isinstance(noise, TableNoise)

@@ -1,4 +1,4 @@
-"""The episodes that ES asks for at one time, and what has come of them."""
+"""A round of ES: a fixed list of episodes, and their results."""
 
 from dataclasses import dataclass, field
 
