@@ -59,7 +59,7 @@ class MarkedEnv:
 def holds_the_mark(value, depth=5):
     if isinstance(value, np.ndarray | torch.Tensor):
         return value.dtype in (np.float32, torch.float32) and bool((value == MARK).any())
-    if type(value).__name__ in ("Tick", "Timesteps", "Rollout", "HostRollout", "Batch", "Turn"):
+    if type(value).__name__ in ("Tick", "Timesteps", "Rollout", "Batch", "Turn"):
         value = (
             list(value)
             if isinstance(value, tuple)

@@ -56,7 +56,7 @@ class ObservationStatsRecorder:
         return {"sums": self._nothing.state_dict(), "has_acted": self._has_acted[seats].copy()}
 
     def catch_up(self, seats: slice, state: State) -> None:
-        self._add(self.revive(state["sums"]))
+        self._add(ObservationStats(**state["sums"]))
         self._has_acted[seats] = state["has_acted"]
 
     def abandon(self, seats: Array | slice) -> None:
@@ -68,14 +68,11 @@ class ObservationStatsRecorder:
     def reserve_seats(self, seats: int) -> None:
         self._has_acted = np.pad(self._has_acted, (0, max(seats - len(self._has_acted), 0)))
 
-    def revive(self, saved: State) -> ObservationStats:
-        return ObservationStats(**saved)
-
     def state_dict(self) -> State:
         return {"sums": self._sums.state_dict(), "has_acted": self._has_acted.copy()}
 
     def load_state_dict(self, state: State) -> None:
-        self._sums = self.revive(state["sums"])
+        self._sums = ObservationStats(**state["sums"])
         kept = state["has_acted"][: len(self._has_acted)]
         self._has_acted[:] = False
         self._has_acted[: len(kept)] = kept

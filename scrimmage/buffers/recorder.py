@@ -1,11 +1,10 @@
 """Builds rollouts from ticks."""
 
 import logging
-from dataclasses import dataclass
 
 import numpy as np
 
-from scrimmage.buffers.rollout import OPEN, OUTCOME
+from scrimmage.buffers.rollout import OPEN, OUTCOME, Rollout
 from scrimmage.core import columns
 from scrimmage.core.columns import ALL, Columns, Layout, selection
 from scrimmage.core.notices import say_once
@@ -15,35 +14,6 @@ from scrimmage.core.timesteps import Timesteps
 log = logging.getLogger(__name__)
 
 _BOOKKEEPING = {*OUTCOME, "variant", "version"}  # the columns that no game, model or action space decides
-
-
-@dataclass(frozen=True)
-class HostRollout:
-    """A `Rollout`'s columns as numpy arrays, while they are recorded, joined and sent between processes."""
-
-    columns: Columns
-
-    def __getitem__(self, name: str) -> Array:
-        return self.columns[name]
-
-    @property
-    def rows(self) -> int:
-        return len(self["successor"])
-
-    @property
-    def step_rows(self) -> Array:
-        return np.flatnonzero(self["successor"] != OPEN)
-
-    @property
-    def steps(self) -> int:
-        return int(np.count_nonzero(self["successor"] != OPEN))
-
-    def take(self, rows: Array | slice) -> "HostRollout":
-        """These rows, with their links as they are."""
-        return HostRollout(columns.take(self.columns, rows))
-
-    def state_dict(self) -> State:
-        return dict(self.columns)
 
 
 class RolloutRecorder:
@@ -96,35 +66,35 @@ class RolloutRecorder:
             self._columns["truncated"][previous[ended]] = ~terminated
         return successor
 
-    def take_rollout(self) -> HostRollout:
+    def take_rollout(self) -> Rollout:
         """Hand over every completed step. The decisions in flight also begin the next rollout."""
-        rollout = self._recorded()
-        self._begin_with(rollout.take(self._rows_in_flight()), self._capacity)
+        recorded = self._recorded()
+        self._begin_with(columns.take(recorded, self._rows_in_flight()), self._capacity)
         self._row_in_flight[self._row_in_flight != OPEN] = np.arange(self._rows)
         self.steps = 0
-        return rollout
+        return Rollout.from_arrays(recorded)
 
     def lend(self, seats: slice) -> State:
         """The state of a recorder that takes over these seats, and their decisions in flight."""
         is_in_flight = self._row_in_flight[seats] != OPEN
-        rows = self._recorded().take(self._rows_in_flight(seats))
-        return {"rows": rows.columns, "row_in_flight": np.where(is_in_flight, is_in_flight.cumsum() - 1, OPEN)}
+        rows = columns.take(self._recorded(), self._rows_in_flight(seats))
+        return {"rows": rows, "row_in_flight": np.where(is_in_flight, is_in_flight.cumsum() - 1, OPEN)}
 
     def catch_up(self, seats: slice, state: State) -> None:
         """Append the rows of a worker's recorder, which has these seats. The worker must not send those steps again.
 
         The worker's rows begin with those that are still unanswered here, so the trajectories join up.
         """
-        rollout = HostRollout(state["rows"])
+        rows = state["rows"]
+        successor = rows["successor"]
         known = self._rows_in_flight(seats)
-        fresh = rollout.take(slice(len(known), None))
-        self._make_room(fresh.rows)
-        places = np.concatenate([known, self._append(fresh.columns)])  # where each of its rows now stands
-        successor = rollout["successor"]
-        outcome = rollout.columns | {"successor": np.where(successor == OPEN, OPEN, places[successor])}
+        self._make_room(len(successor) - len(known))
+        appended = self._append(columns.take(rows, slice(len(known), None)))
+        places = np.concatenate([known, appended])  # where each of its rows now stands
+        outcome = rows | {"successor": np.where(successor == OPEN, OPEN, places[successor])}
         for name in OUTCOME:
             self._columns[name][places] = outcome[name]
-        self.steps += rollout.steps
+        self.steps += count_steps(rows)
 
         theirs = state["row_in_flight"]
         ours = self._row_in_flight[seats]
@@ -151,21 +121,17 @@ class RolloutRecorder:
         missing = max(seats - len(self._row_in_flight), 0)
         self._row_in_flight = np.pad(self._row_in_flight, (0, missing), constant_values=OPEN)
 
-    def revive(self, saved: State) -> HostRollout:
-        """A rollout from its `state_dict`, in today's layout."""
-        return HostRollout(usable_rows(saved, self._layout))
-
     def state_dict(self) -> State:
-        recorded = self._recorded().columns
+        recorded = self._recorded()
         still_changing = {name: recorded[name].copy() for name in OUTCOME}
         return {"rows": recorded | still_changing, "row_in_flight": self._row_in_flight.copy()}
 
     def load_state_dict(self, state: State) -> None:
-        rollout = self.revive(state["rows"])
-        self._begin_with(rollout, self._capacity)
-        self.steps = rollout.steps
+        rows = usable_rows(state["rows"], self._layout)
+        self._begin_with(rows, self._capacity)
+        self.steps = count_steps(rows)
         self._row_in_flight[:] = OPEN
-        if rollout.rows:
+        if self._rows:
             kept = state["row_in_flight"][: len(self._row_in_flight)]  # the number of games may have changed
             self._row_in_flight[: len(kept)] = kept
 
@@ -173,8 +139,8 @@ class RolloutRecorder:
     def _capacity(self) -> int:
         return len(self._columns["successor"])
 
-    def _recorded(self) -> HostRollout:
-        return HostRollout(columns.take(self._columns, slice(self._rows)))
+    def _recorded(self) -> Columns:
+        return columns.take(self._columns, slice(self._rows))
 
     def _make_room(self, rows: int) -> None:
         if self._rows + rows > self._capacity:
@@ -188,11 +154,15 @@ class RolloutRecorder:
             self._columns[name][start : self._rows] = array
         return np.arange(start, self._rows)
 
-    def _begin_with(self, rollout: HostRollout, capacity: int) -> None:
+    def _begin_with(self, rows: Columns, capacity: int) -> None:
         """In new arrays, since a learner or a save may still be reading the old ones."""
-        self._columns = columns.allocate(self._layout, max(capacity, rollout.rows), always_given="obs")
+        self._columns = columns.allocate(self._layout, max(capacity, len(rows["successor"])), always_given="obs")
         self._rows = 0
-        self._append(rollout.columns)
+        self._append(rows)
+
+
+def count_steps(rows: Columns) -> int:
+    return int(np.count_nonzero(rows["successor"] != OPEN))
 
 
 def usable_rows(saved: Columns, layout: Layout) -> Columns:

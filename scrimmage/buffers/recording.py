@@ -3,12 +3,13 @@
 from dataclasses import dataclass, field
 
 from scrimmage.buffers.observation_stats import ObservationStats, ObservationStatsRecorder
-from scrimmage.buffers.recorder import HostRollout, RolloutRecorder
-from scrimmage.buffers.rollout import rollout_layout
+from scrimmage.buffers.recorder import RolloutRecorder, usable_rows
+from scrimmage.buffers.rollout import Rollout, rollout_layout
 from scrimmage.core.columns import Layout
 from scrimmage.core.spaces import RoleSpec
+from scrimmage.core.state import State
 
-Collected = HostRollout | ObservationStats
+Collected = Rollout | ObservationStats
 Recorder = RolloutRecorder | ObservationStatsRecorder
 
 
@@ -26,3 +27,9 @@ class Recording:
         if self.rows:
             return RolloutRecorder(rollout_layout(role, self.state_columns), seats)
         return ObservationStatsRecorder(role, seats)
+
+    def restore(self, role: RoleSpec, saved: State) -> Collected:
+        """What a recorder once handed over, from its `state_dict`. A rollout gets today's columns."""
+        if self.rows:
+            return Rollout.from_arrays(usable_rows(saved, rollout_layout(role, self.state_columns)))
+        return ObservationStats(**saved)

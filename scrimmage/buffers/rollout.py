@@ -13,7 +13,6 @@ from scrimmage.core.lineups import MAIN
 from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import State
 from scrimmage.devices.cuda import is_cuda
-from scrimmage.devices.transfers import as_array
 
 OPEN: Final = -1  # in place of a successor
 STATE_PREFIX: Final = "state."  # before the names of a model's state
@@ -87,5 +86,5 @@ class Rollout:
         return Rollout({name: column.to(device, non_blocking=is_safe) for name, column in self.columns.items()})
 
     def state_dict(self) -> State:
-        """A copy, since a vector game's collector writes its next rollout into the same tensors."""
-        return {name: as_array(column) for name, column in self.columns.items()}
+        """On a CPU it copies nothing, since no recorder writes to a rollout that it has handed over."""
+        return {name: column.cpu().numpy() for name, column in self.columns.items()}

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from scrimmage.buffers.observation_stats import ObservationStats
-from scrimmage.buffers.recorder import usable_rows
+from scrimmage.buffers.recorder import count_steps, usable_rows
 from scrimmage.buffers.rollout import OPEN, Rollout
 from scrimmage.core import columns
 from scrimmage.core.columns import Column, Layout
@@ -79,10 +79,6 @@ class VectorRecorder:
         if self.ticks:
             self._earlier = self.take_rollout(version, 0).columns
 
-    def revive(self, saved: State) -> Rollout:
-        """A rollout from its `state_dict`, in today's layout."""
-        return Rollout.from_arrays(usable_rows(saved, self._layout))
-
     def state_dict(self, version: int, steps: int) -> State:
         """As a host game's recorder has it, so that either can go on from the other's."""
         rows = self._linked_rows(version) if self.ticks else self._earlier
@@ -105,7 +101,7 @@ class VectorRecorder:
             self._refill_table(rows, state["ticks"])
         if first_earlier < len(rows["successor"]):
             self._earlier = _renumbered({name: each[first_earlier:] for name, each in rows.items()}, -first_earlier)
-        return int((arrays["successor"] != OPEN).sum())
+        return count_steps(arrays)
 
     def _linked_rows(self, version: int) -> Tensors:
         """The ticks in their order, then the last observations of same-step autoreset, then the earlier rows."""
@@ -173,15 +169,12 @@ class VectorStatsRecorder:
     def set_aside(self, version: int) -> None:
         pass
 
-    def revive(self, saved: State) -> ObservationStats:
-        return ObservationStats(**saved)
-
     def state_dict(self, version: int, steps: int) -> State:
         total, squares = self._sums.clone()
         return {"sums": {"steps": steps, "seen": steps, "total": total, "squares": squares}, "has_acted": _NO_ROWS}
 
     def load_state_dict(self, state: State, *, goes_on: bool) -> int:
-        stats = self.revive(state["sums"])
+        stats = ObservationStats(**state["sums"])
         share = stats.steps / max(stats.seen, 1)  # a host game has also summed the decisions in flight
         self._sums[0] = torch.from_numpy(stats.total * share).to(self._sums.dtype)
         self._sums[1] = torch.from_numpy(stats.squares * share).to(self._sums.dtype)

@@ -110,10 +110,6 @@ class Collector:
         """All that the role has recorded."""
         return self.recorders[role].take_rollout()
 
-    def revive(self, role: str, saved: State) -> Collected:
-        """A rollout from its `state_dict`."""
-        return self.recorders[role].revive(saved)
-
     def share(self, values: Mapping[str, float], *, with_standing_resets: bool = False) -> None:
         """Send these values with every new command. Change the standing resets too only if none has been sent."""
         self._shared_by_name = values

@@ -1,7 +1,6 @@
 """The controller's state as the parts of a checkpoint, and back. docs/checkpoints.md says what each part holds."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 from scrimmage.controller.base import Controller
@@ -76,7 +75,7 @@ def load_parts(controller: Controller[Any], parts: Mapping[str, State], snapshot
             "pending": pending["learners"][role] if pending else {},
         }
         updater.learner.load_state_dict(training["learners"][role] | optional)
-        updater.load_state_dict(pending["updaters"][role] if pending else {}, partial(collector.revive, role))
+        updater.load_state_dict(pending["updaters"][role] if pending else {})
     if controller.league and "league" in parts:
         controller.league.load_state_dict(parts["league"], snapshots)
     if not pending:

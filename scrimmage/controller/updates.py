@@ -1,15 +1,12 @@
 """Runs one role's updates, in the training thread or beside it."""
 
 import copy
-from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import torch
 
-from scrimmage.buffers.recorder import HostRollout
 from scrimmage.buffers.recording import Collected
-from scrimmage.buffers.rollout import Rollout
 from scrimmage.core.state import State
 from scrimmage.devices import cuda
 from scrimmage.learners.base import Learner
@@ -19,7 +16,7 @@ from scrimmage.metrics.log import Metrics
 class PendingUpdate(NamedTuple):
     """One iteration's data, from when it was taken until it has been learned from."""
 
-    rollout: Collected | Rollout
+    rollout: Collected
     steps: int  # the run's count when it was taken
     metrics: Metrics  # of the iteration's episodes
 
@@ -88,18 +85,16 @@ class Updater:
             state["update"] = self.pending._asdict() | {"rollout": self.pending.rollout.state_dict()}
         return state
 
-    def load_state_dict(self, state: State, revive: Callable[[State], Collected | Rollout]) -> None:
+    def load_state_dict(self, state: State) -> None:
         if self.learner.overlaps:
             self.actor.network.restore(state.get("actor") or self.learner.network.snapshot())
         if update := state.get("update"):
-            rollout = revive(update["rollout"])
+            rollout = self.learner.recording.restore(self.learner.network.role, update["rollout"])
             if rollout.steps or self.learner.in_rounds:  # it has none if the game has gained a column
                 self.pending = PendingUpdate(rollout, update["steps"], update["metrics"])
 
     def _learn(self, update: PendingUpdate) -> Metrics:
-        given = update.rollout
-        rollout = Rollout.from_arrays(given.columns) if isinstance(given, HostRollout) else given
-        return self.learner.learn(rollout, update.steps)
+        return self.learner.learn(update.rollout, update.steps)
 
     def _learn_beside_acting(self, update: PendingUpdate) -> Metrics:
         torch.set_num_threads(1)

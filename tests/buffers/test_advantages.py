@@ -27,7 +27,6 @@ def feed(recorder, rows):
 
 
 def advantages_by_label(rollout, gamma, lam):
-    rollout = Rollout.from_arrays(rollout.columns)
     advantages = generalized_advantages(rollout, rollout["reward"].double(), rollout["obs"][:, 1].double(), gamma, lam)
     return {int(rollout["obs"][row, 0]): float(advantages[row]) for row in rollout.step_rows}
 
@@ -45,7 +44,7 @@ def test_a_reward_of_one_for_ever_has_a_return_of_a_hundred_however_it_is_cut(ti
     recorder = RolloutRecorder(LAYOUT, 1)
     for tick in range(ticks):
         feed(recorder, [(0, (0, 0), 1, "truncated" if tick % time_limit == time_limit - 1 else "act")])
-    mean, variance = return_moments(Rollout.from_arrays(recorder.take_rollout().columns), 0.99)
+    mean, variance = return_moments(recorder.take_rollout(), 0.99)
     assert mean == pytest.approx(100) and variance == pytest.approx(0, abs=1e-3)
 
 
@@ -54,9 +53,7 @@ def test_whole_episodes_give_their_exact_returns():
     for reward, kind in [(0, "act"), (2, "act"), (4, "act"), (8, "terminated")]:
         feed(recorder, [(0, (0, 0), reward, kind)])
     returns = [2 + 2 + 2, 4 + 4, 8]
-    assert return_moments(Rollout.from_arrays(recorder.take_rollout().columns), 0.5) == pytest.approx(
-        (np.mean(returns), np.var(returns))
-    )
+    assert return_moments(recorder.take_rollout(), 0.5) == pytest.approx((np.mean(returns), np.var(returns)))
 
 
 def test_nothing_crosses_between_two_episodes():

@@ -131,7 +131,7 @@ def test_a_late_workers_steps_are_dropped_and_all_others_join_up():
 
     rollout = controller.collector.take_rollout("default")
     rows, successors = rollout.step_rows, rollout["successor"][rollout.step_rows]
-    assert len(rows) == len(set(successors)) == controller.steps - steps > 30
+    assert len(rows) == len(set(successors.tolist())) == controller.steps - steps > 30
     assert (rollout["obs"][successors, 2] == rollout["obs"][rows, 2] + 1).all()
     assert (rollout["obs"][successors, 2] == rollout["reward"][rows]).all()
     assert (rollout["obs"][successors, 3] == rollout["action"][rows, 0]).all()

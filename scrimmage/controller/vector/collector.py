@@ -10,7 +10,6 @@ import numpy as np
 import torch
 
 from scrimmage.buffers.recording import Collected, Recording
-from scrimmage.buffers.rollout import Rollout
 from scrimmage.controller.collector import Safeguards
 from scrimmage.controller.matchmaker import Matchmaker
 from scrimmage.controller.replay import log_open_episodes
@@ -174,7 +173,7 @@ class VectorCollector:
     def steps_recorded(self, role: str) -> int:
         return self.steps
 
-    def take_rollout(self, role: str) -> Collected | Rollout:
+    def take_rollout(self, role: str) -> Collected:
         stepper = self._stepper
         plan = self._plan
         rollout = stepper.recorder.take_rollout(self._actors[role].version, self.steps)
@@ -184,9 +183,6 @@ class VectorCollector:
         self.steps = 0
         stepper.steps.zero_()
         return rollout
-
-    def revive(self, role: str, saved: State) -> Collected | Rollout:
-        return self._stepper.recorder.revive(saved)
 
     def share(self, values: Mapping[str, float]) -> None:
         self._shared = values
