@@ -1,7 +1,7 @@
 """Moving data to a device and back. docs/performance.md says how often that may happen."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,7 +11,6 @@ from torch.utils._pytree import tree_map_only
 from scrimmage.core.state import Array, PendingArray
 from scrimmage.devices import cuda
 
-Key = TypeVar("Key")
 Copy = Callable[[Tensor], Any]  # how a state copies a tensor: `as_array` to save it, `Tensor.clone` on its device
 
 
@@ -46,7 +45,7 @@ def download_together(tensors: Sequence[Tensor]) -> list[Tensor]:
     return [piece.clone().view(like.dtype).view(like.shape) for piece, like in zip(pieces, tensors, strict=True)]
 
 
-def download_tables(tables: Sequence[Mapping[Key, Tensor]]) -> list[dict[Key, Array]]:
+def download_tables(tables: Sequence[Mapping[Any, Tensor]]) -> list[dict[Any, Array]]:
     """`download_together` for tensors by name, as arrays. On the CPU, they share the tensors' memory."""
     downloaded = iter(download_together([tensor for table in tables for tensor in table.values()]))
     return [{name: next(downloaded).numpy() for name in table} for table in tables]
