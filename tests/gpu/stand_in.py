@@ -20,6 +20,7 @@ NAME = "standin"
 aten = torch.ops.aten
 _INDEXING = (aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_)
 _HIDDEN_WAITS = (aten.masked_fill.Tensor, aten.masked_fill_.Tensor, aten.index_fill.int_Tensor)  # they read the value
+_SEQUENCES = (list, tuple)
 _CPU = torch.device("cpu")
 _libraries = []  # torch forgets their kernels if they are collected
 
@@ -103,6 +104,8 @@ class _Facts:
         tags = set(operation.tags)
         has_parts = torch._C._dispatch_has_kernel_for_dispatch_key(operation.name(), "CompositeImplicitAutograd")
         self.is_composite = has_parts and kind is not aten.detach  # such a one comes whole only in inference mode
+        self.call = operation._op  # without the wrapper, which costs as much as a small kernel
+        self.cell = _CELLS.get(operation)
         self.is_copy = kind is aten.copy_
         self.is_indexing = kind in _INDEXING
         self.is_view = operation.is_view
@@ -122,9 +125,9 @@ def _run(operation, *args, **kwargs):
     if card.failures_left and not is_in_backward():
         card.failures_left -= 1
         raise RuntimeError("CUDA error: an illegal memory access was encountered\nCompile with `TORCH_USE_CUDA_DSA`.")
-    if operation in _CELLS:
-        return _CELLS[operation](*args)
     facts = _facts_of(operation)
+    if facts.cell:
+        return facts.cell(*args)
     if facts.is_composite:
         return operation.decompose(*args, **kwargs)
     ours = []
@@ -160,7 +163,7 @@ def _unwrap(values, ours, others):
         if isinstance(value, OnCard):
             ours.append(value)
             value = value.held
-        elif isinstance(value, list | tuple):
+        elif isinstance(value, _SEQUENCES):
             value = _unwrap(value, ours, others)
         elif isinstance(value, torch.Tensor):
             others.append(value)
@@ -171,7 +174,7 @@ def _unwrap(values, ours, others):
 
 
 def _wrap(result, facts, ours):
-    if isinstance(result, list | tuple):
+    if isinstance(result, _SEQUENCES):
         return type(result)(_wrap(each, facts, ours) for each in result)
     if not isinstance(result, torch.Tensor):
         return result
@@ -190,9 +193,9 @@ def _compute(operation, facts, args, kwargs):
         capture.before_writing(_written_by(operation, args, kwargs))
     if facts.draws:
         with card.own_generator():
-            result = operation(*args, **kwargs)
+            result = facts.call(*args, **kwargs)
     else:
-        result = operation(*args, **kwargs)
+        result = facts.call(*args, **kwargs)
     if capture:
         capture.record(operation, args, kwargs, result, facts.draws)
     return result

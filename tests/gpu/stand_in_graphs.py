@@ -84,7 +84,7 @@ class CUDAGraph:
         self.made |= new
         if new or operation._schema.is_mutable:
             fixed = {name: _fixed(value) for name, value in kwargs.items()}
-            self.kernels.append((operation, _fixed(args), fixed, _fixed(results) if new else None, draws))
+            self.kernels.append((operation._op, _fixed(args), fixed, _fixed(results) if new else None, draws))
 
 
 def _fixed(value):

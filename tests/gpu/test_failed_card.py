@@ -7,9 +7,10 @@ import pytest
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from scrimmage.jobs.inspect import inspect
+from tests.gpu.test_training import MANY_GAMES
 from tests.support import command, resume, toy, train, write_config
 
-SETTINGS = {"device": "cuda", "graphs": False, "total_steps": 600, "checkpoint.every_steps": 200}
+SETTINGS = MANY_GAMES | {"device": "cuda", "graphs": False, "total_steps": 600, "checkpoint.every_steps": 200}
 
 
 @pytest.mark.parametrize(

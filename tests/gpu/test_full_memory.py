@@ -9,10 +9,11 @@ import torch
 import scrimmage
 from scrimmage.controller.updates import Updater
 from scrimmage.jobs.inspect import inspect
+from tests.gpu.test_training import MANY_GAMES
 from tests.support import command, files_in, resume, toy, train, write_config
 from tests.training.test_resume import CASES
 
-LARGE_BATCHES = {
+LARGE_BATCHES = MANY_GAMES | {
     "device": "cuda",
     "policy.hidden": [512],
     "learner.steps_per_iteration": 800,
@@ -46,7 +47,7 @@ def test_a_network_that_does_not_fit_changes_nothing(run, stand_in):
 def test_whenever_another_program_takes_all_that_is_free_the_run_can_go_on(tmp_path, stand_in, case):
     game, settings = CASES[case]
     settings = {key: value for key, value in settings.items() if key != "evaluation"}
-    settings |= {"device": "cuda", "total_steps": 600}
+    settings |= {"device": "cuda", "total_steps": 600} | MANY_GAMES
     unbroken = train(tmp_path / "unbroken", game, settings)
     allocations = stand_in.counts["allocations"]
     rng = random.Random(0)
@@ -63,7 +64,7 @@ def test_whenever_another_program_takes_all_that_is_free_the_run_can_go_on(tmp_p
 def test_an_overlapped_update_that_fails_as_the_next_is_due_costs_no_bit(tmp_path, run, stand_in, monkeypatch):
     game, settings = CASES["overlap"]
     settings = {key: value for key, value in settings.items() if key != "evaluation"}
-    settings |= {"device": "cuda", "total_steps": 600}
+    settings |= {"device": "cuda", "total_steps": 600} | MANY_GAMES
     unbroken = train(tmp_path / "unbroken", game, settings)
 
     def fail(updater, update):

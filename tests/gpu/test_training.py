@@ -18,6 +18,9 @@ from tests.training.test_resume import CASES, LEAGUE, OWN, WORKERS_ACT
 
 pytestmark = pytest.mark.usefixtures("card")
 ON_THE_CARD = {"device": "cuda"}
+MANY_GAMES = {"coordinator.games_per_worker": 12}  # a tick costs the stand-in the same with any number
+ONE_WORKER = MANY_GAMES | {"coordinator.workers": 1}
+LONG_EPISODES = ("gymnasium", "rocket_league")  # only with few games do some of them end
 OWN_CODE = (ROOT / "tests" / "gpu" / "own_code.py").as_posix()
 MODULES = (ROOT / "tests" / "toy_modules.py").as_posix()
 PENDULUM = {"game": {"gymnasium": "Pendulum-v1"}}
@@ -83,11 +86,16 @@ def test_the_gradient_of_an_embedding_is_known_to_race(stand_in, races):
 @pytest.mark.parametrize("case", [*CASES, *MORE_CASES])
 def test_a_resumed_run_is_the_unbroken_run(tmp_path, races, case):
     game, settings = (CASES | MORE_CASES)[case]
-    settings = settings | ON_THE_CARD | {"total_steps": 1000}
+    games = {} if case in LONG_EPISODES else MANY_GAMES
+    settings = games | settings | ON_THE_CARD | {"total_steps": 1000}
+    if "coordinator.workers" in settings:
+        settings |= ONE_WORKER
     unbroken = train(tmp_path / "unbroken", game, settings)
-    train(tmp_path / "broken", game, settings | {"total_steps": 570})
+    stop = 490 if case.startswith("es") else 570  # a run would finish an iteration that is nearly full
+    stopped = train(tmp_path / "broken", game, settings | {"total_steps": stop})
     broken = resume(tmp_path / "broken", {"total_steps": 1000})
     assert broken["weights_sha256"] == unbroken["weights_sha256"] and unbroken["iteration"] > 0
+    assert stopped["pending_steps"] > 0
     assert not any(line.get("update_discarded") for line in metrics(tmp_path / "broken"))
     assert not races
 
@@ -96,7 +104,7 @@ def test_a_resumed_run_is_the_unbroken_run(tmp_path, races, case):
 def test_the_first_updates_are_the_cpus(tmp_path, case):
     game, settings = CASES[case]
     for device in ("cpu", "cuda"):
-        train(tmp_path / device, game, settings | {"device": device, "tf32": False, "total_steps": 400})
+        train(tmp_path / device, game, MANY_GAMES | settings | {"device": device, "tf32": False, "total_steps": 400})
     on_the_cpu, on_the_card = (metrics(tmp_path / device)[0] for device in ("cpu", "cuda"))
     learned = {name: value for name, value in on_the_cpu.items() if "second" not in name and value is not None}
     assert {name: on_the_card[name] for name in learned} == pytest.approx(learned, rel=1e-2, abs=1e-4)
@@ -104,7 +112,8 @@ def test_the_first_updates_are_the_cpus(tmp_path, case):
 
 @pytest.mark.parametrize("settings", [{}, {"bf16": True}, {"learner.overlap": True}], ids=str)
 def test_a_bot_learns_and_then_plays_and_ships_on_the_cpu(run, tmp_path, capfd, settings):
-    train(run, "Masked", ON_THE_CARD | settings | {"total_steps": 3000, "evaluation": {"every_steps": 3000}})
+    length = {"total_steps": 2000, "evaluation": {"every_steps": 2000}}
+    train(run, "Masked", ON_THE_CARD | MANY_GAMES | settings | length)
     obs = np.eye(3, dtype="f4")
     assert scrimmage.load_policy(run).act(obs).tolist() == [0, 1, 2]
     assert answer(capfd, "eval", run, "--episodes", 2)["episodes"] == 2
@@ -116,7 +125,7 @@ def test_a_bot_learns_and_then_plays_and_ships_on_the_cpu(run, tmp_path, capfd, 
 @pytest.mark.parametrize(("first", "second"), [("cpu", "cuda"), ("cuda", "cpu")])
 @pytest.mark.parametrize("settings", [CASES["league"][1], {"learner": OWN | {"factory": f"{OWN_CODE}:Hoarder"}}])
 def test_a_run_moves_between_devices(run, first, second, settings):
-    before = train(run, settings=settings | {"device": first, "total_steps": 500})
+    before = train(run, settings=MANY_GAMES | settings | {"device": first, "total_steps": 500})
     after = resume(run, {"device": second, "total_steps": 1000})
     assert after["iteration"] > before["iteration"] > 0
 
@@ -132,16 +141,15 @@ def test_the_loss_terms_in_the_docs_train(tmp_path):
         },
     }
     for name, settings in examples.items():
-        train(tmp_path / name, settings=settings | ON_THE_CARD | {"total_steps": 200})
+        train(tmp_path / name, settings=settings | ON_THE_CARD | MANY_GAMES | {"total_steps": 200})
         assert metrics(tmp_path / name)[0][name] > 0
 
 
 def test_a_pupil_learns_from_a_teacher(tmp_path):
     train(tmp_path / "teacher")
     warm_start = {"bot": str(tmp_path / "teacher"), "kl_weight": 1}
-    train(
-        tmp_path / "pupil", settings=ON_THE_CARD | {"warm_start": warm_start, "policy.hidden": [8], "total_steps": 300}
-    )
+    pupil = {"warm_start": warm_start, "policy.hidden": [8], "total_steps": 300}
+    train(tmp_path / "pupil", settings=ON_THE_CARD | MANY_GAMES | pupil)
     resume(tmp_path / "pupil", {"total_steps": 1000})
     first, *_, last = metrics(tmp_path / "pupil")
     assert last["teacher_kl"] < first["teacher_kl"]
@@ -183,7 +191,7 @@ def test_learning_overlaps_with_collecting_by_default(run, kind, overlaps):
 
 
 def test_workers_can_act_for_a_learner_on_the_card(run):
-    train(run, settings=ON_THE_CARD | WORKERS_ACT)
+    train(run, settings=ON_THE_CARD | WORKERS_ACT | ONE_WORKER)
     assert scrimmage.load_policy(run).act(np.eye(3)).tolist() == [0, 1, 2]
 
 

@@ -13,11 +13,12 @@ from scrimmage.learners import ppo
 from scrimmage.learners.accumulator import MetricsAccumulator
 from scrimmage.policies import actors
 from scrimmage.policies.network import Network
+from tests.gpu.test_training import MANY_GAMES
 from tests.support import DUEL, ES, train
 from tests.training.test_resume import EPO, LEAGUE
 
 pytestmark = pytest.mark.usefixtures("stand_in")
-BUSY_LEAGUE = LEAGUE | {"league.episodes_per_pick": 1, "coordinator.games_per_worker": 8}
+BUSY_LEAGUE = LEAGUE | {"league.episodes_per_pick": 1}
 ROCKET = {"game": {"rocket_league": {"teams": ["1v1"], "max_seconds": 2, "simulator": "rocketsim"}}}
 CASES = {
     "ppo": ("Masked", {"policy.normalize_observations": True}),
@@ -67,7 +68,8 @@ def counted(stand_in, monkeypatch, tmp_path):
         ticks.clear()
         updates.clear()
         folder = tmp_path / f"run{len(list(tmp_path.iterdir()))}"
-        train(folder, game, {"device": "cuda", "total_steps": 800, "learner.overlap": False} | (settings or {}))
+        usual_settings = {"device": "cuda", "total_steps": 800, "learner.overlap": False} | MANY_GAMES
+        train(folder, game, usual_settings | (settings or {}))
         usual = [update for update in updates[1:] if not update["captures"]]  # proving a graph waits too
         return [tick for tick in ticks if tick["networks"]][1:], usual  # the first ones upload constants
 

@@ -21,13 +21,14 @@ RULES = {
     "teams": ["1v1", "2v1"],
     "max_seconds": 0.5,
     "mirror": True,
-    "observation": "foresight",
     "rewards": {"speed_toward_ball": [[0, 1], [2000, 2]], "goal": 1},
     "starts": {"kickoff": [[0, 1], [2000, 0]], "random": 1},
 }
 LATER_RULES = {"game": {"rocket_league": {"max_seconds": 0.3, "rewards": {"touch": 1}}}, "league": {"past": 5}}
+LATER_STAGE = {"stages.late": {"at_steps": 400, "set": LATER_RULES}}
+FORESIGHT = {"game.rocket_league.observation": "foresight"}  # it has most of a step's operations
 ROCKET_CASES = {
-    "league": LEAGUE | {"stages.late": {"at_steps": 400, "set": LATER_RULES}, "learner.lr": [[0, 0.01], [900, 0.001]]},
+    "league": LEAGUE | FORESIGHT | LATER_STAGE | {"learner.lr": [[0, 0.01], [900, 0.001]]},
     "es": ES | {"learner.strategy": "low_rank", "learner.population": 6, "policy.normalize_observations": True},
     "epo": EPO,
 }
@@ -63,16 +64,21 @@ def toy_game(case, settings):
     return config(game, kwargs | {"device": cuda.DEVICE.type}, own | {"device": "cuda", "total_steps": 700} | settings)
 
 
+# The steps at the stop and at the end. These runs' generations are short, and each deal needs a new graph.
+SHORTER_RUNS = {(toy_game, "es"): (70, 160), (rocket, "es"): (230, 520)}
+
+
 @pytest.mark.parametrize(
     ("make", "case"),
     [*((rocket, case) for case in ROCKET_CASES), *((toy_game, case) for case in CASES)],
     ids=lambda each: getattr(each, "__name__", each),
 )
 def test_graphs_and_a_stop_give_the_plain_unbroken_run(tmp_path, caplog, captured, make, case):
-    plain = inspect(scrimmage.train(make(case, {"graphs": False}), tmp_path / "plain"))
+    stop, total = SHORTER_RUNS.get((make, case), (330, 700))
+    plain = inspect(scrimmage.train(make(case, {"graphs": False, "total_steps": total}), tmp_path / "plain"))
     assert not captured
-    stopped = inspect(scrimmage.train(make(case, {"total_steps": 330}), tmp_path / "graphs"))
-    graphs = resume(tmp_path / "graphs", {"total_steps": make(case, {})["total_steps"]})
+    stopped = inspect(scrimmage.train(make(case, {"total_steps": stop}), tmp_path / "graphs"))
+    graphs = resume(tmp_path / "graphs", {"total_steps": total})
 
     assert "No CUDA graph" not in caplog.text and "aborted. Their" not in caplog.text
     assert captured["a step"] >= 2 and stopped["pending_steps"] > 0 and plain["iteration"] > 2
@@ -95,9 +101,10 @@ def test_a_subclass_follows_its_settings_in_graphs(tmp_path, caplog, captured):
 
 def test_a_planted_stale_graph_changes_the_run(tmp_path, monkeypatch):
     """The test above can fail: here a stage's rules never reach the graph of a step."""
-    plain = inspect(scrimmage.train(rocket("league", {"graphs": False}), tmp_path / "plain"))
+    early_stage = {"stages.late.at_steps": 200, "total_steps": 500}
+    plain = inspect(scrimmage.train(rocket("league", early_stage | {"graphs": False}), tmp_path / "plain"))
     monkeypatch.setattr("scrimmage.controller.vector.game._BuiltInGame.graph_key", 0)
-    stale = inspect(scrimmage.train(rocket("league", {}), tmp_path / "stale"))
+    stale = inspect(scrimmage.train(rocket("league", early_stage), tmp_path / "stale"))
     assert stale["weights_sha256"] != plain["weights_sha256"]
 
 
@@ -146,7 +153,7 @@ def test_a_save_leaves_its_large_downloads_to_the_writer(run, monkeypatch):
         return array
 
     monkeypatch.setattr(transfers._Download, "fetch", noting)
-    saved = inspect(scrimmage.train(rocket("epo", {"total_steps": 100}), run))
+    saved = inspect(scrimmage.train(rocket("epo", FORESIGHT | {"total_steps": 100}), run))
     assert sizes.keys() == {"checkpoint"} and sizes["checkpoint"] > saved["pending_steps"] * 4 * 148 > 0
 
 
@@ -155,7 +162,7 @@ def test_a_save_leaves_its_large_downloads_to_the_writer(run, monkeypatch):
 def test_the_built_in_game_moves_between_devices(run, caplog, first, second, acting, case):
     where = {"coordinator.acting": acting, "coordinator.workers": 0, "stages": {}}
     before = inspect(scrimmage.train(rocket(case, where | {"device": first, "total_steps": 330}), run))
-    after = resume(run, {"device": second, "total_steps": 800})
+    after = resume(run, {"device": second, "total_steps": 550})
     lines = metrics(run)
     assert before["pending_steps"] > 0 and after["iteration"] > before["iteration"] > 0
     assert [line["iteration"] for line in lines] == list(range(1, after["iteration"] + 1))
@@ -164,7 +171,7 @@ def test_the_built_in_game_moves_between_devices(run, caplog, first, second, act
 
 
 def test_a_numpy_env_trains_a_learner_on_the_card(run):
-    scrimmage.train(config("Match", {}, {"device": "cuda", "total_steps": 2400}), run)
+    scrimmage.train(config("Match", {"num_envs": 32}, {"device": "cuda", "total_steps": 2400}), run)
     assert scrimmage.load_policy(run).act(torch.eye(3, 4).numpy()).tolist() == [0, 1, 2]
 
 
