@@ -87,8 +87,10 @@ def give_way_to_the_trainer() -> None:
 
 
 def collect_garbage_less() -> None:
-    """Run the garbage collector less often, as envs make many short-lived objects. Call this once they are built."""
-    gc.freeze()
+    """Run the garbage collector less often, as envs make many short-lived objects.
+
+    `gc.freeze` would spare more, but then a game's open files would not be flushed when the process ends.
+    """
     gc.set_threshold(20_000)
 
 

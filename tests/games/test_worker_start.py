@@ -7,7 +7,7 @@ import gymnasium
 import pytest
 
 import scrimmage
-from tests.support import metrics, toy
+from tests.support import metrics, toy, train
 
 ONE_WORKER = {"coordinator.workers": 1, "coordinator.games_per_worker": 1, "total_steps": 200}
 GUARD = 'if __name__ == "__main__":\n'
@@ -88,3 +88,16 @@ def test_another_failure_is_not_blamed_on_a_main_guard(run_script, capfd, start,
         run_script(imports + start + guarded("TRAIN"))
     assert "__main__" not in str(failure.value)
     assert cause in str(failure.value) + capfd.readouterr().err
+
+
+def test_what_a_game_has_written_to_an_open_file_is_flushed_when_its_worker_ends(run, tmp_path):
+    (tmp_path / "game.py").write_text(
+        "from gymnasium.envs.classic_control import CartPoleEnv\n"
+        "log = open(__file__ + '.log', 'a')\n"
+        "class Logged(CartPoleEnv):\n"
+        "    def step(self, action):\n"
+        "        log.write('x')\n"
+        "        return super().step(action)\n"
+    )
+    report = train(run, settings=ONE_WORKER | {"game.factory": f"{tmp_path.as_posix()}/game.py:Logged"})
+    assert (tmp_path / "game.py.log").stat().st_size >= report["steps"] >= 200
