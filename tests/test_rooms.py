@@ -52,12 +52,12 @@ def loaded_by(code, *arguments):
     return set(json.loads(done.stdout.splitlines()[-1]))
 
 
-def test_another_game_trains_without_a_simulator(run):
+def test_another_game_trains_without_a_simulator_and_without_torchs_compiler(run):
     code = """
 import sys, scrimmage
 scrimmage.train("cartpole", sys.argv[1], {"total_steps": 200, "coordinator.workers": 0})
 """
-    assert loaded_by(code, run) & {"torch", "warp", "RocketSim"} == {"torch"}
+    assert loaded_by(code, run) & {"torch", "warp", "RocketSim", "torch._dynamo", "sympy"} == {"torch"}
 
 
 def test_the_built_in_game_plays_without_torch():

@@ -9,23 +9,24 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-Moments = dict[str, Tensor]  # an optimiser's state for one tensor: some of that tensor's shape, and counts
+Moments = dict[str, Tensor]  # an optimiser's state for one tensor: some of that tensor's shape, and the count "step"
 
 
 class Segment(NamedTuple):
-    """Neighbouring parameters, as the one tensor that an optimiser is given."""
+    """Neighbouring parameters, as the one tensor that an optimiser steps."""
 
-    tensor: Tensor
+    weights: Tensor
     gradient: Tensor
+    moments: Moments
     shapes: dict[str, torch.Size]  # of the parameters, by name
 
-    def split(self, moments: Moments) -> dict[str, Moments]:
+    def moments_by_parameter(self) -> dict[str, Moments]:
         """The segment's moments, as views for each of its parameters."""
         by_parameter: dict[str, Moments] = {}
         start = 0
         for name, shape in self.shapes.items():
             own = slice(start, start + math.prod(shape))
-            for key, moment in moments.items():
+            for key, moment in self.moments.items():
                 view = moment if key == "step" else moment.view(-1)[own].view(shape)
                 by_parameter.setdefault(name, {})[key] = view
             start = own.stop
@@ -37,7 +38,6 @@ class FlatParameters:
 
     def __init__(self, parameters: dict[str, nn.Parameter]) -> None:
         self.names = list(parameters)
-        self.segments: dict[Tensor, Segment] = {}  # by their tensors
         self._parameters = parameters
         self._weights = torch.cat([parameter.detach().reshape(-1) for parameter in parameters.values()])
         self.gradient = torch.zeros_like(self._weights)
@@ -50,18 +50,17 @@ class FlatParameters:
             self._places[name] = place
             start = place.stop
 
-    def segment(self, names: list[str]) -> Tensor:
-        """A tensor that stands for these neighbouring parameters. A single parameter keeps its shape."""
+    def segment(self, names: list[str], moments: tuple[str, ...]) -> Segment:
+        """These neighbouring parameters, with moments of 0. A single parameter keeps its shape."""
         shapes = {name: self._parameters[name].shape for name in names}
         place = slice(self._places[names[0]].start, self._places[names[-1]].stop)
         shape = shapes[names[0]] if len(names) == 1 else (-1,)
-        segment = Segment(self._weights[place].view(shape), self.gradient[place].view(shape), shapes)
-        self.segments[segment.tensor] = segment
-        return segment.tensor
+        weights = self._weights[place].view(shape)
+        count = weights.new_zeros((), dtype=torch.float32)
+        zeros = {key: count if key == "step" else torch.zeros_like(weights) for key in moments}
+        return Segment(weights, self.gradient[place].view(shape), zeros, shapes)
 
     def set_trained(self, is_trained: bool) -> None:
-        """Parameters that are not trained get no gradient, so torch's optimisers skip them."""
+        """Parameters that are not trained get no gradient."""
         for parameter in self._parameters.values():
             parameter.requires_grad_(is_trained)
-        for segment in self.segments.values():
-            segment.tensor.grad = segment.gradient if is_trained else None

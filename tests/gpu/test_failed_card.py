@@ -4,9 +4,9 @@ import math
 from itertools import count
 
 import pytest
-from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from scrimmage.jobs.inspect import inspect
+from tests.learners.support import after_each_optimizer_step
 from tests.support import command, resume, toy, train, write_config
 
 SETTINGS = {"device": "cuda", "graphs": False, "total_steps": 600, "checkpoint.every_steps": 200}
@@ -20,17 +20,16 @@ SETTINGS = {"device": "cuda", "graphs": False, "total_steps": 600, "checkpoint.e
 def test_its_error_is_shown_and_a_resume_ends_as_an_unbroken_run(run, tmp_path, capfd, stand_in, failures, overlap):
     settings = SETTINGS | {"learner.overlap": overlap}
     steps = count(1)
-    hook = register_optimizer_step_post_hook(lambda *_: next(steps))
-    unbroken = train(tmp_path / "unbroken", settings=settings)
-    hook.remove()
+    with after_each_optimizer_step(lambda: next(steps)):
+        unbroken = train(tmp_path / "unbroken", settings=settings)
     last_but_one = next(steps) - 2
     steps = count(1)
 
-    def fail_in_the_last_update(*_):
+    def fail_in_the_last_update():
         if next(steps) == last_but_one:
             stand_in.failures_left = failures
 
-    with register_optimizer_step_post_hook(fail_in_the_last_update):
+    with after_each_optimizer_step(fail_in_the_last_update):
         status = command("train", write_config(tmp_path / "bot.toml", toy(settings=settings)), "--run-dir", run)
     message = capfd.readouterr().err
     assert "do not fit" not in message and "CUDA error: an illegal memory access" in message

@@ -1,6 +1,7 @@
 """Learners and rollouts that need no game."""
 
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -11,6 +12,7 @@ from scrimmage.core.spaces import ActionSpace, GameSpec, ObsSpace, RoleSpec
 from scrimmage.learners.base import Setup
 from scrimmage.learners.factory import learner_class
 from scrimmage.learners.kinds import config_class
+from scrimmage.learners.optimizers import Optimizers
 from scrimmage.policies.actors import NetworkActor
 from scrimmage.policies.config import PolicyConfig
 
@@ -65,3 +67,14 @@ def movement(learner, rollout):
     before = learner.network.snapshot()["weights"]
     learner.learn(rollout, 0)
     return {name: after - before[name] for name, after in learner.network.snapshot()["weights"].items()}
+
+
+def after_each_optimizer_step(function):
+    """A context in which the function is called after each step of any learner."""
+    real_step = Optimizers.step
+
+    def step(optimizers):
+        real_step(optimizers)
+        function()
+
+    return patch.object(Optimizers, "step", step)

@@ -6,7 +6,7 @@ import torch
 
 import scrimmage
 from scrimmage.checkpoints.store import find_checkpoint
-from scrimmage.learners.muon import orthogonalize
+from scrimmage.learners.update_rules import orthogonalize
 from tests.learners.support import make
 from tests.support import metrics, resume, train
 

@@ -7,6 +7,7 @@ import pytest
 
 import scrimmage
 from scrimmage.jobs.inspect import inspect
+from tests.learners.support import after_each_optimizer_step
 from tests.support import ROOT, finish, logged_iterations, resume, toy, train, wait_for, windows_only, write_config
 from tests.terminals import at_the_console, launch_in_a_terminal
 
@@ -55,14 +56,14 @@ def test_it_runs_at_full_speed_and_saves_when_windows_ends_it(run, tmp_path, act
 
 
 def test_an_update_gives_way_to_the_save_when_windows_is_closing_the_program(run, tmp_path):
-    from torch.optim.optimizer import register_optimizer_step_post_hook
-
     from scrimmage.core.closing import is_closing
 
     settings = {"total_steps": 400}
     try:
-        hook = register_optimizer_step_post_hook(lambda *_: is_closing.set())
-        with hook, pytest.raises(scrimmage.ScrimmageError, match="Windows is closing"):
+        with (
+            after_each_optimizer_step(is_closing.set),
+            pytest.raises(scrimmage.ScrimmageError, match="Windows is closing"),
+        ):
             train(run, settings=settings)
     finally:
         is_closing.clear()
