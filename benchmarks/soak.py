@@ -85,7 +85,7 @@ def main():
     parser.add_argument("--kills", type=int, default=200)
     kills = parser.parse_args().kills
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["scrimmage.training.build", "torch._dynamo"])  # or most kills would hit an import
+    context.set_forkserver_preload(["scrimmage.training.build"])  # or most kills would hit an import
     rng, shared_memory = random.Random(0), set(Path("/dev/shm").iterdir())
     with tempfile.TemporaryDirectory() as scratch:
         run_dir, results = Path(scratch, "killed"), []

@@ -2,7 +2,8 @@ import gc
 import logging
 import os
 import tempfile
-from unittest.mock import Mock
+from importlib.util import find_spec
+from unittest.mock import Mock, patch
 
 import pytest
 from hypothesis import settings
@@ -64,7 +65,7 @@ def pytest_collection_modifyitems(config, items):
 
 def pytest_collection_finish():
     """Searching the libraries' objects for garbage, again and again, would take a tenth of the tests' time."""
-    import torch._dynamo  # the first optimiser imports it
+    import torch
 
     torch.set_num_threads(1)
     gc.collect()
@@ -87,6 +88,30 @@ def _no_waiting_for_the_disk(monkeypatch):
 def _no_reaper(monkeypatch):
     """It is one more process for each job, and only acts if its trainer is killed. Those in other processes have it."""
     monkeypatch.setattr("scrimmage.training.job.Reaper", Mock)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _coarse_grids_in_trial_runs():
+    """Each start of a game tries out a few arenas, and RocketSim's collision grids for those would take a tenth of the
+    tests' time. A coarse grid finds the same contacts. The arenas that then play have the usual one.
+    """
+    if find_spec("RocketSim") is None:
+        yield
+        return
+    import RocketSim
+
+    from scrimmage.rocket_league.game.game import RocketLeague
+
+    real_arena = RocketSim.Arena
+
+    def coarse_arena(mode, *_, config=None):
+        config = config or RocketSim.ArenaConfig()
+        config.max_aabb_len *= 4
+        return real_arena(mode, RocketSim.MemoryWeightMode.LIGHT, config=config)
+
+    with_coarse_grids = patch.object(RocketSim, "Arena", coarse_arena)
+    with patch.object(RocketLeague, "_trial_run", with_coarse_grids(RocketLeague._trial_run)):
+        yield
 
 
 @pytest.fixture
