@@ -233,34 +233,23 @@ def test_one_game_is_drawn_and_slows_no_other(run, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_script_prints_the_lines_of_any_run(run, script):
-    script(GUESS)
-    trainer = launch_in_a_terminal(run, json.dumps(settings({"total_steps": "1B"})), module="script")
-    wait_for(lambda: logged_iterations(run) >= 2)
-    interrupt(trainer)
-    output = finish(trainer)
-    assert "iteration 1  steps" in output and "Hit timestep limit" not in output, output
-    assert "Starting a new run" in output and f"Stopped at {inspect(run)['steps']:,} steps" in output
-
-
-@pytest.mark.slow
 def test_ctrl_c_in_mid_iteration_and_a_second_start_give_the_weights_of_an_unbroken_run(run, tmp_path, script, capfd):
     script(KICKOFFS)
-    values = settings(LEAGUE | {"learner.steps_per_iteration": 1000, "coordinator.games_per_worker": 3})
-    trainer = launch_in_a_terminal(run, json.dumps(values | {"total_steps": "1B"}), module="script")
+    more = LEAGUE | {"learner.steps_per_iteration": 1000, "coordinator.games_per_worker": 3}
+    trainer = launch_in_a_terminal(run, json.dumps(settings(more | {"total_steps": "1B"})), module="script")
     wait_for((tmp_path / "stalled").exists)
     interrupt(trainer)
     output = finish(trainer)
     saved = inspect(run)
-    assert trainer.returncode == 0 and "Traceback" not in output and "iteration 1  steps" in output
+    assert trainer.returncode == 0 and "Traceback" not in output and "Hit timestep limit" not in output
+    assert "Starting a new run" in output and "iteration 1  steps" in output
     assert output.splitlines()[-1].startswith(f"Stopped at {saved['steps']:,} steps")
     assert 0 < saved["pending_steps"] == saved["steps"] - metrics(run)[-1]["steps"]
 
-    ending = json.dumps(values | {"total_steps": saved["steps"] + 1500})
-    assert "6 continued, 0 aborted" in finish(launch(run, ending, module="script"))
-    finish(launch(tmp_path / "unbroken", ending, module="script"))
+    more["total_steps"] = saved["steps"] + 1500
+    assert "6 continued, 0 aborted" in finish(launch(run, json.dumps(settings(more)), module="script"))
     assert inspect(run)["iteration"] > saved["iteration"]
-    assert inspect(run)["weights_sha256"] == inspect(tmp_path / "unbroken")["weights_sha256"]
+    assert inspect(run)["weights_sha256"] == start(tmp_path / "unbroken", kickoffs, more, 2)["weights_sha256"]
     assert answer(capfd, "eval", run, "--episodes", 1, "--max-ticks", 5)["episodes"] == 1
 
 

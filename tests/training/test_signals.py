@@ -123,17 +123,17 @@ def kill_and_expect_no_leftovers(trainer):
 
 
 @pytest.mark.parametrize(
-    ("more", "kills"),
+    ("more", "kills", "steps"),  # enough steps that no trainer finishes before it is killed
     [
-        pytest.param({"learner.buffer_size": 400}, 3, marks=pytest.mark.windows),
-        pytest.param(WARP, 2, marks=pytest.mark.windows),
-        (ES, 2),
+        pytest.param({"learner.buffer_size": 400}, 3, 4000, marks=pytest.mark.windows),
+        pytest.param(WARP, 2, 1800, marks=pytest.mark.windows),
+        (ES, 2, 3500),
     ],
     ids=["ppo", "warp", "es"],
 )
 @pytest.mark.timeout(660)  # under Wine, each start takes over ten seconds
-def test_killed_many_times_it_ends_as_an_unbroken_run_does(run, tmp_path, more, kills):
-    settings = WORKERS | more | {"total_steps": 1500 * kills + 500, "policy.normalize_observations": True}
+def test_killed_many_times_it_ends_as_an_unbroken_run_does(run, tmp_path, more, kills, steps):
+    settings = WORKERS | more | {"total_steps": steps, "policy.normalize_observations": True}
     config = write_config(tmp_path / "config.toml", toy(settings=settings | {"checkpoint.every_steps": 70}))
     rng = random.Random(0)
     for kill in range(kills):
