@@ -85,11 +85,9 @@ def test_files_whose_names_clash_are_kept_apart(tmp_path, entry, module, other):
     write(tmp_path / "eyes", {entry: f"import random\nfrom mine import VALUE\n{SEE}", module: "VALUE = 3"})
     write(tmp_path / "hands", {other: f"from mine import VALUE\n{ROWS}", "mine.py": "VALUE = 5"})
     view = view_with(f"{tmp_path.as_posix()}/eyes/{entry}:see", f"{tmp_path.as_posix()}/hands/{other}:rows")
-    references, files = users_code(view)
+    moved, files = users_code(view)
     assert not {"random.py", "rlbot.py"} & files.keys()
     write(tmp_path / "code", {name: data.decode() for name, data in files.items()})
-    observation, actions = (PartSpec(reference, {}) for reference in references.values())
-    moved = replace(view, observation=observation, actions=actions, code={})
     (tmp_path / "settings.json").write_text(json.dumps({"view": moved.to_json()}))
     loaded = bot_in(tmp_path, FULL_THROTTLE).prepare(1)[1].loaded_view
     assert loaded.columns(np.ones(1, bool))["obs"][0, 0] == 3 and loaded.actions.rows[0, 0] == 0.5

@@ -24,7 +24,7 @@ def of_part(spec: PartSpec, *settings: Any) -> int:
 
 def of_saved_view(view: View, *settings: Any) -> int:
     """Of a guest's or a teacher's, which carries its code."""
-    parts = [_meaning(spec, view.code.get(spec.function)) for spec in view.parts]
+    parts = [_meaning(spec, view.code.get(spec.function)) for spec in view.parts.values()]
     others = {
         name: value
         for name, value in vars(view).items()

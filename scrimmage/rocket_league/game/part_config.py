@@ -140,7 +140,7 @@ class StatisticConfig(EntryConfig):
 
 def check_if_ready(kind: kinds.Kind, spec: PartSpec) -> None:
     """A ready part's name and arguments are checked as the config is read. The user's own, as the game starts."""
-    if ":" in spec.function:
+    if not spec.is_ready:
         return
     if spec.function not in kind.ready:
         choices = f"{suggestion(spec.function, kind.ready)} " if kind.ready else ""

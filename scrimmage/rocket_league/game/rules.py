@@ -115,7 +115,7 @@ def _fingerprints(config: RocketLeagueConfig, view: View) -> dict[str, int]:
     found |= {name: fingerprints.of_part(spec) for name, spec in specs.items()}
     for name, term in config.rewards.items():
         spec = term.spec(name)
-        if term.potential or spec.function not in kinds.REWARDS:  # a ready reward can be added at any time
+        if term.potential or not spec.is_ready:  # a ready reward can be added at any time
             found[f"rewards.{name}"] = fingerprints.of_part(spec, term.potential)
     return found
 

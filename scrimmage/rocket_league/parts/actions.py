@@ -187,6 +187,13 @@ def distances(controls: Array, rows: Array) -> Array:
     return distance
 
 
+def random_actions(space: ActionSpace, count: int, rng: np.random.Generator) -> Array:
+    """Uniformly drawn actions, [count, width]."""
+    shape = (count, space.width)
+    actions = rng.uniform(-1, 1, shape) if space.kind == "continuous" else rng.integers(space.choices or 2, size=shape)
+    return np.asarray(actions, space.dtype)
+
+
 def controls_pressed(rows: Array) -> dict[str, Array]:
     """By the name of a control: which of the rows use it."""
     return dict(zip(CONTROLS, rows.T != 0, strict=True))

@@ -27,6 +27,11 @@ class PartSpec(NamedTuple):
     function: str
     kwargs: dict[str, Any]
 
+    @property
+    def is_ready(self) -> bool:
+        """Whether it names a part that comes with Scrimmage. Any other is named as "location:name"."""
+        return ":" not in self.function
+
 
 Part = ArrayPart | BridgedPart
 

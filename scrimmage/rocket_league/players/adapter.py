@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from scrimmage.core.columns import Columns
-from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import Array, State
 from scrimmage.rocket_league.game.saving import map_arrays, restore, snapshot
 from scrimmage.rocket_league.game.state import ArenaState
@@ -40,8 +39,7 @@ class ViewAdapter:
         self._state.zero_padding = view.zero_padding
         self._state.shared.update({name: np.full(rows, value) for name, value in view.shared.items()})
         self._envs = [ArenaEnv(row, installs_generators=installs_generators) for row in range(rows)]
-        role = view.spaces and RoleSpec.from_json(view.spaces)
-        self.loaded_view = LoadedView(view, Parts(self._state, find), self._envs, role or None)
+        self.loaded_view = LoadedView(view, Parts(self._state, find), self._envs, view.role if view.spaces else None)
         self._bridge = Bridge(self.loaded_view.parts, self._state)
         # Where each of the source's cars is in the view's state, both [arenas, cars].
         self._row = np.arange(rows).reshape(arenas, -1) + np.zeros((arenas, slots), np.intp)

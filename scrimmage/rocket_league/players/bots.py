@@ -11,7 +11,7 @@ from scrimmage.core.columns import Columns
 from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import ActionSpace
 from scrimmage.core.state import Array
-from scrimmage.league.players import SavedBot, read_player, read_teacher
+from scrimmage.league.players import read_teacher
 from scrimmage.policies.actors import Actor, NetworkActor, RandomActor
 from scrimmage.policies.snapshots import rebuild
 from scrimmage.rocket_league.parts.actions import ACTIONS
@@ -36,10 +36,8 @@ def load_bot(player: str | Path, sample: bool = False, seed: int | None = None, 
         view = default_view()
         return Bot(view, _ActorPolicy(RandomActor(ActionSpace.discrete(ACTIONS)), rng), finder_for(view))
     with trusting(trust):
-        saved: SavedBot | None = read_teacher(name) if name.lower() == "ball_chaser" else read_player(name)
-        assert saved is not None
+        saved = read_teacher(name)
         view, saved = with_room_for(MOST_CARS_A_TEAM, required_view(name, saved), saved)
-        assert saved is not None
         (snapshot,) = saved.networks.values()
         network = rebuild(snapshot)
         actor = NetworkActor(network, deterministic=network.is_greedy or not sample)

@@ -1,4 +1,7 @@
-"""Compares two views by what they show and do in random play, since different code may mean the same."""
+"""Tells whether two views are the same.
+
+Views with the same `definition` are. Different code may mean the same too, so `compare` runs both in random play.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,13 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from scrimmage.core.columns import Columns
-from scrimmage.core.spaces import ActionSpace, RoleSpec
+from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import Array
 from scrimmage.games.factory import blamed_on_the_game
 from scrimmage.games.generators import global_generators_restored
 from scrimmage.rocket_league.game.setups import setup_of_start
 from scrimmage.rocket_league.game.state import ArenaState
-from scrimmage.rocket_league.parts.actions import Actions
+from scrimmage.rocket_league.parts.actions import Actions, random_actions
 from scrimmage.rocket_league.parts.starts import basic as starts
 from scrimmage.rocket_league.physics.geometry import MOST_CARS_A_TEAM
 from scrimmage.rocket_league.physics.mutators import Physics
@@ -47,9 +50,14 @@ class Comparison(NamedTuple):
 
 
 def definition(view: View) -> tuple[object, ...]:
-    """Equal for two views whose parts are the same code with the same arguments, wherever their files are."""
-    parts = [(spec.function.rpartition("/")[2], spec.kwargs, view.code.get(spec.function)) for spec in view.parts]
-    return parts, view.mirror
+    """Equal for two views whose parts have the same definitions, and that both mirror or both do not."""
+    return [part_definition(view, key) for key in view.parts], view.mirror
+
+
+def part_definition(view: View, key: str) -> tuple[object, ...] | None:
+    """Equal for two parts that are the same code with the same arguments, wherever their files are."""
+    spec = view.parts.get(key)
+    return spec and (spec.function.rpartition("/")[2], spec.kwargs, view.code.get(spec.function))
 
 
 def are_equivalent(first: View, second: View) -> bool:
@@ -58,12 +66,22 @@ def are_equivalent(first: View, second: View) -> bool:
     return found is not None and found.act_alike and found.mask_alike and found.share_seen_alike() == 1
 
 
+def act_alike(first: View, second: View) -> bool:
+    """Whether each action means the same controls in the views of two saved policies."""
+    if first.role.action != second.role.action or first.mirror != second.mirror:
+        return False
+    if part_definition(first, "actions") == part_definition(second, "actions"):
+        return True
+    found = compare(first, second)
+    return found is not None and found.act_alike
+
+
 def compare(first: View, second: View) -> Comparison | None:
-    """With the smaller one's teams, or else the larger one's. None if they can play no size together.
+    """Run both views in one arena, with the smaller one's teams or else the larger one's. None if neither size works.
 
     Both act at the second one's tick_skip, where their parts allow that.
     """
-    if ":" not in first.actions.function:
+    if first.actions.is_ready:
         first = replace(first, tick_skip=second.tick_skip)
     for size in sorted({min(view.team_size, MOST_CARS_A_TEAM) for view in (first, second)}):
         with suppress(Exception), global_generators_restored():  # a user's part may fail in any way on other teams
@@ -72,30 +90,30 @@ def compare(first: View, second: View) -> Comparison | None:
 
 
 def spaces_of(view: View) -> RoleSpec:
-    """What its parts give, whatever the policy that it was saved with takes."""
+    """The spaces that the view's parts produce. They may differ from `view.role`, which its policy takes."""
     with blamed_on_the_game(), global_generators_restored():
-        arena = _Arena([replace(view, spaces=None)], min(view.usual_team_size, MOST_CARS_A_TEAM))
+        arena = _Arena([replace(view, spaces=None)], view.trial_team_size)
         next(arena.moments())
     return arena.adapters[0].loaded_view.role
 
 
 def actions_of(view: View) -> Actions | Parser:
-    """What turns its actions into controls."""
+    """The view's loaded table or parser, which turns actions into controls."""
     return ViewAdapter(view, ArenaState(1, 1), finder_for(view)).loaded_view.actions
 
 
 def _side_by_side(first: View, second: View, size: int) -> Comparison:
     arena = _Arena([first, second], size)
     firsts, seconds = [], []
-    act_alike = mask_alike = True
+    acts_alike = masks_alike = True
     for seen, other_seen in arena.moments():
         firsts.append(seen["obs"])
         seconds.append(other_seen["obs"])
         if seen["mask"].size and other_seen["mask"].size:
-            mask_alike &= np.array_equal(seen["mask"], other_seen["mask"])
-        act_alike &= arena.act()
-    act_alike = act_alike and arena.have_the_same_choices()
-    return Comparison(np.concatenate(firsts), np.concatenate(seconds), act_alike, mask_alike)
+            masks_alike &= np.array_equal(seen["mask"], other_seen["mask"])
+        acts_alike &= arena.act()
+    acts_alike = acts_alike and arena.have_the_same_choices()
+    return Comparison(np.concatenate(firsts), np.concatenate(seconds), acts_alike, masks_alike)
 
 
 class _Arena:
@@ -109,8 +127,8 @@ class _Arena:
         self._the_arena = np.ones(1, np.bool_)
         self._every_car = np.ones((1, 2 * size), np.bool_)
         self._ticks = views[0].tick_skip
-        has_users_parts = any(":" in spec.function for view in views for spec in view.parts)
-        self._actions_a_start = _ACTIONS_A_START if has_users_parts else _ACTIONS_WITH_READY_PARTS
+        are_ready = all(view.has_only_ready_parts for view in views)
+        self._actions_a_start = _ACTIONS_WITH_READY_PARTS if are_ready else _ACTIONS_A_START
         self.adapters = [ViewAdapter(view, self._state, finder_for(view)) for view in views]
 
     def moments(self) -> Iterator[list[Columns]]:
@@ -149,20 +167,13 @@ class _Arena:
         return all(self._controls((np.full(shape, each) % space.choices).astype(space.dtype))[1] for each in choices)
 
     def _controls(self, actions: Array) -> tuple[Array, bool]:
-        """The first view's, and whether the second's are the same."""
+        """The first view's controls for these actions, and whether the second's are the same."""
         first, second = self.adapters
         controls = first.controls(actions, self._every_car)
         if first.loaded_view.role.action != second.loaded_view.role.action:
             return controls, False
         ticks = slice(None) if first.view.tick_skip == second.view.tick_skip else slice(-1, None)
         return controls, np.allclose(controls[:, ticks], second.controls(actions, self._every_car)[:, ticks])
-
-
-def random_actions(space: ActionSpace, count: int, rng: np.random.Generator) -> Array:
-    """[count, width]"""
-    shape = (count, space.width)
-    actions = rng.uniform(-1, 1, shape) if space.kind == "continuous" else rng.integers(space.choices or 2, size=shape)
-    return np.asarray(actions, space.dtype)
 
 
 def _starts(size: int, rng: np.random.Generator) -> list[Setup]:

@@ -14,9 +14,9 @@ from scrimmage.league.players import SavedBot
 from scrimmage.rocket_league.parts.factory import PartSpec
 from scrimmage.rocket_league.parts.observations.default import columns_with_more_padding
 from scrimmage.rocket_league.parts.observations.foresight import columns_with_more_cars
-from scrimmage.rocket_league.players.comparing import compare, definition, spaces_of
-from scrimmage.rocket_league.players.resolver import ViewResolver, with_one_network
-from scrimmage.rocket_league.players.saved_views import view_of
+from scrimmage.rocket_league.players.comparing import act_alike, compare, definition, part_definition, spaces_of
+from scrimmage.rocket_league.players.resolver import ViewResolver
+from scrimmage.rocket_league.players.saved_views import has_attention, view_of, with_one_network
 from scrimmage.rocket_league.players.view import View
 from scrimmage.training.warm_start import old_inputs
 
@@ -44,20 +44,20 @@ def teachers_view(resolver: ViewResolver, donor: SavedBot, config: WarmStartConf
     if view is None:  # the new game is the user's word on what the bot sees
         (network,) = bot.networks.values()
         if config.inputs == "first":
-            _refuse_if_only_padded(RoleSpec.from_json(network["role"]).obs.size, _role(own).obs.size)
+            _refuse_if_only_padded(RoleSpec.from_json(network["role"]).obs.size, own.role.obs.size)
         return None
     if config.inputs is None:
-        has_attention = any(each["config"].get("attention") for each in donor.networks.values())
-        if definition(view) == definition(own) and (has_attention or _role(view).fits(_role(own))):
+        fits = view.role.fits(own.role)
+        if definition(view) == definition(own) and (fits or has_attention(donor)):
             return None
-        if _role(view).fits(_role(own)) and _may_mean_the_same(view, own, np.arange(_role(own).obs.size)):
+        if fits and _may_mean_the_same(view, own, np.arange(own.role.obs.size)):
             return None
         if len(donor.networks) == 1:
             return view
         problem = "it has several roles, and another view"
     elif not act_alike(view, own):
         problem = "its actions or its mirror are not this game's"
-    elif _may_mean_the_same(view, own, old_inputs(config.inputs, _role(view).obs.size, _role(own).obs.size)):
+    elif _may_mean_the_same(view, own, old_inputs(config.inputs, view.role.obs.size, own.role.obs.size)):
         return None
     else:
         problem = "its observations are not where warm_start.inputs says"
@@ -68,19 +68,9 @@ def teachers_view(resolver: ViewResolver, donor: SavedBot, config: WarmStartConf
     )
 
 
-def act_alike(old: View, new: View) -> bool:
-    """Whether each action means the same controls in both."""
-    if _role(old).action != _role(new).action or old.mirror != new.mirror:
-        return False
-    if _part(old, old.actions) == _part(new, new.actions):
-        return True
-    found = compare(old, new)
-    return found is not None and found.act_alike
-
-
 def how_to_keep_the_weights(old: View, new: View) -> str:
-    """Part of a sentence, with all the changes that it takes. `inputs` is advised only after it has been tried."""
-    if new.observation == new.actions and ":" in new.actions.function:  # an env, whose parts have no keys
+    """Advice, as part of a sentence: the settings with which the bot's weights would mean the same in the new game."""
+    if new.observation == new.actions and not new.actions.is_ready:  # an env, whose parts have no keys
         if act_alike(old, new) and (inputs := _inputs_that_work(old, new)) is not None:
             return _in_words([], inputs)
         return "give the env the bot's observation and actions, with no warm_start.inputs"
@@ -94,15 +84,15 @@ def how_to_keep_the_weights(old: View, new: View) -> str:
         changed = replace(changed, mask_actions=old.mask_actions)
         keys.append(f"mask_actions = {tomlkit.item(old.mask_actions).as_string()}")
     if not act_alike(old, changed):
-        changed = _with_part(changed, old, "actions")
+        changed = changed.with_part_of(old, "actions")
         keys.append(f"actions = {_as_toml(old.actions)}")
-        if ":" in old.actions.function and old.tick_skip != new.tick_skip:  # a parser may give each tick's controls
+        if not old.actions.is_ready and old.tick_skip != new.tick_skip:  # a parser may give each tick's controls
             changed = replace(changed, tick_skip=old.tick_skip)
             keys.append(f"tick_skip = {old.tick_skip}")
     if _inputs_that_work(old, changed) is None:
-        for name in ("observation", "shared_info"):
-            if (spec := getattr(old, name)) and _part(old, spec) != _part(new, getattr(new, name)):
-                changed = _with_part(changed, old, name)
+        for name, spec in old.parts.items():
+            if name != "actions" and part_definition(old, name) != part_definition(new, name):
+                changed = changed.with_part_of(old, name)
                 keys.append(f"{name} = {_as_toml(spec)}")
     inputs = _inputs_that_work(old, changed)
     if inputs is None:
@@ -120,12 +110,12 @@ def _in_words(settings: list[str], inputs: str) -> str:
 
 
 def _inputs_that_work(old: View, new: View) -> str | None:
-    """A choice of warm_start.inputs; "" if it needs none, and None if no choice would do."""
+    """The first choice of warm_start.inputs that works in play; "" if none is needed, and None if none works."""
     try:
         new = replace(new, spaces=spaces_of(new).to_json())
     except UserError:
         return None
-    was, now = _role(old).obs.size, _role(new).obs.size
+    was, now = old.role.obs.size, new.role.obs.size
     choices = {name: find_columns(was, now) for name, find_columns in PADDED_COLUMNS.items()} if was < now else {}
     if was <= now:
         choices["first" if was < now else ""] = np.arange(was)
@@ -138,7 +128,7 @@ def _may_mean_the_same(old: View, new: View, inputs: Array | str) -> bool:
 
 
 def _sees_at_random(view: View) -> bool:
-    found = compare(view, view) if ":" in view.observation.function else None
+    found = None if view.observation.is_ready else compare(view, view)
     return found is not None and found.share_seen_alike() < 1
 
 
@@ -149,7 +139,7 @@ def _means_the_same(old: View, new: View, inputs: Array | str) -> bool:
     found = compare(old, new)
     if found is None:
         return False
-    least = _SHARE_WITH_MORE_CARS if new.team_size > old.team_size and ":" in new.observation.function else 1
+    least = _SHARE_WITH_MORE_CARS if new.team_size > old.team_size and not new.observation.is_ready else 1
     return found.act_alike and found.share_seen_alike(inputs) >= least
 
 
@@ -161,22 +151,6 @@ def _refuse_if_only_padded(was: int, now: int) -> None:
                 f'The bot records no view, and {was} and {now} observations are those of "{name}" with more cars, '
                 f'which do not come last. Set warm_start.inputs = "{name}". If they do come last, list the columns.'
             )
-
-
-def _role(view: View) -> RoleSpec:
-    assert view.spaces is not None
-    return RoleSpec.from_json(view.spaces)
-
-
-def _part(view: View, spec: PartSpec | None) -> object:
-    """Equal for the same code with the same arguments."""
-    return spec and (spec, view.code.get(spec.function))
-
-
-def _with_part(view: View, source: View, name: str) -> View:
-    changed = replace(view, code=view.code | source.code, **{name: getattr(source, name)})
-    role = replace(_role(view), action=_role(source).action) if name == "actions" else _role(view)
-    return replace(changed, spaces=role.to_json())
 
 
 def _as_toml(spec: PartSpec) -> str:

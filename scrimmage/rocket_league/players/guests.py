@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from scrimmage.core.columns import TEACHER_IS_MIRRORED, TEACHER_MASK, TEACHER_OBS, Column, Columns, Layout
-from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import Array, State
 from scrimmage.core.timesteps import RESET, EnvCommands
 from scrimmage.games.factory import GameRecipe
@@ -171,6 +170,5 @@ class TeacherObserver:
 
 def teacher_layout(view: View) -> Layout:
     """The columns that a teacher adds to the learner's rows."""
-    assert view.spaces is not None
-    its_own = RoleSpec.from_json(view.spaces).columns
+    its_own = view.role.columns
     return {TEACHER_OBS: its_own["obs"], TEACHER_MASK: its_own["mask"], TEACHER_IS_MIRRORED: Column((), "bool")}

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import Array
 from scrimmage.league.players import SavedBot
 from scrimmage.rocket_league.parts.actions import Table, TableWithFlips, distances
@@ -25,12 +24,11 @@ _FOR_THE_WHEELS = [CONTROLS.index(name) for name in ("throttle", "handbrake")]
 def moved_to_actions_of(game: View, bot: SavedBot, name: str) -> SavedBot:
     """The bot with the game's actions, if those are a larger table that has all of its own. Or else the bot itself."""
     view = view_of(bot) if bot.checkpoint else None
-    if view is None or view.spaces is None or game.spaces is None:
+    if view is None:
         return bot
     ((role, network),) = bot.networks.items()
-    old_spaces, new_spaces = RoleSpec.from_json(view.spaces), RoleSpec.from_json(game.spaces)
-    has_more = sum(new_spaces.action.choices) > sum(old_spaces.action.choices)
-    keeps_its_masks = not old_spaces.masked or (view.mask_actions is True and game.mask_actions is True)
+    has_more = sum(game.role.action.choices) > sum(view.role.action.choices)
+    keeps_its_masks = not view.role.masked or (view.mask_actions is True and game.mask_actions is True)
     if not (has_more and keeps_its_masks) or network["config"]["module"] or network["config"]["symmetric"]:
         return bot
     old, new = actions_of(view), actions_of(game)
@@ -45,13 +43,9 @@ def moved_to_actions_of(game: View, bot: SavedBot, name: str) -> SavedBot:
             name,
         )
     view = replace(
-        view,
-        actions=game.actions,
-        tick_skip=game.tick_skip,  # an RLGym parser may give each tick's controls
-        code=view.code | game.code,
-        spaces=replace(old_spaces, action=new_spaces.action).to_json(),
-    )
-    return bot._replace(networks={role: with_more_actions(network, new_spaces.action, *found)}, view=view.to_json())
+        view.with_part_of(game, "actions"), tick_skip=game.tick_skip
+    )  # a parser may give each tick's controls
+    return bot._replace(networks={role: with_more_actions(network, game.role.action, *found)}, view=view.to_json())
 
 
 def origins(old: Table, new: Table) -> tuple[Array, Array] | None:

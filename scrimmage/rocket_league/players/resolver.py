@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from scrimmage.core.errors import UserError
 from scrimmage.core.notices import say_once
-from scrimmage.core.spaces import GameSpec, RoleSpec
+from scrimmage.core.spaces import GameSpec
 from scrimmage.core.state import State
 from scrimmage.games.factory import GameRecipe
 from scrimmage.league.players import Players, SavedBot, read_player
@@ -19,10 +19,12 @@ from scrimmage.rocket_league.players.hosting import CannotHostError, as_built_in
 from scrimmage.rocket_league.players.saved_views import (
     WHAT_HAS_A_VIEW,
     MisfitError,
+    has_attention,
     records_no_game,
     required_view,
     view_in,
     view_of,
+    with_one_network,
 )
 from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.players.yardsticks import default_view
@@ -104,8 +106,7 @@ class ViewResolver:
                 raise
             say_once(log, f"{name} keeps its own view, as the one from --set has other spaces.")
             view = required_view(name, bot)
-        has_attention = any(each["config"].get("attention") for each in saved.networks.values())
-        player = ResolvedPlayer(name, saved, view, takes_any_padding=has_attention)
+        player = ResolvedPlayer(name, saved, view, takes_any_padding=has_attention(saved))
         if len(saved.networks) > 1 and self.guest_view(player):
             raise UserError(f"{name} has several roles, so it can play only in a game with its own view. Leave it out.")
         return player
@@ -166,11 +167,10 @@ class ViewResolver:
 
     def _can_use(self, player: ResolvedPlayer, own: View) -> bool:
         view = player.view
-        assert view is not None and view.spaces is not None
+        assert view is not None
         if not player.takes_any_timing and _timing(view) != _timing(own):
             return False
-        role = RoleSpec.from_json(view.spaces)
-        fits = role.fits(self._role) and role.masked <= self._role.masked
+        fits = view.role.fits(self._role) and view.role.masked <= self._role.masked
         if definition(view) == definition(own) and (fits or player.takes_any_padding):
             return True
         if self._recipe.game.built_in is not None:
@@ -182,9 +182,3 @@ class ViewResolver:
 
 def _timing(view: View) -> tuple[object, ...]:
     return view.tick_skip, view.action_delay, view.hitbox, view.mask_actions, view.scripted_kickoff
-
-
-def with_one_network(bot: SavedBot) -> SavedBot:
-    """For finding the view of a bot with several roles."""
-    role = next(iter(bot.networks))
-    return bot._replace(networks={role: bot.networks[role]})

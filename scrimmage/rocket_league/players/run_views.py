@@ -21,8 +21,8 @@ from scrimmage.learners.foreign_teacher import ForeignTeacher
 from scrimmage.policies.snapshots import rebuild
 from scrimmage.rocket_league.game.stages import RocketLeagueStages
 from scrimmage.rocket_league.parts.actions import MIRRORED, Actions, Table, distances
-from scrimmage.rocket_league.players.comparing import actions_of
-from scrimmage.rocket_league.players.donors import PADDED_COLUMNS, act_alike, how_to_keep_the_weights, teachers_view
+from scrimmage.rocket_league.players.comparing import act_alike, actions_of
+from scrimmage.rocket_league.players.donors import PADDED_COLUMNS, how_to_keep_the_weights, teachers_view
 from scrimmage.rocket_league.players.guests import ExtraViews
 from scrimmage.rocket_league.players.more_actions import moved_to_actions_of
 from scrimmage.rocket_league.players.resolver import ResolvedPlayer, ViewResolver

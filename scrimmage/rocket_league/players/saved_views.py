@@ -12,6 +12,7 @@ from scrimmage.config.layers import combine
 from scrimmage.core.errors import UserError
 from scrimmage.core.spaces import ObsSpace, RoleSpec
 from scrimmage.core.state import State
+from scrimmage.games.built_in import TABLE
 from scrimmage.games.config import GameConfig
 from scrimmage.games.factory import GameRecipe, blamed_on_the_game
 from scrimmage.league.players import SavedBot
@@ -28,12 +29,7 @@ _OF_THE_BUILT_IN_GAME = (
     *("observation", "actions", "shared_info", "mirror", "mask_actions", "zero_padding"),
     *("tick_skip", "action_delay", "hitboxes"),
 )
-_VIEW_KEYS = (
-    "game.factory",
-    "game.kwargs",
-    "game.gymnasium",
-    *(f"game.rocket_league.{key}" for key in _OF_THE_BUILT_IN_GAME),
-)
+_VIEW_KEYS = ("game.factory", "game.kwargs", "game.gymnasium", *(f"{TABLE}.{key}" for key in _OF_THE_BUILT_IN_GAME))
 
 HOW_TO_NAME_A_VIEW = (
     "If it is a bot of that game, name its view with --set game.factory=my_env.py:build, or with "
@@ -64,15 +60,32 @@ def records_no_game(bot: SavedBot) -> bool:
     return bot.checkpoint is not None and not combine([SavedConfig.for_playing(bot.checkpoint).layer]).game.has_source
 
 
+def has_attention(bot: SavedBot) -> bool:
+    return any(network["config"].get("attention") for network in bot.networks.values())
+
+
+def with_one_network(bot: SavedBot) -> SavedBot:
+    """The bot with only its first role, since `view_of` finds no view for a bot with several."""
+    role = next(iter(bot.networks))
+    return bot._replace(networks={role: bot.networks[role]})
+
+
+def saved_game(saved: SavedConfig, overrides: Mapping[str, Any] | None = None) -> GameConfig:
+    """The game at the stage that its run had reached, with the user's keys on top. None of its code is admitted."""
+    return without_stages(combine([saved.layer], overrides), saved.checkpoint, overrides or {}).game
+
+
 def view_of(bot: SavedBot, overrides: Mapping[str, Any] | None = None) -> View | None:
-    """None if it records no game, or one that has no view. The `overrides` that are keys of a view change it first."""
-    if bot.view or bot.checkpoint is None or len(bot.networks) > 1:
-        return View.from_json(bot.view) if bot.view else None
+    """The bot's view, changed by those `overrides` that are keys of a view. None if its game is unknown or has none."""
+    if bot.view:
+        return View.from_json(bot.view)
+    if bot.checkpoint is None or len(bot.networks) > 1:
+        return None
     checkpoint = bot.checkpoint
     saved = SavedConfig.for_playing(checkpoint)
     overrides = keys_of_a_view(overrides or {})
-    game = without_stages(combine([saved.layer], overrides), checkpoint, overrides).game
-    as_saved = without_stages(combine([saved.layer]), checkpoint, {}).game if overrides else game
+    game = saved_game(saved, overrides)
+    as_saved = saved_game(saved) if overrides else game
 
     its_own = dict(_references(as_saved).items() & _references(game).items())
     saved.require_trust(its_own)
@@ -101,7 +114,7 @@ def view_in(game: GameConfig, steps: int) -> View | None:
             view = view_of_env(env, game, steps)
     if view is None:
         return None
-    code = {part.function: text_of(part.function) for part in view.parts}
+    code = {part.function: text_of(part.function) for part in view.parts.values()}
     return replace(view, code={reference: text for reference, text in code.items() if text})
 
 
@@ -131,9 +144,9 @@ def _spaces_for(network: State, view: View, game: GameConfig) -> State:
     return replace(takes, masked=given.masked).to_json()
 
 
-def with_room_for(team_size: int, view: View, bot: SavedBot | None) -> tuple[View, SavedBot | None]:
-    """A policy that attends to the ready entities sees any number of cars. Any other is left as it is."""
-    if bot is None or view.observation.function != "entities" or view.zero_padding >= team_size:
+def with_room_for(team_size: int, view: View, bot: SavedBot) -> tuple[View, SavedBot]:
+    """The view and the bot with slots for such teams, if it attends to the ready `entities`. Else both as they are."""
+    if view.observation.function != "entities" or view.zero_padding >= team_size:
         return view, bot
     ((name, network),) = bot.networks.items()
     if not network["config"].get("attention") or network["config"].get("symmetric"):
@@ -153,9 +166,7 @@ def _references(game: GameConfig) -> dict[str, str]:
     table = table_of(game)
     if table is None:
         return {"game.factory": game.factory} if game.factory else {}
-    view = table.view(1)
-    specs = {key: getattr(view, key) for key in ("observation", "actions", "shared_info")}
-    return {f"game.rocket_league.{key}": spec.function for key, spec in specs.items() if spec and ":" in spec.function}
+    return {f"{TABLE}.{key}": spec.function for key, spec in table.view(1).parts.items() if not spec.is_ready}
 
 
 def _overlap(key: str, other: str) -> bool:

@@ -1,7 +1,7 @@
 """A view is a player's observation and action settings: what it sees, what its actions mean, and their timing."""
 
 import time
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -28,12 +28,13 @@ from scrimmage.rocket_league.parts.mirror import (
 )
 from scrimmage.rocket_league.parts.random_states import memory_from_other_parts
 from scrimmage.rocket_league.physics.columns import CONTROLS
+from scrimmage.rocket_league.physics.geometry import MOST_CARS_A_TEAM
 from scrimmage.rocket_league.rlgym.env import ArenaEnv
 from scrimmage.rocket_league.rlgym.parts import BridgedPart, Observation, Parser
 
 ReadyMask = bool | Literal["gigalearn"]
 
-_PART_FIELDS = ("observation", "actions", "shared_info")
+_PART_KEYS = ("observation", "actions", "shared_info")
 _READY_REFLECTIONS: dict[str, Reflection] = {}  # finding one takes 50 ms, and a ready observation's never changes
 
 
@@ -61,25 +62,45 @@ class View:
     scripted_kickoff: bool = False  # Nexto's: see kickoff.py
 
     @property
-    def parts(self) -> list[PartSpec]:
-        return [self.observation, self.actions, *([self.shared_info] if self.shared_info else [])]
+    def parts(self) -> dict[str, PartSpec]:
+        """Its observation, its actions and any provider of shared_info, by their keys."""
+        return {key: spec for key in _PART_KEYS if (spec := getattr(self, key))}
+
+    @property
+    def has_only_ready_parts(self) -> bool:
+        return all(spec.is_ready for spec in self.parts.values())
+
+    @property
+    def role(self) -> RoleSpec:
+        """The spaces of the saved policy that this view belongs to."""
+        assert self.spaces is not None
+        return RoleSpec.from_json(self.spaces)
+
+    @property
+    def trial_team_size(self) -> int:
+        """The team size at which it is tried out or judged: its usual one, as far as the built-in game has room."""
+        return min(self.usual_team_size, MOST_CARS_A_TEAM)
 
     def slots_among(self, team_size: int) -> int:
         """The slots of each team in its own state, when it plays with teams of this size."""
-        if self.observation.function not in kinds.OBSERVATIONS:
+        if not self.observation.is_ready:
             return self.team_size
         room: int = self.observation.kwargs.get("zero_padding") or self.zero_padding  # a ready observation pads itself
         return min(room, team_size)
 
+    def with_part_of(self, other: "View", key: str) -> "View":
+        """A saved policy's view, with one of its parts replaced by the other view's."""
+        role = replace(self.role, action=other.role.action) if key == "actions" else self.role
+        return replace(self, code=self.code | other.code, spaces=role.to_json(), **{key: getattr(other, key)})
+
     def to_json(self) -> State:
-        """Only for a saved policy's view, which has no `columns`."""
-        specs = {name: getattr(self, name) for name in _PART_FIELDS}
+        """A saved policy's view as JSON values. Such a view has no `columns`."""
         fields = {name: value for name, value in asdict(self).items() if name != "masks"}
-        return fields | {name: spec and spec._asdict() for name, spec in specs.items()}
+        return fields | {key: spec._asdict() for key, spec in self.parts.items()}
 
     @classmethod
     def from_json(cls, data: State) -> "View":
-        specs: State = {name: data[name] and PartSpec(**data[name]) for name in _PART_FIELDS}
+        specs: State = {key: PartSpec(**data[key]) for key in _PART_KEYS if data[key]}
         return cls(**data | specs)
 
 
@@ -117,7 +138,7 @@ class LoadedView:
             self._mirrored = MirroredState(self._state)
             specs = {"obs": view.observation} | view.columns
             for name, part in ({"obs": self.observation} | self._columns).items():
-                if isinstance(part, ArrayPart) and ":" in specs[name].function:
+                if isinstance(part, ArrayPart) and not specs[name].is_ready:
                     self._in_the_mirror[name] = part
                     parts.mirrored = self._mirrored
 
@@ -141,7 +162,9 @@ class LoadedView:
             columns[name] = self._by_car(part(is_active), f"columns.{name}")
         if self._role is None:
             self._role = self._describe(columns, has_a_mask=mask is not None)
-        self._check_sizes(columns)
+        size = columns["obs"].shape[2]
+        if size != self._role.obs.size:
+            raise UserError(f"{TABLE}.observation gave {size} numbers, where {self._role.obs.size} are needed.")
         if mask is not None:
             columns["mask"] = mask
         if self.view.mirror:
@@ -178,11 +201,11 @@ class LoadedView:
                 raise UserError(
                     f"The mirror needs an observation on arrays, and {TABLE}.observation is RLGym's. Port it."
                 )
-            if column == "obs" and ":" in self.view.observation.function:
+            spec = self.view.observation if column == "obs" else self.view.columns[column]
+            if column == "obs" and not spec.is_ready:
                 fix = f", or use {TABLE}.mirror = true in place of policy.symmetric"
                 self._refuse_memory_from_other_parts("what the mirror does to it is unknown", fix)
-            spec = self.view.observation if column == "obs" else self.view.columns[column]
-            known = _READY_REFLECTIONS if spec.function in kinds.OBSERVATIONS else {}
+            known = _READY_REFLECTIONS if spec.is_ready else {}
             identity = repr((spec, len(self._state.team), self._state.zero_padding, self._state.simulator))
             if identity not in known:
                 key = f"{TABLE}.{part.name}"
@@ -316,11 +339,6 @@ class LoadedView:
         extra_columns = {name: Column(_shape(columns[name])[2:]) for name in self._columns}
         return RoleSpec(space, self.actions.space, has_masks, extra_columns)
 
-    def _check_sizes(self, columns: Columns) -> None:
-        size = columns["obs"].shape[2]
-        if size != self.role.obs.size:
-            raise UserError(f"{TABLE}.observation gave {size} numbers, where {self.role.obs.size} are needed.")
-
     def _inputs_in(self, seen: Any) -> dict[tuple[str, ...], Any]:
         return leaves(seen) if self._sees_its_mask else _inputs(seen)
 
@@ -329,16 +347,12 @@ class LoadedView:
             inputs = self._inputs_in(seen)
             if not inputs:
                 raise UserError(f"{TABLE}.observation gave a dict with nothing to see. Add an array of inputs to it.")
-            return _joined(
-                [
-                    self._by_car(each, f"observation's part {'.'.join(map(str, path))!r}")
-                    for path, each in inputs.items()
-                ]
-            )
+            names = {path: ".".join(map(str, path)) for path in inputs}
+            return _joined([self._by_car(inputs[path], f"observation's part {name!r}") for path, name in names.items()])
         if self._state.device is None:
             obs = np.require(seen, np.float32, ("C_CONTIGUOUS", "WRITEABLE"))
         else:  # a ready observation is a new tensor, but a user's may be a view of the state or of a memory
-            obs = floats(seen) if self.view.observation.function in kinds.OBSERVATIONS else copy(floats(seen))
+            obs = floats(seen) if self.view.observation.is_ready else copy(floats(seen))
         if obs.ndim != 3 or obs.shape[:2] != self._state.present.shape or not obs.shape[2]:
             raise UserError(
                 f"{TABLE}.observation gave shape {_shape(obs)}. "

@@ -143,9 +143,8 @@ def _of_all_combinations(choices: list[Tensor]) -> Tensor:
 
 
 def _as_saved(view: View, module: str, kwargs: State, *, is_greedy: bool = False) -> SavedBot:
-    assert view.spaces is not None
     config = PolicyConfig(hidden=[], module=f"{__name__}:{module}", kwargs=kwargs)
-    snapshot = without_critic(Network(RoleSpec.from_json(view.spaces), config).snapshot())
+    snapshot = without_critic(Network(view.role, config).snapshot())
     return SavedBot(None, {DEFAULT_ROLE: snapshot | {"is_greedy": is_greedy}}, view.to_json())
 
 

@@ -12,7 +12,7 @@ from scrimmage.core.errors import UserError
 from scrimmage.core.state import Array, State
 from scrimmage.games.generators import global_generators_restored, seed_global_generators
 from scrimmage.games.native_spaces import read_action_space
-from scrimmage.rocket_league.parts.actions import MIRRORED
+from scrimmage.rocket_league.parts.actions import MIRRORED, random_actions
 from scrimmage.rocket_league.physics.geometry import pad_mirror
 
 _KEY = "game.rocket_league.actions"
@@ -93,15 +93,8 @@ class _MirroredParser:
         """Steering that is left from an earlier action would change its sign when the car changes halves."""
         space = read_action_space(self.get_action_space(agents[0]))
         rng = np.random.default_rng(0)
-        shape = (_ACTIONS_TRIED, space.width)
-        if space.kind == "discrete":
-            rows: Array = np.arange(space.choices[0])[:, None]
-        else:
-            rows = (
-                rng.uniform(-1, 1, shape)
-                if space.kind == "continuous"
-                else rng.integers(space.choices or 2, size=shape)
-            )
+        is_discrete = space.kind == "discrete"
+        rows = np.arange(space.choices[0])[:, None] if is_discrete else random_actions(space, _ACTIONS_TRIED, rng)
         spare, own = deepcopy((self._twin, self._twins_info))
         assert spare is not None
 

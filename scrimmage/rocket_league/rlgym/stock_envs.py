@@ -16,9 +16,9 @@ from scrimmage.games.config import GameConfig
 from scrimmage.games.generators import global_generators_restored, seed_global_generators
 from scrimmage.games.masks import as_row, find_mask, find_mask_method, legal_actions
 from scrimmage.games.native_spaces import read_action_space
+from scrimmage.rocket_league.parts.actions import random_actions
 from scrimmage.rocket_league.parts.factory import PartSpec, engine_delay, is_an_env
 from scrimmage.rocket_league.physics.mutators import HITBOXES
-from scrimmage.rocket_league.players.comparing import random_actions
 from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.rlgym.referee import is_rocket_league
 

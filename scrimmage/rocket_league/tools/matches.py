@@ -19,9 +19,9 @@ from scrimmage.league import standings
 from scrimmage.league.players import Players, SavedBot, Side
 from scrimmage.rocket_league.game.config import SLIGHT_JITTER, RocketLeagueConfig
 from scrimmage.rocket_league.game.stages import table_of
-from scrimmage.rocket_league.physics.geometry import MOST_CARS_A_TEAM, TICKS_PER_SECOND
+from scrimmage.rocket_league.physics.geometry import TICKS_PER_SECOND
 from scrimmage.rocket_league.players.guests import ExtraViews
-from scrimmage.rocket_league.players.saved_views import keys_of_a_view, required_view, with_room_for
+from scrimmage.rocket_league.players.saved_views import keys_of_a_view, required_view, saved_game, with_room_for
 from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.players.yardsticks import default_view
 from scrimmage.rocket_league.tools.match_players import NamedPlayer
@@ -36,7 +36,7 @@ from scrimmage.training.matches import (
     mean_stats,
     play_match,
 )
-from scrimmage.training.saved_config import SavedConfig, without_stages
+from scrimmage.training.saved_config import SavedConfig
 
 _MOST_AT_ONCE = 128
 _SPARE_SECONDS = 3600  # for a match's kickoffs, at which the clock waits
@@ -77,9 +77,10 @@ def pairings(
     """
     first, *others = players
     views = [_view(player) for player in players]  # first of all, while the checkpoints are still there
+    size = views[0].trial_team_size if views[0] else 1
     result = []
     for other, view in zip(others, views[1:], strict=True):
-        config = _config([first, other], teams or _usual_teams(first.saved, views[0]), options, own_game or {})
+        config = _config([first, other], teams or f"{size}v{size}", options, own_game or {})
         game = _checked_game(config, teams)
         result.append(_pairing([first, other], [views[0], view], config, game, matches, options))
     return result
@@ -105,7 +106,7 @@ def statistics_of(bot: SavedBot | None) -> State:
     if bot is None or bot.checkpoint is None:
         return {}
     saved = SavedConfig.for_playing(bot.checkpoint)
-    game = without_stages(combine([saved.layer]), bot.checkpoint, {}).game
+    game = saved_game(saved)
     if not (table := table_of(game)) or not table.statistics:
         return {}
     keys = game.model_dump(mode="json", include={"shared": True, "rocket_league": {"statistics"}})
@@ -118,11 +119,6 @@ def _view(player: NamedPlayer) -> View | None:
     if player.saved is None:
         return default_view() if player.name == "ball_chaser" else None
     return required_view(player.name, player.saved, player.overrides)
-
-
-def _usual_teams(bot: SavedBot | None, view: View | None) -> str:
-    size = min(view.usual_team_size, MOST_CARS_A_TEAM) if bot and view else 1
-    return f"{size}v{size}"
 
 
 def _config(players: list[NamedPlayer], teams: str, options: Options, own_game: State) -> RunConfig:
@@ -170,10 +166,12 @@ def _pairing(
     bots = [player.saved for player in players]
     guests = {}
     for index, view in enumerate(views):
-        if view is not None:
-            view, bots[index] = with_room_for(game.largest_team, view, bots[index])
-            # The real game has a tick of delay, whatever a bot has trained with.
-            guests[actors[index]] = replace(view, action_delay=max(view.action_delay, 1))
+        if view is None:
+            continue
+        if bot := bots[index]:
+            view, bots[index] = with_room_for(game.largest_team, view, bot)
+        # The real game has a tick of delay, whatever a bot has trained with.
+        guests[actors[index]] = replace(view, action_delay=max(view.action_delay, 1))
     extra_views = ExtraViews(guests)
     recipe = extra_views.added_to(config.recipe)
     spec = recipe.probe()

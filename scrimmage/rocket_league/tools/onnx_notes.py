@@ -2,12 +2,11 @@
 
 import json
 
-from scrimmage.config.layers import combine
 from scrimmage.league.players import SavedBot
 from scrimmage.rocket_league.game.stages import table_of
 from scrimmage.rocket_league.parts.factory import PartSpec
-from scrimmage.rocket_league.players.view import View
-from scrimmage.training.saved_config import SavedConfig, without_stages
+from scrimmage.rocket_league.players.saved_views import saved_game
+from scrimmage.training.saved_config import SavedConfig
 
 MIRROR_RULE = (
     "This bot is mirrored. While its car is at x < 0 (blue) or x > 0 (orange), give it the observation and the mask "
@@ -16,25 +15,18 @@ MIRROR_RULE = (
 
 
 def onnx_notes(bot: SavedBot) -> dict[str, str]:
-    """Entries for the file's metadata. There are none for another game."""
-    view = _view_without_code(bot)
-    if view is None:
+    """Entries for the file's metadata, from the config alone, so that no user's code runs. Another game has none."""
+    assert bot.checkpoint is not None
+    table = table_of(saved_game(SavedConfig.for_playing(bot.checkpoint)))
+    if table is None:
         return {}
+    view = table.view(table.largest_team)
     settings = {key: getattr(view, key) for key in ("zero_padding", "tick_skip", "action_delay", "hitbox")}
     parts = {"observation": _described(view.observation), "actions": _described(view.actions)}
     mirror = {"mirror": "true", "mirror_rule": MIRROR_RULE} if view.mirror else {}
     return {"rocket_league": json.dumps(parts | settings)} | mirror
 
 
-def _view_without_code(bot: SavedBot) -> View | None:
-    """From the config alone, so that none of the user's code runs."""
-    if bot.view or bot.checkpoint is None:
-        return View.from_json(bot.view) if bot.view else None
-    game = without_stages(combine([SavedConfig.for_playing(bot.checkpoint).layer]), bot.checkpoint, {}).game
-    table = table_of(game)
-    return table.view(table.largest_team) if table else None
-
-
 def _described(part: PartSpec) -> dict[str, object]:
-    """Of a user's part only the name, since the rest may hold this machine's paths."""
-    return {"function": part.function.rpartition("/")[2]} if ":" in part.function else part._asdict()
+    """A user's part is described by its name alone, since the rest may hold private paths."""
+    return part._asdict() if part.is_ready else {"function": part.function.rpartition("/")[2]}

@@ -3,6 +3,7 @@
 import json
 import logging
 import sys
+from dataclasses import replace
 from importlib import metadata
 from itertools import product
 from pathlib import Path
@@ -29,8 +30,8 @@ def scrimmage_code() -> Files:
     return {f"{package}/__init__.py": b"" for package in packages} | code
 
 
-def users_code(view: View) -> tuple[dict[str, str], Files]:
-    """For each of the view's "file.py:name", the same from code/; and the files that those need.
+def users_code(view: View) -> tuple[View, Files]:
+    """The view with its parts named by their files in code/, and the files that those parts need.
 
     A part whose files clash with others gets a folder of its own, where its imports look first.
     """
@@ -44,7 +45,12 @@ def users_code(view: View) -> tuple[dict[str, str], Files]:
         folder = fitting[0] if fitting else f"parts-{len(folders) + 1}/"
         folders.setdefault(folder, {}).update(files)
         references[reference] = f"{folder}{kept['entry']}:{reference.rpartition(':')[2]}"
-    return references, {folder + path: data for folder, files in folders.items() for path, data in files.items()}
+    moved: State = {
+        key: spec._replace(function=references.get(spec.function, spec.function)) for key, spec in view.parts.items()
+    }
+    return replace(view, code={}, **moved), {
+        folder + path: data for folder, files in folders.items() for path, data in files.items()
+    }
 
 
 def _files_in(kept: State) -> Files:
@@ -71,7 +77,7 @@ def requirements(view: View) -> list[str]:
     lines = [_ARRAY_API, "onnxruntime", f"rlgym[rl-sim]=={metadata.version('rlgym')}", ROCKETSIM, _RLBOT]
     own_code = [each for kept in view.code.values() for each in _files_in(kept).items()]
     own_modules = {_top_name(path) for path, _ in own_code if not is_installed(_top_name(path))}
-    by_module = [spec.function for spec in view.parts if ":" in spec.function and spec.function not in view.code]
+    by_module = [spec.function for spec in view.parts.values() if not (spec.is_ready or spec.function in view.code)]
     named = {reference.partition(":")[0].partition(".")[0] for reference in by_module}
     named |= {name.partition(".")[0] for _, text in own_code for level, name in imported_names(text) if not level}
     imported = named - own_modules - _OF_EVERY_BOT - sys.stdlib_module_names

@@ -52,11 +52,10 @@ def export_rlbot(network: Network, bot: SavedBot, out: Path, overrides: Mapping[
             "RLBot needs the built-in Rocket League or a plain RLGym env of it, and this bot records no game of that "
             f"kind. {HOW_TO_NAME_A_VIEW} Or export it as ONNX."
         )
-    view, roomier = with_room_for(MOST_CARS_A_TEAM, view, bot)
-    assert roomier is not None
+    view, bot = with_room_for(MOST_CARS_A_TEAM, view, bot)
     _trial_run(view)
     refuse_unknown_inputs(view)
-    files = rlbot_files(rebuild(roomier.networks["exported"]), view, steps, out, sample=sample)
+    files = rlbot_files(rebuild(bot.networks["exported"]), view, steps, out, sample=sample)
     try:
         write_all(out, with_the_users_edits(files, out), outdated_code(files, out))
     except OSError as error:
@@ -69,7 +68,7 @@ def export_rlbot(network: Network, bot: SavedBot, out: Path, overrides: Mapping[
 
 def _trial_run(view: View) -> None:
     """Play the view briefly, so that a view that does not fit the policy fails here and not in RLBot."""
-    size = min(view.usual_team_size, MOST_CARS_A_TEAM)
+    size = view.trial_team_size
     game = GameConfig.model_validate({"rocket_league": {"simulator": "rocketsim", "teams": [f"{size}v{size}"]}})
     ExtraViews({"the bot": view}).added_to(GameRecipe(game=game, role_patterns={})).probe()
 
@@ -94,7 +93,7 @@ def _say_what_is_missing(out: Path, view: View) -> None:
             ENVIRONMENT,
             command,
         )
-    if any(":" in part.function for part in view.parts) and (error := _error_of_the_parts_in(out)):
+    if not view.has_only_ready_parts and (error := _error_of_the_parts_in(out)):
         log.warning(
             "The bot cannot start yet, since its parts do not load from its folder: %s\nCopy the files that they need "
             "into %s. Of Scrimmage, they can import only the names of scrimmage.rocket_league that are for parts.",

@@ -6,17 +6,13 @@ import os
 import sys
 from collections.abc import Iterable
 from copy import deepcopy
-from dataclasses import replace
 from pathlib import Path
 
 import tomlkit
 
 from scrimmage.core.errors import UserError
-from scrimmage.core.spaces import RoleSpec
-from scrimmage.core.state import State
 from scrimmage.policies.network import Network
 from scrimmage.porting.onnx_file import FixedRowsError, to_onnx
-from scrimmage.rocket_league.parts.factory import PartSpec
 from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.runtime.rlbot_start import ENVIRONMENT
 from scrimmage.rocket_league.tools.rlbot_code import Files, requirements, scrimmage_code, users_code
@@ -33,18 +29,15 @@ def rlbot_files(network: Network, view: View, steps: int, out: Path, *, sample: 
     """
     if sample and network.role.action.kind != "discrete":
         raise UserError(f"--sample is for discrete actions, and this policy has {network.role.action}. Leave it out.")
-    assert view.spaces is not None
-    role = RoleSpec.from_json(view.spaces)
-    references, own_code = users_code(view)
     packages = requirements(view)
-    view = _with_references(view, references)
+    view, own_code = users_code(view)
     settings = {
         "view": view.to_json(),
-        "spaces": role.to_json(),
+        "spaces": view.spaces,
         "sample": sample,
         "state_size": sum(column.shape[0] for column in network.state_columns.values()),
     }
-    policy = _policy(network, with_mask=role.masked)
+    policy = _policy(network, with_mask=view.role.masked)
     name = out.name.encode(errors="replace").decode()  # a folder's name need not be text
     agent_id = _agent_id(out, policy, json.dumps(settings).encode(), *own_code.values())
     config = bot_config(name, agent_id, view, steps, _weights_of_the_actor(network))
@@ -80,15 +73,6 @@ def rlbot_files(network: Network, view: View, steps: int, out: Path, *, sample: 
 def fingerprint(text: bytes) -> str:
     """A hash that stays the same when an editor or git changes the line endings."""
     return hashlib.sha256("\n".join(text.decode("utf-8-sig", "replace").splitlines()).encode() + b"\n").hexdigest()
-
-
-def _with_references(view: View, references: dict[str, str]) -> View:
-    """The view with its parts named by their files in the folder."""
-    specs = {key: getattr(view, key) for key in ("observation", "actions", "shared_info")}
-    moved: State = {
-        key: spec and PartSpec(references.get(spec.function, spec.function), spec.kwargs) for key, spec in specs.items()
-    }
-    return replace(view, code={}, **moved)
 
 
 def _policy(network: Network, *, with_mask: bool) -> bytes:

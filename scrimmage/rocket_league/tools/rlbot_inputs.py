@@ -14,13 +14,11 @@ from scrimmage.core.errors import UserError
 from scrimmage.core.state import Array
 from scrimmage.games.generators import global_generators_restored
 from scrimmage.rocket_league.game.state import ArenaState
-from scrimmage.rocket_league.parts.actions import AXES
+from scrimmage.rocket_league.parts.actions import AXES, random_actions
 from scrimmage.rocket_league.parts.random_states import random_states
-from scrimmage.rocket_league.physics.geometry import MOST_CARS_A_TEAM
 from scrimmage.rocket_league.physics.mutators import Physics
 from scrimmage.rocket_league.physics.setups import CAR, Setup
 from scrimmage.rocket_league.players.adapter import ViewAdapter
-from scrimmage.rocket_league.players.comparing import random_actions
 from scrimmage.rocket_league.players.guests import finder_for
 from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.rlgym.game_states import agent_names, game_state_of
@@ -33,7 +31,7 @@ _THE_ARENA = np.ones(1, np.bool_)
 
 def refuse_unknown_inputs(view: View) -> None:
     """Raise UserError if the bot's observation, mask or controls depend on one of them."""
-    *_, moments = random_states(ArenaState(1, min(view.usual_team_size, MOST_CARS_A_TEAM)))
+    *_, moments = random_states(ArenaState(1, view.trial_team_size))
     play = partial(_play, view, moments)
     with global_generators_restored(), np.errstate(all="ignore"):
         true = play(())
