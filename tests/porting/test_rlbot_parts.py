@@ -13,7 +13,6 @@ from scrimmage.rocket_league.parts.factory import PartSpec
 from scrimmage.rocket_league.players.comparing import spaces_of
 from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.runtime import rlbot_pilot
-from scrimmage.rocket_league.runtime.bot_folder import bot_in
 from scrimmage.rocket_league.tools.rlbot_code import users_code
 from scrimmage.rocket_league.tools.rlbot_inputs import refuse_unknown_inputs
 from scrimmage.usercode.references import text_of
@@ -89,7 +88,7 @@ def test_files_whose_names_clash_are_kept_apart(tmp_path, entry, module, other):
     assert not {"random.py", "rlbot.py"} & files.keys()
     write(tmp_path / "code", {name: data.decode() for name, data in files.items()})
     (tmp_path / "settings.json").write_text(json.dumps({"view": moved.to_json()}))
-    loaded = bot_in(tmp_path, FULL_THROTTLE).prepare(1)[1].loaded_view
+    loaded = rlbot_pilot.bot_in(tmp_path, FULL_THROTTLE).prepare(1)[1].loaded_view
     assert loaded.columns(np.ones(1, bool))["obs"][0, 0] == 3 and loaded.actions.rows[0, 0] == 0.5
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from scrimmage.core.columns import Columns
 from scrimmage.core.spaces import RoleSpec
-from scrimmage.core.state import Array, State
+from scrimmage.core.state import Array, State, take_rows
 from scrimmage.rocket_league.arrays import (
     AnyArray,
     Device,
@@ -22,7 +22,7 @@ from scrimmage.rocket_league.arrays import (
 from scrimmage.rocket_league.game.controls import ControlQueue
 from scrimmage.rocket_league.game.faults import Cause, Faults
 from scrimmage.rocket_league.game.rules import Rules
-from scrimmage.rocket_league.game.saving import map_arrays, restore, snapshot
+from scrimmage.rocket_league.game.saving import restore, snapshot
 from scrimmage.rocket_league.game.scoreboard import Scoreboard
 from scrimmage.rocket_league.game.stages import RocketLeagueStages
 from scrimmage.rocket_league.game.state import ArenaState
@@ -229,7 +229,7 @@ class Arenas:
         if not goes_on.any():
             return goes_on
 
-        kept = map_arrays(lambda array: array[goes_on], state)
+        kept = take_rows(state, goes_on)
         rows = rows[goes_on]
         restore(self._live_state(), kept, rows)
         restore(self.state.physics, pack_physics([rules.config.physics for rules in self.rules])[kept["stage"]], rows)

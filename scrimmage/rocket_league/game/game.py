@@ -10,7 +10,7 @@ from scrimmage.core.columns import Columns, check_name
 from scrimmage.core.errors import UserError
 from scrimmage.core.mirrors import Mirror, Reflection
 from scrimmage.core.spaces import GameSpec, RoleSpec
-from scrimmage.core.state import Array, State
+from scrimmage.core.state import Array, State, take_rows
 from scrimmage.core.timesteps import RESET, STEP, Ending, EnvCommands, Tick, Timesteps
 from scrimmage.games.adapters.base import metrics_in
 from scrimmage.games.factory import GameRecipe
@@ -19,12 +19,13 @@ from scrimmage.games.roles import DEFAULT_ROLE
 from scrimmage.rocket_league.arrays import rows_of
 from scrimmage.rocket_league.game import fingerprints
 from scrimmage.rocket_league.game.host_arenas import HostArenas
-from scrimmage.rocket_league.game.saving import map_arrays, restore, snapshot
+from scrimmage.rocket_league.game.saving import restore, snapshot
 from scrimmage.rocket_league.game.stages import RocketLeagueStages
 from scrimmage.rocket_league.game.starting import StartRequest
 from scrimmage.rocket_league.game.statistics import SIDES, CostMeter, Stat
 from scrimmage.rocket_league.parts import mirror
 from scrimmage.rocket_league.parts.starts import replay_states
+from scrimmage.rocket_league.physics.geometry import COLOURS
 from scrimmage.rocket_league.players.guests import ExtraViews, TeacherObserver, teacher_layout
 from scrimmage.rocket_league.rlgym.parts import Parser
 
@@ -101,7 +102,7 @@ class RocketLeague:
         has_no_new_teacher = (state["teacher"] == self._teacher) | (self._teacher_observer is None)
         goes_on = self.arenas.load_state_dict(state["arenas"], games, has_no_new_teacher)
         if goes_on.any():
-            restore(self._live_state(), map_arrays(lambda array: array[goes_on], state), games[goes_on])
+            restore(self._live_state(), take_rows(state, goes_on), games[goes_on])
         return goes_on
 
     def costs(self) -> dict[str, float]:
@@ -111,8 +112,7 @@ class RocketLeague:
     def name_seat(self, game: int, seat: int) -> str:
         """The name that RLGym would give this car, such as 'blue-0', for messages."""
         team, number = divmod(seat, self._team_size)
-        colour = ("blue", "orange")[team]
-        return f"'{colour}-{number}'"
+        return f"'{COLOURS[team]}-{number}'"
 
     def close(self) -> None:
         """Free the arenas, and the files that their starts read."""
@@ -123,12 +123,8 @@ class RocketLeague:
     def _observer_in(self, arenas: HostArenas) -> TeacherObserver | None:
         if self._extra_views.teacher is None:
             return None
-        return TeacherObserver(
-            self._extra_views,
-            arenas.state,
-            lambda row: (arenas.game_state(row), arenas.envs[row].slots),
-            game_mirrors=arenas.rules[0].config.mirror,
-        )
+        game_mirrors = arenas.rules[0].config.mirror
+        return TeacherObserver(self._extra_views, arenas.state, arenas.game_state, game_mirrors=game_mirrors)
 
     def _live_state(self) -> State:
         teacher = self._teacher_observer
@@ -206,7 +202,7 @@ class RocketLeague:
         guests = {name: guest.adapter.loaded_view.role for name, guest in arenas.guests.items()}
         teacher = self._observer_in(arenas)
         uses_rlgym = arenas.uses_rlgym or (teacher and teacher.adapter.uses_rlgym)
-        saves_state = not uses_rlgym and arenas.simulator.state_dict() is not None
+        saves_state = not uses_rlgym and arenas.state.simulator == "warp"
         return replace(role, mirror=_mirror_of(arenas)) if declares_mirror else role, guests, saves_state
 
 

@@ -93,7 +93,7 @@ class HostArenas(Arenas):
 
     def game_state(self, row: int) -> object:
         """This arena as a new RLGym `GameState`."""
-        return game_state_of(self.simulator.get(row), self.envs[row].slots, self.state, row)
+        return game_state_of(self.simulator.get(row), self.state, row, self.envs[row].slots)
 
     def load_state_dict(self, state: State, rows: Array, may_go_on: Array) -> Array:
         has_its_players = np.isin(state["view_of_team"], self._views).all(axis=1)
@@ -142,9 +142,8 @@ class HostArenas(Arenas):
                 self._abort_reasons[row] = error.explain(request.name)
                 continue
             self.simulator.set(row, prepared.setup, request.rng)
-            self.envs[row].set_agents(
-                dict(zip(prepared.agents, slots_of(prepared.setup, len(state.team) // 2), strict=True))
-            )
+            slots = slots_of(prepared.setup.cars["team"].tolist(), len(state.team) // 2)
+            self.envs[row].set_agents(dict(zip(prepared.agents, slots, strict=True)))
             kickoffs.name[row] = prepared.name
             kickoffs.physics[row] = pack_physics([prepared.setup.physics])
             kickoffs.scoreboard[row] = prepared.scoreboard

@@ -14,6 +14,7 @@ from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.parts import kinds
 from scrimmage.rocket_league.parts.calling import TABLE
 from scrimmage.rocket_league.parts.factory import Parts
+from scrimmage.rocket_league.physics.geometry import COLOURS
 
 SIDES = 3  # a number is kept for both teams together, for blue, and for orange
 # A demolished car has no value for these, so their reductions skip its actions.
@@ -137,7 +138,7 @@ def sum_by_side(values: AnyArray) -> AnyArray:
 def by_colour(name: str, stat: Stat, state: ArenaState) -> dict[str, Stat]:
     """`NAME/blue` and `NAME/orange`. Each is that team's number, which the other team does not have."""
     stats = {}
-    for side, colour in enumerate(("blue", "orange"), 1):
+    for side, colour in enumerate(COLOURS, 1):
         is_known = state.constant([each in (0, side) for each in range(SIDES)])
         if stat.is_known is not None:
             is_known = is_known & stat.is_known[:, side, None]

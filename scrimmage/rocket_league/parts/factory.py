@@ -153,9 +153,8 @@ def engine_delay(env: Any) -> int:
 
 def _parts_of_env(env: Any) -> SimpleNamespace:
     """The env's parts without its engine and its renderer, so that those can be freed."""
-    names = [kind.env_attribute for kind in (*kinds.RLGYM_KINDS, kinds.TRUNCATION)]
     engine = SimpleNamespace(_rlbot_delay=engine_delay(env))
-    return SimpleNamespace(**{name: getattr(env, name, None) for name in names}, transition_engine=engine)
+    return SimpleNamespace(**{name: getattr(env, name, None) for name in kinds.ENV_PARTS}, transition_engine=engine)
 
 
 def _is_an_array_function(target: Any, kind: Kind, spec: PartSpec) -> bool:

@@ -80,3 +80,4 @@ ACTION = Kind("kind of actions", ACTIONS, (), "parse_actions", "action_parser")
 PROVIDER = Kind("provider of shared_info", {}, (), "create", "shared_info_provider")
 
 RLGYM_KINDS = (REWARD, TERMINATION, START, OBSERVATION, ACTION, PROVIDER)
+ENV_PARTS = [kind.env_attribute for kind in (*RLGYM_KINDS, TRUNCATION)]  # the attributes that hold an env's parts

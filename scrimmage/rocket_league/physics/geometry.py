@@ -22,6 +22,7 @@ GOAL_HEIGHT = 642.775
 GOAL_POST = 892.755  # along x
 PADS = 34
 MOST_CARS_A_TEAM = 4
+COLOURS = ("blue", "orange")  # by team
 
 BALL_RADIUS = 91.25
 BALL_RESTING_HEIGHT = 93.15

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-_SIZES = np.array(
+SIZES = np.array(
     [
         (120.507, 86.6994, 38.6591),
         (130.427, 85.7799, 33.8),
@@ -47,7 +47,7 @@ BACK_WHEELS = np.array(
 
 # Bullet takes a margin off each box, and gives it back as rounded edges. A flat box gets a little less back.
 _MARGIN = 2.0
-ROUNDINGS = np.minimum(_MARGIN, 0.05 * _SIZES.min(axis=1))
-HALVES = _SIZES / 2 - _MARGIN + ROUNDINGS[:, None]
+ROUNDINGS = np.minimum(_MARGIN, 0.05 * SIZES.min(axis=1))
+HALVES = SIZES / 2 - _MARGIN + ROUNDINGS[:, None]
 
 CAR_REACH = 110.0  # no contact of a car's body or wheels is farther from its position

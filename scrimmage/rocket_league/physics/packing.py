@@ -39,7 +39,7 @@ def pack(setups: Sequence[Setup], team_size: int, rng: np.random.Generator) -> d
         world[row, :BALL_COLUMNS] = setup.ball.ravel()
         world[row, BALL_COLUMNS:] = setup.pad_timers
         numbers = setup.cars.astype(_CAR_IN_FLOATS).view(np.float32).reshape(-1, _CAR_NUMBERS)
-        for slot, car in zip(slots_of(setup, team_size), numbers, strict=True):
+        for slot, car in zip(slots_of(setup.cars["team"].tolist(), team_size), numbers, strict=True):
             cars[row, slot, :-1] = car
             cars[row, slot, -1] = 1
     seeds = np.array([rng.integers(2**30) for _ in setups], np.int32)

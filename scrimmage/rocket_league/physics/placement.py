@@ -7,7 +7,7 @@ import numpy as np
 
 from scrimmage.core.state import Array
 from scrimmage.rocket_league.physics import hitboxes
-from scrimmage.rocket_league.physics.geometry import BACK_OF_NET, BALL_RADIUS, SIDE_WALL, dot, length
+from scrimmage.rocket_league.physics.geometry import BACK_OF_NET, BALL_RADIUS, COLOURS, SIDE_WALL, dot, length
 from scrimmage.rocket_league.physics.mesh import OPEN_CORNER, OPEN_FIELD, ROOF, arena_mesh
 from scrimmage.rocket_league.physics.setups import Setup
 
@@ -86,4 +86,4 @@ def _overlap(a: Array, b: Array, offset: Array) -> float:
 
 def _name(cars: Array, index: int) -> str:
     team = cars["team"][index]
-    return f"{('blue', 'orange')[team]}'s car {np.count_nonzero(cars['team'][:index] == team)}"
+    return f"{COLOURS[team]}'s car {np.count_nonzero(cars['team'][:index] == team)}"

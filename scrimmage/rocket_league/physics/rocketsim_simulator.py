@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from scrimmage.core.state import Array, State
+from scrimmage.core.state import Array
 from scrimmage.rocket_league.physics import packing
 from scrimmage.rocket_league.physics.car_order import add_cars
 from scrimmage.rocket_league.physics.columns import (
@@ -41,7 +41,7 @@ Changes = list[tuple[int, int, bytes]]  # of controls, in order: the tick, the c
 
 
 class RocketSimSimulator:
-    """`Simulator` explains the methods. RocketSim hides some of its state, such as the wheels' grip."""
+    """A `Simulator`. It cannot be saved, since RocketSim hides some of its state, such as the wheels' grip."""
 
     def __init__(self, arenas: int, team_size: int) -> None:
         slots = 2 * team_size
@@ -61,12 +61,6 @@ class RocketSimSimulator:
         for arena, count, changes in zip(self._arenas, ticks.tolist(), self._changes(controls, ticks), strict=True):
             if count:
                 arena.advance(count, changes)
-
-    def state_dict(self) -> State | None:
-        return None
-
-    def load_state_dict(self, state: State, arenas: Array) -> None:
-        raise TypeError("RocketSim has no state to load. Its episodes are played again from their seeds.")
 
     def _changes(self, controls: Array, ticks: Array) -> list[Changes]:
         """The changes of controls in each arena. A call into RocketSim is slow, so only those are sent."""
@@ -172,8 +166,9 @@ class _Arena:
         bodies = [load_rocketsim().CarConfig(hitbox) for hitbox in hitboxes]
         for body in bodies:
             body.dodge_deadzone = self._physics.dodge_deadzone
-        cars = add_cars(self._simulation, setup.cars["team"].tolist(), bodies) if bodies else []
-        slots = slots_of(setup, len(self._car_rows) // 2)
+        teams = setup.cars["team"].tolist()
+        cars = add_cars(self._simulation, teams, bodies) if bodies else []
+        slots = slots_of(teams, len(self._car_rows) // 2)
         self._cars = dict(zip(slots, cars, strict=True))
         self._hitboxes = dict(zip(slots, hitboxes, strict=True))
         self._slots = {car.id: slot for slot, car in self._cars.items()}

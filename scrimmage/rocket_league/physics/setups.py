@@ -52,11 +52,11 @@ class Setup(NamedTuple):
     pad_timers: Array  # [34]
 
 
-def slots_of(setup: Setup, team_size: int) -> list[int]:
-    """The slot that each of its cars takes, where a team has this many."""
+def slots_of(teams: list[int], team_size: int) -> list[int]:
+    """The slot of each car, given each one's team. A team has `team_size` slots, and its cars take them in order."""
     next_slot = [0, team_size]  # by team
     slots = []
-    for team in setup.cars["team"].tolist():
+    for team in teams:
         slots.append(next_slot[team])
         next_slot[team] += 1
     return slots

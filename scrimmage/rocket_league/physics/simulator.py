@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from scrimmage.core.state import Array, State
+from scrimmage.core.state import Array
 from scrimmage.rocket_league.physics.setups import Setup
 
 
@@ -13,7 +13,7 @@ class Simulator(Protocol):
 
     `world` and `cars` always show the present. Their columns are in `columns.py`. The counts of events, and the tick of
     a car's latest touch, run from the arena's last `set`. All arrays are numpy's, but a `WarpSimulator` that was given
-    a device takes and gives tensors on it.
+    a device takes and gives tensors on it. Only that class can also save its state.
     """
 
     world: Array  # [arenas, WORLD_COLUMNS]
@@ -27,9 +27,3 @@ class Simulator(Protocol):
 
     def advance(self, controls: Array, ticks: Array) -> None:
         """Play each arena's number of `ticks`, [arenas], which may be 0. `controls` is [arenas, slots, ticks, 8]."""
-
-    def state_dict(self) -> State | None:
-        """The complete state, with a row for each arena. None if the simulator hides some of it."""
-
-    def load_state_dict(self, state: State, arenas: Array) -> None:
-        """Go on from the rows of a `state_dict`, which has one for each of these arenas."""

@@ -15,9 +15,9 @@ from scrimmage.rocket_league.physics.geometry import length
 from scrimmage.rocket_league.players.view import LoadedView, View
 from scrimmage.rocket_league.rlgym.bridge import Bridge
 from scrimmage.rocket_league.rlgym.env import ArenaEnv
+from scrimmage.rocket_league.rlgym.game_states import slots_in
 
-# For an arena: RLGym's GameState, and each of its agents' slots.
-GameStates = Callable[[int], tuple[Any, dict[Any, int]]]
+GameStates = Callable[[int], Any]  # from an arena's row to RLGym's `GameState` of it
 
 
 class ViewAdapter:
@@ -69,7 +69,7 @@ class ViewAdapter:
         self._state.memories.clear(is_active & has_begun.repeat(self._rows_per_arena))
         if self.uses_rlgym:
             for row, arena, own in zip(rows.tolist(), arenas.tolist(), shown.tolist(), strict=True):
-                self._show_to_rlgym(self._envs[row], *game_states(arena), own, has_begun=has_begun[arena])
+                self._show_to_rlgym(self._envs[row], game_states(arena), own, has_begun=has_begun[arena])
         columns = self.loaded_view.columns(is_active)
         return {name: array[self._row[cars], self._slot[cars]] for name, array in columns.items()}
 
@@ -126,9 +126,8 @@ class ViewAdapter:
             own.scoreboard[rows] = source.scoreboard[arenas]
         self._state.physics[rows] = self._source.physics[arenas]
 
-    def _show_to_rlgym(
-        self, env: ArenaEnv, state: Any, slots: dict[Any, int], shown: list[int], *, has_begun: bool
-    ) -> None:
+    def _show_to_rlgym(self, env: ArenaEnv, state: Any, shown: list[int], *, has_begun: bool) -> None:
+        slots = slots_in(state, len(self._source.team) // 2)
         env.install_generators()
         if has_begun:  # reset the parts with all cars, since any of them may later be among the nearest
             env.state = state

@@ -26,7 +26,7 @@ from scrimmage.rocket_league.physics.setups import Setup
 from scrimmage.rocket_league.players.adapter import ViewAdapter
 from scrimmage.rocket_league.players.guests import finder_for
 from scrimmage.rocket_league.players.view import View
-from scrimmage.rocket_league.rlgym.game_states import agent_names, game_state_of
+from scrimmage.rocket_league.rlgym.game_states import game_state_of
 from scrimmage.rocket_league.rlgym.parts import Parser
 
 _ACTIONS_A_START = 15
@@ -134,11 +134,6 @@ class _Arena:
     def moments(self) -> Iterator[list[Columns]]:
         """What each view shows. Call `act` between two moments."""
         state = self._state
-        slots = {agent: slot for slot, agent in enumerate(agent_names(state.team.tolist()))}
-
-        def game_state(_: int) -> tuple[object, dict[str, int]]:
-            return game_state_of(self._simulator.get(0), slots, state, 0), slots
-
         for setup in _starts(self._size, self._rng):
             self._simulator.set(0, setup, self._rng)
             for number in range(self._actions_a_start):
@@ -147,7 +142,7 @@ class _Arena:
                 seen = []
                 for adapter in self.adapters:
                     adapter.seed(0, number)
-                    seen.append(adapter.observe(self._every_car, np.array([number == 0]), game_state))
+                    seen.append(adapter.observe(self._every_car, np.array([number == 0]), self._game_state))
                 yield seen
 
     def act(self) -> bool:
@@ -165,6 +160,9 @@ class _Arena:
         shape = (2 * self._size, space.width)
         choices = range(max(space.choices, default=0))
         return all(self._controls((np.full(shape, each) % space.choices).astype(space.dtype))[1] for each in choices)
+
+    def _game_state(self, row: int) -> object:
+        return game_state_of(self._simulator.get(row), self._state, row)
 
     def _controls(self, actions: Array) -> tuple[Array, bool]:
         """The first view's controls for these actions, and whether the second's are the same."""

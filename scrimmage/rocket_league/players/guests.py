@@ -136,9 +136,8 @@ class Guest:
         masks = {"drives": self.drives, "must_act": self._must_act, "on_script": self._on_script}
         return {"state": self._state.live_state(), "lookouts": self.adapter} | masks
 
-    def _game_state(self, row: int) -> tuple[Any, dict[Any, int]]:
-        slots = self._envs[row].slots
-        return game_state_of(self._simulator.get(row), slots, self._state, row), slots
+    def _game_state(self, row: int) -> Any:
+        return game_state_of(self._simulator.get(row), self._state, row, self._envs[row].slots)
 
 
 class TeacherObserver:

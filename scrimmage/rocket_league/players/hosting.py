@@ -19,18 +19,16 @@ from scrimmage.games.factory import GameRecipe, blamed_on_the_game
 from scrimmage.games.generators import seed_python_and_numpy
 from scrimmage.games.roles import DEFAULT_ROLE
 from scrimmage.rocket_league.parts.factory import engine_delay
+from scrimmage.rocket_league.parts.kinds import ENV_PARTS
 from scrimmage.rocket_league.physics.geometry import GOAL_LINE, MOST_CARS_A_TEAM, TICKS_PER_SECOND
 from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
 from scrimmage.rocket_league.players.comparing import are_equivalent, definition
-from scrimmage.rocket_league.players.fingerprints import fingerprint
 from scrimmage.rocket_league.players.view import View
-from scrimmage.rocket_league.rlgym.stock_envs import actions_for, new_env, padding_of, profiled_by, team_sizes
+from scrimmage.rocket_league.rlgym.digests import digest
+from scrimmage.rocket_league.rlgym.game_states import team_sizes
+from scrimmage.rocket_league.rlgym.stock_envs import actions_for, new_env, padding_of, profiled_by
 from scrimmage.usercode.references import resolve
 
-_PARTS = (
-    *("state_mutator", "obs_builder", "action_parser", "reward_fn"),
-    *("termination_cond", "truncation_cond", "shared_info_provider"),
-)
 _NOT_PLAY = ("render", "close")
 _KEPT_KEYS = {"mirror", "copy_shared_parts", "outlier_factor", "shared"}
 _CHECKED_KEYS = {"factory", "kwargs", "masks", "max_seats"}  # by what they do. Any other key of [game] is refused
@@ -54,7 +52,7 @@ def as_built_in(recipe: GameRecipe, spec: GameSpec, views: list[View]) -> GameRe
         assert game.factory is not None
         factory = partial(_made_without_callbacks, resolve(game.factory, "game.factory"))
         with blamed_on_the_game(), new_env(game, factory) as (env, has_drawn):
-            providers.append(fingerprint(env.shared_info_provider))
+            providers.append(digest(env.shared_info_provider))
             if definition(view) != definition(views[0]):
                 _check_stage(env, view, views[0], has_the_same_provider=providers[-1] == providers[0])
             _check_env(env)
@@ -170,7 +168,7 @@ def _envs_differ(game: GameConfig, factory: Callable[..., Any]) -> bool:
             if env.agents:  # the factory has reset it, and a part may remember that start
                 seed_python_and_numpy(0)
                 env.reset()
-            return fingerprint([engine_delay(env), *(getattr(env, name) for name in _PARTS)])
+            return digest([engine_delay(env), *(getattr(env, name) for name in ENV_PARTS)])
 
     first = parts(0)
     return parts(0) == first and any(parts(seed) != first for seed in range(1, _ENVS_DRAWN))
@@ -193,7 +191,7 @@ def _check_env(env: Any) -> None:
     arena = engine._arena
     if arena.game_mode != sim.GameMode.SOCCAR or round(arena.tick_rate) != TICKS_PER_SECOND:
         raise CannotHostError("its engine plays another game mode or tick rate")
-    if _refers_to([getattr(env, name) for name in _PARTS], [env, engine, arena, arena.ball]):
+    if _refers_to([getattr(env, name) for name in ENV_PARTS], [env, engine, arena, arena.ball]):
         raise CannotHostError("one of its parts holds the env or its engine")
     provided = env.shared_info_provider.create({}) if env.shared_info_provider is not None else {}
     keys = env.shared_info.keys() - provided.keys()

@@ -42,9 +42,8 @@ def moved_to_actions_of(game: View, bot: SavedBot, name: str) -> SavedBot:
             "To keep whole flips, add flips = true to the kwargs of lookup or table.",
             name,
         )
-    view = replace(
-        view.with_part_of(game, "actions"), tick_skip=game.tick_skip
-    )  # a parser may give each tick's controls
+    # An RLGym parser may give each tick's controls, so the timing comes along.
+    view = replace(view.with_part_of(game, "actions"), tick_skip=game.tick_skip)
     return bot._replace(networks={role: with_more_actions(network, game.role.action, *found)}, view=view.to_json())
 
 

@@ -34,8 +34,7 @@ log = logging.getLogger(__name__)
 
 
 class RocketLeagueViews(Views):
-    def __init__(self) -> None:
-        self.padded_columns = PADDED_COLUMNS
+    padded_columns = PADDED_COLUMNS
 
     def of_run(
         self,

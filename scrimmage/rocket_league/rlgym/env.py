@@ -10,9 +10,7 @@ class ArenaEnv:
     """An arena's `GameState`, agents and `shared_info`, and its own random streams."""
 
     def __init__(self, row: int, *, installs_generators: bool = True) -> None:
-        self._installs_generators = (
-            installs_generators  # false inside a user's program, which owns the global generators
-        )
+        self._installs_generators = installs_generators  # false in a user's program, which owns the global generators
         self.row = row
         self.state: Any = None  # RLGym's GameState
         self.slots: dict[Any, int] = {}  # by agent

@@ -1,6 +1,5 @@
 """From RLGym's `GameState` to the arrays."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,8 @@ from scrimmage.core.state import Array
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.physics.columns import TOUCHED_AT, TOUCHES
 from scrimmage.rocket_league.physics.geometry import TICKS_PER_SECOND
-from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
+from scrimmage.rocket_league.physics.hitboxes import CENTRES, SIZES
+from scrimmage.rocket_league.rlgym.game_states import slots_in
 
 _SKIN = 2.0  # RocketSim finds a contact across about this gap
 
@@ -43,14 +43,8 @@ def read_game_state(arena: ArenaState, state: Any, ticks: int, *, is_first: bool
     arena.cars[0, :, :TOUCHED_AT] = 0
     arena.body_on_floor[0] = 0
     arena.controls[0] = 0
-    team_size = len(arena.team) // 2
-    slots = {}
-    seated = [0, 0]  # by team
+    slots = slots_in(state, len(arena.team) // 2)
     for agent, car in state.cars.items():
-        if seated[car.team_num] == team_size:
-            raise ValueError(f"This bot's observations have room for teams of {team_size}. Use fewer cars.")
-        slots[agent] = car.team_num * team_size + seated[car.team_num]
-        seated[car.team_num] += 1
         arena.cars[0, slots[agent], : TOUCHES + 1] = _car_row(car)
         arena.body_on_floor[0, slots[agent]] = _body_on_floor(car)
     if is_first:
@@ -72,16 +66,9 @@ def _body_on_floor(car: Any) -> bool:
     if hasattr(car, "body_on_floor"):
         return bool(car.body_on_floor)
     body = car.physics
-    centre, half = _hitbox(car.hitbox_type or 0)
+    hitbox = car.hitbox_type or 0
     # A tick finds its contacts before it moves the car, so go one tick back.
     height = body.position[2] - body.linear_velocity[2] / TICKS_PER_SECOND
     turn_x, turn_y, _ = body.angular_velocity / TICKS_PER_SECOND
     rises = np.array([turn_y, -turn_x, 1]) @ body.rotation_mtx  # along each of the car's axes
-    return bool(height + rises @ centre - np.abs(rises) @ half < _SKIN)
-
-
-@cache
-def _hitbox(number: int) -> tuple[Array, Array]:
-    """Its centre and half its size, in the car's axes."""
-    config = load_rocketsim().CarConfig(number)
-    return config.hitbox_pos_offset.as_numpy(), config.hitbox_size.as_numpy() / 2
+    return bool(height + rises @ CENTRES[hitbox] - np.abs(rises) @ SIZES[hitbox] / 2 < _SKIN)

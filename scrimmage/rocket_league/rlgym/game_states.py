@@ -9,12 +9,11 @@ from scrimmage.core.errors import UserError
 from scrimmage.core.state import Array, State
 from scrimmage.rocket_league.game.setups import placed_ball
 from scrimmage.rocket_league.game.state import ArenaState
-from scrimmage.rocket_league.physics.geometry import PADS
+from scrimmage.rocket_league.physics.geometry import COLOURS, PADS
 from scrimmage.rocket_league.physics.mutators import Physics
 from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
-from scrimmage.rocket_league.physics.setups import CAR, Setup, car_fields
+from scrimmage.rocket_league.physics.setups import CAR, Setup, car_fields, slots_of
 
-_COLOURS = ("blue", "orange")
 _MUTATORS = ("gravity", "boost_consumption", "dodge_deadzone")  # of `state.config`
 _UNTURNED = np.eye(3, dtype=np.float32)  # the ball is round, so no simulator turns it
 
@@ -39,11 +38,28 @@ _DERIVED_FLAGS = ("on_ground", "is_flipping")  # RLGym computes these from the o
 
 def agent_names(teams: list[int]) -> list[str]:
     """As RLGym names them: blue-0, blue-1, orange-0."""
-    return [f"{_COLOURS[team]}-{teams[:index].count(team)}" for index, team in enumerate(teams)]
+    return [f"{COLOURS[team]}-{teams[:index].count(team)}" for index, team in enumerate(teams)]
 
 
-def game_state_of(now: Setup, slots: dict[Any, int], read: ArenaState, row: int) -> Any:
-    """An arena as RLGym's engine would show it. `read` must hold it in this row. `slots` is by agent."""
+def slots_in(state: Any, team_size: int) -> dict[Any, int]:
+    """By agent: the slot of each car of a `GameState`."""
+    teams = [car.team_num for car in state.cars.values()]
+    return dict(zip(state.cars, slots_of(teams, team_size), strict=True))
+
+
+def team_sizes(state: Any) -> tuple[int, int]:
+    """Blue's and orange's number of cars in a `GameState`."""
+    teams = [car.team_num for car in state.cars.values()]
+    return teams.count(0), teams.count(1)
+
+
+def game_state_of(now: Setup, read: ArenaState, row: int, slots: dict[Any, int] | None = None) -> Any:
+    """An arena as RLGym's engine would show it. `read` must hold it in this row.
+
+    `slots` is by agent. By default every slot has a car, with RLGym's name for it.
+    """
+    if slots is None:
+        slots = {agent: slot for slot, agent in enumerate(agent_names(read.team.tolist()))}
     state = new_game_state(now, int(read.ticks[row]))
     touches = read.touches[row].tolist()
     by_slot = dict(zip(sorted(slots.values()), car_fields(now.cars), strict=True))

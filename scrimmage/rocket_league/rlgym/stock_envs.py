@@ -20,6 +20,7 @@ from scrimmage.rocket_league.parts.actions import random_actions
 from scrimmage.rocket_league.parts.factory import PartSpec, engine_delay, is_an_env
 from scrimmage.rocket_league.physics.mutators import HITBOXES
 from scrimmage.rocket_league.players.view import View
+from scrimmage.rocket_league.rlgym.game_states import team_sizes
 from scrimmage.rocket_league.rlgym.referee import is_rocket_league
 
 _RESETS = 12  # to see which team sizes it usually plays
@@ -78,12 +79,6 @@ def view_of_env(env: Any, game: GameConfig, steps: int) -> View | None:
         usual_team_size=largest_team,
         shared=shared,
     )
-
-
-def team_sizes(state: Any) -> tuple[int, int]:
-    """Blue's and orange's number of cars."""
-    teams = [car.team_num for car in state.cars.values()]
-    return teams.count(0), teams.count(1)
 
 
 def padding_of(env: Any) -> int | None:

@@ -12,11 +12,6 @@ from scrimmage.rocket_league.rlgym.game_states import new_car
 _RESPAWN_SECONDS = 3
 
 
-def largest_team(game_state: Any) -> int:
-    teams = [car.team_num for car in game_state.cars.values()]
-    return max(teams.count(0), teams.count(1))
-
-
 def with_full_teams(game_state: Any, team_size: int) -> Any:
     """A `GameState` in which each team has at least this many cars. The added ones lie demolished at their own goal."""
     if not team_size:

@@ -16,8 +16,8 @@ from scrimmage.rocket_league.players import kickoff
 from scrimmage.rocket_league.players.adapter import ViewAdapter
 from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.rlgym.from_rlgym import read_game_state
-from scrimmage.rocket_league.rlgym.game_states import physics_in
-from scrimmage.rocket_league.runtime.absent_cars import largest_team, with_full_teams
+from scrimmage.rocket_league.rlgym.game_states import physics_in, team_sizes
+from scrimmage.rocket_league.runtime.absent_cars import with_full_teams
 
 _THE_ARENA = np.ones(1, np.bool_)  # a mask of its one arena
 
@@ -88,7 +88,7 @@ class Bot:
     def _begin(self, game_state: Any, agent: Any) -> tuple[ArenaState, ViewAdapter, Array]:
         """As `_observe`. If the observation fails, as `DefaultObs` with no padding does, the teams are filled up."""
         self._first_tick = game_state.tick_count
-        sizes = sorted({0, min(largest_team(game_state), self.view.team_size), self.view.usual_team_size})
+        sizes = sorted({0, min(max(team_sizes(game_state)), self.view.team_size), self.view.usual_team_size})
         errors = []
         for size in sizes:
             self._least_team = size
@@ -104,7 +104,7 @@ class Bot:
     def _observe(self, game_state: Any, agent: Any, *, has_begun: bool) -> tuple[ArenaState, ViewAdapter, Array]:
         """Set `seen`. Returns the state as arrays, the view for it, and a mask of the agent's car."""
         game_state = with_full_teams(game_state, self._least_team)
-        state, adapter = self.prepare(largest_team(game_state))
+        state, adapter = self.prepare(max(team_sizes(game_state)))
         state.remember(_THE_ARENA)
         slots = read_game_state(state, game_state, game_state.tick_count - self._first_tick, is_first=has_begun)
         state.controls[0, slots[agent]] = self._controls
@@ -114,7 +114,7 @@ class Bot:
             state.remember(_THE_ARENA)
 
         is_own = np.arange(len(state.team))[None] == slots[agent]
-        self.seen = adapter.observe(is_own, np.array([has_begun]), lambda _: (game_state, slots))
+        self.seen = adapter.observe(is_own, np.array([has_begun]), lambda _: game_state)
         return state, adapter, is_own
 
 

@@ -18,6 +18,7 @@ _MODULES = {
         "car_order",
         "columns",
         "geometry",
+        "hitboxes",
         "mutators",
         "packing",
         "prediction",
@@ -27,7 +28,7 @@ _MODULES = {
     ),
     "rocket_league/players": ("adapter", "kickoff", "necto", "view"),
     "rocket_league/rlgym": ("bridge", "env", "from_rlgym", "game_states", "mirrored_parser", "parts", "stock"),
-    "rocket_league/runtime": ("absent_cars", "bot_folder", "driver", "jumps", "rlbot_*"),
+    "rocket_league/runtime": ("absent_cars", "driver", "jumps", "rlbot_*"),
     "usercode": ("code", "importing", "renaming", "script_modules", "search_path", "sources"),
 }
 

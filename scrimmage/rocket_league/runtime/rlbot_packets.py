@@ -6,7 +6,8 @@ import numpy as np
 
 from scrimmage.rocket_league.physics.columns import CONTROLS
 from scrimmage.rocket_league.physics.geometry import BALL_RADIUS, GRAVITY, PADS, length, pad_positions, recharge_seconds
-from scrimmage.rocket_league.physics.mutators import HITBOXES, Physics
+from scrimmage.rocket_league.physics.hitboxes import SIZES
+from scrimmage.rocket_league.physics.mutators import Physics
 from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
 from scrimmage.rocket_league.physics.rocketsim_states import car_records, has_body_on_floor
 from scrimmage.rocket_league.physics.setups import Setup, car_fields
@@ -86,13 +87,8 @@ class PacketReader:
             self._arena.remove_car(self._cars.pop(gone)[0])
         for player in players:
             if player.player_id not in self._cars:
-                hitbox = self._hitbox_like(player.hitbox)
+                hitbox = _hitbox_like(player.hitbox)
                 self._cars[player.player_id] = self._arena.add_car(player.team, self._sim.CarConfig(hitbox)), hitbox
-
-    def _hitbox_like(self, box: Any) -> int:
-        sizes = np.array([self._sim.CarConfig(number).hitbox_size.as_tuple() for number in range(len(HITBOXES))])
-        # RocketSim's are all about 2.5 larger each way than the game says.
-        return int(length(sizes - 2.5 - (box.length, box.width, box.height)).argmin()) if box.length else 0
 
     def _correct(self, player: Any) -> None:
         car, _ = self._cars[player.player_id]
@@ -135,6 +131,11 @@ def physics_of(packet: Any) -> Physics:
     diameter = getattr(packet.balls[0].shape, "diameter", 0) or 2 * BALL_RADIUS
     # The game's measures differ a little from RocketSim's, and its mutators are round numbers.
     return Physics(gravity=round(gravity / GRAVITY, 2), ball_size=round(diameter / (2 * BALL_RADIUS) * 20) / 20)
+
+
+def _hitbox_like(box: Any) -> int:
+    """The number of the hitbox that is nearest in size. RocketSim's are about 2.5 larger each way than the game's."""
+    return int(length(SIZES - 2.5 - (box.length, box.width, box.height)).argmin()) if box.length else 0
 
 
 def _our_pads(field_info: Any) -> list[int | None]:

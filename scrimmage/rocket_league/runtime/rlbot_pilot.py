@@ -1,6 +1,8 @@
 """What an exported bot does with each of RLBot's packets. This runs in the export's folder, with no torch."""
 
+import json
 import os
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -8,13 +10,15 @@ from typing import Any
 import numpy as np
 
 from scrimmage.core.columns import Columns
-from scrimmage.core.spaces import RoleSpec
-from scrimmage.core.state import Array, State
+from scrimmage.core.state import Array
 from scrimmage.rocket_league.parts.actions import AXES
 from scrimmage.rocket_league.physics.columns import CONTROLS
-from scrimmage.rocket_league.runtime.bot_folder import bot_in, read_settings
+from scrimmage.rocket_league.physics.geometry import MOST_CARS_A_TEAM
+from scrimmage.rocket_league.players.view import View
+from scrimmage.rocket_league.runtime.driver import Bot, CarPolicy
 from scrimmage.rocket_league.runtime.jumps import JumpButton
 from scrimmage.rocket_league.runtime.rlbot_packets import PacketReader, physics_of
+from scrimmage.usercode.code import live_code
 
 _IN_PLAY = ("Kickoff", "Active")
 
@@ -23,7 +27,7 @@ class Pilot:
     """Plays the policy in `folder` for the player with this id."""
 
     def __init__(self, folder: Path, player_id: int, field_info: Any) -> None:
-        self.bot = bot_in(folder, _OnnxPolicy(folder / "policy.onnx", read_settings(folder)))
+        self.bot = bot_in(folder, _OnnxPolicy(folder))
         self._player_id = player_id
         self._reader = PacketReader(field_info)
         self._plan = np.zeros((0, len(CONTROLS)), np.float32)  # the controls for each tick of the current action
@@ -71,6 +75,25 @@ class Pilot:
         return planned
 
 
+def bot_in(folder: Path, policy: CarPolicy) -> Bot:
+    """The folder's view with this policy, loaded for every team size, since there is no time for that in play."""
+    bot = Bot(View.from_json(_settings(folder)["view"]), policy, partial(_find, folder.resolve() / "code"))
+    for team_size in range(1, MOST_CARS_A_TEAM + 1):
+        bot.prepare(team_size)
+    return bot
+
+
+def _settings(folder: Path) -> Any:
+    return json.loads((folder / "settings.json").read_bytes())
+
+
+def _find(code: Path, reference: str, key: str) -> Any:
+    """A file is imported as in training, so it may have any name, and gets the modules of its own folder."""
+    location, _, name = reference.rpartition(":")
+    module = live_code().import_file(code / location) if location.endswith(".py") else import_module(location)
+    return getattr(module, name)
+
+
 def _scoreboard(packet: Any) -> tuple[int, int, float, bool]:
     goals = {team.team_index: team.score for team in packet.teams}
     match = packet.match_info
@@ -79,13 +102,14 @@ def _scoreboard(packet: Any) -> tuple[int, int, float, bool]:
 
 
 class _OnnxPolicy:
-    def __init__(self, file: Path, settings: State) -> None:
+    def __init__(self, folder: Path) -> None:
+        settings = _settings(folder)
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         onnxruntime = import_module("onnxruntime")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # the game needs the other cores
-        self._policy = onnxruntime.InferenceSession(file.read_bytes(), options)
-        self._role = RoleSpec.from_json(settings["spaces"])
+        self._policy = onnxruntime.InferenceSession((folder / "policy.onnx").read_bytes(), options)
+        self._role = View.from_json(settings["view"]).role
         self._state = np.zeros((1, settings["state_size"]), np.float32)  # the recurrent state
         self._rng = np.random.default_rng() if settings["sample"] else None
 

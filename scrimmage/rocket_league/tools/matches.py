@@ -19,7 +19,7 @@ from scrimmage.league import standings
 from scrimmage.league.players import Players, SavedBot, Side
 from scrimmage.rocket_league.game.config import SLIGHT_JITTER, RocketLeagueConfig
 from scrimmage.rocket_league.game.stages import table_of
-from scrimmage.rocket_league.physics.geometry import TICKS_PER_SECOND
+from scrimmage.rocket_league.physics.geometry import COLOURS, TICKS_PER_SECOND
 from scrimmage.rocket_league.players.guests import ExtraViews
 from scrimmage.rocket_league.players.saved_views import keys_of_a_view, required_view, saved_game, with_room_for
 from scrimmage.rocket_league.players.view import View
@@ -40,7 +40,6 @@ from scrimmage.training.saved_config import SavedConfig
 
 _MOST_AT_ONCE = 128
 _SPARE_SECONDS = 3600  # for a match's kickoffs, at which the clock waits
-_COLOURS = ("blue", "orange")
 _COUNTED = {"shots": "shot", "saves": "save", "touches": "touch", "demolitions": "demolition"}
 _AVERAGED = {"boost": "boost", "time_in_air": "air_time"}
 _MATCH: State = {
@@ -225,7 +224,7 @@ def _summary(episodes: list[Episode]) -> State:
 
 def _of_team(result: EpisodeResult, team: int) -> dict[str, float]:
     """One team's totals in a match, and its cars' means of boost and of time in the air."""
-    colour = _COLOURS[team]
+    colour = COLOURS[team]
     cars = sum(seat.team == team for seat in result.seats)
     totals = {name: cars * result.stats[f"match_{name}/{colour}"] for name in _COUNTED}
     means = {name: result.stats[f"match_{name}/{colour}"] for name in _AVERAGED}

@@ -48,9 +48,8 @@ def users_code(view: View) -> tuple[View, Files]:
     moved: State = {
         key: spec._replace(function=references.get(spec.function, spec.function)) for key, spec in view.parts.items()
     }
-    return replace(view, code={}, **moved), {
-        folder + path: data for folder, files in folders.items() for path, data in files.items()
-    }
+    code = {folder + path: data for folder, files in folders.items() for path, data in files.items()}
+    return replace(view, code={}, **moved), code
 
 
 def _files_in(kept: State) -> Files:

@@ -10,6 +10,7 @@ import numpy as np
 import tomlkit
 
 from scrimmage.core.state import State
+from scrimmage.rocket_league.physics.geometry import COLOURS
 from scrimmage.rocket_league.players.view import View
 
 LOADOUT = "loadout.toml"
@@ -53,7 +54,7 @@ def bob_toml(name: str) -> bytes:
 
 
 def loadout(hitbox: str) -> bytes:
-    return tomlkit.dumps({f"{team}_loadout": {"car_id": CAR_IDS[hitbox]} for team in ("blue", "orange")}).encode()
+    return tomlkit.dumps({f"{team}_loadout": {"car_id": CAR_IDS[hitbox]} for team in COLOURS}).encode()
 
 
 def logo(agent_id: str) -> bytes:

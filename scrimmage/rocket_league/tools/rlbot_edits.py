@@ -13,7 +13,7 @@ from scrimmage.core.state import State
 from scrimmage.rocket_league.runtime.rlbot_pilot import Pilot
 from scrimmage.rocket_league.tools.rlbot_code import Files
 from scrimmage.rocket_league.tools.rlbot_config import CAR_IDS, LOADOUT, LOGO, loadout
-from scrimmage.rocket_league.tools.rlbot_folder import fingerprint
+from scrimmage.rocket_league.tools.rlbot_folder import text_hash
 
 
 def with_the_users_edits(files: Files, out: Path) -> Files:
@@ -64,8 +64,8 @@ def _is_edited(file: Path, as_written: str | None) -> bool:
         return False
     unedited = [as_written]
     if as_written is None and file.name == LOADOUT:  # from an export with no notes
-        unedited = [fingerprint(loadout(hitbox)) for hitbox in CAR_IDS]
-    return fingerprint(file.read_bytes()) not in unedited
+        unedited = [text_hash(loadout(hitbox)) for hitbox in CAR_IDS]
+    return text_hash(file.read_bytes()) not in unedited
 
 
 def _check_can_play(script: Path) -> None:

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 _LOAD_THE_PARTS = """
 import pathlib, sys, types
 sys.path.insert(0, str(pathlib.Path("code").resolve()))
-from scrimmage.rocket_league.runtime.bot_folder import bot_in
+from scrimmage.rocket_league.runtime.rlbot_pilot import bot_in
 bot_in(pathlib.Path(), types.SimpleNamespace(reset=lambda: None))
 """
 

@@ -33,7 +33,6 @@ def rlbot_files(network: Network, view: View, steps: int, out: Path, *, sample: 
     view, own_code = users_code(view)
     settings = {
         "view": view.to_json(),
-        "spaces": view.spaces,
         "sample": sample,
         "state_size": sum(column.shape[0] for column in network.state_columns.values()),
     }
@@ -54,7 +53,7 @@ def rlbot_files(network: Network, view: View, steps: int, out: Path, *, sample: 
     }
     code = {f"code/{path}": data for path, data in (own_code | scrimmage_code()).items()}
     written = {  # by which the next export knows what the user has changed
-        "editable": {path: fingerprint(data) for path, data in editable.items()},
+        "editable": {path: text_hash(data) for path, data in editable.items()},
         "config": config,
         "requirements": packages,
         "code": [f"code/{path}" for path in own_code],
@@ -70,7 +69,7 @@ def rlbot_files(network: Network, view: View, steps: int, out: Path, *, sample: 
     return editable | code | others
 
 
-def fingerprint(text: bytes) -> str:
+def text_hash(text: bytes) -> str:
     """A hash that stays the same when an editor or git changes the line endings."""
     return hashlib.sha256("\n".join(text.decode("utf-8-sig", "replace").splitlines()).encode() + b"\n").hexdigest()
 

@@ -6,7 +6,6 @@ The view is shown the same random moments with and without those values.
 from collections.abc import Collection
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from scrimmage.rocket_league.physics.setups import CAR, Setup
 from scrimmage.rocket_league.players.adapter import ViewAdapter
 from scrimmage.rocket_league.players.guests import finder_for
 from scrimmage.rocket_league.players.view import View
-from scrimmage.rocket_league.rlgym.game_states import agent_names, game_state_of
+from scrimmage.rocket_league.rlgym.game_states import game_state_of
 
 _CONTROLS = "other cars' controls"
 _COUNTS = {"bumps": ("bumps",), "demolitions": ("demolitions",), "pickups of pads": ("big_pads", "small_pads")}
@@ -83,7 +82,7 @@ def _show(state: ArenaState, moments: ArenaState, number: int, hidden: Collectio
             getattr(state, count)[:] = 0
 
 
-def _game_state(state: ArenaState) -> tuple[Any, dict[Any, int]]:
+def _game_state(state: ArenaState) -> object:
     cars = np.zeros(len(state.team), CAR)
     cars["team"] = state.team
     for field in ("position", "velocity", "angular_velocity", "boost", "respawn_timer"):
@@ -93,5 +92,4 @@ def _game_state(state: ArenaState) -> tuple[Any, dict[Any, int]]:
     cars["bump_timer"] = state.bumps[0]
     cars["bump_victim"] = np.arange(len(cars))[::-1]
     ball = np.stack([state.ball_position[0], state.ball_velocity[0], state.ball_angular_velocity[0]])
-    slots = {agent: slot for slot, agent in enumerate(agent_names(state.team.tolist()))}
-    return game_state_of(Setup(Physics(), ball, cars, state.pad_timers[0].copy()), slots, state, 0), slots
+    return game_state_of(Setup(Physics(), ball, cars, state.pad_timers[0].copy()), state, 0)

@@ -16,7 +16,7 @@ from scrimmage.rocket_league.arrays import to_device, to_host, write_where
 from scrimmage.rocket_league.game.arenas import Arenas, StartInfo, StepResult
 from scrimmage.rocket_league.game.saving import restore, snapshot
 from scrimmage.rocket_league.game.stages import RocketLeagueStages
-from scrimmage.rocket_league.parts.calling import TABLE
+from scrimmage.rocket_league.parts.calling import TABLE, leaves
 from scrimmage.rocket_league.vector.env import RocketLeagueEnv
 from scrimmage.rocket_league.vector.starts import StartPool
 
@@ -133,18 +133,14 @@ class DeviceEnv(RocketLeagueEnv):
         return kickoffs
 
 
-def _flattened(state: State, prefix: str = "") -> dict[str, Tensor]:
+def _flattened(state: State) -> dict[str, Tensor]:
     """Each leaf under its path. A name may have slashes of its own, which are escaped as in a URL."""
-    leaves: dict[str, Tensor] = {}
-    for name, node in state.items():
-        path = prefix + quote(name, safe=" :")
-        leaves |= _flattened(node, f"{path}/") if isinstance(node, dict) else {path: node}
-    return leaves
+    return {"/".join(quote(name, safe=" :") for name in path): leaf for path, leaf in leaves(state).items()}
 
 
-def _nested(leaves: Mapping[str, Array]) -> State:
+def _nested(by_path: Mapping[str, Array]) -> State:
     state: State = {}
-    for path, leaf in leaves.items():
+    for path, leaf in by_path.items():
         *folders, name = map(unquote, path.split("/"))
         node = state
         for folder in folders:

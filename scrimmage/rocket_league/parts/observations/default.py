@@ -8,19 +8,17 @@ import numpy as np
 from scrimmage.core.state import Array
 from scrimmage.rocket_league.arrays import AnyArray, floats, take
 from scrimmage.rocket_league.game.state import ArenaState
-from scrimmage.rocket_league.physics.columns import BALL_COLUMNS, PRIVATE_COLUMNS, VISIBLE_COLUMNS
+from scrimmage.rocket_league.physics.columns import BALL_COLUMNS, PRIVATE_COLUMNS, VISIBLE_COLUMNS, WORLD_COLUMNS
 from scrimmage.rocket_league.physics.geometry import PADS
 
 DISTANCE_SCALE = 1 / 2300
-OWN_CAR = BALL_COLUMNS + PADS + PRIVATE_COLUMNS  # the column where the observer's own car begins
+OWN_CAR = WORLD_COLUMNS + PRIVATE_COLUMNS  # the column where the observer's own car begins
 
 Coefficient = float | list[float]  # one for all, or one for each of x, y and z
 
-_WORLD_COLUMNS = BALL_COLUMNS + PADS
-
 # Orange sees the field turned by half a circle: x and y change sign, and the pads come in reverse.
 _WORLD_TURN = np.array([-1, -1, 1] * 3 + [1] * PADS, np.float32)
-_WORLD_ORDER = np.array([*range(BALL_COLUMNS), *reversed(range(BALL_COLUMNS, _WORLD_COLUMNS))])
+_WORLD_ORDER = np.array([*range(BALL_COLUMNS), *reversed(range(BALL_COLUMNS, WORLD_COLUMNS))])
 _PAD_ORDERS = np.array([range(PADS), range(PADS)[::-1]])  # blue's and orange's
 _CAR_TURN = np.array([-1, -1, 1] * 5 + [1] * 5, np.float32)
 
@@ -46,17 +44,17 @@ def default_obs(
     size = OWN_CAR + seen_slots.shape[1] * VISIBLE_COLUMNS
     obs = xp.empty((arenas, slots, size), dtype=xp.float32, device=state.device)
 
-    world_scale = np.empty(_WORLD_COLUMNS, np.float32)
+    world_scale = np.empty(WORLD_COLUMNS, np.float32)
     world_scale[0:3] = pos_coef
     world_scale[3:6] = lin_vel_coef
     world_scale[6:9] = ang_vel_coef
     world_scale[9:] = pad_timer_coef
     world = state.world * state.constant(world_scale)
-    obs[:, :half, :_WORLD_COLUMNS] = world[:, None]
+    obs[:, :half, :WORLD_COLUMNS] = world[:, None]
     turned_world = take(world, state.constant(_WORLD_ORDER), axis=1) * state.constant(_WORLD_TURN)
-    obs[:, half:, :_WORLD_COLUMNS] = turned_world[:, None]
+    obs[:, half:, :WORLD_COLUMNS] = turned_world[:, None]
 
-    obs[:, :, _WORLD_COLUMNS:OWN_CAR] = state.cars[:, :, VISIBLE_COLUMNS : VISIBLE_COLUMNS + PRIVATE_COLUMNS]
+    obs[:, :, WORLD_COLUMNS:OWN_CAR] = state.cars[:, :, VISIBLE_COLUMNS : VISIBLE_COLUMNS + PRIVATE_COLUMNS]
 
     car_scale = np.ones(VISIBLE_COLUMNS, np.float32)
     car_scale[0:3] = pos_coef

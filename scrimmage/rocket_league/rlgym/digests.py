@@ -11,7 +11,7 @@ import numpy as np
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 
 
-def fingerprint(parts: Any) -> object:
+def digest(parts: Any) -> object:
     """Equal for the same classes with the same values, whatever their generators and game states hold."""
     file = io.BytesIO()
     try:
