@@ -34,7 +34,7 @@ _NO_CLIP = 1e30
 
 
 def read_lone_file(file: Path) -> PeerBot:
-    """A policy is nothing without its shared head, so any of a checkpoint's files stands for all of them."""
+    """Read the bot that this file belongs to, with the shared head and the other files beside it."""
     for trainer in (GIGALEARN, RLGYM_PPO_CPP):
         if file.name in (trainer.policy_file, _TRUNK_FILE) and file.with_name(trainer.policy_file).is_file():
             return _read(file.with_name(trainer.policy_file), trainer)
@@ -75,7 +75,7 @@ def _read(policy_file: Path, trainer: _Trainer) -> PeerBot:
 
 
 def _has_lost_its_trunk(folder: Path) -> bool:
-    """GigaLearn saves it last, so a kill can leave a checkpoint without it."""
+    """Whether the run has a shared head. GigaLearn saves that last, so a kill can leave a checkpoint without it."""
     return bool(_in_the_same_run(folder, _TRUNK_FILE)) or _optimizer_file(folder / _TRUNK_FILE).is_file()
 
 
@@ -117,7 +117,7 @@ def _optimizer_file(file: Path) -> Path:
 
 
 def _weights_in(module: State, prefix: str = "") -> Weights:
-    """By their names in a state_dict."""
+    """The module's arrays, by their names in a state_dict."""
     weights: Weights = {}
     for name, value in module.items():
         if isinstance(value, dict):
@@ -128,7 +128,7 @@ def _weights_in(module: State, prefix: str = "") -> Weights:
 
 
 def _adam(archive: State) -> Adam:
-    """libtorch keeps each parameter's state under its address, and a group lists those addresses in order."""
+    """Read Adam's state. libtorch keeps each parameter's under its address, and a group lists those in order."""
     group = archive["param_groups"]["param_groups/0"]
     entries = [archive["state"][group[f"params/{number}"]] for number in range(int(group["params/size"]))]
     first, second = ([entry[name] for entry in entries] for name in ("exp_avg", "exp_avg_sq"))

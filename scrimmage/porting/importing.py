@@ -91,7 +91,7 @@ def _is_of_the_game(key: str) -> bool:
 
 
 def _save_as_run(bot: PeerBot, role: RoleSpec, config: RunConfig, out: Path) -> None:
-    """A new controller's state is filled with the bot's, so that the checkpoint is like any other."""
+    """Write the run. A new controller's state is filled with the bot's, so that the checkpoint is like any other."""
     on_the_cpu = config.model_copy(update={"device": "cpu", "bf16": False, "league": None, "evaluation": None})
     controller = build_controller(on_the_cpu, GameSpec({DEFAULT_ROLE: role}, 1, 1), 1, can_replay=False)
     parts = save_parts(controller, with_buffer=False, with_pending=False)
@@ -108,7 +108,7 @@ def _save_as_run(bot: PeerBot, role: RoleSpec, config: RunConfig, out: Path) -> 
 
 
 def _actions(bot: PeerBot, head: str | None, bins: tuple[int, ...]) -> ActionSpace:
-    """The file says only how many outputs there are. `head` and `bins` come from the user's flags."""
+    """The bot's action space. The file says only how many outputs there are; `head` and `bins` are the user's flags."""
     outputs = bot.actor.widths[-1]
     if outputs == 1:
         raise UserError(f"{bot.source} has one output, so it is a critic. Give the policy's file.")

@@ -57,7 +57,7 @@ def _what_else(data: bytes) -> str:
 
 
 def _refuse_methods(archive: zipfile.ZipFile, file: Path) -> None:
-    """A method could make the network compute something else than its layers show."""
+    """Refuse an archive with a method, which could make the network compute something else than its layers show."""
     for name in archive.namelist():
         if name.endswith(".py") and (method := re.search(rb"\bdef (\w{1,40})", archive.read(name))):
             raise UserError(

@@ -17,7 +17,7 @@ Weights = dict[str, Array]  # as in a state_dict
 
 
 class Adam(NamedTuple):
-    """Its moments have an array for each of the network's."""
+    """Adam's state. Each list of moments has an array for each of `Mlp.arrays`."""
 
     step: float
     first_moments: list[Array]
@@ -35,7 +35,7 @@ class Mlp(NamedTuple):
 
     @property
     def matrices(self) -> list[Array]:
-        """Each is [outputs, inputs]."""
+        """The linear layers' weights, each [outputs, inputs]."""
         return [array for array in self.arrays if array.ndim == 2]
 
     @property
@@ -49,7 +49,7 @@ class Mlp(NamedTuple):
 
 
 def mlp_of(weights: Weights, file: Path, *, has_an_output: bool = True) -> Mlp:
-    """From the weights of one `Sequential`, whose activations show only as gaps in its numbers.
+    """The MLP in the weights of one `Sequential`, whose activations show only as gaps in its numbers.
 
     Without an output, as in a trunk, the last layer is a hidden one too.
     """
@@ -89,7 +89,7 @@ def checked(mlp: Mlp, file: Path) -> Mlp:
 
 
 def with_adam(mlp: Mlp, read: Callable[[], Adam], file: Path) -> Mlp:
-    """An optimiser that cannot be read, or that does not fit, is left out with a warning."""
+    """The MLP with its optimiser's state. One that cannot be read, or that does not fit, is left out with a warning."""
     try:
         adam = read()
         for moments in (adam.first_moments, adam.second_moments):

@@ -124,7 +124,7 @@ def _traced(network: Network, inputs: dict[str, Tensor]) -> Any:
 
 
 def _check_takes_any_rows(data: bytes, examples: list[dict[str, Tensor]]) -> None:
-    """Where a module uses the number of rows as a plain number, torch fixes it, and says nothing."""
+    """Refuse a file with a fixed number of rows. torch fixes it silently where a module uses it as a plain number."""
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     onnxruntime = import_extra("onnxruntime", "onnx")
     options = onnxruntime.SessionOptions()

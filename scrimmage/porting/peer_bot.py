@@ -27,7 +27,7 @@ class ObsStatistics(NamedTuple):
 
 @dataclass
 class PeerBot:
-    """What the checkpoint lacks keeps its default."""
+    """Another trainer's bot. A field that its checkpoint lacks keeps its default."""
 
     source: Path
     actor: Mlp
@@ -45,7 +45,7 @@ class PeerBot:
 
 
 def means_and_stds(statistics: State) -> tuple[Array, Array]:
-    """Of each feature in a peer's running statistics. An unknown or zero std becomes 1."""
+    """Each feature's mean and std, from a peer's running statistics. An unknown or zero std becomes 1."""
     means = np.ravel(np.array(statistics.get("means", statistics.get("mean")), float))
     # By any of these names, it is the sum of the squared deviations.
     squares = np.ravel(np.array(statistics.get("m2", statistics.get("vars", statistics.get("var"))), float))

@@ -67,7 +67,7 @@ def _find_checkpoints(path: Path) -> set[Path]:
 
 
 def _run_of(folder: Path) -> str:
-    """The C++ trainers name a checkpoint by its steps, so a folder with another name is a bot of its own."""
+    """The checkpoint's run. The C++ trainers name one by its steps, so a folder with another name is a run itself."""
     return str(folder) if _is_from_cpp(folder) and not folder.name.isdecimal() else _run_name(folder.parent)
 
 
@@ -77,7 +77,7 @@ def _run_name(run_folder: Path) -> str:
 
 
 def _without_incomplete(folders: set[Path]) -> list[Path]:
-    """A kill during a save leaves a folder with no counters, and so without the statistics that its bot may need."""
+    """The folders that have counters, or all if none does. A kill during a save leaves a folder without them."""
     complete = [folder for folder in folders if any((folder / name).is_file() for name in rlgym_trainers.COUNTER_FILES)]
     if not complete:
         return list(folders)

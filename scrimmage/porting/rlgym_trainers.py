@@ -40,7 +40,7 @@ def read_lone_file(file: Path) -> PeerBot:
 
 
 def read_checkpoint(folder: Path) -> PeerBot:
-    """Each network has a file of weights and a file for its optimiser."""
+    """Read one checkpoint's folder. Each network has a file of weights and a file for its optimiser."""
     if (folder / "PPO_POLICY.pt").is_file():  # rlgym-ppo
         if not (folder / "BOOK_KEEPING_VARS.json").is_file():
             raise UserError(
@@ -76,7 +76,7 @@ def read_checkpoint(folder: Path) -> PeerBot:
 
 
 def _read_network(weights_file: Path, optimizer_file: Path, prefix: str, optimizer_index: int) -> Mlp:
-    """`prefix` and `optimizer_index` pick the network out of files that hold both the actor and the critic."""
+    """A network with its optimiser. `prefix` and `optimizer_index` pick it out of files that hold actor and critic."""
     optimizer = _load(optimizer_file) if optimizer_file.is_file() else None
     if isinstance(optimizer, list):
         optimizer = optimizer[optimizer_index] if len(optimizer) == 2 else None
@@ -113,7 +113,7 @@ def _with_adam(mlp: Mlp, state: Any, file: Path) -> Mlp:
 
 
 def _obs_statistics(statistics: State, inputs: int) -> ObsStatistics:
-    """rlgym-ppo applies the first feature's to all."""
+    """The statistics as rlgym-ppo applies them: the first feature's, to all features."""
     mean, std = means_and_stds(statistics)
     return ObsStatistics(np.full(inputs, mean[0]), np.full(inputs, std[0]), _OBS_CLIP)
 

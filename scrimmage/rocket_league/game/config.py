@@ -71,7 +71,7 @@ def _function_alone(value: Any) -> Any:
 
 
 def _one_or_more(value: Any) -> Any:
-    """So that `--set` needs no brackets and quotes, which each shell treats in its own way."""
+    """Take a lone text for a list of one, so that `--set` needs no brackets and quotes."""
     return [value] if isinstance(value, str) else value
 
 

@@ -11,19 +11,19 @@ from scrimmage.usercode.references import text_of
 
 
 def fingerprint(*values: Any) -> int:
-    """Of JSON values. It fits an int64, and is never 0."""
+    """A hash of JSON values. It fits an int64, and is never 0."""
     same_numbers = json.loads(json.dumps(values, default=str), parse_int=float)  # 1 may reach a worker as 1.0
     digest = hashlib.sha256(json.dumps(same_numbers, sort_keys=True).encode()).digest()
     return int.from_bytes(digest[:7]) + 1
 
 
 def of_part(spec: PartSpec, *settings: Any) -> int:
-    """Of one of the game's own, which has been loaded."""
+    """The fingerprint of one of the game's own parts, which must have been loaded."""
     return fingerprint(_meaning(spec, text_of(spec.function)), *settings)
 
 
 def of_saved_view(view: View, *settings: Any) -> int:
-    """Of a guest's or a teacher's, which carries its code."""
+    """The fingerprint of a guest's or a teacher's view, which carries its code."""
     parts = [_meaning(spec, view.code.get(spec.function)) for spec in view.parts.values()]
     others = {
         name: value
@@ -34,7 +34,7 @@ def of_saved_view(view: View, *settings: Any) -> int:
 
 
 def _meaning(spec: PartSpec, code: State | None) -> list[Any]:
-    """A file counts by its text and not by its path, since runs move."""
+    """What identifies a part. A file counts by its text and not by its path, since runs move."""
     if code is None:
         return [spec.function, spec.kwargs]
     return [spec.function.rpartition(":")[2], spec.kwargs, sorted(code["files"].values())]

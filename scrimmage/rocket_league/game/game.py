@@ -223,7 +223,7 @@ def _numbers_by_side(stats: dict[str, Stat], row: int) -> list[dict[str, float]]
 
 
 def _trial_start(name: str, sizes: tuple[int, int], row: int) -> StartRequest:
-    """Invalid draws are skipped silently, so only a start that is always invalid is refused."""
+    """A start for the trial run. Invalid draws are skipped silently, so only one that is always invalid is refused."""
     return StartRequest(name, sizes, np.random.default_rng(row), on_skip=lambda why: None)
 
 

@@ -31,7 +31,7 @@ _NO_EPISODE = "it was told to go on with an episode that it does not have."
 
 
 class HostArenas(Arenas):
-    """Each arena advances to the next decision that is due: a guest's, or that of the game's own view.
+    """Arenas with guests. Each advances to the next decision that is due: a guest's, or that of the game's own view.
 
     Rewards and endings are always computed at the ticks of the game's own view, even if only guests play.
     """
@@ -150,7 +150,7 @@ class HostArenas(Arenas):
         return kickoffs
 
     def _draw(self, row: int, *, is_first: bool) -> StartRequest:
-        """Saved episodes are replayed from their seeds, so keep the draws' order."""
+        """Draw an arena's start and team sizes. Saved episodes are replayed from their seeds, so keep the order."""
         rules = self.rules[self.stage[row]]
         rng = self._rngs[row]
         name = rules.start_sampler.draw_name(rules.start_weights(self.shared[row]), rng)

@@ -21,7 +21,7 @@ _NEVER = 2**62  # in place of a time limit
 
 
 class Rules:
-    """Its parts are called for all arenas at once, and told which of them are in this stage.
+    """One stage's parts and time limits. The parts are called for all arenas, and told which are in this stage.
 
     `shared_names` names the columns of the shared values, which include the stage's schedules.
     """

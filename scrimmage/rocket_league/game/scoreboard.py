@@ -34,7 +34,7 @@ class Scoreboard:
         write_where(self._kickoff_wait, mask, 0)
 
     def kick_off(self, mask: AnyArray) -> None:
-        """After a kickoff that ended before the clock began, the clock does not wait. It might else never run."""
+        """Make the clock wait for a touch, unless the last kickoff ended before it ran. Or it might never run."""
         was_cut_short = self._kickoff_wait != 0
         write_where(self._kickoff_wait, mask, _KICKOFF_SECONDS)
         write_where(self._kickoff_wait, mask & was_cut_short, 0)

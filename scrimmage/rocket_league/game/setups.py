@@ -31,7 +31,7 @@ def setup_of_start(start: Start, physics: Physics) -> Setup:
 
 
 def placed_ball(motion: Array, physics: Physics) -> Array:
-    """From [3, 3]: a ball that falls if it is in the air, and that stands on the floor however large it is."""
+    """The ball's `motion`, [3, 3], lifted out of the floor if the ball is large, and nudged if it hangs in the air."""
     ball = motion.astype(np.float32)
     resting_height = physics.ball_resting_height
     if physics.ball_size > 1:

@@ -9,7 +9,7 @@ from scrimmage.rocket_league.players.view import View
 
 
 def table_of(game: GameConfig) -> RocketLeagueConfig | None:
-    """None for any other game."""
+    """The game's [game.rocket_league], or None for any other game."""
     return game.built_in if isinstance(game.built_in, RocketLeagueConfig) else None
 
 
@@ -20,6 +20,6 @@ class RocketLeagueStages(GameStages):
         return [table for game in self.games if (table := table_of(game))]
 
     def view(self, stage: int) -> View:
-        """It has room for the largest team of any stage."""
+        """This stage's view. It has room for the largest team of any stage."""
         view = self.rocket_leagues[stage].view(largest_team_of(self.rocket_leagues))
         return replace(view, masks=self.games[stage].masks)

@@ -84,7 +84,7 @@ class ViewAdapter:
         return controls
 
     def state_dict(self) -> State:
-        """With a row for each arena, though its own state may have several."""
+        """A copy with a row for each of the source's arenas, though its own state may have several for each."""
         by_row = snapshot(self._live_state())
         return map_arrays(lambda array: array.reshape(-1, self._rows_per_arena, *array.shape[1:]), by_row)
 

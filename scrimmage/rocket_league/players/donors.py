@@ -123,7 +123,7 @@ def _inputs_that_work(old: View, new: View) -> str | None:
 
 
 def _may_mean_the_same(old: View, new: View, inputs: Array | str) -> bool:
-    """A view with a generator of its own may disagree with itself. Then a comparison proves nothing."""
+    """As `_means_the_same`, but true for a view that adds noise of its own, since a comparison then proves nothing."""
     return _means_the_same(old, new, inputs) or (any(map(_sees_at_random, (old, new))) and act_alike(old, new))
 
 
@@ -133,7 +133,10 @@ def _sees_at_random(view: View) -> bool:
 
 
 def _means_the_same(old: View, new: View, inputs: Array | str) -> bool:
-    """`inputs` has the new place of each old observation. A user's function may give a rough copy on purpose."""
+    """Whether both act alike, and the new view shows the old one's observations in the columns `inputs`.
+
+    If `inputs` names a user's function, that is taken on trust, since it may give a rough copy on purpose.
+    """
     if isinstance(inputs, str):
         return True
     found = compare(old, new)
@@ -144,7 +147,7 @@ def _means_the_same(old: View, new: View, inputs: Array | str) -> bool:
 
 
 def _refuse_if_only_padded(was: int, now: int) -> None:
-    """More cars go into the middle of these observations, so "first" would scramble them."""
+    """Refuse `inputs = "first"` if the sizes say that a ready observation has gained cars. Those do not come last."""
     for name, find_columns in PADDED_COLUMNS.items():
         if was < now and find_columns(was, now) is not None:
             raise UserError(

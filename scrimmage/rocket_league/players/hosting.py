@@ -1,4 +1,7 @@
-"""An RLGym env cannot run another view, so the built-in game plays its parts, but only if nothing is lost by that."""
+"""Moves a user's RLGym env into the built-in game, so that guests can play in it.
+
+The env itself cannot run a second view. It is refused if the built-in game would not play it exactly as it is.
+"""
 
 import gc
 import inspect
@@ -39,7 +42,7 @@ _ENVS_DRAWN = 8
 
 
 class CannotHostError(UserError):
-    """The message is a phrase that says what the built-in game would lose."""
+    """The built-in game would change this env. The message is a phrase that says how."""
 
 
 def as_built_in(recipe: GameRecipe, spec: GameSpec, views: list[View]) -> GameRecipe:
@@ -99,7 +102,7 @@ def _table(env: Any, view: View) -> dict[str, Any]:
 
 
 def _teams(env: Any, view: View) -> list[str]:
-    """The env's mutator makes the cars, so this only gives them room.
+    """The value of `teams`. The env's mutator makes the cars, so this only gives them room.
 
     No sample shows the rarest teams. So if the user's code makes the cars, there is room for all that they could be.
     """
@@ -129,7 +132,7 @@ def _drawn_teams(env: Any, view: View) -> list[tuple[int, int]]:
 
 
 def _mutators(mutator: Any) -> list[Any]:
-    """Those of a `MutatorSequence`, in their order, or else the one."""
+    """The mutators inside a `MutatorSequence`, in their order. Any other mutator is a list of one."""
     inner = getattr(mutator, "mutators", ()) if _is_rlgyms(mutator) else ()
     return [each for child in inner for each in _mutators(child)] or [mutator]
 
@@ -149,7 +152,7 @@ def _check_config(recipe: GameRecipe, spec: GameSpec) -> None:
 
 
 def _check_stage(env: Any, view: View, first: View, *, has_the_same_provider: bool) -> None:
-    """The built-in game keeps the first stage's observation, actions and provider."""
+    """Refuse a stage that changes the observation, the actions or the provider. The built-in game keeps the first."""
     provider = env.shared_info_provider
     if not has_the_same_provider:
         raise CannotHostError("a stage's game.kwargs change its provider (a stage can set game.shared in their place)")
@@ -175,7 +178,7 @@ def _envs_differ(game: GameConfig, factory: Callable[..., Any]) -> bool:
 
 
 def _check_env(env: Any) -> None:
-    """For an env as its factory has left it."""
+    """Refuse a new env unless it is plain RLGym with a plain engine, and its parts work without either."""
     if isinstance(env, SimEnv):
         raise CannotHostError("it is an env of rlgym_sim, and not of RLGym v2")
     sim = load_rocketsim()
@@ -234,7 +237,7 @@ def _made_without_callbacks(factory: Callable[..., Any], /, **kwargs: Any) -> An
 
 
 def _refers_to(parts: list[Any], targets: list[Any]) -> bool:
-    """Through attributes, containers and closures, but not through a module's names."""
+    """Whether a part holds a target: through attributes, containers or closures, but not through a module's names."""
     seen: set[int] = set()
     level = parts
     while level:
@@ -254,7 +257,7 @@ def _refers_to(parts: list[Any], targets: list[Any]) -> bool:
 
 
 def _check_endings(env: Any, view: View) -> None:
-    """In the built-in game a goal always terminates, and an episode ends for all cars at once."""
+    """Refuse an env unless, as in the built-in game, a goal terminates, and an episode ends for all cars at once."""
     rng = np.random.default_rng(0)
 
     def reset(change: Callable[[Any], None] | None = None) -> None:

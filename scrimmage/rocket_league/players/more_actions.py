@@ -70,7 +70,7 @@ def origins(old: Table, new: Table) -> tuple[Array, Array] | None:
 
 
 def _essentials(rows: Array) -> Array:
-    """Tables differ in the throttle and the handbrake of their actions for the air, where those matter little."""
+    """The rows with no throttle or handbrake in the air, where tables differ in those, and they matter little."""
     rows = rows.copy()
     rows[np.ix_(rows[:, _FOR_THE_AIR].any(axis=1), _FOR_THE_WHEELS)] = 0
     return rows

@@ -44,7 +44,7 @@ class ResolvedPlayer(NamedTuple):
     takes_any_timing: bool = False  # true for a script
 
     def to_json(self) -> State:
-        """Without the name and the weights, which the league saves."""
+        """The settings alone. The league saves the name and the weights."""
         view = self.view and self.view.to_json()
         return {"view": view, "takes_any_padding": self.takes_any_padding, "takes_any_timing": self.takes_any_timing}
 
@@ -55,7 +55,7 @@ class ResolvedPlayer(NamedTuple):
 
 
 class ViewResolver:
-    """For one game, whose spec without guests is `spec`. Only Rocket League has guests."""
+    """Finds the views that players need in one game. `spec` is the game's, without guests."""
 
     def __init__(self, recipe: GameRecipe, spec: GameSpec, steps: int = 0) -> None:
         self._recipe = recipe
@@ -65,7 +65,7 @@ class ViewResolver:
 
     @property
     def is_rocket_league(self) -> bool:
-        """Only the envs that its referee knows have both of these."""
+        """Whether it is the built-in game or an env of it, which alone know their winner and have lone teams."""
         return self._recipe.game.built_in is not None or (self._spec.knows_winner and self._spec.has_lone_teams)
 
     @cached_property
@@ -112,7 +112,7 @@ class ViewResolver:
         return player
 
     def require_a_named_game(self, name: str, saved: SavedBot | None) -> None:
-        """A view is made from a game's config, and no config can name a script's `partial`."""
+        """Refuse a player with a view if the game is a script's `partial`, which no config can name."""
         if self._recipe.pickled_factory and saved is not None and view_of(saved) is not None:
             raise UserError(
                 f"{name} has its own observations and actions. To meet it, build_env must be a function "

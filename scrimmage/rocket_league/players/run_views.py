@@ -55,7 +55,7 @@ class RocketLeagueViews(Views):
 
 
 class _RunViews:
-    """A run saves these views, as it does the players' weights, so a resume does not need the players' own runs."""
+    """One run's `RunViews`. It saves them with the run, so a resume does not need the players' own runs."""
 
     def __init__(
         self,

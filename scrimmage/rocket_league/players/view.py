@@ -40,7 +40,7 @@ _READY_REFLECTIONS: dict[str, Reflection] = {}  # finding one takes 50 ms, and a
 
 @dataclass(frozen=True)
 class View:
-    """Plain data. A field with no comment has the meaning of the same key in [game.rocket_league]."""
+    """A view as plain data. A field with no comment has the meaning of the same key in [game.rocket_league]."""
 
     observation: PartSpec
     actions: PartSpec
@@ -306,7 +306,7 @@ class LoadedView:
         return self.actions.mask(self._state) if self.view.mask_actions and isinstance(self.actions, Table) else None
 
     def _rlgyms_mask(self, is_active: Array) -> Array | None:
-        """RLGym's parts see the real field, so their mask is for the real controls."""
+        """The mask that RLGym's parts give, if any. They see the real field, so the mirror is applied here."""
         mask = masks.of_rlgym([self._envs[row] for row in rows_of(is_active)], self._state, self._action_space)
         if mask is None or not self.view.mirror:
             return mask
@@ -397,6 +397,6 @@ def _shape(values: Any) -> tuple[int, ...]:
 
 
 def check_ticks(given: int | None, tick_skip: int) -> None:
-    """A parser gives controls for all of an action's ticks, or one row that holds for them."""
+    """Refuse a parser unless it gives controls for each of an action's ticks, or one row for all of them."""
     if given not in (None, 1, tick_skip):
         raise UserError(f"{TABLE}.actions gives controls for {given} ticks. Set {TABLE}.tick_skip = {given}.")

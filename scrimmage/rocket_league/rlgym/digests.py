@@ -12,7 +12,7 @@ _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 
 
 def digest(parts: Any) -> object:
-    """Equal for the same classes with the same values, whatever their generators and game states hold."""
+    """Bytes that are equal for the same classes and values, whatever their generators and game states hold."""
     file = io.BytesIO()
     try:
         _Pickler(file).dump(parts)
@@ -38,7 +38,7 @@ class _Pickler(pickle.Pickler):
         return None
 
     def _describe(self, code: type | FunctionType) -> Any:
-        """A class or a function that the factory defines may hold the factory's arguments."""
+        """Its name; or its contents, if the factory has defined it, since those may hold the factory's arguments."""
         if "<locals>" not in code.__qualname__ or code in self._described:
             return f"{code.__module__}.{code.__qualname__}"
         self._described.add(code)

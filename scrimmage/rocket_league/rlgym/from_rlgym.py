@@ -62,7 +62,7 @@ def _car_row(car: Any) -> Array:
 
 
 def _body_on_floor(car: Any) -> bool:
-    """RLGym's own car has no record of its body's contacts. The estimate for it knows the flat floor, but no ramp."""
+    """Whether its body touches the floor. RLGym's own car does not say, so that is estimated, for a flat floor."""
     if hasattr(car, "body_on_floor"):
         return bool(car.body_on_floor)
     body = car.physics

@@ -90,7 +90,7 @@ class _MirroredParser:
         return ChainMap(own, _SharedValues(shared_info, self._shared_names))  # type: ignore[arg-type]
 
     def _require_no_memory(self, agents: list[Any], image: Any, shared_info: State) -> None:
-        """Steering that is left from an earlier action would change its sign when the car changes halves."""
+        """Refuse a parser that steers by earlier actions. That would change sign when the car changes halves."""
         space = read_action_space(self.get_action_space(agents[0]))
         rng = np.random.default_rng(0)
         is_discrete = space.kind == "discrete"

@@ -110,7 +110,7 @@ class Originals:
             self._load(f"rewards.{name}", kinds.REWARD, part)
 
     def _load_env(self, factory: str | PartConfig) -> str | PartConfig | None:
-        """Returns the factory, if its env has a provider of shared_info."""
+        """Load each part of the factory's env. Returns the factory, if its env has a provider of shared_info."""
         env = self._parts.made_by(spec_of(factory), "originals.env")[0]
         if not is_an_env(env):
             raise UserError(f"{TABLE}.originals.env gives no RLGym v2 env. Name the function that builds it.")
@@ -149,7 +149,7 @@ class Originals:
                 self._bridge.step(env)
 
     def _masks(self, name: str, outcome: StepResult) -> Iterator[Comparison]:
-        """If either observation has an action mask. One that has none allows all."""
+        """Compare the action masks, if either observation has one. One that has none allows all."""
         state = self._arenas.state
         view = self._arenas.loaded_view
         ours = masks.of_observation(view.observation.latest, state, view.role.action)

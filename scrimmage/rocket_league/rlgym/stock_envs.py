@@ -165,7 +165,7 @@ def profiled_by(watch: Callable[[FrameType, str, Any], None]) -> Iterator[None]:
 
 
 def _are_equal(first: Any, second: Any) -> bool:
-    """For nested dicts and lists of arrays. A change of type to float32 is no change."""
+    """Whether nested dicts and lists of arrays are equal, as float32."""
     if isinstance(first, dict) and isinstance(second, dict):
         return first.keys() == second.keys() and all(_are_equal(first[key], second[key]) for key in first)
     if isinstance(first, list | tuple) and isinstance(second, list | tuple):

@@ -20,8 +20,9 @@ _JUMPING = 1
 
 
 class PacketReader:
-    """A packet leaves out some of what an observation shows, such as the handbrake's level and the wheels' contact.
+    """Turns packets into `GameState`s.
 
+    A packet leaves out some of what an observation shows, such as the handbrake's level and the wheels' contact.
     So each car is also played in RocketSim, from where the last packet had it and with the inputs that it was given.
     The values that the next packet does have then replace the simulated ones.
     """

@@ -88,7 +88,7 @@ def _settings(folder: Path) -> Any:
 
 
 def _find(code: Path, reference: str, key: str) -> Any:
-    """A file is imported as in training, so it may have any name, and gets the modules of its own folder."""
+    """The object that a reference names. A file is imported as in training, with its folder's modules."""
     location, _, name = reference.rpartition(":")
     module = live_code().import_file(code / location) if location.endswith(".py") else import_module(location)
     return getattr(module, name)

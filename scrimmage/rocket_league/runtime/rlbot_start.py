@@ -124,7 +124,7 @@ def _make_the_environment() -> None:
 
 @contextmanager
 def _one_at_a_time() -> Iterator[None]:
-    """RLBot starts a process for each of the bot's cars, all at once."""
+    """Hold a lock on this file, since RLBot starts a process for each of the bot's cars, all at once."""
     with Path(__file__).open("rb", buffering=0) as file:
         if sys.platform == "win32":
             import msvcrt

@@ -114,7 +114,7 @@ def statistics_of(bot: SavedBot | None) -> State:
 
 
 def _view(player: NamedPlayer) -> View | None:
-    """None for a player that uses the match's own view, as random play and scripts do."""
+    """The player's view, or None if it uses the match's own, as random play and scripts do."""
     if player.saved is None:
         return default_view() if player.name == "ball_chaser" else None
     return required_view(player.name, player.saved, player.overrides)

@@ -125,7 +125,7 @@ class _Recorder(Generic[Digest]):
             self._finish(ending.game)
 
     def digest_of(self, lineup: Lineup) -> Digest:
-        """Call this after the match. An episode that was cut off has had no ending."""
+        """The digest of this lineup's episode. Call it after the match: it also closes those that were cut off."""
         for game in list(self._tapes):
             self._finish(game)
         return self._digests[lineup.id, lineup.seed]

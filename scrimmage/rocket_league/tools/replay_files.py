@@ -123,7 +123,7 @@ def _parse(replay: Path) -> tuple[dict[str, Any], Array]:
 
 
 def _check_mode(data: bytes) -> None:
-    """Many modes are played on the standard field, and their header does not name them."""
+    """Refuse other modes by their objects' names. Many use the standard field, and the header does not name them."""
     if found := _OTHER_MODE.search(data) or _OTHER_BALL.search(data):
         name = found[1].decode()
         raise UnusableReplayError(
@@ -134,7 +134,7 @@ def _check_mode(data: bytes) -> None:
 
 
 def _check_gravity(seconds: Array, ball: _Bodies) -> None:
-    """By how the ball falls, away from the walls. It stands still between a replay's updates, and after a goal."""
+    """Refuse another gravity, by how the ball falls in free flight. It stands still between a replay's updates."""
     x, y, z = np.abs(ball.position.T)
     has_moved = np.diff(ball.position, axis=0, prepend=ball.position[:1]).any(axis=1)
     flies = has_moved & (x < 3500) & (y < 4500) & (z > 250) & (z < 1800)

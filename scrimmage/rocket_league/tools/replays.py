@@ -69,7 +69,7 @@ def _replays_in(folder: Path) -> list[Path]:
 
 
 def _check_target(out: Path) -> None:
-    """Only an earlier file of states is overwritten."""
+    """Refuse to overwrite anything but an earlier file of states."""
     if out.is_dir():
         raise UserError(f"--out {out} is a folder. Name a file, such as {out / 'states.npy'}.")
     if out.exists():

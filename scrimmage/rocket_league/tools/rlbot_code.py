@@ -61,7 +61,7 @@ def _top_name(path: str) -> str:
 
 
 def _fit(files: Files, others: Files) -> bool:
-    """Whether they can share a folder, on Windows too, where capitals make no difference."""
+    """Whether two sets of files can share a folder, on Windows too, where capitals make no difference."""
     for (path, data), (other, other_data) in product(files.items(), others.items()):
         module, other_module = (each.lower().removesuffix(".py") + "/" for each in (path, other))
         # utils.py and utils/names.py clash as well.
@@ -72,7 +72,7 @@ def _fit(files: Files, others: Files) -> bool:
 
 
 def requirements(view: View) -> list[str]:
-    """The bot's own, and the packages that the user's parts import, in the versions that are installed here."""
+    """The lines of requirements.txt: what every bot needs, and what the user's parts import, as installed here."""
     lines = [_ARRAY_API, "onnxruntime", f"rlgym[rl-sim]=={metadata.version('rlgym')}", ROCKETSIM, _RLBOT]
     own_code = [each for kept in view.code.values() for each in _files_in(kept).items()]
     own_modules = {_top_name(path) for path, _ in own_code if not is_installed(_top_name(path))}
@@ -90,7 +90,7 @@ def requirements(view: View) -> list[str]:
 
 
 def _requirement(package: metadata.Distribution) -> str:
-    """One that was installed from git, as rlgym-ppo and rlgym_sim are, is on no index."""
+    """The line that pins a package: by its version, or by its commit if it was installed from git."""
     origin = json.loads(package.read_text("direct_url.json") or "{}")
     if vcs := origin.get("vcs_info"):
         return f"{package.name} @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}"

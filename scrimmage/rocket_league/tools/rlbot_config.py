@@ -47,7 +47,7 @@ def bot_config(name: str, agent_id: str, view: View, steps: int, weights: int) -
 
 
 def bob_toml(name: str) -> bytes:
-    """For bob, which builds the botpack."""
+    """The config of bob, the program that builds the botpack."""
     builder = {"builder_type": "pyinstaller", "entry_file": "bot.spec"}
     build = {"project_name": slug_of(name), "bot_configs": ["bot.toml"], "builder_config": builder}
     return tomlkit.dumps({"config": [build]}).encode()

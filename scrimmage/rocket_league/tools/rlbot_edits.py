@@ -91,7 +91,7 @@ def _updated_config(file: Path, earlier: State, now: State) -> bytes:
 
 
 def _updated_requirements(text: bytes, earlier: list[str], now: list[str]) -> bytes:
-    """The user's lines stay. A package that one of them names, even in a comment, gets no other line."""
+    """The user's lines, and a new one for each package that none of them names, even in a comment."""
     is_from_powershell = text.startswith(b"\xff\xfe")
     lines = text.decode("utf-16" if is_from_powershell else "utf-8-sig", "replace").splitlines()
     lines = [line for line in lines if line in now or line not in earlier]

@@ -103,7 +103,7 @@ def _say_what_is_missing(out: Path, view: View) -> None:
 
 
 def _error_of_the_parts_in(out: Path) -> str | None:
-    """In a process of its own, where only the folder's files are at hand."""
+    """Why the parts do not load, or None. They are tried in a new process, which has only the folder's files."""
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     command = [sys.executable, "-B", "-P", "-X", "utf8", "-c", _LOAD_THE_PARTS]
     done = subprocess.run(command, cwd=out, env=environment, stdin=subprocess.DEVNULL, capture_output=True)

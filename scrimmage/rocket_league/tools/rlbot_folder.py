@@ -82,7 +82,7 @@ def _policy(network: Network, *, with_mask: bool) -> bytes:
 
 
 def _agent_id(out: Path, *contents: bytes) -> str:
-    """Such as scrimmage/my-bot/3f9a61c2. RLBot may swap the cars of bots that share one.
+    """The bot's id, such as scrimmage/my-bot/3f9a61c2. RLBot may swap the cars of bots that share one.
 
     The folder's path alone would not do: a copy of the folder keeps the id, and the next export is another bot.
     """

@@ -29,7 +29,7 @@ _THE_ARENA = np.ones(1, np.bool_)
 
 
 def refuse_unknown_inputs(view: View) -> None:
-    """Raise UserError if the bot's observation, mask or controls depend on one of them."""
+    """Raise UserError if the bot's observation, mask or controls depend on a value that RLBot does not give it."""
     *_, moments = random_states(ArenaState(1, view.trial_team_size))
     play = partial(_play, view, moments)
     with global_generators_restored(), np.errstate(all="ignore"):

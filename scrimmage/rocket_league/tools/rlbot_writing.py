@@ -11,7 +11,10 @@ SCRATCH = ".export"  # in the folder, since a rename cannot cross disks
 
 
 def write_all(out: Path, files: Files, to_remove: list[Path]) -> None:
-    """Everything that needs space is written first. Then come only renames, which are undone if one fails."""
+    """Write `files` into `out`, and remove `to_remove`.
+
+    Everything that needs space is written first. Then come only renames, which are undone if one fails.
+    """
     changed = {out / name: data for name, data in files.items() if not _holds(out / name, data)}
     scratch = out / SCRATCH
     shutil.rmtree(scratch, ignore_errors=True)  # of an export that was killed

@@ -52,9 +52,7 @@ def make_vec(num_envs: int, device: str | torch.device = "cpu", **keys: Any) -> 
 
 
 def make_for_a_run(recipe: GameRecipe, games: int, device: torch.device) -> DeviceEnv:
-    """The env of a training run, which must call its `follow` and `renew`."""
-    if why := host_reason(recipe):
-        raise UserError(f"The built-in game cannot play on the learner's device, as {why}.")
+    """The env of a training run, which has found no `host_reason`, and must call its `follow` and `renew`."""
     stages = RocketLeagueStages(recipe.stages.games)
     return DeviceEnv(stages, make_batch(recipe).spec, games, _checked(device), is_in_a_run=True)
 
