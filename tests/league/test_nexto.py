@@ -1,9 +1,10 @@
-"""Nexto plays as its authors ship it. A stand-in takes the place of its weights."""
+"""Necto and Nexto play as their authors ship them. Stand-ins take the place of their weights."""
 
 import numpy as np
 import pytest
 import torch
 
+from scrimmage import UserError
 from scrimmage.core.timesteps import RESET, STEP
 from scrimmage.league.players import read_player
 from scrimmage.rocket_league import load_bot
@@ -12,7 +13,7 @@ from scrimmage.rocket_league.physics.rocketsim_simulator import RocketSimSimulat
 from scrimmage.rocket_league.players import yardsticks
 from scrimmage.rocket_league.players.saved_views import view_of
 from tests.rocket_league.support import Driver, action, scene
-from tests.support import answer, train
+from tests.support import answer, command, train
 
 GAME = "game.rocket_league"
 REVERSE = action(throttle=-1)
@@ -108,3 +109,46 @@ def test_it_does_not_sample_in_a_league(nexto, played, run):
     game = {"rocket_league": {"simulator": "rocketsim"}}
     train(run, settings={"game": game, "league": league, "coordinator.games_per_worker": 1, "total_steps": 30})
     assert has_played_as_shipped(played)
+
+
+def test_torchscript_with_another_hash_is_not_loaded(tmp_path, monkeypatch, capfd):
+    monkeypatch.setattr(torch.jit, "load", lambda *_, **__: pytest.fail("it was loaded"))
+    file = tmp_path / "nexto-model.pt"
+    torch.save(torch.nn.Linear(92, 90).state_dict(), file)
+    assert command("eval", "ball_chaser", "--vs", file, "--matches", 1) == 2
+    assert "is not loaded" in capfd.readouterr().err
+    with pytest.raises(UserError, match="SHA-256"):
+        load_bot(file)
+
+
+class StandIn:
+    """In place of Necto's or Nexto's model: it always wants the same, and notes how many entities it is shown."""
+
+    def __init__(self, name):
+        self.name = name
+        self.entity_counts = set()
+
+    def __call__(self, inputs):
+        query, entities, _ = inputs
+        self.entity_counts.add(entities.shape[1])
+        rows = len(query)
+        if self.name == "nexto":
+            return torch.eye(90)[22].repeat(rows, 1), None
+        choices = zip((3, 3, 2, 2, 2), (2, 0, 0, 1, 1), strict=True)
+        return [torch.eye(size)[best].repeat(rows, 1, 1) for size, best in choices], None
+
+
+@pytest.mark.parametrize(
+    ("name", "controls"), [("necto", [1, -1, 1, 0, -1, 0, 1, 1]), ("nexto", lookup_table()[22].tolist())]
+)
+def test_necto_and_nexto_see_only_cars_that_are_there_and_act_seven_ticks_late(nexto, monkeypatch, name, controls):
+    model = StandIn(name)
+    monkeypatch.setattr(yardsticks, "_load", lambda file: (name, model))
+    bot = load_bot(nexto)
+    driver = Driver(teams=["2v1"], starts={"random": 1})
+    driver.play(RESET)
+    model.entity_counts.clear()
+    assert bot.act(driver.game.arenas.game_state(0), "orange-0").tolist() == [[0] * 8] * 6 + [controls] * 2
+    assert model.entity_counts == {3 + 1 + 34}
+    kinds = bot.seen["obs"][0, 32:].reshape(41, 24)[:7, :4]
+    assert kinds.tolist() == [[1, 1, 0, 0], [0] * 4, [0] * 4, [0, 0, 1, 0], [0, 0, 1, 0], [0] * 4, [0, 0, 0, 1]]

@@ -10,174 +10,15 @@ import torch
 import scrimmage
 from scrimmage.checkpoints.store import find_checkpoint
 from scrimmage.controller.collector import Collector
-from tests.support import DUEL, ES, answer, command, metrics, resume, train
+from tests.support import DUEL, ES, ROOT, answer, command, metrics, resume, train
 
 GAME = "game.rocket_league"
 SHORT = {"rocket_league": {"simulator": "rocketsim", "max_seconds": 2}}
-ENV = """
-import random
-from dataclasses import dataclass
-
-import numpy as np
-import RocketSim
-from rlgym.api import RLGym
-from rlgym.rocket_league import action_parsers, done_conditions, obs_builders, reward_functions, state_mutators
-from rlgym.rocket_league.sim import RocketSimEngine
+ENV = (ROOT / "tests/league/varied_env.py").as_posix()
 
 
-class Heatseeker(RocketSimEngine):
-    def __init__(self):
-        super().__init__()
-        self._arena = RocketSim.Arena(RocketSim.GameMode.HEATSEEKER)
-
-
-class Windy(RocketSimEngine):
-    def step(self, actions, shared_info):
-        return super().step(actions, shared_info)
-
-
-class Bonus(RLGym):
-    def step(self, actions):
-        obs, rewards, *flags = super().step(actions)
-        return obs, dict.fromkeys(rewards, 1.0), *flags
-
-
-class Named(RLGym):
-    def close(self):
-        pass
-
-
-class Forwarding:
-    def __init__(self, env):
-        self.env = env
-
-    def __getattr__(self, name):
-        return getattr(self.env, name)
-
-
-class Negating(Forwarding):
-    def step(self, actions):
-        obs, *rest = self.env.step(actions)
-        return {agent: -each for agent, each in obs.items()}, *rest
-
-
-class Teams:
-    def __init__(self, sizes):
-        self.sizes = sizes
-
-    def apply(self, state, shared_info):
-        state_mutators.FixedTeamSizeMutator(*self.sizes(shared_info)).apply(state, shared_info)
-
-
-class Cars(obs_builders.DefaultObs):
-    def _build_obs(self, agent, state, shared_info):
-        return np.array([len(state.cars)], np.float32)
-
-    def get_obs_space(self, agent):
-        return "real", 1
-
-
-class Reward(reward_functions.GoalReward):
-    def __init__(self, write=lambda agents, shared_info: None):
-        self.write = write
-
-    def reset(self, agents, initial_state, shared_info):
-        self.write(agents, shared_info)
-
-
-class EachForItself(done_conditions.TimeoutCondition):
-    def __init__(self, attribute):
-        super().__init__(0.3)
-        self.attribute = attribute
-
-    def is_done(self, agents, state, shared_info):
-        is_late = super().is_done(agents, state, shared_info)
-        return {each: is_late[each] or bool(getattr(state.cars[each], self.attribute, False)) for each in agents}
-
-
-@dataclass(frozen=True, slots=True)
-class Frozen:
-    inner: object
-
-    def get_obs_space(self, agent):
-        return self.inner.get_obs_space(agent)
-
-    def reset(self, *given):
-        self.inner.reset(*given)
-
-    def build_obs(self, *given):
-        return self.inner.build_obs(*given)
-
-
-class Noisy(obs_builders.DefaultObs):
-    def _build_obs(self, *given):
-        return super()._build_obs(*given) + np.random.default_rng().random()
-
-
-@dataclass
-class Provider:
-    level: int
-
-    def create(self, *given):
-        return given[-1]
-
-    set_state = step = create
-
-
-def nobody(env, agent=None):
-    return 0 if agent is None else int("blue" in agent)
-
-
-def build(kind="plain", scale=1, unused=0):
-    engine = {"heatseeker": Heatseeker, "windy": Windy}.get(kind, RocketSimEngine)()
-    teams = {
-        "growing": Teams(lambda shared: (3, 3) if 10 < shared.get("steps", 0) < 900 else (1, 1)),
-        "crowd": Teams(lambda shared: (5, 1) if random.random() < 0.01 else (1, 1)),
-    }.get(kind, state_mutators.FixedTeamSizeMutator(1, 1))
-    columns = Reward(lambda agents, shared: shared.update(rollout_columns={each: {"x": 1} for each in agents}))
-    env = {"bonus": Bonus, "named": Named}.get(kind, RLGym)(
-        state_mutator=state_mutators.MutatorSequence(teams, state_mutators.KickoffMutator()),
-        obs_builder=Cars() if kind in ("growing", "crowd") else obs_builders.DefaultObs(1, boost_coef=scale / 100),
-        action_parser=action_parsers.RepeatAction(action_parsers.LookupTableAction(), 8),
-        reward_fn={"columns": columns, "spy": Reward(lambda *_: engine.state)}.get(kind, Reward()),
-        termination_cond=None if kind == "endless" else done_conditions.GoalCondition(),
-        truncation_cond=EachForItself(kind),
-        transition_engine=engine,
-    )
-    if kind == "callback":
-        engine._arena.set_car_demo_callback(lambda **_: None)
-    if kind == "patched":
-        env.reset = lambda: RLGym.reset(env)
-    if kind == "filled":
-        env.shared_info["level"] = 3
-    if kind == "drawn":
-        env.truncation_cond = done_conditions.TimeoutCondition(random.choice([1, 2]))
-    if kind == "warm":
-        env.reward_fn = Reward(lambda agents, shared: shared.update(began=True))
-        env.reward_fn.rng = np.random.RandomState(np.random.randint(1000))
-        env.obs_builder = Frozen(env.obs_builder)
-        env.shared_info_provider = Provider(1)
-        env.reset()
-    if kind == "provided":
-        env.shared_info_provider = Provider(scale)
-    if kind == "frozen":
-        env.obs_builder = Frozen(env.obs_builder)
-        env.reset = lambda: RLGym.reset(env)
-    if kind == "noisy":
-        env.obs_builder = Noisy(1)
-    return {"forwarding": Forwarding, "negating": Negating}.get(kind, lambda env: env)(env)
-"""
-
-
-@pytest.fixture(scope="module")
-def env_file(tmp_path_factory):
-    file = tmp_path_factory.mktemp("envs") / "varied_env.py"
-    file.write_text(ENV)
-    return file.as_posix()
-
-
-def with_rookie(env_file, kind, weight=0.001, **settings):
-    game = {"factory": f"{env_file}:build", "kwargs": {"kind": kind}}
+def with_rookie(kind, weight=0.001, env=ENV, **settings):
+    game = {"factory": f"{env}:build", "kwargs": {"kind": kind}}
     league = {"opponents": {"random": 0.02, "rookie": weight}}
     return {"game": game, "league": league, "total_steps": 20, "coordinator.games_per_worker": 1} | settings
 
@@ -226,22 +67,22 @@ def shown(monkeypatch):
         ),
     ],
 )
-def test_an_env_that_the_built_in_game_would_change_is_refused_at_the_start(env_file, run, kind, settings, cause):
-    settings = {key: f"{env_file}:nobody" if value == "nobody" else value for key, value in settings.items()}
+def test_an_env_that_the_built_in_game_would_change_is_refused_at_the_start(run, kind, settings, cause):
+    settings = {key: f"{ENV}:nobody" if value == "nobody" else value for key, value in settings.items()}
     with pytest.raises(scrimmage.UserError, match=cause):
-        train(run, settings=with_rookie(env_file, kind, **settings))
+        train(run, settings=with_rookie(kind, **settings))
     assert not run.exists()
 
 
-def test_an_opponent_of_weight_0_leaves_the_env_alone(env_file, run, caplog):
-    train(run, settings=with_rookie(env_file, "heatseeker", weight=0))
+def test_an_opponent_of_weight_0_leaves_the_env_alone(run, caplog):
+    train(run, settings=with_rookie("heatseeker", weight=0))
     assert "bridge" not in caplog.text
     assert scrimmage.RunConfig(league={"opponents": {"rookie": 0}}).league.anchor == "random"
 
 
-def test_the_advice_to_pause_the_anchor_works_on_a_resume(env_file, guest, run):
+def test_the_advice_to_pause_the_anchor_works_on_a_resume(guest, run):
     league = {"opponents": {"guest": {"player": guest, "weight": 1}}}
-    train(run, settings=with_rookie(env_file, "plain", league=league, total_steps=2))
+    train(run, settings=with_rookie("plain", league=league, total_steps=2))
     refused = {"game.kwargs.kind": "windy", "total_steps": 4}
     with pytest.raises(scrimmage.UserError, match=r"also set league\.anchor=random"):
         resume(run, refused | {"league.opponents.guest.weight": 0})
@@ -252,46 +93,42 @@ def test_the_advice_to_pause_the_anchor_works_on_a_resume(env_file, guest, run):
 
 
 @pytest.mark.slow
-def test_a_reset_a_generator_and_a_stage_that_keeps_the_provider_lose_nothing(env_file, guest, run):
+def test_a_reset_a_generator_and_a_stage_that_keeps_the_provider_lose_nothing(guest, run):
     league = {"opponents": {"guest": {"player": guest, "weight": 1}}}
     stages = {"later": {"at_steps": 2, "set": {"game.kwargs.unused": 1}}}
-    train(run, settings=with_rookie(env_file, "warm", league=league, stages=stages, total_steps=4))
+    train(run, settings=with_rookie("warm", league=league, stages=stages, total_steps=4))
 
 
-def test_a_part_that_cannot_be_patched_has_a_view(env_file, run):
-    train(run, settings=with_rookie(env_file, "frozen", league={"opponents": {"ball_chaser": 1}}, total_steps=2))
+def test_a_part_that_cannot_be_patched_has_a_view(run):
+    train(run, settings=with_rookie("frozen", league={"opponents": {"ball_chaser": 1}}, total_steps=2))
 
 
-def test_a_view_that_disagrees_with_itself_keeps_its_weights(env_file, tmp_path, run):
-    settings = with_rookie(env_file, "noisy", league={}, total_steps=2)
+def test_a_view_that_disagrees_with_itself_keeps_its_weights(tmp_path, run):
+    settings = with_rookie("noisy", league={}, total_steps=2)
     train(tmp_path / "old", settings=settings)
     settings["game"]["kwargs"]["unused"] = 1
     train(run, settings=settings | {"warm_start": {"bot": str(tmp_path / "old"), "method": "widen"}})
 
 
-def test_a_team_size_that_no_first_sample_shows_is_played(env_file, guest, run, shown):
+def test_a_team_size_that_no_first_sample_shows_is_played(guest, run, shown):
+    league = {"opponents": {"guest": {"player": guest, "weight": 1}}}
     small = {"learner.steps_per_iteration": 20, "total_steps": 50}
-    train(
-        run,
-        settings=with_rookie(
-            env_file, "growing", league={"opponents": {"guest": {"player": guest, "weight": 1}}}, **small
-        ),
-    )
+    train(run, settings=with_rookie("growing", league=league, **small))
     assert {tick["default"]["obs"][0, 0] for tick in shown if "default" in tick} == {2, 6}
     assert any(len(tick) > 1 for tick in shown)
 
 
 @pytest.mark.slow
-def test_a_subclass_that_plays_as_rlgyms_own_takes_a_guest_in_a_later_stage(env_file, run, shown):
+def test_a_subclass_that_plays_as_rlgyms_own_takes_a_guest_in_a_later_stage(run, shown):
     stage = {"at_steps": 20, "set": {"league.opponents.rookie.weight": 100}}
     small = {"learner.steps_per_iteration": 20, "total_steps": 40}
-    train(run, settings=with_rookie(env_file, "named", weight=0, stages={"later": stage}, **small))
+    train(run, settings=with_rookie("named", weight=0, stages={"later": stage}, **small))
     assert [len(tick) for tick in shown[:10]] == [1] * 10 and any(len(tick) > 1 for tick in shown)
 
 
 @pytest.mark.slow
-def test_a_bot_whose_wrapper_changes_what_it_sees_plays_only_in_that_env(env_file, run, capfd):
-    train(run, settings=with_rookie(env_file, "negating", weight=0))
+def test_a_bot_whose_wrapper_changes_what_it_sees_plays_only_in_that_env(run, capfd):
+    train(run, settings=with_rookie("negating", weight=0))
     assert answer(capfd, "eval", run, "--vs", run, "--episodes", 2)["episodes"] == 2
     assert command("eval", "rookie", "--vs", run, "--episodes", 2, "--set", f"{GAME}.max_seconds=1") == 2
     assert "no wrapper changes" in capfd.readouterr().err
@@ -364,14 +201,14 @@ def test_an_import_plays_with_the_mask_that_is_named_for_it(policy_file, run, ca
 @pytest.mark.slow
 def test_an_opponent_keeps_its_view_after_an_edit_that_shows_only_in_a_demolition(tmp_path, shown, run):
     file = tmp_path / "edited_env.py"
-    file.write_text(ENV)
-    train(tmp_path / "old", settings=with_rookie(file.as_posix(), "plain", league={}))
+    shutil.copy(ENV, file)
+    train(tmp_path / "old", settings=with_rookie("plain", env=file.as_posix(), league={}))
     edit = "return super()._build_obs(agent, state, shared_info) + state.cars[agent].is_demoed"
-    edited = ENV.replace("return np.array([len(state.cars)], np.float32)", edit).replace('"real", 1', '"real", 92')
-    file.write_text(edited.replace("obs_builders.DefaultObs(1,", "Cars(1,"))
+    edited = file.read_text().replace("return np.array([len(state.cars)], np.float32)", edit)
+    file.write_text(edited.replace('"real", 1', '"real", 92').replace("obs_builders.DefaultObs(1,", "Cars(1,"))
     shown.clear()
     league = {"self_play": 0, "past": 0, "opponents": {"old": str(tmp_path / "old")}}
-    train(run, settings=with_rookie(file.as_posix(), "plain", league=league))
+    train(run, settings=with_rookie("plain", env=file.as_posix(), league=league))
     assert len(shown[0]) == 2
 
 

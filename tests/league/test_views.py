@@ -5,14 +5,10 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from rlgym.rocket_league.sim import RocketSimEngine
 
 import scrimmage
 from scrimmage.controller.collector import Collector
-from scrimmage.core.timesteps import RESET
-from scrimmage.league.standings import goal_share, wilson_interval
 from scrimmage.learners.foreign_teacher import ForeignTeacher
 from scrimmage.policies.snapshots import rebuild
 from scrimmage.rocket_league.game.host_arenas import HostArenas
@@ -22,7 +18,7 @@ from scrimmage.rocket_league.physics.warp_simulator import WarpSimulator
 from scrimmage.rocket_league.players import yardsticks
 from scrimmage.rocket_league.players.run_views import action_translation
 from tests.pages import column, data_in
-from tests.rocket_league.support import OWN, Driver, skip_onnx
+from tests.rocket_league.support import OWN, skip_onnx
 from tests.support import answer, command, metrics, resume, train
 
 GAME = "game.rocket_league"
@@ -207,48 +203,6 @@ def test_a_copy_never_takes_the_view_of_another_bot_at_its_path(bots, imported, 
     assert resume(run, {"total_steps": 600})["weights_sha256"] == unbroken["weights_sha256"]
 
 
-def test_torchscript_with_another_hash_is_not_loaded(imported, monkeypatch, capfd):
-    monkeypatch.setattr(torch.jit, "load", lambda *_, **__: pytest.fail("it was loaded"))
-    file = imported.rename(imported.with_name("nexto-model.pt"))
-    assert command("eval", "ball_chaser", "--vs", file, "--matches", 1) == 2
-    assert "is not loaded" in capfd.readouterr().err
-    with pytest.raises(scrimmage.UserError, match="SHA-256"):
-        scrimmage.rocket_league.load_bot(file)
-
-
-class StandIn:
-    """In place of Necto's or Nexto's model: it always wants the same, and notes how many entities it is shown."""
-
-    def __init__(self, name):
-        self.name = name
-        self.entity_counts = set()
-
-    def __call__(self, inputs):
-        query, entities, _ = inputs
-        self.entity_counts.add(entities.shape[1])
-        rows = len(query)
-        if self.name == "nexto":
-            return torch.eye(90)[22].repeat(rows, 1), None
-        choices = zip((3, 3, 2, 2, 2), (2, 0, 0, 1, 1), strict=True)
-        return [torch.eye(size)[best].repeat(rows, 1, 1) for size, best in choices], None
-
-
-@pytest.mark.parametrize(
-    ("name", "controls"), [("necto", [1, -1, 1, 0, -1, 0, 1, 1]), ("nexto", lookup_table()[22].tolist())]
-)
-def test_necto_and_nexto_see_only_cars_that_are_there_and_act_seven_ticks_late(imported, monkeypatch, name, controls):
-    model = StandIn(name)
-    monkeypatch.setattr(yardsticks, "_load", lambda file: (name, model))
-    bot = scrimmage.rocket_league.load_bot(imported)
-    driver = Driver(teams=["2v1"], starts={"random": 1})
-    driver.play(RESET)
-    model.entity_counts.clear()
-    assert bot.act(driver.game.arenas.game_state(0), "orange-0").tolist() == [[0] * 8] * 6 + [controls] * 2
-    assert model.entity_counts == {3 + 1 + 34}
-    kinds = bot.seen["obs"][0, 32:].reshape(41, 24)[:7, :4]
-    assert kinds.tolist() == [[1, 1, 0, 0], [0] * 4, [0] * 4, [0, 0, 1, 0], [0, 0, 1, 0], [0] * 4, [0, 0, 0, 1]]
-
-
 @pytest.mark.parametrize("teams", ["1v1", "3v3"])
 def test_matches_count_goals_and_deeds_from_the_first_players_side(bots, capfd, teams):
     short = ["--set", f"{GAME}.match_seconds=25", f"{GAME}.max_overtime_seconds=5", "coordinator.workers=0"]
@@ -341,25 +295,6 @@ def test_the_ladder_is_kept_for_the_report(bots, tmp_path, capfd):
     assert command("report", run) == 0
     page = (run / "report.html").read_text(encoding="utf-8")
     assert page.count('"opponent":"ball_chaser"') == 1 and page.count('/other"') == 2
-
-
-@given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 30)), min_size=1, max_size=20))
-def test_the_goal_shares_interval_is_never_narrower_than_for_independent_goals(scores):
-    share, (low, high) = goal_share(scores)
-    assert 0 <= low <= share + 1e-12 and share - 1e-12 <= high <= 1
-    if goals := sum(map(sum, scores)):
-        plain = wilson_interval(share * goals, goals)
-        assert low <= plain[0] + 1e-12 and high >= plain[1] - 1e-12
-
-
-def test_that_interval_holds_the_truth_when_goals_come_in_runs():
-    rng = np.random.default_rng(0)
-    held = []
-    for _ in range(300):
-        scored = rng.binomial(15, rng.beta(2, 1, 40))
-        low, high = goal_share(list(zip(scored, 15 - scored, strict=True)))[1]
-        held.append(low < 2 / 3 < high)
-    assert 0.91 < np.mean(held) < 0.99
 
 
 def test_a_teachers_action_goes_to_its_mirror_image_or_to_the_nearest_that_is_allowed():
