@@ -29,7 +29,7 @@ def test_an_exported_bots_modules_import_only_one_another():
     # These are imported only for types, or for a game that asks for a device or for Warp, which a bot never does.
     assert missing == {
         "arrays.py imports scrimmage.devices.transfers",
-        "backends.py imports scrimmage.rocket_league.physics.warp_simulator",
+        "prediction.py imports scrimmage.rocket_league.physics.warp_simulator",
         "spaces.py imports scrimmage.core.mirrors",
     }
 

@@ -28,9 +28,10 @@ from scrimmage.rocket_league.game.stages import RocketLeagueStages
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.game.statistics import SIDES, Stat, by_colour, sum_by_side
 from scrimmage.rocket_league.parts.factory import Parts
-from scrimmage.rocket_league.physics.backends import load_backend
 from scrimmage.rocket_league.physics.mutators import Physics
 from scrimmage.rocket_league.physics.packing import pack_physics
+from scrimmage.rocket_league.physics.rocketsim_simulator import RocketSimSimulator
+from scrimmage.rocket_league.physics.simulator import Simulator, SimulatorName
 from scrimmage.rocket_league.players.view import LoadedView
 from scrimmage.rocket_league.rlgym.env import ArenaEnv
 from scrimmage.usercode.references import find
@@ -80,8 +81,7 @@ class Arenas:
     ) -> None:
         view = stages.view(0)
         configs = stages.rocket_leagues
-        make_simulator = load_backend(configs[0].simulator).simulator
-        self.simulator = make_simulator(count, view.team_size, *([] if device is None else [device]))
+        self.simulator = _make_simulator(configs[0].simulator, count, view.team_size, device)
         # On the host, an RLGym mutator may change the physics too.
         is_standard = device is not None and all(config.physics == Physics() for config in configs)
         self.state = state = ArenaState(count, view.team_size, configs[0].simulator, device, is_standard=is_standard)
@@ -361,3 +361,11 @@ class Arenas:
 
     def _step_rlgym_parts(self, rules: Rules, has_stepped: AnyArray) -> None:
         """Only `HostArenas` has RLGym parts."""
+
+
+def _make_simulator(name: SimulatorName, count: int, team_size: int, device: Device) -> Simulator:
+    if name == "rocketsim":
+        return RocketSimSimulator(count, team_size)
+    from scrimmage.rocket_league.physics.warp_simulator import WarpSimulator  # only now, as matches need no Warp
+
+    return WarpSimulator(count, team_size, device)

@@ -31,9 +31,9 @@ from scrimmage.rocket_league.game.part_config import (
     spec_of,
 )
 from scrimmage.rocket_league.parts import kinds
-from scrimmage.rocket_league.physics.backends import SimulatorName
 from scrimmage.rocket_league.physics.geometry import MOST_CARS_A_TEAM
 from scrimmage.rocket_league.physics.mutators import HITBOXES, Physics
+from scrimmage.rocket_league.physics.simulator import SimulatorName
 from scrimmage.rocket_league.players.view import ReadyMask, View
 
 _STATS_OF_EVERY_EPISODE = ("touch_rate", "touches", "goal_rate")

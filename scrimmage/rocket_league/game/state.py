@@ -11,7 +11,6 @@ from scrimmage.core.state import Array, State
 from scrimmage.rocket_league.arrays import AnyArray, Constants, Device, namespace, sign, to_device, write_where, zeros
 from scrimmage.rocket_league.game import events
 from scrimmage.rocket_league.game.memory import PartMemory
-from scrimmage.rocket_league.physics.backends import SimulatorName
 from scrimmage.rocket_league.physics.columns import (
     BALL_COLUMNS,
     BIG_PADS,
@@ -37,7 +36,7 @@ from scrimmage.rocket_league.physics.geometry import (
 from scrimmage.rocket_league.physics.mutators import Physics
 from scrimmage.rocket_league.physics.packing import pack_physics
 from scrimmage.rocket_league.physics.prediction import BallPrediction, ball_prediction
-from scrimmage.rocket_league.physics.simulator import Simulator
+from scrimmage.rocket_league.physics.simulator import Simulator, SimulatorName
 
 _MOMENT = ("world", "cars", "ticks", "controls", "scoreboard")  # the arrays that `previous` follows
 

@@ -1,11 +1,13 @@
 """The interface that both simulators have: set some arenas, advance all, and the state's arrays."""
 
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 
 from scrimmage.core.state import Array
 from scrimmage.rocket_league.physics.setups import Setup
+
+SimulatorName = Literal["warp", "rocketsim"]
 
 
 class Simulator(Protocol):

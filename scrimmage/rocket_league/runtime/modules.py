@@ -14,7 +14,6 @@ _MODULES = {
     "rocket_league/game": ("events", "memory", "saving", "setups", "state"),
     "rocket_league/parts": ("**/*",),
     "rocket_league/physics": (
-        "backends",
         "car_order",
         "columns",
         "geometry",
