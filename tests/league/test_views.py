@@ -166,7 +166,8 @@ def test_an_imports_view_can_be_named_and_corrected_in_its_config(imported, run,
     for coefficient in (0.5, 0.25):
         (run / "config.toml").write_text(f"{config}\n[{GAME}]\nobservation.kwargs.boost_coef = {coefficient}\n")
         assert scrimmage.rocket_league.load_bot(run).view.observation == ("default", {"boost_coef": coefficient})
-    assert answer(capfd, "eval", run, "--episodes", 1, "--max-ticks", 3)["episodes"] == 1
+    brief = ["--episodes", 1, "--max-ticks", 3, "--set", "coordinator.workers=0"]
+    assert answer(capfd, "eval", run, *brief)["episodes"] == 1
 
 
 def test_a_view_that_is_named_for_a_match_goes_to_the_bot_that_has_none(bots, imported, run, capfd, shown):
@@ -207,9 +208,8 @@ def test_a_copy_never_takes_the_view_of_another_bot_at_its_path(bots, imported, 
 def test_matches_count_goals_and_deeds_from_the_first_players_side(bots, capfd, teams):
     short = ["--set", f"{GAME}.match_seconds=25", f"{GAME}.max_overtime_seconds=5", "coordinator.workers=0"]
     report = answer(capfd, "eval", "ball_chaser", "--vs", bots / "other", "--matches", 4, "--teams", teams, *short)
-    assert (report["matches"], report["teams"]) == (4, teams) and report["wins"] + report["draws"] + report[
-        "losses"
-    ] == 4
+    assert (report["matches"], report["teams"]) == (4, teams)
+    assert report["wins"] + report["draws"] + report["losses"] == 4
     assert report["goals_for"] == 4 * report["per_match"]["goals"]
     assert report["goals_against"] == 4 * report["opponents_per_match"]["goals"]
     low, high = report["intervals"]["goal_share"]

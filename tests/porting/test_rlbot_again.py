@@ -10,13 +10,13 @@ from rlbot.config import load_player_config
 
 from scrimmage.rocket_league.tools import rlbot_writing
 from tests.porting.rlbot_server import settings_of
-from tests.rocket_league.support import skip_onnx
+from tests.rocket_league.support import skip_trials
 from tests.support import command
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    skip_onnx(monkeypatch)
+    skip_trials(monkeypatch)
     assert export("rookie", tmp_path / "bot") == 0
     return tmp_path / "bot"
 

@@ -14,7 +14,7 @@ from PIL import Image
 from scrimmage.rocket_league.physics.rocketsim_library import meshes_folder
 from scrimmage.rocket_league.runtime.rlbot_start import unmet
 from tests.porting import rlbot_server
-from tests.rocket_league.support import skip_onnx
+from tests.rocket_league.support import skip_trials
 from tests.support import command
 
 AWKWARD = "Zoë's $bot & 100% (v2)"
@@ -39,7 +39,7 @@ def test_veteran_starts_through_the_shell_and_answers_every_packet(tmp_path):
 @pytest.mark.slow
 @pytest.mark.skipif(os.name == "nt", reason="making a venv takes a minute under Wine")
 def test_on_another_pc_two_cars_that_start_at_once_install_the_packages_once(tmp_path, monkeypatch):
-    skip_onnx(monkeypatch)
+    skip_trials(monkeypatch)
     folder = export("rookie", tmp_path / AWKWARD)
     with zipfile.ZipFile(tmp_path / "needed-1-py3-none-any.whl", "w") as wheel:
         wheel.writestr("needed.py", "WORD = 'started'")
@@ -64,7 +64,7 @@ def test_on_another_pc_two_cars_that_start_at_once_install_the_packages_once(tmp
 
 @pytest.mark.skipif(os.name == "nt", reason="Windows finds py.exe without PATH")
 def test_with_no_python_it_says_which_it_needs(tmp_path, monkeypatch):
-    skip_onnx(monkeypatch)
+    skip_trials(monkeypatch)
     folder = export("rookie", tmp_path / "bot")
     (folder / "python.txt").unlink()
     (tmp_path / "dirname").symlink_to(shutil.which("dirname"))
@@ -73,7 +73,7 @@ def test_with_no_python_it_says_which_it_needs(tmp_path, monkeypatch):
 
 
 def test_the_export_names_the_packages_that_this_python_lacks(tmp_path, monkeypatch, capfd):
-    skip_onnx(monkeypatch)
+    skip_trials(monkeypatch)
     export("rookie", tmp_path)
     assert "lacks" not in capfd.readouterr().err
     (tmp_path / "requirements.txt").write_text("not-installed>=1\n")
@@ -88,7 +88,7 @@ def test_a_requirement_is_unmet_by_name_by_version_and_by_extra():
 
 
 def test_it_has_what_the_botpack_asks_for(tmp_path, monkeypatch):
-    skip_onnx(monkeypatch)
+    skip_trials(monkeypatch)
     folder = export("rookie", tmp_path / AWKWARD)
     config = tomllib.loads((folder / "bot.toml").read_text("utf-8"))
     assert config["settings"]["name"] == AWKWARD and config["details"]["tags"] == ["1v1"]
@@ -101,7 +101,7 @@ def test_it_has_what_the_botpack_asks_for(tmp_path, monkeypatch):
 
 
 def test_different_bots_have_different_ids(tmp_path, monkeypatch):
-    skip_onnx(monkeypatch)
+    skip_trials(monkeypatch)
 
     def id_of(player, folder):
         return rlbot_server.settings_of(export(player, tmp_path / folder / "my_bot"))["agent_id"]

@@ -37,6 +37,13 @@ def skip_onnx(monkeypatch):
     monkeypatch.setattr("scrimmage.rocket_league.tools.rlbot_folder.to_onnx", lambda network, with_mask: b"")
 
 
+def skip_trials(monkeypatch):
+    """For a test of the other files in an included bot's RLBot folder. Its view is not tried out either."""
+    skip_onnx(monkeypatch)
+    for trial in ("_trial_run", "refuse_unknown_inputs"):
+        monkeypatch.setattr(f"scrimmage.rocket_league.tools.rlbot_export.{trial}", lambda view: None)
+
+
 class Driver:
     simulator = "warp"
 
