@@ -1,4 +1,7 @@
-"""An RLGym env cannot run another view, so the built-in game plays its parts, but only if nothing is lost by that."""
+"""Moves a user's RLGym env into the built-in game, so that guests can play in it.
+
+The env itself cannot run a second view. It is refused if the built-in game would not play it exactly as it is.
+"""
 
 import gc
 import inspect
@@ -19,18 +22,16 @@ from scrimmage.games.factory import GameRecipe, blamed_on_the_game
 from scrimmage.games.generators import seed_python_and_numpy
 from scrimmage.games.roles import DEFAULT_ROLE
 from scrimmage.rocket_league.parts.factory import engine_delay
+from scrimmage.rocket_league.parts.kinds import ENV_PARTS
 from scrimmage.rocket_league.physics.geometry import GOAL_LINE, MOST_CARS_A_TEAM, TICKS_PER_SECOND
 from scrimmage.rocket_league.physics.rocketsim_library import load_rocketsim
 from scrimmage.rocket_league.players.comparing import are_equivalent, definition
-from scrimmage.rocket_league.players.fingerprints import fingerprint
 from scrimmage.rocket_league.players.view import View
-from scrimmage.rocket_league.rlgym.stock_envs import actions_for, new_env, padding_of, profiled_by, team_sizes
+from scrimmage.rocket_league.rlgym.digests import digest
+from scrimmage.rocket_league.rlgym.game_states import team_sizes
+from scrimmage.rocket_league.rlgym.stock_envs import actions_for, new_env, padding_of, profiled_by
 from scrimmage.usercode.references import resolve
 
-_PARTS = (
-    *("state_mutator", "obs_builder", "action_parser", "reward_fn"),
-    *("termination_cond", "truncation_cond", "shared_info_provider"),
-)
 _NOT_PLAY = ("render", "close")
 _KEPT_KEYS = {"mirror", "copy_shared_parts", "outlier_factor", "shared"}
 _CHECKED_KEYS = {"factory", "kwargs", "masks", "max_seats"}  # by what they do. Any other key of [game] is refused
@@ -41,7 +42,7 @@ _ENVS_DRAWN = 8
 
 
 class CannotHostError(UserError):
-    """The message is a phrase that says what the built-in game would lose."""
+    """The built-in game would change this env. The message is a phrase that says how."""
 
 
 def as_built_in(recipe: GameRecipe, spec: GameSpec, views: list[View]) -> GameRecipe:
@@ -54,7 +55,7 @@ def as_built_in(recipe: GameRecipe, spec: GameSpec, views: list[View]) -> GameRe
         assert game.factory is not None
         factory = partial(_made_without_callbacks, resolve(game.factory, "game.factory"))
         with blamed_on_the_game(), new_env(game, factory) as (env, has_drawn):
-            providers.append(fingerprint(env.shared_info_provider))
+            providers.append(digest(env.shared_info_provider))
             if definition(view) != definition(views[0]):
                 _check_stage(env, view, views[0], has_the_same_provider=providers[-1] == providers[0])
             _check_env(env)
@@ -101,7 +102,7 @@ def _table(env: Any, view: View) -> dict[str, Any]:
 
 
 def _teams(env: Any, view: View) -> list[str]:
-    """The env's mutator makes the cars, so this only gives them room.
+    """The value of `teams`. The env's mutator makes the cars, so this only gives them room.
 
     No sample shows the rarest teams. So if the user's code makes the cars, there is room for all that they could be.
     """
@@ -131,7 +132,7 @@ def _drawn_teams(env: Any, view: View) -> list[tuple[int, int]]:
 
 
 def _mutators(mutator: Any) -> list[Any]:
-    """Those of a `MutatorSequence`, in their order, or else the one."""
+    """The mutators inside a `MutatorSequence`, in their order. Any other mutator is a list of one."""
     inner = getattr(mutator, "mutators", ()) if _is_rlgyms(mutator) else ()
     return [each for child in inner for each in _mutators(child)] or [mutator]
 
@@ -151,7 +152,7 @@ def _check_config(recipe: GameRecipe, spec: GameSpec) -> None:
 
 
 def _check_stage(env: Any, view: View, first: View, *, has_the_same_provider: bool) -> None:
-    """The built-in game keeps the first stage's observation, actions and provider."""
+    """Refuse a stage that changes the observation, the actions or the provider. The built-in game keeps the first."""
     provider = env.shared_info_provider
     if not has_the_same_provider:
         raise CannotHostError("a stage's game.kwargs change its provider (a stage can set game.shared in their place)")
@@ -170,14 +171,14 @@ def _envs_differ(game: GameConfig, factory: Callable[..., Any]) -> bool:
             if env.agents:  # the factory has reset it, and a part may remember that start
                 seed_python_and_numpy(0)
                 env.reset()
-            return fingerprint([engine_delay(env), *(getattr(env, name) for name in _PARTS)])
+            return digest([engine_delay(env), *(getattr(env, name) for name in ENV_PARTS)])
 
     first = parts(0)
     return parts(0) == first and any(parts(seed) != first for seed in range(1, _ENVS_DRAWN))
 
 
 def _check_env(env: Any) -> None:
-    """For an env as its factory has left it."""
+    """Refuse a new env unless it is plain RLGym with a plain engine, and its parts work without either."""
     if isinstance(env, SimEnv):
         raise CannotHostError("it is an env of rlgym_sim, and not of RLGym v2")
     sim = load_rocketsim()
@@ -193,7 +194,7 @@ def _check_env(env: Any) -> None:
     arena = engine._arena
     if arena.game_mode != sim.GameMode.SOCCAR or round(arena.tick_rate) != TICKS_PER_SECOND:
         raise CannotHostError("its engine plays another game mode or tick rate")
-    if _refers_to([getattr(env, name) for name in _PARTS], [env, engine, arena, arena.ball]):
+    if _refers_to([getattr(env, name) for name in ENV_PARTS], [env, engine, arena, arena.ball]):
         raise CannotHostError("one of its parts holds the env or its engine")
     provided = env.shared_info_provider.create({}) if env.shared_info_provider is not None else {}
     keys = env.shared_info.keys() - provided.keys()
@@ -236,7 +237,7 @@ def _made_without_callbacks(factory: Callable[..., Any], /, **kwargs: Any) -> An
 
 
 def _refers_to(parts: list[Any], targets: list[Any]) -> bool:
-    """Through attributes, containers and closures, but not through a module's names."""
+    """Whether a part holds a target: through attributes, containers or closures, but not through a module's names."""
     seen: set[int] = set()
     level = parts
     while level:
@@ -256,7 +257,7 @@ def _refers_to(parts: list[Any], targets: list[Any]) -> bool:
 
 
 def _check_endings(env: Any, view: View) -> None:
-    """In the built-in game a goal always terminates, and an episode ends for all cars at once."""
+    """Refuse an env unless, as in the built-in game, a goal terminates, and an episode ends for all cars at once."""
     rng = np.random.default_rng(0)
 
     def reset(change: Callable[[Any], None] | None = None) -> None:

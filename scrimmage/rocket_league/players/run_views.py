@@ -21,8 +21,8 @@ from scrimmage.learners.foreign_teacher import ForeignTeacher
 from scrimmage.policies.snapshots import rebuild
 from scrimmage.rocket_league.game.stages import RocketLeagueStages
 from scrimmage.rocket_league.parts.actions import MIRRORED, Actions, Table, distances
-from scrimmage.rocket_league.players.comparing import actions_of
-from scrimmage.rocket_league.players.donors import PADDED_COLUMNS, act_alike, how_to_keep_the_weights, teachers_view
+from scrimmage.rocket_league.players.comparing import act_alike, actions_of
+from scrimmage.rocket_league.players.donors import PADDED_COLUMNS, how_to_keep_the_weights, teachers_view
 from scrimmage.rocket_league.players.guests import ExtraViews
 from scrimmage.rocket_league.players.more_actions import moved_to_actions_of
 from scrimmage.rocket_league.players.resolver import ResolvedPlayer, ViewResolver
@@ -34,8 +34,7 @@ log = logging.getLogger(__name__)
 
 
 class RocketLeagueViews(Views):
-    def __init__(self) -> None:
-        self.padded_columns = PADDED_COLUMNS
+    padded_columns = PADDED_COLUMNS
 
     def of_run(
         self,
@@ -56,7 +55,7 @@ class RocketLeagueViews(Views):
 
 
 class _RunViews:
-    """A run saves these views, as it does the players' weights, so a resume does not need the players' own runs."""
+    """One run's `RunViews`. It saves them with the run, so a resume does not need the players' own runs."""
 
     def __init__(
         self,

@@ -16,10 +16,11 @@ from scrimmage.games.config import GameConfig
 from scrimmage.games.generators import global_generators_restored, seed_global_generators
 from scrimmage.games.masks import as_row, find_mask, find_mask_method, legal_actions
 from scrimmage.games.native_spaces import read_action_space
+from scrimmage.rocket_league.parts.actions import random_actions
 from scrimmage.rocket_league.parts.factory import PartSpec, engine_delay, is_an_env
 from scrimmage.rocket_league.physics.mutators import HITBOXES
-from scrimmage.rocket_league.players.comparing import random_actions
 from scrimmage.rocket_league.players.view import View
+from scrimmage.rocket_league.rlgym.game_states import team_sizes
 from scrimmage.rocket_league.rlgym.referee import is_rocket_league
 
 _RESETS = 12  # to see which team sizes it usually plays
@@ -78,12 +79,6 @@ def view_of_env(env: Any, game: GameConfig, steps: int) -> View | None:
         usual_team_size=largest_team,
         shared=shared,
     )
-
-
-def team_sizes(state: Any) -> tuple[int, int]:
-    """Blue's and orange's number of cars."""
-    teams = [car.team_num for car in state.cars.values()]
-    return teams.count(0), teams.count(1)
 
 
 def padding_of(env: Any) -> int | None:
@@ -170,7 +165,7 @@ def profiled_by(watch: Callable[[FrameType, str, Any], None]) -> Iterator[None]:
 
 
 def _are_equal(first: Any, second: Any) -> bool:
-    """For nested dicts and lists of arrays. A change of type to float32 is no change."""
+    """Whether nested dicts and lists of arrays are equal, as float32."""
     if isinstance(first, dict) and isinstance(second, dict):
         return first.keys() == second.keys() and all(_are_equal(first[key], second[key]) for key in first)
     if isinstance(first, list | tuple) and isinstance(second, list | tuple):

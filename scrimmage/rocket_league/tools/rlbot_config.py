@@ -10,6 +10,7 @@ import numpy as np
 import tomlkit
 
 from scrimmage.core.state import State
+from scrimmage.rocket_league.physics.geometry import COLOURS
 from scrimmage.rocket_league.players.view import View
 
 LOADOUT = "loadout.toml"
@@ -46,14 +47,14 @@ def bot_config(name: str, agent_id: str, view: View, steps: int, weights: int) -
 
 
 def bob_toml(name: str) -> bytes:
-    """For bob, which builds the botpack."""
+    """The config of bob, the program that builds the botpack."""
     builder = {"builder_type": "pyinstaller", "entry_file": "bot.spec"}
     build = {"project_name": slug_of(name), "bot_configs": ["bot.toml"], "builder_config": builder}
     return tomlkit.dumps({"config": [build]}).encode()
 
 
 def loadout(hitbox: str) -> bytes:
-    return tomlkit.dumps({f"{team}_loadout": {"car_id": CAR_IDS[hitbox]} for team in ("blue", "orange")}).encode()
+    return tomlkit.dumps({f"{team}_loadout": {"car_id": CAR_IDS[hitbox]} for team in COLOURS}).encode()
 
 
 def logo(agent_id: str) -> bytes:
