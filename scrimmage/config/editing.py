@@ -12,8 +12,7 @@ from tomlkit.items import InlineTable, Table
 
 from scrimmage.checkpoints.migrations import migrate_lone_config
 from scrimmage.config.layers import Layer, combine, toml_values
-from scrimmage.config.text import entries, parse, parse_layout, read_text
-from scrimmage.config.toml_items import toml_item, toml_key
+from scrimmage.config.text import entries, parse, parse_layout, read_text, toml_item
 from scrimmage.core.errors import UserError
 from scrimmage.core.schema import KeyPath, key_at, leaves, lookup
 from scrimmage.core.state import State
@@ -87,7 +86,8 @@ def _edits(path: KeyPath, written: State, current: State, wanted: State) -> Iter
     """What to change in one table. `written` is what the file says there, and `current` what that means."""
     kept = [key for key in written if key in wanted]
     if _is_ordered(path):
-        kept = _common_start(kept, list(wanted))  # the others are added again, in order
+        while kept != list(wanted)[: len(kept)]:
+            kept.pop()  # it is added again, in order
         current = {key: current[key] for key in kept if key in current}
     for key in written:
         if key not in kept:
@@ -110,7 +110,7 @@ def _apply(edit: _Edit, document: tomlkit.TOMLDocument) -> None:
     needs_braces = bool(table_names) and _has_dotted_keys(document)
     for name in table_names:
         if name not in table:  # a table without a header goes when its last key does
-            table[toml_key(name)] = toml_item({}, inline=needs_braces)
+            table[name] = toml_item({}, inline=needs_braces)
         table = table[name]
         if isinstance(table, InlineTable):
             needs_braces = True
@@ -120,7 +120,7 @@ def _apply(edit: _Edit, document: tomlkit.TOMLDocument) -> None:
     elif key in table:
         table[key] = toml_item(edit.value, inline=True)  # inline, so that it stays on its line
     else:
-        table[toml_key(key)] = toml_item(edit.value, inline=needs_braces)
+        table[key] = toml_item(edit.value, inline=needs_braces)
 
 
 def _has_dotted_keys(container: Container) -> bool:
@@ -130,15 +130,6 @@ def _has_dotted_keys(container: Container) -> bool:
         if isinstance(item, Table) and _has_dotted_keys(item.value):
             return True
     return False
-
-
-def _common_start(first: list[str], second: list[str]) -> list[str]:
-    common = []
-    for one, other in zip(first, second, strict=False):
-        if one != other:
-            break
-        common.append(one)
-    return common
 
 
 def _needs_no_edit(path: KeyPath, written: Any, current: Any, wanted: Any) -> bool:

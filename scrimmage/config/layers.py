@@ -9,12 +9,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import tomlkit
 from pydantic import ValidationError
 
 from scrimmage.checkpoints.locating import relative_path
 from scrimmage.checkpoints.named import convert_config
 from scrimmage.config import text as config_text
-from scrimmage.config import toml_items
 from scrimmage.config.merge import with_key, with_layer
 from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError, suggestion
@@ -120,7 +120,10 @@ def merged(layers: list[Layer], overrides: Mapping[str, Any] | None = None) -> S
 
 def to_toml(config: RunConfig, folder: Path | None = None) -> str:
     """The whole config, defaults included, as the text of a TOML file. Its paths are relative to `folder`, or full."""
-    return toml_items.dumps(toml_values(config, folder))
+    document = tomlkit.document()
+    for name, value in toml_values(config, folder).items():
+        document.add(name, config_text.toml_item(value))
+    return document.as_string()
 
 
 def toml_values(config: RunConfig, folder: Path | None = None) -> State:

@@ -1,4 +1,4 @@
-"""A config file's text: decoding it, parsing it, and finding a key's line in it."""
+"""A config file's text: decoding, parsing and writing it, and finding a key's line in it."""
 
 import codecs
 import json
@@ -64,6 +64,23 @@ def _with_nones(node: Any) -> Any:
     if isinstance(node, dict):
         return None if node == NULL else {key: _with_nones(value) for key, value in node.items()}
     return [_with_nones(value) for value in node] if isinstance(node, list) else node
+
+
+def toml_item(value: Any, *, inline: bool = False) -> Item:
+    """A value as tomlkit's item. A dict becomes a table with a [header], or with `inline` a table in {braces}."""
+    if value is None:
+        value = NULL
+    if isinstance(value, dict):
+        table = tomlkit.inline_table() if inline or value == NULL else tomlkit.table()
+        for name, child in value.items():
+            table.add(name, toml_item(child, inline=inline))
+        return table
+    if isinstance(value, list):
+        array = tomlkit.array()
+        array.extend(toml_item(child, inline=True) for child in value)
+        return array
+    item: Item = tomlkit.item(value)
+    return item
 
 
 def parse_layout(text: str) -> tomlkit.TOMLDocument | None:

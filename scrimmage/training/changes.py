@@ -13,7 +13,7 @@ from scrimmage.checkpoints.migrations import migrate_config, records_code
 from scrimmage.checkpoints.named import convert_config
 from scrimmage.config.layers import Layer, combine, differences, flattened, merged, without_none
 from scrimmage.config.run import RunConfig
-from scrimmage.config.toml_items import toml_item
+from scrimmage.config.text import toml_item
 from scrimmage.core.commands import as_typed
 from scrimmage.core.errors import UserError
 from scrimmage.core.schema import leaves, lookup
