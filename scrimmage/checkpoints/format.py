@@ -26,6 +26,7 @@ from scrimmage.core.errors import ScrimmageError, UserError
 from scrimmage.core.state import State
 
 MANIFEST = "manifest.json"
+STAGES = "stages"  # the part that says which stages the run had entered
 _FILE_MANAGERS_FILES = ("thumbs.db", "desktop.ini")
 
 
@@ -122,6 +123,11 @@ class Checkpoint:
     def config(self) -> State:
         """`relative_config` with full paths."""
         return convert_config(self.relative_config, self.locator)
+
+    @cached_property
+    def entered_stages(self) -> list[State]:
+        """The `name`, the `steps` and the `reason` of each stage that the run had entered."""
+        return self.read(STAGES)["entered"] if STAGES in self.parts else []
 
     @property
     def has_its_files(self) -> bool:

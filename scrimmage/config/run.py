@@ -1,7 +1,8 @@
 """The whole config of a run. Each part's table is defined beside the part."""
 
 import math
-from itertools import accumulate
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Annotated, Any, Literal, Self
 
 import psutil
@@ -19,6 +20,7 @@ from pydantic import (
 from pydantic_core import to_jsonable_python
 
 from scrimmage.checkpoints.config import CheckpointConfig
+from scrimmage.checkpoints.named import code_in_config
 from scrimmage.config.merge import spelled_as, with_layer
 from scrimmage.config.shares import Resolved, resolve_shares
 from scrimmage.config.stages import StageConfig
@@ -29,6 +31,7 @@ from scrimmage.core.ram import ram_limit
 from scrimmage.core.schedules import RateSchedule, peak, takes_a_schedule
 from scrimmage.core.schema import KeyPath, key_at, leaves, lookup
 from scrimmage.core.settings import AnyCase, Count, ExplainedError, KeysOf, Mark, Settings, Text, explain
+from scrimmage.core.state import State
 from scrimmage.games import built_in
 from scrimmage.games.config import GameConfig
 from scrimmage.games.factory import GameRecipe
@@ -37,7 +40,8 @@ from scrimmage.learners.config import PPOConfig
 from scrimmage.learners.kinds import LearnerConfig, kind_of, read_learner
 from scrimmage.metrics.config import TensorBoardConfig, WandbConfig
 from scrimmage.policies.config import Device, PolicyConfig
-from scrimmage.usercode.references import Reference, anchor
+from scrimmage.usercode.references import Reference, anchor, files_needed
+from scrimmage.usercode.sources import Files
 
 _MOST_STAGES = 64
 # Generous for the built-in game, and about right for a stock RLGym env.
@@ -238,10 +242,27 @@ class RunConfig(Settings):
 
     def at_stage(self, number: int) -> "RunConfig":
         """The config with the changes of its first `number` stages."""
+        return next(islice(self.at_each_stage(), number, None))
+
+    def at_each_stage(self) -> Iterator["RunConfig"]:
+        """The config before the first stage, and then in each stage."""
         config = self
-        for stage in list(self.stages.values())[:number]:
+        yield config
+        for stage in self.stages.values():
             config = config._changed_by(stage, None)
-        return config
+            yield config
+
+    def stage_number(self, entered: list[State]) -> int:
+        """The number, from 1, of the last of the `entered` stages that this config still has. Otherwise 0."""
+        names = list(self.stages)
+        known = [names.index(each["name"]) + 1 for each in entered if each["name"] in names]
+        return known[-1] if known else 0
+
+    def overruled_by_stages(self, keys: Iterable[str], number: int) -> dict[str, str]:
+        """The dotted keys at or under `keys` that one of the first `number` stages sets, with that stage's name."""
+        prefixes = tuple(f"{key}." for key in keys)
+        stages = islice(self.stages.items(), number)
+        return {key: name for name, stage in stages for key in stage.keys if f"{key}.".startswith(prefixes)}
 
     def _changed_by(self, stage: StageConfig, folder: Any) -> "RunConfig":
         values = stage.applied_to(self.model_dump(mode="json", exclude={"stages"}))
@@ -255,6 +276,11 @@ class RunConfig(Settings):
         """[learner], with the role's own keys on top."""
         return read_learner(self._learner_table(role))
 
+    @property
+    def learners(self) -> list[LearnerConfig]:
+        """[learner], and that of each role."""
+        return [self.learner, *map(self.learner_of, self.roles)]
+
     def _policy_table(self, role: str) -> dict[str, Any]:
         return with_layer(self.policy.model_dump(), self.roles.get(role, RoleConfig()).policy, ("policy",))
 
@@ -267,20 +293,28 @@ class RunConfig(Settings):
             shared.pop("settings", None)  # they belong to the other class
         return with_layer(shared, own, ("learner",))
 
+    def code_files(self, table: str | None = None) -> Files:
+        """Read the user's files that the config, or one table of it, names. Those that they import are included."""
+        values = self.model_dump(mode="json", include={table} if table else None)
+        return files_needed(code_in_config(values).values())
+
+    @property
+    def key_with_opponents(self) -> str | None:
+        """The setting that makes the run play against opponents, if there is one."""
+        if self.league:
+            return "[league]"
+        return "evaluation.opponents" if self.evaluation and self.evaluation.opponents else None
+
     @property
     def recipe(self) -> GameRecipe:
         """What a process needs to make this run's games."""
         patterns = {name: role.agents for name, role in self.roles.items() if role.agents}
-        has_matches = self.league is not None or bool(self.evaluation and self.evaluation.opponents)
         policies = [self.policy, *map(self.policy_of, self.roles)]
-        at_stages = list(
-            accumulate(self.stages.values(), lambda config, stage: config._changed_by(stage, None), initial=self)
-        )
         return GameRecipe(
             game=self.game,
             role_patterns=patterns,
-            later_games=tuple(config.game for config in at_stages[1:]),
-            seeks_opponents=has_matches,
+            later_games=tuple(config.game for config in self.at_each_stage())[1:],
+            seeks_opponents=bool(self.key_with_opponents),
             needs_state=any(policy.central_critic for policy in policies),
             needs_mirror=any(policy.symmetric for policy in policies),
         )
@@ -300,7 +334,7 @@ class RunConfig(Settings):
         if self.coordinator.games:
             return limits | {"games": max(self.coordinator.games // 2, 1), "memory": max(int(room / _WORKER_BYTES), 1)}
         games = self.games_for_each_of(2)
-        most_games = [learner.most_games() for learner in self._learners]
+        most_games = [learner.most_games() for learner in self.learners]
         if all(most_games):
             limits["iteration"] = max(max(most_games) // games, 2)
         else:  # a generation's games are shared out among the workers
@@ -319,11 +353,7 @@ class RunConfig(Settings):
         """The games of each worker, if there are this many."""
         if self.coordinator.games:
             return math.ceil(self.coordinator.games / workers)
-        return self.coordinator.games_per_worker or max(each.games_per_worker(workers) for each in self._learners)
-
-    @property
-    def _learners(self) -> list[LearnerConfig]:
-        return [self.learner, *map(self.learner_of, self.roles)]
+        return self.coordinator.games_per_worker or max(each.games_per_worker(workers) for each in self.learners)
 
     @property
     def games(self) -> int:
@@ -340,7 +370,7 @@ class RunConfig(Settings):
 
 def _check_can_follow(before: RunConfig, after: RunConfig, stage: str) -> None:
     """Refuse a stage that changes what a running trainer cannot."""
-    learners = [after.learner, *map(after.learner_of, after.roles)]
+    learners = after.learners
     fields = {name: field for learner in learners for name, field in type(learner).model_fields.items()}
     schedules = [name for name, field in fields.items() if takes_a_schedule(field.annotation)]
     old = dict(leaves(before.model_dump(mode="json", exclude={"stages"})))
@@ -354,7 +384,7 @@ def _check_can_follow(before: RunConfig, after: RunConfig, stage: str) -> None:
                 f"stages.{stage}.set changes {key}, which a running trainer cannot follow. A stage can change the "
                 "game's rules, the league's weights, and the learner's keys that take a schedule."
             )
-    for was, now in zip([before.learner, *map(before.learner_of, after.roles)], learners, strict=True):
+    for was, now in zip(before.learners, learners, strict=True):
         if peak(getattr(now, "magnet_coef", 0)) and not peak(getattr(was, "magnet_coef", 0)):
             raise ExplainedError(
                 f"stages.{stage}.set turns on learner.magnet_coef, but the magnet must be kept from the start. "
@@ -371,13 +401,13 @@ def _check_together(policy: PolicyConfig, learner: LearnerConfig) -> None:
             )
     if policy.critic_bins and getattr(learner, "value_clip", None) is not None:
         raise ExplainedError("learner.value_clip does not apply to a critic with policy.critic_bins. Remove one.")
-    has_hidden_layers = policy.module is None and policy.hidden and policy.critic_layers
-    if getattr(learner, "conditioning", None) == "film" and not has_hidden_layers:
-        raise ExplainedError('learner.conditioning = "film" needs the MLP, with a hidden layer. Use "concat".')
-    if getattr(learner, "conditioning", None) == "film" and policy.central_critic:
-        raise ExplainedError('learner.conditioning = "film" does not work with policy.central_critic. Use "concat".')
-    if getattr(learner, "conditioning", None) == "film" and policy.has_layers_after_a_trunk:
-        raise ExplainedError('learner.conditioning = "film" does not work with layers after a trunk. Use "concat".')
+    if getattr(learner, "conditioning", None) == "film":
+        if policy.module or not (policy.hidden and policy.critic_layers):
+            raise ExplainedError('learner.conditioning = "film" needs the MLP, with a hidden layer. Use "concat".')
+        if policy.central_critic:
+            raise ExplainedError('learner.conditioning = "film" cannot work with policy.central_critic. Use "concat".')
+        if policy.has_layers_after_a_trunk:
+            raise ExplainedError('learner.conditioning = "film" does not work with layers after a trunk. Use "concat".')
     if learner.kind == "es" and policy.attention and policy.normalize_observations:
         raise ExplainedError(
             "ES cannot tell entities from padding in its statistics. With policy.attention, set "

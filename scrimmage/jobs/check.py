@@ -40,8 +40,8 @@ def check(given: Layer, overrides: Mapping[str, Any]) -> State:
     spec = config.recipe.probe()
     if spec.vector_games:
         check_it_suits_a_vector_env(config, spec)
-    if config.league or (config.evaluation and config.evaluation.opponents):
-        check_opposing_teams(spec, "[league]" if config.league else "evaluation.opponents")
+    if config.key_with_opponents:
+        check_opposing_teams(spec, config.key_with_opponents)
     if config.league:
         built_in_views().of_run(config, config.recipe, spec, None, None)  # whether this game can host the opponents
     StageMetrics(config, spec, entered=0, logged={})

@@ -12,7 +12,7 @@ import numpy as np
 from scrimmage.checkpoints import trust
 from scrimmage.checkpoints.format import Checkpoint, DamagedCheckpointError
 from scrimmage.checkpoints.kept_code import kept_files
-from scrimmage.checkpoints.named import code_in_config, is_script
+from scrimmage.checkpoints.named import is_script
 from scrimmage.checkpoints.store import CheckpointStore, read_whole
 from scrimmage.config.layers import Layer, combine
 from scrimmage.config.run import RunConfig
@@ -27,7 +27,6 @@ from scrimmage.training.evaluator import EPISODE_COUNTS
 from scrimmage.training.matches import MatchRules, Options, check_opposing_teams, play_match, summarize
 from scrimmage.training.saved_config import SavedConfig
 from scrimmage.usercode.code import using_code
-from scrimmage.usercode.references import files_needed
 from scrimmage.usercode.sources import Files
 
 log = logging.getLogger(__name__)
@@ -125,7 +124,7 @@ class _Tournament:
         if not options.in_its_own_simulator:
             recipe = recipe.for_judging()
         with using_code(self._code):
-            files_needed(_code_of_the_game(self._config))  # each file may import from another's folder
+            self._config.code_files("game")  # each file may import from another's folder
             spec = recipe.probe()
             if len(bots) > 1:
                 check_opposing_teams(spec, "A match")
@@ -179,7 +178,7 @@ def _code_as_trained(config: RunConfig, checkpoint: Checkpoint) -> Files:
     if any(getattr(trained_on, key) != getattr(config.game, key) for key in SOURCES):
         return {}
     kept = kept_files(checkpoint)
-    current = files_needed(_code_of_the_game(config))
+    current = config.code_files("game")
     edited = [str(path) for path, text in current.items() if kept.get(path, text) != text]
     if not edited:
         return {}
@@ -188,7 +187,3 @@ def _code_as_trained(config: RunConfig, checkpoint: Checkpoint) -> Files:
         ", ".join(edited),
     )
     return kept
-
-
-def _code_of_the_game(config: RunConfig) -> list[str]:
-    return list(code_in_config(config.model_dump(mode="json", include={"game"})).values())

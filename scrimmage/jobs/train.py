@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from scrimmage.checkpoints.included import refuse_to_resume
 from scrimmage.checkpoints.lock import locked
-from scrimmage.checkpoints.named import code_in_config
 from scrimmage.config.layers import Layer, read_layer
 from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError
@@ -18,7 +17,6 @@ from scrimmage.training.gpu_errors import explaining_a_failed_gpu
 from scrimmage.training.job import job
 from scrimmage.training.ram import check_ram
 from scrimmage.training.starting import plan_start
-from scrimmage.usercode.references import files_needed
 
 if TYPE_CHECKING:
     from scrimmage.training.session import Session
@@ -90,8 +88,7 @@ def run(
     with job(), logging_to(), signals_stop(controls), locked(full_path), explaining_a_failed_gpu(full_path):
         start = plan_start(full_path, given, overrides, origin)
         config = start.config
-        # Read all the user's files before any is imported, since each may import from another's folder.
-        files_needed(code_in_config(config.model_dump(mode="json")).values())
+        config.code_files()  # read all before any is imported, since each may import from another's folder
         recipe = config.recipe.with_factory(build_env) if build_env else config.recipe
         spec = recipe.probe()
         check_ram(config, spec, start.pending_steps)

@@ -10,8 +10,7 @@ from typing import Any
 
 import torch
 
-from scrimmage.checkpoints.format import Checkpoint
-from scrimmage.checkpoints.stages import PART as STAGES
+from scrimmage.checkpoints.format import STAGES, Checkpoint
 from scrimmage.config.layers import to_toml
 from scrimmage.config.run import RunConfig
 from scrimmage.controller.agent_controller import AgentController
@@ -206,8 +205,8 @@ def _build_networks(config: RunConfig, spec: GameSpec, *, is_new: bool = True) -
 
 
 def _check_can_train_memory(config: RunConfig, role: str) -> None:
-    for stage in range(len(config.stages) + 1):
-        settings = config.at_stage(stage).learner_of(role)
+    for staged in config.at_each_stage():
+        settings = staged.learner_of(role)
         if "recurrent" in settings.policy_keys_it_lacks:
             raise UserError(
                 f'policy.module has a state, which does not work with learner.kind = "{settings.kind}". '
@@ -268,8 +267,8 @@ def _assemble(
     can_replay: bool,
 ) -> Parts:
     """What a controller is made of, with a learner for each network and the league, if there is one."""
-    if config.league or (config.evaluation and config.evaluation.opponents):
-        check_opposing_teams(spec, "[league]" if config.league else "evaluation.opponents")
+    if config.key_with_opponents:
+        check_opposing_teams(spec, config.key_with_opponents)
     was_told = config.game.built_in is not None or config.game.masks != "auto"
     if not was_told and any(role.masked for role in spec.roles.values()):
         log.info('The game gives action masks, and they are obeyed. To ignore them, set game.masks = "off".')

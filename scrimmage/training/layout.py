@@ -70,10 +70,10 @@ def choose_layout(config: RunConfig, spec: GameSpec, networks: Iterable[Network]
 
 def _would_outrun_the_controller(config: RunConfig, networks: list[Network]) -> bool:
     """Whether the workers would keep one thread so busy with acting that they would often wait for it."""
-    learners = [config.learner, *map(config.learner_of, config.roles)]
-    if config.workers < _FEWEST_WORKERS_THAT_ACT or any(
-        each.kind not in _KINDS_THAT_WORKERS_CAN_RUN for each in learners
-    ):
+    learners = config.learners
+    if config.workers < _FEWEST_WORKERS_THAT_ACT:
+        return False
+    if any(each.kind not in _KINDS_THAT_WORKERS_CAN_RUN for each in learners):
         return False
     if any(network.device.type != "cpu" for network in networks):
         return False

@@ -143,8 +143,8 @@ def _of_a_worker_that_acts(config: RunConfig, spec: GameSpec) -> int:
 def _largest_iteration(config: RunConfig, role: str) -> tuple[str, int]:
     """The largest `steps_per_iteration` over all stages: its dotted key, and its value."""
     steps = {}
-    for number, prefix in enumerate(["", *(f"stages.{stage}.set." for stage in config.stages)]):
-        staged = config.at_stage(number)
+    prefixes = ["", *(f"stages.{stage}.set." for stage in config.stages)]
+    for prefix, staged in zip(prefixes, config.at_each_stage(), strict=True):
         learner = staged.learner_of(role)
         assert isinstance(learner, RolloutConfig)
         steps[prefix + key_of(staged, role, "learner", "steps_per_iteration")] = int(peak(learner.steps_per_iteration))

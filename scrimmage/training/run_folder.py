@@ -10,7 +10,6 @@ from pathlib import Path
 from scrimmage.checkpoints import durable
 from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.checkpoints.locating import ORIGIN_FILE, origin_of, recorded_origin
-from scrimmage.checkpoints.named import code_in_config
 from scrimmage.checkpoints.store import CheckpointStore
 from scrimmage.checkpoints.trust import needing_trust, remember_names
 from scrimmage.config.editing import updated_text
@@ -20,7 +19,6 @@ from scrimmage.core.errors import UserError
 from scrimmage.core.state import State
 from scrimmage.metrics.log import MetricsLog
 from scrimmage.training.changes import Changes
-from scrimmage.usercode.references import files_needed
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +50,7 @@ class RunFolder:
         self.store.set_aside_after(checkpoint)
         last_line = self._set_aside_metrics_after(iteration)
         self.metrics.go_on_from(metrics_position, last_line)
-        self.store.code.add_missing(files_needed(code_in_config(config.model_dump(mode="json")).values()))
+        self.store.code.add_missing(config.code_files())
         self._record_changes(steps, changes)
 
     def recorded_changes(self) -> list[State]:

@@ -15,7 +15,6 @@ from scrimmage.checkpoints.kept_code import stand_in_for_missing_files
 from scrimmage.checkpoints.locating import Locator, recorded_origin
 from scrimmage.checkpoints.migrations import migrate_config_file, migrate_lone_config
 from scrimmage.checkpoints.named import convert_config
-from scrimmage.checkpoints.stages import entered_by, stage_number
 from scrimmage.config.layers import Layer, combine, flattened, merged, read_layer
 from scrimmage.config.merge import with_key, with_layer
 from scrimmage.config.run import RunConfig
@@ -116,8 +115,8 @@ def without_stages(config: RunConfig, checkpoint: Checkpoint | None, overrides: 
     """The config of the stage that the run had reached. The user's keys win over the stages' too."""
     if not config.stages:
         return config
-    entered = entered_by(checkpoint) if checkpoint else []
-    values = config.at_stage(stage_number(entered, list(config.stages))).model_dump(mode="json", exclude={"stages"})
+    entered = checkpoint.entered_stages if checkpoint else []
+    values = config.at_stage(config.stage_number(entered)).model_dump(mode="json", exclude={"stages"})
     if table := config.game.built_in:
         values["game"][built_in.NAME] |= table.keys_for_spaces_of(config.recipe.stages.built_in)
     others = {key: value for key, value in overrides.items() if split_key(key)[0] != "stages"}

@@ -40,10 +40,11 @@ class StageMetrics:
         for number, (name, stage) in enumerate(config.stages.items()):
             if stage.metric is None or number < entered:
                 continue
-            choices = _choices_in_the_config(stage.metric, config.at_stage(number))
+            before = config.at_stage(number)
+            choices = _choices_in_the_config(stage.metric, before)
             if choices is None and self._is_a_usual_one_mistyped(stage.metric):
                 choices = list(_USUAL)
-            if choices is None or self._may_be_logged_too(stage.metric, choices, config.at_stage(number)):
+            if choices is None or self._may_be_logged_too(stage.metric, choices, before):
                 self._awaited[stage.metric] = name
             elif stage.metric not in choices:
                 raise UserError(_message(name, stage.metric, "this run does not log before that stage", choices))
@@ -80,9 +81,8 @@ class StageMetrics:
         return table == "microseconds" or (has_code and not any(f"/{table}/" in choice for choice in of_the_game))
 
     def _is_a_usual_one_mistyped(self, metric: str) -> bool:
-        config = self._config
-        learners = [config.learner, *map(config.learner_of, config.roles)]
-        if metric in _USUAL or self._has_callbacks or any(getattr(learner, "factory", None) for learner in learners):
+        has_own_learner = any(getattr(learner, "factory", None) for learner in self._config.learners)
+        if metric in _USUAL or self._has_callbacks or has_own_learner:
             return False  # the user's code may log any name
         return any(abs(len(name) - len(metric)) <= 2 and self._is_a_typo_of(name, metric) for name in _USUAL)
 
@@ -126,7 +126,7 @@ def _choices_in_the_config(metric: str, config: RunConfig) -> list[str] | None:
 
 def _may_come_late(metric: str, config: RunConfig) -> bool:
     """Only plain PPO and A2C, with none of the user's code, are known to log all their metrics from the start."""
-    are_plain = all(map(_is_plain, [config.learner, *map(config.learner_of, config.roles)]))
+    are_plain = all(map(_is_plain, config.learners))
     is_occasional = "/" in metric or metric == "update_discarded"  # a game's, the league's, a role's or a fault's
     return is_occasional or not are_plain or bool(config.warm_start)
 

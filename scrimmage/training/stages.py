@@ -6,7 +6,6 @@ from copy import deepcopy
 from typing import Any
 
 from scrimmage.checkpoints.format import Checkpoint
-from scrimmage.checkpoints.stages import entered_by, stage_number
 from scrimmage.config.run import RunConfig
 from scrimmage.config.stages import StageConfig
 from scrimmage.controller.base import Controller
@@ -32,7 +31,7 @@ class Stages:
         self._controller = controller
         self._entered: list[State] = saved["entered"] if saved else []
         self._judged_at: int = saved["judged_at"] if saved else 0  # the end of the last iteration that was looked at
-        self.number = stage_number(self._entered, list(config.stages))
+        self.number = config.stage_number(self._entered)
         self._streak: int = saved["streak"] if saved and saved["awaited"] == self._next_name else 0
         self._follow()
 
@@ -53,13 +52,8 @@ class Stages:
             log.warning("The run was in the stage %s, which the config no longer has.", self._entered[-1]["name"])
         if self.number:
             log.info("The run is in the stage %s.", names[self.number - 1])
-        setters = {key: name for name in names[: self.number] for key in self._config.stages[name].keys}
-        changed = tuple(f"{key}." for key in changed_keys)  # each is a single key or a whole table
-        for key, name in setters.items():
-            if f"{key}.".startswith(changed):
-                log.warning(
-                    "%s has no effect, as the stage %s has set it. Change stages.%s.set.%s.", key, name, name, key
-                )
+        for key, name in self._config.overruled_by_stages(changed_keys, self.number).items():
+            log.warning("%s has no effect, as the stage %s has set it. Change stages.%s.set.%s.", key, name, name, key)
 
     def check_streak(self, before: RunConfig, *, has_new_episodes: bool) -> None:
         """After a resume from the config `before`: a streak counts only in the same game, for the same condition."""
@@ -70,7 +64,7 @@ class Stages:
 
     def number_at(self, steps: int) -> int:
         """The stage in which the iteration that ended at this step count was collected."""
-        return stage_number([each for each in self._entered if each["steps"] < steps], list(self._config.stages))
+        return self._config.stage_number([each for each in self._entered if each["steps"] < steps])
 
     def note(self, line: Metrics) -> None:
         """Follow the next stage's metric. A line that lacks it, or has older episodes, leaves the streak as it is."""
@@ -135,7 +129,7 @@ def follow_changes(
 ) -> None:
     """After a resume: what was measured in another game, or against other opponents, no longer counts."""
     before = config_of(checkpoint)
-    played = before.at_stage(stage_number(entered_by(checkpoint), list(before.stages)))
+    played = before.at_stage(before.stage_number(checkpoint.entered_stages))
     is_edited = any(old_version for old_version, _ in changes.code.values())
     has_new_episodes = _mark_if_changed(controller, played, config.at_stage(controller.stage), is_edited=is_edited)
     if stages:

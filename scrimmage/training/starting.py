@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from scrimmage.checkpoints.format import Checkpoint
-from scrimmage.checkpoints.named import READY_PLAYERS, code_in_config, is_script
-from scrimmage.checkpoints.stages import entered_by, stage_number
+from scrimmage.checkpoints.named import READY_PLAYERS, is_script
+from scrimmage.checkpoints.snapshots import steps_of
 from scrimmage.checkpoints.store import CheckpointStore, find_checkpoint, read_whole
 from scrimmage.config.layers import Layer, combine, merged
 from scrimmage.config.run import RunConfig
@@ -19,7 +19,6 @@ from scrimmage.training.changes import Changes, LeftOut, changes_since, config_o
 from scrimmage.training.saved_config import SavedConfig
 from scrimmage.training.stretching import effects_of_a_new_total
 from scrimmage.training.vector_defaults import is_chosen_by_a_run
-from scrimmage.usercode.references import files_needed
 
 log = logging.getLogger(__name__)
 
@@ -53,13 +52,12 @@ class Start:
         for line in self.changes().lines:
             log.info("Changed %s", line)
         before = config_of(self.checkpoint)
-        for line in effects_of_a_new_total(before, self.config, manifest.steps, entered_by(self.checkpoint)):
+        for line in effects_of_a_new_total(before, self.config, manifest.steps, self.checkpoint.entered_stages):
             log.info("%s", line)
 
     def changes(self) -> Changes:
         """How the config and the user's code differ from the checkpoint's."""
-        code = files_needed(code_in_config(self.config.model_dump(mode="json")).values())
-        return changes_since(self.checkpoint, self.config, code)
+        return changes_since(self.checkpoint, self.config, self.config.code_files())
 
 
 def plan_start(
@@ -127,16 +125,14 @@ def _has_a_new_warm_start(config: RunConfig, checkpoint: Checkpoint) -> bool:
 
 def _refuse_what_a_stage_overrules(overrides: Mapping[str, Any], config: RunConfig, checkpoint: Checkpoint) -> None:
     """A `--set` is meant to apply now. One that only repeats the saved value may be an old command, run again."""
-    number = stage_number(entered_by(checkpoint), list(config.stages))
+    number = config.stage_number(checkpoint.entered_stages)
     if not (number and overrides):
         return
     asked = config.model_dump(mode="json")
     in_effect = config.at_stage(number).model_dump(mode="json")
-    setters = {key: name for name, stage in list(config.stages.items())[:number] for key in stage.keys}
-    for key, stage in setters.items():
+    for key, stage in config.overruled_by_stages(overrides, number).items():
         path = split_key(key)
-        is_set_now = f"{key}.".startswith(tuple(f"{each}." for each in overrides))
-        if is_set_now and lookup(asked, path) not in (lookup(in_effect, path), lookup(checkpoint.config, path)):
+        if lookup(asked, path) not in (lookup(in_effect, path), lookup(checkpoint.config, path)):
             raise UserError(
                 f"{key} would have no effect, because the stage {stage} has set it. Set stages.{stage}.set.{key}."
             )
@@ -172,8 +168,7 @@ def _chosen_checkpoint(store: CheckpointStore, origin: str | Path) -> Checkpoint
 
 
 def _is_meant_by(origin: str, path: Path, store: CheckpointStore) -> bool:
-    steps = int(path.name.partition("-")[0])
-    if origin.isdecimal() and int(origin) == steps:
+    if origin.isdecimal() and int(origin) == steps_of(path.name):
         return True
     if path in (store.folder / origin, store.run_dir / origin):
         return True

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any
 
-from scrimmage.checkpoints.stages import stage_number
 from scrimmage.config.run import RunConfig
 from scrimmage.config.shares import has_a_share, in_steps, timed_values
 from scrimmage.core.schedules import is_a_list_of_points, value_at
@@ -15,8 +14,8 @@ def effects_of_a_new_total(before: RunConfig, after: RunConfig, steps: int, ente
     """A line for each key that moves, and one for the rest. The run is at `steps`, and has `entered` these stages."""
     if before.total_steps == after.total_steps:
         return
-    number = stage_number(entered, list(after.stages))
-    old = before.at_stage(stage_number(entered, list(before.stages))).model_dump(mode="json")
+    number = after.stage_number(entered)
+    old = before.at_stage(before.stage_number(entered)).model_dump(mode="json")
     new = after.at_stage(number).model_dump(mode="json", exclude={"stages"})
     unmoved = []
     for path, points in timed_values(new):

@@ -173,7 +173,7 @@ def _steps_that_fit(config: RunConfig, spec: GameSpec, capacity: Capacity) -> fl
 
 def _shortest_iteration(config: RunConfig, spec: GameSpec) -> int:
     """The smallest `steps_per_iteration`, over its schedule and all the stages."""
-    learners = [learner_of(config.at_stage(number), spec) for number in range(len(config.stages) + 1)]
+    learners = [learner_of(staged, spec) for staged in config.at_each_stage()]
     return int(min(lowest(each.steps_per_iteration) for each in learners if isinstance(each, RolloutConfig)))
 
 

@@ -12,7 +12,6 @@ from plotly.offline import get_plotlyjs
 
 from scrimmage.checkpoints.format import Manifest
 from scrimmage.checkpoints.snapshots import steps_of
-from scrimmage.checkpoints.stages import entered_by
 from scrimmage.checkpoints.store import CheckpointStore, read_whole
 from scrimmage.config.layers import flattened
 from scrimmage.core.errors import ScrimmageError, UserError
@@ -101,7 +100,7 @@ def _newest_checkpoint(run: Path) -> _Saved:
         if checkpoint is None:
             return None
         records = checkpoint.read("league")["records"] if "league" in checkpoint.parts else {}
-        stages = [_as_a_change(stage, checkpoint.manifest) for stage in entered_by(checkpoint)]
+        stages = [_as_a_change(stage, checkpoint.manifest) for stage in checkpoint.entered_stages]
         return _Saved(checkpoint.manifest.config, checkpoint.manifest.steps, records, stages)
 
     try:
