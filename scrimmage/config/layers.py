@@ -140,20 +140,6 @@ def _with_nulls(node: Any) -> Any:
     return config_text.NULL if node is None else node
 
 
-def differences(before: State, after: State, path: KeyPath = ()) -> list[str]:
-    """A line, "key: old -> new", for each key that differs. A table that comes or goes, such as a reward, is one."""
-    lines = []
-    for name in before | after:
-        old = before.get(name)
-        new = after.get(name)
-        at = (*path, name)
-        if isinstance(old, dict) and isinstance(new, dict):
-            lines += differences(old, new, at)
-        elif old != new:
-            lines.append(f"{join_key(at)}: {_shown(old, at)} -> {_shown(new, at)}")
-    return lines
-
-
 def _find_file(source: str | Path) -> Path:
     path = Path(source)
     if path.is_file():
@@ -183,24 +169,6 @@ def _is_a_learners_kind(path: KeyPath) -> bool:
     return path[-1] == "kind" and key_at(path[:-1]).is_a(LearnerConfig)
 
 
-def without_none(node: Any) -> Any:
-    """A table without the keys that are None, at any depth."""
-    if isinstance(node, dict):
-        return {key: without_none(value) for key, value in node.items() if value is not None}
-    return node
-
-
 def flattened(table: State) -> Iterator[tuple[str, Any]]:
     """Each value in the table and in its subtables, with its dotted key."""
     return ((".".join(path), value) for path, value in leaves(table) if value != {})
-
-
-def _shown(value: Any, path: KeyPath) -> str:
-    """As a user would write it: a table without its defaults, and a reward that has only a weight as that number."""
-    key = key_at(path)
-    if isinstance(value, dict) and key.models:
-        not_default = {name: each for name, each in value.items() if each != key_at((*path, name)).default}
-        value = not_default or {name: each for name, each in value.items() if name == key.bare_key(each)}
-        if len(value) == 1 and key.bare_key(*value.values()) in value:
-            (value,) = value.values()
-    return "none" if value is None else json.dumps(without_none(value), ensure_ascii=False)

@@ -29,7 +29,7 @@ from scrimmage.core.cores import usable_cores
 from scrimmage.core.errors import UserError
 from scrimmage.core.ram import ram_limit
 from scrimmage.core.schedules import RateSchedule, peak, takes_a_schedule
-from scrimmage.core.schema import KeyPath, key_at, leaves, lookup
+from scrimmage.core.schema import KeyPath, changed_paths, join_key, key_at, lookup
 from scrimmage.core.settings import AnyCase, Count, ExplainedError, KeysOf, Mark, Settings, Text, explain
 from scrimmage.core.state import State
 from scrimmage.games import built_in
@@ -373,13 +373,12 @@ def _check_can_follow(before: RunConfig, after: RunConfig, stage: str) -> None:
     learners = after.learners
     fields = {name: field for learner in learners for name, field in type(learner).model_fields.items()}
     schedules = [name for name, field in fields.items() if takes_a_schedule(field.annotation)]
-    old = dict(leaves(before.model_dump(mode="json", exclude={"stages"})))
-    new = dict(leaves(after.model_dump(mode="json", exclude={"stages"})))
-    for path in old | new:
-        is_changed = old.get(path) != new.get(path) and {} not in (old.get(path), new.get(path))
+    old = before.model_dump(mode="json", exclude={"stages"})
+    new = after.model_dump(mode="json", exclude={"stages"})
+    for path in changed_paths(old, new):
         is_a_schedule = path[-1] in schedules and key_at(path[:-1]).is_a(LearnerConfig)
-        if is_changed and not is_a_schedule and Mark.STAGED not in key_at(path).marks:
-            key = ".".join(path)
+        if not is_a_schedule and Mark.STAGED not in key_at(path).marks:
+            key = join_key(path)
             raise ExplainedError(
                 f"stages.{stage}.set changes {key}, which a running trainer cannot follow. A stage can change the "
                 "game's rules, the league's weights, and the learner's keys that take a schedule."

@@ -105,8 +105,19 @@ def leaves(table: State, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
             yield (*path, name), value
 
 
+def changed_paths(before: State, after: State, path: KeyPath = ()) -> Iterator[KeyPath]:
+    """The keys whose values differ. A table that only one side has, such as a new reward, counts as one key."""
+    for name in before | after:
+        old = before.get(name)
+        new = after.get(name)
+        if isinstance(old, dict) and isinstance(new, dict):
+            yield from changed_paths(old, new, (*path, name))
+        elif old != new:
+            yield *path, name
+
+
 def lookup(values: Any, path: KeyPath) -> Any:
-    """None if there is no such key."""
+    """The value at `path` in nested tables, or None if there is no such key."""
     for name in path:
         values = values.get(name) if isinstance(values, dict) else None
     return values

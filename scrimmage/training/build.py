@@ -4,7 +4,6 @@ import logging
 import math
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -40,6 +39,7 @@ from scrimmage.metrics.part_costs import PartCosts
 from scrimmage.metrics.sinks import RunFacts, Sink, TensorBoard, Wandb
 from scrimmage.policies.network import Network
 from scrimmage.training.callbacks import load_callbacks
+from scrimmage.training.changes import changes_since
 from scrimmage.training.controls import Controls
 from scrimmage.training.device_choice import choose_device
 from scrimmage.training.evaluator import Evaluator
@@ -97,7 +97,7 @@ def build_session(
     choice = choose_device(config, networks.values(), partial(games_on_a_card, config, recipe, spec))
     placement = choose_placement(config, recipe, spec, choice.device, start.pending_steps)
     config = placement.config
-    start = replace(start, config=config)
+    changes = changes_since(checkpoint, config)
     evaluator = Evaluator(config.evaluation, own_recipe, own_spec, config.coordinator) if config.evaluation else None
 
     with ExitStack() as on_failure, explaining_a_full_gpu(config):
@@ -123,9 +123,9 @@ def build_session(
         displaced = _resume(controller, parts, checkpoint, snapshots) if checkpoint else 0
         latest = checkpoint.manifest.metrics if checkpoint else {}
         stage_metrics = StageMetrics(config, spec, controller.stage, latest, has_callbacks=bool(callbacks))
-        start.announce(spec)
+        start._replace(config=config).announce(spec, changes)
         if checkpoint:
-            follow_changes(controller, stages, checkpoint, config, start.changes())
+            follow_changes(controller, stages, checkpoint, config, changes)
         choice.announce()
         placement.announce()
         workers_act = False
@@ -157,7 +157,7 @@ def build_session(
         saver.more_parts[STAGES] = stages.state_dict
         reporter.checks.append(stage_metrics)
 
-    begin = partial(folder.begin, checkpoint, config, start.changes())
+    begin = partial(folder.begin, checkpoint, config, changes)
     session = Session(controller, recipe, saver, reporter, stages, controls, config.total_steps, begin)
     if workers_act:
         session.saved_workers = parts.get("workers", {})

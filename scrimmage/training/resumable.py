@@ -3,17 +3,17 @@
 import math
 
 from scrimmage.checkpoints.format import Checkpoint
-from scrimmage.config.layers import combine
 from scrimmage.config.run import RunConfig
 from scrimmage.core.columns import CRITIC_OBS
 from scrimmage.core.errors import UserError
 from scrimmage.core.mirrors import Mirror
+from scrimmage.core.schema import changed_paths, join_key, lookup
 from scrimmage.core.spaces import GameSpec, RoleSpec
 from scrimmage.games.masks import MASK_KEYS
 from scrimmage.learners.kinds import LearnerConfig
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.image_layout import find_images
-from scrimmage.training.saved_config import SavedConfig
+from scrimmage.training.saved_config import config_of
 
 # A module may move, since loading its weights checks that it still fits.
 _FREE_POLICY_KEYS = {"initial_std", "module", "scaled_values", "image_body"}  # the last is checked by its effect
@@ -23,7 +23,7 @@ _WAY_FORWARD = "Keep it as it was saved, or train into a new run folder, with wa
 def check_weights_can_follow(checkpoint: Checkpoint, config: RunConfig, spec: GameSpec) -> None:
     """Raise UserError, with the first change that stands in the way."""
     saved = checkpoint.read("policy")
-    saved_config = combine([SavedConfig.of_checkpoint(checkpoint).layer])
+    saved_config = config_of(checkpoint)
     if saved.keys() != spec.roles.keys():
         raise UserError(
             f"The checkpoint has the roles {list(saved)}, and the game has {list(spec.roles)}. {_WAY_FORWARD}"
@@ -73,12 +73,9 @@ def _check_learner(was: LearnerConfig, now: LearnerConfig) -> None:
 def _check_policy(was: PolicyConfig, now: PolicyConfig) -> None:
     old = was.model_dump()
     new = now.model_dump()
-    if was.attention and now.attention:
-        old |= {f"attention.{key}": value for key, value in old.pop("attention").items()}
-        new |= {f"attention.{key}": value for key, value in new.pop("attention").items()}
-    for key in old:
-        if key not in _FREE_POLICY_KEYS and old[key] != new[key]:
+    for path in changed_paths(old, new):
+        if path[0] not in _FREE_POLICY_KEYS:
             raise UserError(
-                f"policy.{key} was {old[key]} and is now {new[key]}, "
+                f"policy.{join_key(path)} was {lookup(old, path)} and is now {lookup(new, path)}, "
                 f"which the saved weights cannot follow. {_WAY_FORWARD}"
             )

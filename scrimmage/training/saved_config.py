@@ -23,7 +23,6 @@ from scrimmage.core.schema import key_at, leaves, lookup, split_key
 from scrimmage.core.settings import Mark
 from scrimmage.core.state import State
 from scrimmage.games import built_in
-from scrimmage.training.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
@@ -46,15 +45,15 @@ class SavedConfig:
     @classmethod
     def for_playing(cls, checkpoint: Checkpoint) -> "SavedConfig":
         """The same, but an import has not trained here, so its game is the one that its config.toml names now."""
-        if checkpoint.manifest.reason == "import" and RunFolder(checkpoint.run_dir).config_file.is_file():
+        if checkpoint.manifest.reason == "import" and (checkpoint.run_dir / "config.toml").is_file():
             return cls.of_run(checkpoint.run_dir, checkpoint)
         return cls.of_checkpoint(checkpoint)
 
     @classmethod
     def of_run(cls, run_dir: Path, checkpoint: Checkpoint | None) -> "SavedConfig":
         """The run's config.toml, or failing that the checkpoint's copy."""
-        folder = RunFolder(run_dir)
-        if not folder.config_file.is_file():
+        file = run_dir / "config.toml"
+        if not file.is_file():
             refuse_to_resume(run_dir.name, run_dir)
             if checkpoint is None:
                 raise UserError(
@@ -63,7 +62,7 @@ class SavedConfig:
             return cls.of_checkpoint(checkpoint)
         locator = Locator(run_dir, recorded_origin(run_dir))
         try:
-            layer = read_layer(folder.config_file)
+            layer = read_layer(file)
         except UserError as error:
             way_out = " Or delete it, to go on with the checkpoint's config." if checkpoint else ""
             raise UserError(f"{error}{way_out}") from None
@@ -104,11 +103,15 @@ class SavedConfig:
         """Raise UserError unless the code that the run has under these keys may run."""
         in_checkpoint: dict[str, str] = {}
         if self.checkpoint is not None and names:
-            saved = self.of_checkpoint(self.checkpoint).layer
-            in_checkpoint = trust.needing_trust(saved.values)
+            in_checkpoint = trust.needing_trust(self.checkpoint.config)
             with suppress(UserError):  # validating spells a reference as `names` has it, if the config is still valid
-                in_checkpoint = trust.needing_trust(combine([saved]).model_dump(mode="json"))
+                in_checkpoint = trust.needing_trust(config_of(self.checkpoint).model_dump(mode="json"))
         trust.require_trust(names, self.run_dir, self.checkpoint, in_checkpoint)
+
+
+def config_of(checkpoint: Checkpoint) -> RunConfig:
+    """The config that a checkpoint was saved with. Its code is not checked for trust."""
+    return combine([SavedConfig.of_checkpoint(checkpoint).layer])
 
 
 def without_stages(config: RunConfig, checkpoint: Checkpoint | None, overrides: Mapping[str, Any]) -> RunConfig:

@@ -13,7 +13,8 @@ from scrimmage.core.schedules import peak
 from scrimmage.core.state import State
 from scrimmage.metrics.episodes import HAS_OLDER_EPISODES
 from scrimmage.metrics.log import Metrics
-from scrimmage.training.changes import Changes, config_of
+from scrimmage.training.changes import Changes
+from scrimmage.training.saved_config import config_of
 
 log = logging.getLogger(__name__)
 

@@ -1,10 +1,9 @@
 """Decides where a run starts: from which checkpoint, and with which config."""
 
 import logging
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.checkpoints.named import READY_PLAYERS, is_script
@@ -15,49 +14,53 @@ from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError
 from scrimmage.core.schema import lookup, split_key
 from scrimmage.core.spaces import GameSpec
-from scrimmage.training.changes import Changes, LeftOut, changes_since, config_of, left_out_by, say_how_to_go_back
-from scrimmage.training.saved_config import SavedConfig
+from scrimmage.training.changes import Changes, keys_left_out, say_how_to_go_back
+from scrimmage.training.saved_config import SavedConfig, config_of
 from scrimmage.training.stretching import effects_of_a_new_total
 from scrimmage.training.vector_defaults import is_chosen_by_a_run
 
 log = logging.getLogger(__name__)
 
+_MOST_LISTED = 8
 
-@dataclass(frozen=True)
-class Start:
+
+class Start(NamedTuple):
     """Where training begins: the folder, the config, and the checkpoint to go on from, or None for a new run."""
 
     run_dir: Path
     config: RunConfig
     checkpoint: Checkpoint | None
-    left_out: LeftOut | None = None  # the saved keys that a given config file lacks
+    file: str = ""  # the name of the config file that a resume was given
+    left_out: Sequence[str] = ()  # the keys that this file lacks, which keep their saved values
 
     @property
     def pending_steps(self) -> int:
         return self.checkpoint.manifest.pending_steps if self.checkpoint else 0
 
-    def announce(self, spec: GameSpec) -> None:
+    def announce(self, spec: GameSpec, changes: Changes) -> None:
         """Tell the user whether this is a new run or a resume, and what has changed."""
         if self.checkpoint is None:
             note = " Its earlier attempt left no checkpoint." if (self.run_dir / "config.toml").exists() else ""
             log.info("Starting a new run in %s.%s", self.run_dir, note)
             return
-        if self.left_out:
-            has_chosen_keys = spec.vector_games or self.config.coordinator.games
-            self.left_out.warn(unless=is_chosen_by_a_run if has_chosen_keys else lambda key: False)
+        has_chosen_keys = spec.vector_games or self.config.coordinator.games
+        if keys := [key for key in self.left_out if not (has_chosen_keys and is_chosen_by_a_run(key))]:
+            log.warning(
+                "%s leaves out what the run has saved, and that stays: %s. To turn one off or restore its default, "
+                "add --set %s=none.",
+                self.file or "The config",
+                ", ".join(keys[:_MOST_LISTED]) + (", ..." if len(keys) > _MOST_LISTED else ""),
+                keys[0],
+            )
         manifest = self.checkpoint.manifest
         steps = f"{manifest.steps:,}"
         pending = f"{manifest.pending_steps:,}"
         log.info("Resuming from %s at %s steps, %s of them pending.", self.checkpoint.path, steps, pending)
-        for line in self.changes().lines:
+        for line in changes.lines:
             log.info("Changed %s", line)
         before = config_of(self.checkpoint)
         for line in effects_of_a_new_total(before, self.config, manifest.steps, self.checkpoint.entered_stages):
             log.info("%s", line)
-
-    def changes(self) -> Changes:
-        """How the config and the user's code differ from the checkpoint's."""
-        return changes_since(self.checkpoint, self.config, self.config.code_files())
 
 
 def plan_start(
@@ -68,6 +71,7 @@ def plan_start(
     The saved config holds, except for what is `given` or overridden now.
     `origin` names a checkpoint to go on from, in place of the newest good one.
     """
+    overrides = overrides or {}
     store = CheckpointStore(run_dir)
     checkpoint = store.newest_good() if origin is None else _chosen_checkpoint(store, origin)
     if checkpoint is None and store.recorded_run_id():
@@ -86,16 +90,16 @@ def plan_start(
     config = SavedConfig.of_run(run_dir, checkpoint).with_changes(given, overrides)
     if _has_a_new_warm_start(config, checkpoint):
         raise UserError(f"warm_start begins a new run, and {run_dir} holds one already. Give a new --run-dir.")
-    _refuse_what_a_stage_overrules(overrides or {}, config, checkpoint)
-    _refuse_an_overruled_rate(overrides or {}, config, checkpoint)
+    _refuse_what_a_stage_overrules(overrides, config, checkpoint)
+    _refuse_an_overruled_rate(overrides, config, checkpoint)
     if origin is not None:
-        say_how_to_go_back(checkpoint, config, overrides or {})
+        say_how_to_go_back(checkpoint, config, overrides)
     if given is not None and checkpoint.manifest.reason != "import":
-        return Start(run_dir, config, checkpoint, left_out_by(given, config, overrides or {}))
+        return Start(run_dir, config, checkpoint, given.file, keys_left_out(given, config, overrides))
     return Start(run_dir, config, checkpoint)
 
 
-def new_config(layers: list[Layer], overrides: Mapping[str, Any] | None) -> RunConfig:
+def new_config(layers: list[Layer], overrides: Mapping[str, Any]) -> RunConfig:
     """The config of a new run. With a warm start, the other bot's [policy] goes under all the layers."""
     config = combine(layers, overrides)
     if config.warm_start is None:

@@ -7,12 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import scrimmage
-from scrimmage.config.layers import Layer, combine, differences, presets, read_layer, to_toml
+from scrimmage.config.layers import Layer, combine, presets, read_layer, to_toml
 from scrimmage.config.text import line_of
 from scrimmage.core.peer_keys import CPP_SPELLINGS, SPELLINGS
 from scrimmage.core.schedules import value_at
 from scrimmage.core.settings import parse_count
 from scrimmage.jobs.init import init
+from scrimmage.training.changes import differences
 from tests.support import ROOT, train
 
 TEXT = 'total_steps = "1.5M"\n# naïve\n[learner]\nlr = [[0, 1e-3], ["1M", 0]]\n'

@@ -320,7 +320,14 @@ def test_these_resume_to_the_same_bits(tmp_path, run, settings, stops, end):
     assert broken["weights_sha256"] == unbroken["weights_sha256"]
 
 
-@pytest.mark.parametrize("bad", [{"learner.lr": 5.0}, {"learner.kl_limit": 1e-9}, {"league": {}, "learner.epochs": 1}])
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"learner.lr": 5.0},
+        {"learner.kl_limit": 1e-9},
+        {"league": {}, "learner.epochs": 1, "stages.late": {"at_steps": 500, "set": {"learner.lr": 5.0}}},
+    ],
+)
 def test_going_back_shows_how_to_undo_a_bad_setting(run, once, caplog, bad):
     unspoilt = once(train, "Duel", DUEL | {"total_steps": 900})
     good = train(run, "Duel", DUEL | {"total_steps": 400})["name"]
