@@ -401,12 +401,13 @@ def _check_together(policy: PolicyConfig, learner: LearnerConfig) -> None:
     if policy.critic_bins and getattr(learner, "value_clip", None) is not None:
         raise ExplainedError("learner.value_clip does not apply to a critic with policy.critic_bins. Remove one.")
     if getattr(learner, "conditioning", None) == "film":
+        film = 'learner.conditioning = "film"'
         if policy.module or not (policy.hidden and policy.critic_layers):
-            raise ExplainedError('learner.conditioning = "film" needs the MLP, with a hidden layer. Use "concat".')
+            raise ExplainedError(f'{film} needs the MLP, with a hidden layer. Use "concat".')
         if policy.central_critic:
-            raise ExplainedError('learner.conditioning = "film" cannot work with policy.central_critic. Use "concat".')
+            raise ExplainedError(f'{film} does not work with policy.central_critic. Use "concat".')
         if policy.has_layers_after_a_trunk:
-            raise ExplainedError('learner.conditioning = "film" does not work with layers after a trunk. Use "concat".')
+            raise ExplainedError(f'{film} does not work with layers after a trunk. Use "concat".')
     if learner.kind == "es" and policy.attention and policy.normalize_observations:
         raise ExplainedError(
             "ES cannot tell entities from padding in its statistics. With policy.attention, set "

@@ -73,7 +73,7 @@ def _check_learners(config: RunConfig, spec: GameSpec) -> None:
     """Build the networks, the learners and the callbacks once, and throw them away."""
     check_ram(config, spec)
     on_the_cpu = config.model_copy(update={"device": "cpu", "bf16": False, "league": None, "evaluation": None})
-    build_controller(on_the_cpu, spec, 1, can_replay=False)
+    build_controller(on_the_cpu, spec)
     load_callbacks(config.callbacks)
 
 

@@ -79,7 +79,7 @@ def run(
     from. With no `view`, progress is logged as plain lines. `coordinate` replaces the config's coordinator, and
     `build_env` its game.
     """
-    folder = _run_folder(given, run_dir)
+    folder = Path("runs", given.name if given else "default") if run_dir is None else Path(run_dir)
     if given is None and not folder.is_dir():
         refuse_to_resume(folder)
         raise UserError(f"There is no run folder {folder}. Check the path, or start a run with train.")
@@ -102,13 +102,6 @@ def run(
         with show_progress(session):
             coordinate(session, config)
     return folder
-
-
-def _run_folder(given: Layer | None, run_dir: str | Path | None) -> Path:
-    if run_dir is not None:
-        return Path(run_dir)
-    name = given.name if given else "default"
-    return Path("runs", name)
 
 
 def _plain_lines(session: "Session[Any]") -> AbstractContextManager[None]:

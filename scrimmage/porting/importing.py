@@ -93,7 +93,7 @@ def _is_of_the_game(key: str) -> bool:
 def _save_as_run(bot: PeerBot, role: RoleSpec, config: RunConfig, out: Path) -> None:
     """A new controller's state is filled with the bot's, so that the checkpoint is like any other."""
     on_the_cpu = config.model_copy(update={"device": "cpu", "bf16": False, "league": None, "evaluation": None})
-    controller = build_controller(on_the_cpu, GameSpec({DEFAULT_ROLE: role}, 1, 1), 1, can_replay=False)
+    controller = build_controller(on_the_cpu, GameSpec({DEFAULT_ROLE: role}, 1, 1))
     parts = save_parts(controller, with_buffer=False, with_pending=False)
     _fill(parts["policy"][DEFAULT_ROLE], parts["training"], bot)
     load_parts(controller, parts, {})

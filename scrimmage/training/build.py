@@ -9,11 +9,11 @@ from typing import Any
 
 import torch
 
-from scrimmage.checkpoints.format import STAGES, Checkpoint
+from scrimmage.checkpoints.format import STAGES
 from scrimmage.config.layers import to_toml
 from scrimmage.config.run import RunConfig
 from scrimmage.controller.agent_controller import AgentController
-from scrimmage.controller.base import Controller, Parts
+from scrimmage.controller.base import Parts
 from scrimmage.controller.collector import Safeguards
 from scrimmage.controller.saving import load_parts
 from scrimmage.controller.vector.controller import VectorController
@@ -22,7 +22,7 @@ from scrimmage.core.errors import UserError, suggestion
 from scrimmage.core.lineups import draw_seed
 from scrimmage.core.schedules import lowest
 from scrimmage.core.spaces import GameSpec
-from scrimmage.core.state import State, make_generator
+from scrimmage.core.state import make_generator
 from scrimmage.devices import graphs
 from scrimmage.devices.cuda import is_cuda
 from scrimmage.devices.settings import one_thread, repeatable_convolutions, seeded, tf32_products, torch_defaults
@@ -32,8 +32,7 @@ from scrimmage.league.league import League
 from scrimmage.league.players import Players, read_teacher
 from scrimmage.learners.base import Learner, Setup
 from scrimmage.learners.factory import learner_class
-from scrimmage.learners.foreign_teacher import ForeignTeacher, teacher_from
-from scrimmage.learners.gradient import GradientLearner
+from scrimmage.learners.foreign_teacher import ForeignTeacher
 from scrimmage.learners.teacher import Teacher
 from scrimmage.metrics.part_costs import PartCosts
 from scrimmage.metrics.sinks import RunFacts, Sink, TensorBoard, Wandb
@@ -43,12 +42,12 @@ from scrimmage.training.changes import changes_since
 from scrimmage.training.controls import Controls
 from scrimmage.training.device_choice import choose_device
 from scrimmage.training.evaluator import Evaluator
+from scrimmage.training.gpu_errors import explaining_a_full_gpu
 from scrimmage.training.layout import choose_layout
 from scrimmage.training.matches import check_opposing_teams
 from scrimmage.training.placement import Placement, choose_placement, games_on_a_card
-from scrimmage.training.ram import explaining_a_full_gpu, leaves_pending_steps_out
 from scrimmage.training.reporter import Reporter
-from scrimmage.training.resumable import check_weights_can_follow
+from scrimmage.training.resumable import Saved, read_saved
 from scrimmage.training.run_folder import RunFolder
 from scrimmage.training.saver import Saver
 from scrimmage.training.session import Session
@@ -56,8 +55,8 @@ from scrimmage.training.stage_metrics import StageMetrics
 from scrimmage.training.stages import Stages, follow_changes
 from scrimmage.training.starting import Start
 from scrimmage.training.views import PART as VIEWS
-from scrimmage.training.views import RunViews, built_in_views
-from scrimmage.training.warm_start import Donor
+from scrimmage.training.views import built_in_views
+from scrimmage.training.warm_start import warm_start
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +80,6 @@ def build_session(
     folder = RunFolder(start.run_dir)
     own_recipe = own_recipe or config.recipe
     own_spec = spec
-    can_replay = config.coordinator.kind != "ray"
     donor = read_teacher(config.warm_start.bot) if config.warm_start and checkpoint is None else None
     views = built_in_views().of_run(config, own_recipe, spec, checkpoint, donor)
     recipe = views.recipe
@@ -89,11 +87,9 @@ def build_session(
         spec = recipe.probe()
     networks = _build_networks(config, spec, is_new=checkpoint is None)
     if checkpoint is None:
-        parts = {}
-        teachers = _warm_start(config, views, networks)
+        parts, snapshots, teachers = Saved({}, {}, warm_start(config, views, networks))
     else:
-        parts = _read_parts(checkpoint, config, spec, networks)
-        teachers = _saved_teachers(parts["training"], checkpoint)
+        parts, snapshots, teachers = read_saved(checkpoint, folder.store, config, spec, networks)
     choice = choose_device(config, networks.values(), partial(games_on_a_card, config, recipe, spec))
     placement = choose_placement(config, recipe, spec, choice.device, start.pending_steps)
     config = placement.config
@@ -101,17 +97,7 @@ def build_session(
     evaluator = Evaluator(config.evaluation, own_recipe, own_spec, config.coordinator) if config.evaluation else None
 
     with ExitStack() as on_failure, explaining_a_full_gpu(config):
-        assembled = _assemble(
-            config,
-            recipe,
-            spec,
-            placement,
-            networks,
-            teachers,
-            choice.device,
-            views.idle_opponents,
-            can_replay=can_replay,
-        )
+        assembled = _assemble(placement, recipe, spec, networks, choice.device, teachers, views.idle_opponents)
         controller: AgentController | VectorController
         if placement.is_vector:
             game = on_failure.enter_context(_vector_game(recipe, spec, placement.games, choice.device))
@@ -119,8 +105,10 @@ def build_session(
         else:
             controller = AgentController(assembled)
         stages = Stages(config, controller, parts.get(STAGES)) if config.stages else None
-        snapshots = _read_snapshots(checkpoint, folder) if checkpoint else {}
-        displaced = _resume(controller, parts, checkpoint, snapshots) if checkpoint else 0
+        displaced = 0  # open episodes that have no game any more
+        if checkpoint:
+            with checkpoint.explaining_migration_errors():
+                displaced = load_parts(controller, parts, snapshots)
         latest = checkpoint.manifest.metrics if checkpoint else {}
         stage_metrics = StageMetrics(config, spec, controller.stage, latest, has_callbacks=bool(callbacks))
         start._replace(config=config).announce(spec, changes)
@@ -136,7 +124,7 @@ def build_session(
                 layout = choose_layout(config, spec, networks.values())
                 layout.announce()
                 workers_act = layout.workers_act
-            controller.start(can_replay=can_replay, displaced=displaced, lends_games=workers_act)
+            controller.start(can_replay=config.coordinator.kind != "ray", displaced=displaced, lends_games=workers_act)
         closes_the_game = on_failure.pop_all()
 
     saver = Saver(controller, folder, config.checkpoint, config.model_dump(mode="json"), checkpoint)
@@ -167,26 +155,23 @@ def build_session(
     return session
 
 
-def build_controller(config: RunConfig, spec: GameSpec, games: int, *, can_replay: bool) -> AgentController:
-    """A new controller with no session around it, and no warm start."""
+def build_controller(config: RunConfig, spec: GameSpec) -> AgentController:
+    """A new controller for one game, with no session around it and no warm start."""
     networks = _build_networks(config, spec)
     device = choose_device(config, networks.values(), lambda: 0).device
-    placement = Placement(False, games, config)
-    return AgentController(
-        _assemble(config, config.recipe, spec, placement, networks, {}, device, (), can_replay=can_replay)
-    )
+    return AgentController(_assemble(Placement(False, 1, config), config.recipe, spec, networks, device, {}, ()))
 
 
 @contextmanager
 def _vector_game(recipe: GameRecipe, spec: GameSpec, games: int, device: torch.device) -> Iterator[VectorGame]:
-    """It plays in this process, and its steps seed the device. The process gets its own generators back."""
+    """Open a vector game. Its steps seed this process's generators, so those are restored afterwards."""
     with global_generators_restored(), seeded(0, device), closing(VectorGame.open(recipe, spec, games, device)) as game:
         yield game
 
 
 @one_thread()  # orthogonal weights would else be rounded by the number of cores
 def _build_networks(config: RunConfig, spec: GameSpec, *, is_new: bool = True) -> dict[str, Network]:
-    """A new one for each role, on the CPU."""
+    """A new network for each role, on the CPU."""
     for name in config.roles.keys() - spec.roles.keys():
         raise UserError(
             f"[roles.{name}] is not a role of this game. {suggestion(name, spec.roles)} "
@@ -230,43 +215,17 @@ def _learner_class(config: RunConfig, role: str) -> type[Learner]:
     return found
 
 
-def _warm_start(config: RunConfig, views: RunViews, networks: dict[str, Network]) -> dict[str, Teacher]:
-    """Give the networks the other bot's weights. Returns a teacher for each role that could not take them."""
-    if config.warm_start is None or views.donor is None:
-        return {}
-    donor = Donor(config.warm_start, views.donor)
-    teachers = {}
-    for role, network in networks.items():
-        can_distill = issubclass(learner_class(config.learner_of(role)), GradientLearner)
-        teacher = views.teacher(can_distill=can_distill)
-        if teacher := teacher or donor.give_to(network, role, can_distill=can_distill):
-            teachers[role] = teacher
-    return teachers
-
-
-def _saved_teachers(training: State, checkpoint: Checkpoint) -> dict[str, Teacher]:
-    """They are built by the code that they name, whatever the config says by now."""
-    teachers = {}
-    with checkpoint.explaining_migration_errors():
-        for role, learner in training["learners"].items():
-            if state := learner.get("teacher"):
-                teachers[role] = teacher_from(state)
-    return teachers
-
-
 def _assemble(
-    config: RunConfig,
+    placement: Placement,
     recipe: GameRecipe,
     spec: GameSpec,
-    placement: Placement,
     networks: dict[str, Network],
-    teachers: dict[str, Teacher],
     device: torch.device,
+    teachers: dict[str, Teacher],
     idle_opponents: Collection[str],
-    *,
-    can_replay: bool,
 ) -> Parts:
     """What a controller is made of, with a learner for each network and the league, if there is one."""
+    config = placement.config
     if config.key_with_opponents:
         check_opposing_teams(spec, config.key_with_opponents)
     was_told = config.game.built_in is not None or config.game.masks != "auto"
@@ -277,10 +236,11 @@ def _assemble(
         players = Players(spec, device)
         league = League(config.league, players, make_generator(config.seed, "league"), idle_opponents)
     learners = {
-        role: _build_learner(config, spec, role, network.to(device), teachers.get(role), placement)
+        role: _build_learner(placement, spec, role, network.to(device), teachers.get(role))
         for role, network in networks.items()
     }
-    replay_ticks = config.checkpoint.replay_ticks if can_replay and config.checkpoint.save_pending else 0
+    can_replay = config.checkpoint.save_pending and config.coordinator.kind != "ray"
+    replay_ticks = config.checkpoint.replay_ticks if can_replay else 0
     if recipe.views:  # the game also stops for its guests, and the log has those ticks too
         stages = range(len(recipe.stages.games))
         replay_ticks *= math.ceil(max(built_in_views().ticks_per_action(recipe, stage) for stage in stages))
@@ -289,8 +249,9 @@ def _assemble(
 
 
 def _build_learner(
-    config: RunConfig, spec: GameSpec, role: str, network: Network, teacher: Teacher | None, placement: Placement
+    placement: Placement, spec: GameSpec, role: str, network: Network, teacher: Teacher | None
 ) -> Learner:
+    config = placement.config
     settings = config.learner_of(role)
     rng = make_generator(config.seed, f"learner of {role}")
     teacher_weight = config.warm_start.kl_weight if config.warm_start else 0.0
@@ -299,36 +260,6 @@ def _build_learner(
         imitation_steps = _IMITATION_STEPS if isinstance(teacher, ForeignTeacher) else 0
     setup = Setup(spec, rng, config.learning_threads, teacher, teacher_weight, imitation_steps, placement.is_vector)
     return learner_class(settings)(settings, network, setup)
-
-
-def _read_parts(
-    checkpoint: Checkpoint, config: RunConfig, spec: GameSpec, networks: dict[str, Network]
-) -> dict[str, State]:
-    """All that the checkpoint holds, if this config and this game can go on from it."""
-    with checkpoint.explaining_migration_errors():
-        check_weights_can_follow(checkpoint, config, spec)
-        trainable = {
-            role: {name: tuple(each.shape) for name, each in network.named_parameters() if each.requires_grad}
-            for role, network in networks.items()
-        }
-        parts = list(checkpoint.parts)
-        if leaves_pending_steps_out(config, spec, checkpoint.manifest.pending_steps):
-            log.warning("The checkpoint's pending steps are too many for the memory, and are left out.")
-            parts.remove("pending")
-        return {part: checkpoint.read(part, trainable) for part in parts}
-
-
-def _read_snapshots(checkpoint: Checkpoint, folder: RunFolder) -> dict[str, State]:
-    with checkpoint.explaining_migration_errors():
-        return folder.store.read_snapshots(checkpoint)
-
-
-def _resume(
-    controller: Controller[Any], parts: dict[str, State], checkpoint: Checkpoint, snapshots: dict[str, State]
-) -> int:
-    """Returns how many of the checkpoint's open episodes have no game any more."""
-    with checkpoint.explaining_migration_errors():
-        return load_parts(controller, parts, snapshots)
 
 
 def _open_sinks(config: RunConfig, folder: RunFolder, run_id: str, logged_steps: int) -> list[Sink]:

@@ -46,13 +46,8 @@ class Iteration:
 Callback = Callable[[Iteration], object]
 
 
-def load_callbacks(given: Any) -> list[Callback]:
-    """Turn one callback, or a list of them, into functions to call.
-
-    Each is an object with `on_iteration`, a function, a class that takes no arguments, or a reference to one.
-    """
-    if not isinstance(given, list | tuple):
-        given = [given]
+def load_callbacks(given: Iterable[Any]) -> list[Callback]:
+    """Each may be an object with `on_iteration`, a function, a class that takes no arguments, or a reference to one."""
     return [_load_callback(each) for each in given]
 
 

@@ -132,7 +132,7 @@ def _as_a_vector_game(config: RunConfig, spec: GameSpec, device: torch.device, p
     filled = with_settings(config, chosen)
     check_vector_game(filled, spec, games, pending_steps, card_bytes)
     lines = [
-        f"Games: {games:,}, as one vector game on {_name_of(device)}.",
+        f"Games: {games:,}, as one vector game on the {'CPU' if device.type == 'cpu' else 'GPU'}.",
         f"Chosen for that, and kept by the run: {_listed(chosen)}." if chosen else "",
         if_trajectories_are_short(learner_of(filled, spec), games * spec.max_seats),
     ]
@@ -160,10 +160,6 @@ def _what_would_be_faster(config: RunConfig, spec: GameSpec, games: int, capacit
         return ""
     settings = " ".join(format_setting(key, value) for key, value in faster.items())
     return f"So few games leave most of the card idle. This is faster, with fewer and larger updates: --set {settings}"
-
-
-def _name_of(device: torch.device) -> str:
-    return "the CPU" if device.type == "cpu" else "the GPU"
 
 
 def _listed(settings: Chosen | dict[str, str | int]) -> str:

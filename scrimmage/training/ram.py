@@ -1,7 +1,6 @@
 """Refuses a run that cannot fit in the RAM or on the GPU, and names the settings to lower."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,11 +9,10 @@ from scrimmage.config.run import RunConfig
 from scrimmage.core.commands import as_typed
 from scrimmage.core.errors import UserError
 from scrimmage.core.nvidia import find_card
-from scrimmage.core.ram import is_out_of_gpu_memory, ram_limit
+from scrimmage.core.ram import ram_limit
 from scrimmage.core.schedules import peak
 from scrimmage.core.spaces import GameSpec
 from scrimmage.learners.config import GPU_SLICE_SIZE, GradientConfig
-from scrimmage.learners.es.config import ESConfig
 from scrimmage.training import ram_needs
 from scrimmage.training.ram_needs import NUM_ENVS, PENDING, Needs, key_of, slice_rows
 
@@ -149,39 +147,3 @@ def _halved(config: RunConfig, spec: GameSpec, key: str) -> dict[str, Any]:
     if name == "steps_per_iteration" and half < games * spec.max_seats * _TICKS_WORTH_KEEPING and not spec.vector_games:
         smaller["coordinator.games"] = max(games // 2, 1)  # so that the trajectories keep their length
     return smaller
-
-
-@contextmanager
-def explaining_a_full_gpu(config: RunConfig) -> Iterator[None]:
-    """Turn running out of GPU memory into a UserError, with the keys to lower."""
-    try:
-        yield
-    except RuntimeError as error:
-        if not is_out_of_gpu_memory(error):
-            raise
-        details = ". ".join(str(error).partition("\n")[0].split(". ")[:3]).rstrip(". ")  # the rest is on torch's cache
-        raise UserError(
-            f"The GPU's memory is full ({details}). Close any other program that uses it. {_how_to_need_less(config)}"
-        ) from None
-
-
-def _how_to_need_less(config: RunConfig) -> str:
-    tables = {"learner": config.learner}
-    tables |= {f"roles.{name}.learner": config.learner_of(name) for name, role in config.roles.items() if role.learner}
-    slices = []
-    keys = []
-    for name, learner in tables.items():
-        if isinstance(learner, GradientConfig):
-            slices.append(f"{name}.slice_size={max(slice_rows(learner, GPU_SLICE_SIZE) // 4, 1)}")
-        if isinstance(learner, ESConfig):
-            keys.append(f"{name}.population")
-        else:
-            keys.append(f"{name}.steps_per_iteration")
-        if getattr(learner, "buffer_size", None):
-            keys.append(f"{name}.buffer_size")
-    keys.append("coordinator.games" if config.game.built_in else "coordinator.games (or a vector env's num_envs)")
-    first = f"Go on with --set {' '.join(slices)}, which changes only speed and rounding. " if slices else ""
-    return (
-        f"{first}To need less, lower {', '.join(dict.fromkeys(keys))} or, in a new run, policy.hidden. Steps that "
-        "have been saved are learned from all at once, so make that one update with --set device=cpu."
-    )

@@ -1,26 +1,64 @@
-"""Refuses a change of the config or the game that a checkpoint's weights cannot follow."""
+"""Reads a checkpoint for a resume, and refuses a change of the config or the game that its weights cannot follow."""
 
+import logging
 import math
+from typing import NamedTuple
 
 from scrimmage.checkpoints.format import Checkpoint
+from scrimmage.checkpoints.store import CheckpointStore
 from scrimmage.config.run import RunConfig
 from scrimmage.core.columns import CRITIC_OBS
 from scrimmage.core.errors import UserError
 from scrimmage.core.mirrors import Mirror
 from scrimmage.core.schema import changed_paths, join_key, lookup
 from scrimmage.core.spaces import GameSpec, RoleSpec
+from scrimmage.core.state import State
 from scrimmage.games.masks import MASK_KEYS
+from scrimmage.learners.foreign_teacher import teacher_from
 from scrimmage.learners.kinds import LearnerConfig
+from scrimmage.learners.teacher import Teacher
 from scrimmage.policies.config import PolicyConfig
 from scrimmage.policies.image_layout import find_images
+from scrimmage.policies.network import Network
+from scrimmage.training.ram import leaves_pending_steps_out
 from scrimmage.training.saved_config import config_of
+
+log = logging.getLogger(__name__)
 
 # A module may move, since loading its weights checks that it still fits.
 _FREE_POLICY_KEYS = {"initial_std", "module", "scaled_values", "image_body"}  # the last is checked by its effect
 _WAY_FORWARD = "Keep it as it was saved, or train into a new run folder, with warm_start.bot set to this one."
 
 
-def check_weights_can_follow(checkpoint: Checkpoint, config: RunConfig, spec: GameSpec) -> None:
+class Saved(NamedTuple):
+    """What a run goes on from."""
+
+    parts: dict[str, State]
+    snapshots: dict[str, State]
+    teachers: dict[str, Teacher]  # by role. They are built as they were saved, whatever the config says by now
+
+
+def read_saved(
+    checkpoint: Checkpoint, store: CheckpointStore, config: RunConfig, spec: GameSpec, networks: dict[str, Network]
+) -> Saved:
+    """All that the checkpoint holds, if this config and this game can go on from it."""
+    trainable = {
+        role: {name: tuple(each.shape) for name, each in network.named_parameters() if each.requires_grad}
+        for role, network in networks.items()
+    }
+    with checkpoint.explaining_migration_errors():
+        _check_weights_can_follow(checkpoint, config, spec)
+        names = checkpoint.parts
+        if leaves_pending_steps_out(config, spec, checkpoint.manifest.pending_steps):
+            log.warning("The checkpoint's pending steps are too many for the memory, and are left out.")
+            names.remove("pending")
+        parts = {name: checkpoint.read(name, trainable) for name in names}
+        learners = parts["training"]["learners"]
+        teachers = {role: teacher_from(each["teacher"]) for role, each in learners.items() if each.get("teacher")}
+        return Saved(parts, store.read_snapshots(checkpoint), teachers)
+
+
+def _check_weights_can_follow(checkpoint: Checkpoint, config: RunConfig, spec: GameSpec) -> None:
     """Raise UserError, with the first change that stands in the way."""
     saved = checkpoint.read("policy")
     saved_config = config_of(checkpoint)

@@ -38,20 +38,13 @@ class RunFolder:
 
         Later checkpoints and metrics are set aside, not deleted.
         """
-        if checkpoint is None:
-            iteration = 0
-            steps = 0
-            metrics_position = []
-        else:
-            iteration = checkpoint.manifest.iteration
-            steps = checkpoint.manifest.steps
-            metrics_position = checkpoint.manifest.metrics_position
+        manifest = checkpoint.manifest if checkpoint else None
         self._write_config(config)  # first, since it may be refused
         self.store.set_aside_after(checkpoint)
-        last_line = self._set_aside_metrics_after(iteration)
-        self.metrics.go_on_from(metrics_position, last_line)
+        last_line = self._set_aside_metrics_after(manifest.iteration if manifest else 0)
+        self.metrics.go_on_from(manifest.metrics_position if manifest else [], last_line)
         self.store.code.add_missing(config.code_files())
-        self._record_changes(steps, changes)
+        self._record_changes(manifest.steps if manifest else 0, changes)
 
     def recorded_changes(self) -> list[State]:
         """What each resume has changed, and at which step. Empty if changes.json is missing or damaged."""
@@ -102,7 +95,7 @@ class RunFolder:
             durable.write_atomically(self.path / ORIGIN_FILE, origin.encode())
 
     def _read_changes(self) -> list[State] | None:
-        """None if the file is damaged."""
+        """The records in changes.json, or None if the file is damaged."""
         try:
             return [
                 {

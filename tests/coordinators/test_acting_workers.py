@@ -88,7 +88,7 @@ def test_a_worker_that_dies_between_two_requests_costs_a_save_only_its_episodes(
 def pool_in_this_process(values, *games):
     """A controller, its pool, and for each range of games a function that plays one request of some ticks."""
     config = scrimmage.RunConfig(**values)
-    controller = build_controller(config, config.recipe.probe(), 1, can_replay=False)
+    controller = build_controller(config, config.recipe.probe())
     controller.start(can_replay=False, lends_games=True)
     pool = WorkerPool(controller, WeightCache(lambda description: description))
 

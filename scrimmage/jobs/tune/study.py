@@ -62,7 +62,7 @@ def tune(given: Layer, folder: Path, overrides: State) -> State:
 def _check_can_run(config: RunConfig, settings: TuneConfig) -> None:
     """Build what a trial needs once, so that a mistake that would fail every trial is refused before the first."""
     spec = config.recipe.model_copy(update={"seeks_opponents": bool(settings.opponent or config.league)}).probe()
-    build_controller(config, spec, 1, can_replay=False)
+    build_controller(config, spec)
     load_callbacks(config.callbacks)
     if settings.opponent:
         check_opposing_teams(spec, "tune.opponent")
