@@ -75,8 +75,8 @@ class Checkpoint:
 
     path: Path
     manifest: Manifest
-    manifest_hash: str = ""  # of the file
-    content_hash: str = ""  # of what its signature vouches for
+    manifest_hash: str  # of the file
+    content_hash: str  # of what its signature vouches for
 
     @classmethod
     def open(cls, path: Path) -> "Checkpoint":

@@ -4,6 +4,8 @@ import json
 from collections.abc import Sequence
 from itertools import pairwise
 
+import numpy as np
+
 from scrimmage.checkpoints.config import CheckpointConfig
 from scrimmage.checkpoints.format import Manifest
 
@@ -17,6 +19,12 @@ def sequences_to_keep(manifests: Sequence[Manifest], config: CheckpointConfig) -
         kept += _sparse_history(manifests)
     kept += _best(manifests, config)
     return {manifest.sequence for manifest in kept}
+
+
+def spread_evenly(names: Sequence[str], most: int) -> list[str]:
+    """At most `most` of a run's checkpoints or snapshots, from the first to the last."""
+    indices = np.linspace(0, len(names) - 1, min(len(names), most)).round().astype(int)
+    return [names[index] for index in np.unique(indices)]
 
 
 def _best(manifests: Sequence[Manifest], config: CheckpointConfig) -> list[Manifest]:

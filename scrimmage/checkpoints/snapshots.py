@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -68,11 +68,6 @@ class SnapshotStore:
         """The snapshots that are on the disk."""
         matches = [_FILE_NAME.fullmatch(path.name) for path in self.folder.glob("*")]
         return {match[1] for match in matches if match}
-
-    def remove(self, names: Collection[str]) -> None:
-        """Delete these snapshots' files."""
-        for name in names:
-            self.path(name).unlink()
 
     def path(self, name: str) -> Path:
         """Where the snapshot's file is, or would be."""

@@ -53,15 +53,14 @@ class CheckpointStore:
         self.snapshots = SnapshotStore(run_dir)
         self.code = KeptCode(run_dir)
         self._id_file = run_dir / "run_id"
-        self._manifests: dict[Path, Manifest] = {}
+        self._opened: dict[Path, Checkpoint] = {}
 
     def paths(self) -> list[Path]:
         """This run's checkpoints, from the oldest to the newest. One too damaged to name its run is included."""
-        paths = sorted(self._entries(self.folder), key=sequence_of)
-        run_id = self._run_id_among(paths)
-        if not run_id:
-            return paths
-        return [path for path in paths if not self._is_from_another_run(path, run_id)]
+        paths = sorted(self._entries(self.folder), key=_sequence_of)
+        run_ids = {each.path: each.manifest.run_id for each in map(self._open, reversed(paths)) if each}
+        own_id = self._own_id_among(run_ids.values())
+        return [path for path in paths if run_ids.get(path, own_id) == own_id]
 
     def recorded_run_id(self) -> str | None:
         """The id of the run that this folder belongs to. None until its first checkpoint is committed."""
@@ -91,12 +90,12 @@ class CheckpointStore:
     def next_sequence(self) -> int:
         """A number for the next checkpoint that no earlier one has, even one that was set aside."""
         paths = self._entries(self.folder) + self._entries(self.aside)
-        return max(map(sequence_of, paths), default=0) + 1
+        return max(map(_sequence_of, paths), default=0) + 1
 
     def set_aside_after(self, checkpoint: Checkpoint | None) -> None:
         """Make `checkpoint` the newest, and clear what an interrupted save or pruning left."""
         last = checkpoint.manifest.sequence if checkpoint else 0
-        later = [path for path in self.paths() if sequence_of(path) > last]
+        later = [path for path in self.paths() if _sequence_of(path) > last]
         # The newest goes last: a kill on the way then leaves the run as it was, not at some point in between.
         for path in later:
             self._set_aside(path, "a later checkpoint")
@@ -123,7 +122,7 @@ class CheckpointStore:
         manifest.code = {relative(path.as_posix()): version_of(text) for path, text in code.items()}
         manifest.origin = origin_of(self.run_dir)
         parts = {part: convert_part(part, state, relative) for part, state in parts.items()}
-        path = self.folder / checkpoint_name(manifest)
+        path = self.folder / f"{manifest.steps:012d}-{manifest.sequence:06d}"
         incomplete = path.with_name(_INCOMPLETE + path.name)
         try:
             self.snapshots.add_missing(snapshots or {})
@@ -139,18 +138,17 @@ class CheckpointStore:
 
     def prune(self, config: CheckpointConfig) -> None:
         """Delete the checkpoints that no rule or pin keeps, and the snapshots that only they used."""
-        manifests = self._undamaged_manifests()
-        kept = sequences_to_keep(list(manifests.values()), config)
-        to_delete = []
-        for path, manifest in manifests.items():
-            if manifest.sequence not in kept and not Checkpoint(path, manifest).is_pinned:
-                to_delete.append(path)
-        if to_delete and config.keep_best and not _check_best_metric(manifests.values(), config):
+        # A damaged checkpoint is never pruned, and never counts as kept.
+        whole = [each for each in map(self._open, self.paths()) if each and each.has_its_files]
+        manifests = [each.manifest for each in whole]
+        kept = sequences_to_keep(manifests, config)
+        to_delete = [each.path for each in whole if each.manifest.sequence not in kept and not each.is_pinned]
+        if to_delete and config.keep_best and not _check_best_metric(manifests, config):
             return
         for path in to_delete:
             try:
                 durable.replace(path, path.with_name(_DELETING + path.name))  # so that no half of it is ever found
-                del self._manifests[path]
+                del self._opened[path]
             except OSError as error:
                 log.warning("An old checkpoint could not be removed (%s). The next save tries again.", error)
         self._finish_deleting()
@@ -172,10 +170,10 @@ class CheckpointStore:
         if self.recorded_run_id() != run_id:
             durable.write_atomically(self._id_file, run_id.encode())
 
-    def _run_id_among(self, paths: list[Path]) -> str | None:
-        """The recorded id, or if that is missing or damaged, the one that most of these checkpoints have."""
+    def _own_id_among(self, run_ids: Iterable[str]) -> str | None:
+        """The recorded id, or if that is missing or damaged, the commonest of the checkpoints' ids."""
         recorded = self.recorded_run_id()
-        counts = Counter(manifest.run_id for manifest in map(self._manifest, reversed(paths)) if manifest)
+        counts = Counter(run_ids)
         if recorded in counts or not counts:
             return recorded
         commonest, _ = counts.most_common(1)[0]
@@ -200,31 +198,19 @@ class CheckpointStore:
             return
         for folder in (self.folder, self.aside):
             for path in filter(is_checkpoint, folder.glob("*")):
-                if manifest := self._manifest(path):
-                    unused -= set(manifest.snapshots)
+                if checkpoint := self._open(path):
+                    unused -= set(checkpoint.manifest.snapshots)
                 elif steps := _NAME.search(path.name):  # a damaged checkpoint may need any earlier snapshot
                     unused = {name for name in unused if steps_of(name) > int(steps[1])}
-        self.snapshots.remove(unused)
+        for name in unused:
+            self.snapshots.path(name).unlink()
 
-    def _is_from_another_run(self, path: Path, run_id: str) -> bool:
-        manifest = self._manifest(path)
-        return manifest is not None and manifest.run_id != run_id
-
-    def _undamaged_manifests(self) -> dict[Path, Manifest]:
-        """The manifests of the undamaged checkpoints. A damaged one is never pruned, and never counts as kept."""
-        manifests = {}
-        for path in self.paths():
-            manifest = self._manifest(path)
-            if manifest and Checkpoint(path, manifest).has_its_files:
-                manifests[path] = manifest
-        return manifests
-
-    def _manifest(self, path: Path) -> Manifest | None:
-        """A checkpoint's manifest, read only once. None if it cannot be read."""
-        if path not in self._manifests:
+    def _open(self, path: Path) -> Checkpoint | None:
+        """The checkpoint, whose manifest is read only once. None if that cannot be read."""
+        if path not in self._opened:
             with suppress(ScrimmageError):
-                self._manifests[path] = Checkpoint.open(path).manifest
-        return self._manifests.get(path)
+                self._opened[path] = Checkpoint.open(path)
+        return self._opened.get(path)
 
     def _finish_deleting(self) -> None:
         for path in self._entries(self.folder, _DELETING):
@@ -250,12 +236,7 @@ def _check_best_metric(manifests: Iterable[Manifest], config: CheckpointConfig) 
     return metric in known
 
 
-def checkpoint_name(manifest: Manifest) -> str:
-    """The name of a checkpoint's folder: its steps, then its sequence number."""
-    return f"{manifest.steps:012d}-{manifest.sequence:06d}"
-
-
-def sequence_of(path: Path) -> int:
+def _sequence_of(path: Path) -> int:
     """The sequence number in a checkpoint's name. It counts saves, and rises even when the steps go back."""
     return int(path.name.rpartition("-")[2])
 

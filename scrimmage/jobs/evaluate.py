@@ -7,12 +7,11 @@ from itertools import combinations
 from pathlib import Path
 from statistics import fmean
 
-import numpy as np
-
 from scrimmage.checkpoints import trust
 from scrimmage.checkpoints.format import Checkpoint, DamagedCheckpointError
 from scrimmage.checkpoints.kept_code import kept_files
 from scrimmage.checkpoints.named import is_script
+from scrimmage.checkpoints.retention import spread_evenly
 from scrimmage.checkpoints.store import CheckpointStore, read_whole
 from scrimmage.config.layers import Layer, combine
 from scrimmage.config.run import RunConfig
@@ -74,13 +73,12 @@ def history(run: str, count: int) -> list[str]:
     for path in reversed(CheckpointStore(Path(run)).paths()):
         try:
             Checkpoint.open(path).verify("policy")
-            paths.append(path)
+            paths.append(str(path))
         except DamagedCheckpointError as error:
             log.warning("%s It is left out.", error)
     if not paths:
         raise UserError(f"--history needs a run folder with checkpoints, and {run} has none.")
-    indices = np.linspace(0, len(paths) - 1, min(count, len(paths))).round().astype(int)
-    return [str(paths[index]) for index in np.unique(indices)]
+    return spread_evenly(paths, count)
 
 
 def prepare_match(names: Sequence[str], options: Options) -> tuple[MatchRules, Side, Side | None]:

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -11,9 +10,10 @@ import numpy as np
 from plotly.offline import get_plotlyjs
 
 from scrimmage.checkpoints.format import Manifest
+from scrimmage.checkpoints.retention import spread_evenly
 from scrimmage.checkpoints.snapshots import steps_of
 from scrimmage.checkpoints.store import CheckpointStore, read_whole
-from scrimmage.config.layers import flattened
+from scrimmage.config.layers import flattened, read_layer
 from scrimmage.core.errors import ScrimmageError, UserError
 from scrimmage.core.state import State
 from scrimmage.jobs.report.anchors import anchors_of, with_anchors
@@ -114,8 +114,8 @@ def _newest_checkpoint(run: Path) -> _Saved:
 def _config_file(run: Path) -> State:
     """The [game] and [league] tables of config.toml, which the user may have removed or spoiled."""
     try:
-        config = tomllib.loads(RunFolder(run).config_file.read_text("utf-8-sig"))
-    except (OSError, ValueError):
+        config = read_layer(RunFolder(run).config_file).values
+    except (OSError, UserError):
         return {}
     return {name: config[name] for name in ("game", "league") if isinstance(config.get(name), dict)}
 
@@ -134,7 +134,7 @@ def _cross_table(records: State, fixed_opponents: list[str]) -> State | None:
     if not any(records.values()):
         return None
 
-    snapshots = _spread_evenly(sorted(records.keys() - {LIVE}), _MOST_SNAPSHOTS)
+    snapshots = spread_evenly(sorted(records.keys() - {LIVE}), _MOST_SNAPSHOTS)
     versions = [version for version in [*snapshots, LIVE] if records.get(version)]
     opponents_met = {opponent for version in versions for opponent in records[version]}
     opponents = [opponent for opponent in [*fixed_opponents, *snapshots] if opponent in opponents_met]
@@ -147,10 +147,3 @@ def _cross_table(records: State, fixed_opponents: list[str]) -> State | None:
         "columns": [name if name in fixed_opponents else steps_of(name) for name in opponents],
         "cells": cells,
     }
-
-
-def _spread_evenly(names: list[str], most: int) -> list[str]:
-    """At most `most` of the names, from the first to the last."""
-    count = min(len(names), most)
-    indices = np.linspace(0, len(names) - 1, count).round().astype(int)
-    return [names[index] for index in np.unique(indices)]
