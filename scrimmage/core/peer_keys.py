@@ -78,15 +78,9 @@ _ADVICE = {
     "process_config": "In Scrimmage it is [coordinator].",
 }
 
-
-def _renamings() -> dict[str, str]:
-    hints = {}
-    for ours, *spellings in (*SPELLINGS, *CPP_SPELLINGS):
-        for theirs in spellings:
-            if theirs:
-                hints[theirs.lower()] = f"In Scrimmage it is {ours}."
-    return hints
-
-
 # What to tell a user who writes one of their keys in our config.
-HINTS = _renamings() | _ADVICE
+HINTS = {
+    theirs.lower(): f"In Scrimmage it is {ours}."
+    for ours, *spellings in (*SPELLINGS, *CPP_SPELLINGS)
+    for theirs in filter(None, spellings)
+} | _ADVICE

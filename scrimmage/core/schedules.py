@@ -5,6 +5,7 @@ A step may be written as a share of the run, such as "60%". config/shares.py mak
 
 import math
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from itertools import pairwise
 from typing import Annotated, Any, get_args
@@ -20,35 +21,30 @@ _SHARE = re.compile(r"(\d+(?:\.\d+)?)\s*%")
 
 def value_at(schedule: Schedule, steps: int) -> float:
     """The value after `steps` steps. It is flat before the first point and after the last."""
-    if not isinstance(schedule, tuple):
-        return schedule
-    first_step, first_value = schedule[0]
+    points = _points_of(schedule)
+    first_step, first_value = points[0]
     if steps < first_step:
         return first_value
-    for (start, start_value), (end, end_value) in pairwise(schedule):
+    for (start, start_value), (end, end_value) in pairwise(points):
         if steps < end:
             return start_value + (end_value - start_value) * (steps - start) / (end - start)
-    _, last_value = schedule[-1]
+    _, last_value = points[-1]
     return last_value
 
 
 def peak(schedule: Schedule) -> float:
     """The highest value that the schedule ever takes."""
-    if not isinstance(schedule, tuple):
-        return schedule
-    return max(value for _, value in schedule)
+    return max(value for _, value in _points_of(schedule))
 
 
 def lowest(schedule: Schedule) -> float:
     """The lowest value that the schedule ever takes."""
-    if not isinstance(schedule, tuple):
-        return schedule
-    return min(value for _, value in schedule)
+    return min(value for _, value in _points_of(schedule))
 
 
 def last_step_above_zero(schedule: Schedule) -> int | None:
     """The step count from which the schedule stays at 0, or None if there is none."""
-    points = schedule if isinstance(schedule, tuple) else ((0, schedule),)
+    points = _points_of(schedule)
     if points[-1][1] != 0:
         return None
     return max((end for (_, value), (end, _) in pairwise(points) if value != 0), default=0)
@@ -81,6 +77,11 @@ def percent_of(share: str) -> Decimal:
 
 def is_a_list_of_points(raw: Any) -> bool:
     return isinstance(raw, list | tuple) and len(raw) > 0 and all(map(_is_pair, raw))
+
+
+def _points_of(schedule: Schedule) -> Sequence[tuple[int, float]]:
+    """A number is a schedule with one point. A dumped config has its points in a list."""
+    return schedule if isinstance(schedule, tuple | list) else [(0, schedule)]
 
 
 def _within(low: float, high: float = math.inf, *, whole: bool = False) -> PlainValidator:

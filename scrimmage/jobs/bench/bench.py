@@ -15,7 +15,6 @@ from scrimmage.jobs.bench.changes import CHANGES, Settings
 from scrimmage.jobs.bench.trial import Timing, time_training
 from scrimmage.learners.config import RolloutConfig
 from scrimmage.training.controls import Controls, signals_stop
-from scrimmage.training.job import job
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +30,7 @@ def bench(given: Layer, overrides: Mapping[str, Any], seconds: float, progress: 
     began = time.monotonic()
     each = seconds / _TRIALS_IN_THE_TIME
     controls = Controls()
-    with job(), signals_stop(controls):
+    with signals_stop(controls):
         best = time_training(config, each, controls)
         shortened = {} if best.iterations or controls.stop else _shorter_iterations(config, best, each)
         if shortened:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from scrimmage.config.run import RunConfig
 from scrimmage.core.cores import usable_cores
+from scrimmage.core.schedules import peak
 from scrimmage.devices import cuda
 from scrimmage.devices.precision import has_bf16
 from scrimmage.jobs.bench.trial import Timing
@@ -38,8 +39,8 @@ def _larger_batches(config: RunConfig, timing: Timing) -> Settings:
     """Double the batch size on a GPU, where each kernel launch has a fixed cost. A CPU gains little."""
     if timing.device == "cpu" or "batch_size" not in timing.sizes:
         return {}
-    largest = min(_peak(timing.sizes["steps_per_iteration"]), _LARGEST_BATCH)
-    return _scaled(config, timing, 2, "batch_size") if 2 * _peak(timing.sizes["batch_size"]) <= largest else {}
+    largest = min(peak(timing.sizes["steps_per_iteration"]), _LARGEST_BATCH)
+    return _scaled(config, timing, 2, "batch_size") if 2 * peak(timing.sizes["batch_size"]) <= largest else {}
 
 
 def _longer_iterations(config: RunConfig, timing: Timing) -> Settings:
@@ -81,7 +82,7 @@ def _more_vector_games(config: RunConfig, timing: Timing) -> Settings:
     if isinstance(config.learner, ESConfig):
         return _scaled(config, timing, factor, "population")
     names = ["steps_per_iteration", "buffer_size"]
-    if factor * _peak(timing.sizes.get("batch_size", 0)) <= _LARGEST_BATCH:
+    if factor * peak(timing.sizes.get("batch_size", 0)) <= _LARGEST_BATCH:
         names.append("batch_size")
     sizes = _scaled(config, timing, factor, *names)
     return sizes and {"coordinator.games": factor * timing.games} | sizes
@@ -145,11 +146,6 @@ def _scaled(config: RunConfig, timing: Timing, factor: int, *names: str) -> Sett
         f"learner.{name}": [[step, factor * value] for step, value in size] if isinstance(size, list) else factor * size
         for name, size in sizes.items()
     }
-
-
-def _peak(size: Any) -> int:
-    """The largest value of a size, which is a number or a list of [step, value] points."""
-    return int(max(value for _, value in size) if isinstance(size, list) else size)
 
 
 CHANGES = (

@@ -29,8 +29,7 @@ def write_results(trials: list[Any], settings: TuneConfig, folder: Path) -> Stat
     best_path = folder / "best.toml"
     ranked = sorted(complete_trials(trials), key=lambda trial: trial.value, reverse=True)
     if ranked:
-        best_config = RunConfig.model_validate(migrate_lone_config(ranked[0].user_attrs["config"]))
-        _write_unless_locked(best_path, to_toml(best_config).encode())
+        _write_unless_locked(best_path, to_toml(config_of_trial(ranked[0])).encode())
 
     best = []
     for trial in ranked[:_BEST_SHOWN]:
@@ -47,6 +46,11 @@ def write_results(trials: list[Any], settings: TuneConfig, folder: Path) -> Stat
 def complete_trials(trials: list[Any]) -> list[Any]:
     """The trials that ran to their last check, and so have a final score."""
     return [trial for trial in trials if trial.state.name == "COMPLETE"]
+
+
+def config_of_trial(trial: Any) -> RunConfig:
+    """The config that is stored with a trial, perhaps by an older release."""
+    return RunConfig.model_validate(migrate_lone_config(trial.user_attrs["config"]))
 
 
 def _write_unless_locked(path: Path, data: bytes) -> None:

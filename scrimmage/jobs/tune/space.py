@@ -16,10 +16,6 @@ from scrimmage.training.starting import new_config
 _NOT_SEARCHABLE = ("seed", "total_steps", "tune")
 
 
-def _between(low: float, high: float, *, log: bool = False) -> Dimension:
-    return Dimension(low=low, high=high, log=log)
-
-
 def ready_space(config: RunConfig) -> dict[str, Dimension]:
     """The keys that are worth searching for the config's learner, each with a range that usually holds the best."""
     learner = config.learner
@@ -34,33 +30,33 @@ def ready_space(config: RunConfig) -> dict[str, Dimension]:
         lr = learner.usual.lr
         space = {
             "learner.population": Dimension(choices=[16, 32, 64, 128, 256]),
-            "learner.sigma": _between(sigma / 5, sigma * 5, log=True),
+            "learner.sigma": Dimension(low=sigma / 5, high=sigma * 5, log=True),
         }
         if learner.strategy not in ("cem", "cma"):
-            space["learner.lr"] = _between(lr / 5, lr * 10, log=True)
+            space["learner.lr"] = Dimension(low=lr / 5, high=lr * 10, log=True)
         del policy["policy.hidden"]
     if isinstance(learner, GradientConfig):
         space = {
-            "learner.lr": _between(1e-4, 3e-3, log=True),
+            "learner.lr": Dimension(low=1e-4, high=3e-3, log=True),
             "learner.gamma": Dimension(choices=[0.95, 0.98, 0.99, 0.995, 0.999]),
-            "learner.gae_lambda": _between(0.9, 1),
-            "learner.entropy_coef": _between(1e-6, 0.1, log=True),
-            "learner.value_coef": _between(0.25, 1),
-            "learner.max_grad_norm": _between(0.3, 2),
-            "learner.steps_per_iteration": _between(40, 1280, log=True),
+            "learner.gae_lambda": Dimension(low=0.9, high=1),
+            "learner.entropy_coef": Dimension(low=1e-6, high=0.1, log=True),
+            "learner.value_coef": Dimension(low=0.25, high=1),
+            "learner.max_grad_norm": Dimension(low=0.3, high=2),
+            "learner.steps_per_iteration": Dimension(low=40, high=1280, log=True),
         }
     if isinstance(learner, PPOConfig):
         space |= {
-            "learner.steps_per_iteration": _between(2 * short, 16 * short, log=True),
-            "learner.batch_size": _between(short, 4 * short, log=True),
-            "learner.epochs": _between(3, 10),
-            "learner.clip": _between(0.1, 0.3),
+            "learner.steps_per_iteration": Dimension(low=2 * short, high=16 * short, log=True),
+            "learner.batch_size": Dimension(low=short, high=4 * short, log=True),
+            "learner.epochs": Dimension(low=3, high=10),
+            "learner.clip": Dimension(low=0.1, high=0.3),
         }
     if isinstance(learner, EPOConfig):
         space |= {
             "learner.population": Dimension(choices=[4, 8, 16]),
-            "learner.mutation": _between(0.03, 1, log=True),
-            "learner.off_policy_coef": _between(0, 1),
+            "learner.mutation": Dimension(low=0.03, high=1, log=True),
+            "learner.off_policy_coef": Dimension(low=0, high=1),
         }
     return space if config.warm_start or config.policy.module else space | policy
 

@@ -3,19 +3,20 @@
 import logging
 import math
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
-from scrimmage.checkpoints.migrations import migrate_lone_config, migrate_references
+from scrimmage.checkpoints.migrations import migrate_references
 from scrimmage.config.layers import Layer
 from scrimmage.config.run import RunConfig
 from scrimmage.config.tune import TuneConfig
 from scrimmage.core.errors import MachineError, ScrimmageError, UserError
 from scrimmage.core.packages import import_extra
 from scrimmage.core.state import State, make_generator
-from scrimmage.jobs.tune.results import complete_trials, write_results
+from scrimmage.jobs.tune.results import complete_trials, config_of_trial, write_results
 from scrimmage.jobs.tune.space import Space
 from scrimmage.jobs.tune.trial import DivergedError, TrialRuns
 from scrimmage.metrics.summary import short_number
@@ -50,10 +51,10 @@ def tune(given: Layer, folder: Path, overrides: State) -> State:
     failures_in_a_row = 0
     with signals_stop(controls):
         while not controls.stop and time.monotonic() < deadline:
-            claim = study.claim_trial()
-            if claim is None:
+            trial = study.claim_trial()
+            if trial is None:
                 break
-            failures_in_a_row = 0 if study.run_trial(claim, controls) else failures_in_a_row + 1
+            failures_in_a_row = 0 if study.run_trial(trial, controls) else failures_in_a_row + 1
             if failures_in_a_row == _MOST_FAILURES_IN_A_ROW:
                 raise ScrimmageError(f"{failures_in_a_row} trials in a row failed. Fix the cause, and run this again.")
     return study.report()
@@ -67,13 +68,6 @@ def _check_can_run(config: RunConfig, settings: TuneConfig) -> None:
     if settings.opponent:
         check_opposing_teams(spec, "tune.opponent")
         ViewResolver(config.recipe, spec).against(settings.opponent, sample=False)
-
-
-class Claim(NamedTuple):
-    """An Optuna trial, and the held lock that keeps other processes off it."""
-
-    trial: Any
-    lock: FileLock
 
 
 class _Outcome(NamedTuple):
@@ -100,8 +94,9 @@ class Study:
         self._settings = settings
         self._space = space
 
-        (folder / "trials").mkdir(parents=True, exist_ok=True)
+        folder.mkdir(parents=True, exist_ok=True)
         self._study_lock = FileLock(folder / ".lock")
+        self._trial_lock = ExitStack()  # holds the lock of the trial that this process runs
         with self._study_lock:
             self._storage = self._open_storage()
             self._study = optuna.create_study(
@@ -113,40 +108,35 @@ class Study:
             )
             self._check_scores_compare()
 
-    def claim_trial(self) -> Claim | None:
-        """Take over a trial that was cut off, or else begin a new one. Returns None if the study needs no more."""
+    def claim_trial(self) -> Any:
+        """Take over an Optuna trial that was cut off, or else begin a new one. None if the study needs no more."""
         with self._study_lock:
             trials = self._study.trials
             target = self._settings.target
             if target is not None and any(trial.value >= target for trial in complete_trials(trials)):
                 return None
             self._study.sampler = self._make_sampler(len(trials))
-            claim = self._take_over_trial(trials) or self._begin_trial(trials)
-            if claim is None:
-                return None
-            trial = claim.trial
-            values = trial.user_attrs.get("values") or self._space.draw(trial)
-            trial.set_user_attr("values", values)
-            return claim
+            trial = self._take_over_trial(trials) or self._begin_trial(trials)
+            if trial is not None and not trial.user_attrs.get("values"):
+                trial.set_user_attr("values", self._space.draw(trial))
+            return trial
 
-    def run_trial(self, claim: Claim, controls: Controls) -> bool:
+    def run_trial(self, trial: Any, controls: Controls) -> bool:
         """Run a claimed trial, record how it ended, and release it. Returns False if it failed.
 
         A trial that the user or the machine stops stays unfinished, for the next process to take over.
         """
-        try:
-            outcome = self._run_checks(claim.trial, controls)
-        except DivergedError as error:
-            outcome = _Outcome(TrialState.PRUNED, note=str(error))
-        except MachineError:
-            claim.lock.release()
-            raise
-        except Exception as error:
-            outcome = _Outcome(TrialState.FAIL, note=f"it failed: {error}")
-        with self._study_lock:
+        with self._trial_lock:
+            try:
+                outcome = self._run_checks(trial, controls)
+            except DivergedError as error:
+                outcome = _Outcome(TrialState.PRUNED, note=str(error))
+            except MachineError:
+                raise
+            except Exception as error:
+                outcome = _Outcome(TrialState.FAIL, note=f"it failed: {error}")
             if outcome is not None:
-                self._record(claim.trial, outcome)
-            claim.lock.release()
+                self._record(trial, outcome)
         return outcome is None or outcome.state != TrialState.FAIL
 
     def report(self) -> State:
@@ -200,27 +190,26 @@ class Study:
         task.get("game", {}).get("rocket_league", {}).pop("simulator", None)
         return {f"tune.{key}": value for key, value in scoring.items()} | task
 
-    def _take_over_trial(self, trials: list[Any]) -> Claim | None:
+    def _take_over_trial(self, trials: list[Any]) -> Any:
         """Claim the first unfinished trial that no process is running, if there is one."""
         for trial in trials:
-            if trial.state.is_finished() or (lock := self._try_lock(trial.number)) is None:
+            if trial.state.is_finished() or not self._try_lock(trial.number):
                 continue
             log.info("Going on with trial %d.", trial.number)
             # A study lists read-only copies. One that takes results has to be made from its id in the storage.
             study_id = self._storage.get_study_id_from_name(_STUDY_NAME)
             trial_id = self._storage.get_trial_id_from_study_id_trial_number(study_id, trial.number)
-            return Claim(optuna.trial.Trial(self._study, trial_id), lock)
+            return optuna.trial.Trial(self._study, trial_id)
         return None
 
-    def _begin_trial(self, trials: list[Any]) -> Claim | None:
+    def _begin_trial(self, trials: list[Any]) -> Any:
         """Claim a new trial, unless there are enough. Failed ones do not count."""
         counted = [trial for trial in trials if trial.state != TrialState.FAIL]
         if len(counted) >= self._settings.trials:
             return None
         trial = self._study.ask()
-        lock = self._try_lock(trial.number)
-        assert lock is not None  # no other process can have seen this trial yet
-        return Claim(trial, lock)
+        self._try_lock(trial.number)  # no other process can have seen this trial yet
+        return trial
 
     def _run_checks(self, trial: Any, controls: Controls) -> _Outcome | None:
         """Train and score a trial from check to check, until the last or until it is pruned. None if it is stopped."""
@@ -241,16 +230,15 @@ class Study:
 
     def _trial_config(self, trial: Any) -> RunConfig:
         """The config is stored with the trial, so that it stays the same if the user's file changes midway."""
-        stored = trial.user_attrs.get("config")
-        if not stored:
+        if "config" not in trial.user_attrs:
             config = self._space.config_with(trial.user_attrs["values"])
-            stored = config.model_dump(mode="json")
-        trial.set_user_attr("config", stored)
-        return RunConfig.model_validate(migrate_lone_config(stored))
+            trial.set_user_attr("config", config.model_dump(mode="json"))
+        return config_of_trial(trial)
 
     def _record(self, trial: Any, outcome: _Outcome) -> None:
-        trial.set_user_attr("note", outcome.note)
-        self._study.tell(trial, outcome.score, outcome.state)
+        with self._study_lock:
+            trial.set_user_attr("note", outcome.note)
+            self._study.tell(trial, outcome.score, outcome.state)
         level = logging.WARNING if outcome.state == TrialState.FAIL else logging.INFO
         message = outcome.note or f"score {short_number(outcome.score)}"
         log.log(level, "Trial %d: %s", trial.number, message)
@@ -259,13 +247,12 @@ class Study:
     def _trial_folder(self, number: int) -> Path:
         return self._folder / "trials" / f"{number:04d}"
 
-    def _try_lock(self, number: int) -> FileLock | None:
-        """Take a trial's lock, or return None if another process holds it."""
+    def _try_lock(self, number: int) -> bool:
+        """Take a trial's lock. Returns False if another process holds it."""
         folder = self._trial_folder(number)
-        folder.mkdir(exist_ok=True)
-        lock = FileLock(folder / ".lock", timeout=0)
+        folder.mkdir(parents=True, exist_ok=True)
         try:
-            lock.acquire()
+            self._trial_lock.enter_context(FileLock(folder / ".lock", timeout=0))
         except Timeout:
-            return None
-        return lock
+            return False
+        return True
