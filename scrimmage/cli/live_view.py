@@ -112,10 +112,10 @@ class _View:
             hidden = len(episode_names[rows:]) + len(learning_names[rows:])
             notes.append(Text(f"{hidden} more in a taller window, or with scrimmage report", "dim"))
 
-        has_room_for_trends = width >= _WIDTH - 14
+        trends = recent if width >= _WIDTH - 14 else recent[-6:]
         tables = Table.grid(Column(no_wrap=True), Column(no_wrap=True), padding=(0, 4))
         tables.add_row(
-            _episode_table(episode_names[:rows], latest, recent if has_room_for_trends else recent[-6:]),
+            _episode_table(episode_names[:rows], latest, [] if self._console.options.ascii_only else trends),
             _learning_table(learning_names[:rows], latest),
         )
         return [tables, *shares, *notes]
@@ -161,11 +161,8 @@ class _View:
 
 def _busy_seconds(iterations: list[Metrics]) -> dict[str, float]:
     """The seconds that these iterations spent in each phase, pauses left out."""
-    seconds: dict[str, float] = {}
-    for phase in PHASES:
-        if phase != "paused":
-            seconds[phase] = sum(metrics[f"seconds/{phase}"] or 0 for metrics in iterations)
-    return seconds
+    busy = [phase for phase in PHASES if phase != "paused"]
+    return {phase: sum(metrics[f"seconds/{phase}"] or 0 for metrics in iterations) for phase in busy}
 
 
 def _steps_collected(iterations: list[Metrics]) -> float:
@@ -240,17 +237,10 @@ def _label(name: str) -> str:
 
 def _sparkline(values: list[float]) -> str:
     """One block character for each value, scaled from the lowest to the highest."""
-    if len(values) < 2 or not _terminal_takes_unicode():
+    if len(values) < 2:
         return ""
     low = min(values)
     span = (max(values) - low) or 1
     tallest = len(_BARS) - 1
     heights = [round((value - low) / span * tallest) for value in values]
     return "".join(_BARS[height] for height in heights)
-
-
-def _terminal_takes_unicode() -> bool:
-    terminal = sys.__stdout__  # rich has replaced sys.stdout
-    if terminal is None or not terminal.encoding:
-        return False
-    return "utf" in terminal.encoding.lower()

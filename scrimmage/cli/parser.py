@@ -79,14 +79,13 @@ def build_parser() -> ArgumentParser:
     )
     add("--vs", action="append", default=[], metavar="PLAYER", help="the opponent; sides alternate")
     add("--history", type=_whole(2), metavar="N", help="a round robin of N checkpoints of the first run")
-    _add_full_match_flags(add, default=None)
+    _add_match_flags(add, default=None)
     _add_episode_flags(add, default=EPISODES["eval"], most=_MOST_EPISODES)
     _add_policy_flags(add)
 
     add = command("ladder run --trust --set --json", "Play matches against a row of opponents, for the run's report.")
     add("players", nargs="*", metavar="PLAYER", help="more opponents than random, ball_chaser, rookie, veteran")
-    add("--seed", type=_whole(0), default=0, metavar="N", help="default: 0")
-    _add_full_match_flags(add, default=20)
+    _add_match_flags(add, default=20)
     _add_policy_flags(add)
 
     add = command("tune config --trust --set --json", "Search for better settings, as the config's [tune] table says.")
@@ -116,7 +115,7 @@ def build_parser() -> ArgumentParser:
     add("--port", type=_whole(1, 65_535), metavar="N", help="for --follow, on 127.0.0.1 (default: a free one)")
     add("--render", action="store_true", help="drive the env's own renderer, in place of the page")
     add("--speed", type=_above_zero, help="of --render, for Rocket League (default: 1)")
-    _add_full_match_flags(add, default=None, most=_MOST_MATCHES_TO_WATCH)
+    _add_match_flags(add, default=None, most=_MOST_MATCHES_TO_WATCH)
     _add_episode_flags(add, default=EPISODES["watch"], most=_MOST_EPISODES_TO_WATCH)
     _add_policy_flags(add)
 
@@ -124,16 +123,14 @@ def build_parser() -> ArgumentParser:
     add("player", metavar="PLAYER", help="as for eval")
     add("--vs", action="append", required=True, metavar="PLAYER", help="the opponent; sides alternate")
     add("--out", default=SCOUTING_FILE, metavar="FILE", help=f"default: {SCOUTING_FILE}")
-    add("--seed", type=_whole(0), default=0, metavar="N", help="default: 0")
-    _add_full_match_flags(add, default=20, most=_MOST_MATCHES_TO_SCOUT)
+    _add_match_flags(add, default=20, most=_MOST_MATCHES_TO_SCOUT)
     _add_policy_flags(add)
 
     add = command("compare run --trust --set --json", "Train a run on, with and without --set, and judge by matches.")
     add("--steps", type=_count, required=True, metavar="N", help="how many more each branch trains, such as 5M")
     add("--both", **_SHARED_ARGUMENTS["--set"] | {"help": "settings for both branches"})
     add("--name", type=_name, default="changed", help="the branches are RUN-NAME and RUN-NAME-control")
-    add("--seed", type=_whole(0), default=0, metavar="N", help="of the matches (default: 0)")
-    _add_full_match_flags(add, default=100)
+    _add_match_flags(add, default=100)
     add("--sample", action="store_true", help="sample actions, in place of the most likely one")
 
     add = command("export path --trust --set", "Write a bot as one ONNX file, or as a folder for RLBot v5.")
@@ -149,16 +146,16 @@ def build_parser() -> ArgumentParser:
 
 def _add_episode_flags(add: _AddArgument, *, default: int, most: int) -> None:
     add("--episodes", type=_whole(1, most), metavar="N", help=f"for each pair (default: {default})")
-    add("--seed", type=_whole(0), default=0, metavar="N", help="default: 0")
     add("--max-ticks", type=_whole(1), metavar="N", help="cut longer episodes off (default: play them out)")
     add("--current-code", action="store_true", help="play an env's files as they are now, not as the bot was trained")
 
 
-def _add_full_match_flags(add: _AddArgument, *, default: int | None, most: int = _MOST_MATCHES) -> None:
+def _add_match_flags(add: _AddArgument, *, default: int | None, most: int = _MOST_MATCHES) -> None:
     usual = f" (default: {default})" if default else ", in place of the game's own episodes"
     summary = f"five-minute Rocket League matches{usual}"
     add("--matches", type=_whole(1, most), default=default, metavar="N", help=summary)
     add("--teams", type=str.lower, choices=("1v1", "2v2", "3v3", "4v4"), help="default: as the first has trained")
+    add("--seed", type=_whole(0), default=0, metavar="N", help="of the games that are played (default: 0)")
 
 
 def _add_policy_flags(add: _AddArgument) -> None:

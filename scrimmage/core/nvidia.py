@@ -42,9 +42,13 @@ class Card(NamedTuple):
         return self.driver < (_DRIVER_FOR_CUDA_13 if self.cuda_build == "cu130" else _DRIVER_FOR_CUDA_12)
 
     @property
-    def runs_warp(self) -> bool:
-        """Whether the built-in game can play on it. Warp needs CUDA 13."""
-        return self.cuda_build == "cu130" and not self.needs_newer_driver
+    def why_it_cannot_run_warp(self) -> str:
+        """The cause and any fix, or nothing if the built-in game can play on this card. Warp needs CUDA 13."""
+        if self.capability < _OLDEST_CARD_OF_CUDA_13:
+            return "the card is too old"
+        if self.driver < _DRIVER_FOR_CUDA_13:
+            return f"its driver, {self.driver}, is too old. Update it to {_DRIVER_FOR_CUDA_13} or newer, for --game gpu"
+        return ""
 
     @property
     def pip_arguments(self) -> list[str]:

@@ -1,10 +1,13 @@
 """Writes the first files of a new bot, from a preset or from templates."""
 
+import logging
 from pathlib import Path
 
 from scrimmage.config.layers import presets
 from scrimmage.core.errors import UserError
 from scrimmage.core.nvidia import find_card
+
+log = logging.getLogger(__name__)
 
 _PRESETS = {
     "1v1": "rocket_1v1_match",
@@ -20,7 +23,12 @@ _OWN_REWARD = '# high_touch = { weight = 1, function = "game.py:high_touch" }\n'
 def default_game() -> str:
     """The choice of --game that suits this machine."""
     card = find_card()
-    return "gpu" if card and card.runs_warp else "1v1"
+    if card is None:
+        return "1v1"
+    if cause := card.why_it_cannot_run_warp:
+        log.info("Choosing the recipe for a CPU. The game cannot play on the %s, because %s.", card.name, cause)
+        return "1v1"
+    return "gpu"
 
 
 def init(folder: Path, game: str) -> Path:

@@ -81,6 +81,21 @@ def test_init_writes_the_preset_and_offers_a_reward_of_ones_own(tmp_path, monkey
     assert combine([read_layer(path)]).game.rocket_league.rewards["high_touch"].function.endswith("/game.py:high_touch")
 
 
+@pytest.mark.parametrize(
+    ("card", "cause"),
+    [
+        (Card("GTX 1080", 580, 6.1), "GTX 1080, because the card is too old."),
+        (RTX_3060._replace(driver=550), "its driver, 550, is too old. Update it to 580"),
+        (Card("RTX 5070", 576, 12.0), "its driver, 576, is too old"),
+    ],
+)
+def test_init_says_why_it_passes_over_a_card(tmp_path, monkeypatch, capfd, card, cause):
+    monkeypatch.setattr("scrimmage.jobs.init.find_card", lambda: card)
+    assert command("init", tmp_path) == 0
+    said = capfd.readouterr().out
+    assert cause in said and "for --game 1v1" in said
+
+
 def test_a_second_bot_is_sent_into_its_own_folder_where_its_own_reward_works(tmp_path, monkeypatch, capfd):
     monkeypatch.chdir(tmp_path)
     assert command("init", "second", "--game", "1v1") == 0
