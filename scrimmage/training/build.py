@@ -93,7 +93,6 @@ def build_session(
     choice = choose_device(config, networks.values(), partial(games_on_a_card, config, recipe, spec))
     placement = choose_placement(config, recipe, spec, choice.device, start.pending_steps)
     config = placement.config
-    changes = changes_since(checkpoint, config)
     evaluator = Evaluator(config.evaluation, own_recipe, own_spec, config.coordinator) if config.evaluation else None
 
     with ExitStack() as on_failure, explaining_a_full_gpu(config):
@@ -111,6 +110,7 @@ def build_session(
                 displaced = load_parts(controller, parts, snapshots)
         latest = checkpoint.manifest.metrics if checkpoint else {}
         stage_metrics = StageMetrics(config, spec, controller.stage, latest, has_callbacks=bool(callbacks))
+        changes = changes_since(checkpoint, config)
         start._replace(config=config).announce(spec, changes)
         if checkpoint:
             follow_changes(controller, stages, checkpoint, config, changes)

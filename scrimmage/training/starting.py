@@ -58,8 +58,7 @@ class Start(NamedTuple):
         log.info("Resuming from %s at %s steps, %s of them pending.", self.checkpoint.path, steps, pending)
         for line in changes.lines:
             log.info("Changed %s", line)
-        before = config_of(self.checkpoint)
-        for line in effects_of_a_new_total(before, self.config, manifest.steps, self.checkpoint.entered_stages):
+        for line in effects_of_a_new_total(config_of(self.checkpoint), self.config, self.checkpoint):
             log.info("%s", line)
 
 

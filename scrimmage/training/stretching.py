@@ -3,20 +3,24 @@
 from collections.abc import Iterator
 from typing import Any
 
+from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.config.run import RunConfig
 from scrimmage.config.shares import has_a_share, in_steps, timed_values
 from scrimmage.core.schedules import is_a_list_of_points, value_at
 from scrimmage.core.schema import join_key, leaves, lookup
-from scrimmage.core.state import State
 
 
-def effects_of_a_new_total(before: RunConfig, after: RunConfig, steps: int, entered: list[State]) -> Iterator[str]:
-    """A line for each key that moves, and one for the rest. The run is at `steps`, and has `entered` these stages."""
+def effects_of_a_new_total(before: RunConfig, after: RunConfig, checkpoint: Checkpoint) -> Iterator[str]:
+    """A line for each key that moves, and one for the rest. The run goes on from this checkpoint."""
     if before.total_steps == after.total_steps:
         return
+    steps = checkpoint.manifest.steps
+    entered = checkpoint.entered_stages
     number = after.stage_number(entered)
     old = before.at_stage(before.stage_number(entered)).model_dump(mode="json")
     new = after.at_stage(number).model_dump(mode="json", exclude={"stages"})
+    if after.warm_start and not _has_a_teacher(checkpoint):
+        del new["warm_start"]  # its schedule weighs the teacher's loss term
     unmoved = []
     for path, points in timed_values(new):
         key = join_key(path)
@@ -43,6 +47,10 @@ def effects_of_a_new_total(before: RunConfig, after: RunConfig, steps: int, ente
         for path, value in () if is_entered else leaves(stage.set, ("stages", name, "set")):
             if is_a_list_of_points(value) and has_a_share(value):
                 yield f"{join_key(path)} moves with total_steps."
+
+
+def _has_a_teacher(checkpoint: Checkpoint) -> bool:
+    return any(learner.get("teacher") for learner in checkpoint.read("training")["learners"].values())
 
 
 def _value_at(steps: int, written: Any, config: RunConfig) -> str:
