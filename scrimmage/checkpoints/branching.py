@@ -12,7 +12,7 @@ _PATTERNS = ("config.toml", ORIGIN_FILE, "run_id", "metrics.jsonl", "changes.jso
 
 
 def branch(checkpoint: Checkpoint, target: Path, more_files: dict[str, bytes]) -> None:
-    """`target` appears whole or not at all. Put it beside the run, so that the run's relative paths hold there."""
+    """Copy the run to `target`, whole or not at all. Put that beside the run, so that relative paths hold there."""
     run = checkpoint.run_dir
     unfinished = target.with_name(f".{target.name}.unfinished")
     shutil.rmtree(unfinished, ignore_errors=True)

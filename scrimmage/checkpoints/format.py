@@ -165,7 +165,7 @@ class Checkpoint:
             return self.if_trusted(convert_part(part, state, self.locator), part)
 
     def if_trusted(self, state: State, name: str) -> State:
-        """Returns a state that it has saved. One that names code is refused, unless the run is trusted."""
+        """Return a saved state as it is. If it names code, it is refused unless the run is trusted."""
         if not is_trusted(self):
             require_trust(code_in_state(state, name), self.run_dir, self, in_checkpoint={})
         return state

@@ -1,4 +1,4 @@
-"""What this machine's user knows of runs, kept outside all of them: in SCRIMMAGE_HOME, or their data folder."""
+"""The user's signing secret, trusted code and runs' former places, in SCRIMMAGE_HOME or their data folder."""
 
 import hashlib
 import hmac

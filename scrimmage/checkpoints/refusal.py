@@ -32,7 +32,7 @@ def code_in_state(state: Any, path: str) -> dict[str, str]:
 
 
 def refusal(names: Mapping[str, str], run_dir: Path, checkpoint: "Checkpoint | None", *, is_edited: bool) -> UserError:
-    """`is_edited` says that the checkpoint is trusted, and only config.toml names other code."""
+    """The error for untrusted `names`. With `is_edited`, the checkpoint is trusted and config.toml is not."""
     lines = []
     if is_edited:
         file = run_dir / "config.toml"
@@ -55,7 +55,7 @@ def refusal(names: Mapping[str, str], run_dir: Path, checkpoint: "Checkpoint | N
 
 
 def _with_all_names(names: Mapping[str, str], checkpoint: "Checkpoint | None", states: list[Any]) -> dict[str, str]:
-    """Trust covers more than one command runs. Each reference is listed once."""
+    """`names`, and all other code of the run, since --trust covers that too. Each reference is listed once."""
     if checkpoint is None:
         return dict(names)
     in_config = code_in_config(checkpoint.config)
@@ -72,7 +72,7 @@ def _with_all_names(names: Mapping[str, str], checkpoint: "Checkpoint | None", s
 
 
 def _hidden_texts(states: list[Any], references: Iterable[str]) -> list[str]:
-    """Saved networks and views hold their own text of the user's files. These are the lines of any that differs."""
+    """Lines that show each copy of a user's file, in a saved network or view, that differs from the file."""
     named_files = [file for file in map(file_of, references) if file is not None]
     texts: dict[tuple[str, str], None] = {}
     for _, table in _tables_in(states, ""):
@@ -119,5 +119,5 @@ def _tables_in(node: Any, path: str) -> Iterator[tuple[str, State]]:
 
 
 def _printable(line: str) -> str:
-    """A stranger's text must not move the cursor, or hide a part of itself."""
+    """Escape control characters, so that a stranger's text cannot hide a part of itself."""
     return "".join(each if each.isprintable() or each == "\t" else ascii(each)[1:-1] for each in line)

@@ -89,7 +89,7 @@ def remember_names(names: Names, run_dir: Path, origin: str | None) -> None:
 
 
 def _record(run_dir: Path, origin: str | None, key: str, reference: str) -> str:
-    """It stays the same when the run moves with its project, if the run has an origin."""
+    """The key under which one trusted name is remembered. With an origin, it survives a move of the project."""
     if file_of(reference):
         reference = relative_path(run_dir, reference)
     run = [origin] if origin else str(run_dir.resolve())
@@ -97,7 +97,7 @@ def _record(run_dir: Path, origin: str | None, key: str, reference: str) -> str:
 
 
 def _remember_checkpoints(checkpoint: "Checkpoint") -> None:
-    """All of the run's checkpoints as they are now, but none that is added or changed later."""
+    """Trust all of the run's checkpoints as they are now, but none that is added or changed later."""
     home.remember("trusted", checkpoint.manifest_hash)
     for manifest in checkpoint.run_dir.glob("checkpoints/*/manifest.json"):
         with suppress(OSError):

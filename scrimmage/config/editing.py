@@ -152,7 +152,7 @@ def _paths_in(node: Any) -> set[str]:
 
 
 def _are_equal(first: Any, second: Any, path: KeyPath = ()) -> bool:
-    """Stricter than `==`, which takes 1, 1.0 and true for one value, and ignores the order of every table."""
+    """Whether two values are the same. Unlike `==`, it tells 1, 1.0 and true apart, and minds the entries' order."""
     return bool(_comparable(first, path) == _comparable(second, path))
 
 
@@ -174,6 +174,6 @@ def _with_lost_comments(text: str, comments: list[str]) -> str:
 
 
 def _is_ordered(path: KeyPath) -> bool:
-    """The order of named entries, such as rewards or stages, is part of the config: it decides draws and sums."""
+    """Whether the order of this table's entries matters. That of rewards or stages decides draws and sums."""
     entry = key_at((*path, "any name"))
     return entry.is_entry and Any not in entry.types

@@ -16,19 +16,19 @@ from scrimmage.learners.kinds import KINDS, LearnerConfig, config_class, kind_of
 
 
 def with_layer(values: State, layer: State, path: KeyPath = ()) -> State:
-    """A later file, or a role's own keys, on top of the table at `path`."""
+    """Merge a later file, or a role's own keys, into the table at `path`."""
     merged: State = _merge(values, layer, path, _is_replaced_by_a_layer)
     return merged
 
 
 def with_each_key(values: State, changes: State) -> State:
-    """A stage's changes, which replace no table."""
+    """Merge a stage's changes key by key. They replace no table."""
     merged: State = _merge(values, changes, (), lambda path, table: False)
     return merged
 
 
 def with_key(values: State, path: KeyPath, value: Any) -> State:
-    """One `--set`, which replaces only what it names. None restores the key's default."""
+    """Apply one `--set`, which replaces only what it names. None restores the key's default."""
     if removes(path, False) and (value is None or value is False):
         _refuse_a_misspelt_removal(path, _as_a_table(lookup(values, path[:-1]), path[:-1]))
     merged: State = _merge(values, _nested(path, value), (), lambda at, table: at == path)
@@ -47,7 +47,7 @@ def spelled_as(own: Any, checked: Any, path: KeyPath) -> Any:
 
 
 def removes(path: KeyPath, value: Any) -> bool:
-    """`false` takes away an entry that a bare value can set, such as a reward."""
+    """Whether the value removes this entry. `false` does, for one that a bare value can set, such as a reward."""
     return value is False and key_at(path).is_entry and key_at(path).bare_key(value) is not None
 
 
@@ -83,7 +83,7 @@ def _merge(old: Any, new: Any, path: KeyPath, replaces: Callable[[KeyPath, State
 
 
 def _is_replaced_by_a_layer(path: KeyPath, table: State) -> bool:
-    """Where the names are the user's own, an entry that is deleted from the file must be gone."""
+    """Whether a later file replaces this table whole. It does if the names are the user's, so a deleted one goes."""
     key = key_at(path)
     if not key.models:
         return Mark.MERGED not in key.marks
@@ -104,7 +104,7 @@ def _as_a_table(old: Any, path: KeyPath) -> State:
 
 
 def _without_stale_keys(key: Key, old: State, new: State) -> State:
-    """Another kind of game, or of learner, does not take over settings that were meant for the old kind."""
+    """`old` without the keys of its kind of game or learner, if `new` names another kind."""
     if key.is_a(GameConfig):
         was = {source for source in SOURCES if old.get(source) is not None}
         now = {source for source in SOURCES if new.get(source) is not None}

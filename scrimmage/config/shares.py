@@ -30,7 +30,7 @@ def timed_values(values: State, table: KeyPath = ()) -> Iterator[tuple[KeyPath, 
 
 
 def has_a_share(value: Any) -> bool:
-    """For a step or a schedule."""
+    """Whether a step, or any point of a schedule, is a share."""
     return any(is_share(step) for step, _ in value) if is_a_list_of_points(value) else is_share(value)
 
 

@@ -8,7 +8,7 @@ _OWN_GROUPS = Path("/proc/self/cgroup")
 
 
 def cpu_quotas() -> list[float]:
-    """Each quota, in cores."""
+    """The CPU quotas of this process's groups, in cores."""
     pairs = [_numbers_in(group / "cpu.max") for group in _groups("")]
     for group in _groups("cpu"):
         pairs.append(_numbers_in(group / "cpu.cfs_quota_us") + _numbers_in(group / "cpu.cfs_period_us"))
@@ -16,7 +16,7 @@ def cpu_quotas() -> list[float]:
 
 
 def ram_limits() -> list[int]:
-    """Each limit, in bytes."""
+    """The RAM limits of this process's groups, in bytes."""
     files = [group / "memory.max" for group in _groups("")]
     files += [group / "memory.limit_in_bytes" for group in _groups("memory")]
     return [limit for file in files for limit in _numbers_in(file)]
@@ -34,7 +34,7 @@ def _groups(controller: str) -> list[Path]:
 
 
 def _numbers_in(file: Path) -> list[int]:
-    """Without "max" and -1, which stand for no limit."""
+    """The numbers in a file, without "max" and -1, which stand for no limit."""
     return [int(word) for word in _text_of(file).split() if word.isdecimal()]
 
 

@@ -34,7 +34,7 @@ class Key:
 
     @cached_property
     def models(self) -> list[type[Settings]]:
-        """Those that check its value, if that is a table with fixed keys."""
+        """The models that check its value, if that is a table with fixed keys."""
         classes = [each for each in self.types if isinstance(each, type) and issubclass(each, Settings)]
         return [model for each in classes for model in each.alternatives()]
 
@@ -50,7 +50,7 @@ class Key:
 
 @lru_cache(maxsize=4096)
 def key_at(path: KeyPath) -> Key:
-    """For a list, any name stands for an item. For [learner], it knows the keys of every kind."""
+    """The key at this path. In a list, any name stands for an item. [learner] has the keys of every kind."""
     if not path:
         return Key((resolve_name(_TOP),), frozenset())
     parent = key_at(path[:-1])

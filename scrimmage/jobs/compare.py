@@ -35,12 +35,12 @@ class Experiment(NamedTuple):
 
     @property
     def branches(self) -> list[Path]:
-        """The changed one first, so that a mistake in the change shows at once."""
+        """The two run folders. The changed one is first, so that a mistake in the change shows at once."""
         return [self.run.with_name(f"{self.run.name}-{self.name}{ending}") for ending in ("", "-control")]
 
 
 def train_branches(experiment: Experiment, teams: str | None, view: train.View | None) -> None:
-    """Train both to the same step. After a stop, the same call goes on."""
+    """Train both branches to the same step. After a stop, the same call goes on."""
     run = experiment.run
     if not (run / "checkpoints").is_dir():
         raise UserError(f"{run} is no run folder with checkpoints. Give the folder that has config.toml.")
@@ -121,7 +121,7 @@ def _check_the_change(experiment: Experiment) -> None:
 
 
 def _refuse_a_head_start(folder: Path, first_step: int, last_step: int) -> None:
-    """A branch passes its last step by an iteration, or by two with `overlap`."""
+    """Refuse a branch that has trained past `last_step` by more than the iteration or two that any run does."""
     metrics = folder / "metrics.jsonl"
     steps = read_curves(metrics).get("steps") if metrics.is_file() else None
     if steps and (steps.values > last_step).sum() > 2:

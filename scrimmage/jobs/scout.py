@@ -33,7 +33,7 @@ def write_scouting(
 
 
 def _weights_of(bot: SavedBot | None) -> Weights | None:
-    """Those of its rewards and starts when it was saved, or None if it has trained in an env."""
+    """The weights of the bot's rewards and starts when it was saved, or None if it has trained in an env."""
     if bot is None or bot.checkpoint is None:
         return {}
     config = without_stages(combine([SavedConfig.for_playing(bot.checkpoint).layer]), bot.checkpoint, {})

@@ -71,7 +71,7 @@ def build_session(
     own_recipe: GameRecipe | None = None,
     callbacks: Sequence[Any] = (),
 ) -> Session[Any]:
-    """Nothing on the disk changes until the session has collected its first step.
+    """Build a new or resumed session. Nothing on the disk changes until it has collected its first step.
 
     `spec` and `own_recipe` are those of the game by itself, before opponents add their views.
     """
@@ -205,7 +205,7 @@ def _check_can_train_memory(config: RunConfig, role: str) -> None:
 
 
 def _learner_class(config: RunConfig, role: str) -> type[Learner]:
-    """Only a user's subclass knows its settings, so those of every stage are checked here, before the run begins."""
+    """The role's learner class. A user's subclass also checks the settings of every stage, before the run begins."""
     settings = config.learner_of(role)
     key = "learner" if settings == config.learner else f"roles.{role}.learner"
     found = learner_class(settings, key)

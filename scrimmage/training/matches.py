@@ -224,7 +224,7 @@ def _open_games(rules: MatchRules, count: int, *, in_process: bool) -> Iterator[
 
 
 def _with_varied_starts(recipe: GameRecipe) -> GameRecipe:
-    """Only the built-in game's starts can be varied. Any other game stays as it is."""
+    """The recipe with varied starts for the built-in game. Any other game stays as it is."""
     first, *later = (
         game.model_copy(update={NAME: game.built_in.with_varied_starts()}) if game.built_in else game
         for game in recipe.stages.games
@@ -245,13 +245,13 @@ def _playing(tick: Tick, lineups: list[Lineup | None]) -> dict[int, Lineup]:
 
 
 def actors_of(home: Side, away: Side | None) -> dict[str, Actor]:
-    """By the names that a match's lineups give them."""
+    """Both sides' actors, by the names that a match's lineups give them."""
     sides = zip(SIDES, (home, away or {}), strict=True)
     return {f"{name}/{role}": actor for name, side in sides for role, actor in side.items()}
 
 
 def home_team(lineup: Lineup) -> int:
-    """The first one, if the home side plays all teams."""
+    """The team that the home side plays, or the first one if it plays all."""
     teams = next(iter(lineup.players.values()))
     return next(team for team, player in enumerate(teams) if player.actor.startswith("home/"))
 

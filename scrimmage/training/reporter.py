@@ -19,7 +19,7 @@ _LOGGED_WHILE_TRUE = ("update_discarded", "has_older_episodes", "teacher_kl", "m
 
 
 class Reporter:
-    """`latest` has the newest value of each metric. With `saves_evaluated`, each evaluation asks for a save."""
+    """Logs each update. `latest` has each metric's newest value. With `saves_evaluated`, an evaluation asks to save."""
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class Reporter:
         self._health = HealthMonitor(controller.spec)
 
     def report(self, updates: Iterable[Learned]) -> None:
-        """`updates` makes each update as it is iterated. Those that end are logged even if a later one fails."""
+        """Make the updates, by iterating, and log them. Those that end are logged even if a later one fails."""
         ended: list[Learned] = []
         try:
             ended.extend(updates)

@@ -44,7 +44,7 @@ class SavedConfig:
 
     @classmethod
     def for_playing(cls, checkpoint: Checkpoint) -> "SavedConfig":
-        """The same, but an import has not trained here, so its game is the one that its config.toml names now."""
+        """The checkpoint's config. An import has not trained here, so it gets the one that its config.toml has now."""
         if checkpoint.manifest.reason == "import" and (checkpoint.run_dir / "config.toml").is_file():
             return cls.of_run(checkpoint.run_dir, checkpoint)
         return cls.of_checkpoint(checkpoint)

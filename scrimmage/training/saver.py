@@ -147,7 +147,7 @@ class Saver:
         self._retry_at = None
 
     def _write(self, manifest: Manifest, parts: dict[str, State], snapshots: dict[str, State]) -> None:
-        """This runs on the saver's own thread."""
+        """Write the checkpoint and prune. This runs on the saver's own thread."""
         self._folder.sync_metrics()  # its lines must be on the disk before the checkpoint is
         self.newest = self._folder.store.commit(manifest, parts, snapshots, self._code)
         try:

@@ -101,13 +101,13 @@ class Session(Generic[ControllerType]):
                 self.stopwatch.restart(self.controller.steps)
 
     def begin_collecting(self) -> None:
-        """For a coordinator whose ticks do not pass through `receive`: its games are ready to play."""
+        """Start the clock once the games are ready, for a coordinator whose ticks do not pass through `receive`."""
         self._finish_failed_updates()
         self._start_up_ticks = 0
         self.stopwatch.restart(self.controller.steps)
 
     def begin_writing(self) -> None:
-        """Until the first call, the run folder is as it was."""
+        """Prepare the run folder, at the first call. Until then, it is as it was."""
         if self._begin is not None:
             self._begin()
             self._begin = None

@@ -22,7 +22,7 @@ _USUAL = ("episode_return", "episode_length", "entropy", "explained_variance", "
 
 
 class StageMetrics:
-    """Names that the config decides are checked at once. All others are compared with what the run really logs.
+    """Checks the stages' metrics: at once if the config decides their names, and else against the logged lines.
 
     Some metrics appear late. So a missing one stops the run, after a save, only if it is clearly a mistake.
     """
@@ -87,7 +87,7 @@ class StageMetrics:
         return any(abs(len(name) - len(metric)) <= 2 and self._is_a_typo_of(name, metric) for name in _USUAL)
 
     def _is_a_typo_of(self, logged: str, metric: str) -> bool:
-        """Whether it lacks only the prefix, or has one part between slashes slightly wrong."""
+        """Whether `metric` lacks only the prefix of `logged`, or has one part between slashes slightly wrong."""
         if logged.count("/") != metric.count("/"):
             return logged.endswith(f"/{metric}") and not logged.startswith("eval/")
         pairs = [pair for pair in zip(metric.split("/"), logged.split("/"), strict=True) if pair[0] != pair[1]]
@@ -125,7 +125,7 @@ def _choices_in_the_config(metric: str, config: RunConfig) -> list[str] | None:
 
 
 def _may_come_late(metric: str, config: RunConfig) -> bool:
-    """Only plain PPO and A2C, with none of the user's code, are known to log all their metrics from the start."""
+    """Whether the metric may first appear late. Only plain PPO and A2C log all theirs from the start."""
     are_plain = all(map(_is_plain, config.learners))
     is_occasional = "/" in metric or metric == "update_discarded"  # a game's, the league's, a role's or a fault's
     return is_occasional or not are_plain or bool(config.warm_start)

@@ -22,7 +22,7 @@ _OF_NO_TRAINING_EPISODE = ("eval/", "iteration", "steps")  # how those metrics' 
 
 
 class Stages:
-    """A stage is entered only right after an iteration has ended.
+    """A run's progress through its stages. A stage is entered only right after an iteration has ended.
 
     Every earlier update has been logged by then, also with `overlap`, so the step at which that happens is repeatable.
     """
@@ -57,7 +57,7 @@ class Stages:
             log.warning("%s has no effect, as the stage %s has set it. Change stages.%s.set.%s.", key, name, name, key)
 
     def check_streak(self, before: RunConfig, *, has_new_episodes: bool) -> None:
-        """After a resume from the config `before`: a streak counts only in the same game, for the same condition."""
+        """After a resume from the config `before`: reset the streak, unless the game and its condition are the same."""
         old, new = before.stages.get(self._next_name or ""), self._next
         is_same = old and new and (old.metric, old.above, old.below) == (new.metric, new.above, new.below)
         if has_new_episodes or not is_same or before.evaluation != self._config.evaluation:

@@ -118,7 +118,7 @@ def new_config(layers: list[Layer], overrides: Mapping[str, Any]) -> RunConfig:
 
 
 def _has_a_new_warm_start(config: RunConfig, checkpoint: Checkpoint) -> bool:
-    """Only the bots' names are compared, since their folders may have moved."""
+    """Whether `warm_start.bot` has changed. Only the names are compared, since the folders may have moved."""
     if config.warm_start is None:
         return False
     saved = checkpoint.config.get("warm_start")
@@ -127,7 +127,7 @@ def _has_a_new_warm_start(config: RunConfig, checkpoint: Checkpoint) -> bool:
 
 
 def _refuse_what_a_stage_overrules(overrides: Mapping[str, Any], config: RunConfig, checkpoint: Checkpoint) -> None:
-    """A `--set` is meant to apply now. One that only repeats the saved value may be an old command, run again."""
+    """Refuse a `--set` of a key that a stage has set. The saved value may pass, so an old command can run again."""
     number = config.stage_number(checkpoint.entered_stages)
     if not (number and overrides):
         return
@@ -142,7 +142,7 @@ def _refuse_what_a_stage_overrules(overrides: Mapping[str, Any], config: RunConf
 
 
 def _refuse_an_overruled_rate(overrides: Mapping[str, Any], config: RunConfig, checkpoint: Checkpoint) -> None:
-    """`lr` is only the default of `actor_lr` and `critic_lr`, so it does nothing if both are set."""
+    """Refuse a new `lr` while `actor_lr` and `critic_lr` are both set, since it is only their default."""
     asked = config.model_dump(mode="json")
     for key in overrides:
         path = split_key(key)

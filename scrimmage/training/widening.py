@@ -58,7 +58,7 @@ def obstacle(old: Network, new: Network, columns: Array) -> str | None:
 
 @torch.no_grad()
 def widen(old: Network, new: Network, columns: Array) -> bool:
-    """`columns` has the new place of each old observation. Returns whether the critic came along too."""
+    """Copy the weights. `columns` has each old observation's new place. Returns whether the critic came along."""
     state = new.snapshot() | {"obs_moments": _moved_obs_moments(old, new, columns)}
     same_units = (old.config.critic_bins, old.config.critic_range) == (new.config.critic_bins, new.config.critic_range)
     can_keep_critic = old.has_critic and same_units and old.critic_obs_size in (0, new.critic_obs_size)
@@ -174,7 +174,7 @@ def _layers_obstacle(was: list[int], now: list[int], new: Network) -> str | None
 
 
 def _graft(old: Network, new: Network, part: str, columns: Array) -> None:
-    """Old units read only what they read before. New units keep their random inputs, and nothing reads them yet."""
+    """Copy the actor's or the critic's layers. New units keep their random inputs, and no old unit reads them."""
     sources: list[tuple[Tensor, Tensor]] = [(each.weight, each.bias) for each in _layers(old, part, nn.Linear)]
     targets = _layers(new, part, nn.Linear)
     if isinstance(old, GeneNetwork):  # its deployed gene becomes part of the first bias

@@ -1,1 +1,1 @@
-"""The user's Python files: a snapshot of their text, importing from it, and trust."""
+"""The user's Python files: a snapshot of their text, and importing from it."""

@@ -27,7 +27,7 @@ def live_code() -> Code:
 
 @contextmanager
 def holding_code() -> Iterator[None]:
-    """Around a job. It reads the user's files anew, and no later edit takes effect. Jobs that overlap share them."""
+    """Read the user's files anew for a job, in which no later edit takes effect. Jobs that overlap share them."""
     global _open_jobs
     if _open_jobs:
         _open_jobs += 1

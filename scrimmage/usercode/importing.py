@@ -61,7 +61,7 @@ class Code:
         return self._name_at(their_root / top_name) + dot + rest if their_root else dotted_name
 
     def find_spec(self, name: str, place: Path, package_path: Sequence[str] | None) -> ModuleSpec | None:
-        """For the module at `place`, or for one of its submodules. None leaves the search to Python."""
+        """The spec of the module at `place`, or of one of its submodules. None leaves the search to Python."""
         root = place.parent
         if package_path is None:
             before = [folder for folder in self._search_path.put_before(root) if folder not in self.sources.roots]
@@ -103,7 +103,7 @@ class Code:
         return self._names[place]
 
     def _keeps_its_name(self, place: Path) -> bool:
-        """Outside a job only a shared module does. A loaded policy lives on, and must leave the name to later jobs."""
+        """Whether a module gets its own name. Outside a job only a shared one does, as later jobs need the name."""
         name = place.name
         if "." in name or is_installed(name) or name in _owners:
             return False

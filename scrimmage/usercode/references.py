@@ -85,7 +85,7 @@ def resolve(reference: str, key: str) -> Callable[..., Any]:
 
 
 def find(reference: str, key: str, will_do: Callable[[Any], bool] = lambda target: target is not None) -> Any:
-    """The same for any object."""
+    """Import the object that `reference` names, and refuse it unless it `will_do`."""
     location, _, name = reference.rpartition(":")
     module = module_of(reference, key)
     target = getattr(module, name, None)

@@ -16,7 +16,7 @@ WRAPPER = "__renaming__"  # the module needs `partial(renaming, rename)` as a gl
 
 
 def compile_renamed(text: bytes, path: str, rename: Rename) -> CodeType:
-    """A file whose imports all keep their names is compiled as it is."""
+    """Compile a file with its imports renamed. If they all keep their names, it is compiled as it is."""
     if not imports_by_call(text) and all(level or rename(name) == name for level, name in imported_names(text)):
         return compile(text, path, "exec", dont_inherit=True)
     tree = _Renamer(rename).visit(compile(text, path, "exec", ast.PyCF_ONLY_AST))

@@ -16,7 +16,7 @@ class SearchPath:
         self._before_import = Counter(sys.path)
 
     def add(self, roots: Iterable[Path]) -> None:
-        """Call this just before an import."""
+        """Append the roots that `sys.path` lacks. Call this just before an import."""
         for root in map(str, roots):
             if root not in sys.path:
                 sys.path.append(root)

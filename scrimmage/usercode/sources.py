@@ -150,7 +150,7 @@ def imported_names(text: bytes) -> tuple[tuple[int, str], ...]:
 
 
 def _files_along(folder: Path, dotted_name: str) -> Iterator[Path]:
-    """Each part of a dotted name may be a module or a package."""
+    """The files that importing this name could run: for each of its parts, a module and a package."""
     for part in filter(None, dotted_name.split(".")):
         yield folder / f"{part}.py"
         folder /= part
@@ -158,7 +158,7 @@ def _files_along(folder: Path, dotted_name: str) -> Iterator[Path]:
 
 
 def _from_strings(files: dict[str, bytes], roots: list[str]) -> Sources:
-    """On another machine a path may lead through a link, and there a config's references are resolved."""
+    """Unpickle. A path may lead through a link on this machine, so each file is also kept under its resolved path."""
     resolved = {Path(path).resolve(): text for path, text in files.items()}
     as_given = {Path(path).absolute(): text for path, text in files.items()}
     return Sources(resolved | as_given, [Path(root).resolve() for root in roots])

@@ -38,7 +38,7 @@ def migrate_config(config: State, saved_format: int) -> State:
 
 
 def migrate_config_file(values: State, saved: State, saved_format: int) -> State:
-    """A run's config.toml, which does not say its format. `saved` is the config in the checkpoint beside it."""
+    """Migrate a run's config.toml, which does not say its format. `saved` is the config in its checkpoint."""
     if saved_format == 1:
         values = from_1.with_nulls_of(saved, values)
     return migrate_config(migrate_references(values), saved_format)
@@ -57,11 +57,11 @@ def migrate_code(text: bytes, saved_format: int) -> bytes:
 
 
 def migrate_references(state: State) -> State:
-    """For a state that does not say its format, such as a snapshot, which checkpoints of every format share."""
+    """Rename the moved modules in a state that does not say its format, such as a snapshot."""
     migrated: State = from_2.with_new_paths(state)
     return migrated
 
 
 def migrate_lone_config(config: State) -> State:
-    """A config with no manifest to say its format. From format 3 on it states its simulator, and is left as it is."""
+    """Migrate a config that has no manifest. From format 3 on it states its simulator, and is left as it is."""
     return from_2.migrate_config(config)

@@ -122,5 +122,5 @@ def join(parts: list[Curve]) -> Curve:
 
 
 def _rounded(values: Array) -> list[float]:
-    """To the digits that the page shows, which keeps it small."""
+    """The values, rounded to the digits that the page shows, which keeps it small."""
     return [float(f"{value:.6g}") for value in values.tolist()]

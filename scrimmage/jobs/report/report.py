@@ -93,7 +93,7 @@ def _describe_run(run: Path, saved: _Saved, points: int) -> State:
 
 
 def _newest_checkpoint(run: Path) -> _Saved:
-    """Without a readable checkpoint, there is only the run's config.toml."""
+    """What the run's newest checkpoint says. If none can be read, only what its config.toml says."""
 
     def read() -> _Saved | None:
         checkpoint = CheckpointStore(run).newest_good("league")

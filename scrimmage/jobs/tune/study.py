@@ -161,7 +161,7 @@ class Study:
         return pruners.NopPruner()
 
     def _make_sampler(self, trial_count: int) -> Any:
-        """A sampler is seeded anew for each trial, so that two processes, or a restarted one, repeat no draw."""
+        """A sampler with a new seed for each trial, so that two processes, or a restarted one, repeat no draw."""
         samplers = optuna.samplers
         classes = {"tpe": samplers.TPESampler, "random": samplers.RandomSampler, "nsga2": samplers.NSGAIISampler}
         sampler_class = classes[self._settings.sampler]
@@ -229,7 +229,7 @@ class Study:
         return _Outcome(TrialState.COMPLETE, score=scores[last_check])
 
     def _trial_config(self, trial: Any) -> RunConfig:
-        """The config is stored with the trial, so that it stays the same if the user's file changes midway."""
+        """The trial's config. It is stored with the trial, so it stays the same if the user's file changes midway."""
         if "config" not in trial.user_attrs:
             config = self._space.config_with(trial.user_attrs["values"])
             trial.set_user_attr("config", config.model_dump(mode="json"))
