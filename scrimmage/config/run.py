@@ -23,13 +23,13 @@ from scrimmage.checkpoints.config import CheckpointConfig
 from scrimmage.checkpoints.named import code_in_config
 from scrimmage.config.merge import spelled_as, with_layer
 from scrimmage.config.shares import Resolved, resolve_shares
-from scrimmage.config.stages import StageConfig
+from scrimmage.config.stages import StageConfig, check_can_follow
 from scrimmage.config.tune import TuneConfig
 from scrimmage.core.cores import usable_cores
 from scrimmage.core.errors import UserError
 from scrimmage.core.ram import ram_limit
-from scrimmage.core.schedules import RateSchedule, peak, takes_a_schedule
-from scrimmage.core.schema import KeyPath, changed_paths, join_key, key_at, lookup
+from scrimmage.core.schedules import RateSchedule
+from scrimmage.core.schema import KeyPath, lookup
 from scrimmage.core.settings import AnyCase, Count, ExplainedError, KeysOf, Mark, Settings, Text, explain
 from scrimmage.core.state import State
 from scrimmage.games import built_in
@@ -235,7 +235,7 @@ class RunConfig(Settings):
                 problems = explain(error, RunConfig) if isinstance(error, ValidationError) else str(error).strip()
                 lines = [f"stages.{name}.set leads to this: {line}" for line in problems.split("\n")]
                 raise ExplainedError("\n".join(lines)) from None
-            _check_can_follow(before, after, name)
+            check_can_follow(before, after, name)
             stage.set.update(spelled_as(stage.set, after.model_dump(mode="json"), ()))
             before = after
         return self
@@ -366,29 +366,6 @@ class RunConfig(Settings):
     def learning_threads(self) -> int:
         physical_cores = psutil.cpu_count(logical=False) or usable_cores()
         return self.threads or min(usable_cores(), physical_cores)
-
-
-def _check_can_follow(before: RunConfig, after: RunConfig, stage: str) -> None:
-    """Refuse a stage that changes what a running trainer cannot."""
-    learners = after.learners
-    fields = {name: field for learner in learners for name, field in type(learner).model_fields.items()}
-    schedules = [name for name, field in fields.items() if takes_a_schedule(field.annotation)]
-    old = before.model_dump(mode="json", exclude={"stages"})
-    new = after.model_dump(mode="json", exclude={"stages"})
-    for path in changed_paths(old, new):
-        is_a_schedule = path[-1] in schedules and key_at(path[:-1]).is_a(LearnerConfig)
-        if not is_a_schedule and Mark.STAGED not in key_at(path).marks:
-            key = join_key(path)
-            raise ExplainedError(
-                f"stages.{stage}.set changes {key}, which a running trainer cannot follow. A stage can change the "
-                "game's rules, the league's weights, and the learner's keys that take a schedule."
-            )
-    for was, now in zip(before.learners, learners, strict=True):
-        if peak(getattr(now, "magnet_coef", 0)) and not peak(getattr(was, "magnet_coef", 0)):
-            raise ExplainedError(
-                f"stages.{stage}.set turns on learner.magnet_coef, but the magnet must be kept from the start. "
-                "Begin with a tiny weight, such as 1e-9."
-            )
 
 
 def _check_together(policy: PolicyConfig, learner: LearnerConfig) -> None:

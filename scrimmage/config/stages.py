@@ -1,15 +1,19 @@
 """The [stages] table: changes of settings that a run makes by itself."""
 
-from typing import Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from scrimmage.config.merge import removes, with_each_key
 from scrimmage.core.errors import UserError, suggestion
-from scrimmage.core.schedules import LaterStep
-from scrimmage.core.schema import KeyPath, key_at, leaves, lookup
-from scrimmage.core.settings import Count, Kwargs, Mark, Settings, Text
+from scrimmage.core.schedules import LaterStep, peak, takes_a_schedule
+from scrimmage.core.schema import KeyPath, changed_paths, join_key, key_at, leaves, lookup
+from scrimmage.core.settings import Count, ExplainedError, Kwargs, Mark, Settings, Text
 from scrimmage.core.state import State
+from scrimmage.learners.kinds import LearnerConfig
+
+if TYPE_CHECKING:
+    from scrimmage.config.run import RunConfig
 
 
 class StageConfig(Settings):
@@ -71,6 +75,29 @@ class StageConfig(Settings):
     def keys(self) -> list[str]:
         """The dotted keys that it sets."""
         return [".".join(filter(None, (*path, key_at(path).bare_key(value)))) for path, value in leaves(self.set)]
+
+
+def check_can_follow(before: "RunConfig", after: "RunConfig", stage: str) -> None:
+    """Refuse a stage that changes what a running trainer cannot."""
+    learners = after.learners
+    fields = {name: field for learner in learners for name, field in type(learner).model_fields.items()}
+    schedules = [name for name, field in fields.items() if takes_a_schedule(field.annotation)]
+    old = before.model_dump(mode="json", exclude={"stages"})
+    new = after.model_dump(mode="json", exclude={"stages"})
+    for path in changed_paths(old, new):
+        is_a_schedule = path[-1] in schedules and key_at(path[:-1]).is_a(LearnerConfig)
+        if not is_a_schedule and Mark.STAGED not in key_at(path).marks:
+            key = join_key(path)
+            raise ExplainedError(
+                f"stages.{stage}.set changes {key}, which a running trainer cannot follow. A stage can change the "
+                "game's rules, the league's weights, and the learner's keys that take a schedule."
+            )
+    for was, now in zip(before.learners, learners, strict=True):
+        if peak(getattr(now, "magnet_coef", 0)) and not peak(getattr(was, "magnet_coef", 0)):
+            raise ExplainedError(
+                f"stages.{stage}.set turns on learner.magnet_coef, but the magnet must be kept from the start. "
+                "Begin with a tiny weight, such as 1e-9."
+            )
 
 
 def _put(tables: State, path: KeyPath, value: Any) -> None:
