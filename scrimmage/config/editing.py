@@ -11,7 +11,8 @@ from tomlkit.container import Container
 from tomlkit.items import InlineTable, Table
 
 from scrimmage.checkpoints.migrations import migrate_lone_config
-from scrimmage.config.layers import Layer, combine, toml_values
+from scrimmage.config.layers import Layer, combine, to_toml, toml_values
+from scrimmage.config.run import RunConfig
 from scrimmage.config.text import entries, parse, parse_layout, read_text, toml_item
 from scrimmage.core.errors import UserError
 from scrimmage.core.schema import KeyPath, key_at, leaves, lookup
@@ -26,17 +27,18 @@ class _Edit(NamedTuple):
     value: Any  # None removes the key
 
 
-def updated_text(path: Path, config_toml: str) -> str:
-    """The text to save at `path` so that it reads as the same config as `config_toml`, from `to_toml` for its folder.
+def updated_text(path: Path, config: RunConfig) -> str:
+    """The text to save at `path` so that it reads as this config.
 
     A TOML file that is there already changes only where its config differs. Anything else is replaced.
     """
     try:
         old_text = read_text(path)
-        parse(old_text, path)
+        written = parse(old_text, path)
     except (OSError, UserError):
-        return config_toml
-    if old_text == config_toml:
+        return to_toml(config, path.parent)
+    wanted = toml_values(config, path.parent)
+    if _are_equal(written, wanted):
         return old_text
     has_crlf = "\r\n" in old_text
     old_text = old_text.replace("\r\n", "\n")
@@ -44,15 +46,14 @@ def updated_text(path: Path, config_toml: str) -> str:
         old_text += "\n"  # or tomlkit may add a key on the same line as the last one
     document = parse_layout(old_text)
     if document is None:
-        return config_toml
+        return to_toml(config, path.parent)
     comments = [item.trivia.comment for _, item in entries(document)]
-    text = _with_lost_comments(_edited(old_text, document, config_toml, path) or config_toml, comments)
+    text = _with_lost_comments(_edited(old_text, document, wanted, path) or to_toml(config, path.parent), comments)
     return text.replace("\n", "\r\n") if has_crlf else text
 
 
-def _edited(text: str, document: tomlkit.TOMLDocument, config_toml: str, path: Path) -> str | None:
+def _edited(text: str, document: tomlkit.TOMLDocument, wanted: State, path: Path) -> str | None:
     """The text with its keys edited. None unless reading it back proves that it gives the config."""
-    wanted = tomllib.loads(config_toml)
     current = _config_in(text, path)
     try:
         for _ in range(_MOST_PASSES):

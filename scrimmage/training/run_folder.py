@@ -13,7 +13,6 @@ from scrimmage.checkpoints.locating import ORIGIN_FILE, origin_of, recorded_orig
 from scrimmage.checkpoints.store import CheckpointStore
 from scrimmage.checkpoints.trust import needing_trust, remember_names
 from scrimmage.config.editing import updated_text
-from scrimmage.config.layers import to_toml
 from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import State
@@ -73,7 +72,7 @@ class RunFolder:
         return last_line
 
     def _write_config(self, config: RunConfig) -> None:
-        text = updated_text(self.config_file, to_toml(config, self.path))
+        text = updated_text(self.config_file, config)
         remember_names(needing_trust(config.model_dump(mode="json")), self.path, origin_of(self.path))
         if not self.config_file.exists():
             self._write_origin()  # first, so that no kill leaves a new run that looks like a stranger's
