@@ -102,8 +102,18 @@ def test_the_default_history_is_small_and_has_no_gap_much_wider_than_its_age(sav
         assert newer.sequence - older.sequence <= (saves - older.sequence) / 2 + 2
 
 
-def test_pruning_deletes_only_what_it_wrote(run, tmp_path):
-    train(run, settings=OFTEN)
+@pytest.fixture(scope="module")
+def often_saved(tmp_path_factory):
+    return scrimmage.train(toy(settings=OFTEN), tmp_path_factory.mktemp("often_saved") / "run")
+
+
+@pytest.fixture
+def trained(often_saved, run):
+    """What `inspect` says of `run`, which is a copy of a run with three checkpoints."""
+    return inspect(shutil.copytree(often_saved, run))
+
+
+def test_pruning_deletes_only_what_it_wrote(run, trained, tmp_path):
     store = CheckpointStore(run)
     pinned, doomed, *_ = store.paths()
     (pinned / "pinned").touch()
@@ -129,18 +139,16 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_a_damaged_checkpoint_is_named_set_aside_and_passed_over(run, caplog, damage):
-    whole = train(run, settings=OFTEN)
-    DAMAGE[damage](newest := Path(whole["path"]))
+def test_a_damaged_checkpoint_is_named_set_aside_and_passed_over(run, trained, caplog, damage):
+    DAMAGE[damage](newest := Path(trained["path"]))
     assert [entry["name"] for entry in inspect(run)["checkpoints"] if entry["problem"]] == [newest.name]
     caplog.clear()
-    assert resume(run)["weights_sha256"] == whole["weights_sha256"]
+    assert resume(run)["weights_sha256"] == trained["weights_sha256"]
     assert f"{newest} is damaged" in caplog.text and (run / "set_aside" / newest.name).is_dir()
-    assert [line["iteration"] for line in metrics(run)] == list(range(1, whole["iteration"] + 1))
+    assert [line["iteration"] for line in metrics(run)] == list(range(1, trained["iteration"] + 1))
 
 
-def test_with_no_good_checkpoint_the_run_refuses_to_start(run, tmp_path, capfd):
-    train(run, settings=OFTEN)
+def test_with_no_good_checkpoint_the_run_refuses_to_start(run, trained, tmp_path, capfd):
     for path in CheckpointStore(run).paths():
         DAMAGE["truncated"](path)
     before = files_in(run)
@@ -149,8 +157,8 @@ def test_with_no_good_checkpoint_the_run_refuses_to_start(run, tmp_path, capfd):
     assert scrimmage.load_policy(run).act([0, 1, 0]) == 1  # the policy needs no pending data
 
 
-def test_a_newer_format_is_refused(run, capfd):
-    Path(train(run, settings=OFTEN)["path"], "manifest.json").write_text('{"format": 99}')
+def test_a_newer_format_is_refused(run, trained, capfd):
+    Path(trained["path"], "manifest.json").write_text('{"format": 99}')
     before = files_in(run)
     assert command("resume", run) == 2
     assert "format 99, which is newer" in capfd.readouterr().err and files_in(run) == before

@@ -3,6 +3,7 @@
 import pytest
 
 from scrimmage.cli import match_tables
+from scrimmage.config.run import CoordinatorConfig
 from scrimmage.jobs import compare
 from scrimmage.rocket_league.tools import matches
 from tests.support import answer, command, files_in, inspect, metrics, resume, train
@@ -22,6 +23,12 @@ def short_matches(monkeypatch):
     monkeypatch.setitem(matches._MATCH, "max_overtime_seconds", 0.1)
 
 
+@pytest.fixture
+def no_workers(monkeypatch):
+    """The matches play in this process."""
+    monkeypatch.setattr(CoordinatorConfig, "worker_count", 0)
+
+
 def branches(run):
     return run.with_name(f"{run.name}-changed"), run.with_name(f"{run.name}-changed-control")
 
@@ -39,7 +46,7 @@ def test_each_branch_trains_as_a_resume_would_and_the_run_is_untouched(run, capf
     assert inspect(control)["weights_sha256"] == resumed != inspect(changed)["weights_sha256"]
 
 
-def test_a_comparison_can_be_corrected_stopped_and_lengthened_but_not_mixed_up(run, capfd, monkeypatch):
+def test_a_comparison_can_be_corrected_stopped_and_lengthened_but_not_mixed_up(run, capfd, monkeypatch, no_workers):
     train(run, settings=SETTINGS)
     run_it = ["compare", run, "--matches", 1, "--steps"]
     misspelt = [f"{GAME}.rewards.mine.function=math:missing", f"{GAME}.rewards.mine.weight=1"]
@@ -66,7 +73,7 @@ def test_a_comparison_can_be_corrected_stopped_and_lengthened_but_not_mixed_up(r
     assert files_in(branches(run)[0]) == kept
 
 
-def test_a_run_in_mid_course_keeps_its_total_and_so_its_schedules(run):
+def test_a_run_in_mid_course_keeps_its_total_and_so_its_schedules(run, no_workers):
     train(run, settings=SETTINGS)
     compare.train.run(None, run, {"total_steps": 9000}, callbacks=[lambda each: each.stop()])
     steps = inspect(run)["steps"]

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 import tracemalloc
@@ -77,9 +78,16 @@ def unbroken(tmp_path_factory):
     return train(tmp_path_factory.mktemp("unbroken"), settings={"total_steps": 450})
 
 
-@pytest.mark.parametrize("last_words", ["[learner]\n", "gamma = 0.5\n", "[checkpoint]\n", "keep_last = 5", ""])
-def test_a_config_that_is_cut_short_deletes_nothing_and_changes_nothing(run, unbroken, last_words):
+@pytest.fixture(scope="module")
+def often_saved(tmp_path_factory):
+    run = tmp_path_factory.mktemp("often_saved") / "run"
     train(run, settings={"checkpoint": {"every_steps": 30, "keep_last": 50, "keep_history": False}, "total_steps": 340})
+    return run
+
+
+@pytest.mark.parametrize("last_words", ["[learner]\n", "gamma = 0.5\n", "[checkpoint]\n", "keep_last = 5", ""])
+def test_a_config_that_is_cut_short_deletes_nothing_and_changes_nothing(run, often_saved, unbroken, last_words):
+    shutil.copytree(often_saved, run)
     before = names(run)
     text = (run / "config.toml").read_text()
     (run / "config.toml").write_text(text[: text.index(last_words) + len(last_words)])

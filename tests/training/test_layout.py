@@ -99,7 +99,7 @@ def test_settings_that_cannot_fit_are_refused_with_ones_that_do(machine, setting
 @pytest.mark.parametrize("has_it", [False, True])
 def test_bf16_runs_on_a_processor_that_has_it(run, monkeypatch, either_kernel, has_it):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_it)  # torch can emulate it
-    settings = {"bf16": True, "policy.hidden": [128, 128], "total_steps": 1000}
+    settings = {"bf16": True, "policy.hidden": [128, 128], "total_steps": 1000, "coordinator.games_per_worker": 8}
     if not has_it:
         with pytest.raises(scrimmage.UserError, match="AVX-512 BF16"):
             train(run, settings=settings)

@@ -153,12 +153,12 @@ def test_a_run_leaves_its_process_as_it_found_it(run, monkeypatch):
     ],
 )
 def test_open_episodes_go_on_or_are_aborted_and_no_step_is_lost(run, caplog, game, before, after, verdict):
-    settings = {"total_steps": 120, "learner.batch_size": 1, "learner.epochs": 1}
-    assert train(run, game, settings | before, length=50)["pending_steps"] == 120
-    resume(run, after | {"total_steps": 200})
+    settings = {"total_steps": 88, "learner.steps_per_iteration": 120, "learner.batch_size": 1, "learner.epochs": 1}
+    assert train(run, game, settings | before, length=50)["pending_steps"] == 88
+    resume(run, after | {"total_steps": 120})
     assert verdict in caplog.text
     (line,) = metrics(run)
-    assert line["steps"] == line["optimizer_steps"] == (208 if after.get("coordinator.games_per_worker") == 8 else 200)
+    assert line["steps"] == line["optimizer_steps"] == (128 if after.get("coordinator.games_per_worker") == 8 else 120)
 
 
 def test_small_checkpoints_count_only_what_they_keep(run):

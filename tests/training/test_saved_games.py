@@ -108,9 +108,10 @@ def test_episodes_move_between_coordinators_and_no_step_is_played_twice(run, tmp
     ],
 )
 def test_episodes_go_on_or_are_aborted_and_no_step_is_lost(run, caplog, monkeypatch, change, fault, verdict, cause):
-    train(run, settings=WALK | SHORT | {"learner.batch_size": 1, "learner.epochs": 1}, shortest=50)
+    one_by_one = {"learner.steps_per_iteration": 48, "learner.batch_size": 1, "learner.epochs": 1}
+    train(run, settings=WALK | one_by_one | {"total_steps": 24}, shortest=50)
     monkeypatch.setenv("WALK_FAULT", fault)
-    resume(run, change | {"total_steps": 200})
+    resume(run, change | {"total_steps": 48})
     assert verdict in caplog.text and cause in caplog.text
     (line,) = metrics(run)
     assert line["steps"] == line["optimizer_steps"]

@@ -285,7 +285,8 @@ def test_a_metric_that_may_come_later_is_awaited_with_one_warning(metric, settin
     [("unscored", ES), ("genes_replaced", EPO), ("league/win_rate/past", DUEL | {"league.snapshot_every_steps": 800})],
 )
 def test_a_stage_can_wait_for_any_metric_that_the_run_logs(run, metric, settings):
-    train(run, "Duel" if "/" in metric else "Guess", settings | {"stages.a": {"metric": metric, "above": -1}})
+    staged = {"stages.a": {"metric": metric, "above": -1}, "coordinator.games_per_worker": 12}
+    train(run, "Duel" if "/" in metric else "Guess", settings | staged)
     lines = metrics(run)
     assert lines[-1]["stage"] == 1
     for name in {name for line in lines for name in line}:

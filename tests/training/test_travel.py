@@ -193,11 +193,11 @@ def test_a_run_that_is_moved_out_of_its_project_still_follows_it(tmp_path):
     [("game.py", "helpers.EDITION", "2", 0), ("helpers.py", "1", "2", 0), ("helpers.py", "1", "2", 1)],
 )
 def test_a_copied_project_runs_its_own_code(tmp_path, file, old, new, workers):
-    original = trained_project(tmp_path / "original")
+    original = trained_project(tmp_path / "original", {"total_steps": 40})
     copied = shutil.copytree(tmp_path / "original", tmp_path / "copy") / "runs" / "bot"
     edit(tmp_path / "copy" / file, old, new)
     for run in (copied, original):
-        resume(run, {"total_steps": 800, "coordinator.workers": workers})
+        resume(run, {"total_steps": 400, "coordinator.workers": workers})
     assert (editions(copied)[-1], editions(original)[-1]) == (2, 1)
 
 
@@ -291,10 +291,10 @@ def test_a_null_in_kwargs_is_kept(tmp_path, run, value):
         "from tests.toy_games import Guess\n"
         f"def build(option='the default'):\n    assert option == {value!r}\n    return Guess()\n"
     )
-    values = toy(settings={"game.factory": "game.py:build", "total_steps": 300}, option=value)
+    values = toy(settings={"game.factory": "game.py:build", "total_steps": 20}, option=value)
     (tmp_path / "bot.json").write_text(json.dumps(values))
     assert command("train", tmp_path / "bot.json", "--run-dir", run) == 0
-    for total_steps in (500, 700):
+    for total_steps in (40, 60):
         assert command("resume", run, "--set", f"total_steps={total_steps}") == 0
 
 
@@ -346,10 +346,10 @@ def test_going_back_shows_how_to_undo_a_bad_setting(run, once, caplog, bad):
 )
 def test_what_is_deleted_from_the_config_is_said_to_stay(tmp_path, run, capfd, key, value):
     config = tmp_path / "bot.toml"
-    write_config(config, toy("Duel", DUEL | {"total_steps": 300, key: value}))
+    write_config(config, toy("Duel", DUEL | {"total_steps": 20, key: value}))
     assert command("train", config, "--run-dir", run) == 0
-    write_config(config, toy("Duel", DUEL | {"total_steps": 500}))
+    write_config(config, toy("Duel", DUEL | {"total_steps": 40}))
     assert command("train", config, "--run-dir", run) == 0
     assert f"--set {key}=none" in " ".join(capfd.readouterr().err.split())
-    assert command("train", config, "--run-dir", run, "--set", f"{key}=none", "total_steps=700") == 0
+    assert command("train", config, "--run-dir", run, "--set", f"{key}=none", "total_steps=60") == 0
     assert "leaves out" not in capfd.readouterr().err
