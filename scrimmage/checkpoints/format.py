@@ -26,6 +26,7 @@ from scrimmage.core.errors import ScrimmageError, UserError
 from scrimmage.core.state import State
 
 MANIFEST = "manifest.json"
+STAGES = "stages"  # the part that says which stages the run had entered
 _FILE_MANAGERS_FILES = ("thumbs.db", "desktop.ini")
 
 
@@ -74,8 +75,8 @@ class Checkpoint:
 
     path: Path
     manifest: Manifest
-    manifest_hash: str = ""  # of the file
-    content_hash: str = ""  # of what its signature vouches for
+    manifest_hash: str  # of the file
+    content_hash: str  # of what its signature vouches for
 
     @classmethod
     def open(cls, path: Path) -> "Checkpoint":
@@ -123,6 +124,11 @@ class Checkpoint:
         """`relative_config` with full paths."""
         return convert_config(self.relative_config, self.locator)
 
+    @cached_property
+    def entered_stages(self) -> list[State]:
+        """The `name`, the `steps` and the `reason` of each stage that the run had entered."""
+        return self.read(STAGES)["entered"] if STAGES in self.parts else []
+
     @property
     def has_its_files(self) -> bool:
         """Whether each file exists at its full size. This is much faster than `verify`."""
@@ -159,7 +165,7 @@ class Checkpoint:
             return self.if_trusted(convert_part(part, state, self.locator), part)
 
     def if_trusted(self, state: State, name: str) -> State:
-        """Returns a state that it has saved. One that names code is refused, unless the run is trusted."""
+        """Return a saved state as it is. If it names code, it is refused unless the run is trusted."""
         if not is_trusted(self):
             require_trust(code_in_state(state, name), self.run_dir, self, in_checkpoint={})
         return state

@@ -34,7 +34,7 @@ class Key:
 
     @cached_property
     def models(self) -> list[type[Settings]]:
-        """Those that check its value, if that is a table with fixed keys."""
+        """The models that check its value, if that is a table with fixed keys."""
         classes = [each for each in self.types if isinstance(each, type) and issubclass(each, Settings)]
         return [model for each in classes for model in each.alternatives()]
 
@@ -50,7 +50,7 @@ class Key:
 
 @lru_cache(maxsize=4096)
 def key_at(path: KeyPath) -> Key:
-    """For a list, any name stands for an item. For [learner], it knows the keys of every kind."""
+    """The key at this path. In a list, any name stands for an item. [learner] has the keys of every kind."""
     if not path:
         return Key((resolve_name(_TOP),), frozenset())
     parent = key_at(path[:-1])
@@ -105,8 +105,19 @@ def leaves(table: State, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
             yield (*path, name), value
 
 
+def changed_paths(before: State, after: State, path: KeyPath = ()) -> Iterator[KeyPath]:
+    """The keys whose values differ. A table that only one side has, such as a new reward, counts as one key."""
+    for name in before | after:
+        old = before.get(name)
+        new = after.get(name)
+        if isinstance(old, dict) and isinstance(new, dict):
+            yield from changed_paths(old, new, (*path, name))
+        elif old != new:
+            yield *path, name
+
+
 def lookup(values: Any, path: KeyPath) -> Any:
-    """None if there is no such key."""
+    """The value at `path` in nested tables, or None if there is no such key."""
     for name in path:
         values = values.get(name) if isinstance(values, dict) else None
     return values

@@ -40,8 +40,8 @@ def check(given: Layer, overrides: Mapping[str, Any]) -> State:
     spec = config.recipe.probe()
     if spec.vector_games:
         check_it_suits_a_vector_env(config, spec)
-    if config.league or (config.evaluation and config.evaluation.opponents):
-        check_opposing_teams(spec, "[league]" if config.league else "evaluation.opponents")
+    if config.key_with_opponents:
+        check_opposing_teams(spec, config.key_with_opponents)
     if config.league:
         built_in_views().of_run(config, config.recipe, spec, None, None)  # whether this game can host the opponents
     StageMetrics(config, spec, entered=0, logged={})
@@ -73,7 +73,7 @@ def _check_learners(config: RunConfig, spec: GameSpec) -> None:
     """Build the networks, the learners and the callbacks once, and throw them away."""
     check_ram(config, spec)
     on_the_cpu = config.model_copy(update={"device": "cpu", "bf16": False, "league": None, "evaluation": None})
-    build_controller(on_the_cpu, spec, 1, can_replay=False)
+    build_controller(on_the_cpu, spec)
     load_callbacks(config.callbacks)
 
 
