@@ -19,7 +19,7 @@ os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false", ORT_DISAB
 _HOME = tempfile.TemporaryDirectory(prefix="scrimmage-home-")  # removed when the tests end
 os.environ["SCRIMMAGE_HOME"] = _HOME.name
 gc.set_threshold(20_000)
-collect_ignore = [] if RLGYM_LEARN_RUNS else ["coordinators/test_rlgym_learn.py"]
+collect_ignore_glob = [] if RLGYM_LEARN_RUNS else ["coordinators/test_rlgym_learn*.py"]
 
 
 def pytest_addoption(parser):

@@ -15,9 +15,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
-from scrimmage.cli.keys import on_keys
+from scrimmage.core.keys import on_keys
 from scrimmage.metrics.log import Metrics
-from scrimmage.metrics.stopwatch import PHASES
+from scrimmage.metrics.stopwatch import add_up
 from scrimmage.metrics.summary import short_number
 
 if TYPE_CHECKING:
@@ -84,8 +84,8 @@ class _View:
         """The panel as it stands now. Rich calls this from its own thread."""
         session = self._session
         recent = list(self.recent)  # a copy, because training goes on appending
-        seconds = _busy_seconds(recent[-_SPEED_ITERATIONS:])
-        steps = _steps_collected(recent[-_SPEED_ITERATIONS:])
+        steps, seconds = add_up(recent[-_SPEED_ITERATIONS:])
+        del seconds["paused"]
 
         body = Group(
             self._progress_bar(),
@@ -157,20 +157,6 @@ class _View:
             return "restoring open episodes"
         phase = session.stopwatch.phase
         return "collecting" if phase in ("games", "acting") else phase
-
-
-def _busy_seconds(iterations: list[Metrics]) -> dict[str, float]:
-    """The seconds that these iterations spent in each phase, pauses left out."""
-    busy = [phase for phase in PHASES if phase != "paused"]
-    return {phase: sum(metrics[f"seconds/{phase}"] or 0 for metrics in iterations) for phase in busy}
-
-
-def _steps_collected(iterations: list[Metrics]) -> float:
-    steps = 0.0
-    for metrics in iterations:
-        seconds = sum(metrics[f"seconds/{phase}"] or 0 for phase in PHASES)
-        steps += (metrics["steps_per_second"] or 0) * seconds
-    return steps
 
 
 def _time_shares(seconds: dict[str, float]) -> Text:

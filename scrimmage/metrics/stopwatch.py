@@ -1,6 +1,9 @@
 """Where the training thread's time goes."""
 
 import time
+from collections.abc import Sequence
+
+from scrimmage.metrics.log import Metrics
 
 PHASES = ("games", "acting", "learning", "evaluating", "saving", "paused")
 
@@ -41,3 +44,15 @@ class Stopwatch:
         self._seconds = dict.fromkeys(PHASES, 0.0)
         self._steps += collected
         return metrics
+
+
+def seconds_of(lap: Metrics) -> float:
+    """The wall time of one `Stopwatch.lap`."""
+    return sum(lap[f"seconds/{phase}"] or 0 for phase in PHASES)
+
+
+def add_up(laps: Sequence[Metrics]) -> tuple[float, dict[str, float]]:
+    """The steps that these laps collected, and their seconds by phase."""
+    steps = sum((lap["steps_per_second"] or 0) * seconds_of(lap) for lap in laps)
+    seconds = {phase: sum(lap[f"seconds/{phase}"] or 0 for lap in laps) for phase in PHASES}
+    return steps, seconds

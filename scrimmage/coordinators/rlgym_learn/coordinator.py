@@ -27,17 +27,17 @@ def coordinate(
     session: HostSession,
     config: RunConfig,
     render_delay: float | None = None,
-    read_keys: Callable[[], int] = lambda: 0,
+    more_processes: Callable[[], int] = lambda: 0,
 ) -> None:
     """Run the session to its end.
 
-    With a `render_delay`, one game is drawn. `read_keys` is called before each tick, and returns how many processes
+    With a `render_delay`, one game is drawn. `more_processes` is called before each tick, and returns how many
     to add, or if negative to remove.
     """
     pool = ProcessPool(session, config.coordinator.timeout, render_delay)
 
     def collect() -> None:
-        if more := read_keys():
+        if more := more_processes():
             pool.resize(more)
         if not session.is_over:
             pool.take_turn()

@@ -3,7 +3,6 @@
 import tempfile
 import threading
 import time
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +13,7 @@ from scrimmage.config.run import RunConfig
 from scrimmage.controller.agent_controller import AgentController
 from scrimmage.jobs.train import run
 from scrimmage.metrics.log import Metrics
+from scrimmage.metrics.stopwatch import add_up, seconds_of
 from scrimmage.metrics.summary import only_errors_logged
 from scrimmage.training.controls import Controls
 from scrimmage.training.session import Session
@@ -87,12 +87,8 @@ class _Clock:
         controller = self._session.controller
         learner = next(iter(controller.updaters.values())).learner.config
         laps = self._laps[self._warm_up :] or self._laps[-1:] or [dict(self._session.stopwatch.lap(controller.steps))]
-        seconds: Counter[str] = Counter()
-        steps = 0.0
-        for lap in laps:
-            seconds.update({phase: lap[f"seconds/{phase}"] or 0 for phase in PHASES})
-            steps += (lap["steps_per_second"] or 0) * _seconds_of(lap)
-        total = max(seconds.total(), 1e-9)
+        steps, seconds = add_up(laps)
+        total = max(sum(seconds.values()), 1e-9)
         return Timing(
             steps_per_second=steps / total,
             shares={phase: seconds[phase] / total for phase in PHASES},
@@ -115,7 +111,7 @@ class _Clock:
             return  # an overlapped update that ends with nothing collected beside it
         self._laps.append(lap)
         counted = self._laps[self._warm_up :] if self._is_vector else self._laps
-        if counted and sum(map(_seconds_of, counted)) + _seconds_of(lap) / 2 >= self._seconds:
+        if counted and sum(map(seconds_of, counted)) + seconds_of(lap) / 2 >= self._seconds:
             self._session.controls.stop = True
 
     def _give_up_in_time(self) -> None:
@@ -127,7 +123,3 @@ class _Clock:
                 laps = len(self._laps)
             if began is not None and time.monotonic() - began > _PATIENCE * self._seconds:
                 self._session.controls.stop = True
-
-
-def _seconds_of(lap: Metrics) -> float:
-    return sum(value or 0 for name, value in lap.items() if name.startswith("seconds/"))

@@ -16,7 +16,7 @@ from scrimmage.coordinators.rlgym_learn.batch_env import byte_serdes
 from scrimmage.coordinators.rlgym_learn.coordinator import coordinate
 from scrimmage.core.errors import UserError
 from scrimmage.games.config import SOURCES
-from scrimmage.jobs.rlgym_learn_script.keys import reading_keys
+from scrimmage.jobs.rlgym_learn_script.keys import obeying_keys
 from scrimmage.jobs.train import run
 from scrimmage.training.session import HostSession
 from scrimmage.usercode.sources import is_installed
@@ -133,8 +133,8 @@ class RLGymLearnController(AgentController[RunConfig, Any, Any, Any, Any, Any, A
             limit = self._base.timestep_limit
             session.total_steps = min(limit, config.total_steps or limit)
         render_delay = (self._processes.render_delay or 0.0) if self._processes.render else None
-        with reading_keys(session) as read_keys:
-            coordinate(session, config, render_delay, read_keys)
+        with obeying_keys(session.controls) as more_processes:
+            coordinate(session, config, render_delay, more_processes)
 
 
 class _NoProcessesYet:

@@ -1,58 +1,37 @@
 """The keys that rlgym-learn announces when it starts."""
 
 import logging
-import sys
-import time
+from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import partial
-from typing import Any
+from contextlib import contextmanager
 
-from rlgym_learn.util import KBHit
-
-from scrimmage.training.session import HostSession
+from scrimmage.core.keys import on_keys
+from scrimmage.training.controls import Controls
 
 log = logging.getLogger(__name__)
 
-_PAUSE_SECONDS = 0.05
-
 
 @contextmanager
-def reading_keys(session: HostSession) -> Iterator[Callable[[], int]]:
-    """Gives a function that obeys a key, if one was pressed. It returns the change in the number of processes."""
-    if sys.stdin is None or sys.stdin.closed or not sys.stdin.isatty():
-        yield lambda: 0
-        return
-    keyboard: Any = KBHit()  # type: ignore[no-untyped-call]
-    try:
-        yield partial(_obey, keyboard, session)
-    finally:
-        with suppress(Exception):  # the terminal may have gone
-            keyboard.set_normal_term()
+def obeying_keys(controls: Controls) -> Iterator[Callable[[], int]]:
+    """Gives a function that returns the next change in the number of processes that the user has asked for, or 0."""
+    changes: deque[int] = deque()
 
+    def obey(key: str) -> None:
+        if controls.paused:
+            controls.paused = False
+            log.info("The pause is over.")
+        elif key == "p":
+            controls.paused = True
+            log.info("Paused. Press any key to go on.")
+        elif key == "c":
+            controls.save = True
+            log.info("Saving a checkpoint.")
+        elif key == "q":
+            controls.stop = True
+        elif key in ("a", "d"):
+            changes.append(1 if key == "a" else -1)
+        elif key in ("j", "l"):
+            log.info("The key %s does nothing here: the policy always acts for half of the processes at once.", key)
 
-def _obey(keyboard: Any, session: HostSession) -> int:
-    key = _pressed(keyboard)
-    controls = session.controls
-    if key == "p":
-        log.info("Paused. Press any key to go on.")
-        session.stopwatch.enter("paused")
-        while not (_pressed(keyboard) or controls.stop):
-            time.sleep(_PAUSE_SECONDS)
-        session.stopwatch.enter("games")
-        log.info("The pause is over.")
-    elif key == "c":
-        log.info("Saving a checkpoint.")
-        controls.save = True
-    elif key == "q":
-        controls.stop = True
-    elif key in ("j", "l"):
-        log.info("The key %s does nothing here: the policy always acts for half of the processes at once.", key)
-    return {"a": 1, "d": -1}.get(key, 0)
-
-
-def _pressed(keyboard: Any) -> str:
-    with suppress(OSError, UnicodeDecodeError):  # a terminal that has gone; an arrow key on Windows
-        if keyboard.kbhit():
-            return str(keyboard.getch())
-    return ""
+    with on_keys(obey):
+        yield lambda: changes.popleft() if changes else 0

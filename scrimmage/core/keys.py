@@ -70,7 +70,7 @@ else:
 @contextmanager
 def on_keys(handle: Callable[[str], None]) -> Iterator[None]:
     """Inside this block, a thread calls `handle` with each key pressed, in lower case. It needs a terminal."""
-    if sys.stdin is None or not sys.stdin.isatty():
+    if sys.stdin is None or sys.stdin.closed or not sys.stdin.isatty():
         yield
         return
     done = threading.Event()
