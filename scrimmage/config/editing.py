@@ -11,9 +11,9 @@ from tomlkit.container import Container
 from tomlkit.items import InlineTable, Table
 
 from scrimmage.checkpoints.migrations import migrate_lone_config
-from scrimmage.config.layers import Layer, combine, toml_values
-from scrimmage.config.text import entries, parse, parse_layout, read_text
-from scrimmage.config.toml_items import toml_item, toml_key
+from scrimmage.config.layers import Layer, combine, to_toml, toml_values
+from scrimmage.config.run import RunConfig
+from scrimmage.config.text import entries, parse, parse_layout, read_text, toml_item
 from scrimmage.core.errors import UserError
 from scrimmage.core.schema import KeyPath, key_at, leaves, lookup
 from scrimmage.core.state import State
@@ -27,17 +27,18 @@ class _Edit(NamedTuple):
     value: Any  # None removes the key
 
 
-def updated_text(path: Path, config_toml: str) -> str:
-    """The text to save at `path` so that it reads as the same config as `config_toml`, from `to_toml` for its folder.
+def updated_text(path: Path, config: RunConfig) -> str:
+    """The text to save at `path` so that it reads as this config.
 
     A TOML file that is there already changes only where its config differs. Anything else is replaced.
     """
     try:
         old_text = read_text(path)
-        parse(old_text, path)
+        written = parse(old_text, path)
     except (OSError, UserError):
-        return config_toml
-    if old_text == config_toml:
+        return to_toml(config, path.parent)
+    wanted = toml_values(config, path.parent)
+    if _are_equal(written, wanted):
         return old_text
     has_crlf = "\r\n" in old_text
     old_text = old_text.replace("\r\n", "\n")
@@ -45,15 +46,14 @@ def updated_text(path: Path, config_toml: str) -> str:
         old_text += "\n"  # or tomlkit may add a key on the same line as the last one
     document = parse_layout(old_text)
     if document is None:
-        return config_toml
+        return to_toml(config, path.parent)
     comments = [item.trivia.comment for _, item in entries(document)]
-    text = _with_lost_comments(_edited(old_text, document, config_toml, path) or config_toml, comments)
+    text = _with_lost_comments(_edited(old_text, document, wanted, path) or to_toml(config, path.parent), comments)
     return text.replace("\n", "\r\n") if has_crlf else text
 
 
-def _edited(text: str, document: tomlkit.TOMLDocument, config_toml: str, path: Path) -> str | None:
+def _edited(text: str, document: tomlkit.TOMLDocument, wanted: State, path: Path) -> str | None:
     """The text with its keys edited. None unless reading it back proves that it gives the config."""
-    wanted = tomllib.loads(config_toml)
     current = _config_in(text, path)
     try:
         for _ in range(_MOST_PASSES):
@@ -87,7 +87,8 @@ def _edits(path: KeyPath, written: State, current: State, wanted: State) -> Iter
     """What to change in one table. `written` is what the file says there, and `current` what that means."""
     kept = [key for key in written if key in wanted]
     if _is_ordered(path):
-        kept = _common_start(kept, list(wanted))  # the others are added again, in order
+        while kept != list(wanted)[: len(kept)]:
+            kept.pop()  # it is added again, in order
         current = {key: current[key] for key in kept if key in current}
     for key in written:
         if key not in kept:
@@ -110,7 +111,7 @@ def _apply(edit: _Edit, document: tomlkit.TOMLDocument) -> None:
     needs_braces = bool(table_names) and _has_dotted_keys(document)
     for name in table_names:
         if name not in table:  # a table without a header goes when its last key does
-            table[toml_key(name)] = toml_item({}, inline=needs_braces)
+            table[name] = toml_item({}, inline=needs_braces)
         table = table[name]
         if isinstance(table, InlineTable):
             needs_braces = True
@@ -120,7 +121,7 @@ def _apply(edit: _Edit, document: tomlkit.TOMLDocument) -> None:
     elif key in table:
         table[key] = toml_item(edit.value, inline=True)  # inline, so that it stays on its line
     else:
-        table[toml_key(key)] = toml_item(edit.value, inline=needs_braces)
+        table[key] = toml_item(edit.value, inline=needs_braces)
 
 
 def _has_dotted_keys(container: Container) -> bool:
@@ -130,15 +131,6 @@ def _has_dotted_keys(container: Container) -> bool:
         if isinstance(item, Table) and _has_dotted_keys(item.value):
             return True
     return False
-
-
-def _common_start(first: list[str], second: list[str]) -> list[str]:
-    common = []
-    for one, other in zip(first, second, strict=False):
-        if one != other:
-            break
-        common.append(one)
-    return common
 
 
 def _needs_no_edit(path: KeyPath, written: Any, current: Any, wanted: Any) -> bool:
@@ -161,7 +153,7 @@ def _paths_in(node: Any) -> set[str]:
 
 
 def _are_equal(first: Any, second: Any, path: KeyPath = ()) -> bool:
-    """Stricter than `==`, which takes 1, 1.0 and true for one value, and ignores the order of every table."""
+    """Whether two values are the same. Unlike `==`, it tells 1, 1.0 and true apart, and minds the entries' order."""
     return bool(_comparable(first, path) == _comparable(second, path))
 
 
@@ -183,6 +175,6 @@ def _with_lost_comments(text: str, comments: list[str]) -> str:
 
 
 def _is_ordered(path: KeyPath) -> bool:
-    """The order of named entries, such as rewards or stages, is part of the config: it decides draws and sums."""
+    """Whether the order of this table's entries matters. That of rewards or stages decides draws and sums."""
     entry = key_at((*path, "any name"))
     return entry.is_entry and Any not in entry.types

@@ -7,12 +7,11 @@ from itertools import combinations
 from pathlib import Path
 from statistics import fmean
 
-import numpy as np
-
 from scrimmage.checkpoints import trust
 from scrimmage.checkpoints.format import Checkpoint, DamagedCheckpointError
 from scrimmage.checkpoints.kept_code import kept_files
-from scrimmage.checkpoints.named import code_in_config, is_script
+from scrimmage.checkpoints.named import is_script
+from scrimmage.checkpoints.retention import spread_evenly
 from scrimmage.checkpoints.store import CheckpointStore, read_whole
 from scrimmage.config.layers import Layer, combine
 from scrimmage.config.run import RunConfig
@@ -27,7 +26,6 @@ from scrimmage.training.evaluator import EPISODE_COUNTS
 from scrimmage.training.matches import MatchRules, Options, check_opposing_teams, play_match, summarize
 from scrimmage.training.saved_config import SavedConfig
 from scrimmage.usercode.code import using_code
-from scrimmage.usercode.references import files_needed
 from scrimmage.usercode.sources import Files
 
 log = logging.getLogger(__name__)
@@ -75,13 +73,12 @@ def history(run: str, count: int) -> list[str]:
     for path in reversed(CheckpointStore(Path(run)).paths()):
         try:
             Checkpoint.open(path).verify("policy")
-            paths.append(path)
+            paths.append(str(path))
         except DamagedCheckpointError as error:
             log.warning("%s It is left out.", error)
     if not paths:
         raise UserError(f"--history needs a run folder with checkpoints, and {run} has none.")
-    indices = np.linspace(0, len(paths) - 1, min(count, len(paths))).round().astype(int)
-    return [str(paths[index]) for index in np.unique(indices)]
+    return spread_evenly(paths, count)
 
 
 def prepare_match(names: Sequence[str], options: Options) -> tuple[MatchRules, Side, Side | None]:
@@ -125,7 +122,7 @@ class _Tournament:
         if not options.in_its_own_simulator:
             recipe = recipe.for_judging()
         with using_code(self._code):
-            files_needed(_code_of_the_game(self._config))  # each file may import from another's folder
+            self._config.code_files("game")  # each file may import from another's folder
             spec = recipe.probe()
             if len(bots) > 1:
                 check_opposing_teams(spec, "A match")
@@ -179,7 +176,7 @@ def _code_as_trained(config: RunConfig, checkpoint: Checkpoint) -> Files:
     if any(getattr(trained_on, key) != getattr(config.game, key) for key in SOURCES):
         return {}
     kept = kept_files(checkpoint)
-    current = files_needed(_code_of_the_game(config))
+    current = config.code_files("game")
     edited = [str(path) for path, text in current.items() if kept.get(path, text) != text]
     if not edited:
         return {}
@@ -188,7 +185,3 @@ def _code_as_trained(config: RunConfig, checkpoint: Checkpoint) -> Files:
         ", ".join(edited),
     )
     return kept
-
-
-def _code_of_the_game(config: RunConfig) -> list[str]:
-    return list(code_in_config(config.model_dump(mode="json", include={"game"})).values())

@@ -10,17 +10,14 @@ from pathlib import Path
 from scrimmage.checkpoints import durable
 from scrimmage.checkpoints.format import Checkpoint
 from scrimmage.checkpoints.locating import ORIGIN_FILE, origin_of, recorded_origin
-from scrimmage.checkpoints.named import code_in_config
 from scrimmage.checkpoints.store import CheckpointStore
 from scrimmage.checkpoints.trust import needing_trust, remember_names
 from scrimmage.config.editing import updated_text
-from scrimmage.config.layers import to_toml
 from scrimmage.config.run import RunConfig
 from scrimmage.core.errors import UserError
 from scrimmage.core.state import State
 from scrimmage.metrics.log import MetricsLog
 from scrimmage.training.changes import Changes
-from scrimmage.usercode.references import files_needed
 
 log = logging.getLogger(__name__)
 
@@ -40,20 +37,13 @@ class RunFolder:
 
         Later checkpoints and metrics are set aside, not deleted.
         """
-        if checkpoint is None:
-            iteration = 0
-            steps = 0
-            metrics_position = []
-        else:
-            iteration = checkpoint.manifest.iteration
-            steps = checkpoint.manifest.steps
-            metrics_position = checkpoint.manifest.metrics_position
+        manifest = checkpoint.manifest if checkpoint else None
         self._write_config(config)  # first, since it may be refused
         self.store.set_aside_after(checkpoint)
-        last_line = self._set_aside_metrics_after(iteration)
-        self.metrics.go_on_from(metrics_position, last_line)
-        self.store.code.add_missing(files_needed(code_in_config(config.model_dump(mode="json")).values()))
-        self._record_changes(steps, changes)
+        last_line = self._set_aside_metrics_after(manifest.iteration if manifest else 0)
+        self.metrics.go_on_from(manifest.metrics_position if manifest else [], last_line)
+        self.store.code.add_missing(config.code_files())
+        self._record_changes(manifest.steps if manifest else 0, changes)
 
     def recorded_changes(self) -> list[State]:
         """What each resume has changed, and at which step. Empty if changes.json is missing or damaged."""
@@ -82,7 +72,7 @@ class RunFolder:
         return last_line
 
     def _write_config(self, config: RunConfig) -> None:
-        text = updated_text(self.config_file, to_toml(config, self.path))
+        text = updated_text(self.config_file, config)
         remember_names(needing_trust(config.model_dump(mode="json")), self.path, origin_of(self.path))
         if not self.config_file.exists():
             self._write_origin()  # first, so that no kill leaves a new run that looks like a stranger's
@@ -104,7 +94,7 @@ class RunFolder:
             durable.write_atomically(self.path / ORIGIN_FILE, origin.encode())
 
     def _read_changes(self) -> list[State] | None:
-        """None if the file is damaged."""
+        """The records in changes.json, or None if the file is damaged."""
         try:
             return [
                 {

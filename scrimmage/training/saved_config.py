@@ -15,7 +15,6 @@ from scrimmage.checkpoints.kept_code import stand_in_for_missing_files
 from scrimmage.checkpoints.locating import Locator, recorded_origin
 from scrimmage.checkpoints.migrations import migrate_config_file, migrate_lone_config
 from scrimmage.checkpoints.named import convert_config
-from scrimmage.checkpoints.stages import entered_by, stage_number
 from scrimmage.config.layers import Layer, combine, flattened, merged, read_layer
 from scrimmage.config.merge import with_key, with_layer
 from scrimmage.config.run import RunConfig
@@ -24,7 +23,6 @@ from scrimmage.core.schema import key_at, leaves, lookup, split_key
 from scrimmage.core.settings import Mark
 from scrimmage.core.state import State
 from scrimmage.games import built_in
-from scrimmage.training.run_folder import RunFolder
 
 log = logging.getLogger(__name__)
 
@@ -46,16 +44,16 @@ class SavedConfig:
 
     @classmethod
     def for_playing(cls, checkpoint: Checkpoint) -> "SavedConfig":
-        """The same, but an import has not trained here, so its game is the one that its config.toml names now."""
-        if checkpoint.manifest.reason == "import" and RunFolder(checkpoint.run_dir).config_file.is_file():
+        """The checkpoint's config. An import has not trained here, so it gets the one that its config.toml has now."""
+        if checkpoint.manifest.reason == "import" and (checkpoint.run_dir / "config.toml").is_file():
             return cls.of_run(checkpoint.run_dir, checkpoint)
         return cls.of_checkpoint(checkpoint)
 
     @classmethod
     def of_run(cls, run_dir: Path, checkpoint: Checkpoint | None) -> "SavedConfig":
         """The run's config.toml, or failing that the checkpoint's copy."""
-        folder = RunFolder(run_dir)
-        if not folder.config_file.is_file():
+        file = run_dir / "config.toml"
+        if not file.is_file():
             refuse_to_resume(run_dir.name, run_dir)
             if checkpoint is None:
                 raise UserError(
@@ -64,7 +62,7 @@ class SavedConfig:
             return cls.of_checkpoint(checkpoint)
         locator = Locator(run_dir, recorded_origin(run_dir))
         try:
-            layer = read_layer(folder.config_file)
+            layer = read_layer(file)
         except UserError as error:
             way_out = " Or delete it, to go on with the checkpoint's config." if checkpoint else ""
             raise UserError(f"{error}{way_out}") from None
@@ -105,19 +103,23 @@ class SavedConfig:
         """Raise UserError unless the code that the run has under these keys may run."""
         in_checkpoint: dict[str, str] = {}
         if self.checkpoint is not None and names:
-            saved = self.of_checkpoint(self.checkpoint).layer
-            in_checkpoint = trust.needing_trust(saved.values)
+            in_checkpoint = trust.needing_trust(self.checkpoint.config)
             with suppress(UserError):  # validating spells a reference as `names` has it, if the config is still valid
-                in_checkpoint = trust.needing_trust(combine([saved]).model_dump(mode="json"))
+                in_checkpoint = trust.needing_trust(config_of(self.checkpoint).model_dump(mode="json"))
         trust.require_trust(names, self.run_dir, self.checkpoint, in_checkpoint)
+
+
+def config_of(checkpoint: Checkpoint) -> RunConfig:
+    """The config that a checkpoint was saved with. Its code is not checked for trust."""
+    return combine([SavedConfig.of_checkpoint(checkpoint).layer])
 
 
 def without_stages(config: RunConfig, checkpoint: Checkpoint | None, overrides: Mapping[str, Any]) -> RunConfig:
     """The config of the stage that the run had reached. The user's keys win over the stages' too."""
     if not config.stages:
         return config
-    entered = entered_by(checkpoint) if checkpoint else []
-    values = config.at_stage(stage_number(entered, list(config.stages))).model_dump(mode="json", exclude={"stages"})
+    entered = checkpoint.entered_stages if checkpoint else []
+    values = config.at_stage(config.stage_number(entered)).model_dump(mode="json", exclude={"stages"})
     if table := config.game.built_in:
         values["game"][built_in.NAME] |= table.keys_for_spaces_of(config.recipe.stages.built_in)
     others = {key: value for key, value in overrides.items() if split_key(key)[0] != "stages"}

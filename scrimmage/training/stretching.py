@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from scrimmage.checkpoints.format import Checkpoint
-from scrimmage.checkpoints.stages import entered_by, stage_number
 from scrimmage.config.run import RunConfig
 from scrimmage.config.shares import has_a_share, in_steps, timed_values
 from scrimmage.core.schedules import is_a_list_of_points, value_at
@@ -16,9 +15,9 @@ def effects_of_a_new_total(before: RunConfig, after: RunConfig, checkpoint: Chec
     if before.total_steps == after.total_steps:
         return
     steps = checkpoint.manifest.steps
-    entered = entered_by(checkpoint)
-    number = stage_number(entered, list(after.stages))
-    old = before.at_stage(stage_number(entered, list(before.stages))).model_dump(mode="json")
+    entered = checkpoint.entered_stages
+    number = after.stage_number(entered)
+    old = before.at_stage(before.stage_number(entered)).model_dump(mode="json")
     new = after.at_stage(number).model_dump(mode="json", exclude={"stages"})
     if after.warm_start and not _has_a_teacher(checkpoint):
         del new["warm_start"]  # its schedule weighs the teacher's loss term

@@ -8,7 +8,7 @@ import numpy as np
 
 from scrimmage.core.columns import Columns
 from scrimmage.core.spaces import RoleSpec
-from scrimmage.core.state import Array, State
+from scrimmage.core.state import Array, State, take_rows
 from scrimmage.rocket_league.arrays import (
     AnyArray,
     Device,
@@ -22,15 +22,16 @@ from scrimmage.rocket_league.arrays import (
 from scrimmage.rocket_league.game.controls import ControlQueue
 from scrimmage.rocket_league.game.faults import Cause, Faults
 from scrimmage.rocket_league.game.rules import Rules
-from scrimmage.rocket_league.game.saving import map_arrays, restore, snapshot
+from scrimmage.rocket_league.game.saving import restore, snapshot
 from scrimmage.rocket_league.game.scoreboard import Scoreboard
 from scrimmage.rocket_league.game.stages import RocketLeagueStages
 from scrimmage.rocket_league.game.state import ArenaState
 from scrimmage.rocket_league.game.statistics import SIDES, Stat, by_colour, sum_by_side
 from scrimmage.rocket_league.parts.factory import Parts
-from scrimmage.rocket_league.physics.backends import load_backend
 from scrimmage.rocket_league.physics.mutators import Physics
 from scrimmage.rocket_league.physics.packing import pack_physics
+from scrimmage.rocket_league.physics.rocketsim_simulator import RocketSimSimulator
+from scrimmage.rocket_league.physics.simulator import Simulator, SimulatorName
 from scrimmage.rocket_league.players.view import LoadedView
 from scrimmage.rocket_league.rlgym.env import ArenaEnv
 from scrimmage.usercode.references import find
@@ -80,8 +81,7 @@ class Arenas:
     ) -> None:
         view = stages.view(0)
         configs = stages.rocket_leagues
-        make_simulator = load_backend(configs[0].simulator).simulator
-        self.simulator = make_simulator(count, view.team_size, *([] if device is None else [device]))
+        self.simulator = _make_simulator(configs[0].simulator, count, view.team_size, device)
         # On the host, an RLGym mutator may change the physics too.
         is_standard = device is not None and all(config.physics == Physics() for config in configs)
         self.state = state = ArenaState(count, view.team_size, configs[0].simulator, device, is_standard=is_standard)
@@ -229,7 +229,7 @@ class Arenas:
         if not goes_on.any():
             return goes_on
 
-        kept = map_arrays(lambda array: array[goes_on], state)
+        kept = take_rows(state, goes_on)
         rows = rows[goes_on]
         restore(self._live_state(), kept, rows)
         restore(self.state.physics, pack_physics([rules.config.physics for rules in self.rules])[kept["stage"]], rows)
@@ -361,3 +361,11 @@ class Arenas:
 
     def _step_rlgym_parts(self, rules: Rules, has_stepped: AnyArray) -> None:
         """Only `HostArenas` has RLGym parts."""
+
+
+def _make_simulator(name: SimulatorName, count: int, team_size: int, device: Device) -> Simulator:
+    if name == "rocketsim":
+        return RocketSimSimulator(count, team_size)
+    from scrimmage.rocket_league.physics.warp_simulator import WarpSimulator  # only now, as matches need no Warp
+
+    return WarpSimulator(count, team_size, device)

@@ -21,7 +21,7 @@ _NEVER = 2**62  # in place of a time limit
 
 
 class Rules:
-    """Its parts are called for all arenas at once, and told which of them are in this stage.
+    """One stage's parts and time limits. The parts are called for all arenas, and told which are in this stage.
 
     `shared_names` names the columns of the shared values, which include the stage's schedules.
     """
@@ -115,7 +115,7 @@ def _fingerprints(config: RocketLeagueConfig, view: View) -> dict[str, int]:
     found |= {name: fingerprints.of_part(spec) for name, spec in specs.items()}
     for name, term in config.rewards.items():
         spec = term.spec(name)
-        if term.potential or spec.function not in kinds.REWARDS:  # a ready reward can be added at any time
+        if term.potential or not spec.is_ready:  # a ready reward can be added at any time
             found[f"rewards.{name}"] = fingerprints.of_part(spec, term.potential)
     return found
 

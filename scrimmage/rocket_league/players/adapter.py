@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from scrimmage.core.columns import Columns
-from scrimmage.core.spaces import RoleSpec
 from scrimmage.core.state import Array, State
 from scrimmage.rocket_league.game.saving import map_arrays, restore, snapshot
 from scrimmage.rocket_league.game.state import ArenaState
@@ -16,9 +15,9 @@ from scrimmage.rocket_league.physics.geometry import length
 from scrimmage.rocket_league.players.view import LoadedView, View
 from scrimmage.rocket_league.rlgym.bridge import Bridge
 from scrimmage.rocket_league.rlgym.env import ArenaEnv
+from scrimmage.rocket_league.rlgym.game_states import slots_in
 
-# For an arena: RLGym's GameState, and each of its agents' slots.
-GameStates = Callable[[int], tuple[Any, dict[Any, int]]]
+GameStates = Callable[[int], Any]  # from an arena's row to RLGym's `GameState` of it
 
 
 class ViewAdapter:
@@ -40,8 +39,7 @@ class ViewAdapter:
         self._state.zero_padding = view.zero_padding
         self._state.shared.update({name: np.full(rows, value) for name, value in view.shared.items()})
         self._envs = [ArenaEnv(row, installs_generators=installs_generators) for row in range(rows)]
-        role = view.spaces and RoleSpec.from_json(view.spaces)
-        self.loaded_view = LoadedView(view, Parts(self._state, find), self._envs, role or None)
+        self.loaded_view = LoadedView(view, Parts(self._state, find), self._envs, view.role if view.spaces else None)
         self._bridge = Bridge(self.loaded_view.parts, self._state)
         # Where each of the source's cars is in the view's state, both [arenas, cars].
         self._row = np.arange(rows).reshape(arenas, -1) + np.zeros((arenas, slots), np.intp)
@@ -71,7 +69,7 @@ class ViewAdapter:
         self._state.memories.clear(is_active & has_begun.repeat(self._rows_per_arena))
         if self.uses_rlgym:
             for row, arena, own in zip(rows.tolist(), arenas.tolist(), shown.tolist(), strict=True):
-                self._show_to_rlgym(self._envs[row], *game_states(arena), own, has_begun=has_begun[arena])
+                self._show_to_rlgym(self._envs[row], game_states(arena), own, has_begun=has_begun[arena])
         columns = self.loaded_view.columns(is_active)
         return {name: array[self._row[cars], self._slot[cars]] for name, array in columns.items()}
 
@@ -86,7 +84,7 @@ class ViewAdapter:
         return controls
 
     def state_dict(self) -> State:
-        """With a row for each arena, though its own state may have several."""
+        """A copy with a row for each of the source's arenas, though its own state may have several for each."""
         by_row = snapshot(self._live_state())
         return map_arrays(lambda array: array.reshape(-1, self._rows_per_arena, *array.shape[1:]), by_row)
 
@@ -128,9 +126,8 @@ class ViewAdapter:
             own.scoreboard[rows] = source.scoreboard[arenas]
         self._state.physics[rows] = self._source.physics[arenas]
 
-    def _show_to_rlgym(
-        self, env: ArenaEnv, state: Any, slots: dict[Any, int], shown: list[int], *, has_begun: bool
-    ) -> None:
+    def _show_to_rlgym(self, env: ArenaEnv, state: Any, shown: list[int], *, has_begun: bool) -> None:
+        slots = slots_in(state, len(self._source.team) // 2)
         env.install_generators()
         if has_begun:  # reset the parts with all cars, since any of them may later be among the nearest
             env.state = state

@@ -6,17 +6,13 @@ import os
 import sys
 from collections.abc import Iterable
 from copy import deepcopy
-from dataclasses import replace
 from pathlib import Path
 
 import tomlkit
 
 from scrimmage.core.errors import UserError
-from scrimmage.core.spaces import RoleSpec
-from scrimmage.core.state import State
 from scrimmage.policies.network import Network
 from scrimmage.porting.onnx_file import FixedRowsError, to_onnx
-from scrimmage.rocket_league.parts.factory import PartSpec
 from scrimmage.rocket_league.players.view import View
 from scrimmage.rocket_league.runtime.rlbot_start import ENVIRONMENT
 from scrimmage.rocket_league.tools.rlbot_code import Files, requirements, scrimmage_code, users_code
@@ -33,18 +29,14 @@ def rlbot_files(network: Network, view: View, steps: int, out: Path, *, sample: 
     """
     if sample and network.role.action.kind != "discrete":
         raise UserError(f"--sample is for discrete actions, and this policy has {network.role.action}. Leave it out.")
-    assert view.spaces is not None
-    role = RoleSpec.from_json(view.spaces)
-    references, own_code = users_code(view)
     packages = requirements(view)
-    view = _with_references(view, references)
+    view, own_code = users_code(view)
     settings = {
         "view": view.to_json(),
-        "spaces": role.to_json(),
         "sample": sample,
         "state_size": sum(column.shape[0] for column in network.state_columns.values()),
     }
-    policy = _policy(network, with_mask=role.masked)
+    policy = _policy(network, with_mask=view.role.masked)
     name = out.name.encode(errors="replace").decode()  # a folder's name need not be text
     agent_id = _agent_id(out, policy, json.dumps(settings).encode(), *own_code.values())
     config = bot_config(name, agent_id, view, steps, _weights_of_the_actor(network))
@@ -61,7 +53,7 @@ def rlbot_files(network: Network, view: View, steps: int, out: Path, *, sample: 
     }
     code = {f"code/{path}": data for path, data in (own_code | scrimmage_code()).items()}
     written = {  # by which the next export knows what the user has changed
-        "editable": {path: fingerprint(data) for path, data in editable.items()},
+        "editable": {path: text_hash(data) for path, data in editable.items()},
         "config": config,
         "requirements": packages,
         "code": [f"code/{path}" for path in own_code],
@@ -77,18 +69,9 @@ def rlbot_files(network: Network, view: View, steps: int, out: Path, *, sample: 
     return editable | code | others
 
 
-def fingerprint(text: bytes) -> str:
+def text_hash(text: bytes) -> str:
     """A hash that stays the same when an editor or git changes the line endings."""
     return hashlib.sha256("\n".join(text.decode("utf-8-sig", "replace").splitlines()).encode() + b"\n").hexdigest()
-
-
-def _with_references(view: View, references: dict[str, str]) -> View:
-    """The view with its parts named by their files in the folder."""
-    specs = {key: getattr(view, key) for key in ("observation", "actions", "shared_info")}
-    moved: State = {
-        key: spec and PartSpec(references.get(spec.function, spec.function), spec.kwargs) for key, spec in specs.items()
-    }
-    return replace(view, code={}, **moved)
 
 
 def _policy(network: Network, *, with_mask: bool) -> bytes:
@@ -99,7 +82,7 @@ def _policy(network: Network, *, with_mask: bool) -> bytes:
 
 
 def _agent_id(out: Path, *contents: bytes) -> str:
-    """Such as scrimmage/my-bot/3f9a61c2. RLBot may swap the cars of bots that share one.
+    """The bot's id, such as scrimmage/my-bot/3f9a61c2. RLBot may swap the cars of bots that share one.
 
     The folder's path alone would not do: a copy of the folder keeps the id, and the next export is another bot.
     """
