@@ -88,7 +88,7 @@ class _Clock:
         learner = next(iter(controller.updaters.values())).learner.config
         laps = self._laps[self._warm_up :] or self._laps[-1:] or [dict(self._session.stopwatch.lap(controller.steps))]
         steps, seconds = add_up(laps)
-        total = max(sum(seconds.values()), 1e-9)
+        total = max(sum(seconds[phase] for phase in PHASES), 1e-9)
         return Timing(
             steps_per_second=steps / total,
             shares={phase: seconds[phase] / total for phase in PHASES},

@@ -102,7 +102,7 @@ class StartSampler:
         """Find out which mutators create cars, by applying each to an empty field."""
         for part in self.parts.values():
             if isinstance(part, Mutator) and part.makes_cars is None:
-                empty_field = setup_of_start(Start(0, 0), self.physics)
+                empty_field = setup_of_start(Start.kickoff(0, 0, np.random.default_rng(0)), self.physics)
                 state = game_state_for(empty_field, with_cars=False)
                 with global_generators_restored(), suppress(Exception):  # one that needs cars may fail here
                     part.instances[env.row].apply(state, dict(env.shared_info))

@@ -1,6 +1,7 @@
 """Ready ways to begin an episode. Each changes a `Start`, which it is given set up as a kickoff."""
 
 import math
+from dataclasses import dataclass, field
 from itertools import combinations
 
 import numpy as np
@@ -30,32 +31,38 @@ _THROWN_HEIGHTS = (150.0, 1800.0)  # clear of the floor and the ceiling, however
 _CLEARANCE = 300.0  # the least distance between any two of the cars and a standard ball
 
 
+@dataclass
 class Start:
     """One arena's first state. Car arrays have a row for each car in the episode, blue first."""
 
-    def __init__(self, blue: int, orange: int) -> None:
-        cars = blue + orange
-        self.team = np.array([0] * blue + [1] * orange, np.int64)
-        self.ball_position = np.array([0, 0, BALL_RESTING_HEIGHT])
-        self.ball_velocity = np.zeros(3)
-        self.ball_angular_velocity = np.zeros(3)
-        self.position = np.full((cars, 3), CAR_RESTING_HEIGHT)
-        self.velocity = np.zeros((cars, 3))
-        self.angular_velocity = np.zeros((cars, 3))
-        self.angles = np.zeros((cars, 3))  # pitch, yaw and roll
-        self.boost = np.full(cars, 33.3)  # from 0 to 100
-        self.has_flip = np.ones(cars, np.bool_)  # whether a car in the air can still flip or jump
-        self.hitbox = np.zeros(cars, np.int64)  # by RLGym's numbers
-        self.pad_timers = np.zeros(PADS)  # seconds until each pad is back
-        self.score = np.zeros(2)  # where a match begins
-        self.clock = np.zeros(())  # its seconds left
-        # These follow the mutators, and are only to be read.
+    team: Array  # [cars]
+    ball_position: Array  # [3]
+    ball_velocity: Array
+    ball_angular_velocity: Array
+    position: Array  # [cars, 3]
+    velocity: Array
+    angular_velocity: Array
+    angles: Array  # [cars, 3]: pitch, yaw and roll
+    boost: Array  # [cars], from 0 to 100
+    has_flip: Array = field(init=False)  # [cars]: whether a car in the air can still flip or jump
+    hitbox: Array = field(init=False)  # [cars], by RLGym's numbers
+    pad_timers: Array = field(init=False)  # [34]: seconds until each pad is back
+    score: Array = field(init=False)  # [2]: where a match begins
+    clock: Array = field(init=False)  # []: its seconds left
+    # Each [], after the mutators, and only to be read.
+    ball_radius: Array = field(init=False)
+    ball_max_speed: Array = field(init=False)
+    gravity: Array = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.has_flip = np.ones(len(self.team), np.bool_)
+        self.hitbox = np.zeros(len(self.team), np.int64)
+        self.pad_timers = np.zeros(PADS)
+        self.score = np.zeros(2)
+        self.clock = np.zeros(())
         self.ball_radius = np.array(BALL_RADIUS)
         self.ball_max_speed = np.array(BALL_MAX_SPEED)
         self.gravity = np.array(GRAVITY)
-
-    def __repr__(self) -> str:
-        return f"Start({vars(self)})"
 
     @property
     def ball_growth(self) -> float:
@@ -81,12 +88,24 @@ class Start:
     @classmethod
     def kickoff(cls, blue: int, orange: int, rng: np.random.Generator) -> "Start":
         """A kickoff with `blue` and `orange` cars, at places drawn from the game's five."""
+        cars = blue + orange
         order = rng.permutation(len(_KICKOFFS))
         places = np.concatenate([_KICKOFFS[order[:blue]], _ORANGE_KICKOFFS[order[:orange]]])
-        start = cls(blue, orange)
-        start.position[:, :2] = places[:, :2]
-        start.angles[:, 1] = places[:, 2]
-        return start
+        position = np.full((cars, 3), float(CAR_RESTING_HEIGHT))
+        position[:, :2] = places[:, :2]
+        angles = np.zeros((cars, 3))
+        angles[:, 1] = places[:, 2]
+        return cls(
+            team=np.array([0] * blue + [1] * orange, np.int64),
+            ball_position=np.array([0, 0, BALL_RESTING_HEIGHT]),
+            ball_velocity=np.zeros(3),
+            ball_angular_velocity=np.zeros(3),
+            position=position,
+            velocity=np.zeros((cars, 3)),
+            angular_velocity=np.zeros((cars, 3)),
+            angles=angles,
+            boost=np.full(cars, 33.3),
+        )
 
     def turn_round(self) -> None:
         """Turn everything by half a circle about the centre spot. The cars keep their teams."""
