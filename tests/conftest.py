@@ -2,6 +2,7 @@ import gc
 import logging
 import os
 import tempfile
+from functools import cache
 from importlib.util import find_spec
 from unittest.mock import Mock, patch
 
@@ -111,6 +112,24 @@ def _coarse_grids_in_trial_runs():
 
     with_coarse_grids = patch.object(RocketSim, "Arena", coarse_arena)
     with patch.object(RocketLeague, "_trial_run", with_coarse_grids(RocketLeague._trial_run)):
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _one_table_of_onnx_operators():
+    """torch would build it anew for each export, which takes longer than exporting a small network."""
+    from scrimmage.porting import onnx_file
+
+    real_traced = onnx_file._traced
+
+    def traced(*arguments):
+        from torch.onnx._internal.exporter._registration import ONNXRegistry  # only now, since it takes a second
+
+        if not hasattr(ONNXRegistry.from_torchlib, "cache_info"):
+            ONNXRegistry.from_torchlib = staticmethod(cache(ONNXRegistry.from_torchlib))
+        return real_traced(*arguments)
+
+    with patch.object(onnx_file, "_traced", traced):
         yield
 
 

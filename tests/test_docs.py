@@ -42,6 +42,7 @@ def test_the_api_page_lists_every_public_name():
 
 
 @pytest.mark.windows
+@pytest.mark.slow
 def test_the_tutorials_commands_run_in_order(tmp_path, monkeypatch):
     monkeypatch.setattr("scrimmage.jobs.init.find_card", lambda: None)
     monkeypatch.setattr("scrimmage.jobs.check._MOST_TICKS", 50)

@@ -27,6 +27,7 @@ from tests.training.test_resume import LEAGUE, WORKERS_ACT
 LONG_EPISODES = {"total_steps": 120, "learner.steps_per_iteration": 600, "learner.epochs": 1}
 
 
+@pytest.mark.slow
 def test_the_learner_gets_the_trajectories_that_were_played(run, monkeypatch):
     """An episode spans several requests and iterations. `Guess` pays for naming the entry that it shows."""
     real = PPO.update

@@ -46,6 +46,7 @@ def test_each_branch_trains_as_a_resume_would_and_the_run_is_untouched(run, capf
     assert inspect(control)["weights_sha256"] == resumed != inspect(changed)["weights_sha256"]
 
 
+@pytest.mark.slow
 def test_a_comparison_can_be_corrected_stopped_and_lengthened_but_not_mixed_up(run, capfd, monkeypatch, no_workers):
     train(run, settings=SETTINGS)
     run_it = ["compare", run, "--matches", 1, "--steps"]

@@ -33,6 +33,7 @@ def in_miniature(preset, folder):
     return folder / "small.toml"
 
 
+@pytest.mark.slow
 def test_stops_all_through_its_schedules_and_stages_change_no_bit(run, tmp_path):
     config = in_miniature("rocket_2v2_match", tmp_path)  # it has no shares, which a new total_steps would move
     unbroken = scrimmage.train(config, tmp_path / "unbroken", SMALL)

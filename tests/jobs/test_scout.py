@@ -66,6 +66,7 @@ def test_a_kickoff_is_counted_at_its_place(scout, monkeypatch):
     assert {place for place, each in report["kickoffs"].items() if each["won"] + each["even"]} == {"right_corner"}
 
 
+@pytest.mark.slow
 def test_scout_plays_the_matches_of_eval_and_gives_each_goal_a_kind(scout, capfd):
     match = ["rookie", "--vs", "ball_chaser", "--matches", 4, "--sample", "--set", f"{GAME}.match_seconds=12"]
     report = scout(*match, NO_OVERTIME)

@@ -37,6 +37,7 @@ def test_it_is_small_and_whole_and_names_no_code(capfd, bot):
 
 
 @pytest.mark.parametrize(("bot", "weaker"), [("Rookie", "ball_chaser"), ("veteran", "rookie")])
+@pytest.mark.slow
 def test_it_outscores_a_weaker_player(capfd, bot, weaker):
     """So no change to its observation, its actions or the game can break it unnoticed."""
     short = [f"{GAME}.match_seconds=20", f"{GAME}.max_overtime_seconds=1", "coordinator.workers=0"]

@@ -205,6 +205,7 @@ def test_a_copy_never_takes_the_view_of_another_bot_at_its_path(bots, imported, 
 
 
 @pytest.mark.parametrize("teams", ["1v1", "3v3"])
+@pytest.mark.slow
 def test_matches_count_goals_and_deeds_from_the_first_players_side(bots, capfd, teams):
     short = ["--set", f"{GAME}.match_seconds=25", f"{GAME}.max_overtime_seconds=5", "coordinator.workers=0"]
     report = answer(capfd, "eval", "ball_chaser", "--vs", bots / "other", "--matches", 4, "--teams", teams, *short)

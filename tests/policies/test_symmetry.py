@@ -45,6 +45,7 @@ def test_continuous_actions_are_mirrored(run, head):
     assert np.abs(actions[:, 0]).max() > 0.01
 
 
+@pytest.mark.slow
 def test_with_memory_a_mirrored_episode_gets_mirrored_answers_also_from_onnx(run, tmp_path):
     memory = {"policy.recurrent": "lstm", "policy.recurrent_size": 5}
     train(run, settings=symmetric("discrete", {"swap": [[0, 2]]}) | memory)

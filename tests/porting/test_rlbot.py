@@ -55,7 +55,7 @@ def run_script(name, *arguments):
         ("plain", 2, 3, 4),
         pytest.param("stock", 2, 0, 4, marks=pytest.mark.slow),
         pytest.param("own", 1, 0, 4, marks=pytest.mark.slow),
-        pytest.param("mirrored", 1, 1, 10, marks=pytest.mark.windows),
+        pytest.param("mirrored", 1, 1, 10, marks=[pytest.mark.slow, pytest.mark.windows]),
         pytest.param("stock", 1, 1, 60, marks=pytest.mark.slow),
     ],
 )
@@ -87,6 +87,7 @@ def drive(folder, packets):
     return np.array([list(pilot.controls(packet).values()) or [0] * 8 for packet in packets], float)
 
 
+@pytest.mark.slow
 def test_veterans_export_makes_its_choices(tmp_path):
     assert command("export", "veteran", "--rlbot", "--out", tmp_path) == 0
     packets, sent, _ = rlbot_match.play("veteran", 0, 1, seconds=5, longest_point=5)
@@ -94,6 +95,7 @@ def test_veterans_export_makes_its_choices(tmp_path):
     assert len(np.unique(sent, axis=0)) > 10
 
 
+@pytest.mark.slow
 def test_rookie_drives_as_it_was_trained_except_that_a_flip_waits_for_its_release_to_show(tmp_path):
     assert command("export", "rookie", "--rlbot", "--out", tmp_path) == 0
     packets, sent, _ = rlbot_match.play("rookie", 0, 1, seconds=10, longest_point=10)

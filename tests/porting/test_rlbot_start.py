@@ -26,6 +26,7 @@ def export(player, folder):
 
 
 @pytest.mark.windows
+@pytest.mark.slow
 def test_veteran_starts_through_the_shell_and_answers_every_packet(tmp_path):
     folder = export("veteran", tmp_path / "first").rename(tmp_path / AWKWARD)
     # As in the folder's own environment, the collision meshes are at a path that is not ASCII.

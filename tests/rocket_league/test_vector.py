@@ -349,6 +349,7 @@ def test_staggered_games_end_evenly_and_their_next_episodes_are_whole(limit):
     assert (ticks.diff() == whole + 1).all()
 
 
+@pytest.mark.slow
 def test_a_launch_does_not_import_torchs_compiler():
     code = "import sys, scrimmage.rocket_league as r; r.make_vec(1).reset(); sys.exit('torch._dynamo' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT, check=False).returncode == 0

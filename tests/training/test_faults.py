@@ -17,7 +17,7 @@ ACTING_WORKERS = WORKERS | {"coordinator.acting": "workers"}
         ("nan_reward", {}, 1, "game 0 (1 so far), as seat 'orange-0' got the non-finite value nan as its reward"),
         ("inf_obs", {}, 1, "seat 'orange-0' got the non-finite value inf at index 2 of its observation"),
         ("die", WORKERS, 2, "died with exit code 7"),
-        ("hang", WORKERS, 2, "hung for over 1.5 s"),
+        pytest.param("hang", WORKERS, 2, "hung for over 1.5 s", marks=pytest.mark.slow),
         pytest.param("raise", ACTING_WORKERS, 1, "says: Aborted an episode", marks=pytest.mark.slow),
         pytest.param("die", ACTING_WORKERS, 2, "died with exit code 7", marks=pytest.mark.slow),
         pytest.param("hang", ACTING_WORKERS, 2, "hung for over 1.5 s", marks=pytest.mark.slow),

@@ -62,6 +62,7 @@ def probabilities(run):
     return scrimmage.load_policy(run).probabilities(np.eye(3)).tolist()
 
 
+@pytest.mark.slow
 def test_a_moved_project_resumes_evaluates_and_exports(tmp_path, capfd):
     run = trained_project(tmp_path / "first", OWN_NETWORK)
     (tmp_path / "deeper" / "in").mkdir(parents=True)
